@@ -2,6 +2,7 @@
 #pragma once
 
 #include "zipperd/manifest.h"
+#include "zipperd/seat.h"
 
 #define ZD_NO_DAY INT32_MIN
 
@@ -11,5 +12,7 @@ int32_t zd_last_complete_day(const zd_table *table, int64_t watermark);
 /* Fails, with how far the watermark has to go, unless the manifest makes the day complete. */
 bool zd_check_day_complete(const zd_manifest *manifest, const zd_table *table, int32_t day,
                            zd_error *err);
-/* Fails unless the table's folders hold the files of the listing, and none of another commit. */
-bool zd_check_folders_follow(const char *output_dir, const zd_table_listing *table, zd_error *err);
+/* Fails unless the table's folders hold the files of the listing, and none of another commit. Given
+ * a seat, that goes for the files of its shard alone. */
+bool zd_check_folders_follow(const char *output_dir, const zd_seat *seat,
+                             const zd_table_listing *table, zd_error *err);

@@ -135,6 +135,11 @@ typedef struct {
     int line;
 } zd_property;
 
+typedef ZD_LIST(zd_property) zd_outline;
+
+/* The names of clusters' internal topics start with this. */
+#define ZD_INTERNAL_TOPIC_PREFIX "zipperd-shards-"
+
 typedef struct {
     const char *path;                   /* as given, for messages */
     uint64_t digest;                    /* of the file's text */
@@ -168,6 +173,12 @@ typedef struct {
         zd_table *items;
         size_t count;
     } tables;
+    struct {
+        int shards;         /* 0 for one machine */
+        int replicas;       /* 0 to go by the number of brokers */
+        zd_outline outline; /* of the settings on which all nodes must agree, as they are written */
+    } cluster;
+    const struct zd_seat *seat; /* NULL, except in the copy that one shard of a cluster is given */
     zd_arena arena;
 } zd_config;
 

@@ -30,6 +30,7 @@ bool zd_sync_all(const zd_names *paths, zd_error *err);
 /* Creates, writes, syncs and closes. */
 bool zd_file_write(const char *path, zd_slice contents, zd_error *err);
 bool zd_file_write_unsynced(const char *path, zd_slice contents, zd_error *err);
+bool zd_file_rename(const char *from, const char *to, zd_error *err);
 /* A file that is already gone is no error. */
 bool zd_file_remove(const char *path, zd_error *err);
 /* Locks the file until *fd is closed. If it is taken,
@@ -41,5 +42,9 @@ bool zd_folder_make(const char *path, zd_error *err);
 bool zd_folder_sync(const char *path, zd_error *err);
 /* Every file below the folder, as sorted relative paths. A missing folder has none. */
 bool zd_folder_list(const char *path, zd_names *out, zd_error *err);
+/* The same for what is directly in it, folders too. */
+bool zd_folder_entries(const char *path, zd_names *out, zd_error *err);
+/* With all that it holds. One that is already gone is no error. */
+bool zd_folder_remove(const char *path, zd_error *err);
 /* Removes the folders of root/relative's path that are empty, up to but not including root. */
 void zd_folder_prune(const char *root, const char *relative);

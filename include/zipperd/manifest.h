@@ -5,7 +5,8 @@
 #include "zipperd/config.h"
 #include "zipperd/document.h"
 
-enum { ZD_MANIFEST_FORMAT = 1 };
+/* A charter has the second. Other manifests keep the first, which more releases can read. */
+enum { ZD_MANIFEST_FORMAT = 1, ZD_CHARTER_FORMAT = 2 };
 
 #define ZD_NO_WATERMARK INT64_MIN
 
@@ -46,14 +47,30 @@ typedef struct {
     uint64_t pair;   /* shared with the one state that belongs to this output */
     uint64_t token;  /* random, to tell this commit from any other of its number */
     int64_t time;
-    json_t *intake; /* what went into it: offsets, loads and backfills */
+    json_t *intake;  /* what went into it: offsets, loads and backfills */
+    json_t *charter; /* NULL, unless the files are a cluster's. Its shards' manifests list them. */
     ZD_LIST(zd_table_listing) tables;
     ZD_LIST(const char *) replaced; /* by this commit: paths below the output directory */
     zd_arena arena;
 } zd_manifest;
 
+/* Where one machine commits, and a cluster has its charter. The caller frees it. */
+char *zd_manifest_folder(const char *output_dir);
+/* Both are 0 if there is no manifest. */
+bool zd_manifest_range(const char *folder, uint64_t *oldest, uint64_t *newest, zd_error *err);
 /* On failure too, the caller frees *out. */
-bool zd_manifest_read_newest(const char *output_dir, zd_manifest *out, zd_error *err);
+bool zd_manifest_read_newest(const char *folder, zd_manifest *out, zd_error *err);
+/* Makes it appear, whole, from a draft in `desk`. If that last step is what failed, as when its
+ * number is taken, err->busy is set. The folder is not yet synced. */
+bool zd_manifest_link(const char *folder, const char *desk, zd_manifest *manifest, zd_error *err);
+/* Deletes those below a number. */
+bool zd_manifest_prune(const char *folder, uint64_t number, zd_error *err);
+/* Its tables and their files. */
+zd_manifest zd_manifest_copy(const zd_manifest *manifest);
+/* Adds the tables and files of another shard's. Watermarks are left to the caller, who sorts the
+ * files after the last part. */
+void zd_manifest_absorb(zd_manifest *whole, const zd_manifest *part);
+void zd_manifest_sort(zd_manifest *manifest);
 void zd_manifest_free(zd_manifest *manifest);
 /* NULL if there is none. */
 zd_table_listing *zd_manifest_table(const zd_manifest *manifest, const char *name);

@@ -10,7 +10,8 @@ typedef struct zd_publisher zd_publisher;
 
 /* Whether a writer has ever opened the directory. */
 bool zd_publisher_exists(const char *output_dir);
-/* Reads the newest manifest. A writer also takes the directory's lock, or fails with err->busy. */
+/* Reads the newest manifest. A writer with no seat also takes the directory's lock, or fails with
+ * err->busy. */
 zd_publisher *zd_publisher_open(const zd_config *config, bool writer, zd_error *err);
 /* Accepts NULL. */
 void zd_publisher_close(zd_publisher *publisher);
@@ -28,6 +29,9 @@ bool zd_publisher_follow(zd_publisher *publisher, zd_error *err);
 /* The same, and deletes what is past retain_s, as the first follow after a commit does too. */
 bool zd_publisher_expire(zd_publisher *publisher, zd_error *err);
 
+/* Makes the folders show all of a cluster's files. An output whose files are all new is swapped. */
+bool zd_show_files(const zd_config *config, const zd_manifest *whole, zd_error *err);
+
 typedef struct {
     enum { ZD_MISSING, ZD_DAMAGED, ZD_FOREIGN } kind;
     zd_output output;
@@ -44,6 +48,9 @@ void zd_findings_free(zd_findings *findings);
 /* Reads every current file. The console, for progress, may be NULL. */
 bool zd_publisher_verify(zd_publisher *publisher, zd_console *console, zd_findings *out,
                          zd_error *err);
+/* The part of that which is about the Iceberg tables. */
+bool zd_verify_metadata(const zd_config *config, const zd_manifest *manifest, zd_findings *out,
+                        zd_error *err);
 /* Removes the links that were found damaged, and has zd_publisher_follow make them again, and mend
  * the Iceberg metadata. */
 bool zd_publisher_relink(zd_publisher *publisher, const zd_findings *findings, zd_error *err);
@@ -72,6 +79,11 @@ void zd_commit_pass_over(zd_commit *commit, uint32_t table_id);
  * cut to whole milliseconds, and never falls. */
 void zd_commit_set_watermark(zd_commit *commit, const char *table, int64_t watermark);
 
+/* Has it made though no file changes. */
+void zd_commit_insist(zd_commit *commit);
+/* Has it replace the stored files that earlier writers left, and no commit of ours lists. Call
+ * ahead of the first revision. */
+bool zd_commit_retire_unlisted(zd_commit *commit, zd_error *err);
 /* Has every table written afresh, whatever earlier commits gave for its keys. */
 void zd_commit_start_over(zd_commit *commit);
 

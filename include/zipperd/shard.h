@@ -2,6 +2,7 @@
 #pragma once
 
 #include "zipperd/publish.h"
+#include "zipperd/seat.h"
 #include "zipperd/store.h"
 
 typedef struct zd_shard zd_shard;
@@ -14,11 +15,16 @@ typedef struct {
     const char *rebuilding;
     /* The output directory may have been lost. */
     bool repairing;
+    /* Other writers had the output until now, and may have left files that no commit lists. */
+    bool succeeding;
 } zd_shard_mode;
 
 /* Refuses a state and an output that are not a pair, and a config that the state can't follow. A
  * writer finishes what a crash left undone; it fails with err->busy while there is another. */
 zd_shard *zd_shard_open(const zd_config *config, zd_shard_mode mode, zd_error *err);
+/* One with no state and no output, that only has schemas: those that the config gives, going on
+ * from a catalog, which may be NULL. */
+zd_shard *zd_shard_open_catalog(const zd_config *config, const json_t *catalog, zd_error *err);
 /* Accepts NULL. */
 void zd_shard_close(zd_shard *shard);
 
@@ -27,6 +33,9 @@ zd_store *zd_shard_store(const zd_shard *shard);
 zd_publisher *zd_shard_publisher(const zd_shard *shard);
 /* It lasts as long as the shard. NULL for a table that must be rebuilt first. */
 const zd_schema *zd_shard_schema(zd_shard *shard, const zd_table *table);
+
+/* The ids of all tables and columns. The caller frees it. */
+json_t *zd_shard_catalog(zd_shard *shard);
 
 /* Adds to each flush's commit, once its tables are revised. */
 typedef struct {
@@ -79,6 +88,21 @@ bool zd_shard_note_gap(zd_shard *shard, const zd_table *table, const char *topic
                        int64_t offset, zd_error *err);
 /* Lets it flush all the same. */
 void zd_shard_waive_debts(zd_shard *shard);
+
+/* With a seat, changes come through one partition of the cluster's internal topic. The store keeps
+ * the next offset of that under this cursor, and each manifest as its intake's "tail". */
+static inline zd_cursor zd_tail_cursor(int64_t next)
+{
+    return (zd_cursor){.topic = "tail", .next = next, .last = -1};
+}
+
+bool zd_store_tail(zd_store *store, int64_t *next, zd_error *err);
+/* Looks at the state of a config that has a seat, or at the lack of one. `follows` is whether there
+ * are journals for all commits since its last. */
+bool zd_shard_examine(const zd_config *config, bool *follows, int64_t *tail, zd_error *err);
+/* Makes a new store one machine's, and the author of the manifest. */
+bool zd_store_pair_with(zd_store *store, const zd_manifest *manifest, const json_t *catalog,
+                        zd_error *err);
 
 /* Input other than live intake, which a state restored from before it must be given again. */
 typedef struct {

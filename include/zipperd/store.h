@@ -31,6 +31,7 @@ bool zd_store_sync(zd_store *store, zd_error *err);
 
 /* Adds a backup to backup.dir, and deletes all but the newest backup.keep. One at a time. */
 bool zd_store_back_up(zd_store *store, zd_error *err);
+bool zd_store_has_backup(const zd_config *config, bool *out, zd_error *err);
 /* Makes the newest backup the store, where there is none. The caller holds the state's lock. */
 bool zd_store_restore(const zd_config *config, int64_t *made, zd_error *err);
 
@@ -66,6 +67,11 @@ bool zd_store_partition_source(zd_store *store, const char *topic, int32_t parti
 /* Takes table_id, topic, partition and source, and fills in the rest. */
 bool zd_store_read_cursor(zd_store *store, zd_cursor *cursor, zd_error *err);
 
+/* The numbers given out so far: {"last": serial, "partitions": {"TOPIC PARTITION": source}}. */
+json_t *zd_store_export_sources(zd_store *store, zd_error *err);
+bool zd_store_import_sources(zd_store *store, const json_t *sources, zd_error *err);
+uint64_t zd_partition_source(int32_t partition, uint64_t serial);
+
 /* Dead letters */
 
 typedef struct {
@@ -88,6 +94,7 @@ typedef struct {
 
 typedef struct zd_writes zd_writes;
 
+/* With no store, they can only be listed. */
 zd_writes *zd_writes_new(zd_store *store);
 void zd_writes_free(zd_writes *writes);
 /* Each copies what it is given. */
@@ -105,6 +112,38 @@ void zd_writes_letter(zd_writes *writes, zd_letter_action action, const zd_lette
  * with it. */
 bool zd_writes_apply(zd_writes *writes, bool more_follows, zd_error *err);
 void zd_writes_clear(zd_writes *writes);
+
+/* Items: writes as bytes that may be kept, or sent to another store */
+
+typedef struct {
+    /* Sent between machines: append only. */
+    enum {
+        ZD_ITEM_CHANGE,
+        ZD_ITEM_LETTER,
+        ZD_ITEM_TRUNCATE,
+        ZD_ITEM_TOUCH_ALL,
+        ZD_ITEM_KINDS
+    } kind;
+    zd_slice key, value;
+} zd_item;
+
+typedef struct {
+    void *context;
+    bool (*item)(void *context, const zd_item *item, zd_error *err);
+    /* Called last. May be NULL. */
+    void (*cursor)(void *context, const zd_cursor *cursor);
+} zd_item_sink;
+
+bool zd_writes_list(const zd_writes *writes, const zd_item_sink *sink, zd_error *err);
+/* False if it is damaged. */
+bool zd_writes_add_item(zd_writes *writes, const zd_item *item);
+size_t zd_writes_size(const zd_writes *writes);
+/* Of a change: its row key. Of a letter: its identity. The others concern all keys, and have none.
+ */
+zd_slice zd_item_subject(const zd_item *item);
+/* Of a change. */
+uint32_t zd_item_table(const zd_item *item);
+int64_t zd_item_log_time(const zd_item *item);
 
 /* Views: the store at one moment */
 
@@ -180,3 +219,8 @@ bool zd_staging_write(zd_staging *staging, zd_error *err);
 void zd_staging_free(zd_staging *staging);
 /* It may be repeated after any failure. */
 bool zd_store_settle_staged(zd_store *store, bool adopt, zd_error *err);
+
+/* A journal is a file of staged updates, by which a copy of the store follows a commit that it did
+ * not make. Adopting one also touches its keys. */
+bool zd_store_write_journal(zd_store *store, const char *path, zd_error *err);
+bool zd_store_adopt_journal(zd_store *store, const char *path, zd_error *err);

@@ -6,7 +6,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fts.h>
+#include <ftw.h>
 #include <libgen.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -111,6 +113,11 @@ bool zd_file_write_unsynced(const char *path, zd_slice contents, zd_error *err)
     return write_whole(path, contents, false, err);
 }
 
+bool zd_file_rename(const char *from, const char *to, zd_error *err)
+{
+    return rename(from, to) == 0 || zd_fail_errno(err, "cannot rename %s to %s", from, to);
+}
+
 bool zd_file_remove(const char *path, zd_error *err)
 {
     return unlink(path) == 0 || errno == ENOENT || zd_fail_errno(err, "cannot remove %s", path);
@@ -203,6 +210,34 @@ bool zd_folder_list(const char *path, zd_names *out, zd_error *err)
     fts_close(walk);
     ZD_SORT(*out, compare_names);
     return ok;
+}
+
+bool zd_folder_entries(const char *path, zd_names *out, zd_error *err)
+{
+    struct dirent **entries;
+    int count = scandir(path, &entries, NULL, alphasort);
+    if (count < 0)
+        return errno == ENOENT || zd_fail_errno(err, "cannot list %s", path);
+    for (int i = 0; i < count; i++) {
+        if (strcmp(entries[i]->d_name, ".") != 0 && strcmp(entries[i]->d_name, "..") != 0)
+            ZD_PUSH(*out, zd_format("%s", entries[i]->d_name));
+        free(entries[i]);
+    }
+    free(entries);
+    return true;
+}
+
+static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *place)
+{
+    (void)facts, (void)kind, (void)place;
+    return remove(path) != 0 && errno != ENOENT;
+}
+
+bool zd_folder_remove(const char *path, zd_error *err)
+{
+    enum { open_folders_max = 16 };
+    return nftw(path, remove_entry, open_folders_max, FTW_DEPTH | FTW_PHYS) == 0 ||
+           errno == ENOENT || zd_fail_errno(err, "cannot remove %s", path);
 }
 
 void zd_folder_prune(const char *root, const char *relative)

@@ -15,8 +15,9 @@ static bool warn_unless_complete(const zd_call *call, const zd_table *table, int
                                  zd_error *err)
 {
     ZD_SCOPED(zd_manifest_free) zd_manifest manifest = {0};
+    ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(call->config->output_dir);
     if (!zd_service_flush(call->service, call->console, err) ||
-        !zd_manifest_read_newest(call->config->output_dir, &manifest, err))
+        !zd_manifest_read_newest(folder, &manifest, err))
         return false;
     zd_error why;
     if (!zd_check_day_complete(&manifest, table, day, &why))

@@ -31,11 +31,12 @@ typedef enum { complete, not_yet, unreadable } sight;
 static sight look(const char *output_dir, const zd_table *table, int32_t day, zd_error *why)
 {
     ZD_SCOPED(zd_manifest_free) zd_manifest manifest;
-    if (!zd_manifest_read_newest(output_dir, &manifest, why))
+    ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(output_dir);
+    if (!zd_manifest_read_newest(folder, &manifest, why))
         return unreadable;
     bool shown =
         zd_check_day_complete(&manifest, table, day, why) &&
-        zd_check_folders_follow(output_dir, zd_manifest_table(&manifest, table->name), why);
+        zd_check_folders_follow(output_dir, NULL, zd_manifest_table(&manifest, table->name), why);
     return shown ? complete : not_yet;
 }
 

@@ -133,7 +133,7 @@ static void read_top(zd_settings *file, const config_setting_t *root, zd_config 
     zd_group top =
         zd_group_open(file, root,
                       ZD_NAMES("state_dir", "output_dir", "timezone", "memory_mb", "on_error",
-                               "flush", "backup", "http", "kafka", "tables"));
+                               "flush", "backup", "http", "kafka", "tables", "cluster"));
     config->state_dir = read_folder(top, "state_dir", "var/state");
     config->output_dir = read_folder(top, "output_dir", "var/out");
     if (strcmp(config->state_dir, config->output_dir) == 0)
@@ -148,6 +148,7 @@ static void read_top(zd_settings *file, const config_setting_t *root, zd_config 
     read_http(top, config);
     read_kafka(top, config);
     read_tables(top, config);
+    zd_read_cluster(top, config);
 }
 
 zd_config *zd_config_parse(const char *path, zd_slice text, zd_error *err)
@@ -186,6 +187,7 @@ void zd_config_free(zd_config *config)
         ZD_EACH (topic, table->topics)
             if (topic->pattern != NULL)
                 regfree(topic->pattern);
+    free(config->cluster.outline.items);
     zd_arena_free(&config->arena);
     free(config);
 }

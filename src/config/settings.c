@@ -193,7 +193,7 @@ const config_setting_t *zd_group_element(zd_group group, const char *name, size_
     return config_setting_get_elem(member(group, name), (unsigned)index);
 }
 
-static const char *literal_text(zd_settings *file, const config_setting_t *setting)
+const char *zd_literal_text(zd_settings *file, const config_setting_t *setting)
 {
     char text[32];
     if (is_integer(setting))
@@ -224,5 +224,5 @@ zd_texts zd_group_texts(zd_group group, const char *name)
 
 zd_texts zd_group_literals(zd_group group, const char *name)
 {
-    return read_list(group, name, literal_text);
+    return read_list(group, name, zd_literal_text);
 }

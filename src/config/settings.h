@@ -43,6 +43,8 @@ const zd_zone *zd_group_zone(zd_group group, const char *name, const zd_zone *ot
 zd_texts zd_group_texts(zd_group group, const char *name);
 /* A list of strings, numbers or booleans, as text. */
 zd_texts zd_group_literals(zd_group group, const char *name);
+/* One of those. */
+const char *zd_literal_text(zd_settings *file, const config_setting_t *setting);
 /* The length of a list. */
 size_t zd_group_length(zd_group group, const char *name);
 const config_setting_t *zd_group_element(zd_group group, const char *name, size_t index);
@@ -52,5 +54,7 @@ void zd_read_table(zd_settings *file, const config_setting_t *setting, const zd_
                    zd_table *out);
 void zd_read_column(zd_settings *file, const config_setting_t *setting, const zd_table *table,
                     zd_column *out);
+/* Call once the rest is read. */
+void zd_read_cluster(zd_group top, zd_config *config);
 
 #define ZD_NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})

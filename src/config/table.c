@@ -231,8 +231,9 @@ zd_kind zd_bound_kind(const zd_table *table)
 
 bool zd_table_reads_topic(const zd_table *table, const char *topic)
 {
-    /* Kafka's own topics start with two underscores, and are never meant by a pattern. */
-    bool internal = strncmp(topic, "__", 2) == 0;
+    /* Kafka's own topics and ours are never meant by a pattern. */
+    bool internal = strncmp(topic, "__", 2) == 0 ||
+                    zd_slice_starts(zd_slice_of(topic), zd_slice_of(ZD_INTERNAL_TOPIC_PREFIX));
     ZD_EACH (listed, table->topics)
         if (listed->pattern ? !internal && regexec(listed->pattern, topic, 0, NULL, 0) == 0
                             : strcmp(listed->name, topic) == 0)

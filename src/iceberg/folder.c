@@ -35,7 +35,11 @@ char *zd_ice_hint_path(const zd_ice_table *table)
 
 char *zd_ice_draft_path(const zd_ice_table *table)
 {
-    return zd_ice_path(table, (zd_ice_file){.kind = ZD_ICE_DRAFT, .checksum = zd_random()});
+    /* Its version keeps the others from taking it for a leftover. */
+    return zd_ice_path(table,
+                       (zd_ice_file){.kind = ZD_ICE_DRAFT,
+                                     .version = table->shared ? zd_ice_next_version(table) : 0,
+                                     .checksum = zd_random()});
 }
 
 bool zd_ice_file_named(const char *path, zd_ice_file *out)
@@ -65,6 +69,7 @@ bool zd_ice_list_folder(zd_ice_table *table, zd_error *err)
     ZD_SCOPED(zd_names_free) zd_names names = {0};
     if (!zd_folder_list(table->folder, &names, err))
         return false;
+    table->files.count = 0;
     ZD_EACH (name, names) {
         zd_ice_file file;
         if (strchr(*name, '/') == NULL && zd_ice_file_named(*name, &file))
@@ -72,6 +77,14 @@ bool zd_ice_list_folder(zd_ice_table *table, zd_error *err)
     }
     ZD_SORT(table->files, compare_versions);
     return true;
+}
+
+uint64_t zd_ice_last_listed_version(const zd_ice_table *table)
+{
+    for (size_t i = table->files.count; i-- > 0;)
+        if (table->files.items[i].kind == ZD_ICE_VERSION)
+            return table->files.items[i].version;
+    return 0;
 }
 
 typedef bool verdict(const zd_ice_table *table, zd_ice_file file, const void *context);
@@ -98,7 +111,7 @@ static bool is_leftover(const zd_ice_table *table, zd_ice_file file, const void 
     ZD_EACH (unsound, table->unsound)
         if (file.kind == ZD_ICE_VERSION && file.version == unsound->version)
             return true;
-    return file.kind == ZD_ICE_DRAFT || file.version > table->state.version;
+    return !table->shared && (file.kind == ZD_ICE_DRAFT || file.version > table->state.version);
 }
 
 bool zd_ice_sweep(zd_ice_table *table, zd_error *err)
@@ -132,6 +145,10 @@ bool zd_ice_expire(zd_ice_table *table, uint64_t oldest_commit, zd_error *err)
     ZD_EACH (file, table->files)
         if (file->kind == ZD_ICE_LIST && file->commit <= oldest_commit)
             oldest_list = *file;
+    /* There, the folder also has the lists of turns that were lost. */
+    if (table->shared)
+        oldest_list =
+            table->state.snapshots.count ? table->state.snapshots.items[0].list : (zd_ice_file){0};
     if (oldest_list.version <= table->expired_below)
         return true;
     table->expired_below = oldest_list.version;
@@ -145,6 +162,7 @@ bool zd_ice_remove(zd_ice_table *table, const char *output_dir, zd_error *err)
     if (!zd_file_exists(table->root))
         return true;
     /* With no state, every file is a leftover. */
+    table->shared = false;
     ZD_SCOPED(zd_text_free) char *hint = zd_ice_hint_path(table);
     if (!zd_ice_list_folder(table, err) || !zd_file_remove(hint, err) || !zd_ice_sweep(table, err))
         return false;

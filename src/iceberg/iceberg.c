@@ -1,6 +1,7 @@
 /* Brings each output's table in line with a commit. */
 #include "parts.h"
 
+#include "zipperd/clock.h"
 #include "zipperd/log.h"
 
 #include <inttypes.h>
@@ -42,7 +43,8 @@ static zd_ice_table table_of(const zd_config *config, zd_ice_source source)
                           .folder = zd_format("%s/%s/metadata", config->output_dir, below),
                           .location = uri_of(config->output_dir, below),
                           .store = uri_of(config->output_dir, stored),
-                          .uuid = uuid_of(source.commit->pair, below)};
+                          .uuid = uuid_of(source.commit->pair, below),
+                          .shared = config->cluster.shards > 0};
 }
 
 static void table_free(zd_ice_table *table)
@@ -63,12 +65,23 @@ static bool is_wanted(const zd_config *config, zd_ice_source source)
     return config->flush.iceberg && zd_ice_listing(source)->columns != NULL;
 }
 
+/* What looks damaged may only have expired, while others wrote newer versions. */
+static bool check_still_newest(zd_ice_table *table, zd_error *err)
+{
+    uint64_t seen = zd_ice_last_listed_version(table);
+    return zd_ice_list_folder(table, err) &&
+           (zd_ice_last_listed_version(table) == seen ||
+            zd_fail(err, "%s changed while it was being read", table->folder));
+}
+
 static bool open_table(zd_ice_table *table, zd_ice_source source, zd_error *err)
 {
     if (!zd_folder_make(table->folder, err) || !zd_ice_list_folder(table, err))
         return false;
     ZD_SCOPED(zd_names_free) zd_names faulty = {0};
     zd_ice_recover(table, source.commit, &faulty);
+    if (faulty.count > 0 && table->shared && !check_still_newest(table, err))
+        return false;
     if (faulty.count > 0)
         zd_log(ZD_WARNING,
                "%s is incomplete, moved or not ours; writing that Iceberg metadata again",
@@ -94,7 +107,17 @@ static bool drop_expired(zd_ice_state *state, uint64_t oldest_commit)
     return count > 0;
 }
 
-static bool advance(zd_ice_table *table, zd_ice_source source, uint64_t oldest_commit,
+/* That of the newest snapshot which is retain_s old. */
+static uint64_t oldest_by_age(const zd_config *config, const zd_ice_state *state)
+{
+    uint64_t commit = 0;
+    ZD_EACH (snapshot, state->snapshots)
+        if (snapshot->time_ms * ZD_MILLISECOND <= zd_now() - config->flush.retain_s * ZD_SECOND)
+            commit = snapshot->commit;
+    return commit;
+}
+
+static bool advance(const zd_iceberg *iceberg, zd_ice_table *table, zd_ice_source source,
                     zd_error *err)
 {
     zd_ice_state *state = &table->state;
@@ -105,6 +128,8 @@ static bool advance(zd_ice_table *table, zd_ice_source source, uint64_t oldest_c
          new_snapshot = (new_spec && had_snapshot) || !zd_ice_has_files(state, listing);
     if (new_snapshot && !zd_ice_add_snapshot(table, source, new_spec, err))
         return false;
+    uint64_t oldest_commit =
+        table->shared ? oldest_by_age(iceberg->config, state) : iceberg->oldest_commit;
     table->is_ahead = drop_expired(state, oldest_commit) || new_schema || new_spec ||
                       new_snapshot || table->unsound.count > 0;
     return true;
@@ -122,11 +147,50 @@ static bool prepare_table(const zd_iceberg *iceberg, zd_ice_table *table, zd_ice
     }
     if (table->root == NULL) {
         *table = table_of(config, source);
+        if (table->shared)
+            return zd_fail(err, "%s came into use during a turn", table->root);
         if (!open_table(table, source, err))
             return false;
     }
     table->unsynced = unsynced;
-    return advance(table, source, iceberg->oldest_commit, err);
+    return advance(iceberg, table, source, err);
+}
+
+static zd_ice_source source_at(zd_iceberg *iceberg, const zd_manifest *manifest, size_t index)
+{
+    if (index == iceberg->tables.count)
+        ZD_PUSH(iceberg->tables, (zd_ice_table){0});
+    return (zd_ice_source){manifest, &manifest->tables.items[index / ZD_OUTPUTS],
+                           index % ZD_OUTPUTS};
+}
+
+static bool catch_up(const zd_config *config, zd_ice_table *table, zd_ice_source source,
+                     zd_error *err)
+{
+    if (table->root != NULL && !zd_ice_list_folder(table, err))
+        return false;
+    if (table->root != NULL && zd_ice_last_listed_version(table) == table->state.version)
+        return table->state.version == 0 || zd_ice_hint_is_right(table) ||
+               zd_ice_write_hint(table, err);
+    table_free(table);
+    *table = table_of(config, source);
+    return open_table(table, source, err);
+}
+
+bool zd_iceberg_start_turn(zd_iceberg *iceberg, const zd_manifest *manifest, zd_error *err)
+{
+    if (iceberg->is_prepared)
+        zd_iceberg_forget(iceberg);
+    iceberg->token = 0;
+    for (size_t i = 0; i < manifest->tables.count * ZD_OUTPUTS; i++) {
+        zd_ice_source source = source_at(iceberg, manifest, i);
+        if (is_wanted(iceberg->config, source) &&
+            !catch_up(iceberg->config, &iceberg->tables.items[i], source, err)) {
+            zd_iceberg_forget(iceberg);
+            return false;
+        }
+    }
+    return true;
 }
 
 bool zd_iceberg_prepare(zd_iceberg *iceberg, const zd_manifest *manifest, uint64_t oldest_commit,
@@ -140,9 +204,7 @@ bool zd_iceberg_prepare(zd_iceberg *iceberg, const zd_manifest *manifest, uint64
     iceberg->oldest_commit = oldest_commit;
     iceberg->is_prepared = true;
     for (size_t i = 0; i < manifest->tables.count * ZD_OUTPUTS; i++) {
-        if (i == iceberg->tables.count)
-            ZD_PUSH(iceberg->tables, (zd_ice_table){0});
-        zd_ice_source source = {manifest, &manifest->tables.items[i / ZD_OUTPUTS], i % ZD_OUTPUTS};
+        zd_ice_source source = source_at(iceberg, manifest, i);
         if (!prepare_table(iceberg, &iceberg->tables.items[i], source, unsynced, err))
             return false;
     }

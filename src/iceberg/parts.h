@@ -47,6 +47,7 @@ typedef struct {
     int64_t id, time_ms, schema_id;
     uint64_t sequence; /* the number of the version that brought it */
     uint64_t commit;
+    zd_ice_file list;
     char *text, *log_text; /* as a version has them */
 } zd_ice_snapshot;
 
@@ -64,6 +65,7 @@ typedef struct {
     char *root, *folder;    /* of the table, and of its metadata */
     char *location, *store; /* URIs of the root, and of the data files' folder with its slash */
     char *uuid;
+    bool shared;            /* other processes write it too */
     zd_ice_files files;     /* in the folder; the lists are in the order of their versions */
     uint64_t expired_below; /* the version at which the last expiry stopped */
     zd_ice_state state;
@@ -100,6 +102,8 @@ char *zd_ice_draft_path(const zd_ice_table *table);
 /* False if the path's last part is no name of ours. */
 bool zd_ice_file_named(const char *path, zd_ice_file *out);
 bool zd_ice_list_folder(zd_ice_table *table, zd_error *err);
+/* Of the folder as it was last listed, or 0. */
+uint64_t zd_ice_last_listed_version(const zd_ice_table *table);
 /* Deletes the drafts, the unsound versions, and what came after the state's version. */
 bool zd_ice_sweep(zd_ice_table *table, zd_error *err);
 /* Deletes what only the snapshots replaced by `oldest_commit` or earlier need. */
@@ -173,4 +177,4 @@ bool zd_ice_write_version(zd_ice_table *table, zd_error *err);
 /* Makes the newest sound version the state, and notes the unsound ones. Adds the files at fault. */
 void zd_ice_recover(zd_ice_table *table, const zd_manifest *commit, zd_names *faulty);
 bool zd_ice_hint_is_right(const zd_ice_table *table);
-bool zd_ice_write_hint(const zd_ice_table *table, zd_error *err);
+bool zd_ice_write_hint(zd_ice_table *table, zd_error *err);

@@ -236,6 +236,8 @@ void zd_ice_list_snapshot(zd_ice_state *state, const json_t *described)
             .commit = strtoull(
                 zd_member_text(json_object_get(described, "summary"), "zipperd.commit"), NULL, 10),
             .text = json_dumps(described, JSON_COMPACT)});
+    if (!zd_ice_file_named(zd_member_text(described, "manifest-list"), &snapshot->list))
+        snapshot->list = (zd_ice_file){0};
     snapshot->log_text = zd_format("{\"snapshot-id\":%" PRId64 ",\"timestamp-ms\":%" PRId64 "}",
                                    snapshot->id, snapshot->time_ms);
 }

@@ -77,32 +77,49 @@ static void print_version(zd_buf *out, const zd_ice_table *table)
 }
 
 /* With no newline, which pyiceberg would take for part of a name. */
-static char *hint_of(const zd_ice_table *table)
+static char *hint_of(uint64_t version)
 {
-    return zd_format("%" PRIu64, table->state.version);
+    return zd_format("%" PRIu64, version);
 }
 
 bool zd_ice_hint_is_right(const zd_ice_table *table)
 {
     ZD_SCOPED(zd_text_free) char *path = zd_ice_hint_path(table);
-    ZD_SCOPED(zd_text_free) char *hint = hint_of(table);
+    ZD_SCOPED(zd_text_free) char *hint = hint_of(table->state.version);
     ZD_SCOPED(zd_buf_free) zd_buf found = {0};
     zd_error fault;
     return zd_file_read(path, &found, &fault) && zd_slice_is(zd_buf_slice(&found), hint);
 }
 
-bool zd_ice_write_hint(const zd_ice_table *table, zd_error *err)
+static bool replace_hint(const zd_ice_table *table, uint64_t version, zd_error *err)
 {
     ZD_SCOPED(zd_text_free) char *path = zd_ice_hint_path(table);
-    ZD_SCOPED(zd_text_free) char *hint = hint_of(table);
+    ZD_SCOPED(zd_text_free) char *hint = hint_of(version);
     ZD_SCOPED(zd_text_free) char *draft = zd_ice_draft_path(table);
     if (!zd_file_write_unsynced(draft, zd_slice_of(hint), err))
         return false;
+    if (table->shared) /* NFS can't exchange */
+        return zd_file_rename(draft, path, err);
     /* A rename over the old one would have ext4 write the new one out first. */
     if (renameat2(AT_FDCWD, draft, AT_FDCWD, path, RENAME_EXCHANGE) == 0)
         return zd_file_remove(draft, err);
     return (errno == ENOENT && rename(draft, path) == 0) ||
            zd_fail_errno(err, "cannot replace %s", path);
+}
+
+bool zd_ice_write_hint(zd_ice_table *table, zd_error *err)
+{
+    if (!table->shared)
+        return replace_hint(table, table->state.version, err);
+    /* Whoever writes it last must leave the newest there, whose version that may be. */
+    for (uint64_t hinted = 0; zd_ice_list_folder(table, err);) {
+        uint64_t newest = zd_ice_last_listed_version(table);
+        if (newest == hinted)
+            return true;
+        if (!replace_hint(table, hinted = newest, err))
+            return false;
+    }
+    return false;
 }
 
 uint64_t zd_ice_next_version(const zd_ice_table *table)
@@ -127,8 +144,10 @@ bool zd_ice_write_version(zd_ice_table *table, zd_error *err)
     ZD_SCOPED(zd_text_free) char *draft = zd_ice_draft_path(table);
     zd_ice_file version = {.kind = ZD_ICE_VERSION, .version = zd_ice_next_version(table)};
     if (!zd_file_write_unsynced(draft, zd_buf_slice(&text), err) ||
-        !link_version(table, draft, version, err))
+        !link_version(table, draft, version, err)) {
+        unlink(draft); /* if this fails, it is swept up later */
         return false;
+    }
     table->state.version = version.version;
     /* A reader counts up from the version that it knows, and would stop at a gap. */
     ZD_EACH (unsound, table->unsound)
@@ -176,10 +195,11 @@ static bool load(zd_ice_table *table, zd_slice text, const zd_manifest *commit,
         return metadata != NULL;
 
     /* Where the commits were lost and made again, it may be of one that is no more. */
-    if (newest->commit >= commit->number && newest->id != zd_ice_snapshot_id(commit))
+    if (!table->shared && newest->commit >= commit->number &&
+        newest->id != zd_ice_snapshot_id(commit))
         return false;
-    zd_ice_file version = *culprit, list;
-    if (!zd_ice_file_named(zd_member_text(zd_ice_current(snapshots), "manifest-list"), &list))
+    zd_ice_file version = *culprit, list = newest->list;
+    if (list.version == 0)
         return false;
     *culprit = list;
     if (!zd_ice_read_list(table, list, &state->manifests))
@@ -197,7 +217,8 @@ static bool load(zd_ice_table *table, zd_slice text, const zd_manifest *commit,
 
 void zd_ice_recover(zd_ice_table *table, const zd_manifest *commit, zd_names *faulty)
 {
-    for (size_t i = table->files.count; i-- > 0;) {
+    /* Of a shared table, older versions may be expiring just now. */
+    for (size_t i = table->files.count; i-- > 0 && !(table->shared && table->state.version != 0);) {
         zd_ice_file version = table->files.items[i], culprit = version;
         if (version.kind != ZD_ICE_VERSION)
             continue;

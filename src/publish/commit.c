@@ -9,7 +9,7 @@
 size_t zd_flush_threads(const zd_config *config)
 {
     /* One more than the cores, since each also waits on the disk. */
-    return ZD_MIN(ZD_MIN(zd_core_count() + 1, 16), config->memory_bytes / (64 * ZD_MIB));
+    return ZD_MIN(ZD_MIN(zd_core_count() + 1, 16), ZD_MAX(config->memory_bytes / (64 * ZD_MIB), 1));
 }
 
 zd_commit *zd_commit_begin(zd_publisher *publisher, uint64_t pair)
@@ -31,7 +31,7 @@ void zd_commit_free(zd_commit *commit)
     ZD_EACH (revision, commit->revisions) {
         ZD_EACH (edit, (*revision)->edits)
             ZD_EACH (path, (*edit)->created)
-                if (!commit->made)
+                if (!commit->may_be_made)
                     unlink(*path); /* nothing names it, so a leftover costs only its space */
         zd_revision_free(*revision);
     }
@@ -70,6 +70,41 @@ void zd_commit_set_watermark(zd_commit *commit, const char *table, int64_t water
         listing->watermark = kept;
         commit->differs = true;
     }
+}
+
+void zd_commit_insist(zd_commit *commit)
+{
+    commit->differs = true;
+}
+
+static bool retire_unlisted(zd_commit *commit, const zd_table_listing *table, zd_output output,
+                            zd_error *err)
+{
+    const zd_config *config = commit->publisher->config;
+    ZD_SCOPED(zd_text_free) char *below = zd_stored_path(table->name, output, "");
+    ZD_SCOPED(zd_text_free) char *store = zd_format("%s/%s.", config->output_dir, below);
+    ZD_SCOPED(zd_names_free) zd_names paths = {0};
+    if (!zd_folder_list(store, &paths, err))
+        return false;
+    ZD_EACH (path, paths) {
+        if (zd_commit_of_file(*path) == 0 || !zd_is_our_path(*path) ||
+            !zd_seat_answers_for(config->seat, *path) ||
+            zd_is_listed(&table->outputs[output], *path))
+            continue;
+        ZD_SCOPED(zd_text_free) char *stored = zd_stored_path(table->name, output, *path);
+        ZD_PUSH(commit->next.replaced, zd_arena_text(&commit->next.arena, stored));
+    }
+    return true;
+}
+
+bool zd_commit_retire_unlisted(zd_commit *commit, zd_error *err)
+{
+    ZD_EACH (table, commit->next.tables)
+        for (int output = 0; output < ZD_OUTPUTS; output++)
+            if (!retire_unlisted(commit, table, output, err))
+                return false;
+    commit->differs = true;
+    return true;
 }
 
 void zd_commit_start_over(zd_commit *commit)
@@ -181,6 +216,21 @@ static void note_stale_folders(const zd_revision *revision)
     }
 }
 
+/* Over a network, a link that is said to have failed may have been made. So a cluster's shard keeps
+ * the new files, and gives up its desk: whoever takes the shard next goes by what is there. */
+static bool link_manifest(zd_commit *commit, zd_error *err)
+{
+    const zd_seat *seat = commit->publisher->config->seat;
+    const char *folder = commit->publisher->folder;
+    bool linked = zd_manifest_link(folder, seat ? seat->desk : folder, &commit->next, err);
+    commit->may_be_made = linked || (seat != NULL && err->busy);
+    if (!linked && commit->may_be_made)
+        zd_folder_remove(seat->desk, &(zd_error){0}); /* if this fails, so will the next link */
+    if (!linked)
+        err->busy = false;
+    return linked;
+}
+
 bool zd_commit_make(zd_commit *commit, json_t *intake, zd_error *err)
 {
     zd_publisher *publisher = commit->publisher;
@@ -189,10 +239,10 @@ bool zd_commit_make(zd_commit *commit, json_t *intake, zd_error *err)
             list_new_files(*revision, output);
     commit->next.time = zd_now();
     commit->next.intake = json_incref(intake);
-    if (!zd_manifest_link(publisher->config->output_dir, &commit->next, err))
+    if (!link_manifest(commit, err))
         return false;
 
-    commit->made = publisher->manifest_unsynced = publisher->expiry_due = true;
+    publisher->manifest_unsynced = publisher->expiry_due = true;
     ZD_EACH (revision, commit->revisions)
         note_stale_folders(*revision);
     ZD_LOCK(&publisher->lock);

@@ -17,6 +17,7 @@ typedef struct {
 
 struct zd_publisher {
     const zd_config *config;
+    char *folder; /* of the manifests */
     int lock_fd;
     pthread_mutex_t lock; /* held to replace the manifest, and by viewers */
     zd_manifest manifest;
@@ -29,7 +30,8 @@ struct zd_publisher {
     bool expiry_due;          /* set by a commit, so that one Iceberg version does for both */
     uint64_t oldest_manifest; /* that a reader may need */
     int64_t next_expiry;
-    zd_names expired; /* paths below the output directory, to be deleted in order */
+    zd_names expired;        /* paths below the output directory, to be deleted in order */
+    int64_t next_inspection; /* uptime at which a cluster's shard looks for stray links */
 };
 
 void zd_publisher_note_all_stale(zd_publisher *publisher);
@@ -86,7 +88,7 @@ struct zd_revision {
 struct zd_commit {
     zd_publisher *publisher;
     zd_manifest next;
-    bool differs, made;
+    bool differs, may_be_made;
     zd_spool spool;
     ZD_LIST(zd_revision *) revisions;
 };

@@ -4,6 +4,7 @@
 #include "layout.h"
 
 #include "zipperd/log.h"
+#include "zipperd/publish.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,21 +12,45 @@
 #include <stdio.h>
 #include <unistd.h>
 
+enum { tries_max = 16 };
+
 typedef struct {
     const char *store, *visible; /* the two folders of one output; the first ends with a slash */
+    const zd_config *config;
+    uint64_t commit;
 } link_roots;
+
+/* By way of the desk, so that a shard's former owner adds nothing. Sets errno. */
+static bool link_from_desk(const char *desk, const char *from, const char *to, const char *folder)
+{
+    ZD_SCOPED(zd_text_free) char *held = zd_format("%s/link", desk);
+    if ((unlink(held) != 0 && errno != ENOENT) || link(from, held) != 0)
+        return false;
+    /* Another shard removes the folder if it takes the last file out. */
+    int tries = 1;
+    while (rename(held, to) != 0)
+        if (errno != ENOENT || ++tries > tries_max)
+            return false;
+        else
+            zd_folder_make(folder, &(zd_error){0});
+    return true;
+}
 
 static bool add_link(link_roots roots, const char *path, zd_error *err)
 {
     ZD_SCOPED(zd_text_free) char *from = zd_format("%s%s", roots.store, path);
     ZD_SCOPED(zd_text_free) char *to = zd_format("%s/%s", roots.visible, path);
     ZD_SCOPED(zd_text_free) char *folder = zd_format("%s", to);
-    if (!zd_folder_make(dirname(folder), err))
+    const zd_seat *seat = roots.config->seat;
+    if (seat == NULL && !zd_folder_make(dirname(folder), err))
         return false;
-    if (link(from, to) == 0 || errno == EEXIST)
+    if (seat ? link_from_desk(seat->desk, from, to, dirname(folder))
+             : link(from, to) == 0 || errno == EEXIST)
         return true;
-    if (errno != ENOENT)
-        return zd_fail_errno(err, "cannot link %s to %s", from, to);
+    bool not_found = errno == ENOENT;
+    zd_fail_errno(err, "cannot link %s to %s", from, to);
+    if (!not_found || zd_file_exists(from))
+        return false;
     /* One lost file must not stop every table, nor the command that mends it. */
     zd_log(ZD_WARNING, "%s is missing; until `zipperd verify --repair` has run, so are its rows",
            from);
@@ -41,6 +66,15 @@ bool zd_remove_below(const char *root, const char *path, zd_error *err)
     return true;
 }
 
+/* A shard leaves alone what the others wrote, and what its successor did. */
+static bool is_ours_to_remove(link_roots roots, const char *path)
+{
+    const zd_seat *seat = roots.config->seat;
+    uint64_t written = zd_commit_of_file(path);
+    return written != 0 && (seat == NULL || written <= roots.commit) &&
+           zd_seat_answers_for(seat, path);
+}
+
 /* `present` has the paths now in `folder`, relative to it. Both lists are sorted. */
 static bool relink(link_roots roots, const char *folder, zd_data_files wanted,
                    const zd_names *present, zd_error *err)
@@ -53,7 +87,7 @@ static bool relink(link_roots roots, const char *folder, zd_data_files wanted,
                         : strcmp(wanted.items[want].path + strlen(folder), present->items[have]);
         if (order < 0 && !add_link(roots, wanted.items[want].path, err))
             return false;
-        if (order > 0 && zd_commit_of_file(present->items[have]) != 0)
+        if (order > 0 && is_ours_to_remove(roots, present->items[have]))
             ZD_PUSH(unwanted, zd_format("%s%s", folder, present->items[have]));
         want += order <= 0;
         have += order >= 0;
@@ -76,11 +110,14 @@ static bool swap_whole(link_roots roots, link_roots aside, zd_data_files wanted,
 {
     if (!zd_folder_make(aside.visible, err) || !fill_folder(aside, wanted, err))
         return false;
-    return renameat2(AT_FDCWD, aside.visible, AT_FDCWD, roots.visible, RENAME_EXCHANGE) == 0 ||
-           zd_fail_errno(
-               err,
-               "cannot swap %s into the place of %s (its file system must support RENAME_EXCHANGE)",
-               aside.visible, roots.visible);
+    if (renameat2(AT_FDCWD, aside.visible, AT_FDCWD, roots.visible, RENAME_EXCHANGE) == 0)
+        return true;
+    /* NFS can't exchange, and a cluster must run on it. */
+    if (errno == EINVAL && roots.config->cluster.shards > 0)
+        return fill_folder(roots, wanted, err);
+    return zd_fail_errno(
+        err, "cannot swap %s into the place of %s (its file system must support RENAME_EXCHANGE)",
+        aside.visible, roots.visible);
 }
 
 static bool predates(const zd_names *paths, uint64_t commit)
@@ -93,9 +130,10 @@ static bool predates(const zd_names *paths, uint64_t commit)
     return false;
 }
 
-bool zd_folder_align(const char *output_dir, const zd_table_listing *table, zd_output output,
-                     const char *folder, zd_error *err)
+bool zd_folder_align(const zd_config *config, uint64_t commit, const zd_table_listing *table,
+                     zd_output output, const char *folder, zd_error *err)
 {
+    const char *output_dir = config->output_dir;
     const zd_output_listing *listing = &table->outputs[output];
     const char *name = zd_output_names[output];
     ZD_SCOPED(zd_text_free) char *stored = zd_stored_path(table->name, output, "");
@@ -103,15 +141,18 @@ bool zd_folder_align(const char *output_dir, const zd_table_listing *table, zd_o
     ZD_SCOPED(zd_text_free) char *visible = zd_format("%s/%s/%s", output_dir, table->name, name);
     ZD_SCOPED(zd_text_free) char *listed = zd_format("%s/%s.", visible, folder);
     ZD_SCOPED(zd_names_free) zd_names present = {0};
-    link_roots roots = {store, visible};
+    link_roots roots = {store, visible, config, commit};
     if (!zd_folder_list(listed, &present, err))
         return false;
-    if (*folder != '\0')
+    if (config->seat != NULL && *folder == '\0' && listing->layout != 0 &&
+        !zd_folder_make(visible, err))
+        return false;
+    if (*folder != '\0' || config->seat != NULL)
         return relink(roots, folder, zd_files_below(listing, folder), &present, err);
 
     ZD_SCOPED(zd_text_free)
     char *swapped = zd_format("%s/%s/_store/_swap_%s", output_dir, table->name, name);
-    link_roots aside = {store, swapped};
+    link_roots aside = {store, swapped, config, commit};
     bool ok =
         predates(&present, listing->since)
             ? swap_whole(roots, aside, listing->files, err)
@@ -122,5 +163,15 @@ bool zd_folder_align(const char *output_dir, const zd_table_listing *table, zd_o
     rmdir(swapped);
     if (listing->layout == 0)
         rmdir(visible);
+    return true;
+}
+
+bool zd_show_files(const zd_config *config, const zd_manifest *whole, zd_error *err)
+{
+    ZD_EACH (table, whole->tables)
+        for (int output = 0; output < ZD_OUTPUTS; output++)
+            if (table->outputs[output].since > 0 &&
+                !zd_folder_align(config, whole->number, table, output, "", err))
+                return false;
     return true;
 }

@@ -10,9 +10,8 @@ char *zd_manifest_folder(const char *output_dir)
     return zd_format("%s/_manifests/0", output_dir);
 }
 
-char *zd_manifest_path(const char *output_dir, uint64_t number)
+char *zd_manifest_path(const char *folder, uint64_t number)
 {
-    ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(output_dir);
     return zd_format("%s/%010" PRIu64 ".json", folder, number);
 }
 
@@ -21,29 +20,38 @@ char *zd_stored_path(const char *table, zd_output output, const char *path)
     return zd_format("%s/_store/%s/%s", table, zd_output_names[output], path);
 }
 
-char *zd_new_file_path(const char *folder, uint64_t commit)
+char *zd_new_file_path(const zd_seat *seat, const char *folder, uint64_t commit)
 {
-    return zd_format("%ss0-%" PRIu64 "-%016" PRIx64 ".avro", folder, commit, zd_random());
+    return zd_format("%ss%d-%" PRIu64 "-%016" PRIx64 ".avro", folder, seat ? seat->shard : 0,
+                     commit, zd_random());
 }
 
 uint64_t zd_commit_of_file(const char *path)
 {
     const char *name = basename(path);
-    if (strncmp(name, "s0-", 3) != 0)
+    size_t digits = *name == 's' ? strspn(name + 1, "0123456789") : 0;
+    if (digits == 0 || name[1 + digits] != '-')
         return 0;
     char *end;
-    uint64_t commit = strtoull(name + 3, &end, 10);
+    uint64_t commit = strtoull(name + digits + 2, &end, 10);
     bool ours =
         *end == '-' && strspn(end + 1, "0123456789abcdef") == 16 && strcmp(end + 17, ".avro") == 0;
     return ours ? commit : 0;
 }
 
-bool zd_manifest_range(const char *output_dir, uint64_t *oldest, uint64_t *newest, zd_error *err)
+bool zd_seat_answers_for(const zd_seat *seat, const char *path)
 {
-    ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(output_dir);
+    if (seat == NULL)
+        return true;
+    long shard = zd_commit_of_file(path) > seat->base ? strtol(basename(path) + 1, NULL, 10) : 0;
+    return seat->shard == (shard < seat->shards ? shard : 0);
+}
+
+bool zd_manifest_range(const char *folder, uint64_t *oldest, uint64_t *newest, zd_error *err)
+{
     ZD_SCOPED(zd_names_free) zd_names names = {0};
     *oldest = *newest = 0;
-    if (!zd_folder_list(folder, &names, err))
+    if (!zd_folder_entries(folder, &names, err))
         return false;
     ZD_EACH (name, names) {
         char *end;
@@ -54,4 +62,15 @@ bool zd_manifest_range(const char *output_dir, uint64_t *oldest, uint64_t *newes
         *newest = ZD_MAX(*newest, number);
     }
     return true;
+}
+
+bool zd_manifest_prune(const char *folder, uint64_t number, zd_error *err)
+{
+    uint64_t oldest, newest;
+    bool ok = zd_manifest_range(folder, &oldest, &newest, err);
+    for (; ok && oldest != 0 && oldest < number; oldest++) {
+        ZD_SCOPED(zd_text_free) char *path = zd_manifest_path(folder, oldest);
+        ok = zd_file_remove(path, err);
+    }
+    return ok;
 }

@@ -1,3 +1,4 @@
+/* A manifest as JSON, on disk. */
 #include "layout.h"
 
 #include "zipperd/clock.h"
@@ -8,81 +9,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
-
-zd_data_file zd_data_file_copy(zd_arena *arena, zd_data_file file)
-{
-    file.path = zd_arena_text(arena, file.path);
-    file.first_key.data = zd_arena_copy(arena, file.first_key.data, file.first_key.len);
-    file.last_key.data = zd_arena_copy(arena, file.last_key.data, file.last_key.len);
-    file.printed.data = zd_arena_copy(arena, file.printed.data, file.printed.len);
-    return file;
-}
-
-static int compare_paths(const void *a, const void *b)
-{
-    return strcmp(((const zd_data_file *)a)->path, ((const zd_data_file *)b)->path);
-}
-
-void zd_data_files_sort(zd_data_files *files)
-{
-    ZD_SORT(*files, compare_paths);
-}
-
-zd_data_files zd_files_below(const zd_output_listing *listing, const char *folder)
-{
-    const zd_data_files *all = &listing->files;
-    size_t start = 0;
-    for (size_t above = all->count; start < above;) {
-        size_t middle = (start + above) / 2;
-        if (strcmp(all->items[middle].path, folder) < 0)
-            start = middle + 1;
-        else
-            above = middle;
-    }
-    size_t end = start;
-    while (end < all->count && strncmp(all->items[end].path, folder, strlen(folder)) == 0)
-        end++;
-    return end > start ? (zd_data_files){all->items + start, end - start, 0} : (zd_data_files){0};
-}
-
-zd_table_listing *zd_manifest_table(const zd_manifest *manifest, const char *name)
-{
-    ZD_EACH (table, manifest->tables)
-        if (strcmp(table->name, name) == 0)
-            return table;
-    return NULL;
-}
-
-zd_manifest zd_manifest_copy(const zd_manifest *manifest)
-{
-    zd_manifest copy = {0};
-    ZD_EACH (original, manifest->tables) {
-        zd_table_listing *table = ZD_PUSH(copy.tables, *original);
-        table->name = zd_arena_text(&copy.arena, original->name);
-        for (int output = 0; output < ZD_OUTPUTS; output++) {
-            json_incref(table->outputs[output].columns);
-            table->outputs[output].files = (zd_data_files){0};
-            ZD_EACH (file, original->outputs[output].files)
-                ZD_PUSH(table->outputs[output].files, zd_data_file_copy(&copy.arena, *file));
-        }
-    }
-    return copy;
-}
-
-void zd_manifest_free(zd_manifest *manifest)
-{
-    ZD_EACH (table, manifest->tables) {
-        for (int output = 0; output < ZD_OUTPUTS; output++) {
-            json_decref(table->outputs[output].columns);
-            free(table->outputs[output].files.items);
-        }
-    }
-    free(manifest->tables.items);
-    free(manifest->replaced.items);
-    json_decref(manifest->intake);
-    zd_arena_free(&manifest->arena);
-    *manifest = (zd_manifest){0};
-}
 
 /* A manifest is printed piece by piece, so that a file which a commit leaves alone costs it only a
  * copy of its text. */
@@ -163,33 +89,41 @@ static void print_manifest(zd_buf *out, zd_manifest *manifest)
     json_t *replaced = json_array();
     ZD_EACH (path, manifest->replaced)
         json_array_append_new(replaced, json_string(*path));
-    print_open(out, json_pack("{si sI so so sI so}", "format", ZD_MANIFEST_FORMAT, "commit",
+    print_open(out, json_pack("{si sI so so sI so}", "format",
+                              manifest->charter ? ZD_CHARTER_FORMAT : ZD_MANIFEST_FORMAT, "commit",
                               (json_int_t)manifest->number, "pair", zd_document_hex(manifest->pair),
                               "token", zd_document_hex(manifest->token), "time_ms",
                               (json_int_t)(manifest->time / ZD_MILLISECOND), "replaced", replaced));
     zd_put(out, zd_slice_of(",\n\"intake\":"));
     zd_document_print(out, manifest->intake ? manifest->intake : json_null(), JSON_COMPACT);
+    if (manifest->charter != NULL) {
+        zd_put(out, zd_slice_of(",\"charter\":"));
+        zd_document_print(out, manifest->charter, JSON_COMPACT);
+    }
     zd_put(out, zd_slice_of(",\"tables\":{"));
     ZD_EACH (table, manifest->tables)
         print_table(out, table, &manifest->arena);
     end_list(out, "}}\n");
 }
 
-bool zd_manifest_link(const char *output_dir, zd_manifest *manifest, zd_error *err)
+bool zd_manifest_link(const char *folder, const char *desk, zd_manifest *manifest, zd_error *err)
 {
     ZD_SCOPED(zd_buf_free) zd_buf text = {0};
     print_manifest(&text, manifest);
 
-    ZD_SCOPED(zd_text_free) char *path = zd_manifest_path(output_dir, manifest->number);
-    ZD_SCOPED(zd_text_free) char *draft = zd_format("%s.%016" PRIx64 ".tmp", path, manifest->token);
-    bool linked = zd_file_write(draft, zd_buf_slice(&text), err) &&
-                  (link(draft, path) == 0 || zd_fail_errno(err, "cannot commit %s", path));
+    ZD_SCOPED(zd_text_free) char *path = zd_manifest_path(folder, manifest->number);
+    ZD_SCOPED(zd_text_free)
+    char *draft = zd_format("%s/%s.%016" PRIx64 ".tmp", desk, basename(path), manifest->token);
+    bool linked = zd_file_write(draft, zd_buf_slice(&text), err);
+    if (linked && link(draft, path) != 0) {
+        linked = zd_fail_errno(err, "cannot commit %s", path);
+        err->busy = true;
+    }
     unlink(draft); /* if this fails, the next start sweeps it up */
     return linked;
 }
 
-/* Whether it stays below the folder that it is joined to, and can be printed as it is. */
-static bool is_our_path(const char *path)
+bool zd_is_our_path(const char *path)
 {
     for (const char *c = path; *c; c++)
         if (!isalnum((unsigned char)*c) && strchr("_-=./", *c) == NULL)
@@ -222,7 +156,7 @@ static bool file_from_json(zd_arena *arena, json_t *json, zd_data_file *file)
     if (json_unpack(json, "{ss sI sI so ss sI s[ss] s[II]}", "path", &path, "rows", &rows, "bytes",
                     &bytes, "xxh3", &checksum, "codec", &codec, "widest_row", &widest_row, "keys",
                     &first, &last, "commits", &oldest, &newest) != 0 ||
-        zd_name_index(zd_codec_names, codec) < 0 || !is_our_path(path))
+        zd_name_index(zd_codec_names, codec) < 0 || !zd_is_our_path(path))
         return false;
     *file = (zd_data_file){.path = zd_arena_text(arena, path),
                            .rows = (uint64_t)rows,
@@ -270,6 +204,7 @@ static bool from_json(json_t *document, zd_manifest *out)
     out->pair = zd_document_unhex(json_object_get(document, "pair"));
     out->token = zd_document_unhex(json_object_get(document, "token"));
     out->intake = json_incref(json_object_get(document, "intake"));
+    out->charter = json_incref(json_object_get(document, "charter"));
 
     const char *name;
     json_t *value;
@@ -280,7 +215,7 @@ static bool from_json(json_t *document, zd_manifest *out)
             return false;
     size_t index;
     json_array_foreach (json_object_get(document, "replaced"), index, value) {
-        if (!json_is_string(value) || !is_our_path(json_string_value(value)))
+        if (!json_is_string(value) || !zd_is_our_path(json_string_value(value)))
             return false;
         ZD_PUSH(out->replaced, zd_arena_text(&out->arena, json_string_value(value)));
     }
@@ -302,11 +237,11 @@ static bool read_head(const char *path, zd_buf *out, zd_error *err)
     return ok;
 }
 
-static bool read_manifest(const char *output_dir, uint64_t number, bool whole, zd_manifest *out,
+static bool read_manifest(const char *folder, uint64_t number, bool whole, zd_manifest *out,
                           zd_error *err)
 {
     *out = (zd_manifest){0};
-    ZD_SCOPED(zd_text_free) char *path = zd_manifest_path(output_dir, number);
+    ZD_SCOPED(zd_text_free) char *path = zd_manifest_path(folder, number);
     ZD_SCOPED(zd_buf_free) zd_buf text = {0};
     if (!(whole ? zd_file_read : read_head)(path, &text, err))
         return false;
@@ -315,31 +250,31 @@ static bool read_manifest(const char *output_dir, uint64_t number, bool whole, z
     if (document == NULL)
         return false;
     int64_t format = zd_member_long(document, "format");
-    if (format > ZD_MANIFEST_FORMAT)
+    if (format > ZD_CHARTER_FORMAT)
         return zd_fail(err,
                        "%s has manifest format %" PRId64
                        ", and this zipperd reads up to %d; run a newer release",
-                       path, format, ZD_MANIFEST_FORMAT);
+                       path, format, ZD_CHARTER_FORMAT);
     return (from_json(document, out) && out->number == number &&
             (!whole || json_is_object(json_object_get(document, "tables")))) ||
            zd_fail(err, "%s is damaged", path);
 }
 
-bool zd_manifest_read_head(const char *output_dir, uint64_t number, zd_manifest *out, zd_error *err)
+bool zd_manifest_read_head(const char *folder, uint64_t number, zd_manifest *out, zd_error *err)
 {
-    return read_manifest(output_dir, number, false, out, err);
+    return read_manifest(folder, number, false, out, err);
 }
 
-bool zd_manifest_read_newest(const char *output_dir, zd_manifest *out, zd_error *err)
+bool zd_manifest_read_newest(const char *folder, zd_manifest *out, zd_error *err)
 {
     *out = (zd_manifest){0};
     /* A running service may commit, and expire the one that was newest, between the two steps. */
-    for (uint64_t tried = 0, oldest, newest; zd_manifest_range(output_dir, &oldest, &newest, err);
+    for (uint64_t tried = 0, oldest, newest; zd_manifest_range(folder, &oldest, &newest, err);
          tried = newest) {
         if (newest == tried)
             return newest == 0;
         zd_manifest_free(out);
-        if (read_manifest(output_dir, newest, true, out, err))
+        if (read_manifest(folder, newest, true, out, err))
             return true;
     }
     return false;

@@ -172,7 +172,8 @@ static bool make_room(merger *merge, const zd_buf *first_key, zd_slice last_key,
         return true;
 
     ZD_SCOPED(zd_text_free)
-    char *path = zd_new_file_path(zd_buf_text(&edit->folder), edit->revision->commit->next.number);
+    char *path = zd_new_file_path(edit->revision->commit->publisher->config->seat,
+                                  zd_buf_text(&edit->folder), edit->revision->commit->next.number);
     merge->file.path = zd_arena_text(&edit->arena, path);
     merge->file.first_key =
         (zd_slice){zd_arena_copy(&edit->arena, first_key->data, first_key->len), first_key->len};

@@ -6,10 +6,12 @@
 
 #include <stdlib.h>
 
+/* Looking for stray links lists every folder, so it gets only this part of the time. */
+static const int64_t rest_per_inspection = 50;
+
 static bool lock_output(zd_publisher *publisher, zd_error *err)
 {
-    const char *output_dir = publisher->config->output_dir;
-    ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(output_dir);
+    const char *output_dir = publisher->config->output_dir, *folder = publisher->folder;
     ZD_SCOPED(zd_text_free) char *path = zd_format("%s/lock", folder);
     ZD_SCOPED(zd_text_free)
     char *if_busy = zd_format(
@@ -26,16 +28,22 @@ bool zd_publisher_exists(const char *output_dir)
 
 zd_publisher *zd_publisher_open(const zd_config *config, bool writer, zd_error *err)
 {
+    const zd_seat *seat = config->seat;
     zd_publisher *publisher = zd_alloc(1, sizeof *publisher);
     *publisher = (zd_publisher){.config = config,
+                                .folder = seat ? zd_format("%s", seat->folder)
+                                               : zd_manifest_folder(config->output_dir),
                                 .lock_fd = -1,
                                 .lock = PTHREAD_MUTEX_INITIALIZER,
                                 .iceberg = zd_iceberg_new(config)};
-    if ((!writer || lock_output(publisher, err)) &&
-        zd_manifest_read_newest(config->output_dir, &publisher->manifest, err))
-        return publisher;
-    zd_publisher_close(publisher);
-    return NULL;
+    if ((writer && seat == NULL && !lock_output(publisher, err)) ||
+        !zd_manifest_read_newest(publisher->folder, &publisher->manifest, err)) {
+        zd_publisher_close(publisher);
+        return NULL;
+    }
+    if (seat != NULL && publisher->manifest.number == 0)
+        publisher->manifest.number = seat->base;
+    return publisher;
 }
 
 void zd_publisher_close(zd_publisher *publisher)
@@ -49,6 +57,7 @@ void zd_publisher_close(zd_publisher *publisher)
     zd_names_free(&publisher->expired);
     zd_manifest_free(&publisher->manifest);
     zd_fd_close(&publisher->lock_fd);
+    free(publisher->folder);
     free(publisher);
 }
 
@@ -96,7 +105,7 @@ static bool sweep_folder(const char *folder, uint64_t last_commit, zd_error *err
     return true;
 }
 
-bool zd_publisher_sweep(zd_publisher *publisher, zd_error *err)
+static bool sweep_output(const zd_publisher *publisher, zd_error *err)
 {
     const zd_config *config = publisher->config;
     const zd_manifest *manifest = &publisher->manifest;
@@ -106,13 +115,21 @@ bool zd_publisher_sweep(zd_publisher *publisher, zd_error *err)
         if (!sweep_folder(store, manifest->number, err))
             return false;
     }
+    return sweep_folder(publisher->folder, manifest->number, err);
+}
+
+bool zd_publisher_sweep(zd_publisher *publisher, zd_error *err)
+{
     publisher->manifest_unsynced = true;
     zd_publisher_note_all_stale(publisher);
-
-    ZD_SCOPED(zd_text_free) char *manifests = zd_manifest_folder(config->output_dir);
+    /* A cluster's shard may have a successor already, so it deletes only by way of a commit. */
     uint64_t newest;
-    return sweep_folder(manifests, manifest->number, err) &&
-           zd_manifest_range(config->output_dir, &publisher->oldest_manifest, &newest, err);
+    if ((publisher->config->seat == NULL && !sweep_output(publisher, err)) ||
+        !zd_manifest_range(publisher->folder, &publisher->oldest_manifest, &newest, err))
+        return false;
+    if (newest == 0)
+        publisher->oldest_manifest = publisher->manifest.number + 1;
+    return true;
 }
 
 /* Once a commit is retain_s old, no reader needs what it replaced: files,
@@ -121,11 +138,10 @@ static void note_expired(zd_publisher *publisher)
 {
     const char *output_dir = publisher->config->output_dir;
     uint64_t *oldest = &publisher->oldest_manifest;
-    for (*oldest = ZD_MAX(*oldest, 1);
-         *oldest < publisher->manifest.number && zd_now() >= publisher->next_expiry; ++*oldest) {
+    for (; *oldest < publisher->manifest.number && zd_now() >= publisher->next_expiry; ++*oldest) {
         ZD_SCOPED(zd_manifest_free) zd_manifest successor;
         zd_error fault;
-        if (!zd_manifest_read_head(output_dir, *oldest + 1, &successor, &fault)) {
+        if (!zd_manifest_read_head(publisher->folder, *oldest + 1, &successor, &fault)) {
             /* That costs some space, and must not stop every writer. */
             zd_log(ZD_WARNING, "%s; the files that it replaced will stay in _store", fault.text);
             zd_manifest_free(&successor);
@@ -136,48 +152,62 @@ static void note_expired(zd_publisher *publisher)
 
         ZD_EACH (path, successor.replaced)
             ZD_PUSH(publisher->expired, zd_format("%s", *path));
-        ZD_SCOPED(zd_text_free) char *path = zd_manifest_path(output_dir, *oldest);
+        ZD_SCOPED(zd_text_free) char *path = zd_manifest_path(publisher->folder, *oldest);
         ZD_PUSH(publisher->expired, zd_format("%s", path + strlen(output_dir) + 1));
     }
 }
 
 static bool delete_expired(zd_publisher *publisher, zd_error *err)
 {
-    ZD_EACH (path, publisher->expired)
-        if (!zd_remove_below(publisher->config->output_dir, *path, err))
+    const zd_config *config = publisher->config;
+    ZD_EACH (path, publisher->expired) {
+        ZD_SCOPED(zd_text_free) char *full = zd_format("%s/%s", config->output_dir, *path);
+        if (!zd_file_remove(full, err))
             return false;
+        if (config->seat == NULL) /* another shard may be about to write there */
+            zd_folder_prune(config->output_dir, *path);
+    }
     zd_names_free(&publisher->expired);
     return true;
 }
 
-static bool show_commit(zd_publisher *publisher, zd_error *err)
+/* Syncs the manifest too. */
+static bool show_metadata(zd_publisher *publisher, zd_error *err)
 {
-    const char *output_dir = publisher->config->output_dir;
+    const zd_seat *seat = publisher->config->seat;
     ZD_SCOPED(zd_names_free) zd_names unsynced = {0};
     if (publisher->manifest_unsynced)
-        ZD_PUSH(unsynced, zd_manifest_folder(output_dir));
-    if (!zd_iceberg_prepare(publisher->iceberg, &publisher->manifest, publisher->oldest_manifest,
-                            &unsynced, err) ||
+        ZD_PUSH(unsynced, zd_format("%s", publisher->folder));
+    if ((seat == NULL && !zd_iceberg_prepare(publisher->iceberg, &publisher->manifest,
+                                             publisher->oldest_manifest, &unsynced, err)) ||
         !zd_sync_all(&unsynced, err))
         return false;
     publisher->manifest_unsynced = false;
+    return seat ? seat->share(seat->context, err) : zd_iceberg_publish(publisher->iceberg, err);
+}
 
+static bool show_commit(zd_publisher *publisher, zd_error *err)
+{
+    const zd_manifest *manifest = &publisher->manifest;
     /* Ahead of the folders, which `wait` watches. */
-    if (!zd_iceberg_publish(publisher->iceberg, err))
+    if (!show_metadata(publisher, err))
         return false;
     for (; publisher->stale.count > 0; publisher->stale.count--) {
         zd_stale_folder *stale = &publisher->stale.items[publisher->stale.count - 1];
-        if (!zd_folder_align(output_dir, &publisher->manifest.tables.items[stale->table],
-                             stale->output, stale->folder, err))
+        if (!zd_folder_align(publisher->config, manifest->number,
+                             &manifest->tables.items[stale->table], stale->output, stale->folder,
+                             err))
             return false;
         free(stale->folder);
     }
-    publisher->shown = publisher->manifest.number;
+    publisher->shown = manifest->number;
     return true;
 }
 
 bool zd_publisher_follow(zd_publisher *publisher, zd_error *err)
 {
+    if (publisher->config->seat != NULL && publisher->config->seat->unseen)
+        return zd_folder_sync(publisher->folder, err);
     if (publisher->expiry_due)
         note_expired(publisher);
     publisher->expiry_due = false;
@@ -193,6 +223,13 @@ bool zd_publisher_follow(zd_publisher *publisher, zd_error *err)
 
 bool zd_publisher_expire(zd_publisher *publisher, zd_error *err)
 {
+    int64_t started = zd_uptime();
+    bool inspects = publisher->config->seat != NULL && started >= publisher->next_inspection;
+    if (inspects)
+        zd_publisher_note_all_stale(publisher);
     publisher->expiry_due = true;
-    return zd_publisher_follow(publisher, err);
+    bool ok = zd_publisher_follow(publisher, err);
+    if (inspects)
+        publisher->next_inspection = started + rest_per_inspection * (zd_uptime() - started);
+    return ok;
 }

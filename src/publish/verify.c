@@ -65,9 +65,10 @@ static bool verify_file(const char *stored, const char *visible, zd_output outpu
     return true;
 }
 
-static bool verify_output(const char *output_dir, const zd_table_listing *table, zd_output output,
+static bool verify_output(const zd_config *config, const zd_table_listing *table, zd_output output,
                           zd_progress *progress, uint64_t *checked, zd_findings *out, zd_error *err)
 {
+    const char *output_dir = config->output_dir;
     const zd_output_listing *listing = &table->outputs[output];
     ZD_SCOPED(zd_text_free)
     char *folder = zd_format("%s/%s/%s", output_dir, table->name, zd_output_names[output]);
@@ -83,24 +84,24 @@ static bool verify_output(const char *output_dir, const zd_table_listing *table,
     ZD_SCOPED(zd_names_free) zd_names present = {0};
     if (!zd_folder_list(folder, &present, err))
         return false;
-    ZD_EACH (path, present) {
-        zd_data_files named = zd_files_below(listing, *path);
-        if (named.count == 0 || strcmp(named.items[0].path, *path) != 0)
+    ZD_EACH (path, present)
+        if (zd_seat_answers_for(config->seat, *path) && !zd_is_listed(listing, *path))
             ZD_PUSH(*out, (zd_finding){ZD_FOREIGN, output, zd_format("%s/%s", folder, *path), NULL,
                                        false});
-    }
     return true;
 }
 
-static bool verify_metadata(const zd_publisher *publisher, const zd_table_listing *table,
-                            zd_output output, zd_findings *out, zd_error *err)
+bool zd_verify_metadata(const zd_config *config, const zd_manifest *manifest, zd_findings *out,
+                        zd_error *err)
 {
     ZD_SCOPED(zd_names_free) zd_names faulty = {0};
-    if (!zd_iceberg_verify(publisher->config, &publisher->manifest, table, output, &faulty, err))
-        return false;
+    ZD_EACH (table, manifest->tables)
+        for (int output = 0; output < ZD_OUTPUTS; output++)
+            if (!zd_iceberg_verify(config, manifest, table, output, &faulty, err))
+                return false;
     ZD_EACH (path, faulty)
-        ZD_PUSH(*out, (zd_finding){zd_file_exists(*path) ? ZD_DAMAGED : ZD_MISSING, output,
-                                   zd_format("%s", *path), NULL, true});
+        ZD_PUSH(*out, (zd_finding){zd_file_exists(*path) ? ZD_DAMAGED : ZD_MISSING,
+                                   .path = zd_format("%s", *path), .is_metadata = true});
     return true;
 }
 
@@ -111,11 +112,11 @@ bool zd_publisher_verify(zd_publisher *publisher, zd_console *console, zd_findin
     uint64_t checked = 0;
     ZD_EACH (table, publisher->manifest.tables)
         for (int output = 0; output < ZD_OUTPUTS; output++)
-            if (!verify_output(publisher->config->output_dir, table, output, &progress, &checked,
-                               out, err) ||
-                !verify_metadata(publisher, table, output, out, err))
+            if (!verify_output(publisher->config, table, output, &progress, &checked, out, err))
                 return false;
-    return true;
+    /* No one shard's manifest says what a cluster's Iceberg tables should hold. */
+    return publisher->config->seat != NULL ||
+           zd_verify_metadata(publisher->config, &publisher->manifest, out, err);
 }
 
 bool zd_publisher_relink(zd_publisher *publisher, const zd_findings *findings, zd_error *err)

@@ -28,6 +28,8 @@ bool zd_shard_back_up(zd_shard *shard, zd_error *err)
 {
     const zd_config *config = shard->config;
     ZD_LOCK(&shard->backing_up);
+    if (config->seat != NULL)
+        return zd_seat_back_up(shard, err);
     uint64_t pair;
     if (!zd_folder_make(config->backup.dir, err) || !read_mark(config, &pair, err))
         return false;
@@ -51,8 +53,9 @@ static bool check_restorable(const zd_config *config, zd_error *err)
                        config->state_dir);
     uint64_t pair;
     ZD_SCOPED(zd_manifest_free) zd_manifest manifest = {0};
-    if (!read_mark(config, &pair, err) ||
-        !zd_manifest_read_newest(config->output_dir, &manifest, err))
+    ZD_SCOPED(zd_text_free) char *manifests = zd_manifest_folder(config->output_dir);
+    if (!read_mark(config, &pair, err) || !zd_manifest_read_newest(manifests, &manifest, err) ||
+        !zd_check_not_a_cluster(config, &manifest, err))
         return false;
     if (pair == 0)
         return zd_fail(err, "%s holds no backup", config->backup.dir);

@@ -168,8 +168,9 @@ static bool bind_table(zd_shard *shard, const zd_table *table, const char *rebui
 {
     json_t *old = current_entry(shard, table);
     ZD_SCOPED(zd_text_free) char *conflict = old ? find_conflict(old, table) : NULL;
-    bool has_changes = false;
-    if (conflict &&
+    /* With no store to ask, assume the worst. */
+    bool has_changes = conflict != NULL;
+    if (conflict && shard->store != NULL &&
         !zd_store_has_changes(shard->store, (uint32_t)zd_member_long(old, "id"), &has_changes, err))
         return false;
     if (has_changes)
@@ -205,7 +206,8 @@ static bool save_and_drop_spare(zd_shard *shard, uint32_t id, zd_error *err)
 
 bool zd_catalog_open(zd_shard *shard, zd_shard_mode mode, zd_error *err)
 {
-    if (shard->store != NULL && !zd_store_get(shard->store, "catalog", &shard->catalog, err))
+    if (shard->catalog == NULL && shard->store != NULL &&
+        !zd_store_get(shard->store, "catalog", &shard->catalog, err))
         return false;
     if (shard->catalog == NULL)
         shard->catalog = json_pack("{si s{} s{}}", "last_id", 0, "spare", "tables");
@@ -222,6 +224,12 @@ bool zd_catalog_open(zd_shard *shard, zd_shard_mode mode, zd_error *err)
                 shard, (uint32_t)zd_member_long(json_object_iter_value(spare), "id"), err))
             return false;
     return save(shard, err);
+}
+
+json_t *zd_shard_catalog(zd_shard *shard)
+{
+    ZD_LOCK(&shard->catalog_lock);
+    return json_deep_copy(shard->catalog);
 }
 
 uint32_t zd_catalog_table_id(zd_shard *shard, const zd_table *table)

@@ -68,18 +68,22 @@ bool zd_shard_commit(zd_shard *shard, zd_commit *commit, json_t *intake, zd_cons
                      zd_error *err)
 {
     shard->staged_token = zd_commit_token(commit);
-    return zd_commit_write(commit, console, err) && zd_pairing_save(shard, err) &&
-           zd_store_sync(shard->store, err) && zd_commit_make(commit, intake, err) &&
-           zd_pairing_settle(shard, err);
+    return zd_commit_write(commit, console, err) &&
+           (shard->config->seat == NULL || zd_seat_write_journal(shard, err)) &&
+           zd_pairing_save(shard, err) && zd_store_sync(shard->store, err) &&
+           zd_commit_make(commit, intake, err) && zd_pairing_settle(shard, err);
 }
 
 static bool publish(flush *work, const zd_findings *findings, zd_error *err)
 {
     zd_shard *shard = work->shard;
-    if (!revise_tables(work, findings, err) ||
+    bool all_letters = findings != NULL || shard->restored || shard->succeeding;
+    if ((shard->succeeding && !zd_commit_retire_unlisted(work->commit, err)) ||
+        (shard->config->seat && !zd_seat_note_progress(shard, work->view, work->commit, err)) ||
+        !revise_tables(work, findings, err) ||
         (shard->hook.run && !shard->hook.run(shard->hook.context, work->view, work->commit, err)) ||
         !zd_store_sync(shard->store, err) ||
-        !zd_publish_letters(shard->config, work->view, findings != NULL || shard->restored, err))
+        !zd_publish_letters(shard->config, work->view, all_letters, err))
         return false;
     if (zd_commit_is_empty(work->commit))
         return true;
@@ -105,6 +109,7 @@ bool zd_shard_flush_locked(zd_shard *shard, const zd_findings *findings, zd_cons
     if (shard->restored)
         zd_commit_start_over(work.commit);
     bool ok = publish(&work, findings, err) && zd_view_retire(view, err);
+    shard->succeeding &= !ok;
 
     zd_commit_free(work.commit);
     free(work.touches.items);

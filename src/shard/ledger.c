@@ -88,17 +88,30 @@ static char *place_name(const char *table, const char *topic, int partition)
 json_t *zd_ledger_intake(zd_shard *shard, zd_view *view, zd_error *err)
 {
     zd_cursors cursors = {0};
-    ZD_SCOPED(zd_document_free) json_t *offsets = json_object(), *lives = json_object();
+    ZD_SCOPED(zd_document_free)
+    json_t *offsets = json_object(),
+           *lives = json_object(), *witnesses = json_object();
+    int64_t tail = 0;
     bool ok = zd_view_cursors(view, &cursors, err);
     ZD_EACH (cursor, cursors) {
+        if (cursor->table_id == zd_tail_cursor(0).table_id)
+            tail = cursor->next;
         ZD_SCOPED(zd_text_free) char *table = zd_catalog_table_name(shard, cursor->table_id);
         if (table == NULL)
             continue;
         ZD_SCOPED(zd_text_free) char *place = place_name(table, cursor->topic, cursor->partition);
         json_object_set_new(offsets, place, json_integer(cursor->next));
         json_object_set_new(lives, place, zd_document_hex(cursor->source));
+        if (shard->config->seat != NULL)
+            json_object_set_new(witnesses, place,
+                                json_pack("{sI so}", "offset", (json_int_t)cursor->last, "digest",
+                                          zd_document_hex(cursor->last_digest)));
     }
     free(cursors.items);
+    /* A cluster's other inputs come through its internal topic, and need no ledger. */
+    if (ok && shard->config->seat != NULL)
+        return json_pack("{sO sO sO sI}", "offsets", offsets, "lives", lives, "witnesses",
+                         witnesses, "tail", (json_int_t)tail);
     ZD_LOCK(&shard->ledger_lock);
     return ok ? json_pack("{sO sO so}", "offsets", offsets, "lives", lives, "ledger",
                           json_deep_copy(shard->ledger))
@@ -242,6 +255,8 @@ bool zd_ledger_compare_lives(zd_shard *shard, zd_error *err)
 bool zd_ledger_check(zd_shard *shard, bool *owes, zd_error *err)
 {
     *owes = false;
+    if (shard->config->seat != NULL)
+        return zd_seat_check(shard, owes, err);
     if (!shard->restored || shard->debts_waived)
         return true;
     ZD_SCOPED(zd_document_free) json_t *ours = intake_now(shard, err);
@@ -267,7 +282,7 @@ bool zd_ledger_check(zd_shard *shard, bool *owes, zd_error *err)
 
 bool zd_shard_is_catching_up(zd_shard *shard, zd_error *why)
 {
-    if (!shard->restored)
+    if (!shard->restored && shard->config->seat == NULL)
         return false;
     ZD_LOCK(&shard->publishing);
     bool owes;

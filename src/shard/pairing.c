@@ -26,6 +26,7 @@ bool zd_pairing_read(zd_shard *shard, zd_error *err)
     shard->pair = zd_document_unhex(json_object_get(identity, "pair"));
     shard->settled_token = zd_document_unhex(json_object_get(identity, "settled"));
     shard->staged_token = zd_document_unhex(json_object_get(identity, "staged"));
+    shard->settled_commit = (uint64_t)zd_member_long(identity, "commit");
     return true;
 }
 
@@ -33,9 +34,32 @@ bool zd_pairing_save(zd_shard *shard, zd_error *err)
 {
     ZD_SCOPED(zd_document_free)
     json_t *identity = json_pack(
-        "{si so so so}", "format", ZD_STATE_FORMAT, "pair", zd_document_hex(shard->pair), "settled",
-        zd_document_hex(shard->settled_token), "staged", zd_document_hex(shard->staged_token));
+        "{si so so so sI}", "format", ZD_STATE_FORMAT, "pair", zd_document_hex(shard->pair),
+        "settled", zd_document_hex(shard->settled_token), "staged",
+        zd_document_hex(shard->staged_token), "commit", (json_int_t)shard->settled_commit);
     return zd_store_put(shard->store, "identity", identity, err);
+}
+
+bool zd_store_pair_with(zd_store *store, const zd_manifest *manifest, const json_t *catalog,
+                        zd_error *err)
+{
+    zd_shard paired = {.store = store,
+                       .pair = manifest->pair,
+                       .settled_token = manifest->token,
+                       .staged_token = manifest->token,
+                       .settled_commit = manifest->number};
+    return zd_store_put(store, "catalog", catalog, err) && zd_pairing_save(&paired, err) &&
+           zd_store_sync(store, err);
+}
+
+bool zd_check_not_a_cluster(const zd_config *config, const zd_manifest *manifest, zd_error *err)
+{
+    return manifest->charter == NULL ||
+           zd_fail(err,
+                   "%s belongs to a cluster of %" PRId64
+                   " shards, but %s has no `cluster` section; add "
+                   "it, or bring the tables back to one machine with `zipperd reshard`",
+                   config->output_dir, zd_member_long(manifest->charter, "shards"), config->path);
 }
 
 static bool check_nothing_published(const zd_config *config, zd_error *err)
@@ -66,6 +90,8 @@ static bool made_commit(const zd_shard *shard, uint64_t token)
 bool zd_pairing_check(zd_shard *shard, const zd_manifest *manifest, bool repairing, zd_error *err)
 {
     const char *state_dir = shard->config->state_dir, *output_dir = shard->config->output_dir;
+    if (!zd_check_not_a_cluster(shard->config, manifest, err))
+        return false;
     if (manifest->number == 0 && shard->settled_token == 0)
         return check_nothing_published(shard->config, err);
     if (manifest->number == 0)
@@ -107,15 +133,17 @@ bool zd_pairing_settle(zd_shard *shard, zd_error *err)
     if (shard->restored && !made_commit(shard, token))
         return zd_store_settle_staged(shard->store, false, err);
 
-    uint64_t settled = shard->settled_token;
+    uint64_t settled = shard->settled_token, settled_commit = shard->settled_commit;
     if (!zd_store_settle_staged(shard->store, token != settled && token == shard->staged_token,
                                 err))
         return false;
     shard->settled_token = token;
+    shard->settled_commit = zd_publisher_manifest(shard->publisher)->number;
     /* Until this is saved nothing more may be staged,
      * or a restart would take it for this commit's. */
     if (token != settled && !zd_pairing_save(shard, err)) {
         shard->settled_token = settled;
+        shard->settled_commit = settled_commit;
         return false;
     }
     ZD_SCOPED(zd_text_free) char *flag = zd_restored_flag(shard->config);

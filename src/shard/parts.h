@@ -15,6 +15,8 @@ struct zd_shard {
     /* The state's side of the pair. Tokens are of commits: the newest whose index updates it has
      * adopted, and the newest for which it has staged any. */
     uint64_t pair, settled_token, staged_token;
+    uint64_t settled_commit; /* the number that goes with settled_token */
+    bool succeeding;         /* it has yet to commit after another writer */
 
     /* From a backup, and yet to publish. Its chain index says nothing about the present files. */
     atomic_bool restored, debts_waived;
@@ -49,13 +51,25 @@ bool zd_ledger_check(zd_shard *shard, bool *owes, zd_error *err);
 /* pairing.c */
 /* The file whose presence marks a restored state. The caller frees the path. */
 char *zd_restored_flag(const zd_config *config);
+bool zd_check_not_a_cluster(const zd_config *config, const zd_manifest *manifest, zd_error *err);
 bool zd_pairing_read(zd_shard *shard, zd_error *err);
 bool zd_pairing_check(zd_shard *shard, const zd_manifest *manifest, bool repairing, zd_error *err);
 bool zd_pairing_save(zd_shard *shard, zd_error *err);
 /* Finishes the newest commit: the folders, then the chain index. It may be repeated. */
 bool zd_pairing_settle(zd_shard *shard, zd_error *err);
 
+/* seat.c: for a shard of a cluster */
+/* Brings the chain index up to the newest commit, whoever made that. */
+bool zd_seat_take(zd_shard *shard, zd_error *err);
+bool zd_seat_write_journal(zd_shard *shard, zd_error *err);
+/* As zd_ledger_check. */
+bool zd_seat_check(zd_shard *shard, bool *owes, zd_error *err);
+/* Has the commit made if the view is further into the internal topic than the last one was. */
+bool zd_seat_note_progress(zd_shard *shard, zd_view *view, zd_commit *commit, zd_error *err);
+bool zd_seat_back_up(zd_shard *shard, zd_error *err);
+
 /* catalog.c */
+/* It goes on from shard->catalog if that is set, and else from the store's. */
 bool zd_catalog_open(zd_shard *shard, zd_shard_mode mode, zd_error *err);
 /* The id under which the table's published history is stored, or 0. */
 uint32_t zd_catalog_table_id(zd_shard *shard, const zd_table *table);

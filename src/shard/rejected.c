@@ -4,6 +4,8 @@
 #include "zipperd/file.h"
 #include "zipperd/text.h"
 
+#include <errno.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -49,10 +51,24 @@ static bool write_letter(void *context, const zd_letter *letter, zd_error *err)
            zd_fail_errno(err, "cannot write %s", file->path);
 }
 
-static bool publish_bundle(const char *folder, zd_view *view, uint64_t bundle, zd_error *err)
+typedef struct {
+    const zd_seat *seat;
+    char *folder;
+    char *prefix; /* of this writer's files: in a cluster, its base and the shard */
+} mailbox;
+
+static void mailbox_free(mailbox *box)
 {
-    ZD_SCOPED(zd_text_free) char *path = zd_format("%s/%08" PRIu64 ".jsonl", folder, bundle);
-    ZD_SCOPED(zd_text_free) char *draft = zd_format("%s/.draft", folder);
+    free(box->folder);
+    free(box->prefix);
+}
+
+static bool publish_bundle(const mailbox *box, zd_view *view, uint64_t bundle, zd_error *err)
+{
+    ZD_SCOPED(zd_text_free)
+    char *path = zd_format("%s/%s%08" PRIu64 ".jsonl", box->folder, box->prefix, bundle);
+    ZD_SCOPED(zd_text_free)
+    char *draft = zd_format("%s/.draft", box->seat ? box->seat->desk : box->folder);
     bundle_file file = {.path = draft, .fd = zd_file_create(draft, err)};
     bool written = file.fd >= 0 && zd_view_letters(view, bundle, write_letter, &file, err);
     zd_buf_free(&file.line);
@@ -63,34 +79,62 @@ static bool publish_bundle(const char *folder, zd_view *view, uint64_t bundle, z
     if (!zd_file_finish(file.fd, draft, err))
         return false;
     if (file.letters == 0)
-        return zd_file_remove(draft, err) && zd_file_remove(path, err);
+        return (rename(path, draft) == 0 || errno == ENOENT ||
+                zd_fail_errno(err, "cannot remove %s", path)) &&
+               zd_file_remove(draft, err);
     return rename(draft, path) == 0 || zd_fail_errno(err, "cannot replace %s", path);
 }
 
 /* Those that have a file, which a restored state may know nothing of. */
-static bool add_published_bundles(const char *folder, zd_bundles *bundles, zd_error *err)
+static void add_published_bundles(const mailbox *box, const zd_names *names, zd_bundles *bundles)
 {
-    ZD_SCOPED(zd_names_free) zd_names names = {0};
-    bool ok = zd_folder_list(folder, &names, err);
-    ZD_EACH (name, names)
-        if (strspn(*name, "0123456789") == 8 && strcmp(*name + 8, ".jsonl") == 0)
-            ZD_PUSH(*bundles, strtoull(*name, NULL, 10));
-    return ok;
+    ZD_EACH (name, *names) {
+        if (!zd_slice_starts(zd_slice_of(*name), zd_slice_of(box->prefix)))
+            continue;
+        const char *number = *name + strlen(box->prefix);
+        if (strspn(number, "0123456789") == 8 && strcmp(number + 8, ".jsonl") == 0)
+            ZD_PUSH(*bundles, strtoull(number, NULL, 10));
+    }
+}
+
+/* The letters of the writers before a reshard have all been written again, under other names. */
+static bool remove_outdated(const mailbox *box, const zd_names *names, zd_error *err)
+{
+    ZD_EACH (name, *names) {
+        bool is_clusters = fnmatch("[0-9]*-s[0-9]*-[0-9]*.jsonl", *name, 0) == 0,
+             is_machines = strspn(*name, "0123456789") == 8 && strcmp(*name + 8, ".jsonl") == 0;
+        bool outdated =
+            box->seat == NULL
+                ? is_clusters
+                : is_machines || (is_clusters && strtoull(*name, NULL, 10) < box->seat->base);
+        ZD_SCOPED(zd_text_free) char *path = zd_format("%s/%s", box->folder, *name);
+        if (outdated && !zd_file_remove(path, err))
+            return false;
+    }
+    return true;
 }
 
 bool zd_publish_letters(const zd_config *config, zd_view *view, bool all, zd_error *err)
 {
-    ZD_SCOPED(zd_text_free) char *folder = zd_format("%s/_rejected", config->output_dir);
+    const zd_seat *seat = config->seat;
+    if (seat != NULL && seat->unseen)
+        return true;
+    ZD_SCOPED(mailbox_free)
+    mailbox box = {seat, zd_format("%s/_rejected", config->output_dir),
+                   seat ? zd_format("%" PRIu64 "-s%d-", seat->base, seat->shard)
+                        : zd_format("%s", "")};
+    ZD_SCOPED(zd_names_free) zd_names names = {0};
     zd_bundles bundles = {0};
     bool ok = zd_view_touched_bundles(view, &bundles, err) &&
               (!all || (zd_view_all_bundles(view, &bundles, err) &&
-                        add_published_bundles(folder, &bundles, err)));
+                        zd_folder_list(box.folder, &names, err)));
+    add_published_bundles(&box, &names, &bundles);
     if (bundles.count > 0) {
-        ok = ok && zd_folder_make(folder, err);
+        ok = ok && zd_folder_make(box.folder, err);
         ZD_EACH (bundle, bundles)
-            ok = ok && publish_bundle(folder, view, *bundle, err);
-        ok = ok && zd_folder_sync(folder, err);
+            ok = ok && publish_bundle(&box, view, *bundle, err);
+        ok = ok && zd_folder_sync(box.folder, err);
     }
     free(bundles.items);
-    return ok;
+    return ok && remove_outdated(&box, &names, err);
 }

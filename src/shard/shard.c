@@ -55,7 +55,15 @@ static bool open_to_write(zd_shard *shard, zd_shard_mode mode, zd_error *err)
     return zd_pairing_save(shard, err);
 }
 
-zd_shard *zd_shard_open(const zd_config *config, zd_shard_mode mode, zd_error *err)
+static bool open_seated(zd_shard *shard, zd_error *err)
+{
+    shard->catalog = json_deep_copy(shard->config->seat->catalog);
+    shard->publisher = zd_publisher_open(shard->config, true, err);
+    return shard->publisher != NULL && open_store(shard, ZD_TO_SERVE, err) &&
+           zd_seat_take(shard, err);
+}
+
+static zd_shard *shard_new(const zd_config *config)
 {
     zd_shard *shard = zd_alloc(1, sizeof *shard);
     *shard = (zd_shard){.config = config,
@@ -64,7 +72,25 @@ zd_shard *zd_shard_open(const zd_config *config, zd_shard_mode mode, zd_error *e
                         .backing_up = PTHREAD_MUTEX_INITIALIZER,
                         .ledger_lock = PTHREAD_MUTEX_INITIALIZER,
                         .catalog_lock = PTHREAD_MUTEX_INITIALIZER};
-    if ((mode.writer ? open_to_write : open_to_read)(shard, mode, err) &&
+    return shard;
+}
+
+zd_shard *zd_shard_open_catalog(const zd_config *config, const json_t *catalog, zd_error *err)
+{
+    zd_shard *shard = shard_new(config);
+    shard->catalog = json_deep_copy(catalog);
+    if (zd_catalog_open(shard, (zd_shard_mode){0}, err))
+        return shard;
+    zd_shard_close(shard);
+    return NULL;
+}
+
+zd_shard *zd_shard_open(const zd_config *config, zd_shard_mode mode, zd_error *err)
+{
+    zd_shard *shard = shard_new(config);
+    shard->succeeding = mode.succeeding;
+    if ((config->seat ? open_seated(shard, err)
+                      : (mode.writer ? open_to_write : open_to_read)(shard, mode, err)) &&
         zd_catalog_open(shard, mode, err) && zd_ledger_open(shard, mode.writer, err) &&
         (!mode.writer || (zd_publisher_sweep(shard->publisher, err) &&
                           zd_pairing_settle(shard, err) && zd_ledger_compare_lives(shard, err))))

@@ -55,14 +55,31 @@ bool zd_store_back_up(zd_store *store, zd_error *err)
     return ok;
 }
 
-static bool restore_newest(rocksdb_backup_engine_t *engine, const char *folder, const char *into,
-                           int64_t *made, zd_error *err)
+/* When the newest was made, or 0 if there is none. */
+static int64_t newest_time(rocksdb_backup_engine_t *engine)
 {
     const rocksdb_backup_engine_info_t *backups = rocksdb_backup_engine_get_backup_info(engine);
     int count = rocksdb_backup_engine_info_count(backups);
-    *made = count > 0 ? rocksdb_backup_engine_info_timestamp(backups, count - 1) * ZD_SECOND : 0;
+    int64_t made = count > 0 ? rocksdb_backup_engine_info_timestamp(backups, count - 1) : 0;
     rocksdb_backup_engine_info_destroy(backups);
-    if (count == 0)
+    return made * ZD_SECOND;
+}
+
+bool zd_store_has_backup(const zd_config *config, bool *out, zd_error *err)
+{
+    rocksdb_backup_engine_t *engine = open_engine(config->backup.dir, err);
+    if (engine == NULL)
+        return false;
+    *out = newest_time(engine) != 0;
+    rocksdb_backup_engine_close(engine);
+    return true;
+}
+
+static bool restore_newest(rocksdb_backup_engine_t *engine, const char *folder, const char *into,
+                           int64_t *made, zd_error *err)
+{
+    *made = newest_time(engine);
+    if (*made == 0)
         return zd_fail(err, "%s holds no whole backup", folder);
 
     char *cause = NULL;

@@ -76,12 +76,29 @@ static bool read_letter(zd_slice record, zd_letter *letter)
     return !scan.broken;
 }
 
-typedef struct {
-    zd_letter_action action;
-    zd_slice id, details, message;
-} queued;
+void zd_letter_dequeue(zd_scan *bytes, zd_queued_letter *letter)
+{
+    uint8_t first = zd_take_byte(bytes);
+    letter->action = first & ~same_message;
+    letter->message = first & same_message ? letter->message : zd_take_sized(bytes);
+    letter->id = zd_take(bytes, sizeof(identity));
+    letter->details = zd_take_sized(bytes);
+}
 
-static bool apply_one(zd_store *store, rocksdb_writebatch_t *batch, const queued *letter,
+bool zd_letter_requeue(zd_letter_queue *queue, const zd_queued_letter *letter)
+{
+    if (letter->action > ZD_LETTER_REMOVE || letter->id.len != sizeof(identity) ||
+        !read_letter(letter->details, &(zd_letter){0}))
+        return false;
+    queue->last_message = (zd_slice){0};
+    zd_put_byte(&queue->bytes, letter->action);
+    zd_put_sized(&queue->bytes, letter->message);
+    zd_put(&queue->bytes, letter->id);
+    zd_put_sized(&queue->bytes, letter->details);
+    return true;
+}
+
+static bool apply_one(zd_store *store, rocksdb_writebatch_t *batch, const zd_queued_letter *letter,
                       zd_error *err)
 {
     ZD_SCOPED(zd_buf_free) zd_buf id_key = {0}, number = {0}, key = {0}, record = {0};
@@ -127,13 +144,9 @@ bool zd_letters_apply(zd_store *store, rocksdb_writebatch_t *batch, const zd_let
      * so that is written before any of its letters comes up again. */
     identity unwritten[letters_per_write];
     size_t count = 0;
-    queued letter = {0};
+    zd_queued_letter letter = {0};
     for (zd_scan scan = zd_scan_of(zd_buf_slice(&queue->bytes)); !zd_scan_done(&scan);) {
-        uint8_t first = zd_take_byte(&scan);
-        letter.action = first & ~same_message;
-        letter.message = first & same_message ? letter.message : zd_take_sized(&scan);
-        letter.id = zd_take(&scan, sizeof(identity));
-        letter.details = zd_take_sized(&scan);
+        zd_letter_dequeue(&scan, &letter);
         if (count == letters_per_write || zd_rocks_batch_is_full(batch) ||
             is_among(unwritten, count, letter.id)) {
             if (!zd_rocks_write(store, batch, err))

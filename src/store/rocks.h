@@ -208,9 +208,27 @@ typedef struct {
     zd_slice last_message;
 } zd_letter_queue;
 
+typedef struct {
+    zd_letter_action action;
+    zd_slice id, details, message;
+} zd_queued_letter;
+
 void zd_letter_enqueue(zd_letter_queue *queue, zd_letter_action action, const zd_letter *letter);
+/* Reads the queue's bytes. Pass the same `letter` each time. */
+void zd_letter_dequeue(zd_scan *bytes, zd_queued_letter *letter);
+/* False if it is damaged. */
+bool zd_letter_requeue(zd_letter_queue *queue, const zd_queued_letter *letter);
 /* It may write the batch along the way. The caller holds the lock. */
 bool zd_letters_apply(zd_store *store, rocksdb_writebatch_t *batch, const zd_letter_queue *queue,
                       zd_error *err);
 void zd_cursor_put_key(zd_buf *out, const zd_cursor *cursor);
 void zd_cursor_put_value(zd_buf *out, const zd_cursor *cursor);
+/* The key is short of its space. False if it is damaged. */
+bool zd_cursor_read(zd_slice key, zd_slice value, zd_arena *topics, zd_cursor *out);
+
+/* A staged part is a sequence of these: a table's id with a row key, and where its rows are. */
+static inline zd_pair zd_take_update(zd_scan *part)
+{
+    zd_slice chain = zd_take_sized(part);
+    return (zd_pair){chain, zd_take_sized(part)};
+}

@@ -1,9 +1,14 @@
 /* Source numbers, and each table's place in each partition. */
 #include "rocks.h"
 
+#include <stdlib.h>
+
 /* A file's number is its serial. A partition's has this bit, then the partition,
  * then the serial. */
-static const uint64_t partition_bit = ZD_SIGN_BIT;
+uint64_t zd_partition_source(int32_t partition, uint64_t serial)
+{
+    return ZD_SIGN_BIT | (uint64_t)partition << 32 | serial;
+}
 
 static uint64_t next_serial(zd_store *store, rocksdb_writebatch_t *batch, const char *name)
 {
@@ -74,9 +79,48 @@ bool zd_store_partition_source(zd_store *store, const char *topic, int32_t parti
     if (new_life && !drop_cursors(store, batch, zd_slice_from(zd_buf_slice(&key), 1), err))
         return false;
     ZD_SCOPED(zd_text_free) char *name = zd_format("%s[%d]", topic, partition);
-    *source = partition_bit | (uint64_t)partition << 32 | next_serial(store, batch, name);
+    *source = zd_partition_source(partition, next_serial(store, batch, name));
     zd_put_u64(&value, *source);
     zd_rocks_put(store, batch, ZD_DEFAULT_FAMILY, zd_buf_slice(&key), zd_buf_slice(&value));
+    return zd_rocks_write(store, batch, err);
+}
+
+json_t *zd_store_export_sources(zd_store *store, zd_error *err)
+{
+    ZD_SCOPED(zd_document_free) json_t *partitions = json_object();
+    ZD_SCOPED(zd_range_close) zd_range range = zd_space_open(store, NULL, ZD_PARTITIONS);
+    ZD_RANGE_EACH (&range) {
+        zd_scan key = zd_scan_of(range.key), value = zd_scan_of(range.value);
+        uint32_t partition = zd_take_u32(&key);
+        ZD_SCOPED(zd_text_free)
+        char *name = zd_format("%.*s %u", ZD_SHOW(zd_scan_rest(&key)), partition);
+        json_object_set_new(partitions, name, zd_document_hex(zd_take_u64(&value)));
+    }
+    ZD_LOCK(&store->lock);
+    return zd_range_check(&range, err)
+               ? json_pack("{sI sO}", "last", (json_int_t)store->next_source - 1, "partitions",
+                           partitions)
+               : NULL;
+}
+
+bool zd_store_import_sources(zd_store *store, const json_t *sources, zd_error *err)
+{
+    ZD_SCOPED(zd_rocks_batch_free) rocksdb_writebatch_t *batch = rocksdb_writebatch_create();
+    ZD_SCOPED(zd_buf_free) zd_buf key = {0}, value = {0};
+    const char *name;
+    const json_t *source;
+    json_object_foreach (json_object_get(sources, "partitions"), name, source) {
+        size_t topic_len = strcspn(name, " ");
+        ZD_SCOPED(zd_text_free) char *topic = zd_format("%.*s", (int)topic_len, name);
+        put_partition(zd_key_in(&key, ZD_PARTITIONS), topic,
+                      (int32_t)strtol(name + topic_len, NULL, 10));
+        value.len = 0;
+        zd_put_u64(&value, zd_document_unhex(source));
+        zd_rocks_put(store, batch, ZD_DEFAULT_FAMILY, zd_buf_slice(&key), zd_buf_slice(&value));
+    }
+    ZD_LOCK(&store->lock);
+    store->next_source = (uint64_t)zd_member_long(sources, "last");
+    next_serial(store, batch, "the last that was imported");
     return zd_rocks_write(store, batch, err);
 }
 
@@ -96,8 +140,7 @@ void zd_cursor_put_value(zd_buf *out, const zd_cursor *cursor)
     zd_put_long(out, cursor->logged);
 }
 
-static bool read_cursor_value(const zd_store *store, zd_slice value, zd_cursor *cursor,
-                              zd_error *err)
+static bool read_cursor_value(zd_slice value, zd_cursor *cursor)
 {
     zd_scan scan = zd_scan_of(value);
     cursor->source = zd_take_u64(&scan);
@@ -105,7 +148,16 @@ static bool read_cursor_value(const zd_store *store, zd_slice value, zd_cursor *
     cursor->last = zd_take_long(&scan);
     cursor->last_digest = zd_take_u64(&scan);
     cursor->logged = zd_take_long(&scan);
-    return !scan.broken || zd_rocks_damaged(store, "offset", err);
+    return !scan.broken;
+}
+
+bool zd_cursor_read(zd_slice key, zd_slice value, zd_arena *topics, zd_cursor *out)
+{
+    zd_scan scan = zd_scan_of(key);
+    *out = (zd_cursor){.table_id = zd_take_u32(&scan)};
+    out->partition = (int32_t)zd_take_u32(&scan);
+    out->topic = zd_arena_copy(topics, scan.at, zd_scan_rest(&scan).len);
+    return read_cursor_value(value, out);
 }
 
 bool zd_store_read_cursor(zd_store *store, zd_cursor *cursor, zd_error *err)
@@ -114,9 +166,10 @@ bool zd_store_read_cursor(zd_store *store, zd_cursor *cursor, zd_error *err)
     zd_cursor_put_key(&key, cursor);
     bool found;
     zd_cursor stored = *cursor;
-    if (!zd_rocks_get(store, zd_buf_slice(&key), &value, &found, err) ||
-        (found && !read_cursor_value(store, zd_buf_slice(&value), &stored, err)))
+    if (!zd_rocks_get(store, zd_buf_slice(&key), &value, &found, err))
         return false;
+    if (found && !read_cursor_value(zd_buf_slice(&value), &stored))
+        return zd_rocks_damaged(store, "offset", err);
     cursor->next = cursor->last = -1;
     cursor->logged = 0;
     if (found && stored.source == cursor->source)
@@ -128,13 +181,8 @@ bool zd_view_cursors(zd_view *view, zd_cursors *out, zd_error *err)
 {
     ZD_SCOPED(zd_range_close)
     zd_range range = zd_space_open(view->store, view->snapshot, ZD_CURSORS);
-    ZD_RANGE_EACH (&range) {
-        zd_scan key = zd_scan_of(range.key);
-        zd_cursor *cursor = ZD_PUSH(*out, (zd_cursor){.table_id = zd_take_u32(&key)});
-        cursor->partition = (int32_t)zd_take_u32(&key);
-        cursor->topic = zd_arena_copy(&view->arena, key.at, zd_scan_rest(&key).len);
-        if (!read_cursor_value(view->store, range.value, cursor, err))
-            return false;
-    }
+    ZD_RANGE_EACH (&range)
+        if (!zd_cursor_read(range.key, range.value, &view->arena, ZD_PUSH(*out, (zd_cursor){0})))
+            return zd_rocks_damaged(view->store, "offset", err);
     return zd_range_check(&range, err);
 }

@@ -33,12 +33,6 @@ void zd_staging_free(zd_staging *staging)
     zd_buf_free(&staging->pending);
 }
 
-static zd_pair take_update(zd_scan *part)
-{
-    zd_slice chain = zd_take_sized(part);
-    return (zd_pair){chain, zd_take_sized(part)};
-}
-
 static bool is_bulky(zd_store *store, zd_range *parts)
 {
     size_t bytes = 0;
@@ -53,7 +47,7 @@ static bool adopt_in_bulk(zd_store *store, zd_range *parts, zd_error *err)
     ZD_SCOPED(zd_bulk_free) zd_bulk chains = zd_bulk_start(store, ZD_CHAINS_FAMILY);
     ZD_RANGE_EACH (parts) {
         for (zd_scan part = zd_scan_of(parts->value); !zd_scan_done(&part);) {
-            zd_pair update = take_update(&part);
+            zd_pair update = zd_take_update(&part);
             if (!zd_bulk_put(&chains, update.key, update.value, err))
                 return false;
         }
@@ -66,7 +60,7 @@ static bool adopt_through_log(zd_store *store, zd_range *parts, zd_error *err)
     ZD_SCOPED(zd_rocks_batch_free) rocksdb_writebatch_t *batch = rocksdb_writebatch_create();
     ZD_RANGE_EACH (parts) {
         for (zd_scan part = zd_scan_of(parts->value); !zd_scan_done(&part);) {
-            zd_pair update = take_update(&part);
+            zd_pair update = zd_take_update(&part);
             zd_rocks_put(store, batch, ZD_CHAINS_FAMILY, update.key, update.value);
         }
         if (!zd_rocks_write(store, batch, err))

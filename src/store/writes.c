@@ -69,6 +69,14 @@ static void end_entry(zd_buf *out, size_t key_at, size_t value_at)
     memcpy(out->data + key_at - sizeof header, &header, sizeof header);
 }
 
+void zd_put_entry(zd_buf *out, zd_slice key, zd_slice value)
+{
+    size_t key_at = start_entry(out);
+    zd_put(out, key);
+    zd_put(out, value);
+    end_entry(out, key_at, key_at + key.len);
+}
+
 static void end_with_change(zd_buf *out, size_t key_at, const zd_change *change)
 {
     zd_change_put_tag(out, change);

@@ -39,7 +39,7 @@ static inline zd_slice zd_chain_key(zd_slice key)
 }
 
 /* writes.c */
-size_t zd_writes_size(const zd_writes *writes);
+void zd_put_entry(zd_buf *out, zd_slice key, zd_slice value);
 /* Makes room for that many bytes of changes, which a run will visit in no order. */
 void zd_writes_reserve(zd_writes *writes, size_t bytes);
 void zd_writes_append(zd_writes *writes, const zd_writes *more);

@@ -6,7 +6,7 @@
 static void write_first_manifest(zd_slice text)
 {
     ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(FUZZ_SCRATCH);
-    ZD_SCOPED(zd_text_free) char *path = zd_manifest_path(FUZZ_SCRATCH, 1);
+    ZD_SCOPED(zd_text_free) char *path = zd_manifest_path(folder, 1);
     zd_error err;
     bool ready = zd_folder_make(folder, &err) && zd_file_remove(path, &err);
     ZD_SCOPED(zd_fd_close) int fd = zd_file_create(path, &err);
@@ -24,8 +24,9 @@ void fuzz(zd_slice input)
 {
     write_first_manifest(input);
     ZD_SCOPED(zd_manifest_free) zd_manifest manifest;
+    ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(FUZZ_SCRATCH);
     zd_error err;
-    if (!zd_manifest_read_newest(FUZZ_SCRATCH, &manifest, &err))
+    if (!zd_manifest_read_newest(folder, &manifest, &err))
         return;
     ZD_EACH (path, manifest.replaced)
         check_path(*path);

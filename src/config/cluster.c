@@ -1,0 +1,82 @@
+/* The cluster section, and an outline by which one node's tables are compared with another's. */
+#include "settings.h"
+
+enum { shards_max = 1024 };
+
+typedef struct {
+    zd_settings *file;
+    zd_outline *outline;
+} outlining;
+
+static void note(outlining work, const char *name, const char *value, const config_setting_t *at)
+{
+    zd_arena *arena = work.file->arena;
+    ZD_PUSH(*work.outline, (zd_property){zd_arena_text(arena, name), zd_arena_text(arena, value),
+                                         at ? (int)config_setting_source_line(at) : 0});
+}
+
+/* A table or a column stands for its name. */
+static const char *short_text(outlining work, const config_setting_t *setting)
+{
+    return zd_literal_text(work.file, config_setting_is_group(setting)
+                                          ? config_setting_get_member(setting, "name")
+                                          : setting);
+}
+
+static void outline_setting(outlining work, const char *name, const config_setting_t *setting);
+
+static void outline_part(outlining work, const char *whole, const char *part,
+                         const config_setting_t *setting)
+{
+    ZD_SCOPED(zd_text_free) char *name = zd_format("%s.%s", whole, part);
+    outline_setting(work, name, setting);
+}
+
+static void outline_list(outlining work, const char *name, const config_setting_t *list)
+{
+    ZD_SCOPED(zd_buf_free) zd_buf items = {0};
+    const config_setting_t *item;
+    for (unsigned i = 0; (item = config_setting_get_elem(list, i)) != NULL; i++)
+        zd_buf_printf(&items, "%s%s", i ? ", " : "", short_text(work, item));
+    note(work, name, zd_buf_text(&items), list);
+    for (unsigned i = 0; (item = config_setting_get_elem(list, i)) != NULL; i++)
+        if (config_setting_is_group(item))
+            outline_part(work, name, short_text(work, item), item);
+}
+
+static void outline_setting(outlining work, const char *name, const config_setting_t *setting)
+{
+    const config_setting_t *member;
+    if (config_setting_is_scalar(setting))
+        note(work, name, short_text(work, setting), setting);
+    else if (!config_setting_is_group(setting))
+        outline_list(work, name, setting);
+    else
+        for (unsigned i = 0; (member = config_setting_get_elem(setting, i)) != NULL; i++)
+            if (strcmp(config_setting_name(member), "name") != 0)
+                outline_part(work, name, config_setting_name(member), member);
+}
+
+void zd_read_cluster(zd_group top, zd_config *config)
+{
+    zd_group cluster = zd_group_child(top, "cluster", ZD_NAMES("shards", "replicas"));
+    if (cluster.setting == NULL)
+        return;
+    zd_group_require(cluster, "shards");
+    config->cluster.shards = zd_group_int(cluster, "shards", 1, shards_max, 0);
+    config->cluster.replicas = zd_group_int(cluster, "replicas", 1, INT16_MAX, 0);
+    if (config->backup.dir == NULL)
+        zd_settings_fault(top.file, cluster.setting,
+                          "a cluster needs backup.dir, on a file system that all nodes share: "
+                          "that is how a shard gets to its next owner");
+    if (top.file->failed)
+        return;
+
+    outlining work = {top.file, &config->cluster.outline};
+    outline_setting(work, "cluster.shards", zd_group_place(cluster, "shards"));
+    note(work, "kafka.group", config->kafka.group, zd_group_place(top, "kafka"));
+    note(work, "timezone", zd_zone_name(config->zone), zd_group_place(top, "timezone"));
+    note(work, "flush.iceberg", config->flush.iceberg ? "true" : "false",
+         zd_group_place(top, "flush"));
+    outline_setting(work, "tables", zd_group_place(top, "tables"));
+}

@@ -1,0 +1,124 @@
+/* A manifest in memory. */
+#include "layout.h"
+
+#include <stdlib.h>
+
+zd_data_file zd_data_file_copy(zd_arena *arena, zd_data_file file)
+{
+    file.path = zd_arena_text(arena, file.path);
+    file.first_key.data = zd_arena_copy(arena, file.first_key.data, file.first_key.len);
+    file.last_key.data = zd_arena_copy(arena, file.last_key.data, file.last_key.len);
+    file.printed.data = zd_arena_copy(arena, file.printed.data, file.printed.len);
+    return file;
+}
+
+static int compare_paths(const void *a, const void *b)
+{
+    return strcmp(((const zd_data_file *)a)->path, ((const zd_data_file *)b)->path);
+}
+
+void zd_data_files_sort(zd_data_files *files)
+{
+    ZD_SORT(*files, compare_paths);
+}
+
+zd_data_files zd_files_below(const zd_output_listing *listing, const char *folder)
+{
+    const zd_data_files *all = &listing->files;
+    size_t start = 0;
+    for (size_t above = all->count; start < above;) {
+        size_t middle = (start + above) / 2;
+        if (strcmp(all->items[middle].path, folder) < 0)
+            start = middle + 1;
+        else
+            above = middle;
+    }
+    size_t end = start;
+    while (end < all->count && strncmp(all->items[end].path, folder, strlen(folder)) == 0)
+        end++;
+    return end > start ? (zd_data_files){all->items + start, end - start, 0} : (zd_data_files){0};
+}
+
+bool zd_is_listed(const zd_output_listing *listing, const char *path)
+{
+    zd_data_files named = zd_files_below(listing, path);
+    return named.count > 0 && strcmp(named.items[0].path, path) == 0;
+}
+
+zd_table_listing *zd_manifest_table(const zd_manifest *manifest, const char *name)
+{
+    ZD_EACH (table, manifest->tables)
+        if (strcmp(table->name, name) == 0)
+            return table;
+    return NULL;
+}
+
+zd_manifest zd_manifest_copy(const zd_manifest *manifest)
+{
+    zd_manifest copy = {0};
+    ZD_EACH (original, manifest->tables) {
+        zd_table_listing *table = ZD_PUSH(copy.tables, *original);
+        table->name = zd_arena_text(&copy.arena, original->name);
+        for (int output = 0; output < ZD_OUTPUTS; output++) {
+            json_incref(table->outputs[output].columns);
+            table->outputs[output].files = (zd_data_files){0};
+            ZD_EACH (file, original->outputs[output].files)
+                ZD_PUSH(table->outputs[output].files, zd_data_file_copy(&copy.arena, *file));
+        }
+    }
+    return copy;
+}
+
+static void absorb_output(zd_arena *arena, zd_output_listing *whole, const zd_output_listing *part)
+{
+    if (part->since == 0)
+        return;
+    if (whole->since == 0 || part->since < whole->since) {
+        zd_data_files files = whole->files;
+        json_decref(whole->columns);
+        *whole = *part;
+        json_incref(whole->columns);
+        whole->files = files;
+    }
+    ZD_EACH (file, part->files)
+        ZD_PUSH(whole->files, zd_data_file_copy(arena, *file));
+}
+
+void zd_manifest_absorb(zd_manifest *whole, const zd_manifest *part)
+{
+    ZD_EACH (more, part->tables) {
+        zd_table_listing *table = zd_manifest_table(whole, more->name);
+        if (table == NULL)
+            table = ZD_PUSH(whole->tables,
+                            (zd_table_listing){.name = zd_arena_text(&whole->arena, more->name),
+                                               .id = more->id,
+                                               .watermark = ZD_NO_WATERMARK});
+        table->active_chains += more->active_chains;
+        table->history_chains += more->history_chains;
+        for (int output = 0; output < ZD_OUTPUTS; output++)
+            absorb_output(&whole->arena, &table->outputs[output], &more->outputs[output]);
+    }
+}
+
+void zd_manifest_sort(zd_manifest *manifest)
+{
+    ZD_EACH (table, manifest->tables)
+        for (int output = 0; output < ZD_OUTPUTS; output++)
+            zd_data_files_sort(&table->outputs[output].files);
+}
+
+void zd_manifest_free(zd_manifest *manifest)
+{
+    ZD_EACH (table, manifest->tables) {
+        for (int output = 0; output < ZD_OUTPUTS; output++) {
+            json_decref(table->outputs[output].columns);
+            free(table->outputs[output].files.items);
+        }
+    }
+    free(manifest->tables.items);
+    free(manifest->replaced.items);
+    json_decref(manifest->intake);
+    json_decref(manifest->charter);
+    zd_arena_free(&manifest->arena);
+    *manifest = (zd_manifest){0};
+}
