@@ -22,6 +22,8 @@ typedef ZD_LIST(zd_place) zd_places;
 void zd_places_add(zd_places *places, const char *topic, int32_t partition, int64_t offset);
 /* The places must be in order of topic and number. NULL if it is not among them. */
 const zd_place *zd_places_find(const zd_places *places, const char *topic, int32_t partition);
+zd_places zd_places_copy(const zd_places *places);
+void zd_places_sort(zd_places *places);
 void zd_places_free(zd_places *places);
 
 /* Every partition of the topics that `wanted` accepts, by topic and number. */

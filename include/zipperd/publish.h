@@ -10,6 +10,8 @@ typedef struct zd_publisher zd_publisher;
 
 /* Whether a writer has ever opened the directory. */
 bool zd_publisher_exists(const char *output_dir);
+/* Keeps other writers out until *fd is closed, or fails with err->busy. */
+bool zd_lock_output(const char *output_dir, int *fd, zd_error *err);
 /* Reads the newest manifest. A writer with no seat also takes the directory's lock, or fails with
  * err->busy. */
 zd_publisher *zd_publisher_open(const zd_config *config, bool writer, zd_error *err);

@@ -55,7 +55,14 @@ bool zd_backfill(zd_service *service, const zd_backfill_options *options, zd_con
 /* /metrics, /healthz, /readyz and the status page. */
 typedef struct zd_http zd_http;
 
-zd_http *zd_http_start(zd_service *service, zd_error *err);
+/* In a cluster, the page shows the whole. Metrics and readiness are of this node alone. */
+typedef struct {
+    void *context;
+    json_t *(*report)(void *context, bool whole);
+} zd_reporter;
+
+zd_reporter zd_service_reporter(zd_service *service);
+zd_http *zd_http_start(const zd_config *config, zd_reporter reporter, zd_error *err);
 /* HOST:PORT, with the port that was picked. */
 const char *zd_http_address(const zd_http *http);
 /* Accepts NULL. */

@@ -1,6 +1,7 @@
 /* One store with the output directory that belongs to it. Any thread may use it. */
 #pragma once
 
+#include "zipperd/file.h"
 #include "zipperd/publish.h"
 #include "zipperd/seat.h"
 #include "zipperd/store.h"
@@ -77,6 +78,10 @@ bool zd_shard_end_rebuild(zd_shard *shard, const zd_schema *rebuilt, bool adopt,
 
 /* To backup.dir, which the config must have. */
 bool zd_shard_back_up(zd_shard *shard, zd_error *err);
+/* Deletes one machine's backups, if they are of that pair. */
+bool zd_drop_backups(const zd_config *config, uint64_t pair, zd_error *err);
+/* Deletes one machine's state, and fails if it is of another pair. The caller holds its lock. */
+bool zd_drop_state(const zd_config *config, uint64_t pair, zd_error *err);
 /* Fills an empty state_dir from the newest backup, and says when that was made. */
 bool zd_shard_restore(const zd_config *config, int64_t *made, zd_error *err);
 /* Whether this is a restored state that lacks something which the files have.
@@ -96,10 +101,17 @@ static inline zd_cursor zd_tail_cursor(int64_t next)
     return (zd_cursor){.topic = "tail", .next = next, .last = -1};
 }
 
+/* What a manifest's intake calls one table's place in one partition. The caller frees it. */
+char *zd_intake_name(const char *table, const char *topic, int partition);
+
 bool zd_store_tail(zd_store *store, int64_t *next, zd_error *err);
 /* Looks at the state of a config that has a seat, or at the lack of one. `follows` is whether there
  * are journals for all commits since its last. */
 bool zd_shard_examine(const zd_config *config, bool *follows, int64_t *tail, zd_error *err);
+/* Fails if the tables' folders hold any file. */
+bool zd_check_nothing_published(const zd_config *config, zd_error *err);
+/* Takes state_dir until *fd is closed, or fails with err->busy. */
+bool zd_lock_state(const zd_config *config, int *fd, zd_error *err);
 /* Makes a new store one machine's, and the author of the manifest. */
 bool zd_store_pair_with(zd_store *store, const zd_manifest *manifest, const json_t *catalog,
                         zd_error *err);

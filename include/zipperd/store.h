@@ -12,6 +12,9 @@ typedef struct zd_store zd_store;
 bool zd_store_exists(const char *state_dir);
 /* Whether its first writer is still making it, or died doing so. It holds nothing then. */
 bool zd_store_is_unfinished(const char *state_dir);
+/* These two are for a store that is closed. It goes, or moves, in one step. */
+bool zd_store_remove(const char *state_dir, zd_error *err);
+bool zd_store_move(const char *from_dir, const char *to_dir, zd_error *err);
 
 typedef enum {
     ZD_TO_READ,    /* changes nothing */

@@ -1,5 +1,7 @@
 #include "zipperd/document.h"
 
+#include "zipperd/file.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -27,6 +29,20 @@ static int append(const char *text, size_t len, void *out)
 void zd_document_print(zd_buf *out, const json_t *document, size_t flags)
 {
     json_dump_callback(document, append, out, flags | JSON_ENCODE_ANY);
+}
+
+json_t *zd_document_read(const char *path, zd_error *err)
+{
+    ZD_SCOPED(zd_buf_free) zd_buf text = {0};
+    return zd_file_read(path, &text, err) ? zd_document_parse(zd_buf_slice(&text), path, err) : NULL;
+}
+
+bool zd_document_post(const json_t *document, const char *draft, const char *path, zd_error *err)
+{
+    ZD_SCOPED(zd_buf_free) zd_buf text = {0};
+    zd_document_print(&text, document, JSON_COMPACT);
+    return zd_file_write_unsynced(draft, zd_buf_slice(&text), err) &&
+           zd_file_rename(draft, path, err);
 }
 
 json_t *zd_document_text(const char *text)

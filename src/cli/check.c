@@ -200,18 +200,21 @@ static bool judge(findings *found, const zd_call *call, zd_error *err)
     return false;
 }
 
-static bool check_with(const zd_call *call, zd_service *service, zd_error *err)
+static bool check_with(const zd_call *call, zd_error *err)
 {
     const zd_config *config = call->config;
     ZD_SCOPED(findings_free) findings found = {0};
     say(&found, "Config  %s is valid, with %s", config->path,
         zd_count_of(config->tables.count, "table").text);
+    if (call->cluster != NULL)
+        say(&found, "Cluster %s takes a node with this config", config->output_dir);
+    else
     say(&found, "State   %s %s", config->state_dir,
-        zd_shard_store(zd_service_shard(service)) ? "can follow this config" : "is not made yet");
+        zd_shard_store(zd_service_shard(call->service)) ? "can follow this config" : "is not made yet");
     if (!send_text(&found, call->console, err))
         return false;
 
-    ZD_SCOPED(zd_document_free) json_t *sample = zd_service_sample(service, err);
+    ZD_SCOPED(zd_document_free) json_t *sample = zd_service_sample(call->service, err);
     if (sample == NULL)
         return false;
     if (zd_config_has_topics(config))
@@ -225,14 +228,14 @@ static bool check_with(const zd_call *call, zd_service *service, zd_error *err)
     return judge(&found, call, err);
 }
 
-static bool run(const zd_call *call, zd_error *err)
+static bool run(const zd_call *given, zd_error *err)
 {
     /* A running service may replace a file of the state just as it is opened here. */
-    zd_service *service = NULL;
-    for (int try = 0; try < open_tries && service == NULL; try++)
-        service = zd_service_open(call->config, (zd_shard_mode){.writer = false}, err);
-    bool ok = service != NULL && check_with(call, service, err);
-    zd_service_close(service);
+    zd_call call = *given;
+    for (int try = 0; try < open_tries && call.service == NULL; try++)
+        zd_call_open(&call, (zd_shard_mode){.writer = false}, err);
+    bool ok = call.service != NULL && check_with(&call, err);
+    zd_call_close(&call);
     return ok;
 }
 

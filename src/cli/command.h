@@ -1,7 +1,7 @@
 /* The command table, and what a command is given. */
 #pragma once
 
-#include "zipperd/service.h"
+#include "zipperd/cluster.h"
 
 typedef enum {
     ZD_OPTION_CONFIG,
@@ -39,6 +39,7 @@ typedef struct {
     zd_console *console;
     const zd_config *config; /* unless the command needs nothing */
     zd_service *service;     /* if it needs the state */
+    zd_cluster *cluster;     /* NULL for one machine; otherwise the service is its relay */
 } zd_call;
 
 typedef enum {
@@ -64,7 +65,7 @@ struct zd_command {
 
 extern const zd_command zd_run_command, zd_backfill_command, zd_load_command, zd_history_command,
     zd_snapshot_command, zd_wait_command, zd_flush_command, zd_status_command, zd_files_command,
-    zd_check_command, zd_verify_command, zd_restore_command, zd_init_command, zd_ddl_command,
+    zd_check_command, zd_verify_command, zd_restore_command, zd_reshard_command, zd_init_command, zd_ddl_command,
     zd_demo_command;
 
 /* commands.c */
@@ -93,8 +94,12 @@ bool zd_parse_output(const char *name, zd_output *out, zd_error *err);
 zd_exit zd_dispatch(zd_call *call);
 /* The service's side of that. `context` is the zd_call of `run`. */
 zd_exit zd_serve_request(void *context, zd_slice request, zd_console *console);
-/* Waits a moment for another process that has the lock, such as a command that is just ending. */
-zd_service *zd_open_service(const zd_config *config, zd_shard_mode mode, zd_error *err);
+/* Sets the call's service, and its cluster if the config has one. */
+bool zd_call_open(zd_call *call, zd_shard_mode mode, zd_error *err);
+void zd_call_close(zd_call *call);
+/* Pauses if another process has the lock, such as a command that is just ending. False once there
+ * is no point in another try. */
+bool zd_worth_retrying(const zd_error *err, int64_t since);
 zd_exit zd_report_failure(zd_console *console, const zd_error *err);
 
 /* load.c */

@@ -17,7 +17,7 @@ zd_exit zd_report_failure(zd_console *console, const zd_error *err)
     return err->code;
 }
 
-static bool worth_retrying(const zd_error *err, int64_t since)
+bool zd_worth_retrying(const zd_error *err, int64_t since)
 {
     if (!err->busy || zd_uptime() - since > lock_patience)
         return false;
@@ -25,13 +25,23 @@ static bool worth_retrying(const zd_error *err, int64_t since)
     return true;
 }
 
-zd_service *zd_open_service(const zd_config *config, zd_shard_mode mode, zd_error *err)
+bool zd_call_open(zd_call *call, zd_shard_mode mode, zd_error *err)
 {
-    zd_service *service;
-    for (int64_t since = zd_uptime(); (service = zd_service_open(config, mode, err)) == NULL;)
-        if (!worth_retrying(err, since))
-            break;
-    return service;
+    if (call->config->cluster.shards == 0)
+        return (call->service = zd_service_open(call->config, mode, err)) != NULL;
+    call->cluster = zd_cluster_open(call->config, mode.writer, err);
+    call->service = call->cluster ? zd_cluster_service(call->cluster) : NULL;
+    return call->service != NULL;
+}
+
+void zd_call_close(zd_call *call)
+{
+    if (call->cluster != NULL)
+        zd_cluster_close(call->cluster);
+    else
+        zd_service_close(call->service);
+    call->cluster = NULL;
+    call->service = NULL;
 }
 
 static bool check_usage(const zd_call *call, zd_error *err)
@@ -53,13 +63,12 @@ static zd_shard_mode mode_of(const zd_call *call)
 static bool run_here(zd_call *call, zd_error *err)
 {
     zd_shard_mode mode = mode_of(call);
-    call->service = zd_service_open(call->config, mode, err);
-    if (call->service == NULL)
+    if (!zd_call_open(call, mode, err))
         return false;
-    if (mode.writer)
+    if (mode.writer || call->cluster != NULL)
         zd_catch_stop_signals();
     bool ok = call->command->run(call, err);
-    zd_service_close(call->service);
+    zd_call_close(call);
     return ok;
 }
 
@@ -76,7 +85,7 @@ static bool run_with_state(zd_call *call, zd_exit *code, zd_error *err)
         }
         if (run_here(call, err))
             return true;
-        if (!worth_retrying(err, since))
+        if (!zd_worth_retrying(err, since))
             return false;
     }
 }
@@ -112,7 +121,7 @@ zd_exit zd_serve_request(void *context, zd_slice request, zd_console *console)
 {
     const zd_call *run = context;
     ZD_SCOPED(zd_arena_free) zd_arena arena = {0};
-    zd_call call = {.console = console, .config = run->config, .service = run->service};
+    zd_call call = {.console = console, .config = run->config, .service = run->service, .cluster = run->cluster};
     uint64_t digest;
     zd_error err;
     bool ok = zd_call_decode(request, &arena, &call, &digest, &err) &&

@@ -16,8 +16,7 @@ static bool run(const zd_call *call, zd_error *err)
                              config->path, table->line, table->name, zd_output_names[output]);
 
     ZD_SCOPED(zd_manifest_free) zd_manifest manifest;
-    ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(config->output_dir);
-    if (!zd_manifest_read_newest(folder, &manifest, err))
+    if (!zd_read_published(config->output_dir, &manifest, err))
         return false;
     const zd_table_listing *listing = zd_manifest_table(&manifest, table->name);
     if (listing == NULL)

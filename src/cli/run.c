@@ -1,5 +1,6 @@
 #include "command.h"
 
+#include "zipperd/clock.h"
 #include "zipperd/control.h"
 
 #include <poll.h>
@@ -20,10 +21,12 @@ static bool serve(zd_call *call, zd_error *err)
     const zd_config *config = call->config;
     zd_http *http = NULL;
     zd_control *control = NULL;
+    zd_reporter reporter =
+        call->cluster ? zd_cluster_reporter(call->cluster) : zd_service_reporter(call->service);
     bool ok =
-        (!zd_config_has_topics(config) || zd_service_start_live(call->service, err)) &&
+        (call->cluster != NULL || !zd_config_has_topics(config) || zd_service_start_live(call->service, err)) &&
         (control = zd_control_start(config->state_dir, zd_serve_request, call, err)) != NULL &&
-        (http = zd_http_start(call->service, err)) != NULL;
+        (http = zd_http_start(config, reporter, err)) != NULL;
     if (ok) {
         zd_log(ZD_INFO, "zipperd " ZIPPERD_VERSION " is writing to %s; its status is at http://%s/",
                config->output_dir, zd_http_address(http));
@@ -45,26 +48,37 @@ static bool serve(zd_call *call, zd_error *err)
     return ok;
 }
 
+static bool start(zd_call *call, zd_error *err)
+{
+    if (zd_call_open(call, (zd_shard_mode){.writer = true, .serving = true}, err) &&
+        (call->cluster == NULL || zd_cluster_join(call->cluster, err)))
+        return true;
+    if (call->cluster != NULL)
+        zd_cluster_leave(call->cluster, &(zd_error){0}); /* it had no shard yet */
+    zd_call_close(call);
+    return false;
+}
+
 static bool run(const zd_call *given, zd_error *err)
 {
     zd_log_with_times();
     zd_catch_stop_signals();
     zd_call call = *given;
-    call.service =
-        zd_open_service(call.config, (zd_shard_mode){.writer = true, .serving = true}, err);
-    if (call.service == NULL)
-        return false;
+    for (int64_t since = zd_uptime(); !start(&call, err);)
+        if (!zd_worth_retrying(err, since))
+            return false;
 
     bool ok = serve(&call, err);
     ok = zd_service_stop_live(call.service, err) && ok;
     zd_error later_failure;
-    if (!zd_service_wind_up(call.service, call.console, &later_failure)) {
+    if (!(call.cluster ? zd_cluster_leave(call.cluster, &later_failure)
+                       : zd_service_wind_up(call.service, call.console, &later_failure))) {
         if (!ok)
             zd_log(ZD_ERROR, "%s", err->text);
         *err = later_failure;
         ok = false;
     }
-    zd_service_close(call.service);
+    zd_call_close(&call);
     return ok;
 }
 
@@ -74,7 +88,8 @@ const zd_command zd_run_command = {
     .summary = "Follow the topics and keep the tables current",
     .help =
         "It goes on where it left off. A table that is new to a partition starts at the earliest offset.\n"
-        "SIGTERM or SIGINT flushes and exits. While it runs, it carries out the other commands.\n\n"
+        "SIGTERM or SIGINT flushes and exits. While it runs, it carries out the other commands.\n"
+"With a `cluster` section, it is one node: run it on each machine.\n\n"
         "Example:\n"
         "  zipperd run -c orders.conf\n",
     .needs = ZD_NEEDS_CONFIG,

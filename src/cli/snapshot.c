@@ -15,9 +15,8 @@ static bool warn_unless_complete(const zd_call *call, const zd_table *table, int
                                  zd_error *err)
 {
     ZD_SCOPED(zd_manifest_free) zd_manifest manifest = {0};
-    ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(call->config->output_dir);
     if (!zd_service_flush(call->service, call->console, err) ||
-        !zd_manifest_read_newest(folder, &manifest, err))
+        !zd_read_published(call->config->output_dir, &manifest, err))
         return false;
     zd_error why;
     if (!zd_check_day_complete(&manifest, table, day, &why))
@@ -33,7 +32,7 @@ static bool run(const zd_call *call, zd_error *err)
     uint64_t rows;
     if (!zd_call_table_and_day(call, &table, &day, err) ||
         !warn_unless_complete(call, table, day, err) ||
-        !zd_shard_snapshot(zd_service_shard(call->service), table, day, call->console, &rows, err))
+        !(call->cluster ? zd_cluster_snapshot(call->cluster, table, day, call->console, &rows, err) : zd_shard_snapshot(zd_service_shard(call->service), table, day, call->console, &rows, err)))
         return false;
     zd_tell(call->console, ZD_INFO, "%s in %s/%s/snapshot/pt=%s", zd_count_of(rows, "row").text,
             call->config->output_dir, table->name, zd_day_text(day).text);

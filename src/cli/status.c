@@ -37,6 +37,20 @@ static void print_lag(zd_buf *out, const json_t *kafka)
     }
 }
 
+static void print_shards(zd_buf *out, const json_t *cluster)
+{
+    const json_t *shard;
+    size_t index;
+    zd_buf_printf(out, "\n%s on %s\n", COUNT_OF(cluster, "shard_count", "shard"),
+                  zd_count_of(json_array_size(json_object_get(cluster, "nodes")), "node").text);
+    json_array_foreach (json_object_get(cluster, "shards"), index, shard) {
+        const char *node = zd_member_text(shard, "node");
+        zd_buf_printf(out, "  %4" PRId64 "  %s%s\n", zd_member_long(shard, "shard"),
+                      *node ? node : "no owner",
+                      *node && !json_is_true(json_object_get(shard, "open")) ? ", not open yet" : "");
+    }
+}
+
 static void print_watermark(zd_buf *out, const json_t *table)
 {
     const json_t *watermark = json_object_get(table, "watermark");
@@ -101,6 +115,8 @@ static void print_report(zd_buf *out, const json_t *report)
     print_counts(out, "Skipped: ", json_object_get(report, "skipped"));
     print_counts(out, "Rejected: ", json_object_get(report, "rejected"));
 
+    if (json_object_get(report, "cluster") != NULL)
+        print_shards(out, json_object_get(report, "cluster"));
     print_lag(out, json_object_get(report, "kafka"));
     size_t index;
     json_array_foreach (json_object_get(report, "tables"), index, table)
@@ -109,7 +125,7 @@ static void print_report(zd_buf *out, const json_t *report)
 
 static bool run(const zd_call *call, zd_error *err)
 {
-    ZD_SCOPED(zd_document_free) json_t *report = zd_service_report(call->service);
+    ZD_SCOPED(zd_document_free) json_t *report = call->cluster ? zd_cluster_status(call->cluster) : zd_service_report(call->service);
     ZD_SCOPED(zd_buf_free) zd_buf out = {0};
     if (call->options[ZD_OPTION_JSON] != NULL) {
         zd_document_print(&out, report, JSON_INDENT(2) | JSON_REAL_PRECISION(12));

@@ -14,29 +14,34 @@ static bool print_findings(const zd_call *call, const zd_findings *findings, siz
     return true;
 }
 
+static bool verify(const zd_call *call, zd_findings *out, zd_error *err)
+{
+    return call->cluster ? zd_cluster_verify(call->cluster, call->console, out, err)
+                         : zd_shard_verify(zd_service_shard(call->service), call->console, out, err);
+}
+
 static bool repair(const zd_call *call, zd_findings *findings, zd_error *err)
 {
-    zd_shard *shard = zd_service_shard(call->service);
     bool lost_snapshots = false;
     ZD_EACH (finding, *findings) {
         if (finding->kind != ZD_FOREIGN)
             zd_tell(call->console, ZD_INFO, "repairing %s", finding->path);
         lost_snapshots |= finding->lost != NULL && finding->output == ZD_SNAPSHOT;
     }
-    if (!zd_shard_repair(shard, findings, call->console, err))
+    if (!(call->cluster ? zd_cluster_repair(call->cluster, call->console, err) : zd_shard_repair(zd_service_shard(call->service), findings, call->console, err)))
         return false;
     if (lost_snapshots)
         zd_tell(call->console, ZD_WARNING,
                 "run `zipperd snapshot` again for the days whose files were lost");
     zd_findings_free(findings);
-    return zd_shard_verify(shard, call->console, findings, err);
+    return verify(call, findings, err);
 }
 
 static bool run(const zd_call *call, zd_error *err)
 {
     ZD_SCOPED(zd_findings_free) zd_findings findings = {0};
     size_t mendable;
-    if (!zd_shard_verify(zd_service_shard(call->service), call->console, &findings, err) ||
+    if (!verify(call, &findings, err) ||
         (call->options[ZD_OPTION_REPAIR] && !repair(call, &findings, err)) ||
         !print_findings(call, &findings, &mendable, err))
         return false;

@@ -3,7 +3,6 @@
 #include "command.h"
 
 #include "zipperd/clock.h"
-#include "zipperd/complete.h"
 
 #include <poll.h>
 #include <stdlib.h>
@@ -26,20 +25,6 @@ static bool read_deadline(const char *seconds, int64_t *deadline, zd_error *err)
     return true;
 }
 
-typedef enum { complete, not_yet, unreadable } sight;
-
-static sight look(const char *output_dir, const zd_table *table, int32_t day, zd_error *why)
-{
-    ZD_SCOPED(zd_manifest_free) zd_manifest manifest;
-    ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(output_dir);
-    if (!zd_manifest_read_newest(folder, &manifest, why))
-        return unreadable;
-    bool shown =
-        zd_check_day_complete(&manifest, table, day, why) &&
-        zd_check_folders_follow(output_dir, NULL, zd_manifest_table(&manifest, table->name), why);
-    return shown ? complete : not_yet;
-}
-
 static bool run(const zd_call *call, zd_error *err)
 {
     const zd_table *table;
@@ -51,9 +36,9 @@ static bool run(const zd_call *call, zd_error *err)
 
     for (bool first = true;; first = false) {
         int64_t started = zd_uptime();
-        sight seen = look(call->config->output_dir, table, day, err);
-        if (seen != not_yet)
-            return seen == complete;
+        bool shown = false;
+        if (!zd_look_for_day(call->config->output_dir, table, day, &shown, err) || shown)
+            return shown;
         int64_t now = zd_uptime();
         if (now >= deadline)
             return zd_fail_within(err, "timed out");

@@ -14,7 +14,9 @@ static void take_log_line(const rd_kafka_t *client, int level, const char *facil
     bool failure = strcmp(facility, "FAIL") == 0;
     if (failure && level != LOG_DEBUG)
         zd_kafka_note_failure(kafka, text);
-    bool warns = !failure && level <= LOG_WARNING && zd_throttle_allows(&kafka->throttle, 10);
+    /* All of a cluster's clients get the user's properties, whichever kind those are for. */
+    bool expected = failure || (kafka->user != NULL && strcmp(facility, "CONFWARN") == 0);
+    bool warns = !expected && level <= LOG_WARNING && zd_throttle_allows(&kafka->throttle, 10);
     zd_log(warns ? ZD_WARNING : ZD_DEBUG, "librdkafka: %s", text);
 }
 
@@ -36,6 +38,12 @@ static void set_number(rd_kafka_conf_t *conf, const char *name, size_t value)
 {
     ZD_SCOPED(zd_text_free) char *text = zd_format("%zu", value);
     set(conf, name, text);
+}
+
+static void set_all(rd_kafka_conf_t *conf, const char *const *pairs)
+{
+    for (; pairs != NULL && *pairs != NULL; pairs += 2)
+        set(conf, pairs[0], pairs[1]);
 }
 
 static size_t get_number(const rd_kafka_conf_t *conf, const char *name)
@@ -99,20 +107,24 @@ size_t zd_kafka_setting(const zd_kafka *kafka, const char *name)
     return get_number(rd_kafka_conf(kafka->client), name);
 }
 
-static zd_kafka *open_client(const zd_config *config, size_t partition_bytes, zd_error *err)
+zd_kafka *zd_kafka_open_as(const zd_config *config, zd_kafka_role role, zd_error *err)
 {
     zd_kafka *kafka = zd_alloc(1, sizeof *kafka);
     *kafka = (zd_kafka){
-        .config = config, .peeking = PTHREAD_MUTEX_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER};
+        .config = config, .user = role.user, .peeking = PTHREAD_MUTEX_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER};
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
     rd_kafka_conf_set_opaque(conf, kafka);
     rd_kafka_conf_set_log_cb(conf, take_log_line);
     rd_kafka_conf_set_error_cb(conf, take_error);
-    set_defaults(conf, config, partition_bytes);
+    if (role.set_callbacks != NULL)
+        role.set_callbacks(conf);
+    set_defaults(conf, config, role.partition_bytes);
+    set_all(conf, role.defaults);
 
     char fault[512];
     if (set_properties(conf, config, err)) {
-        kafka->client = rd_kafka_new(RD_KAFKA_CONSUMER, conf, fault, sizeof fault);
+        set_all(conf, role.fixed);
+        kafka->client = rd_kafka_new(role.type, conf, fault, sizeof fault);
         if (kafka->client != NULL) {
             rd_kafka_poll_set_consumer(kafka->client);
             kafka->reading = rd_kafka_topic_partition_list_new(0);
@@ -130,12 +142,12 @@ static zd_kafka *open_client(const zd_config *config, size_t partition_bytes, zd
 
 zd_kafka *zd_kafka_open(const zd_config *config, zd_error *err)
 {
-    return open_client(config, fetch_bytes(config), err);
+    return zd_kafka_open_as(config, (zd_kafka_role){RD_KAFKA_CONSUMER, .partition_bytes = fetch_bytes(config)}, err);
 }
 
 zd_kafka *zd_kafka_open_peeker(const zd_config *config, zd_error *err)
 {
-    return open_client(config, peek_bytes, err);
+    return zd_kafka_open_as(config, (zd_kafka_role){RD_KAFKA_CONSUMER, .partition_bytes = peek_bytes}, err);
 }
 
 void zd_kafka_close(zd_kafka *kafka)

@@ -14,6 +14,7 @@ struct zd_kafka {
     const zd_config *config;
     rd_kafka_t *client;
     zd_throttle throttle;
+    void *user; /* the membership or producer that is built on it, for their callbacks */
 
     /* The polling thread's. */
     rd_kafka_topic_partition_list_t *reading; /* assigned and not paused, with where each started */
@@ -30,6 +31,17 @@ struct zd_kafka {
 
 /* kafka_client.c */
 
+/* What sets one kind of client apart. */
+typedef struct {
+    rd_kafka_type_t type;
+    size_t partition_bytes; /* that a consumer fetches at a time */
+    /* Names and values in turn, up to a NULL. The user's properties come between the two. */
+    const char *const *defaults, *const *fixed;
+    void (*set_callbacks)(rd_kafka_conf_t *conf);
+    void *user;
+} zd_kafka_role;
+
+zd_kafka *zd_kafka_open_as(const zd_config *config, zd_kafka_role role, zd_error *err);
 /* A client that fetches little at a time. */
 zd_kafka *zd_kafka_open_peeker(const zd_config *config, zd_error *err);
 /* One of librdkafka's numbers, as the user's properties have left it. */
@@ -48,6 +60,7 @@ void zd_kafka_list_free(rd_kafka_topic_partition_list_t **list);
 
 /* kafka_consumer.c */
 
+bool zd_kafka_commit_list(zd_kafka *kafka, const rd_kafka_topic_partition_list_t *list);
 /* zd_kafka_poll, but it leaves a refused response to the caller. */
 bool zd_kafka_next(zd_kafka *kafka, int64_t timeout, zd_delivery *out, zd_error *err);
 

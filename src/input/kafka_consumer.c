@@ -30,17 +30,21 @@ void zd_kafka_pause(zd_kafka *kafka, const char *topic, int32_t partition)
     rd_kafka_topic_partition_list_del(kafka->reading, topic, partition);
 }
 
-bool zd_kafka_commit(zd_kafka *kafka, const zd_places *places)
+bool zd_kafka_commit_list(zd_kafka *kafka, const rd_kafka_topic_partition_list_t *list)
 {
-    rd_kafka_topic_partition_list_t *list = zd_kafka_list(places);
     rd_kafka_queue_t *replies = rd_kafka_queue_new(kafka->client);
     rd_kafka_commit_queue(kafka->client, list, replies, NULL, NULL);
     rd_kafka_event_t *reply = rd_kafka_queue_poll(replies, commit_timeout_ms);
     bool done = reply != NULL && rd_kafka_event_error(reply) == RD_KAFKA_RESP_ERR_NO_ERROR;
     rd_kafka_event_destroy(reply);
     rd_kafka_queue_destroy(replies);
-    rd_kafka_topic_partition_list_destroy(list);
     return done;
+}
+
+bool zd_kafka_commit(zd_kafka *kafka, const zd_places *places)
+{
+    ZD_SCOPED(zd_kafka_list_free) rd_kafka_topic_partition_list_t *list = zd_kafka_list(places);
+    return zd_kafka_commit_list(kafka, list);
 }
 
 static bool take_error(zd_kafka *kafka, const rd_kafka_message_t *message, zd_delivery *out,

@@ -10,6 +10,14 @@ void zd_places_add(zd_places *places, const char *topic, int32_t partition, int6
     ZD_PUSH(*places, (zd_place){zd_format("%s", topic), partition, offset});
 }
 
+zd_places zd_places_copy(const zd_places *places)
+{
+    zd_places copy = {0};
+    ZD_EACH (place, *places)
+        zd_places_add(&copy, place->topic, place->partition, place->offset);
+    return copy;
+}
+
 void zd_places_free(zd_places *places)
 {
     ZD_EACH (place, *places)
@@ -39,6 +47,11 @@ static int compare_places(const void *left, const void *right)
     return order ? order : ZD_COMPARE(a->partition, b->partition);
 }
 
+void zd_places_sort(zd_places *places)
+{
+    ZD_SORT(*places, compare_places);
+}
+
 const zd_place *zd_places_find(const zd_places *places, const char *topic, int32_t partition)
 {
     zd_place wanted = {(char *)topic, partition, 0};
@@ -62,7 +75,7 @@ bool zd_kafka_partitions(zd_kafka *kafka, bool (*wanted)(const void *context, co
             for (int i = 0; i < topic->partition_cnt; i++)
                 zd_places_add(out, topic->topic, topic->partitions[i].id, 0);
     rd_kafka_metadata_destroy(metadata);
-    ZD_SORT(*out, compare_places);
+    zd_places_sort(out);
     return true;
 }
 

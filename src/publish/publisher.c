@@ -9,15 +9,15 @@
 /* Looking for stray links lists every folder, so it gets only this part of the time. */
 static const int64_t rest_per_inspection = 50;
 
-static bool lock_output(zd_publisher *publisher, zd_error *err)
+bool zd_lock_output(const char *output_dir, int *fd, zd_error *err)
 {
-    const char *output_dir = publisher->config->output_dir, *folder = publisher->folder;
+    ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(output_dir);
     ZD_SCOPED(zd_text_free) char *path = zd_format("%s/lock", folder);
     ZD_SCOPED(zd_text_free)
     char *if_busy = zd_format(
         "another zipperd is writing to %s; wait for it, stop it, or choose another output_dir",
         output_dir);
-    return zd_folder_make(folder, err) && zd_file_lock(path, &publisher->lock_fd, if_busy, err);
+    return zd_folder_make(folder, err) && zd_file_lock(path, fd, if_busy, err);
 }
 
 bool zd_publisher_exists(const char *output_dir)
@@ -36,7 +36,7 @@ zd_publisher *zd_publisher_open(const zd_config *config, bool writer, zd_error *
                                 .lock_fd = -1,
                                 .lock = PTHREAD_MUTEX_INITIALIZER,
                                 .iceberg = zd_iceberg_new(config)};
-    if ((writer && seat == NULL && !lock_output(publisher, err)) ||
+    if ((writer && seat == NULL && !zd_lock_output(config->output_dir, &publisher->lock_fd, err)) ||
         !zd_manifest_read_newest(publisher->folder, &publisher->manifest, err)) {
         zd_publisher_close(publisher);
         return NULL;

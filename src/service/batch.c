@@ -8,14 +8,15 @@
 /* Each bad row's letter holds the whole message, and one message may have thousands. */
 static const size_t copies_bytes_max = 16 * ZD_MIB;
 
-zd_worker zd_worker_new(const zd_config *config, zd_store *store, zd_throttle *throttle,
+zd_worker zd_worker_new(const zd_config *config, zd_outlet *outlet, zd_throttle *throttle,
                         const _Atomic int64_t *complete_until)
 {
     return (zd_worker){.config = config,
                        .throttle = throttle,
                        .complete_until = complete_until,
                        .decoder = zd_decoder_new(config),
-                       .writes = zd_writes_new(store),
+                       .outlet = outlet,
+.writes = zd_writes_new(outlet->store),
                        .tables = zd_alloc(config->tables.count, sizeof(zd_table_tally))};
 }
 
@@ -265,7 +266,7 @@ bool zd_worker_write(zd_worker *worker, const zd_batch *batch, zd_error *err)
     ZD_EACH (feed, worker->feeds)
         set_cursors(worker, *feed);
 
-    bool ok = zd_writes_apply(worker->writes, batch->full, err);
+    bool ok = zd_outlet_write(worker->outlet, worker->writes, batch->full, err);
     ZD_EACH (each, worker->feeds) {
         zd_feed *feed = *each;
         if (ok && feed->newest_message != NULL)

@@ -21,6 +21,7 @@ typedef struct {
     zd_throttle *throttle;
     const _Atomic int64_t *complete_until;
     zd_decoder *decoder;
+    zd_outlet *outlet;
     zd_writes *writes;
 
     /* Of the batch in hand. */
@@ -36,7 +37,7 @@ typedef struct {
     ZD_LIST(zd_feed *) feeds;
 } zd_worker;
 
-zd_worker zd_worker_new(const zd_config *config, zd_store *store, zd_throttle *throttle,
+zd_worker zd_worker_new(const zd_config *config, zd_outlet *outlet, zd_throttle *throttle,
                         const _Atomic int64_t *complete_until);
 void zd_worker_free(zd_worker *worker);
 void zd_worker_reset(zd_worker *worker);

@@ -10,7 +10,8 @@
 enum { idle_timeout_s = 15, clients_max = 64 };
 
 struct zd_http {
-    zd_service *service;
+    const zd_config *config;
+    zd_reporter reporter;
     struct MHD_Daemon *daemon;
     zd_trend *trend;
     char *address, *policy;
@@ -25,6 +26,11 @@ typedef struct {
     zd_buf body;
 } reply;
 
+static json_t *report_of(const zd_http *http, bool whole)
+{
+    return http->reporter.report(http->reporter.context, whole);
+}
+
 static void serve_page(zd_http *http, reply *out)
 {
     (void)http;
@@ -36,7 +42,7 @@ static void serve_status(zd_http *http, reply *out)
 {
     /* The trend is read first, so that none of it is newer than the report. */
     json_t *trend = zd_trend_report(http->trend);
-    ZD_SCOPED(zd_document_free) json_t *report = zd_service_report(http->service);
+    ZD_SCOPED(zd_document_free) json_t *report = report_of(http, true);
     json_object_set_new(report, "trend", trend);
     out->type = "application/json";
     zd_document_print(&out->body, report, JSON_COMPACT | JSON_REAL_PRECISION(12));
@@ -44,7 +50,7 @@ static void serve_status(zd_http *http, reply *out)
 
 static void serve_metrics(zd_http *http, reply *out)
 {
-    ZD_SCOPED(zd_document_free) json_t *report = zd_service_report(http->service);
+    ZD_SCOPED(zd_document_free) json_t *report = report_of(http, false);
     out->type = "text/plain; version=0.0.4; charset=utf-8";
     zd_print_metrics(&out->body, report);
 }
@@ -57,7 +63,7 @@ static void serve_health(zd_http *http, reply *out)
 
 static void serve_readiness(zd_http *http, reply *out)
 {
-    ZD_SCOPED(zd_document_free) json_t *report = zd_service_report(http->service);
+    ZD_SCOPED(zd_document_free) json_t *report = report_of(http, false);
     const char *problem = zd_member_text(report, "problem");
     if (*problem != '\0')
         out->status = MHD_HTTP_SERVICE_UNAVAILABLE;
@@ -150,7 +156,7 @@ static enum MHD_Result take_request(void *context, struct MHD_Connection *connec
 
 static bool listen_on(zd_http *http, const struct addrinfo *address, zd_error *err)
 {
-    const zd_config *config = http->service->config;
+    const zd_config *config = http->config;
     bool ipv6 = address->ai_family == AF_INET6;
     http->daemon = MHD_start_daemon(
         MHD_USE_AUTO_INTERNAL_THREAD | MHD_USE_ITC | (ipv6 ? MHD_USE_IPv6 : 0), 0, NULL, NULL,
@@ -167,9 +173,8 @@ static bool listen_on(zd_http *http, const struct addrinfo *address, zd_error *e
     return true;
 }
 
-zd_http *zd_http_start(zd_service *service, zd_error *err)
+zd_http *zd_http_start(const zd_config *config, zd_reporter reporter, zd_error *err)
 {
-    const zd_config *config = service->config;
     struct addrinfo *addresses, wanted = {.ai_flags = AI_PASSIVE, .ai_socktype = SOCK_STREAM};
     int code = getaddrinfo(*config->http.host ? config->http.host : NULL, config->http.port,
                            &wanted, &addresses);
@@ -180,7 +185,7 @@ zd_http *zd_http_start(zd_service *service, zd_error *err)
     }
     zd_http *http = zd_alloc(1, sizeof *http);
     *http =
-        (zd_http){.service = service, .trend = zd_trend_start(service), .policy = zd_page_policy()};
+        (zd_http){.config = config, .reporter = reporter, .trend = zd_trend_start(reporter), .policy = zd_page_policy()};
     bool ok = listen_on(http, addresses, err);
     freeaddrinfo(addresses);
     if (ok)

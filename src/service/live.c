@@ -58,7 +58,11 @@ static bool pass_gap(zd_live *live, zd_intake_partition *partition, zd_error *er
 static bool plan_partition(zd_live *live, zd_intake_partition *partition, zd_error *err)
 {
     zd_feed *feed = &partition->feed;
-    if (!zd_partition_read_cursors(partition, live->service->shard, true, err))
+    partition->finished = partition->theirs =
+        !zd_outlet_owns(&live->service->outlet, feed->name, feed->partition);
+    if (partition->theirs)
+        return true;
+    if (!zd_partition_read_cursors(partition, live->service, true, err))
         return false;
     for (size_t i = 0; i < feed->table_count; i++) {
         if (!check_gap(live->service, partition, i, err))
@@ -90,7 +94,7 @@ static bool plan(reader *state, zd_error *err)
         zd_log(ZD_WARNING, "Kafka has no topic %s yet; waiting for it", missing);
     state->warned_of = missing;
     zd_live_watch(live, partitions);
-    zd_watermarks_note_ends(live->service->watermarks, NULL, &partitions->places);
+    zd_service_note_ends(live->service, NULL, &partitions->places);
     return zd_partitions_assign(partitions, live->kafka, err);
 }
 
@@ -107,7 +111,7 @@ static bool pump(reader *state, zd_error *err)
             return false;
 
         zd_intake_partition *partition = zd_partition_of_delivery(&state->partitions, &delivery);
-        if (partition == NULL)
+        if (partition == NULL || partition->theirs)
             continue;
         if (delivery.kind == ZD_OUT_OF_RANGE)
             return true;
@@ -124,7 +128,7 @@ static bool read_until_stale(reader *state, zd_error *err)
     partitions->tables = zd_service_mappings(live->service, NULL);
     zd_error trouble;
     bool found = zd_partitions_find(partitions, live->kafka, question_timeout, &trouble) &&
-                 zd_partitions_recognize(partitions, zd_shard_store(live->service->shard),
+                 zd_partitions_recognize(partitions,
                                          live->kafka, question_timeout, &trouble);
     bool ok = !found || plan(state, err);
     zd_live_note_broker(live, found ? NULL : &trouble);
@@ -160,6 +164,7 @@ static void *read_live(void *argument)
 {
     reader state = {.live = argument};
     zd_live *live = state.live;
+    state.partitions.outlet = &live->service->outlet;
     bool ok = true;
     while (ok && may_read(live))
         ok = read_until_stale(&state, &live->failure);
@@ -198,6 +203,19 @@ void zd_live_resume(zd_live *live)
     pthread_cond_broadcast(&live->changed);
 }
 
+void zd_service_steer(zd_service *service, void (*change)(void *context), void *context)
+{
+    ZD_LOCK(&service->steering);
+    zd_live *live = service->live;
+    if (live != NULL) {
+        zd_live_pause(live);
+        zd_live_commit(live);
+    }
+    change(context);
+    if (live != NULL)
+        zd_live_resume(live);
+}
+
 static void set_live(zd_service *service, zd_live *live)
 {
     ZD_LOCK(&service->lock);
@@ -216,7 +234,8 @@ bool zd_service_start_live(zd_service *service, zd_error *err)
                       .lock = PTHREAD_MUTEX_INITIALIZER,
                       .changed = PTHREAD_COND_INITIALIZER};
     zd_fail(&live->trouble, "Kafka at %s has not answered yet", service->config->kafka.brokers);
-    zd_watermarks_start_live(service->watermarks, kafka);
+    ZD_LOCK(&service->steering);
+    zd_service_follow_ends(service, kafka);
     live->reader = zd_thread_start("kafka-read", read_live, live);
     live->watcher = zd_thread_start("kafka-watch", zd_watch, live);
     set_live(service, live);
@@ -225,6 +244,7 @@ bool zd_service_start_live(zd_service *service, zd_error *err)
 
 bool zd_service_stop_live(zd_service *service, zd_error *err)
 {
+    ZD_LOCK(&service->steering);
     zd_live *live = service->live;
     if (live == NULL)
         return true;
@@ -234,6 +254,7 @@ bool zd_service_stop_live(zd_service *service, zd_error *err)
     pthread_join(live->watcher, NULL);
     if (live->up)
         zd_live_commit(live);
+    if (service->watermarks != NULL)
     zd_watermarks_stop_live(service->watermarks, live->up);
     zd_kafka_close(live->kafka);
 

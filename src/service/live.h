@@ -13,6 +13,8 @@ typedef struct {
     int64_t found_at, caught_up_at;
     const zd_feed *feed; /* NULL between plans */
     int64_t applied;     /* what the feed had reached, between plans */
+    int64_t safe;        /* the same, of what a relay has delivered; INT64_MAX without one */
+    bool theirs;
 } zd_gauge;
 
 struct zd_live {

@@ -176,7 +176,7 @@ static bool load_file(loading *work, input_file *file, zd_error *err)
     if (!zd_shard_begin_input(shard, &work->input, err))
         return false;
     bool ok =
-        zd_store_new_file_source(zd_shard_store(shard), work->feed.name, &work->feed.source, err) &&
+        zd_outlet_file_source(&work->service->outlet, work->feed.name, &work->feed.source, err) &&
         (file->is_csv ? read_csv(work, &reading, err) : zd_read_lines(&reading, err));
     work->bytes_before += file->size;
     zd_fd_close(&file->fd);
@@ -206,7 +206,7 @@ bool zd_load_files(zd_service *service, zd_job *job, zd_mappings tables,
     }
     free(work.files.items);
     ZD_EACH (table, tables)
-        ok = ok && zd_watermarks_note_load(service->watermarks, zd_mapping_schema(*table),
+        ok = ok && zd_service_note_load(service, zd_mapping_schema(*table)->id,
                                            work.logged, err);
     return ok;
 }

@@ -1,5 +1,5 @@
 /* The report in Prometheus's text format. Label values need no escaping: the config allows only
- * plain table names, and Kafka only plain topic names. */
+ * plain table names, Kafka only plain topic names, and a node's name is made plain. */
 #include "parts.h"
 
 static void describe(zd_buf *out, const char *name, const char *type, const char *help)
@@ -118,6 +118,19 @@ static void print_kafka(zd_buf *out, const json_t *kafka)
                  "Offsets that retention deleted before they were read.");
 }
 
+static void print_shards(zd_buf *out, const json_t *cluster)
+{
+    if (cluster == NULL)
+        return;
+    print_single(out, "shards", "gauge", number(cluster, "shard_count"), "Shards in the whole cluster.");
+    describe(out, "shard_owner", "gauge", "For each shard of this node: 1 once it is open, and 0 until then.");
+    size_t index;
+    const json_t *shard;
+    json_array_foreach (json_object_get(cluster, "shards"), index, shard)
+        zd_buf_printf(out, "zipperd_shard_owner{shard=\"%.0f\",node=\"%s\"} %d\n", number(shard, "shard"),
+                      zd_member_text(shard, "node"), json_is_true(json_object_get(shard, "open")));
+}
+
 void zd_print_metrics(zd_buf *out, const json_t *report)
 {
     print_kafka(out, json_object_get(report, "kafka"));
@@ -128,4 +141,5 @@ void zd_print_metrics(zd_buf *out, const json_t *report)
                  "Messages and rows that could not be used.");
     print_flushes(out, json_object_get(report, "flush"));
     print_backups(out, json_object_get(report, "backup"));
+    print_shards(out, json_object_get(report, "cluster"));
 }

@@ -44,7 +44,8 @@ static void start_feed(zd_partitions *partitions, zd_intake_partition *partition
 bool zd_partitions_find(zd_partitions *partitions, zd_kafka *kafka, int64_t timeout, zd_error *err)
 {
     zd_places *places = &partitions->places;
-    if (!zd_kafka_partitions(kafka, is_wanted, partitions, timeout, places, err))
+    if (!zd_kafka_partitions(kafka, is_wanted, partitions, timeout, places, err) ||
+        (partitions->outlet && !zd_outlet_locate(partitions->outlet, kafka, places, err)))
         return false;
     int64_t *earliest = zd_arena_alloc(&partitions->arena, places->count, sizeof(int64_t));
     int64_t *ends = zd_arena_alloc(&partitions->arena, places->count, sizeof(int64_t));
@@ -64,22 +65,22 @@ bool zd_partitions_find(zd_partitions *partitions, zd_kafka *kafka, int64_t time
     return true;
 }
 
-bool zd_partitions_recognize(zd_partitions *partitions, zd_store *store, zd_kafka *kafka,
+bool zd_partitions_recognize(zd_partitions *partitions, zd_kafka *kafka,
                              int64_t timeout, zd_error *err)
 {
     bool *reborn = zd_arena_alloc(&partitions->arena, partitions->count, sizeof(bool));
-    if (!zd_find_reborn(store, kafka, &partitions->places, true, timeout, reborn, err))
+    if (!zd_find_reborn(partitions->outlet, kafka, &partitions->places, true, timeout, reborn, err))
         return false;
     for (size_t i = 0; i < partitions->count; i++)
         partitions->items[i].reborn = reborn[i];
     return true;
 }
 
-static bool read_cursors(zd_intake_partition *partition, zd_store *store, bool new_life,
+static bool read_cursors(zd_intake_partition *partition, zd_outlet *outlet, bool new_life,
                          zd_error *err)
 {
     zd_feed *feed = &partition->feed;
-    if (!zd_store_partition_source(store, feed->name, feed->partition, new_life, &feed->source,
+    if (!zd_outlet_partition_source(outlet, feed->name, feed->partition, new_life, &feed->source,
                                    err))
         return false;
     for (size_t i = 0; i < feed->table_count; i++) {
@@ -88,7 +89,7 @@ static bool read_cursors(zd_intake_partition *partition, zd_store *store, bool n
                             .partition = feed->partition,
                             .topic = feed->name,
                             .source = feed->source};
-        if (!zd_store_read_cursor(store, &cursor, err))
+        if (!zd_outlet_read_cursor(outlet, &cursor, err))
             return false;
         size_t at = i;
         for (; at > 0 && partition->cursors[at - 1].next > cursor.next; at--) {
@@ -101,12 +102,11 @@ static bool read_cursors(zd_intake_partition *partition, zd_store *store, bool n
     return true;
 }
 
-bool zd_partition_read_cursors(zd_intake_partition *partition, zd_shard *shard, bool may_renew,
+bool zd_partition_read_cursors(zd_intake_partition *partition, zd_service *service, bool may_renew,
                                zd_error *err)
 {
-    zd_store *store = zd_shard_store(shard);
     const zd_feed *feed = &partition->feed;
-    if (!read_cursors(partition, store, false, err))
+    if (!read_cursors(partition, &service->outlet, false, err))
         return false;
     bool has_shrunk = partition->cursors[feed->table_count - 1].next > partition->end;
     if (!may_renew || !(has_shrunk || partition->reborn))
@@ -115,10 +115,10 @@ bool zd_partition_read_cursors(zd_intake_partition *partition, zd_shard *shard, 
            "%s[%d] is not the partition that was read before, so it is read from its start",
            feed->name, feed->partition);
     for (size_t i = 0; i < feed->table_count; i++)
-        if (!zd_shard_note_gap(shard, zd_mapping_schema(feed->tables[i])->table, feed->name,
+        if (!zd_shard_note_gap(service->shard, zd_mapping_schema(feed->tables[i])->table, feed->name,
                                feed->partition, 0, err))
             return false;
-    return read_cursors(partition, store, true, err);
+    return read_cursors(partition, &service->outlet, true, err);
 }
 
 bool zd_partitions_assign(zd_partitions *partitions, zd_kafka *kafka, zd_error *err)

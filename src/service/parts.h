@@ -23,11 +23,13 @@ typedef struct {
 struct zd_service {
     const zd_config *config;
     zd_shard *shard;
+    zd_outlet outlet;
     int64_t started;
 
     /* The rest is a writer's. */
     zd_pipeline *pipeline;
-    zd_watermarks *watermarks;
+    zd_watermarks *watermarks; /* NULL with a relay */
+    pthread_mutex_t steering;  /* held to stop live intake, or to change what it owns */
     /* Loads and backfills share this. A rebuild has it alone, since it replaces a table. */
     pthread_rwlock_t jobs;
     pthread_mutex_t flushing; /* also guards the mappings against a rebuild */
@@ -72,10 +74,12 @@ typedef struct {
     int64_t start, stop;   /* what to read */
     int64_t polled;        /* the offset after the last delivery */
     bool finished;
+    bool theirs; /* live intake of it is another node's work */
     bool reborn; /* it is not the partition that was read before, as far as is known */
 } zd_intake_partition;
 
 typedef struct {
+    zd_outlet *outlet; /* may be NULL if no cursors will be read */
     zd_mappings tables;
     const char *only_topic;     /* or NULL */
     bool any_table;             /* all tables take only_topic, whether or not they list it */
@@ -86,14 +90,14 @@ typedef struct {
     zd_arena arena;
 } zd_partitions;
 
-/* Asks the broker. Takes `tables`, `only_topic` and `any_table`, and fills in the rest. */
+/* Asks the broker. Takes `outlet`, `tables`, `only_topic` and `any_table`, and fills in the rest. */
 bool zd_partitions_find(zd_partitions *partitions, zd_kafka *kafka, int64_t timeout, zd_error *err);
 /* Asks the broker which of them are reborn. */
-bool zd_partitions_recognize(zd_partitions *partitions, zd_store *store, zd_kafka *kafka,
+bool zd_partitions_recognize(zd_partitions *partitions, zd_kafka *kafka,
                              int64_t timeout, zd_error *err);
 /* Fills in the feed's source and the cursors, and sorts the tables by those. With `may_renew`, a
  * partition that is reborn, or shorter than was read, gets a new source and so no cursors. */
-bool zd_partition_read_cursors(zd_intake_partition *partition, zd_shard *shard, bool may_renew,
+bool zd_partition_read_cursors(zd_intake_partition *partition, zd_service *service, bool may_renew,
                                zd_error *err);
 /* Starts reading each that is not finished, at its `start`. */
 bool zd_partitions_assign(zd_partitions *partitions, zd_kafka *kafka, zd_error *err);
@@ -111,7 +115,7 @@ void zd_partitions_free(zd_partitions *partitions);
 
 /* Sets one of `reborn` for each place: whether its topic was made again since it was read. Unless
  * `thorough`, it asks only about partitions that were read further since the last time. */
-bool zd_find_reborn(zd_store *store, zd_kafka *kafka, const zd_places *places, bool thorough,
+bool zd_find_reborn(zd_outlet *outlet, zd_kafka *kafka, const zd_places *places, bool thorough,
                     int64_t timeout, bool *reborn, zd_error *err);
 
 /* replay.c */
@@ -135,10 +139,6 @@ void zd_live_pause(zd_live *live);
 void zd_live_resume(zd_live *live);
 /* The "kafka" part of the report. */
 json_t *zd_live_report(zd_live *live);
-
-/* report.c */
-json_t *zd_partition_report(const char *topic, int32_t partition, int64_t offset, int64_t end,
-                            double lag_seconds);
 
 /* metrics.c */
 void zd_print_metrics(zd_buf *out, const json_t *report);

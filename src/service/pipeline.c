@@ -8,11 +8,11 @@
 /* A batch this size stays in a core's cache, and a write of it is still cheap per change. */
 static const size_t batch_bytes = 1 * ZD_MIB, batch_entries_max = 2048;
 static const size_t kept_of_oversized = 1 * ZD_MIB;
-static const int64_t registry_patience = 30 * ZD_SECOND;
+static const int64_t patience = 30 * ZD_SECOND;
 
 struct zd_pipeline {
     const zd_config *config;
-    zd_store *store;
+    zd_outlet *outlet;
     ZD_LIST(pthread_t) workers;
     zd_throttle throttle;
     _Atomic int64_t *complete_until; /* for each table */
@@ -61,16 +61,31 @@ static zd_batch *take_batch(zd_pipeline *pipeline)
 }
 
 /* False if it is time to give up. */
-static bool wait_for_registry(zd_pipeline *pipeline, zd_job *job, int64_t since,
-                              const zd_error *why)
+static bool may_wait(zd_job *job, int64_t since, const zd_error *why)
 {
+    zd_pipeline *pipeline = job->pipeline;
     if (zd_throttle_allows(&pipeline->throttle, 1))
         zd_log(ZD_WARNING, "intake is paused: %s", why->text);
     ZD_LOCK(&pipeline->lock);
     if (job->patient && zd_stop_requested())
         job->hurried = true;
-    if (job->hurried || job->failed || (!job->patient && zd_uptime() - since > registry_patience))
+    return !job->hurried && !job->failed && (job->patient || zd_uptime() - since <= patience);
+}
+
+static bool wait_for_outlet(zd_job *job, bool (*wait)(zd_outlet *, zd_error *), zd_error *err)
+{
+    for (int64_t since = zd_uptime(); !wait(job->pipeline->outlet, err);)
+        if (!err->busy || !may_wait(job, since, err))
+            return false;
+    return true;
+}
+
+static bool wait_for_registry(zd_pipeline *pipeline, zd_job *job, int64_t since,
+                              const zd_error *why)
+{
+    if (!may_wait(job, since, why))
         return false;
+    ZD_LOCK(&pipeline->lock);
     pipeline->paused_workers++;
     zd_wait_for(&pipeline->batch_done, &pipeline->lock, ZD_SECOND);
     pipeline->paused_workers--;
@@ -86,6 +101,15 @@ static bool wait_for_turn(zd_pipeline *pipeline, const zd_batch *batch)
     return !batch->job->failed && !batch->job->abandoned;
 }
 
+/* The caller holds the lock. */
+static void note_unflushed(zd_pipeline *pipeline)
+{
+    if (pipeline->untaken_since == 0)
+        pipeline->untaken_since = zd_uptime();
+    if (pipeline->unflushed_since == 0)
+        pipeline->unflushed_since = pipeline->untaken_since;
+}
+
 static void count_batch(zd_pipeline *pipeline, zd_job *job, const zd_worker *worker)
 {
     ZD_LOCK(&pipeline->lock);
@@ -97,10 +121,8 @@ static void count_batch(zd_pipeline *pipeline, zd_job *job, const zd_worker *wor
     }
     if (job->first_rejection.text[0] == '\0')
         job->first_rejection = worker->first_rejection;
-    if (worker->tally.changes > 0 && pipeline->untaken_since == 0)
-        pipeline->untaken_since = zd_uptime();
-    if (pipeline->unflushed_since == 0)
-        pipeline->unflushed_since = pipeline->untaken_since;
+    if (worker->tally.changes > 0 && pipeline->outlet->relay == NULL)
+        note_unflushed(pipeline);
 }
 
 static void end_job(zd_job *job, const zd_error *failure)
@@ -110,6 +132,7 @@ static void end_job(zd_job *job, const zd_error *failure)
     job->abandoned = failure == NULL;
     if (failure != NULL)
         job->failure = *failure;
+    job->failure.busy = false; /* it is no lock that a second run might get */
 }
 
 static void process(zd_pipeline *pipeline, zd_worker *worker, zd_batch *batch)
@@ -124,8 +147,10 @@ static void process(zd_pipeline *pipeline, zd_worker *worker, zd_batch *batch)
     if (!wait_for_turn(pipeline, batch))
         return;
 
-    if (!zd_worker_write(worker, batch, &err)) {
-        end_job(job, &err);
+    zd_error fault;
+    if (!wait_for_outlet(job, zd_outlet_wait_for_room, &fault) ||
+        !zd_worker_write(worker, batch, &fault)) {
+        end_job(job, fault.busy && job->hurried ? NULL : &fault);
         return;
     }
     count_batch(pipeline, job, worker);
@@ -150,7 +175,7 @@ static void *work(void *argument)
 {
     zd_pipeline *pipeline = argument;
     ZD_SCOPED(zd_worker_free)
-    zd_worker worker = zd_worker_new(pipeline->config, pipeline->store, &pipeline->throttle,
+    zd_worker worker = zd_worker_new(pipeline->config, pipeline->outlet, &pipeline->throttle,
                                      pipeline->complete_until);
     for (zd_batch *batch; (batch = take_batch(pipeline)) != NULL;) {
         process(pipeline, &worker, batch);
@@ -164,14 +189,14 @@ static void *work(void *argument)
     return NULL;
 }
 
-zd_pipeline *zd_pipeline_new(const zd_config *config, zd_store *store)
+zd_pipeline *zd_pipeline_new(const zd_config *config, zd_outlet *outlet)
 {
     /* Reading and storing have a thread each, so many more workers would only wait. */
     size_t workers = ZD_MIN(ZD_MIN(zd_core_count(), 8), config->memory_bytes / (64 * ZD_MIB));
     zd_pipeline *pipeline = zd_alloc(1, sizeof *pipeline);
     *pipeline = (zd_pipeline){
         .config = config,
-        .store = store,
+        .outlet = outlet,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .has_work = PTHREAD_COND_INITIALIZER,
         .batch_done = PTHREAD_COND_INITIALIZER,
@@ -181,7 +206,7 @@ zd_pipeline *zd_pipeline_new(const zd_config *config, zd_store *store)
     };
     ZD_EACH (table, config->tables)
         zd_pipeline_set_complete(pipeline, table, INT64_MIN);
-    while (pipeline->workers.count < workers)
+    while (config->seat == NULL && pipeline->workers.count < workers)
         ZD_PUSH(pipeline->workers, zd_thread_start("decode", work, pipeline));
     return pipeline;
 }
@@ -239,6 +264,19 @@ void zd_pipeline_flush_succeeded(zd_pipeline *pipeline)
 void zd_pipeline_set_complete(zd_pipeline *pipeline, const zd_table *table, int64_t until)
 {
     pipeline->complete_until[table - pipeline->config->tables.items] = until;
+}
+
+int64_t zd_pipeline_complete_until(zd_pipeline *pipeline, const zd_table *table)
+{
+    return pipeline->complete_until[table - pipeline->config->tables.items];
+}
+
+void zd_pipeline_note_write(zd_pipeline *pipeline, bool more_follows)
+{
+    ZD_LOCK(&pipeline->lock);
+    note_unflushed(pipeline);
+    if (more_follows)
+        pipeline->last_wait = zd_uptime();
 }
 
 bool zd_pipeline_is_behind(zd_pipeline *pipeline)
@@ -338,7 +376,9 @@ static bool wait_for_batches(zd_job *job, zd_error *err)
 bool zd_job_finish(zd_job *job, zd_error *err)
 {
     zd_job_submit(job, err);
-    zd_error later_failure;
     bool ok = wait_for_batches(job, err);
-    return zd_store_drain(job->pipeline->store, ok ? err : &later_failure) && ok;
+    zd_error fault;
+    if (wait_for_outlet(job, zd_outlet_drain, &fault) || !ok || (fault.busy && job->hurried))
+        return ok;
+    return zd_fail(err, "%s", fault.text);
 }

@@ -7,8 +7,9 @@
  * A job is one input: live intake, a backfill or a load. It waits while the queue is full. */
 #pragma once
 
+#include "outlet.h"
+
 #include "zipperd/decode.h"
-#include "zipperd/store.h"
 #include "zipperd/thread.h"
 
 #include <stdatomic.h>
@@ -69,7 +70,7 @@ typedef struct {
 
 typedef struct zd_pipeline zd_pipeline;
 
-zd_pipeline *zd_pipeline_new(const zd_config *config, zd_store *store);
+zd_pipeline *zd_pipeline_new(const zd_config *config, zd_outlet *outlet);
 /* All jobs must be finished. Accepts NULL. */
 void zd_pipeline_free(zd_pipeline *pipeline);
 
@@ -86,14 +87,17 @@ void zd_pipeline_flush_starts(zd_pipeline *pipeline);
 void zd_pipeline_flush_succeeded(zd_pipeline *pipeline);
 /* From now on, a change of the table that was logged before this instant counts as late. */
 void zd_pipeline_set_complete(zd_pipeline *pipeline, const zd_table *table, int64_t until);
+int64_t zd_pipeline_complete_until(zd_pipeline *pipeline, const zd_table *table);
+/* Counts a write that went to the store by another way. */
+void zd_pipeline_note_write(zd_pipeline *pipeline, bool more_follows);
 /* Whether an input has had to wait for the queue in the last second. */
 bool zd_pipeline_is_behind(zd_pipeline *pipeline);
 
 /* Start with {pipeline}, and use from one thread. */
 typedef struct {
     zd_pipeline *pipeline;
-    bool patient;        /* waits for the schema registry however long it takes */
-    atomic_bool hurried; /* waits for it no longer, and leaves the rest unread without a failure */
+    bool patient;        /* waits for the schema registry or the relay however long it takes */
+    atomic_bool hurried; /* waits for them no longer, and leaves the rest unread without a failure */
     struct zd_batch *filling;
 
     /* The pipeline's, until the job is finished. */

@@ -133,7 +133,7 @@ static void choose_range(replay *work, zd_intake_partition *partition)
 static bool plan_partition(replay *work, zd_intake_partition *partition, zd_error *err)
 {
     bool moves_cursors = work->options->moves_cursors;
-    if (!zd_partition_read_cursors(partition, work->service->shard, moves_cursors, err))
+    if (!zd_partition_read_cursors(partition, work->service, moves_cursors, err))
         return false;
     choose_range(work, partition);
 
@@ -156,7 +156,7 @@ static bool plan(replay *work, zd_error *err)
     zd_partitions *partitions = &work->partitions;
     if (!find_partitions(work, err) ||
         (work->options->moves_cursors &&
-         !zd_partitions_recognize(partitions, zd_shard_store(work->service->shard), work->kafka,
+         !zd_partitions_recognize(partitions, work->kafka,
                                   broker_patience, err)))
         return false;
     int64_t *starts = zd_arena_alloc(&partitions->arena, partitions->count, sizeof(int64_t));
@@ -176,7 +176,7 @@ static bool plan(replay *work, zd_error *err)
                                ? zd_mapping_schema(partitions->tables.items[0])->table
                                : NULL;
     if (work->options->moves_cursors && partitions->only_topic == NULL)
-        zd_watermarks_note_ends(work->service->watermarks, only, &partitions->places);
+        zd_service_note_ends(work->service, only, &partitions->places);
     return zd_partitions_assign(partitions, work->kafka, err);
 }
 
@@ -269,7 +269,7 @@ bool zd_replay(zd_service *service, zd_job *job, zd_mappings tables,
         .job = job,
         .options = options,
         .console = console,
-        .partitions = {.tables = tables, .only_topic = options->topic, .any_table = unlisted}};
+        .partitions = {.outlet = &service->outlet, .tables = tables, .only_topic = options->topic, .any_table = unlisted}};
     bool ok = parse_bound(config, "--from", options->from, ZD_EARLIEST, &work.from, err) &&
               parse_bound(config, "--to", options->to, ZD_LATEST, &work.to, err) &&
               (work.from.when <= work.to.when || zd_fail_usage(err, "--from is later than --to")) &&

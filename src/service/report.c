@@ -50,12 +50,15 @@ static int64_t saved_offset(zd_service *service, const zd_cursors *cursors, cons
     return lowest;
 }
 
-static bool ask_for_lag(zd_service *service, zd_kafka *kafka, const zd_cursors *cursors,
+static bool ask_for_lag(zd_service *service, zd_kafka *kafka,
                         json_t *partitions, zd_error *err)
 {
     ZD_SCOPED(zd_places_free) zd_places places = {0};
+    ZD_SCOPED(zd_saved_cursors_free) zd_saved_cursors saved = {0};
     if (!zd_kafka_partitions(kafka, zd_config_reads_topic, service->config, question_timeout,
-                             &places, err))
+                             &places, err) ||
+!zd_outlet_locate(&service->outlet, kafka, &places, err) ||
+!zd_outlet_list_cursors(&service->outlet, &saved, err))
         return false;
     int64_t *earliest = zd_alloc(2 * places.count, sizeof *earliest),
             *ends = earliest + places.count;
@@ -66,35 +69,22 @@ static bool ask_for_lag(zd_service *service, zd_kafka *kafka, const zd_cursors *
         json_array_append_new(
             partitions,
             zd_partition_report(place->topic, place->partition,
-                                saved_offset(service, cursors, place, earliest[i]), ends[i], -1));
+                                saved_offset(service, &saved.cursors, place, earliest[i]), ends[i], -1));
     }
     free(earliest);
     return ok;
 }
 
-static json_t *kafka_report_at_rest(zd_service *service)
+json_t *zd_service_ask_lag(zd_service *service)
 {
-    zd_store *store = zd_shard_store(service->shard);
-    zd_view *view = store ? zd_store_view(store) : NULL;
-    zd_cursors cursors = {0};
     json_t *partitions = json_array();
     zd_error err;
-    zd_kafka *kafka = view == NULL || zd_view_cursors(view, &cursors, &err)
-                          ? zd_kafka_open(service->config, &err)
-                          : NULL;
-    bool up = kafka != NULL && ask_for_lag(service, kafka, &cursors, partitions, &err);
+    zd_kafka *kafka = zd_kafka_open(service->config, &err);
+    bool up = kafka != NULL && ask_for_lag(service, kafka, partitions, &err);
     zd_kafka_close(kafka);
-    free(cursors.items);
-    zd_view_free(view);
     return json_pack("{sb so? so}", "up", up, "problem", up ? NULL : zd_document_text(err.text),
                      "partitions", partitions);
 }
-
-typedef struct {
-    const zd_config *config;
-    const zd_table_tally *tallies; /* NULL for a reader */
-    json_t *report;
-} table_reporting;
 
 static json_t *outputs_report(const zd_table_listing *listing)
 {
@@ -124,32 +114,51 @@ static json_t *watermark_report(const zd_table *table, int64_t watermark)
                      zd_day_text(zd_last_complete_day(table, watermark)).text);
 }
 
-static void report_manifest(void *context, const zd_manifest *manifest)
+void zd_report_manifest(json_t *report, const zd_config *config, const zd_manifest *manifest)
 {
     static const zd_table_listing unpublished = {.watermark = ZD_NO_WATERMARK};
-    const table_reporting *work = context;
-    json_t *tables = json_array();
-    for (size_t i = 0; i < work->config->tables.count; i++) {
-        const zd_table *table = &work->config->tables.items[i];
+    for (size_t i = 0; i < config->tables.count; i++) {
+        const zd_table *table = &config->tables.items[i];
         const zd_table_listing *listing = zd_manifest_table(manifest, table->name);
         if (listing == NULL)
             listing = &unpublished;
-        zd_table_tally tally = work->tallies ? work->tallies[i] : (zd_table_tally){0};
-        json_array_append_new(
-            tables, json_pack("{ss sI sI s{sI sI} so so}", "name", table->name, "changes",
-                              (json_int_t)tally.changes, "late_changes", (json_int_t)tally.late,
+        json_object_update_new(json_array_get(json_object_get(report, "tables"), i),
+            json_pack("{s{sI sI} so so}",
                               "chains", "active", (json_int_t)listing->active_chains, "history",
                               (json_int_t)listing->history_chains, "watermark",
                               watermark_report(table, listing->watermark), "outputs",
                               outputs_report(listing)));
     }
-    json_object_set_new(work->report, "tables", tables);
-    json_object_set_new(work->report, "commit",
+    json_object_set_new(report, "commit",
                         manifest->number == 0
                             ? json_null()
                             : json_pack("{sI so so}", "number", (json_int_t)manifest->number,
                                         "time", utc_text(manifest->time), "age_seconds",
                                         seconds(ZD_MAX(zd_now() - manifest->time, 0))));
+}
+
+typedef struct {
+    json_t *report;
+    const zd_config *config;
+} reporting;
+
+static void report_manifest(void *context, const zd_manifest *manifest)
+{
+    const reporting *work = context;
+    zd_report_manifest(work->report, work->config, manifest);
+}
+
+/* `tallies` is NULL for a reader. */
+static json_t *tables_report(const zd_config *config, const zd_table_tally *tallies)
+{
+    json_t *tables = json_array();
+    for (size_t i = 0; i < config->tables.count; i++) {
+        zd_table_tally tally = tallies ? tallies[i] : (zd_table_tally){0};
+        json_array_append_new(tables, json_pack("{ss sI sI}", "name", config->tables.items[i].name,
+                                                "changes", (json_int_t)tally.changes,
+                                                "late_changes", (json_int_t)tally.late));
+    }
+    return tables;
 }
 
 static json_t *counts_report(const uint64_t *counts, const char *const *names, size_t count)
@@ -174,13 +183,14 @@ static json_t *flush_report(const zd_flush_stats *stats, int64_t unflushed_since
                      buckets);
 }
 
-static json_t *find_problem(const json_t *report, bool paused)
+static json_t *find_problem(const json_t *report)
 {
     json_t *flush = json_object_get(json_object_get(report, "flush"), "problem");
     json_t *kafka = json_object_get(json_object_get(report, "kafka"), "problem");
     if (json_is_string(flush) || json_is_string(kafka))
         return json_incref(json_is_string(flush) ? flush : kafka);
-    return paused ? json_string("intake is paused until the schema registry answers") : json_null();
+    json_t *other = json_object_get(report, "problem");
+    return other ? json_incref(other) : json_null();
 }
 
 static json_t *total_lag(const json_t *kafka)
@@ -191,6 +201,12 @@ static json_t *total_lag(const json_t *kafka)
     json_array_foreach (partitions, index, partition)
         lag += zd_member_long(partition, "lag");
     return json_array_size(partitions) > 0 ? json_integer(lag) : json_null();
+}
+
+void zd_report_conclude(json_t *report)
+{
+    json_object_set_new(report, "lag", total_lag(json_object_get(report, "kafka")));
+    json_object_set_new(report, "problem", find_problem(report));
 }
 
 static void report_threads(zd_service *service, const zd_pipeline_stats *stats, json_t *report)
@@ -219,16 +235,31 @@ json_t *zd_service_report(zd_service *service)
                   "messages", (json_int_t)stats.tally.messages, "skipped",
                   counts_report(stats.tally.skipped, zd_skip_names, ZD_SKIPS), "rejected",
                   counts_report(stats.tally.rejected, zd_cause_names, ZD_CAUSES));
-    zd_publisher_view(zd_shard_publisher(service->shard), report_manifest,
-                      &(table_reporting){config, stats.tables, report});
+    json_object_set_new(report, "tables", tables_report(config, stats.tables));
+    if (service->outlet.relay == NULL)
+        zd_publisher_view(zd_shard_publisher(service->shard), report_manifest,
+                          &(reporting){report, config});
     if (!running)
         service->flushes.failing =
             zd_shard_is_catching_up(service->shard, &service->flushes.failure);
     report_threads(service, &stats, report);
     if (!running && config->kafka.configured && zd_config_has_topics(config))
-        json_object_set_new(report, "kafka", kafka_report_at_rest(service));
-    json_object_set_new(report, "lag", total_lag(json_object_get(report, "kafka")));
-    json_object_set_new(report, "problem", find_problem(report, stats.paused));
+        json_object_set_new(report, "kafka", zd_service_ask_lag(service));
+    if (stats.paused)
+        json_object_set_new(report, "problem",
+                            json_string("intake is paused until the schema registry answers"));
+    zd_report_conclude(report);
     free(stats.tables);
     return report;
+}
+
+static json_t *report_of_service(void *service, bool whole)
+{
+    (void)whole;
+    return zd_service_report(service);
+}
+
+zd_reporter zd_service_reporter(zd_service *service)
+{
+    return (zd_reporter){service, report_of_service};
 }

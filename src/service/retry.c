@@ -79,12 +79,9 @@ static bool retry_letter(void *context, const zd_letter *letter, zd_error *err)
     return zd_job_add(&work->job, &entry, err);
 }
 
-bool zd_load_rejected(zd_service *service, const zd_table *table, zd_console *console,
-                      zd_error *err)
+bool zd_service_retry(zd_service *service, zd_store *store, const zd_table *table,
+                      zd_console *console, zd_retry_result *out, zd_error *err)
 {
-    if (!zd_service_begin_job(service, false, err))
-        return false;
-    int64_t started = zd_uptime();
     retrying work = {
         .job.pipeline = service->pipeline,
         .tables = zd_service_mappings(service, table),
@@ -92,19 +89,39 @@ bool zd_load_rejected(zd_service *service, const zd_table *table, zd_console *co
         .console = console,
         .progress = zd_progress_start(console, "retrying", "dead letters"),
     };
-    zd_view *view = zd_store_view(zd_shard_store(service->shard));
+    zd_view *view = zd_store_view(store);
     zd_input input = {.kind = ZD_INPUT_RETRY, .table = table};
     bool ok = zd_shard_begin_input(service->shard, &input, err) &&
               zd_view_letters(view, ZD_ALL_BUNDLES, retry_letter, &work, err);
     ok = zd_job_finish(&work.job, err) && ok;
-    ok = zd_shard_end_input(service->shard, &input, work.job.tally.changes > 0, ok, err);
+    const zd_tally *tally = &work.job.tally;
+    ok = zd_shard_end_input(service->shard, &input, tally->changes > 0, ok, err);
     zd_view_free(view);
     free(work.tables.items);
+    *out = (zd_retry_result){work.letters, work.left_alone, tally->resolved, tally->messages,
+                             tally->changes, zd_sum(tally->skipped, ZD_SKIPS),
+                             zd_sum(tally->rejected, ZD_CAUSES), work.job.first_rejection};
+    return ok;
+}
 
-    zd_tell(console, ZD_INFO, "%s of %s dead letters went through",
-            zd_count(work.job.tally.resolved).text, zd_count(work.letters).text);
-    if (work.left_alone > 0)
+bool zd_load_rejected(zd_service *service, const zd_table *table, zd_console *console,
+                      zd_error *err)
+{
+    if (!zd_service_begin_job(service, false, err))
+        return false;
+    int64_t started = zd_uptime();
+    zd_relay *relay = service->outlet.relay;
+    zd_retry_result result = {0};
+    bool ok = relay ? relay->retry(relay, table, console, &result, err)
+                    : zd_service_retry(service, service->outlet.store, table, console, &result, err);
+    zd_tell(console, ZD_INFO, "%s of %s dead letters went through", zd_count(result.resolved).text,
+            zd_count(result.letters).text);
+    if (result.left_alone > 0)
         zd_tell(console, ZD_INFO, "%s were not tried, being of other tables",
-                zd_count(work.left_alone).text);
-    return zd_service_end_job(service, &work.job, ok, started, console, err);
+                zd_count(result.left_alone).text);
+    /* The summary adds up the kinds of skips and rejections, so any one may stand for all. */
+    zd_job whole = {.tally = {result.messages, result.changes, .skipped = {result.skipped},
+                              .rejected = {result.rejected}},
+                    .first_rejection = result.first_rejection};
+    return zd_service_end_job(service, &whole, ok, started, console, err);
 }

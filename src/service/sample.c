@@ -31,9 +31,7 @@ static bool map_tables(zd_service *service, zd_mappings *out, zd_error *err)
 {
     ZD_EACH (table, service->config->tables) {
         const zd_schema *schema = zd_shard_schema(service->shard, table);
-        zd_mapping *mapping = zd_shard_store(service->shard)
-                                  ? zd_service_new_mapping(service, schema, err)
-                                  : zd_mapping_new(schema, NULL);
+        zd_mapping *mapping = zd_service_new_mapping(service, schema, err);
         if (mapping == NULL)
             return false;
         ZD_PUSH(*out, mapping);

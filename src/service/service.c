@@ -13,7 +13,7 @@ zd_mapping *zd_service_new_mapping(zd_service *service, const zd_schema *schema,
 {
     ZD_SCOPED(zd_text_free) char *name = fields_document(schema);
     ZD_SCOPED(zd_document_free) json_t *stored = NULL;
-    if (!zd_store_get(zd_shard_store(service->shard), name, &stored, err))
+    if (!zd_outlet_get(&service->outlet, name, &stored, err))
         return NULL;
     ZD_SCOPED(zd_names_free) zd_names fields = {0};
     size_t index;
@@ -40,7 +40,7 @@ static bool review_source(zd_service *service, zd_mapping *mapping, zd_console *
     ZD_SCOPED(zd_document_free) json_t *stored = json_array();
     ZD_EACH (field, fields)
         json_array_append_new(stored, zd_document_text(*field));
-    return zd_store_put(zd_shard_store(service->shard), name, stored, err);
+    return zd_outlet_put(&service->outlet, name, stored, err);
 }
 
 bool zd_service_review_sources(zd_service *service, zd_console *console, zd_error *err)
@@ -60,28 +60,45 @@ static bool start_writing(zd_service *service, zd_error *err)
             return false;
         ZD_PUSH(service->mappings, mapping);
     }
-    service->pipeline = zd_pipeline_new(service->config, zd_shard_store(service->shard));
+    service->pipeline = zd_pipeline_new(service->config, &service->outlet);
+    if (service->outlet.relay == NULL)
     service->watermarks = zd_watermarks_new(service->config, service->shard, service->pipeline);
     zd_upkeep_start(service);
     return true;
 }
 
-zd_service *zd_service_open(const zd_config *config, zd_shard_mode mode, zd_error *err)
+static zd_service *open_with(const zd_config *config, zd_shard *shard, zd_relay *relay, bool writer,
+                             zd_error *err)
 {
+    if (shard == NULL)
+        return NULL;
     zd_service *service = zd_alloc(1, sizeof *service);
     *service = (zd_service){
         .config = config,
-        .shard = zd_shard_open(config, mode, err),
+        .shard = shard,
+.outlet = {zd_shard_store(shard), relay, PTHREAD_MUTEX_INITIALIZER, json_object()},
+.steering = PTHREAD_MUTEX_INITIALIZER,
         .started = zd_uptime(),
         .jobs = PTHREAD_RWLOCK_INITIALIZER,
         .flushing = PTHREAD_MUTEX_INITIALIZER,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .wakes_upkeep = PTHREAD_COND_INITIALIZER,
     };
-    if (service->shard != NULL && (!mode.writer || start_writing(service, err)))
+    if (!writer || start_writing(service, err))
         return service;
     zd_service_close(service);
     return NULL;
+}
+
+zd_service *zd_service_open(const zd_config *config, zd_shard_mode mode, zd_error *err)
+{
+    return open_with(config, zd_shard_open(config, mode, err), NULL, mode.writer, err);
+}
+
+zd_service *zd_service_open_relay(const zd_config *config, zd_shard *shard, zd_relay *relay,
+                                  zd_error *err)
+{
+    return open_with(config, shard, relay, true, err);
 }
 
 void zd_service_close(zd_service *service)
@@ -95,6 +112,7 @@ void zd_service_close(zd_service *service)
     ZD_EACH (mapping, service->mappings)
         zd_mapping_free(*mapping);
     free(service->mappings.items);
+    json_decref(service->outlet.documents);
     zd_shard_close(service->shard);
     free(service);
 }
@@ -102,6 +120,41 @@ void zd_service_close(zd_service *service)
 zd_shard *zd_service_shard(const zd_service *service)
 {
     return service->shard;
+}
+
+bool zd_service_apply(zd_service *service, zd_writes *writes, bool more_follows, zd_error *err)
+{
+    bool ok = zd_writes_apply(writes, more_follows, err);
+    zd_pipeline_note_write(service->pipeline, more_follows);
+    return ok;
+}
+
+bool zd_service_note_load(zd_service *service, uint32_t table_id, int64_t logged, zd_error *err)
+{
+    zd_relay *relay = service->outlet.relay;
+    return relay ? relay->note_load(relay, table_id, logged, err)
+                 : zd_store_drain(service->outlet.store, err) &&
+                       zd_watermarks_note_load(service->watermarks, table_id, logged, err);
+}
+
+void zd_service_note_ends(zd_service *service, const zd_table *only, const zd_places *ends)
+{
+    zd_relay *relay = service->outlet.relay;
+    if (relay != NULL)
+        relay->note_ends(relay, only, ends);
+    else
+        zd_watermarks_note_ends(service->watermarks, only, ends);
+}
+
+void zd_service_follow_ends(zd_service *service, zd_kafka *kafka)
+{
+    if (service->watermarks != NULL)
+        zd_watermarks_start_live(service->watermarks, kafka);
+}
+
+int64_t zd_service_complete_until(zd_service *service, const zd_table *table)
+{
+    return zd_pipeline_complete_until(service->pipeline, table);
 }
 
 zd_mappings zd_service_mappings(zd_service *service, const zd_table *table)

@@ -10,7 +10,7 @@ enum { interval_s = 5, samples_max = 3600 / interval_s };
 enum { series_max = 192 };
 
 struct zd_trend {
-    zd_service *service;
+    zd_reporter reporter;
     pthread_t sampler;
 
     pthread_mutex_t lock; /* guards the rest */
@@ -80,16 +80,16 @@ static void *sample_regularly(void *argument)
     zd_trend *trend = argument;
     do {
         ZD_SCOPED(zd_document_free)
-        json_t *report = zd_service_report(trend->service), *sample = sample_of(report);
+        json_t *report = trend->reporter.report(trend->reporter.context, true), *sample = sample_of(report);
         extend(trend, sample);
     } while (wait_for_next(trend));
     return NULL;
 }
 
-zd_trend *zd_trend_start(zd_service *service)
+zd_trend *zd_trend_start(zd_reporter reporter)
 {
     zd_trend *trend = zd_alloc(1, sizeof *trend);
-    *trend = (zd_trend){.service = service,
+    *trend = (zd_trend){.reporter = reporter,
                         .lock = PTHREAD_MUTEX_INITIALIZER,
                         .wakes_sampler = PTHREAD_COND_INITIALIZER,
                         .series = json_object()};

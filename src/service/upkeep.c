@@ -53,8 +53,17 @@ static flush_result flush(zd_service *service, zd_console *console, zd_error *er
     return result;
 }
 
+static bool review_sources(zd_service *service, zd_console *console, zd_error *err)
+{
+    ZD_LOCK(&service->flushing);
+    return zd_service_review_sources(service, console, err);
+}
+
 bool zd_service_flush(zd_service *service, zd_console *console, zd_error *err)
 {
+    zd_relay *relay = service->outlet.relay;
+    if (relay != NULL)
+        return review_sources(service, console, err) && relay->flush(relay, console, err);
     return flush(service, console, err) == flushed;
 }
 
@@ -72,6 +81,9 @@ static bool back_up(zd_service *service, zd_error *err)
 
 bool zd_service_wind_up(zd_service *service, zd_console *console, zd_error *err)
 {
+    if (service->outlet.relay != NULL)
+        return zd_service_flush(service, console, err) ||
+               zd_fail_within(err, "what was sent to the shards is not published yet");
     flush_result result = flush(service, console, err);
     if (result == broken)
         return false;
@@ -132,8 +144,23 @@ static void *back_up_regularly(void *argument)
     return NULL;
 }
 
+/* All the upkeep that there is with a relay. */
+static void *review_regularly(void *argument)
+{
+    zd_service *service = argument;
+    int64_t interval = service->config->flush.interval_s * ZD_SECOND;
+    zd_error never; /* nothing is stored */
+    while (wait_until(service, zd_uptime() + interval, &service->flush_wanted))
+        review_sources(service, NULL, &never);
+    return NULL;
+}
+
 void zd_upkeep_start(zd_service *service)
 {
+    if (service->outlet.relay != NULL) {
+        service->flusher = zd_thread_start("review", review_regularly, service);
+        return;
+    }
     service->flusher = zd_thread_start("flush", flush_regularly, service);
     service->backer = zd_thread_start("backup", back_up_regularly, service);
 }
@@ -154,5 +181,6 @@ void zd_upkeep_stop(zd_service *service)
 {
     wake(service, &service->closing);
     pthread_join(service->flusher, NULL);
+    if (service->outlet.relay == NULL)
     pthread_join(service->backer, NULL);
 }

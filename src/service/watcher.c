@@ -32,12 +32,6 @@ static bool same_places(const zd_places *a, const zd_places *b)
     return true;
 }
 
-static void copy_places(const zd_places *places, zd_places *out)
-{
-    ZD_EACH (place, *places)
-        zd_places_add(out, place->topic, place->partition, 0);
-}
-
 static int64_t applied_of(const zd_gauge *gauge)
 {
     return gauge->feed ? gauge->feed->applied : gauge->applied;
@@ -47,13 +41,15 @@ void zd_live_watch(zd_live *live, const zd_partitions *partitions)
 {
     ZD_LOCK(&live->lock);
     zd_places_free(&live->places);
-    copy_places(&partitions->places, &live->places);
+    live->places = zd_places_copy(&partitions->places);
     free(live->gauges);
     live->gauges = zd_alloc(partitions->count, sizeof(zd_gauge));
     for (size_t i = 0; i < partitions->count; i++)
         live->gauges[i] = (zd_gauge){.end = partitions->items[i].end,
                                      .found_at = zd_now(),
-                                     .feed = &partitions->items[i].feed};
+.feed = &partitions->items[i].feed,
+.safe = live->service->outlet.relay ? partitions->items[i].start : INT64_MAX,
+.theirs = partitions->items[i].theirs};
 }
 
 void zd_live_unwatch(zd_live *live)
@@ -70,7 +66,7 @@ void zd_live_unwatch(zd_live *live)
 static void watched_places(zd_live *live, zd_places *out)
 {
     ZD_LOCK(&live->lock);
-    copy_places(&live->places, out);
+    *out = zd_places_copy(&live->places);
     for (size_t i = 0; i < out->count; i++)
         out->items[i].offset = applied_of(&live->gauges[i]);
 }
@@ -90,10 +86,26 @@ static bool note_ends(zd_live *live, zd_places *asked, const int64_t *ends, int6
     return true;
 }
 
+static void note_safe(zd_live *live, const zd_places *applied)
+{
+    ZD_LOCK(&live->lock);
+    if (same_places(applied, &live->places))
+        for (size_t i = 0; i < applied->count; i++)
+            live->gauges[i].safe = ZD_MAX(live->gauges[i].safe, applied->items[i].offset);
+}
+
 void zd_live_commit(zd_live *live)
 {
     ZD_SCOPED(zd_places_free) zd_places applied = {0};
     watched_places(live, &applied);
+    zd_relay *relay = live->service->outlet.relay;
+    if (relay != NULL) {
+        zd_error told_by_intake;
+        if (relay->drain(relay, &told_by_intake))
+            note_safe(live, &applied);
+        relay->commit(relay);
+        return;
+    }
     uint64_t digest = 0;
     ZD_EACH (place, applied)
         digest = zd_hash(zd_slice_of(place->topic), digest + (uint64_t)place->offset);
@@ -115,7 +127,7 @@ static bool refresh(zd_live *live, bool list_topics, zd_error *err)
     int64_t *ends = zd_alloc(watched.count, sizeof *ends), asked_at = zd_now();
     bool ok = zd_kafka_offsets(live->kafka, &watched, ZD_LATEST, question_timeout, ends, err);
     if (ok && note_ends(live, &watched, ends, asked_at))
-        zd_watermarks_note_ends(live->service->watermarks, NULL, &watched);
+        zd_service_note_ends(live->service, NULL, &watched);
     free(ends);
     return ok;
 }
@@ -125,7 +137,7 @@ static bool look_for_reborn(zd_live *live, zd_error *err)
     ZD_SCOPED(zd_places_free) zd_places watched = {0};
     watched_places(live, &watched);
     bool *reborn = zd_alloc(watched.count, sizeof *reborn);
-    bool ok = zd_find_reborn(zd_shard_store(live->service->shard), live->kafka, &watched, false,
+    bool ok = zd_find_reborn(&live->service->outlet, live->kafka, &watched, false,
                              question_timeout, reborn, err);
     if (memchr(reborn, true, watched.count) != NULL)
         live->plan_is_stale = true;
@@ -163,8 +175,9 @@ json_t *zd_live_report(zd_live *live)
     for (size_t i = 0; i < live->places.count; i++) {
         const zd_gauge *gauge = &live->gauges[i];
         const zd_place *place = &live->places.items[i];
+        if (!gauge->theirs)
         json_array_append_new(partitions,
-                              zd_partition_report(place->topic, place->partition, applied_of(gauge),
+                              zd_partition_report(place->topic, place->partition, ZD_MIN(applied_of(gauge), gauge->safe),
                                                   gauge->end, age_of_oldest(gauge)));
     }
     return json_pack("{sb so? sI so}", "up", live->up, "problem",

@@ -26,8 +26,7 @@ void zd_watermarks_note_ends(zd_watermarks *marks, const zd_table *only, const z
     ZD_LOCK(&marks->lock);
     marks->only = only;
     zd_places_free(&marks->ends);
-    ZD_EACH (end, *ends)
-        zd_places_add(&marks->ends, end->topic, end->partition, end->offset);
+    marks->ends = zd_places_copy(ends);
 }
 
 /* With no answer, no partition is known, and no watermark rises. The caller holds the lock. */
@@ -59,17 +58,17 @@ void zd_watermarks_stop_live(zd_watermarks *marks, bool broker_is_up)
     marks->live = NULL;
 }
 
-static char *load_document(const zd_schema *schema)
+char *zd_load_document(uint32_t table_id)
 {
-    return zd_format("loaded/%u", schema->id);
+    return zd_format("loaded/%u", table_id);
 }
 
-bool zd_watermarks_note_load(zd_watermarks *marks, const zd_schema *schema, int64_t logged,
+bool zd_watermarks_note_load(zd_watermarks *marks, uint32_t table_id, int64_t logged,
                              zd_error *err)
 {
     ZD_LOCK(&marks->lock);
     zd_store *store = zd_shard_store(marks->shard);
-    ZD_SCOPED(zd_text_free) char *name = load_document(schema);
+    ZD_SCOPED(zd_text_free) char *name = zd_load_document(table_id);
     ZD_SCOPED(zd_document_free)
     json_t *earlier = NULL, *now = json_pack("{sI}", "logged", (json_int_t)logged);
     return zd_store_get(store, name, &earlier, err) &&
@@ -129,7 +128,7 @@ static int64_t measure_topics(zd_watermarks *marks, const zd_schema *schema,
 
 static bool measure_loads(zd_view *view, const zd_schema *schema, int64_t *watermark, zd_error *err)
 {
-    ZD_SCOPED(zd_text_free) char *name = load_document(schema);
+    ZD_SCOPED(zd_text_free) char *name = zd_load_document(schema->id);
     ZD_SCOPED(zd_document_free) json_t *loaded = NULL;
     bool ok = zd_view_get(view, name, &loaded, err);
     *watermark = zd_member_long(loaded, "logged");

@@ -21,5 +21,5 @@ void zd_watermarks_start_live(zd_watermarks *marks, zd_kafka *kafka);
 void zd_watermarks_stop_live(zd_watermarks *marks, bool broker_is_up);
 
 /* For a load that has been stored to its end. */
-bool zd_watermarks_note_load(zd_watermarks *marks, const zd_schema *schema, int64_t logged,
+bool zd_watermarks_note_load(zd_watermarks *marks, uint32_t table_id, int64_t logged,
                              zd_error *err);

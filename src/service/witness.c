@@ -42,16 +42,16 @@ static char *member_name(const testimony *item)
     return zd_format("%" PRIx64, item->source);
 }
 
-static bool read_trusted(hearing *work, zd_store *store, zd_error *err)
+static bool read_trusted(hearing *work, zd_outlet *outlet, zd_error *err)
 {
-    if (!zd_store_get(store, document_name, &work->document, err))
+    if (!zd_outlet_get(outlet, document_name, &work->document, err))
         return false;
     if (work->document == NULL)
         work->document = json_object();
     for (size_t i = 0; i < work->places->count; i++) {
         const zd_place *place = &work->places->items[i];
         testimony *item = &work->items[i];
-        if (!zd_store_partition_source(store, place->topic, place->partition, false, &item->source,
+        if (!zd_outlet_partition_source(outlet, place->topic, place->partition, false, &item->source,
                                        err))
             return false;
         ZD_SCOPED(zd_text_free) char *name = member_name(item);
@@ -63,20 +63,18 @@ static bool read_trusted(hearing *work, zd_store *store, zd_error *err)
     return true;
 }
 
-static bool read_newest(hearing *work, zd_store *store, zd_error *err)
+static bool read_newest(hearing *work, zd_outlet *outlet, zd_error *err)
 {
-    zd_view *view = zd_store_view(store);
-    zd_cursors cursors = {0};
-    bool ok = zd_view_cursors(view, &cursors, err);
-    ZD_EACH (cursor, cursors) {
+    ZD_SCOPED(zd_saved_cursors_free) zd_saved_cursors saved = {0};
+    if (!zd_outlet_list_cursors(outlet, &saved, err))
+        return false;
+    ZD_EACH (cursor, saved.cursors) {
         const zd_place *place = zd_places_find(work->places, cursor->topic, cursor->partition);
-        testimony *item = ok && place ? &work->items[place - work->places->items] : NULL;
+        testimony *item = place ? &work->items[place - work->places->items] : NULL;
         if (item != NULL && item->source == cursor->source && cursor->last > item->newest.offset)
             item->newest = (witness){cursor->last, cursor->last_digest};
     }
-    free(cursors.items);
-    zd_view_free(view);
-    return ok;
+    return true;
 }
 
 /* A witness that retention or compaction has removed says nothing. */
@@ -111,7 +109,7 @@ static bool hear(hearing *work, summons which, zd_kafka *kafka, int64_t timeout,
     return zd_kafka_peek(kafka, &wanted, timeout, compare_to_witness, work, err);
 }
 
-static bool trust_newest(hearing *work, zd_store *store, zd_error *err)
+static bool trust_newest(hearing *work, zd_outlet *outlet, zd_error *err)
 {
     bool changed = false;
     for (size_t i = 0; i < work->places->count; i++) {
@@ -124,17 +122,17 @@ static bool trust_newest(hearing *work, zd_store *store, zd_error *err)
                                       "digest", zd_document_hex(item->newest.digest)));
         changed = true;
     }
-    return !changed || zd_store_put(store, document_name, work->document, err);
+    return !changed || zd_outlet_put(outlet, document_name, work->document, err);
 }
 
-bool zd_find_reborn(zd_store *store, zd_kafka *kafka, const zd_places *places, bool thorough,
+bool zd_find_reborn(zd_outlet *outlet, zd_kafka *kafka, const zd_places *places, bool thorough,
                     int64_t timeout, bool *reborn, zd_error *err)
 {
     ZD_SCOPED(hearing_free)
     hearing work = {places, zd_alloc(places->count, sizeof(testimony)), reborn, NULL};
     memset(reborn, 0, places->count * sizeof *reborn);
-    return read_trusted(&work, store, err) && read_newest(&work, store, err) &&
+    return read_trusted(&work, outlet, err) && read_newest(&work, outlet, err) &&
            hear(&work, thorough ? all_trusted : trusted_where_moved, kafka, timeout, err) &&
            (!thorough || hear(&work, newest_where_moved, kafka, timeout, err)) &&
-           trust_newest(&work, store, err);
+           trust_newest(&work, outlet, err);
 }

@@ -46,6 +46,19 @@ bool zd_shard_back_up(zd_shard *shard, zd_error *err)
            zd_store_back_up(shard->store, err);
 }
 
+bool zd_drop_backups(const zd_config *config, uint64_t pair, zd_error *err)
+{
+    /* What RocksDB makes there, and then the mark. */
+    static const char *const names[] = {"meta", "private", "shared", "shared_checksum", "pair"};
+    uint64_t marked;
+    bool ok = read_mark(config, &marked, err);
+    for (size_t i = 0; ok && marked == pair && i < ZD_COUNT(names); i++) {
+        ZD_SCOPED(zd_text_free) char *path = zd_format("%s/%s", config->backup.dir, names[i]);
+        ok = zd_folder_remove(path, err);
+    }
+    return ok;
+}
+
 static bool check_restorable(const zd_config *config, zd_error *err)
 {
     if (zd_store_exists(config->state_dir))

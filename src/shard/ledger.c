@@ -12,7 +12,7 @@ static const char *const kind_names[] = {"load", "load --rejected", "backfill",
 
 static bool save(zd_shard *shard, zd_error *err)
 {
-    return zd_store_put(shard->store, "ledger", shard->ledger, err);
+    return shard->store == NULL || zd_store_put(shard->store, "ledger", shard->ledger, err);
 }
 
 bool zd_ledger_open(zd_shard *shard, bool writer, zd_error *err)
@@ -80,7 +80,7 @@ bool zd_shard_end_input(zd_shard *shard, const zd_input *input, bool used, bool 
     return save(shard, whole ? err : &later_failure) && whole;
 }
 
-static char *place_name(const char *table, const char *topic, int partition)
+char *zd_intake_name(const char *table, const char *topic, int partition)
 {
     return zd_format("%s %s %d", table, topic, partition);
 }
@@ -99,7 +99,7 @@ json_t *zd_ledger_intake(zd_shard *shard, zd_view *view, zd_error *err)
         ZD_SCOPED(zd_text_free) char *table = zd_catalog_table_name(shard, cursor->table_id);
         if (table == NULL)
             continue;
-        ZD_SCOPED(zd_text_free) char *place = place_name(table, cursor->topic, cursor->partition);
+        ZD_SCOPED(zd_text_free) char *place = zd_intake_name(table, cursor->topic, cursor->partition);
         json_object_set_new(offsets, place, json_integer(cursor->next));
         json_object_set_new(lives, place, zd_document_hex(cursor->source));
         if (shard->config->seat != NULL)
@@ -225,7 +225,7 @@ bool zd_shard_note_gap(zd_shard *shard, const zd_table *table, const char *topic
         return true;
     ZD_LOCK(&shard->publishing);
     const zd_manifest *manifest = zd_publisher_manifest(shard->publisher);
-    ZD_SCOPED(zd_text_free) char *place = place_name(table->name, topic, partition);
+    ZD_SCOPED(zd_text_free) char *place = zd_intake_name(table->name, topic, partition);
     if (zd_member_long(json_object_get(manifest->intake, "offsets"), place) <= offset)
         return true;
     return save_gap(shard, true, err);

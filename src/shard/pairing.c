@@ -52,6 +52,20 @@ bool zd_store_pair_with(zd_store *store, const zd_manifest *manifest, const json
            zd_store_sync(store, err);
 }
 
+bool zd_drop_state(const zd_config *config, uint64_t pair, zd_error *err)
+{
+    zd_shard found = {.config = config, .pair = pair};
+    bool ok = !zd_store_exists(config->state_dir) ||
+              ((found.store = zd_store_open(config, ZD_TO_READ, err)) != NULL &&
+               zd_pairing_read(&found, err));
+    zd_store_close(found.store);
+    if (ok && found.pair != pair)
+        return zd_fail(err, "the state in %s does not belong to the output in %s; move it away",
+                       config->state_dir, config->output_dir);
+    ZD_SCOPED(zd_text_free) char *flag = zd_restored_flag(config);
+    return ok && zd_store_remove(config->state_dir, err) && zd_file_remove(flag, err);
+}
+
 bool zd_check_not_a_cluster(const zd_config *config, const zd_manifest *manifest, zd_error *err)
 {
     return manifest->charter == NULL ||
@@ -62,7 +76,7 @@ bool zd_check_not_a_cluster(const zd_config *config, const zd_manifest *manifest
                    config->output_dir, zd_member_long(manifest->charter, "shards"), config->path);
 }
 
-static bool check_nothing_published(const zd_config *config, zd_error *err)
+bool zd_check_nothing_published(const zd_config *config, zd_error *err)
 {
     ZD_EACH (table, config->tables) {
         for (int output = 0; output < ZD_OUTPUTS; output++) {
@@ -93,10 +107,10 @@ bool zd_pairing_check(zd_shard *shard, const zd_manifest *manifest, bool repairi
     if (!zd_check_not_a_cluster(shard->config, manifest, err))
         return false;
     if (manifest->number == 0 && shard->settled_token == 0)
-        return check_nothing_published(shard->config, err);
+        return zd_check_nothing_published(shard->config, err);
     if (manifest->number == 0)
         return repairing
-                   ? check_nothing_published(shard->config, err)
+                   ? zd_check_nothing_published(shard->config, err)
                    : zd_fail(
                          err,
                          "the state in %s has published its tables, but %s has no manifest; point output_dir "

@@ -36,9 +36,6 @@ static inline const zd_schema **zd_schema_slot(const zd_shard *shard, const zd_t
     return &shard->schemas[table - shard->config->tables.items];
 }
 
-/* shard.c */
-bool zd_lock_state(const zd_config *config, int *fd, zd_error *err);
-
 /* ledger.c */
 bool zd_ledger_open(zd_shard *shard, bool writer, zd_error *err);
 /* What a manifest says went into it. The caller frees it. */

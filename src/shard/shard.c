@@ -79,7 +79,7 @@ zd_shard *zd_shard_open_catalog(const zd_config *config, const json_t *catalog, 
 {
     zd_shard *shard = shard_new(config);
     shard->catalog = json_deep_copy(catalog);
-    if (zd_catalog_open(shard, (zd_shard_mode){0}, err))
+    if (zd_catalog_open(shard, (zd_shard_mode){0}, err) && zd_ledger_open(shard, false, err))
         return shard;
     zd_shard_close(shard);
     return NULL;

@@ -1,0 +1,82 @@
+/* A cluster is made of services of two kinds. One with a relay has no state: it reads and decodes,
+ * and hands the writes on. One with a seat reads nothing: it is given a shard's writes. */
+#pragma once
+
+#include "zipperd/kafka.h"
+#include "zipperd/service.h"
+
+typedef struct {
+    uint64_t letters, left_alone, resolved;
+    uint64_t messages, changes, skipped, rejected;
+    zd_error first_rejection;
+} zd_retry_result;
+
+/* Stands where the store and its flushes would. Any thread may call these. */
+typedef struct zd_relay zd_relay;
+
+struct zd_relay {
+    /* These two wait a moment, and fail with err->busy if that was not enough. */
+    bool (*wait_for_room)(zd_relay *relay, zd_error *err);
+    /* All that was written before the call is safe. */
+    bool (*drain)(zd_relay *relay, zd_error *err);
+    bool (*write)(zd_relay *relay, const zd_writes *writes, bool more_follows, zd_error *err);
+    bool (*note_load)(zd_relay *relay, uint32_t table_id, int64_t logged, zd_error *err);
+    bool (*flush)(zd_relay *relay, zd_console *console, zd_error *err);
+    bool (*retry)(zd_relay *relay, const zd_table *table, zd_console *console, zd_retry_result *out,
+                  zd_error *err);
+
+    /* Finds out how far these partitions have been read, by whomever. */
+    bool (*locate)(zd_relay *relay, zd_kafka *kafka, const zd_places *places, zd_error *err);
+    /* As those of the store. */
+    bool (*file_source)(zd_relay *relay, const char *name, uint64_t *source, zd_error *err);
+    bool (*partition_source)(zd_relay *relay, const char *topic, int32_t partition, bool new_life,
+                             uint64_t *source, zd_error *err);
+    void (*read_cursor)(zd_relay *relay, zd_cursor *cursor);
+    /* Their topics last as long as the relay. */
+    void (*list_cursors)(zd_relay *relay, zd_cursors *out);
+
+    /* Whether live intake of the partition is this process's work. */
+    bool (*owns)(zd_relay *relay, const char *topic, int32_t partition);
+    /* As zd_service_note_ends. */
+    void (*note_ends)(zd_relay *relay, const zd_table *only, const zd_places *ends);
+    /* Tells the group how far the partitions that it owns are safe. */
+    void (*commit)(zd_relay *relay);
+};
+
+/* A service with a relay */
+
+/* The shard is one of zd_shard_open_catalog, and becomes the service's. */
+zd_service *zd_service_open_relay(const zd_config *config, zd_shard *shard, zd_relay *relay,
+                                  zd_error *err);
+/* Holds live intake still, with its offsets committed, while `change` alters what is owned. */
+void zd_service_steer(zd_service *service, void (*change)(void *context), void *context);
+/* Puts the store's dead letters through the service. Does not flush. */
+bool zd_service_retry(zd_service *service, zd_store *store, const zd_table *table,
+                      zd_console *console, zd_retry_result *out, zd_error *err);
+
+/* A service with a seat */
+
+/* Leaves the writes empty. */
+bool zd_service_apply(zd_service *service, zd_writes *writes, bool more_follows, zd_error *err);
+/* For a load that has been applied to its end. */
+bool zd_service_note_load(zd_service *service, uint32_t table_id, int64_t logged, zd_error *err);
+/* The store's document in which that is kept, as {"logged"}. The caller frees the name. */
+char *zd_load_document(uint32_t table_id);
+/* Every partition that one table reads or, if `only` is NULL, that any does, with its end. */
+void zd_service_note_ends(zd_service *service, const zd_table *only, const zd_places *ends);
+/* Says that the ends move on, and where to ask for them again. */
+void zd_service_follow_ends(zd_service *service, zd_kafka *kafka);
+/* A change that was logged before this instant is late. */
+int64_t zd_service_complete_until(zd_service *service, const zd_table *table);
+
+/* Parts of a report */
+
+/* The "kafka" part, as the broker has it now. */
+json_t *zd_service_ask_lag(zd_service *service);
+/* `lag_seconds` is below 0 if it is not known. */
+json_t *zd_partition_report(const char *topic, int32_t partition, int64_t offset, int64_t end,
+                            double lag_seconds);
+/* Sets all that the files say. */
+void zd_report_manifest(json_t *report, const zd_config *config, const zd_manifest *manifest);
+/* Sets "lag" from the partitions, and "problem" to that of the flushes or of Kafka, if any. */
+void zd_report_conclude(json_t *report);

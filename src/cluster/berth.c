@@ -1,0 +1,147 @@
+#include "berth.h"
+
+#include "zipperd/clock.h"
+#include "zipperd/shard.h"
+#include "zipperd/thread.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static const char owner_prefix[] = "owner-";
+static const size_t shard_memory_min = 32 * ZD_MIB;
+
+/* Takes the text. */
+static char *keep(zd_berth *berth, char *text)
+{
+    char *kept = zd_arena_text(&berth->arena, text);
+    free(text);
+    return kept;
+}
+
+void zd_berth_init(zd_berth *berth, const zd_config *config, const zd_charter *charter, int shard)
+{
+    *berth = (zd_berth){.charter = charter, .config = *config, .seat = zd_charter_seat(charter, shard)};
+    berth->owner = keep(berth, zd_format("%s%016" PRIx64, owner_prefix, zd_random()));
+    berth->seat.folder = keep(berth, zd_charter_shard_folder(charter, shard));
+    berth->seat.desk = keep(berth, zd_format("%s/%s", berth->seat.folder, berth->owner));
+    berth->backups = keep(
+        berth, zd_format("%s/%s/%d/%s", config->backup.dir, charter->name, shard, berth->owner));
+    /* One level down, because RocksDB would make the folder again if it were that. */
+    berth->config.backup.dir = keep(berth, zd_format("%s/db", berth->backups));
+    berth->config.state_dir =
+        keep(berth, zd_charter_state_dir(charter, config, shard));
+    /* One node may come to own them all. */
+    berth->config.memory_bytes =
+        ZD_MAX(config->memory_bytes / (size_t)charter->shards, shard_memory_min);
+    berth->config.seat = &berth->seat;
+}
+
+void zd_berth_free(zd_berth *berth)
+{
+    zd_arena_free(&berth->arena);
+}
+
+/* Makes the folder, and lists the paths of other owners' beside it. */
+static bool move_in(const char *own, zd_names *others, zd_error *err)
+{
+    ZD_SCOPED(zd_text_free) char *parent = zd_format("%.*s", (int)(basename(own) - own - 1), own);
+    ZD_SCOPED(zd_names_free) zd_names names = {0};
+    if (!zd_folder_make(own, err) || !zd_folder_entries(parent, &names, err))
+        return false;
+    ZD_EACH (name, names)
+        if (zd_slice_starts(zd_slice_of(*name), zd_slice_of(owner_prefix)) &&
+            strcmp(*name, basename(own)) != 0)
+            ZD_PUSH(*others, zd_format("%s/%s", parent, *name));
+    return true;
+}
+
+static bool clear_desks(const zd_berth *berth, zd_error *err)
+{
+    ZD_SCOPED(zd_names_free) zd_names desks = {0};
+    bool ok = move_in(berth->seat.desk, &desks, err);
+    ZD_EACH (desk, desks)
+        ok = ok && zd_folder_remove(*desk, err);
+    return ok;
+}
+
+/* Only one folder has backups. The others are of claims that got no further. */
+static bool take_backups(const zd_berth *berth, zd_error *err)
+{
+    ZD_SCOPED(zd_names_free) zd_names folders = {0};
+    if (!move_in(berth->backups, &folders, err))
+        return false;
+    ZD_EACH (folder, folders)
+        if (rmdir(*folder) != 0 && !zd_file_rename(*folder, berth->backups, err))
+            return false;
+    return true;
+}
+
+bool zd_berth_claim(zd_berth *berth, zd_error *err)
+{
+    /* A reshard that began before the desks were cleared will find its own gone, or has ended. */
+    bool unseen = berth->seat.unseen;
+    return (unseen || zd_charter_check_in_force(berth->charter, err)) && clear_desks(berth, err) &&
+           (unseen || zd_charter_check_in_force(berth->charter, err)) && take_backups(berth, err);
+}
+
+bool zd_berth_is_held(const zd_berth *berth)
+{
+    return zd_file_exists(berth->seat.desk) && zd_file_exists(berth->backups);
+}
+
+bool zd_berth_restore(zd_berth *berth, zd_error *err)
+{
+    const zd_config *config = &berth->config;
+    int64_t made, started = zd_uptime();
+    if (!zd_folder_remove(config->state_dir, err) || !zd_folder_make(config->state_dir, err) ||
+        !zd_store_restore(config, &made, err))
+        return false;
+    zd_log(ZD_INFO, "shard %d: restored the backup of %sZ in %.1f s", berth->seat.shard,
+           zd_wall_text(made).text, (double)(zd_uptime() - started) / ZD_SECOND);
+    return true;
+}
+
+typedef enum { usable, outdated, past_the_end, unreadable } fitness;
+
+static fitness examine(const zd_config *config, int64_t earliest, int64_t end, zd_error *why)
+{
+    bool follows;
+    int64_t tail;
+    if (!zd_shard_examine(config, &follows, &tail, why))
+        return unreadable;
+    if (tail > end) {
+        zd_fail(why,
+                "the state has read %" PRId64 " messages of the internal topic, which now ends at "
+                "%" PRId64 ", so Kafka has lost some; stop the nodes and run `zipperd reshard --force`",
+                tail, end);
+        return past_the_end;
+    }
+    if (follows && tail >= earliest)
+        return usable;
+    zd_fail(why, "no backup in %s is new enough to go on from; check that all nodes share backup.dir",
+            config->backup.dir);
+    return outdated;
+}
+
+bool zd_berth_fetch_state(zd_berth *berth, int64_t earliest, int64_t end, zd_error *err)
+{
+    const zd_config *config = &berth->config;
+    fitness local =
+        zd_store_exists(config->state_dir) ? examine(config, earliest, end, err) : outdated;
+    if (local == usable || local == past_the_end)
+        return local == usable;
+    if (local == unreadable)
+        zd_log(ZD_WARNING, "shard %d: %s", berth->seat.shard, err->text);
+
+    bool has_backup;
+    if (!zd_store_has_backup(config, &has_backup, err))
+        return false;
+    if (has_backup)
+        return zd_berth_restore(berth, err) && examine(config, earliest, end, err) == usable;
+    /* The local state may be the last there is, so it goes only if the topic still has all. */
+    zd_config stateless = *config;
+    stateless.state_dir = berth->seat.desk;
+    return examine(&stateless, earliest, end, err) == usable &&
+           zd_folder_remove(config->state_dir, err);
+}

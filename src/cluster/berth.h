@@ -1,0 +1,29 @@
+/* The folders of one owner of one shard, and the config that a shard is opened with in them.
+ *
+ * Kafka says who should own a shard. Who can is settled here, by the file system: a claim deletes
+ * all other desks and takes over the backups, so no former owner can commit or back up again. */
+#pragma once
+
+#include "charter.h"
+
+typedef struct {
+    const zd_charter *charter;
+    zd_config config; /* it points into the berth, which must not move */
+    zd_seat seat;
+    char *owner;   /* the name of its desk, and of its folder of backups */
+    char *backups; /* that folder */
+    zd_arena arena;
+} zd_berth;
+
+/* For a new owner. It borrows the config and the charter. */
+void zd_berth_init(zd_berth *berth, const zd_config *config, const zd_charter *charter, int shard);
+void zd_berth_free(zd_berth *berth);
+
+/* It may fail for meeting another claim. Then try again later, with a new berth. */
+bool zd_berth_claim(zd_berth *berth, zd_error *err);
+/* False once another has claimed the shard. */
+bool zd_berth_is_held(const zd_berth *berth);
+/* Replaces the local state with the newest backup. */
+bool zd_berth_restore(zd_berth *berth, zd_error *err);
+/* Leaves a local state that the partition's messages, from `earliest` to `end`, bring up to date. */
+bool zd_berth_fetch_state(zd_berth *berth, int64_t earliest, int64_t end, zd_error *err);

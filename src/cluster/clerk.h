@@ -1,0 +1,25 @@
+/* Commands reach a shard's owner through a folder that only zipperd's user can open, so that no row
+ * crosses the HTTP port. The asker posts SHARD-ID.ask. The owner posts SHARD-ID.answer from its desk,
+ * and only then removes the request: so a former owner can't answer, and the next one will. */
+#pragma once
+
+#include "parts.h"
+
+typedef struct zd_errand zd_errand;
+
+/* Takes the first five members. One that is all zero may be stopped. */
+typedef struct {
+    zd_cluster *cluster;
+    zd_service *service;
+    const zd_seat *seat;
+    const _Atomic int64_t *applied; /* the offset that the shard has reached */
+    int64_t published;              /* no answer is given from a state that is short of this */
+
+    ZD_LIST(zd_errand *) errands;
+    atomic_bool stopping;
+} zd_clerk;
+
+/* Starts a thread for each new request. */
+void zd_clerk_work(zd_clerk *clerk);
+/* Waits for those that are under way. */
+void zd_clerk_stop(zd_clerk *clerk);

@@ -1,0 +1,34 @@
+/* A parcel is one message of the internal topic: "zd", the format, whether the sender has more at
+ * hand, and then entries. Each is a kind and what that kind has:
+ *
+ *   an item   its key and value, as the store has them
+ *   a mark    a cursor: all that its table has for this shard below that offset came earlier
+ *   a load    a table's id and the newest log time of files that were loaded to their end
+ *
+ * Any of them may come twice, and from two senders at once. */
+#pragma once
+
+#include "zipperd/store.h"
+
+enum { ZD_PARCEL_FORMAT = 1 };
+
+void zd_parcel_start(zd_buf *parcel, bool more_follows);
+void zd_parcel_put_item(zd_buf *parcel, const zd_item *item);
+void zd_parcel_put_mark(zd_buf *parcel, const zd_cursor *cursor);
+void zd_parcel_put_load(zd_buf *parcel, uint32_t table_id, int64_t logged);
+
+typedef struct {
+    enum { ZD_PARCEL_ITEM, ZD_PARCEL_MARK, ZD_PARCEL_LOAD } kind;
+    zd_item item;
+    zd_cursor cursor; /* a load has only table_id and logged */
+} zd_parcel_entry;
+
+typedef struct {
+    int format; /* 0 if the message is no parcel */
+    bool more_follows;
+    zd_scan entries; /* broken if one was damaged */
+} zd_parcel;
+
+zd_parcel zd_parcel_open(zd_slice message);
+/* The entry borrows from the message. False after the last sound one. */
+bool zd_parcel_next(zd_parcel *parcel, zd_parcel_entry *out);

@@ -1,0 +1,163 @@
+/* The reports that users see: of this node, and of the whole. */
+#include "tally.h"
+
+static json_t *own_report(zd_cluster *cluster)
+{
+    ZD_LOCK(&cluster->lock);
+    return cluster->node ? zd_node_report(cluster->node) : zd_report_start(cluster, NULL, false);
+}
+
+/* The furthest that any node says it has got with the partition, or NULL. */
+static json_t *posted_lag(const json_t *roster, const char *topic, int64_t partition)
+{
+    size_t node, index;
+    json_t *report, *lag, *best = NULL;
+    json_array_foreach (roster, node, report)
+        json_array_foreach (zd_report_part(report, "kafka", "partitions"), index, lag)
+            if (zd_member_long(lag, "partition") == partition &&
+                strcmp(zd_member_text(lag, "topic"), topic) == 0 &&
+                (best == NULL || zd_member_long(lag, "offset") > zd_member_long(best, "offset")))
+                best = lag;
+    return best;
+}
+
+/* `offset` is what is known without the nodes' word, and `end` is 0 if nothing is. */
+static json_t *joint_lag(const json_t *roster, const char *topic, int32_t partition, int64_t offset,
+                         int64_t end)
+{
+    const json_t *posted = posted_lag(roster, topic, partition),
+                 *seconds = json_object_get(posted, "lag_seconds");
+    return zd_partition_report(topic, partition, ZD_MAX(offset, zd_member_long(posted, "offset")),
+                               ZD_MAX(end, zd_member_long(posted, "end")),
+                               json_is_number(seconds) ? json_number_value(seconds) : -1);
+}
+
+/* What the broker has, as far as it was asked. */
+typedef struct {
+    json_t *sources; /* the "kafka" part of a report, or NULL */
+    zd_places shard_ends;
+} survey;
+
+static void list_source_lag(zd_cluster *cluster, const json_t *roster, const survey *asked, json_t *out)
+{
+    size_t index;
+    const json_t *lag;
+    json_array_foreach (json_object_get(asked->sources, "partitions"), index, lag)
+        json_array_append_new(out, joint_lag(roster, zd_member_text(lag, "topic"),
+                                             (int32_t)zd_member_long(lag, "partition"),
+                                             zd_member_long(lag, "offset"), zd_member_long(lag, "end")));
+    ZD_LOCK(&cluster->ends.lock);
+    ZD_EACH (end, cluster->ends.places)
+        if (!json_is_true(json_object_get(asked->sources, "up")) && posted_lag(roster, end->topic, end->partition))
+            json_array_append_new(out, joint_lag(roster, end->topic, end->partition, 0, 0));
+}
+
+/* The caller holds `overseeing`. */
+static void list_shards(zd_cluster *cluster, const json_t *roster, const survey *asked, json_t *report)
+{
+    const zd_charter *charter = &cluster->charter;
+    json_t *shards = json_array();
+    for (int shard = 0; shard < charter->shards; shard++) {
+        const json_t *entry = zd_roster_shard(charter, roster, shard);
+        json_array_append_new(shards, entry ? json_deep_copy(entry)
+                                            : json_pack("{si sn sb sn}", "shard", shard, "node",
+                                                        "open", false, "problem"));
+        const zd_place *end = zd_places_find(&asked->shard_ends, charter->topic, shard);
+        json_array_append_new(zd_report_part(report, "kafka", "partitions"),
+                              joint_lag(roster, charter->topic, shard,
+                                        zd_member_long(cluster->overview.parts[shard].intake, "tail"),
+                                        end ? end->offset : 0));
+        ZD_SCOPED(zd_text_free) char *problem = zd_format("shard %d has no owner", shard);
+        if (entry == NULL && json_is_true(json_object_get(report, "running")))
+            zd_report_problem(report, problem);
+    }
+    json_object_set_new(json_object_get(report, "cluster"), "shards", shards);
+}
+
+/* Returns the roster, with this node's report as it is now. */
+static json_t *add_other_nodes(const zd_cluster *cluster, json_t *report)
+{
+    ZD_SCOPED(zd_document_free) json_t *posted = zd_roster_read(&cluster->charter);
+    json_t *roster = json_pack("[o]", json_deep_copy(report)), *node;
+    size_t index;
+    json_array_foreach (posted, index, node) {
+        if (json_equal(zd_report_part(node, "cluster", "node"), zd_report_part(report, "cluster", "node")))
+            continue;
+        zd_report_add_node(report, node);
+        json_array_append(roster, node);
+    }
+    json_object_set_new(report, "running",
+                        json_boolean(json_array_size(zd_report_part(report, "cluster", "nodes")) > 0));
+    return roster;
+}
+
+/* The caller holds `overseeing`. */
+static void add_published(zd_cluster *cluster, json_t *report)
+{
+    zd_error err;
+    if (cluster->charter.token != 0 && !zd_overview_refresh(&cluster->overview, &err))
+        zd_report_problem(report, err.text);
+    zd_report_manifest(report, cluster->config, &cluster->overview.whole);
+}
+
+static json_t *conclude(json_t *report)
+{
+    size_t index;
+    json_t *shard;
+    json_array_foreach (zd_report_part(report, "cluster", "shards"), index, shard)
+        json_object_del(shard, "desk");
+    zd_report_conclude(report);
+    return report;
+}
+
+static json_t *whole_report(zd_cluster *cluster, const survey *asked)
+{
+    json_t *report = own_report(cluster), *partitions = json_array();
+    ZD_SCOPED(zd_document_free) json_t *roster = add_other_nodes(cluster, report);
+    list_source_lag(cluster, roster, asked, partitions);
+    json_object_set_new(json_object_get(report, "kafka"), "partitions", partitions);
+    if (json_is_false(json_object_get(asked->sources, "up")))
+        zd_report_kafka_down(report, zd_member_text(asked->sources, "problem"));
+    ZD_LOCK(&cluster->overseeing);
+    add_published(cluster, report);
+    list_shards(cluster, roster, asked, report);
+    return conclude(report);
+}
+
+/* Its chains are its own shards', so that a sum over the nodes is right. */
+static json_t *node_report(zd_cluster *cluster)
+{
+    json_t *report = own_report(cluster), *table;
+    ZD_SCOPED(zd_document_free) json_t *own = json_deep_copy(json_object_get(report, "tables"));
+    ZD_LOCK(&cluster->overseeing);
+    add_published(cluster, report);
+    size_t index;
+    json_array_foreach (json_object_get(report, "tables"), index, table)
+        json_object_set(table, "chains", json_object_get(json_array_get(own, index), "chains"));
+    return conclude(report);
+}
+
+static json_t *report_for_http(void *cluster, bool whole)
+{
+    return whole ? whole_report(cluster, &(survey){0}) : node_report(cluster);
+}
+
+zd_reporter zd_cluster_reporter(zd_cluster *cluster)
+{
+    return (zd_reporter){cluster, report_for_http};
+}
+
+json_t *zd_cluster_status(zd_cluster *cluster)
+{
+    /* In this order, a change that has left the first stage is counted in the second. */
+    survey asked = {.sources = zd_service_ask_lag(cluster->service)};
+    zd_error err;
+    if (cluster->charter.token != 0 && json_is_true(json_object_get(asked.sources, "up")) &&
+        !zd_topic_offsets(&cluster->topic, ZD_LATEST, &asked.shard_ends, &err))
+        json_object_update_new(asked.sources,
+                               json_pack("{sb so}", "up", false, "problem", zd_document_text(err.text)));
+    json_t *report = whole_report(cluster, &asked);
+    json_decref(asked.sources);
+    zd_places_free(&asked.shard_ends);
+    return report;
+}

@@ -1,0 +1,138 @@
+/* The asker's side of what clerk.h describes. */
+#include "parts.h"
+
+#include "zipperd/clock.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+static const int answer_check_ms = 20;
+static const int64_t roster_interval = ZD_SECOND, owner_patience = 60 * ZD_SECOND;
+
+typedef struct {
+    int shard;
+    char *asked, *answered; /* paths */
+    json_t *answer;         /* NULL until it comes */
+    int64_t attended_at;    /* when its shard was last seen with an owner that can serve it */
+} ticket;
+
+typedef ZD_LIST(ticket) tickets;
+
+static void tickets_free(tickets *list)
+{
+    zd_error swept_later;
+    ZD_EACH (each, *list) {
+        if (each->answer == NULL)
+            zd_file_remove(each->asked, &swept_later);
+        zd_file_remove(each->answered, &swept_later);
+        free(each->asked);
+        free(each->answered);
+        json_decref(each->answer);
+    }
+    free(list->items);
+}
+
+static bool make_private_folder(const zd_charter *charter, const char *folder, zd_error *err)
+{
+    ZD_SCOPED(zd_text_free) char *parent = zd_charter_path(charter, "");
+    return zd_charter_check_in_force(charter, err) && zd_folder_make(parent, err) &&
+           (mkdir(folder, 0700) == 0 || errno == EEXIST ||
+            zd_fail_errno(err, "cannot make the folder %s", folder));
+}
+
+static bool post_requests(zd_cluster *cluster, zd_question question, tickets *out, zd_error *err)
+{
+    ZD_SCOPED(zd_places_free) zd_places ends = {0};
+    bool has_ends = zd_topic_offsets(&cluster->topic, ZD_LATEST, &ends, err);
+    ZD_SCOPED(zd_document_free) json_t *roster = zd_roster_read(&cluster->charter);
+    ZD_SCOPED(zd_text_free) char *folder = zd_charter_path(&cluster->charter, "requests");
+    if ((!has_ends && (question.needs_kafka || json_array_size(roster) == 0)) ||
+        !make_private_folder(&cluster->charter, folder, err))
+        return false;
+
+    ZD_EACH (end, ends) {
+        if (question.shard >= 0 && question.shard != end->partition)
+            continue;
+        ZD_SCOPED(zd_text_free)
+        char *draft = zd_format("%s/%d-%016" PRIx64, folder, end->partition, zd_random());
+        const ticket *posted =
+            ZD_PUSH(*out, (ticket){end->partition, zd_format("%s.ask", draft),
+                                   zd_format("%s.answer", draft), NULL, zd_uptime()});
+        json_object_set_new(question.request, "after", json_integer(has_ends ? end->offset : 0));
+        if (!zd_document_post(question.request, draft, posted->asked, err))
+            return false;
+    }
+    return true;
+}
+
+static bool look_for_answer(ticket *waiting, zd_error *err)
+{
+    if (waiting->answer != NULL || !zd_file_exists(waiting->answered))
+        return true;
+    if ((waiting->answer = zd_document_read(waiting->answered, err)) == NULL)
+        return false;
+    const char *failure = zd_member_text(waiting->answer, "failure");
+    return *failure == '\0' || zd_fail(err, "shard %d: %s", waiting->shard, failure);
+}
+
+static bool check_attended(zd_cluster *cluster, tickets *list, zd_error *err)
+{
+    ZD_SCOPED(zd_document_free) json_t *roster = zd_roster_read(&cluster->charter);
+    if (!zd_charter_check_in_force(&cluster->charter, err) ||
+        (json_array_size(roster) == 0 && !zd_cluster_stand_in(cluster, err)))
+        return false;
+    ZD_EACH (waiting, *list) {
+        const json_t *shard = zd_roster_shard(&cluster->charter, roster, waiting->shard);
+        const char *problem = zd_member_text(shard, "problem");
+        if (waiting->answer != NULL || (shard != NULL && *problem == '\0'))
+            waiting->attended_at = zd_uptime();
+        else if (zd_uptime() - waiting->attended_at > owner_patience)
+            return zd_fail(err, "shard %d has had no owner for %d s: %s", waiting->shard,
+                           (int)(owner_patience / ZD_SECOND),
+                           *problem ? problem : "see `zipperd status` and the nodes' logs");
+    }
+    return true;
+}
+
+static bool await_answers(zd_cluster *cluster, tickets *list, zd_console *console, zd_error *err)
+{
+    zd_progress progress = zd_progress_start(console, "waiting for the shards", "answers");
+    for (int64_t next_check = 0;; poll(NULL, 0, answer_check_ms)) {
+        size_t answered = 0;
+        ZD_EACH (waiting, *list) {
+            if (!look_for_answer(waiting, err))
+                return false;
+            answered += waiting->answer != NULL;
+        }
+        if (answered == list->count)
+            return true;
+        zd_progress_show(&progress, answered, -1);
+        if (console->interrupted(console))
+            return zd_fail(err, "interrupted while waiting for the shards");
+        if (zd_uptime() < next_check)
+            continue;
+        if (!check_attended(cluster, list, err))
+            return false;
+        next_check = zd_uptime() + roster_interval;
+    }
+}
+
+json_t *zd_ask_owners(zd_cluster *cluster, zd_question question, zd_console *console, zd_error *err)
+{
+    ZD_SCOPED(tickets_free) tickets list = {0};
+    bool ok = cluster->charter.token == 0 ||
+              (post_requests(cluster, question, &list, err) &&
+               await_answers(cluster, &list, console ? console : zd_terminal(), err));
+    json_decref(question.request);
+    if (!ok) {
+        err->busy = false; /* it is no lock that a second run might get */
+        return NULL;
+    }
+    json_t *answers = json_array();
+    ZD_EACH (each, list)
+        json_array_append(answers, each->answer);
+    return answers;
+}

@@ -1,0 +1,266 @@
+/* A reshard, top to bottom:
+ *
+ *   1. Lock out the old writers.
+ *   2. Copy their states into new ones.
+ *   3. For a cluster, have each new shard write its files and a backup, unseen by readers.
+ *   4. Link the next manifest: a charter or, for one machine, a list of the old files.
+ *   5. Show the new files.
+ *   6. Delete what the old writers kept.
+ *
+ * Up to 4 the old arrangement stands, whole. Past it, the new one's next start does 5, and running
+ * this again does 6. */
+#include "estate.h"
+#include "parts.h"
+
+#include "zipperd/clock.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    const zd_config *config;
+    zd_console *console;
+    int output_lock, state_lock;
+    zd_estate estate;
+    zd_transfer transfer;
+
+    /* For one machine, these are only a place to fill its state in. */
+    zd_manifest draft;
+    zd_charter charter;
+    ZD_LIST(zd_berth) berths;
+    zd_commons *commons;
+} reshard;
+
+static void reshard_free(reshard *work)
+{
+    zd_transfer_free(&work->transfer);
+    zd_commons_free(work->commons);
+    ZD_EACH (berth, work->berths)
+        zd_berth_free(berth);
+    free(work->berths.items);
+    zd_charter_free(&work->charter);
+    zd_manifest_free(&work->draft);
+    zd_estate_close(&work->estate);
+    zd_fd_close(&work->state_lock);
+    zd_fd_close(&work->output_lock);
+}
+
+static bool take_locks(reshard *work, zd_error *err)
+{
+    return zd_lock_output(work->config->output_dir, &work->output_lock, err) &&
+           zd_lock_state(work->config, &work->state_lock, err);
+}
+
+static bool make_berths(reshard *work, zd_error *err)
+{
+    const zd_config *config = work->config;
+    const zd_estate *estate = &work->estate;
+    work->draft = zd_charter_draft(config, &estate->published, estate->catalog, estate->sources);
+    work->charter = zd_charter_of(config->output_dir, &work->draft);
+    work->charter.shards = ZD_MAX(config->cluster.shards, 1);
+    work->berths.items = zd_alloc((size_t)work->charter.shards, sizeof(zd_berth));
+    for (int shard = 0; shard < work->charter.shards; shard++) {
+        zd_berth *berth = &work->berths.items[work->berths.count++];
+        zd_berth_init(berth, config, &work->charter, shard);
+        berth->seat.unseen = true;
+        if (!zd_berth_claim(berth, err))
+            return false;
+    }
+    return true;
+}
+
+/* What a new writer goes on from. No schema has its tables' id, so the first flush replaces all
+ * files but those of snapshots, and of tables that have left the config. */
+static zd_manifest inheritance(const reshard *work, bool with_files)
+{
+    zd_manifest manifest = zd_manifest_copy(&work->estate.published);
+    manifest.number = work->draft.number;
+    manifest.pair = work->draft.pair;
+    manifest.token = zd_random();
+    manifest.time = zd_now();
+    ZD_EACH (table, manifest.tables) {
+        table->id = UINT32_MAX;
+        if (work->estate.incomplete)
+            table->watermark = ZD_NO_WATERMARK;
+        for (int output = 0; !with_files && output < ZD_OUTPUTS; output++)
+            table->outputs[output].files.count = 0;
+        if (!with_files)
+            table->active_chains = table->history_chains = 0;
+    }
+    return manifest;
+}
+
+static bool commit_root(const reshard *work, zd_manifest *manifest, zd_error *err)
+{
+    ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(work->config->output_dir);
+    if (work->console->interrupted(work->console))
+        return zd_fail(err, "interrupted");
+    return zd_estate_check_unclaimed(&work->estate, err) &&
+           zd_manifest_link(folder, folder, manifest, err) && zd_folder_sync(folder, err);
+}
+
+static bool flush_with(const zd_config *config, bool succeeding, zd_console *console, zd_error *err)
+{
+    zd_service *service =
+        zd_service_open(config, (zd_shard_mode){.writer = true, .succeeding = succeeding}, err);
+    bool ok = service != NULL && zd_service_wind_up(service, console, err);
+    zd_service_close(service);
+    return ok;
+}
+
+static bool share(void *context, zd_error *err)
+{
+    return zd_commons_update(((reshard *)context)->commons, err);
+}
+
+static bool show_cluster(reshard *work, zd_error *err)
+{
+    ZD_SCOPED(zd_manifest_free) zd_manifest whole = {0};
+    work->commons = zd_commons_new(work->config, &work->charter);
+    if (!zd_commons_update(work->commons, err) ||
+        !zd_read_published(work->config->output_dir, &whole, err) ||
+        !zd_show_files(work->config, &whole, err))
+        return false;
+    ZD_EACH (berth, work->berths) {
+        berth->seat.unseen = false;
+        berth->seat.context = work;
+        berth->seat.share = share;
+        /* A node that has started already does this itself. */
+        if (zd_berth_is_held(berth) && !flush_with(&berth->config, true, work->console, err) &&
+            zd_berth_is_held(berth))
+            return false;
+    }
+    return true;
+}
+
+static bool in_force_but(zd_error *err)
+{
+    return zd_fail_within(err, "the reshard is in force, and `zipperd run` will finish it");
+}
+
+static bool become_cluster(reshard *work, zd_error *err)
+{
+    zd_transfer_free(&work->transfer);
+    ZD_EACH (berth, work->berths) {
+        ZD_SCOPED(zd_manifest_free) zd_manifest seed = inheritance(work, berth->seat.shard == 0);
+        if (!zd_manifest_link(berth->seat.folder, berth->seat.desk, &seed, err) ||
+            !flush_with(&berth->config, false, work->console, err))
+            return false;
+    }
+    return commit_root(work, &work->draft, err) && (show_cluster(work, err) || in_force_but(err));
+}
+
+static bool become_machine(reshard *work, zd_error *err)
+{
+    const zd_config *config = work->config;
+    ZD_SCOPED(zd_manifest_free) zd_manifest manifest = inheritance(work, true);
+    zd_store *store = work->transfer.destinations.items[0].store;
+    if (!zd_store_import_sources(store, work->estate.sources, err) ||
+        !zd_store_pair_with(store, &manifest, work->estate.catalog, err))
+        return false;
+    zd_transfer_free(&work->transfer);
+    if (!zd_drop_state(config, manifest.pair, err) ||
+        !zd_store_move(work->berths.items[0].config.state_dir, config->state_dir, err) ||
+        !commit_root(work, &manifest, err))
+        return false;
+    ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(config->output_dir);
+    zd_fd_close(&work->state_lock);
+    zd_fd_close(&work->output_lock);
+    return (zd_manifest_prune(folder, manifest.number, err) &&
+            flush_with(config, true, work->console, err)) ||
+           in_force_but(err);
+}
+
+static bool move_states(reshard *work, const zd_manifest *root, bool force, zd_error *err)
+{
+    zd_estate *estate = &work->estate;
+    if ((root->charter != NULL && !take_locks(work, err)) ||
+        !zd_estate_open(estate, work->config, root, err) || !make_berths(work, err) ||
+        !zd_transfer_start(&work->transfer, work->berths.items, work->berths.count, estate->catalog,
+                           work->console, err) ||
+        !zd_estate_transfer(estate, &work->transfer, force, err) ||
+        !zd_transfer_finish(&work->transfer, err))
+        return false;
+    zd_count_text changes = zd_count_of(work->transfer.changes, "change");
+    int shards = work->config->cluster.shards;
+    if (!(shards > 0 ? become_cluster : become_machine)(work, err))
+        return false;
+    zd_tell(work->console, ZD_INFO, "moved %s to %s", changes.text,
+            shards > 0 ? zd_count_of((uint64_t)shards, "shard").text : "one machine");
+    if (estate->incomplete)
+        zd_tell(work->console, ZD_WARNING,
+                "what the internal topic had lost is read again from the tables' topics by `zipperd "
+                "run`; repeat any load or backfill since the last backup");
+    return true;
+}
+
+/* Its backups, its topic, and last the folder by which they are found. */
+static bool drop_charter(const zd_config *config, const char *name, zd_error *err)
+{
+    ZD_SCOPED(zd_text_free)
+    char *folder = zd_format("%s/_cluster/%s", config->output_dir, name),
+         *mark = zd_format("%s/topic", folder),
+         *backups = config->backup.dir ? zd_format("%s/%s", config->backup.dir, name) : NULL;
+    if (backups != NULL && !zd_folder_remove(backups, err))
+        return false;
+    ZD_SCOPED(zd_buf_free) zd_buf topic = {0};
+    zd_kafka *kafka = NULL;
+    bool ok = !zd_file_exists(mark) ||
+              (zd_file_read(mark, &topic, err) && (kafka = zd_kafka_open(config, err)) != NULL &&
+               (!zd_slice_starts(zd_buf_slice(&topic), zd_slice_of(ZD_INTERNAL_TOPIC_PREFIX)) ||
+                zd_kafka_delete_topic(kafka, zd_buf_text(&topic), err)));
+    zd_kafka_close(kafka);
+    return ok && zd_folder_remove(folder, err);
+}
+
+static bool clean_up(const zd_config *config, zd_error *err)
+{
+    ZD_SCOPED(reshard_free) reshard work = {config, .output_lock = -1, .state_lock = -1};
+    ZD_SCOPED(zd_text_free)
+    char *manifests = zd_manifest_folder(config->output_dir),
+         *clusters = zd_format("%s/_cluster", config->output_dir);
+    ZD_SCOPED(zd_names_free) zd_names names = {0};
+    if (!take_locks(&work, err) || !zd_manifest_read_newest(manifests, &work.draft, err) ||
+        !zd_folder_entries(clusters, &names, err))
+        return false;
+    const zd_charter *charter = &work.charter;
+    work.charter = zd_charter_of(config->output_dir, &work.draft);
+    zd_sweep_other_charters(config->state_dir, charter);
+    bool ok = charter->token == 0 ||
+              (zd_manifest_prune(manifests, charter->base, err) &&
+               zd_drop_state(config, charter->pair, err) && zd_drop_backups(config, charter->pair, err));
+    ZD_EACH (name, names)
+        if (ok && zd_is_charter_name(*name) && strcmp(*name, charter->name) != 0)
+            ok = drop_charter(config, *name, err);
+    return ok;
+}
+
+static bool is_as_configured(const zd_config *config, const zd_manifest *root)
+{
+    ZD_SCOPED(zd_charter_free) zd_charter charter = zd_charter_of(config->output_dir, root);
+    if (charter.token == 0 || config->cluster.shards == 0)
+        return charter.shards == config->cluster.shards;
+    return zd_charter_admits(&charter, config, &(zd_error){0});
+}
+
+bool zd_reshard(const zd_config *config, bool force, zd_console *console, zd_error *err)
+{
+    ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(config->output_dir);
+    ZD_SCOPED(zd_manifest_free) zd_manifest root;
+    if (!zd_manifest_read_newest(folder, &root, err))
+        return false;
+    if (root.number == 0 && !zd_store_exists(config->state_dir))
+        return zd_fail(err, "%s holds no tables to reshard; a new cluster needs only `zipperd run`",
+                       config->output_dir);
+    if (is_as_configured(config, &root) && !(force && root.charter != NULL)) {
+        zd_tell(console, ZD_INFO, "%s is already as %s has it", config->output_dir, config->path);
+    } else {
+        ZD_SCOPED(reshard_free) reshard work = {config, console, .output_lock = -1, .state_lock = -1};
+        if (!move_states(&work, &root, force, err))
+            return false;
+    }
+    zd_error fault;
+    if (!clean_up(config, &fault))
+        zd_tell(console, ZD_WARNING, "%s. To delete what an earlier arrangement left, run this again",
+                fault.text);
+    return true;
+}

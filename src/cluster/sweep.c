@@ -1,0 +1,59 @@
+/* Deletes what crashes, reshards and moved shards leave behind. A failure only leaves it longer. */
+#include "parts.h"
+
+#include "zipperd/clock.h"
+
+#include <sys/stat.h>
+
+static const int64_t forgotten_after = ZD_DAY;
+
+static void warn(bool ok, const zd_error *err)
+{
+    static zd_throttle throttle;
+    if (!ok && zd_throttle_allows(&throttle, 1))
+        zd_log(ZD_WARNING, "%s", err->text);
+}
+
+static bool sweep_old_files(const zd_charter *charter, const char *below, zd_error *err)
+{
+    ZD_SCOPED(zd_text_free) char *folder = zd_charter_path(charter, below);
+    ZD_SCOPED(zd_names_free) zd_names names = {0};
+    bool ok = zd_folder_entries(folder, &names, err);
+    ZD_EACH (name, names) {
+        ZD_SCOPED(zd_text_free) char *path = zd_format("%s/%s", folder, *name);
+        struct stat facts;
+        if (ok && stat(path, &facts) == 0 && zd_now() - facts.st_mtime * ZD_SECOND > forgotten_after)
+            ok = zd_file_remove(path, err);
+    }
+    return ok;
+}
+
+void zd_sweep_posts(const zd_charter *charter)
+{
+    zd_error err;
+    warn(sweep_old_files(charter, "nodes", &err) && sweep_old_files(charter, "requests", &err), &err);
+}
+
+void zd_sweep_other_charters(const char *folder, const zd_charter *charter)
+{
+    ZD_SCOPED(zd_names_free) zd_names names = {0};
+    zd_error err;
+    bool ok = zd_folder_entries(folder, &names, &err);
+    ZD_EACH (name, names) {
+        ZD_SCOPED(zd_text_free) char *path = zd_format("%s/%s", folder, *name);
+        if (ok && zd_is_charter_name(*name) && strcmp(*name, charter->name) != 0)
+            ok = zd_folder_remove(path, &err);
+    }
+    warn(ok, &err);
+}
+
+void zd_sweep_local_state(const zd_cluster *cluster, int shard)
+{
+    ZD_SCOPED(zd_text_free)
+    char *path = zd_charter_state_dir(&cluster->charter, cluster->config, shard);
+    ZD_SCOPED(zd_document_free)
+    json_t *roster = zd_file_exists(path) ? zd_roster_read(&cluster->charter) : NULL;
+    zd_error err;
+    if (json_is_true(json_object_get(zd_roster_shard(&cluster->charter, roster, shard), "open")))
+        warn(zd_folder_remove(path, &err), &err);
+}

@@ -1,0 +1,99 @@
+#include "topic.h"
+
+#include "zipperd/clock.h"
+
+#include <poll.h>
+#include <stdlib.h>
+
+static const int64_t question_timeout = 3 * ZD_SECOND;
+static const int retry_delay_ms = 100;
+
+bool zd_topic_open(zd_internal_topic *topic, const zd_config *config, const zd_charter *charter,
+                   zd_error *err)
+{
+    *topic = (zd_internal_topic){config, charter, .kafka = zd_kafka_open(config, err)};
+    return topic->kafka != NULL;
+}
+
+void zd_topic_close(zd_internal_topic *topic)
+{
+    zd_kafka_close(topic->kafka);
+    topic->kafka = NULL;
+}
+
+void zd_topic_tidy(zd_internal_topic *topic)
+{
+    zd_kafka_poll(topic->kafka, 0, &(zd_delivery){0}, &(zd_error){0});
+}
+
+size_t zd_topic_message_bytes_max(const zd_config *config)
+{
+    ZD_EACH (property, config->kafka.properties)
+        if (strcmp(property->name, "message.max.bytes") == 0)
+            return strtoull(property->value, NULL, 10);
+    return 96 * ZD_MIB; /* a broker takes requests of up to 100 MiB */
+}
+
+static bool is_named(const void *name, const char *topic)
+{
+    return strcmp(name, topic) == 0;
+}
+
+static bool create(zd_internal_topic *topic, zd_error *err)
+{
+    const zd_config *config = topic->config;
+    zd_topic_plan plan = {topic->charter->topic, topic->charter->shards, config->cluster.replicas,
+                          zd_topic_message_bytes_max(config)};
+    return zd_charter_check_in_force(topic->charter, err) &&
+           zd_kafka_create_topic(topic->kafka, &plan, err);
+}
+
+static bool ensure(zd_internal_topic *topic, zd_error *err)
+{
+    const zd_charter *charter = topic->charter;
+    /* A topic made again would give its offsets out anew, and the shards would pass over them. */
+    ZD_SCOPED(zd_text_free)
+    char *folder = zd_charter_path(charter, ""), *mark = zd_charter_path(charter, "topic");
+    bool made_before = zd_file_exists(mark);
+    ZD_SCOPED(zd_places_free) zd_places partitions = {0};
+    if (!zd_kafka_partitions(topic->kafka, is_named, charter->topic, question_timeout, &partitions,
+                             err))
+        return false;
+    topic->gone = made_before && partitions.count == 0;
+    if (made_before)
+        return !topic->gone ||
+               zd_fail(err,
+                       "Kafka at %s no longer has the cluster's topic %s. If it is gone for good, "
+                       "stop the nodes and run `zipperd reshard --force`",
+                       topic->config->kafka.brokers, charter->topic);
+    return (partitions.count > 0 || create(topic, err)) && zd_folder_make(folder, err) &&
+           zd_file_write(mark, zd_slice_of(charter->topic), err) && zd_folder_sync(folder, err);
+}
+
+bool zd_topic_ensure(zd_internal_topic *topic, zd_error *err)
+{
+    if (topic->seen || ensure(topic, err))
+        return topic->seen = true;
+    err->busy = true;
+    return false;
+}
+
+bool zd_topic_offsets(zd_internal_topic *topic, int64_t when, zd_places *out, zd_error *err)
+{
+    const zd_charter *charter = topic->charter;
+    for (int shard = 0; shard < charter->shards; shard++)
+        zd_places_add(out, charter->topic, shard, 0);
+    int64_t *offsets = zd_alloc(out->count, sizeof *offsets);
+    /* A topic that was just made has no leaders for a moment. */
+    bool ok = false;
+    for (int64_t since = zd_uptime(); !ok && zd_uptime() - since < question_timeout;) {
+        ok = zd_topic_ensure(topic, err) &&
+             zd_kafka_offsets(topic->kafka, out, when, question_timeout, offsets, err);
+        poll(NULL, 0, ok ? 0 : retry_delay_ms);
+    }
+    for (size_t i = 0; i < out->count; i++)
+        out->items[i].offset = offsets[i];
+    free(offsets);
+    topic->seen = ok; /* the next call finds out whether it is gone */
+    return ok;
+}

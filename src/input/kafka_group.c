@@ -1,0 +1,151 @@
+/* Membership of a consumer group. librdkafka keeps what the group has assigned apart from what is
+ * being fetched, so a member that answers each rebalance with an empty list only holds its place. */
+#include "kafka_client.h"
+
+#include "zipperd/clock.h"
+#include "zipperd/kafka_cluster.h"
+#include "zipperd/thread.h"
+
+#include <stdlib.h>
+
+static const int poll_timeout_ms = 100;
+
+struct zd_membership {
+    zd_kafka *kafka;
+    zd_membership_terms terms;
+    pthread_t thread;
+    atomic_bool stopping;
+    uint64_t subscription; /* a digest of its topics */
+};
+
+static void take_rebalance(rd_kafka_t *client, rd_kafka_resp_err_t event,
+                           rd_kafka_topic_partition_list_t *list, void *context)
+{
+    const zd_membership *membership = ((zd_kafka *)context)->user;
+    const zd_membership_terms *terms = &membership->terms;
+    ZD_SCOPED(zd_places_free) zd_places places = {0};
+    for (int i = 0; i < list->cnt; i++)
+        zd_places_add(&places, list->elems[i].topic, list->elems[i].partition, 0);
+    zd_places_sort(&places);
+
+    bool gains = event == RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
+    if (gains)
+        terms->gain(terms->context, &places);
+    else
+        terms->lose(terms->context, &places, !rd_kafka_assignment_lost(client));
+
+    ZD_SCOPED(zd_kafka_list_free)
+    rd_kafka_topic_partition_list_t *none = rd_kafka_topic_partition_list_new(0);
+    /* Either fails only once the client is closing or has failed, which the poll reports. */
+    if (terms->cooperative)
+        rd_kafka_error_destroy(
+            (gains ? rd_kafka_incremental_assign : rd_kafka_incremental_unassign)(client, none));
+    else
+        rd_kafka_assign(client, gains ? none : NULL);
+}
+
+static void set_callbacks(rd_kafka_conf_t *conf)
+{
+    rd_kafka_conf_set_rebalance_cb(conf, take_rebalance);
+}
+
+static void *keep_place(void *argument)
+{
+    zd_membership *membership = argument;
+    zd_kafka *kafka = membership->kafka;
+    while (!membership->stopping) {
+        rd_kafka_message_t *news = rd_kafka_consumer_poll(kafka->client, poll_timeout_ms);
+        if (news == NULL)
+            continue;
+        /* Codes below 0 are of connections, which whoever asks a question reports. */
+        if ((news->err > 0 || news->err == RD_KAFKA_RESP_ERR__FATAL) &&
+            zd_throttle_allows(&kafka->throttle, 2))
+            zd_log(ZD_WARNING, "Kafka's group %s: %s", membership->terms.group,
+                   rd_kafka_message_errstr(news));
+        rd_kafka_message_destroy(news);
+    }
+    /* If the group can't be told, it notices by the session's timeout. */
+    rd_kafka_consumer_close(kafka->client);
+    return NULL;
+}
+
+zd_membership *zd_membership_start(const zd_config *config, zd_membership_terms terms,
+                                   zd_error *err)
+{
+    zd_membership *membership = zd_alloc(1, sizeof *membership);
+    membership->terms = terms;
+    /* The leader must see new partitions about as soon as the watcher does. */
+    const char *const defaults[] = {"session.timeout.ms", "10000", "heartbeat.interval.ms", "500",
+                                    "topic.metadata.refresh.interval.ms", "5000", NULL};
+    const char *const fixed[] = {"group.id", terms.group, "partition.assignment.strategy",
+                                 terms.cooperative ? "cooperative-sticky" : "roundrobin", NULL};
+    membership->kafka = zd_kafka_open_as(
+        config, (zd_kafka_role){RD_KAFKA_CONSUMER, ZD_KIB, defaults, fixed, set_callbacks, membership},
+        err);
+    if (membership->kafka == NULL) {
+        free(membership);
+        return NULL;
+    }
+    membership->thread = zd_thread_start("kafka-group", keep_place, membership);
+    return membership;
+}
+
+void zd_membership_stop(zd_membership *membership)
+{
+    if (membership == NULL)
+        return;
+    membership->stopping = true;
+    pthread_join(membership->thread, NULL);
+    zd_kafka_close(membership->kafka);
+    free(membership);
+}
+
+void zd_membership_subscribe(zd_membership *membership, const zd_places *places)
+{
+    ZD_SCOPED(zd_kafka_list_free)
+    rd_kafka_topic_partition_list_t *topics = rd_kafka_topic_partition_list_new(1);
+    uint64_t digest = 0;
+    ZD_EACH (place, *places) {
+        if (place > places->items && strcmp(place[-1].topic, place->topic) == 0)
+            continue;
+        rd_kafka_topic_partition_list_add(topics, place->topic, RD_KAFKA_PARTITION_UA);
+        digest = zd_hash(zd_slice_of(place->topic), digest);
+    }
+    if (topics->cnt > 0 && digest != membership->subscription &&
+        rd_kafka_subscribe(membership->kafka->client, topics) == RD_KAFKA_RESP_ERR_NO_ERROR)
+        membership->subscription = digest;
+}
+
+int64_t zd_membership_session(const zd_membership *membership)
+{
+    return (int64_t)zd_kafka_setting(membership->kafka, "session.timeout.ms") * ZD_MILLISECOND;
+}
+
+bool zd_membership_commit(zd_membership *membership, const zd_places *places, const zd_names *notes)
+{
+    ZD_SCOPED(zd_kafka_list_free) rd_kafka_topic_partition_list_t *list = zd_kafka_list(places);
+    for (int i = 0; i < list->cnt; i++) {
+        list->elems[i].metadata = zd_format("%s", notes->items[i]); /* the list frees it */
+        list->elems[i].metadata_size = strlen(notes->items[i]);
+    }
+    return zd_kafka_commit_list(membership->kafka, list);
+}
+
+bool zd_kafka_committed(zd_kafka *kafka, zd_places *places, int64_t timeout, zd_names *notes,
+                        zd_error *err)
+{
+    ZD_SCOPED(zd_kafka_list_free) rd_kafka_topic_partition_list_t *list = zd_kafka_list(places);
+    rd_kafka_resp_err_t code =
+        list->cnt == 0 ? RD_KAFKA_RESP_ERR_NO_ERROR
+                       : rd_kafka_committed(kafka->client, list, (int)(timeout / ZD_MILLISECOND));
+    if (code != RD_KAFKA_RESP_ERR_NO_ERROR)
+        return zd_kafka_fail(kafka, "get the group's offsets", code, err);
+    ZD_EACH (place, *places) {
+        const rd_kafka_topic_partition_t *found =
+            rd_kafka_topic_partition_list_find(list, place->topic, place->partition);
+        place->offset = found->err == RD_KAFKA_RESP_ERR_NO_ERROR ? ZD_MAX(found->offset, -1) : -1;
+        ZD_PUSH(*notes, zd_format("%.*s", (int)found->metadata_size,
+                                  found->metadata ? (const char *)found->metadata : ""));
+    }
+    return true;
+}

@@ -1,0 +1,40 @@
+/* Where a service's work goes: into its shard's store or, if it has a relay, through that. */
+#pragma once
+
+#include "zipperd/relay.h"
+
+#include <pthread.h>
+
+typedef struct {
+    zd_store *store; /* NULL with a relay, and for a reader where there is no state yet */
+    zd_relay *relay;
+
+    /* With a relay, documents last only as long as the process. */
+    pthread_mutex_t lock;
+    json_t *documents;
+} zd_outlet;
+
+/* These two may fail with err->busy, and be called again. */
+bool zd_outlet_wait_for_room(zd_outlet *outlet, zd_error *err);
+bool zd_outlet_drain(zd_outlet *outlet, zd_error *err);
+
+/* These are as those of the store. */
+bool zd_outlet_write(zd_outlet *outlet, zd_writes *writes, bool more_follows, zd_error *err);
+bool zd_outlet_get(zd_outlet *outlet, const char *name, json_t **out, zd_error *err);
+bool zd_outlet_put(zd_outlet *outlet, const char *name, const json_t *document, zd_error *err);
+bool zd_outlet_file_source(zd_outlet *outlet, const char *name, uint64_t *source, zd_error *err);
+bool zd_outlet_partition_source(zd_outlet *outlet, const char *topic, int32_t partition,
+                                bool new_life, uint64_t *source, zd_error *err);
+bool zd_outlet_read_cursor(zd_outlet *outlet, zd_cursor *cursor, zd_error *err);
+
+typedef struct {
+    zd_cursors cursors;
+    zd_view *view; /* that they borrow from, or NULL */
+} zd_saved_cursors;
+
+bool zd_outlet_list_cursors(zd_outlet *outlet, zd_saved_cursors *out, zd_error *err);
+void zd_saved_cursors_free(zd_saved_cursors *saved);
+
+/* Call before the partitions' ends are asked for, so that no cursor is ahead of those. */
+bool zd_outlet_locate(zd_outlet *outlet, zd_kafka *kafka, const zd_places *places, zd_error *err);
+bool zd_outlet_owns(zd_outlet *outlet, const char *topic, int32_t partition);
