@@ -34,7 +34,8 @@ void zd_document_print(zd_buf *out, const json_t *document, size_t flags)
 json_t *zd_document_read(const char *path, zd_error *err)
 {
     ZD_SCOPED(zd_buf_free) zd_buf text = {0};
-    return zd_file_read(path, &text, err) ? zd_document_parse(zd_buf_slice(&text), path, err) : NULL;
+    return zd_file_read(path, &text, err) ? zd_document_parse(zd_buf_slice(&text), path, err)
+                                          : NULL;
 }
 
 bool zd_document_post(const json_t *document, const char *draft, const char *path, zd_error *err)

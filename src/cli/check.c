@@ -209,8 +209,9 @@ static bool check_with(const zd_call *call, zd_error *err)
     if (call->cluster != NULL)
         say(&found, "Cluster %s takes a node with this config", config->output_dir);
     else
-    say(&found, "State   %s %s", config->state_dir,
-        zd_shard_store(zd_service_shard(call->service)) ? "can follow this config" : "is not made yet");
+        say(&found, "State   %s %s", config->state_dir,
+            zd_shard_store(zd_service_shard(call->service)) ? "can follow this config"
+                                                            : "is not made yet");
     if (!send_text(&found, call->console, err))
         return false;
 

@@ -121,7 +121,10 @@ zd_exit zd_serve_request(void *context, zd_slice request, zd_console *console)
 {
     const zd_call *run = context;
     ZD_SCOPED(zd_arena_free) zd_arena arena = {0};
-    zd_call call = {.console = console, .config = run->config, .service = run->service, .cluster = run->cluster};
+    zd_call call = {.console = console,
+                    .config = run->config,
+                    .service = run->service,
+                    .cluster = run->cluster};
     uint64_t digest;
     zd_error err;
     bool ok = zd_call_decode(request, &arena, &call, &digest, &err) &&

@@ -175,7 +175,8 @@ static bool run(const zd_call *call, zd_error *err)
         zd_put_byte(&asked.out, '[');
     zd_fold_sink sink = {.context = &asked, .version = take_version};
     zd_slice key = zd_buf_slice(&asked.key);
-    if (!(call->cluster ? zd_cluster_history(call->cluster, asked.table, key, call->console, &asked.chain, &sink, err)
+    if (!(call->cluster ? zd_cluster_history(call->cluster, asked.table, key, call->console,
+                                             &asked.chain, &sink, err)
                         : zd_shard_history(shard, asked.table, key, &asked.chain, &sink, err)))
         return false;
     if (as_json)

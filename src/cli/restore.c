@@ -8,7 +8,8 @@ static bool run(const zd_call *call, zd_error *err)
     if (config->backup.dir == NULL)
         return zd_fail_usage(err, "%s has no backup.dir to restore from", config->path);
     if (config->cluster.shards > 0)
-        return zd_fail_usage(err, "a cluster's nodes restore what they need by themselves; use `zipperd run`");
+        return zd_fail_usage(
+            err, "a cluster's nodes restore what they need by themselves; use `zipperd run`");
     int64_t made;
     if (!zd_shard_restore(config, &made, err))
         return false;

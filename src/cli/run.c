@@ -24,7 +24,8 @@ static bool serve(zd_call *call, zd_error *err)
     zd_reporter reporter =
         call->cluster ? zd_cluster_reporter(call->cluster) : zd_service_reporter(call->service);
     bool ok =
-        (call->cluster != NULL || !zd_config_has_topics(config) || zd_service_start_live(call->service, err)) &&
+        (call->cluster != NULL || !zd_config_has_topics(config) ||
+         zd_service_start_live(call->service, err)) &&
         (control = zd_control_start(config->state_dir, zd_serve_request, call, err)) != NULL &&
         (http = zd_http_start(config, reporter, err)) != NULL;
     if (ok) {
@@ -89,7 +90,7 @@ const zd_command zd_run_command = {
     .help =
         "It goes on where it left off. A table that is new to a partition starts at the earliest offset.\n"
         "SIGTERM or SIGINT flushes and exits. While it runs, it carries out the other commands.\n"
-"With a `cluster` section, it is one node: run it on each machine.\n\n"
+        "With a `cluster` section, it is one node: run it on each machine.\n\n"
         "Example:\n"
         "  zipperd run -c orders.conf\n",
     .needs = ZD_NEEDS_CONFIG,

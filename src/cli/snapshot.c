@@ -32,7 +32,9 @@ static bool run(const zd_call *call, zd_error *err)
     uint64_t rows;
     if (!zd_call_table_and_day(call, &table, &day, err) ||
         !warn_unless_complete(call, table, day, err) ||
-        !(call->cluster ? zd_cluster_snapshot(call->cluster, table, day, call->console, &rows, err) : zd_shard_snapshot(zd_service_shard(call->service), table, day, call->console, &rows, err)))
+        !(call->cluster ? zd_cluster_snapshot(call->cluster, table, day, call->console, &rows, err)
+                        : zd_shard_snapshot(zd_service_shard(call->service), table, day,
+                                            call->console, &rows, err)))
         return false;
     zd_tell(call->console, ZD_INFO, "%s in %s/%s/snapshot/pt=%s", zd_count_of(rows, "row").text,
             call->config->output_dir, table->name, zd_day_text(day).text);

@@ -47,7 +47,8 @@ static void print_shards(zd_buf *out, const json_t *cluster)
         const char *node = zd_member_text(shard, "node");
         zd_buf_printf(out, "  %4" PRId64 "  %s%s\n", zd_member_long(shard, "shard"),
                       *node ? node : "no owner",
-                      *node && !json_is_true(json_object_get(shard, "open")) ? ", not open yet" : "");
+                      *node && !json_is_true(json_object_get(shard, "open")) ? ", not open yet"
+                                                                             : "");
     }
 }
 
@@ -125,7 +126,9 @@ static void print_report(zd_buf *out, const json_t *report)
 
 static bool run(const zd_call *call, zd_error *err)
 {
-    ZD_SCOPED(zd_document_free) json_t *report = call->cluster ? zd_cluster_status(call->cluster) : zd_service_report(call->service);
+    ZD_SCOPED(zd_document_free)
+    json_t *report =
+        call->cluster ? zd_cluster_status(call->cluster) : zd_service_report(call->service);
     ZD_SCOPED(zd_buf_free) zd_buf out = {0};
     if (call->options[ZD_OPTION_JSON] != NULL) {
         zd_document_print(&out, report, JSON_INDENT(2) | JSON_REAL_PRECISION(12));

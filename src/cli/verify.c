@@ -16,8 +16,9 @@ static bool print_findings(const zd_call *call, const zd_findings *findings, siz
 
 static bool verify(const zd_call *call, zd_findings *out, zd_error *err)
 {
-    return call->cluster ? zd_cluster_verify(call->cluster, call->console, out, err)
-                         : zd_shard_verify(zd_service_shard(call->service), call->console, out, err);
+    return call->cluster
+               ? zd_cluster_verify(call->cluster, call->console, out, err)
+               : zd_shard_verify(zd_service_shard(call->service), call->console, out, err);
 }
 
 static bool repair(const zd_call *call, zd_findings *findings, zd_error *err)
@@ -28,7 +29,9 @@ static bool repair(const zd_call *call, zd_findings *findings, zd_error *err)
             zd_tell(call->console, ZD_INFO, "repairing %s", finding->path);
         lost_snapshots |= finding->lost != NULL && finding->output == ZD_SNAPSHOT;
     }
-    if (!(call->cluster ? zd_cluster_repair(call->cluster, call->console, err) : zd_shard_repair(zd_service_shard(call->service), findings, call->console, err)))
+    if (!(call->cluster
+              ? zd_cluster_repair(call->cluster, call->console, err)
+              : zd_shard_repair(zd_service_shard(call->service), findings, call->console, err)))
         return false;
     if (lost_snapshots)
         zd_tell(call->console, ZD_WARNING,

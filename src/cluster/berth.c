@@ -21,7 +21,8 @@ static char *keep(zd_berth *berth, char *text)
 
 void zd_berth_init(zd_berth *berth, const zd_config *config, const zd_charter *charter, int shard)
 {
-    *berth = (zd_berth){.charter = charter, .config = *config, .seat = zd_charter_seat(charter, shard)};
+    *berth =
+        (zd_berth){.charter = charter, .config = *config, .seat = zd_charter_seat(charter, shard)};
     berth->owner = keep(berth, zd_format("%s%016" PRIx64, owner_prefix, zd_random()));
     berth->seat.folder = keep(berth, zd_charter_shard_folder(charter, shard));
     berth->seat.desk = keep(berth, zd_format("%s/%s", berth->seat.folder, berth->owner));
@@ -29,8 +30,7 @@ void zd_berth_init(zd_berth *berth, const zd_config *config, const zd_charter *c
         berth, zd_format("%s/%s/%d/%s", config->backup.dir, charter->name, shard, berth->owner));
     /* One level down, because RocksDB would make the folder again if it were that. */
     berth->config.backup.dir = keep(berth, zd_format("%s/db", berth->backups));
-    berth->config.state_dir =
-        keep(berth, zd_charter_state_dir(charter, config, shard));
+    berth->config.state_dir = keep(berth, zd_charter_state_dir(charter, config, shard));
     /* One node may come to own them all. */
     berth->config.memory_bytes =
         ZD_MAX(config->memory_bytes / (size_t)charter->shards, shard_memory_min);
@@ -113,13 +113,15 @@ static fitness examine(const zd_config *config, int64_t earliest, int64_t end, z
     if (tail > end) {
         zd_fail(why,
                 "the state has read %" PRId64 " messages of the internal topic, which now ends at "
-                "%" PRId64 ", so Kafka has lost some; stop the nodes and run `zipperd reshard --force`",
+                "%" PRId64
+                ", so Kafka has lost some; stop the nodes and run `zipperd reshard --force`",
                 tail, end);
         return past_the_end;
     }
     if (follows && tail >= earliest)
         return usable;
-    zd_fail(why, "no backup in %s is new enough to go on from; check that all nodes share backup.dir",
+    zd_fail(why,
+            "no backup in %s is new enough to go on from; check that all nodes share backup.dir",
             config->backup.dir);
     return outdated;
 }

@@ -25,5 +25,6 @@ bool zd_berth_claim(zd_berth *berth, zd_error *err);
 bool zd_berth_is_held(const zd_berth *berth);
 /* Replaces the local state with the newest backup. */
 bool zd_berth_restore(zd_berth *berth, zd_error *err);
-/* Leaves a local state that the partition's messages, from `earliest` to `end`, bring up to date. */
+/* Leaves a local state that the partition's messages, from `earliest` to `end`, bring up to date.
+ */
 bool zd_berth_fetch_state(zd_berth *berth, int64_t earliest, int64_t end, zd_error *err);

@@ -59,8 +59,9 @@ static void *run_errand(void *argument)
     ZD_SCOPED(zd_document_free)
     json_t *request = zd_document_read(asked, &err),
            *answer = request ? answer_to(errand, request) : NULL;
-    bool ok = answer ? zd_document_post(answer, draft, answered, &err) && zd_file_remove(asked, &err)
-                     : request != NULL || !zd_file_exists(asked);
+    bool ok = answer
+                  ? zd_document_post(answer, draft, answered, &err) && zd_file_remove(asked, &err)
+                  : request != NULL || !zd_file_exists(asked);
     if (!ok && zd_throttle_allows(&throttle, 2))
         zd_log(ZD_WARNING, "shard %d cannot answer a command: %s", clerk->seat->shard, err.text);
     errand->done = true;

@@ -1,6 +1,7 @@
 /* Commands reach a shard's owner through a folder that only zipperd's user can open, so that no row
- * crosses the HTTP port. The asker posts SHARD-ID.ask. The owner posts SHARD-ID.answer from its desk,
- * and only then removes the request: so a former owner can't answer, and the next one will. */
+ * crosses the HTTP port. The asker posts SHARD-ID.ask. The owner posts SHARD-ID.answer from its
+ * desk, and only then removes the request: so a former owner can't answer, and the next one will.
+ */
 #pragma once
 
 #include "parts.h"

@@ -66,10 +66,10 @@ static bool flush(zd_relay *relay, zd_console *console, zd_error *err)
 static bool list_version(void *versions, const zd_version *version, zd_error *err)
 {
     (void)err;
-    json_array_append_new(versions,
-                          json_pack("{so sI sI sb sb si}", "row", bytes_to_json(version->row), "start",
-                                    (json_int_t)version->start, "end", (json_int_t)version->end, "open",
-                                    version->open, "deleted", version->deleted, "number", version->number));
+    json_array_append_new(
+        versions, json_pack("{so sI sI sb sb si}", "row", bytes_to_json(version->row), "start",
+                            (json_int_t)version->start, "end", (json_int_t)version->end, "open",
+                            version->open, "deleted", version->deleted, "number", version->number));
     return true;
 }
 
@@ -93,7 +93,8 @@ static bool give_version(const json_t *listed, const zd_fold_sink *sink, zd_erro
            sink->version(sink->context,
                          &(zd_version){zd_buf_slice(&row), zd_member_long(listed, "start"),
                                        zd_member_long(listed, "end"), flag(listed, "open"),
-                                       flag(listed, "deleted"), (int32_t)zd_member_long(listed, "number")},
+                                       flag(listed, "deleted"),
+                                       (int32_t)zd_member_long(listed, "number")},
                          err);
 }
 
@@ -118,8 +119,8 @@ bool zd_cluster_history(zd_cluster *cluster, const zd_table *table, zd_slice key
 static json_t *snapshot_shard(const errand *work, zd_error *err)
 {
     uint64_t rows;
-    return zd_shard_snapshot(work->shard, work->table, (int32_t)zd_member_long(work->request, "day"),
-                             NULL, &rows, err)
+    return zd_shard_snapshot(work->shard, work->table,
+                             (int32_t)zd_member_long(work->request, "day"), NULL, &rows, err)
                ? json_pack("{sI}", "rows", (json_int_t)rows)
                : NULL;
 }
@@ -141,9 +142,9 @@ static json_t *verify_shard(const errand *work, zd_error *err)
         return NULL;
     json_t *listed = json_array();
     ZD_EACH (finding, findings)
-        json_array_append_new(listed, json_pack("{si si so ss*}", "kind", finding->kind, "output",
-                                                finding->output, "path",
-                                                zd_document_text(finding->path), "lost", finding->lost));
+        json_array_append_new(
+            listed, json_pack("{si si so ss*}", "kind", finding->kind, "output", finding->output,
+                              "path", zd_document_text(finding->path), "lost", finding->lost));
     return json_pack("{so}", "findings", listed);
 }
 
@@ -200,14 +201,18 @@ static bool retry(zd_relay *relay, const zd_table *table, zd_console *console, z
                   zd_error *err)
 {
     ZD_SCOPED(zd_document_free)
-    json_t *answers = zd_ask_owners(zd_cluster_of(relay),
-                                    (zd_question){request_for("retry", table), -1, true}, console, err);
-    *out = (zd_retry_result){sum_of(answers, "letters"),  sum_of(answers, "left_alone"),
-                             sum_of(answers, "resolved"), sum_of(answers, "messages"),
-                             sum_of(answers, "changes"),  sum_of(answers, "skipped"),
+    json_t *answers = zd_ask_owners(
+        zd_cluster_of(relay), (zd_question){request_for("retry", table), -1, true}, console, err);
+    *out = (zd_retry_result){sum_of(answers, "letters"),
+                             sum_of(answers, "left_alone"),
+                             sum_of(answers, "resolved"),
+                             sum_of(answers, "messages"),
+                             sum_of(answers, "changes"),
+                             sum_of(answers, "skipped"),
                              .rejected = sum_of(answers, "rejected")};
     for (size_t i = 0; i < json_array_size(answers) && *out->first_rejection.text == '\0'; i++)
-        zd_fail(&out->first_rejection, "%s", zd_member_text(json_array_get(answers, i), "first_rejection"));
+        zd_fail(&out->first_rejection, "%s",
+                zd_member_text(json_array_get(answers, i), "first_rejection"));
     return answers != NULL;
 }
 
@@ -216,14 +221,16 @@ static const struct {
     bool needs_table;
     json_t *(*carry_out)(const errand *work, zd_error *err);
 } commands[] = {
-    {"flush", false, flush_shard},   {"history", true, fold_chain},   {"snapshot", true, snapshot_shard},
-    {"verify", false, verify_shard}, {"repair", false, repair_shard}, {"retry", false, retry_letters},
+    {"flush", false, flush_shard},      {"history", true, fold_chain},
+    {"snapshot", true, snapshot_shard}, {"verify", false, verify_shard},
+    {"repair", false, repair_shard},    {"retry", false, retry_letters},
 };
 
 json_t *zd_carry_out(zd_cluster *cluster, zd_service *service, const json_t *request,
                      zd_console *console, zd_error *err)
 {
-    const char *name = zd_member_text(request, "command"), *table = zd_member_text(request, "table");
+    const char *name = zd_member_text(request, "command"),
+               *table = zd_member_text(request, "table");
     errand work = {cluster, service, zd_service_shard(service), request, NULL, console};
     for (size_t i = 0; i < ZD_COUNT(commands); i++) {
         if (strcmp(commands[i].name, name) != 0)

@@ -33,8 +33,9 @@ static bool check_stopped(const zd_charter *charter, zd_error *err)
         if (json_array_size(roster) == 0)
             return true;
         if (zd_uptime() - since > roster_patience)
-            return zd_fail(err, "the node %s is running; stop all nodes first",
-                           zd_member_text(json_object_get(json_array_get(roster, 0), "cluster"), "node"));
+            return zd_fail(
+                err, "the node %s is running; stop all nodes first",
+                zd_member_text(json_object_get(json_array_get(roster, 0), "cluster"), "node"));
     }
 }
 
@@ -51,8 +52,8 @@ static bool open_cluster(zd_estate *estate, const zd_config *config, zd_error *e
 {
     const zd_charter *charter = &estate->charter;
     if (config->backup.dir == NULL)
-        return zd_fail_usage(err, "%s has no backup.dir, where the cluster's shards are; put it back",
-                             config->path);
+        return zd_fail_usage(
+            err, "%s has no backup.dir, where the cluster's shards are; put it back", config->path);
     if (!follow_catalog(estate, config, err) || !check_stopped(charter, err) ||
         !zd_topic_open(&estate->topic, config, charter, err))
         return false;

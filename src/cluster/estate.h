@@ -23,9 +23,10 @@ typedef struct {
     ZD_LIST(zd_berth) berths;
 } zd_estate;
 
-/* `root` is the output's newest manifest. For a cluster, the caller holds the locks of the output and
- * the state. On failure too, the caller closes *out, which must not move. */
-bool zd_estate_open(zd_estate *out, const zd_config *config, const zd_manifest *root, zd_error *err);
+/* `root` is the output's newest manifest. For a cluster, the caller holds the locks of the output
+ * and the state. On failure too, the caller closes *out, which must not move. */
+bool zd_estate_open(zd_estate *out, const zd_config *config, const zd_manifest *root,
+                    zd_error *err);
 /* It may be repeated. */
 void zd_estate_close(zd_estate *estate);
 /* With `force`, it goes on without what the internal topic has lost. */

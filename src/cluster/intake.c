@@ -42,11 +42,13 @@ static char *note_for(const zd_cluster *cluster, const zd_place *place)
 /* Moves the cursor to where the shard that is furthest behind has published. */
 static void follow_manifests(const zd_overview *overview, const zd_table *table, zd_cursor *cursor)
 {
-    ZD_SCOPED(zd_text_free) char *name = zd_intake_name(table->name, cursor->topic, cursor->partition);
+    ZD_SCOPED(zd_text_free)
+    char *name = zd_intake_name(table->name, cursor->topic, cursor->partition);
     zd_cursor lowest = *cursor;
     for (int shard = 0; shard < overview->charter->shards; shard++) {
         const json_t *intake = overview->parts[shard].intake;
-        if (zd_document_unhex(json_object_get(json_object_get(intake, "lives"), name)) != cursor->source)
+        if (zd_document_unhex(json_object_get(json_object_get(intake, "lives"), name)) !=
+            cursor->source)
             return;
         int64_t next = zd_member_long(json_object_get(intake, "offsets"), name);
         if (shard > 0 && next >= lowest.next)

@@ -50,7 +50,8 @@ static void gain(void *context, const zd_places *places)
     zd_node *node = context;
     ZD_LOCK(&node->moving);
     ZD_EACH (place, *places)
-        if (!node->finishing && place->partition < node->shards && node->tenures[place->partition] == NULL)
+        if (!node->finishing && place->partition < node->shards &&
+            node->tenures[place->partition] == NULL)
             set_tenure(node, place->partition, zd_tenure_start(&node->landlord, place->partition));
 }
 
@@ -61,7 +62,8 @@ static void end_tenures(zd_node *node, const zd_places *places, zd_notice notice
     ZD_LOCK(&node->moving);
     ZD_LIST(int) leaving = {0};
     for (int shard = 0; shard < node->shards; shard++)
-        if (node->tenures[shard] != NULL && (places == NULL || zd_places_find(places, topic, shard)))
+        if (node->tenures[shard] != NULL &&
+            (places == NULL || zd_places_find(places, topic, shard)))
             zd_tenure_give_notice(node->tenures[*ZD_PUSH(leaving, shard)], notice);
     ZD_EACH (shard, leaving) {
         zd_error err;

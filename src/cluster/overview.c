@@ -37,7 +37,8 @@ static void join_parts(zd_overview *overview, uint64_t token)
     zd_manifest *whole = &overview->whole;
     zd_manifest_free(whole);
     *whole = (zd_manifest){.pair = charter->pair, .token = token};
-    for (const zd_manifest *part = overview->parts; part < overview->parts + charter->shards; part++) {
+    for (const zd_manifest *part = overview->parts; part < overview->parts + charter->shards;
+         part++) {
         if (part->number == 0)
             continue;
         whole->number = ZD_MAX(whole->number, charter->base) + part->number - charter->base;
@@ -124,9 +125,10 @@ bool zd_look_for_day(const char *output_dir, const zd_table *table, int32_t day,
     if (!read_publication(output_dir, &found, err))
         return false;
     const zd_manifest *whole = &found.overview.whole;
-    *shown = zd_check_day_complete(whole, table, day, err) &&
-             (found.charter.token != 0 ||
-              zd_check_folders_follow(output_dir, NULL, zd_manifest_table(whole, table->name), err));
+    *shown =
+        zd_check_day_complete(whole, table, day, err) &&
+        (found.charter.token != 0 ||
+         zd_check_folders_follow(output_dir, NULL, zd_manifest_table(whole, table->name), err));
     for (int shard = 0; *shown && shard < found.charter.shards; shard++) {
         zd_seat seat = zd_charter_seat(&found.charter, shard);
         *shown = zd_check_folders_follow(

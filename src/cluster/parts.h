@@ -104,7 +104,8 @@ typedef struct {
 } zd_question;
 
 /* Returns the owners' answers as an array, which is empty if there is no cluster yet, or NULL. */
-json_t *zd_ask_owners(zd_cluster *cluster, zd_question question, zd_console *console, zd_error *err);
+json_t *zd_ask_owners(zd_cluster *cluster, zd_question question, zd_console *console,
+                      zd_error *err);
 
 /* node.c */
 zd_node *zd_node_start(zd_cluster *cluster, bool stands_in, zd_error *err);

@@ -38,22 +38,26 @@ typedef struct {
     zd_places shard_ends;
 } survey;
 
-static void list_source_lag(zd_cluster *cluster, const json_t *roster, const survey *asked, json_t *out)
+static void list_source_lag(zd_cluster *cluster, const json_t *roster, const survey *asked,
+                            json_t *out)
 {
     size_t index;
     const json_t *lag;
     json_array_foreach (json_object_get(asked->sources, "partitions"), index, lag)
-        json_array_append_new(out, joint_lag(roster, zd_member_text(lag, "topic"),
-                                             (int32_t)zd_member_long(lag, "partition"),
-                                             zd_member_long(lag, "offset"), zd_member_long(lag, "end")));
+        json_array_append_new(out,
+                              joint_lag(roster, zd_member_text(lag, "topic"),
+                                        (int32_t)zd_member_long(lag, "partition"),
+                                        zd_member_long(lag, "offset"), zd_member_long(lag, "end")));
     ZD_LOCK(&cluster->ends.lock);
     ZD_EACH (end, cluster->ends.places)
-        if (!json_is_true(json_object_get(asked->sources, "up")) && posted_lag(roster, end->topic, end->partition))
+        if (!json_is_true(json_object_get(asked->sources, "up")) &&
+            posted_lag(roster, end->topic, end->partition))
             json_array_append_new(out, joint_lag(roster, end->topic, end->partition, 0, 0));
 }
 
 /* The caller holds `overseeing`. */
-static void list_shards(zd_cluster *cluster, const json_t *roster, const survey *asked, json_t *report)
+static void list_shards(zd_cluster *cluster, const json_t *roster, const survey *asked,
+                        json_t *report)
 {
     const zd_charter *charter = &cluster->charter;
     json_t *shards = json_array();
@@ -63,10 +67,11 @@ static void list_shards(zd_cluster *cluster, const json_t *roster, const survey 
                                             : json_pack("{si sn sb sn}", "shard", shard, "node",
                                                         "open", false, "problem"));
         const zd_place *end = zd_places_find(&asked->shard_ends, charter->topic, shard);
-        json_array_append_new(zd_report_part(report, "kafka", "partitions"),
-                              joint_lag(roster, charter->topic, shard,
-                                        zd_member_long(cluster->overview.parts[shard].intake, "tail"),
-                                        end ? end->offset : 0));
+        json_array_append_new(
+            zd_report_part(report, "kafka", "partitions"),
+            joint_lag(roster, charter->topic, shard,
+                      zd_member_long(cluster->overview.parts[shard].intake, "tail"),
+                      end ? end->offset : 0));
         ZD_SCOPED(zd_text_free) char *problem = zd_format("shard %d has no owner", shard);
         if (entry == NULL && json_is_true(json_object_get(report, "running")))
             zd_report_problem(report, problem);
@@ -81,13 +86,15 @@ static json_t *add_other_nodes(const zd_cluster *cluster, json_t *report)
     json_t *roster = json_pack("[o]", json_deep_copy(report)), *node;
     size_t index;
     json_array_foreach (posted, index, node) {
-        if (json_equal(zd_report_part(node, "cluster", "node"), zd_report_part(report, "cluster", "node")))
+        if (json_equal(zd_report_part(node, "cluster", "node"),
+                       zd_report_part(report, "cluster", "node")))
             continue;
         zd_report_add_node(report, node);
         json_array_append(roster, node);
     }
-    json_object_set_new(report, "running",
-                        json_boolean(json_array_size(zd_report_part(report, "cluster", "nodes")) > 0));
+    json_object_set_new(
+        report, "running",
+        json_boolean(json_array_size(zd_report_part(report, "cluster", "nodes")) > 0));
     return roster;
 }
 
@@ -154,8 +161,8 @@ json_t *zd_cluster_status(zd_cluster *cluster)
     zd_error err;
     if (cluster->charter.token != 0 && json_is_true(json_object_get(asked.sources, "up")) &&
         !zd_topic_offsets(&cluster->topic, ZD_LATEST, &asked.shard_ends, &err))
-        json_object_update_new(asked.sources,
-                               json_pack("{sb so}", "up", false, "problem", zd_document_text(err.text)));
+        json_object_update_new(asked.sources, json_pack("{sb so}", "up", false, "problem",
+                                                        zd_document_text(err.text)));
     json_t *report = whole_report(cluster, &asked);
     json_decref(asked.sources);
     zd_places_free(&asked.shard_ends);

@@ -187,9 +187,10 @@ static bool move_states(reshard *work, const zd_manifest *root, bool force, zd_e
     zd_tell(work->console, ZD_INFO, "moved %s to %s", changes.text,
             shards > 0 ? zd_count_of((uint64_t)shards, "shard").text : "one machine");
     if (estate->incomplete)
-        zd_tell(work->console, ZD_WARNING,
-                "what the internal topic had lost is read again from the tables' topics by `zipperd "
-                "run`; repeat any load or backfill since the last backup");
+        zd_tell(
+            work->console, ZD_WARNING,
+            "what the internal topic had lost is read again from the tables' topics by `zipperd "
+            "run`; repeat any load or backfill since the last backup");
     return true;
 }
 
@@ -225,9 +226,9 @@ static bool clean_up(const zd_config *config, zd_error *err)
     const zd_charter *charter = &work.charter;
     work.charter = zd_charter_of(config->output_dir, &work.draft);
     zd_sweep_other_charters(config->state_dir, charter);
-    bool ok = charter->token == 0 ||
-              (zd_manifest_prune(manifests, charter->base, err) &&
-               zd_drop_state(config, charter->pair, err) && zd_drop_backups(config, charter->pair, err));
+    bool ok = charter->token == 0 || (zd_manifest_prune(manifests, charter->base, err) &&
+                                      zd_drop_state(config, charter->pair, err) &&
+                                      zd_drop_backups(config, charter->pair, err));
     ZD_EACH (name, names)
         if (ok && zd_is_charter_name(*name) && strcmp(*name, charter->name) != 0)
             ok = drop_charter(config, *name, err);
@@ -254,13 +255,14 @@ bool zd_reshard(const zd_config *config, bool force, zd_console *console, zd_err
     if (is_as_configured(config, &root) && !(force && root.charter != NULL)) {
         zd_tell(console, ZD_INFO, "%s is already as %s has it", config->output_dir, config->path);
     } else {
-        ZD_SCOPED(reshard_free) reshard work = {config, console, .output_lock = -1, .state_lock = -1};
+        ZD_SCOPED(reshard_free)
+        reshard work = {config, console, .output_lock = -1, .state_lock = -1};
         if (!move_states(&work, &root, force, err))
             return false;
     }
     zd_error fault;
     if (!clean_up(config, &fault))
-        zd_tell(console, ZD_WARNING, "%s. To delete what an earlier arrangement left, run this again",
-                fault.text);
+        zd_tell(console, ZD_WARNING,
+                "%s. To delete what an earlier arrangement left, run this again", fault.text);
     return true;
 }

@@ -52,7 +52,8 @@ json_t *zd_roster_shard(const zd_charter *charter, const json_t *roster, int sha
     const json_t *report;
     json_t *entry, *unclaimed = NULL;
     json_array_foreach (roster, node, report) {
-        json_array_foreach (json_object_get(json_object_get(report, "cluster"), "shards"), index, entry) {
+        json_array_foreach (json_object_get(json_object_get(report, "cluster"), "shards"), index,
+                            entry) {
             if (zd_member_long(entry, "shard") != shard)
                 continue;
             const char *owner = zd_member_text(entry, "desk");

@@ -66,7 +66,8 @@ static void note_cursor(void *context, const zd_cursor *cursor)
     zd_book_note(&((const sending *)context)->router->written, cursor);
 }
 
-static bool write_parcels(zd_relay *relay, const zd_writes *writes, bool more_follows, zd_error *err)
+static bool write_parcels(zd_relay *relay, const zd_writes *writes, bool more_follows,
+                          zd_error *err)
 {
     zd_cluster *cluster = zd_cluster_of(relay);
     sending work = {&cluster->router, cluster->charter.shards, more_follows};
@@ -145,8 +146,9 @@ static bool note_load(zd_relay *relay, uint32_t table_id, int64_t logged, zd_err
 
 void zd_router_init(zd_cluster *cluster)
 {
-    cluster->router = (zd_router){.lock = PTHREAD_MUTEX_INITIALIZER,
-                                  .parcels = zd_alloc((size_t)cluster->charter.shards, sizeof(zd_buf))};
+    cluster->router =
+        (zd_router){.lock = PTHREAD_MUTEX_INITIALIZER,
+                    .parcels = zd_alloc((size_t)cluster->charter.shards, sizeof(zd_buf))};
     cluster->relay.wait_for_room = wait_for_room;
     cluster->relay.drain = drain;
     cluster->relay.write = write_parcels;

@@ -22,7 +22,8 @@ static bool sweep_old_files(const zd_charter *charter, const char *below, zd_err
     ZD_EACH (name, names) {
         ZD_SCOPED(zd_text_free) char *path = zd_format("%s/%s", folder, *name);
         struct stat facts;
-        if (ok && stat(path, &facts) == 0 && zd_now() - facts.st_mtime * ZD_SECOND > forgotten_after)
+        if (ok && stat(path, &facts) == 0 &&
+            zd_now() - facts.st_mtime * ZD_SECOND > forgotten_after)
             ok = zd_file_remove(path, err);
     }
     return ok;
@@ -31,7 +32,8 @@ static bool sweep_old_files(const zd_charter *charter, const char *below, zd_err
 void zd_sweep_posts(const zd_charter *charter)
 {
     zd_error err;
-    warn(sweep_old_files(charter, "nodes", &err) && sweep_old_files(charter, "requests", &err), &err);
+    warn(sweep_old_files(charter, "nodes", &err) && sweep_old_files(charter, "requests", &err),
+         &err);
 }
 
 void zd_sweep_other_charters(const char *folder, const zd_charter *charter)

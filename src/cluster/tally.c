@@ -19,7 +19,8 @@ static json_t *sum(const json_t *total, const json_t *more)
 static void add(json_t *total, const json_t *more, const char *name)
 {
     if (json_object_get(more, name) != NULL)
-        json_object_set_new(total, name, sum(json_object_get(total, name), json_object_get(more, name)));
+        json_object_set_new(total, name,
+                            sum(json_object_get(total, name), json_object_get(more, name)));
 }
 
 static void add_buckets(json_t *flush, const json_t *more)
@@ -27,9 +28,10 @@ static void add_buckets(json_t *flush, const json_t *more)
     size_t index;
     json_t *bucket;
     json_array_foreach (json_object_get(flush, "buckets"), index, bucket)
-        json_array_set_new(bucket, 1,
-                           sum(json_array_get(bucket, 1),
-                               json_array_get(json_array_get(json_object_get(more, "buckets"), index), 1)));
+        json_array_set_new(
+            bucket, 1,
+            sum(json_array_get(bucket, 1),
+                json_array_get(json_array_get(json_object_get(more, "buckets"), index), 1)));
 }
 
 void zd_report_add_counts(json_t *report, const json_t *more)
@@ -91,7 +93,8 @@ void zd_report_add_shard(json_t *report, const json_t *shard)
     add_to_tables(report, shard, "chains");
 }
 
-void zd_report_add_tenure(json_t *report, json_t *lag, const char *desk, bool open, const char *problem)
+void zd_report_add_tenure(json_t *report, json_t *lag, const char *desk, bool open,
+                          const char *problem)
 {
     json_t *cluster = json_object_get(report, "cluster");
     json_int_t shard = zd_member_long(lag, "partition");
@@ -100,7 +103,8 @@ void zd_report_add_tenure(json_t *report, json_t *lag, const char *desk, bool op
                                     json_object_get(cluster, "node"), "open", open, "problem",
                                     problem ? zd_document_text(problem) : NULL, "desk", desk));
     json_array_append_new(zd_report_part(report, "kafka", "partitions"), lag);
-    ZD_SCOPED(zd_text_free) char *text = zd_format("shard %d: %s", (int)shard, problem ? problem : "");
+    ZD_SCOPED(zd_text_free)
+    char *text = zd_format("shard %d: %s", (int)shard, problem ? problem : "");
     if (problem != NULL)
         zd_report_problem(report, text);
 }
@@ -117,14 +121,16 @@ json_t *zd_report_start(const zd_cluster *cluster, const char *node, bool runnin
     json_t *report = zd_service_report(cluster->service), *table;
     json_object_set_new(report, "running", json_boolean(running));
     if (!json_is_object(json_object_get(report, "kafka")))
-        json_object_set_new(report, "kafka",
-                            json_pack("{sb sn si s[]}", "up", true, "problem", "missed_messages", 0, "partitions"));
+        json_object_set_new(
+            report, "kafka",
+            json_pack("{sb sn si s[]}", "up", true, "problem", "missed_messages", 0, "partitions"));
     size_t index;
     json_array_foreach (json_object_get(report, "tables"), index, table)
         json_object_set_new(table, "chains", json_pack("{si si}", "active", 0, "history", 0));
     json_object_set_new(report, "cluster",
-                        json_pack("{ss? si ss? s[] s[]}", "topic", cluster->charter.topic, "shard_count",
-                                  cluster->config->cluster.shards, "node", node, "nodes", "shards"));
+                        json_pack("{ss? si ss? s[] s[]}", "topic", cluster->charter.topic,
+                                  "shard_count", cluster->config->cluster.shards, "node", node,
+                                  "nodes", "shards"));
     if (running)
         json_array_append_new(zd_report_part(report, "cluster", "nodes"), json_string(node));
     return report;
@@ -140,13 +146,15 @@ void zd_report_add_node(json_t *report, const json_t *node)
     add(json_object_get(report, "kafka"), json_object_get(node, "kafka"), "missed_messages");
     zd_report_add_counts(report, node);
     add_upkeep(report, node);
-    json_array_extend(zd_report_part(report, "cluster", "nodes"), zd_report_part(node, "cluster", "nodes"));
+    json_array_extend(zd_report_part(report, "cluster", "nodes"),
+                      zd_report_part(node, "cluster", "nodes"));
     if (!json_is_string(zd_report_part(report, "cluster", "node")))
         keep_greater(report, node, "uptime_seconds");
 
     const char *problem = zd_member_text(node, "problem");
     ZD_SCOPED(zd_text_free)
-    char *text = zd_format("%s: %s", json_string_value(zd_report_part(node, "cluster", "node")), problem);
+    char *text =
+        zd_format("%s: %s", json_string_value(zd_report_part(node, "cluster", "node")), problem);
     if (*problem != '\0')
         zd_report_problem(report, text);
 }

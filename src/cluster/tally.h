@@ -1,5 +1,5 @@
-/* A node's report is its relay's, with its shards' added. The whole's is the sum of the nodes'. Both
- * have one member more than a single machine's:
+/* A node's report is its relay's, with its shards' added. The whole's is the sum of the nodes'.
+ * Both have one member more than a single machine's:
  *
  *   "cluster": {"topic", "shard_count", "node", "nodes": [name],
  *               "shards": [{"shard", "node", "open", "problem"}]}
@@ -20,7 +20,8 @@ json_t *zd_report_start(const zd_cluster *cluster, const char *node, bool runnin
 void zd_report_add_counts(json_t *report, const json_t *more);
 void zd_report_add_shard(json_t *report, const json_t *shard);
 /* Takes `lag`. `desk` and `problem` may be NULL. */
-void zd_report_add_tenure(json_t *report, json_t *lag, const char *desk, bool open, const char *problem);
+void zd_report_add_tenure(json_t *report, json_t *lag, const char *desk, bool open,
+                          const char *problem);
 /* All but its shards and its lag. */
 void zd_report_add_node(json_t *report, const json_t *node);
 

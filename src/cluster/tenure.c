@@ -159,7 +159,8 @@ static bool read_some(zd_term *term, int64_t until, zd_error *err)
     zd_unpacker *unpacker = &term->unpacker;
     for (int64_t timeout = 0, now; (now = zd_uptime()) < until;) {
         zd_delivery delivery;
-        if (!zd_kafka_poll(term->kafka, ZD_MIN(timeout, until - now + ZD_MILLISECOND), &delivery, err))
+        if (!zd_kafka_poll(term->kafka, ZD_MIN(timeout, until - now + ZD_MILLISECOND), &delivery,
+                           err))
             return false;
         if (delivery.kind == ZD_OUT_OF_RANGE)
             return zd_fail(err, "the internal topic no longer has the offset that its state is at");
@@ -282,9 +283,9 @@ void zd_tenure_report(const zd_tenure *tenure, json_t *report)
         ZD_SCOPED(zd_document_free) json_t *own = zd_service_report(tenure->service);
         zd_report_add_shard(report, own);
     }
-    json_t *entry = zd_partition_report(tenure->cluster->charter.topic, tenure->shard,
-                                        ZD_MAX(tenure->applied, 0), tenure->end,
-                                        (double)ZD_MAX(zd_now() - tenure->waiting_since, 0) / ZD_SECOND);
+    json_t *entry = zd_partition_report(
+        tenure->cluster->charter.topic, tenure->shard, ZD_MAX(tenure->applied, 0), tenure->end,
+        (double)ZD_MAX(zd_now() - tenure->waiting_since, 0) / ZD_SECOND);
     zd_report_add_tenure(report, entry, tenure->owner, tenure->service != NULL,
                          tenure->failing ? tenure->failure.text : NULL);
 }

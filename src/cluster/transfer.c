@@ -86,7 +86,8 @@ static bool copy_key(void *context, const zd_stored_key *stored, zd_error *err)
     const zd_history *history = stored->history;
     ZD_EACH (listed, history->changes) {
         zd_change change = *listed;
-        if (change.body.data == NULL && !history->fetch(history->context, listed, &change.body, err))
+        if (change.body.data == NULL &&
+            !history->fetch(history->context, listed, &change.body, err))
             return false;
         zd_writes_add_change(work->transfer->scratch, work->table_id, stored->key, &change);
         if (!send_scratch(work->transfer, err))
@@ -193,7 +194,8 @@ void zd_transfer_end_state(zd_transfer *transfer)
 {
     zd_book lowest = {0};
     ZD_EACH (cursor, transfer->current.cursors) {
-        const zd_cursor *other = transfer->states ? zd_book_find(&transfer->lowest, cursor) : cursor;
+        const zd_cursor *other =
+            transfer->states ? zd_book_find(&transfer->lowest, cursor) : cursor;
         if (other != NULL)
             zd_book_note(&lowest, is_behind(cursor, other) ? cursor : other);
     }
@@ -203,14 +205,16 @@ void zd_transfer_end_state(zd_transfer *transfer)
     transfer->states++;
 }
 
-static bool store_position(const zd_destination *destination, const zd_cursor *cursor, zd_error *err)
+static bool store_position(const zd_destination *destination, const zd_cursor *cursor,
+                           zd_error *err)
 {
     if (cursor->partition != load_partition) {
         zd_writes_set_cursor(destination->writes, cursor);
         return true;
     }
     ZD_SCOPED(zd_text_free) char *name = zd_load_document(cursor->table_id);
-    ZD_SCOPED(zd_document_free) json_t *loaded = json_pack("{sI}", "logged", (json_int_t)cursor->next);
+    ZD_SCOPED(zd_document_free)
+    json_t *loaded = json_pack("{sI}", "logged", (json_int_t)cursor->next);
     return zd_store_put(destination->store, name, loaded, err);
 }
 

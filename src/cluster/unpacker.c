@@ -64,7 +64,8 @@ static void count_if_late(zd_unpacker *unpacker, const zd_item *change)
     const zd_config *config = unpacker->config;
     ZD_EACH (table, config->tables)
         if (zd_item_log_time(change) < zd_service_complete_until(unpacker->service, table) &&
-            zd_item_table(change) == zd_shard_schema(zd_service_shard(unpacker->service), table)->id)
+            zd_item_table(change) ==
+                zd_shard_schema(zd_service_shard(unpacker->service), table)->id)
             unpacker->late[table - config->tables.items]++;
 }
 
@@ -96,10 +97,10 @@ bool zd_unpacker_take(zd_unpacker *unpacker, const zd_delivery *delivery, zd_err
     if (parcel.format == 0 && zd_throttle_allows(&throttle, 2))
         zd_log(ZD_WARNING, "passed over %s[%d]@%" PRId64 ", which zipperd did not write",
                delivery->topic, delivery->partition, delivery->offset);
-    bool ok = parcel.format == 0 ||
-              (parcel.format > ZD_PARCEL_FORMAT
-                   ? zd_fail(err, "a newer release wrote it; upgrade this node")
-                   : unpack(unpacker, &parcel, err));
+    bool ok =
+        parcel.format == 0 || (parcel.format > ZD_PARCEL_FORMAT
+                                   ? zd_fail(err, "a newer release wrote it; upgrade this node")
+                                   : unpack(unpacker, &parcel, err));
     if (!ok)
         return zd_fail_within(err, "cannot apply %s[%d]@%" PRId64, delivery->topic,
                               delivery->partition, delivery->offset);

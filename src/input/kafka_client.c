@@ -110,8 +110,10 @@ size_t zd_kafka_setting(const zd_kafka *kafka, const char *name)
 zd_kafka *zd_kafka_open_as(const zd_config *config, zd_kafka_role role, zd_error *err)
 {
     zd_kafka *kafka = zd_alloc(1, sizeof *kafka);
-    *kafka = (zd_kafka){
-        .config = config, .user = role.user, .peeking = PTHREAD_MUTEX_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *kafka = (zd_kafka){.config = config,
+                        .user = role.user,
+                        .peeking = PTHREAD_MUTEX_INITIALIZER,
+                        .lock = PTHREAD_MUTEX_INITIALIZER};
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
     rd_kafka_conf_set_opaque(conf, kafka);
     rd_kafka_conf_set_log_cb(conf, take_log_line);
@@ -142,12 +144,14 @@ zd_kafka *zd_kafka_open_as(const zd_config *config, zd_kafka_role role, zd_error
 
 zd_kafka *zd_kafka_open(const zd_config *config, zd_error *err)
 {
-    return zd_kafka_open_as(config, (zd_kafka_role){RD_KAFKA_CONSUMER, .partition_bytes = fetch_bytes(config)}, err);
+    return zd_kafka_open_as(
+        config, (zd_kafka_role){RD_KAFKA_CONSUMER, .partition_bytes = fetch_bytes(config)}, err);
 }
 
 zd_kafka *zd_kafka_open_peeker(const zd_config *config, zd_error *err)
 {
-    return zd_kafka_open_as(config, (zd_kafka_role){RD_KAFKA_CONSUMER, .partition_bytes = peek_bytes}, err);
+    return zd_kafka_open_as(config,
+                            (zd_kafka_role){RD_KAFKA_CONSUMER, .partition_bytes = peek_bytes}, err);
 }
 
 void zd_kafka_close(zd_kafka *kafka)

@@ -1,5 +1,6 @@
 /* Membership of a consumer group. librdkafka keeps what the group has assigned apart from what is
- * being fetched, so a member that answers each rebalance with an empty list only holds its place. */
+ * being fetched, so a member that answers each rebalance with an empty list only holds its place.
+ */
 #include "kafka_client.h"
 
 #include "zipperd/clock.h"
@@ -75,12 +76,18 @@ zd_membership *zd_membership_start(const zd_config *config, zd_membership_terms 
     zd_membership *membership = zd_alloc(1, sizeof *membership);
     membership->terms = terms;
     /* The leader must see new partitions about as soon as the watcher does. */
-    const char *const defaults[] = {"session.timeout.ms", "10000", "heartbeat.interval.ms", "500",
-                                    "topic.metadata.refresh.interval.ms", "5000", NULL};
+    const char *const defaults[] = {"session.timeout.ms",
+                                    "10000",
+                                    "heartbeat.interval.ms",
+                                    "500",
+                                    "topic.metadata.refresh.interval.ms",
+                                    "5000",
+                                    NULL};
     const char *const fixed[] = {"group.id", terms.group, "partition.assignment.strategy",
                                  terms.cooperative ? "cooperative-sticky" : "roundrobin", NULL};
     membership->kafka = zd_kafka_open_as(
-        config, (zd_kafka_role){RD_KAFKA_CONSUMER, ZD_KIB, defaults, fixed, set_callbacks, membership},
+        config,
+        (zd_kafka_role){RD_KAFKA_CONSUMER, ZD_KIB, defaults, fixed, set_callbacks, membership},
         err);
     if (membership->kafka == NULL) {
         free(membership);

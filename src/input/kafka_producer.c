@@ -73,8 +73,8 @@ zd_producer *zd_producer_open(const zd_config *config, const char *topic, int pa
                               .lock = PTHREAD_MUTEX_INITIALIZER,
                               .answered = PTHREAD_COND_INITIALIZER};
     producer->kafka = zd_kafka_open_as(
-        config, (zd_kafka_role){RD_KAFKA_PRODUCER, ZD_KIB, defaults, fixed, set_callbacks, producer},
-        err);
+        config,
+        (zd_kafka_role){RD_KAFKA_PRODUCER, ZD_KIB, defaults, fixed, set_callbacks, producer}, err);
     if (producer->kafka == NULL) {
         free(producer);
         return NULL;

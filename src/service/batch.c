@@ -16,7 +16,7 @@ zd_worker zd_worker_new(const zd_config *config, zd_outlet *outlet, zd_throttle 
                        .complete_until = complete_until,
                        .decoder = zd_decoder_new(config),
                        .outlet = outlet,
-.writes = zd_writes_new(outlet->store),
+                       .writes = zd_writes_new(outlet->store),
                        .tables = zd_alloc(config->tables.count, sizeof(zd_table_tally))};
 }
 

@@ -184,8 +184,10 @@ zd_http *zd_http_start(const zd_config *config, zd_reporter reporter, zd_error *
         return NULL;
     }
     zd_http *http = zd_alloc(1, sizeof *http);
-    *http =
-        (zd_http){.config = config, .reporter = reporter, .trend = zd_trend_start(reporter), .policy = zd_page_policy()};
+    *http = (zd_http){.config = config,
+                      .reporter = reporter,
+                      .trend = zd_trend_start(reporter),
+                      .policy = zd_page_policy()};
     bool ok = listen_on(http, addresses, err);
     freeaddrinfo(addresses);
     if (ok)

@@ -128,8 +128,7 @@ static bool read_until_stale(reader *state, zd_error *err)
     partitions->tables = zd_service_mappings(live->service, NULL);
     zd_error trouble;
     bool found = zd_partitions_find(partitions, live->kafka, question_timeout, &trouble) &&
-                 zd_partitions_recognize(partitions,
-                                         live->kafka, question_timeout, &trouble);
+                 zd_partitions_recognize(partitions, live->kafka, question_timeout, &trouble);
     bool ok = !found || plan(state, err);
     zd_live_note_broker(live, found ? NULL : &trouble);
     ok = ok && (!found || pump(state, err));
@@ -255,7 +254,7 @@ bool zd_service_stop_live(zd_service *service, zd_error *err)
     if (live->up)
         zd_live_commit(live);
     if (service->watermarks != NULL)
-    zd_watermarks_stop_live(service->watermarks, live->up);
+        zd_watermarks_stop_live(service->watermarks, live->up);
     zd_kafka_close(live->kafka);
 
     bool ok = !live->failed;

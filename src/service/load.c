@@ -206,8 +206,7 @@ bool zd_load_files(zd_service *service, zd_job *job, zd_mappings tables,
     }
     free(work.files.items);
     ZD_EACH (table, tables)
-        ok = ok && zd_service_note_load(service, zd_mapping_schema(*table)->id,
-                                           work.logged, err);
+        ok = ok && zd_service_note_load(service, zd_mapping_schema(*table)->id, work.logged, err);
     return ok;
 }
 

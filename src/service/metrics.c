@@ -122,13 +122,16 @@ static void print_shards(zd_buf *out, const json_t *cluster)
 {
     if (cluster == NULL)
         return;
-    print_single(out, "shards", "gauge", number(cluster, "shard_count"), "Shards in the whole cluster.");
-    describe(out, "shard_owner", "gauge", "For each shard of this node: 1 once it is open, and 0 until then.");
+    print_single(out, "shards", "gauge", number(cluster, "shard_count"),
+                 "Shards in the whole cluster.");
+    describe(out, "shard_owner", "gauge",
+             "For each shard of this node: 1 once it is open, and 0 until then.");
     size_t index;
     const json_t *shard;
     json_array_foreach (json_object_get(cluster, "shards"), index, shard)
-        zd_buf_printf(out, "zipperd_shard_owner{shard=\"%.0f\",node=\"%s\"} %d\n", number(shard, "shard"),
-                      zd_member_text(shard, "node"), json_is_true(json_object_get(shard, "open")));
+        zd_buf_printf(out, "zipperd_shard_owner{shard=\"%.0f\",node=\"%s\"} %d\n",
+                      number(shard, "shard"), zd_member_text(shard, "node"),
+                      json_is_true(json_object_get(shard, "open")));
 }
 
 void zd_print_metrics(zd_buf *out, const json_t *report)

@@ -51,8 +51,9 @@ bool zd_outlet_partition_source(zd_outlet *outlet, const char *topic, int32_t pa
                                 bool new_life, uint64_t *source, zd_error *err)
 {
     zd_relay *relay = outlet->relay;
-    return relay ? relay->partition_source(relay, topic, partition, new_life, source, err)
-                 : zd_store_partition_source(outlet->store, topic, partition, new_life, source, err);
+    return relay
+               ? relay->partition_source(relay, topic, partition, new_life, source, err)
+               : zd_store_partition_source(outlet->store, topic, partition, new_life, source, err);
 }
 
 bool zd_outlet_read_cursor(zd_outlet *outlet, zd_cursor *cursor, zd_error *err)

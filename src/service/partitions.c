@@ -65,8 +65,8 @@ bool zd_partitions_find(zd_partitions *partitions, zd_kafka *kafka, int64_t time
     return true;
 }
 
-bool zd_partitions_recognize(zd_partitions *partitions, zd_kafka *kafka,
-                             int64_t timeout, zd_error *err)
+bool zd_partitions_recognize(zd_partitions *partitions, zd_kafka *kafka, int64_t timeout,
+                             zd_error *err)
 {
     bool *reborn = zd_arena_alloc(&partitions->arena, partitions->count, sizeof(bool));
     if (!zd_find_reborn(partitions->outlet, kafka, &partitions->places, true, timeout, reborn, err))
@@ -81,7 +81,7 @@ static bool read_cursors(zd_intake_partition *partition, zd_outlet *outlet, bool
 {
     zd_feed *feed = &partition->feed;
     if (!zd_outlet_partition_source(outlet, feed->name, feed->partition, new_life, &feed->source,
-                                   err))
+                                    err))
         return false;
     for (size_t i = 0; i < feed->table_count; i++) {
         zd_mapping *table = feed->tables[i];
@@ -115,8 +115,8 @@ bool zd_partition_read_cursors(zd_intake_partition *partition, zd_service *servi
            "%s[%d] is not the partition that was read before, so it is read from its start",
            feed->name, feed->partition);
     for (size_t i = 0; i < feed->table_count; i++)
-        if (!zd_shard_note_gap(service->shard, zd_mapping_schema(feed->tables[i])->table, feed->name,
-                               feed->partition, 0, err))
+        if (!zd_shard_note_gap(service->shard, zd_mapping_schema(feed->tables[i])->table,
+                               feed->name, feed->partition, 0, err))
             return false;
     return read_cursors(partition, &service->outlet, true, err);
 }

@@ -90,11 +90,12 @@ typedef struct {
     zd_arena arena;
 } zd_partitions;
 
-/* Asks the broker. Takes `outlet`, `tables`, `only_topic` and `any_table`, and fills in the rest. */
+/* Asks the broker. Takes `outlet`, `tables`, `only_topic` and `any_table`, and fills in the rest.
+ */
 bool zd_partitions_find(zd_partitions *partitions, zd_kafka *kafka, int64_t timeout, zd_error *err);
 /* Asks the broker which of them are reborn. */
-bool zd_partitions_recognize(zd_partitions *partitions, zd_kafka *kafka,
-                             int64_t timeout, zd_error *err);
+bool zd_partitions_recognize(zd_partitions *partitions, zd_kafka *kafka, int64_t timeout,
+                             zd_error *err);
 /* Fills in the feed's source and the cursors, and sorts the tables by those. With `may_renew`, a
  * partition that is reborn, or shorter than was read, gets a new source and so no cursors. */
 bool zd_partition_read_cursors(zd_intake_partition *partition, zd_service *service, bool may_renew,

@@ -96,8 +96,9 @@ bool zd_pipeline_is_behind(zd_pipeline *pipeline);
 /* Start with {pipeline}, and use from one thread. */
 typedef struct {
     zd_pipeline *pipeline;
-    bool patient;        /* waits for the schema registry or the relay however long it takes */
-    atomic_bool hurried; /* waits for them no longer, and leaves the rest unread without a failure */
+    bool patient; /* waits for the schema registry or the relay however long it takes */
+    atomic_bool
+        hurried; /* waits for them no longer, and leaves the rest unread without a failure */
     struct zd_batch *filling;
 
     /* The pipeline's, until the job is finished. */

@@ -156,8 +156,7 @@ static bool plan(replay *work, zd_error *err)
     zd_partitions *partitions = &work->partitions;
     if (!find_partitions(work, err) ||
         (work->options->moves_cursors &&
-         !zd_partitions_recognize(partitions, work->kafka,
-                                  broker_patience, err)))
+         !zd_partitions_recognize(partitions, work->kafka, broker_patience, err)))
         return false;
     int64_t *starts = zd_arena_alloc(&partitions->arena, partitions->count, sizeof(int64_t));
     int64_t *stops = zd_arena_alloc(&partitions->arena, partitions->count, sizeof(int64_t));
@@ -264,12 +263,14 @@ bool zd_replay(zd_service *service, zd_job *job, zd_mappings tables,
             err, "%s: there is nothing to replay; give the table `topics`, or add --topic",
             config->path);
 
-    replay work = {
-        .service = service,
-        .job = job,
-        .options = options,
-        .console = console,
-        .partitions = {.outlet = &service->outlet, .tables = tables, .only_topic = options->topic, .any_table = unlisted}};
+    replay work = {.service = service,
+                   .job = job,
+                   .options = options,
+                   .console = console,
+                   .partitions = {.outlet = &service->outlet,
+                                  .tables = tables,
+                                  .only_topic = options->topic,
+                                  .any_table = unlisted}};
     bool ok = parse_bound(config, "--from", options->from, ZD_EARLIEST, &work.from, err) &&
               parse_bound(config, "--to", options->to, ZD_LATEST, &work.to, err) &&
               (work.from.when <= work.to.when || zd_fail_usage(err, "--from is later than --to")) &&

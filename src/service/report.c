@@ -50,15 +50,14 @@ static int64_t saved_offset(zd_service *service, const zd_cursors *cursors, cons
     return lowest;
 }
 
-static bool ask_for_lag(zd_service *service, zd_kafka *kafka,
-                        json_t *partitions, zd_error *err)
+static bool ask_for_lag(zd_service *service, zd_kafka *kafka, json_t *partitions, zd_error *err)
 {
     ZD_SCOPED(zd_places_free) zd_places places = {0};
     ZD_SCOPED(zd_saved_cursors_free) zd_saved_cursors saved = {0};
     if (!zd_kafka_partitions(kafka, zd_config_reads_topic, service->config, question_timeout,
                              &places, err) ||
-!zd_outlet_locate(&service->outlet, kafka, &places, err) ||
-!zd_outlet_list_cursors(&service->outlet, &saved, err))
+        !zd_outlet_locate(&service->outlet, kafka, &places, err) ||
+        !zd_outlet_list_cursors(&service->outlet, &saved, err))
         return false;
     int64_t *earliest = zd_alloc(2 * places.count, sizeof *earliest),
             *ends = earliest + places.count;
@@ -66,10 +65,10 @@ static bool ask_for_lag(zd_service *service, zd_kafka *kafka,
               zd_kafka_offsets(kafka, &places, ZD_LATEST, question_timeout, ends, err);
     for (size_t i = 0; ok && i < places.count; i++) {
         const zd_place *place = &places.items[i];
-        json_array_append_new(
-            partitions,
-            zd_partition_report(place->topic, place->partition,
-                                saved_offset(service, &saved.cursors, place, earliest[i]), ends[i], -1));
+        json_array_append_new(partitions, zd_partition_report(place->topic, place->partition,
+                                                              saved_offset(service, &saved.cursors,
+                                                                           place, earliest[i]),
+                                                              ends[i], -1));
     }
     free(earliest);
     return ok;
@@ -123,11 +122,11 @@ void zd_report_manifest(json_t *report, const zd_config *config, const zd_manife
         if (listing == NULL)
             listing = &unpublished;
         json_object_update_new(json_array_get(json_object_get(report, "tables"), i),
-            json_pack("{s{sI sI} so so}",
-                              "chains", "active", (json_int_t)listing->active_chains, "history",
-                              (json_int_t)listing->history_chains, "watermark",
-                              watermark_report(table, listing->watermark), "outputs",
-                              outputs_report(listing)));
+                               json_pack("{s{sI sI} so so}", "chains", "active",
+                                         (json_int_t)listing->active_chains, "history",
+                                         (json_int_t)listing->history_chains, "watermark",
+                                         watermark_report(table, listing->watermark), "outputs",
+                                         outputs_report(listing)));
     }
     json_object_set_new(report, "commit",
                         manifest->number == 0

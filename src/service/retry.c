@@ -98,9 +98,14 @@ bool zd_service_retry(zd_service *service, zd_store *store, const zd_table *tabl
     ok = zd_shard_end_input(service->shard, &input, tally->changes > 0, ok, err);
     zd_view_free(view);
     free(work.tables.items);
-    *out = (zd_retry_result){work.letters, work.left_alone, tally->resolved, tally->messages,
-                             tally->changes, zd_sum(tally->skipped, ZD_SKIPS),
-                             zd_sum(tally->rejected, ZD_CAUSES), work.job.first_rejection};
+    *out = (zd_retry_result){work.letters,
+                             work.left_alone,
+                             tally->resolved,
+                             tally->messages,
+                             tally->changes,
+                             zd_sum(tally->skipped, ZD_SKIPS),
+                             zd_sum(tally->rejected, ZD_CAUSES),
+                             work.job.first_rejection};
     return ok;
 }
 
@@ -112,8 +117,9 @@ bool zd_load_rejected(zd_service *service, const zd_table *table, zd_console *co
     int64_t started = zd_uptime();
     zd_relay *relay = service->outlet.relay;
     zd_retry_result result = {0};
-    bool ok = relay ? relay->retry(relay, table, console, &result, err)
-                    : zd_service_retry(service, service->outlet.store, table, console, &result, err);
+    bool ok = relay
+                  ? relay->retry(relay, table, console, &result, err)
+                  : zd_service_retry(service, service->outlet.store, table, console, &result, err);
     zd_tell(console, ZD_INFO, "%s of %s dead letters went through", zd_count(result.resolved).text,
             zd_count(result.letters).text);
     if (result.left_alone > 0)

@@ -62,7 +62,7 @@ static bool start_writing(zd_service *service, zd_error *err)
     }
     service->pipeline = zd_pipeline_new(service->config, &service->outlet);
     if (service->outlet.relay == NULL)
-    service->watermarks = zd_watermarks_new(service->config, service->shard, service->pipeline);
+        service->watermarks = zd_watermarks_new(service->config, service->shard, service->pipeline);
     zd_upkeep_start(service);
     return true;
 }
@@ -76,8 +76,8 @@ static zd_service *open_with(const zd_config *config, zd_shard *shard, zd_relay 
     *service = (zd_service){
         .config = config,
         .shard = shard,
-.outlet = {zd_shard_store(shard), relay, PTHREAD_MUTEX_INITIALIZER, json_object()},
-.steering = PTHREAD_MUTEX_INITIALIZER,
+        .outlet = {zd_shard_store(shard), relay, PTHREAD_MUTEX_INITIALIZER, json_object()},
+        .steering = PTHREAD_MUTEX_INITIALIZER,
         .started = zd_uptime(),
         .jobs = PTHREAD_RWLOCK_INITIALIZER,
         .flushing = PTHREAD_MUTEX_INITIALIZER,

@@ -80,7 +80,8 @@ static void *sample_regularly(void *argument)
     zd_trend *trend = argument;
     do {
         ZD_SCOPED(zd_document_free)
-        json_t *report = trend->reporter.report(trend->reporter.context, true), *sample = sample_of(report);
+        json_t *report = trend->reporter.report(trend->reporter.context, true),
+               *sample = sample_of(report);
         extend(trend, sample);
     } while (wait_for_next(trend));
     return NULL;

@@ -182,5 +182,5 @@ void zd_upkeep_stop(zd_service *service)
     wake(service, &service->closing);
     pthread_join(service->flusher, NULL);
     if (service->outlet.relay == NULL)
-    pthread_join(service->backer, NULL);
+        pthread_join(service->backer, NULL);
 }

@@ -45,11 +45,12 @@ void zd_live_watch(zd_live *live, const zd_partitions *partitions)
     free(live->gauges);
     live->gauges = zd_alloc(partitions->count, sizeof(zd_gauge));
     for (size_t i = 0; i < partitions->count; i++)
-        live->gauges[i] = (zd_gauge){.end = partitions->items[i].end,
-                                     .found_at = zd_now(),
-.feed = &partitions->items[i].feed,
-.safe = live->service->outlet.relay ? partitions->items[i].start : INT64_MAX,
-.theirs = partitions->items[i].theirs};
+        live->gauges[i] =
+            (zd_gauge){.end = partitions->items[i].end,
+                       .found_at = zd_now(),
+                       .feed = &partitions->items[i].feed,
+                       .safe = live->service->outlet.relay ? partitions->items[i].start : INT64_MAX,
+                       .theirs = partitions->items[i].theirs};
 }
 
 void zd_live_unwatch(zd_live *live)
@@ -137,8 +138,8 @@ static bool look_for_reborn(zd_live *live, zd_error *err)
     ZD_SCOPED(zd_places_free) zd_places watched = {0};
     watched_places(live, &watched);
     bool *reborn = zd_alloc(watched.count, sizeof *reborn);
-    bool ok = zd_find_reborn(&live->service->outlet, live->kafka, &watched, false,
-                             question_timeout, reborn, err);
+    bool ok = zd_find_reborn(&live->service->outlet, live->kafka, &watched, false, question_timeout,
+                             reborn, err);
     if (memchr(reborn, true, watched.count) != NULL)
         live->plan_is_stale = true;
     free(reborn);
@@ -176,9 +177,10 @@ json_t *zd_live_report(zd_live *live)
         const zd_gauge *gauge = &live->gauges[i];
         const zd_place *place = &live->places.items[i];
         if (!gauge->theirs)
-        json_array_append_new(partitions,
-                              zd_partition_report(place->topic, place->partition, ZD_MIN(applied_of(gauge), gauge->safe),
-                                                  gauge->end, age_of_oldest(gauge)));
+            json_array_append_new(partitions,
+                                  zd_partition_report(place->topic, place->partition,
+                                                      ZD_MIN(applied_of(gauge), gauge->safe),
+                                                      gauge->end, age_of_oldest(gauge)));
     }
     return json_pack("{sb so? sI so}", "up", live->up, "problem",
                      live->up ? NULL : zd_document_text(live->trouble.text), "missed_messages",

@@ -63,8 +63,7 @@ char *zd_load_document(uint32_t table_id)
     return zd_format("loaded/%u", table_id);
 }
 
-bool zd_watermarks_note_load(zd_watermarks *marks, uint32_t table_id, int64_t logged,
-                             zd_error *err)
+bool zd_watermarks_note_load(zd_watermarks *marks, uint32_t table_id, int64_t logged, zd_error *err)
 {
     ZD_LOCK(&marks->lock);
     zd_store *store = zd_shard_store(marks->shard);

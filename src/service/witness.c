@@ -51,8 +51,8 @@ static bool read_trusted(hearing *work, zd_outlet *outlet, zd_error *err)
     for (size_t i = 0; i < work->places->count; i++) {
         const zd_place *place = &work->places->items[i];
         testimony *item = &work->items[i];
-        if (!zd_outlet_partition_source(outlet, place->topic, place->partition, false, &item->source,
-                                       err))
+        if (!zd_outlet_partition_source(outlet, place->topic, place->partition, false,
+                                        &item->source, err))
             return false;
         ZD_SCOPED(zd_text_free) char *name = member_name(item);
         const json_t *stored = json_object_get(work->document, name);

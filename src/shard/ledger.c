@@ -89,8 +89,7 @@ json_t *zd_ledger_intake(zd_shard *shard, zd_view *view, zd_error *err)
 {
     zd_cursors cursors = {0};
     ZD_SCOPED(zd_document_free)
-    json_t *offsets = json_object(),
-           *lives = json_object(), *witnesses = json_object();
+    json_t *offsets = json_object(), *lives = json_object(), *witnesses = json_object();
     int64_t tail = 0;
     bool ok = zd_view_cursors(view, &cursors, err);
     ZD_EACH (cursor, cursors) {
@@ -99,7 +98,8 @@ json_t *zd_ledger_intake(zd_shard *shard, zd_view *view, zd_error *err)
         ZD_SCOPED(zd_text_free) char *table = zd_catalog_table_name(shard, cursor->table_id);
         if (table == NULL)
             continue;
-        ZD_SCOPED(zd_text_free) char *place = zd_intake_name(table, cursor->topic, cursor->partition);
+        ZD_SCOPED(zd_text_free)
+        char *place = zd_intake_name(table, cursor->topic, cursor->partition);
         json_object_set_new(offsets, place, json_integer(cursor->next));
         json_object_set_new(lives, place, zd_document_hex(cursor->source));
         if (shard->config->seat != NULL)

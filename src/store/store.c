@@ -38,7 +38,8 @@ bool zd_store_remove(const char *state_dir, zd_error *err)
     ZD_SCOPED(zd_text_free)
     char *path = zd_store_path(state_dir), *aside = zd_format("%s.removed", path);
     return zd_folder_remove(aside, err) &&
-           (!zd_file_exists(path) || (zd_file_rename(path, aside, err) && zd_folder_remove(aside, err)));
+           (!zd_file_exists(path) ||
+            (zd_file_rename(path, aside, err) && zd_folder_remove(aside, err)));
 }
 
 bool zd_store_move(const char *from_dir, const char *to_dir, zd_error *err)

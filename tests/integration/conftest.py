@@ -3,11 +3,19 @@ import socket
 import pytest
 
 from harness import Site, Topic
+from nodes import Cluster
 
 
 @pytest.fixture
 def site(tmp_path):
     made = Site(tmp_path)
+    yield made
+    made.stop_all()
+
+
+@pytest.fixture
+def cluster(site):
+    made = Cluster(site)
     yield made
     made.stop_all()
 

@@ -1,0 +1,138 @@
+"""What users see of a cluster: commands from any machine, metrics, and refusals."""
+
+import json
+import stat
+from pathlib import Path
+
+from confluent_kafka import TopicPartition
+from confluent_kafka.admin import OffsetSpec
+
+import iceberg
+from harness import DAY, ID_AND_V, OPEN, T0, canal, debezium, insert, maxwell, row, table_text, until
+
+
+def offset(topic, name, partition, spec):
+    [found] = topic.admin.list_offsets({TopicPartition(name, partition): spec}).values()
+    return found.result(30).offset
+
+
+def test_commands_cover_all_shards_from_a_node_and_from_a_machine_that_is_none(site, topic, cluster):
+    site.tables(table_text(topic), flush="interval_s = 3600;")
+    cluster.configure(shards=4)
+    first, second, outsider = cluster.nodes
+    cluster.start(first, second)
+    topic.insert(range(1, 41))
+    until(lambda: cluster.status(outsider)["lag"] == 0, "both stages to catch up")
+
+    for asker, key in ((first, 1), (first, 2), (second, 3), (outsider, 4), (outsider, 5)):
+        [version] = json.loads(asker.call("history", "t", key, "--json").stdout)
+        assert (version["id"], version["v"]) == (key, "a")
+    outsider.load([debezium("u", 50, row("b", 1)), "{broken", debezium("c", 60, row("a", "x"))], code=3)
+    assert site.ids() == [1, *range(1, 41)] and len(site.rejected()) == 2
+    assert "0 of 2 dead letters" in second.call("load", "--rejected", code=3).stderr
+    assert "40 changes" in first.call("backfill").stderr and len(site.ids()) == 41
+
+    assert "40 rows" in outsider.call("snapshot", "t", "2024-10-04").stderr
+    assert site.ids() != [] and sorted(r["id"] for r in site.rows("snapshot")) == list(range(1, 41))
+    listed = [Path(line) for line in outsider.call("files", "t").stdout.splitlines()]
+    assert sorted(path.name for path in listed) == sorted(path.name for path in site.files()) and len(listed) >= 4
+    assert "CREATE" in outsider.call("ddl", "t", "--dialect", "spark").stdout
+    assert "takes a node with this config" in outsider.call("check").stdout
+
+    rows, (lost, unlinked) = site.chains(), sorted(site.files())[:2]
+    lost.write_bytes(b"damaged")
+    unlinked.unlink()
+    assert sorted(outsider.call("verify", code=1).stdout.splitlines()) == [f"damaged {lost}", f"missing {unlinked}"]
+    second.call("verify", "--repair")
+    assert site.chains() == rows
+
+    status = cluster.status(outsider)
+    assert status["running"] and len(status["cluster"]["nodes"]) == 2
+    assert {shard["node"] for shard in status["cluster"]["shards"]} == set(status["cluster"]["nodes"])
+    assert status["tables"][0]["chains"]["active"] == 40
+    assert "4 shards on 2 nodes" in first.call("status").stdout
+    assert sum(first.metric("zipperd_chains") + second.metric("zipperd_chains")) == 40
+    for name in (topic.name, cluster.topic):
+        assert len([lag for node in (first, second) for lag in node.metric("zipperd_consumer_lag", topic=name)]) == 4
+    assert len(json.loads(first.get("/status.json"))["kafka"]["partitions"]) == 8
+    assert stat.S_IMODE((cluster.folder(0).parents[1] / "requests").stat().st_mode) == 0o700
+    assert not outsider.state.exists()
+
+    def is_trimmed(shard):
+        start, end = (
+            offset(topic, cluster.topic, shard, spec) for spec in (OffsetSpec.earliest(), OffsetSpec.latest())
+        )
+        return 0 < start == end
+
+    first.call("flush")
+    until(lambda: all(map(is_trimmed, range(4))), "the backups to trim the internal topic")
+    cluster.leave()
+    iceberg.assert_follows(site)
+
+
+def test_with_no_node_running_a_command_stands_in_and_keys_may_change(site, topic, cluster):
+    site.tables(table_text(topic))
+    cluster.configure(shards=4)
+    first, second, _ = cluster.nodes
+    assert not cluster.status()["running"] and not site.out.exists()
+    # All of one table goes to one partition, as Canal and Maxwell send it.
+    topic.send((0, canal("INSERT", 1, [row("a", key) for key in range(1, 5)])) for _ in range(2))
+    topic.send((0, canal("UPDATE", 5, [row("a", key + 10)], [{"id": key}])) for key in range(1, 4))
+    topic.send([(1, maxwell("update", 5, row("a", 14), old={"id": 4}))])
+    first.call("backfill")
+    assert site.chains() == [(key, "a", 1, 5) for key in range(1, 5)] + [(key, "a", 5, OPEN) for key in range(11, 15)]
+    assert len(json.loads(second.call("history", "t", 12, "--json").stdout)) == 1
+    assert cluster.status()["lag"] == 0
+
+
+def test_the_watermark_waits_for_a_shard_that_is_behind(site, topic, cluster):
+    site.tables(table_text(topic, settings="complete_after_s = 0;"))
+    cluster.configure(shards=2, session_s=60)
+    first, second, _ = cluster.nodes
+    cluster.start(first, second)
+    topic.insert(range(1, 9))
+    site.wait_for_ids(range(1, 9))
+
+    # Its shard can't commit while a file stands where its next journal would be drafted.
+    [shard] = second.shards()
+    [desk] = cluster.folder(shard).glob("owner-*")
+    until(lambda: (desk / "journal").mkdir() or True, "the desk to be clear")
+    topic.send((key, debezium("c", DAY + key, row("a", key))) for key in range(10, 30))
+
+    def watermark_of(number):
+        manifest = json.loads(max(cluster.folder(number).glob("*.json")).read_bytes())
+        return manifest["tables"]["t"].get("watermark_ms", 0) / 1000 - T0
+
+    until(lambda: watermark_of(1 - shard) > DAY, "the other shard to pass midnight")
+    assert "is not complete" in first.call("wait", "t", "2024-10-04", "--timeout", 0, code=1).stderr
+    assert first.metric("zipperd_watermark_timestamp_seconds")[0] < T0 + DAY
+    (desk / "journal").rmdir()
+    first.call("wait", "t", "2024-10-04", "--timeout", 60)
+    site.wait_for_ids([*range(1, 9), *range(10, 30)])
+
+    topic.send([(0, insert(9))])
+    late = "zipperd_late_changes_total"
+    until(lambda: sum(first.metric(late) + second.metric(late)) == 1, "the late change to be counted")
+
+
+def test_a_node_that_differs_is_refused_with_the_difference(site, cluster):
+    node = cluster.nodes[0]
+    site.tables(table_text())
+    cluster.configure(shards=2)
+    node.load([insert(1)])
+
+    cluster.configure(shards=3)
+    assert 'cluster.shards is "3" here, but "2" in the cluster' in node.call("run", code=2).stderr
+    site.tables(table_text(columns=ID_AND_V.replace("string", "bytes")))
+    cluster.configure(shards=2)
+    assert 'tables.t.columns.v.type is "bytes" here, but "string"' in node.call("load", "-", code=2).stderr
+    site.tables(table_text(), table_text(name="u"))
+    cluster.configure(shards=2)
+    assert 'tables is "t, u" here, but "t"' in node.call("check", code=2).stderr
+
+    site.tables(table_text())
+    cluster.configure(shards=2)
+    assert "zipperd reshard" in node.call("backfill", "--rebuild", code=2).stderr
+    assert "by themselves" in node.call("restore", code=2).stderr
+    node.config.write_text(node.config.read_text().replace(str(site.out), str(site.folder / "unmounted")))
+    assert "check that output_dir is the shared one" in node.call("run", code=1).stderr
