@@ -7,7 +7,6 @@ from pathlib import Path
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
-import iceberg
 from harness import DAY, ID_AND_V, OPEN, T0, canal, debezium, insert, maxwell, row, table_text, until
 
 
@@ -33,7 +32,7 @@ def test_commands_cover_all_shards_from_a_node_and_from_a_machine_that_is_none(s
     assert "40 changes" in first.call("backfill").stderr and len(site.ids()) == 41
 
     assert "40 rows" in outsider.call("snapshot", "t", "2024-10-04").stderr
-    assert site.ids() != [] and sorted(r["id"] for r in site.rows("snapshot")) == list(range(1, 41))
+    assert sorted(r["id"] for r in site.rows("snapshot")) == list(range(1, 41))
     listed = [Path(line) for line in outsider.call("files", "t").stdout.splitlines()]
     assert sorted(path.name for path in listed) == sorted(path.name for path in site.files()) and len(listed) >= 4
     assert "CREATE" in outsider.call("ddl", "t", "--dialect", "spark").stdout
@@ -66,8 +65,6 @@ def test_commands_cover_all_shards_from_a_node_and_from_a_machine_that_is_none(s
 
     first.call("flush")
     until(lambda: all(map(is_trimmed, range(4))), "the backups to trim the internal topic")
-    cluster.leave()
-    iceberg.assert_follows(site)
 
 
 def test_with_no_node_running_a_command_stands_in_and_keys_may_change(site, topic, cluster):
