@@ -16,7 +16,7 @@ from . import hardware, report
 from .check import WrongOutput
 from .control import prove_checks
 from .inputs import Inputs
-from .measures import flush, formats, kafka, keys, live, load, scale, serial
+from .measures import cluster, failover, flush, formats, kafka, keys, live, load, scale, serial
 from .places import CACHE, ROOT
 from .plan import Plan
 from .results import Group, Results
@@ -31,6 +31,8 @@ GROUPS: dict[str, Callable[[Plan], Samples]] = {
     "flush": flush.measure,
     "live": live.measure,
     "serial": serial.measure,
+    "cluster": cluster.measure,
+    "failover": failover.measure,
 }
 ORDERS_MIN = 2000
 
@@ -46,7 +48,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     instead = parser.add_mutually_exclusive_group()
     instead.add_argument("--report", action="store_true", help="measure nothing, and print the results so far")
-    instead.add_argument("--publish", action="store_true", help="the same, and write them to docs/performance.md")
+    instead.add_argument("--publish", action="store_true", help="the same, and write them to docs/")
     arguments = parser.parse_args()
     if unknown := set(arguments.groups) - GROUPS.keys():
         parser.error(f"there is no group {min(unknown)}; choose from {', '.join(GROUPS)}")
@@ -84,7 +86,7 @@ def main() -> None:
         sys.exit(f"bench: {results.path} has no results; run ./dev bench first")
     print(report.markdown(results))
     if arguments.publish:
-        report.publish(results, ROOT / "docs" / "performance.md")
+        report.publish(results, ROOT / "docs")
 
 
 try:

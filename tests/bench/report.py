@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from . import sizing
 from .chart import chart
 from .figures import figures
 from .results import Results
 from .targets import verdicts
 
+CLUSTER_GROUPS = ("cluster", "failover")
 BEGIN, END = (
     "<!-- From here to the next comment, `./dev bench --publish` writes the text. -->",
     "<!-- End of results. -->",
@@ -66,22 +68,30 @@ def setting_table(results: Results) -> str:
 
 
 def markdown(results: Results) -> str:
-    sections = {
-        "Against the targets": targets_table(results),
-        "Other figures": table(("Measure", "Result"), figures(results)),
-        "The runs": f"Each figure is the median of its runs.\n\n{runs_table(results)}",
-        "Hardware": setting_table(results),
-    }
+    sections = {"Against the targets": targets_table(results)}
+    if others := figures(results):
+        sections["Other figures"] = table(("Measure", "Result"), others)
+    if results.has("Three nodes"):
+        sections["Measured, for each change"] = table(("Measure", "Result"), sizing.inputs(results))
+        sections["Calculated, not measured"] = table(("", *sizing.LOADS), sizing.needs(results))
+    sections["The runs"] = f"Each figure is the median of its runs.\n\n{runs_table(results)}"
+    sections["Hardware"] = setting_table(results)
     return "\n\n".join(f"## {title}\n\n{text}" for title, text in sections.items())
 
 
-def publish(results: Results, page: Path) -> None:
-    """Replaces the results in `page`, and the chart beside it."""
+def replace_results(page: Path, text: str) -> None:
     before, _, rest = page.read_text().partition(BEGIN)
     _, end, after = rest.partition(END)
     if not end:
         raise ValueError(f"{page} needs the lines {BEGIN} and {END}")
-    picture = page.with_suffix(".svg")
-    picture.write_text(chart(results))
-    image = f"![Wall time and peak memory of zipperd and its peers]({picture.name})"
-    page.write_text(f"{before}{BEGIN}\n\n{image}\n\n{markdown(results)}\n\n{END}{after}")
+    page.write_text(f"{before}{BEGIN}\n\n{text}\n\n{END}{after}")
+
+
+def publish(results: Results, docs: Path) -> None:
+    """A page is left alone if the results have none of its groups."""
+    if (alone := results.of(*CLUSTER_GROUPS, inverted=True)).groups:
+        (docs / "performance.svg").write_text(chart(alone))
+        image = "![Wall time and peak memory of zipperd and its peers](performance.svg)"
+        replace_results(docs / "performance.md", f"{image}\n\n{markdown(alone)}")
+    if (together := results.of(*CLUSTER_GROUPS)).groups:
+        replace_results(docs / "sizing.md", markdown(together))

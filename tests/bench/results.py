@@ -1,5 +1,6 @@
 """The results file. Each group of measures replaces its own part, so one can be repeated alone."""
 
+import copy
 import json
 import statistics
 from dataclasses import asdict, dataclass
@@ -29,6 +30,12 @@ class Results:
         draft = self.path.with_suffix(".part")
         draft.write_text(json.dumps({name: asdict(each) for name, each in self.groups.items()}, indent=1) + "\n")
         draft.rename(self.path)
+
+    def of(self, *names: str, inverted: bool = False) -> "Results":
+        """Only these groups, or all but these."""
+        part = copy.copy(self)
+        part.groups = {name: group for name, group in self.groups.items() if (name in names) != inverted}
+        return part
 
     @property
     def sides(self) -> Samples:

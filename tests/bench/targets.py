@@ -1,5 +1,6 @@
 """What zipperd aims for, and how the results compare."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -7,6 +8,8 @@ from .results import Results
 
 PEERS = {"DuckDB", "DuckDB, last 60 days", "Flink", "librdkafka alone"}
 MEMORY_MIB = 512
+CLUSTER_CPU = 1.6
+FAILOVER_S = 10 + 10  # the first is the session's timeout
 
 
 class Verdict(NamedTuple):
@@ -59,11 +62,24 @@ RATIOS = [
 ]
 
 
+def cluster_verdicts(results: Results) -> Iterator[Verdict]:
+    for measure, ending in (("on a backlog", ""), ("steady", ", steady")):
+        if results.has(f"Three nodes{ending}"):
+            nodes, one = (results.median(f"{side}{ending}")["cpu_s"] for side in ("Three nodes", "One process"))
+            title = f"CPU for each event, three nodes against one process, {measure}"
+            yield Verdict(title, f"{nodes / one:.2f}×", f"{CLUSTER_CPU}× or less", nodes / one <= CLUSTER_CPU)
+    if results.has("Failover"):
+        failover = results.median("Failover")
+        title = f"From a node's death until its shards ({failover['state_bytes'] / 1e9:.2f} GB) publish again"
+        yield Verdict(title, f"{failover['wall_s']:.1f} s", f"{FAILOVER_S} s or less", failover["wall_s"] <= FAILOVER_S)
+
+
 def verdicts(results: Results) -> list[Verdict]:
     found = [ratio.judge(results) for ratio in RATIOS if results.has(ratio.side, ratio.against)]
     if results.has("zipperd replay"):
         written = max(results.values("zipperd replay", "files_written"))
         found.append(Verdict("Files that a replay writes for the table", f"{written:.0f}", "0", written == 0))
+    found += cluster_verdicts(results)
     peaks = [
         (sample["peak_mib"], side)
         for side, samples in results.sides.items()

@@ -1,11 +1,12 @@
 """A Kafka topic of the shop's events, keyed as Debezium keys them."""
 
+import json
 import re
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 
-from confluent_kafka import KafkaError, Message, Producer
+from confluent_kafka import Consumer, KafkaError, Message, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
@@ -18,6 +19,7 @@ PRIMARY_KEY = re.compile(rb'"id":\d+')
 class Topic:
     def __init__(self, brokers: str, name: str, partitions: int) -> None:
         self.brokers, self.name, self.partitions = brokers, name, partitions
+        self.sent = 0
         self._faults: list[KafkaError] = []
         self._producer = Producer(
             {
@@ -36,6 +38,7 @@ class Topic:
             [key, *_] = PRIMARY_KEY.findall(event, endpos=40)
             while not self._queue(b"{%b}" % key, event.rstrip()):
                 self._producer.poll(0.01)
+            self.sent += 1
         if self._producer.flush(PATIENCE_S) > 0 or self._faults:
             raise ServerError(f"cannot send to {self.name}: {self._faults[0] if self._faults else 'no answer'}")
 
@@ -62,4 +65,25 @@ def new_topic(brokers: str, partitions: int) -> Iterator[Topic]:
         with closing(Topic(brokers, name, partitions)) as topic:
             yield topic
     finally:
-        admin.delete_topics([name])[name].result(PATIENCE_S)
+        delete_topic(brokers, name)
+
+
+def delete_topic(brokers: str, name: str) -> None:
+    admin = AdminClient({"bootstrap.servers": brokers})
+    admin.delete_topics([name])[name].result(PATIENCE_S)
+
+
+def bytes_in(brokers: str, name: str) -> float:
+    """As the broker keeps it, found by fetching it all. What was trimmed counts as much as the rest."""
+    reports: list[str] = []
+    settings = {"bootstrap.servers": brokers, "group.id": name, "statistics.interval.ms": 100}
+    with closing(Consumer({**settings, "stats_cb": reports.append, "enable.auto.commit": False})) as consumer:
+        numbers = consumer.list_topics(name, PATIENCE_S).topics[name].partitions
+        ranges = {n: consumer.get_watermark_offsets(TopicPartition(name, n), PATIENCE_S) for n in numbers}
+        consumer.assign([TopicPartition(name, n, start) for n, (start, _) in ranges.items()])
+        left = kept = sum(end - start for start, end in ranges.values())
+        while left > 0:
+            left -= len(consumer.consume(min(left, 1000), 1))
+        while (fetched := json.loads(reports[-1]) if reports else {}).get("rxmsgs", 0) < kept:
+            consumer.poll(0.1)
+    return float(fetched["rx_bytes"] * sum(end for _, end in ranges.values()) / kept)
