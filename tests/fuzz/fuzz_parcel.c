@@ -1,0 +1,43 @@
+/* A message of a cluster's internal topic. */
+#include "../../src/cluster/parcel.h"
+#include "fuzzing.h"
+
+#include <assert.h>
+
+/* Its sound entries, as zipperd would write them. */
+static zd_buf rewrite(zd_slice message, zd_writes *writes)
+{
+    zd_parcel parcel = zd_parcel_open(message);
+    zd_buf copy = {0};
+    zd_parcel_start(&copy, parcel.more_follows);
+    for (zd_parcel_entry entry; zd_parcel_next(&parcel, &entry);) {
+        if (entry.kind == ZD_PARCEL_MARK)
+            zd_parcel_put_mark(&copy, &entry.cursor);
+        else if (entry.kind == ZD_PARCEL_LOAD)
+            zd_parcel_put_load(&copy, entry.cursor.table_id, entry.cursor.logged);
+        else if (zd_writes_add_item(writes, &entry.item))
+            zd_parcel_put_item(&copy, &entry.item);
+    }
+    return copy;
+}
+
+static bool check_routable(void *context, const zd_item *item, zd_error *err)
+{
+    (void)context, (void)err;
+    bool has_subject = item->kind == ZD_ITEM_CHANGE || item->kind == ZD_ITEM_LETTER;
+    assert((zd_item_subject(item).len > 0) == has_subject);
+    return true;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    zd_writes *writes = zd_writes_new(NULL);
+    ZD_SCOPED(zd_buf_free)
+    zd_buf once = rewrite((zd_slice){(const char *)data, size}, writes),
+           twice = rewrite(zd_buf_slice(&once), writes);
+    assert(zd_slice_equal(zd_buf_slice(&once), zd_buf_slice(&twice)));
+    zd_error err;
+    assert(zd_writes_list(writes, &(zd_item_sink){.item = check_routable}, &err));
+    zd_writes_free(writes);
+    return 0;
+}
