@@ -140,7 +140,7 @@ def test_a_config_example_is_accepted(site, example, monkeypatch):
 
 
 def test_every_setting_is_documented():
-    groups = accepted_settings("config.c")
+    groups = accepted_settings("config.c") | accepted_settings("cluster.c")
     top = {f"{group}.{name}".lstrip(".") for group, names in groups.items() for name in names} - set(groups)
     assert documented_settings("The process") == top
     assert documented_settings("A table") == set(accepted_settings("table.c")[""])
@@ -179,7 +179,7 @@ def test_command_lines_use_real_commands_and_options():
 
 
 def test_every_metric_and_status_member_is_documented(site, topic):
-    site.tables(table_text(topic), top='backup = { dir = "var/backup"; };')
+    site.tables(table_text(topic), top='backup = { dir = "var/backup"; }; cluster = { shards = 1; };')
     site.serve()
     topic.insert([1])
     site.wait_for_ids([1])
@@ -201,6 +201,7 @@ def test_every_metric_and_status_member_is_documented(site, topic):
     assert set(status["commit"]) <= described["commit"]
     assert set(status["flush"]) <= described["flush"]
     assert set(status["backup"]) <= described["backup"]
+    assert {*status["cluster"], *status["cluster"]["shards"][0]} <= described["cluster"]
 
 
 def test_the_runbook_has_a_section_for_each_alert():

@@ -1,17 +1,18 @@
 """What earlier releases wrote still opens, and what a later one wrote is refused. See released/make.py."""
 
 import json
+import re
 import shutil
 from decimal import Decimal
 from pathlib import Path
 
 import pytest
 
-from harness import DAY, OPEN, debezium, insert, row
+from harness import DAY, OPEN, brokers, debezium, insert, row
 from published import contents, newest_manifest
 from state_editor import amend_document
 
-ARCHIVES = sorted((Path(__file__).parent / "released").glob("*.tar.gz"))
+ARCHIVES, CLUSTERS = (sorted(Path(__file__).parent.glob(f"released/{kind}-*.tar.gz")) for kind in ("format", "cluster"))
 CHAINS = [
     (1, "a", None, 1, 3),
     (1, "c", None, 3, 5),
@@ -71,6 +72,27 @@ def test_its_changes_and_dead_letters_are_known_as_repeats(site, released):
 def test_a_late_change_goes_in_ahead_of_its_truncate(site, released):
     site.load([debezium("u", 4, row("late", 2, n=7))])
     assert site.chains("v", "n") == [*CHAINS[:3], (2, "b", None, 2, 4), (2, "late", Decimal("7.00"), 4, 5), CHAINS[4]]
+
+
+def test_it_becomes_a_cluster_whose_format_has_an_archive(site, released):
+    site.config.write_text(f'{site.config.read_text()}cluster = {{ shards = 2; }}; kafka = {{ brokers = "{brokers()}"; }};')
+    site.call("reshard")
+    assert_holds_the_archived_history(site)
+    assert f"cluster-{newest_manifest(site)['format']}.tar.gz" in [path.name for path in CLUSTERS]
+
+
+@pytest.mark.parametrize("archive", CLUSTERS, ids=lambda path: path.name)
+def test_a_cluster_opens_from_its_backups_and_keys_find_their_shards(site, archive):
+    shutil.unpack_archive(archive, site.folder)
+    shutil.rmtree(site.folder / "var/state")
+    site.config.write_text(f'{site.config.read_text()}kafka = {{ brokers = "{brokers()}"; }};')
+    before = site.files()
+    site.load([debezium("c", 1, row("a", 1)), debezium("c", 2, row("b", 2)), "not an event"], code=3)
+    assert_holds_the_archived_history(site)
+    assert site.files() == before
+    site.config.write_text(re.sub(r"cluster = \{.*?\};", "", site.config.read_text()))
+    site.call("reshard")
+    assert_holds_the_archived_history(site)
 
 
 def assert_refused_as_newer(site):

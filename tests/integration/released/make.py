@@ -1,6 +1,6 @@
 """Packs a small state, output and backup, as the binary in ZIPPERD writes them, for later releases to open.
 
-`./dev archive` runs it. It replaces the archive of the present format, so never run it once that is released.
+`./dev archive` runs it. It adds those that the present formats lack, and leaves the others as they were released.
 """
 
 import tarfile
@@ -34,14 +34,22 @@ def anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
     return member
 
 
+def pack(site: Site, kind: str) -> None:
+    path = Path(__file__).parent / f"{kind}-{newest_manifest(site)['format']}.tar.gz"
+    if not path.exists():
+        with tarfile.open(path, "w:gz") as archive:
+            for name in (site.config.name, "var"):
+                archive.add(site.folder / name, name, filter=anonymous)
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory(prefix="zipperd-") as folder:
         site = Site(Path(folder))
         fill(site)
-        path = Path(__file__).parent / f"format-{newest_manifest(site)['format']}.tar.gz"
-        with tarfile.open(path, "w:gz") as archive:
-            for name in (site.config.name, "var"):
-                archive.add(site.folder / name, name, filter=anonymous)
+        pack(site, "format")
+        site.table(SETTINGS, MORE_COLUMNS, top=f"{BACKUP} cluster = {{ shards = 3; }};")
+        site.call("reshard")
+        pack(site, "cluster")
 
 
 if __name__ == "__main__":
