@@ -1,16 +1,20 @@
-"""The sample config and the systemd unit."""
+"""The sample config, the systemd unit and the cluster's manifests."""
 
 import re
 import shlex
 import socket
 import subprocess
+import textwrap
 import uuid
 from decimal import Decimal
 
-from harness import BINARY, ROOT, clock, debezium, table_text
+from harness import BINARY, ROOT, brokers, clock, debezium, row, table_text, until
 
 SAMPLE = (ROOT / "deploy" / "zipperd.conf").read_text()
 UNIT = dict(re.findall(r"^(\w+)=(.*)", (ROOT / "deploy" / "zipperd.service").read_text(), re.MULTILINE))
+SINGLE, NODES, RESHARD = (
+    (ROOT / "deploy" / "kubernetes" / f"{name}.yml").read_text() for name in ("zipperd", "cluster", "reshard")
+)
 
 
 def test_the_sample_builds_a_table_in_the_folder_that_the_unit_allows(site):
@@ -49,3 +53,54 @@ def test_it_tells_systemd_when_it_takes_commands_and_when_it_stops(site, closed_
         assert site.get("/healthz") == "ok\n" and "has been running" in site.call("status").stdout
         site.stop(service)
         assert manager.recv(100) == b"STOPPING=1"
+
+
+def test_the_nodes_and_the_reshard_have_the_image_user_and_mounts_of_the_single_pod():
+    def setup(manifest):
+        return re.findall(r"(?:image|runAs\w+|fsGroup|secretRef|configMap): .*|name: \w+, mountPath: .*", manifest)
+
+    assert len(setup(SINGLE)) == 10 and setup(SINGLE) == setup(NODES) == setup(RESHARD)
+    [pods] = re.findall(r"kind: StatefulSet\nmetadata:\n  name: (\S+)", NODES)
+    [state] = re.findall(r"volumeClaimTemplates:\n.*\n +name: (\S+)", NODES)
+    assert re.findall(r"claimName: (\S+)", RESHARD) == [f"{state}-{pods}-0", *re.findall(r"claimName: (\S+)", NODES)]
+
+
+def command_of(manifest):
+    """The container's arguments, but for the config."""
+    command, option, config, *others = re.search(r"args: \[(.*)\]", manifest)[1].split(", ")
+    assert (option, config) == ("-c", "/etc/zipperd/zipperd.conf")
+    return [command, *others]
+
+
+def test_the_clusters_config_runs_on_its_volumes_passes_its_probes_and_is_resharded_by_the_job(cluster, topic):
+    site, node = cluster.site, cluster.nodes[0]
+    config = textwrap.dedent(re.search(r"zipperd.conf: \|\n(.*?)^---", NODES, re.DOTALL | re.MULTILINE)[1])
+    mounts = dict(re.findall(r"name: (\w+), mountPath: ([\w/]+)", NODES))
+    [port] = re.findall(r"containerPort: (\d+)", NODES)
+    for old, new in {
+        mounts["state"]: f"{node.folder}/var",
+        mounts["warehouse"]: f"{site.folder}/warehouse",
+        f"0.0.0.0:{port}": f"127.0.0.1:{node.port}",
+        '"kafka:9092";': f'"{brokers()}"; group = "{site.group}";',
+        "shop.trade.orders": topic.name,
+    }.items():
+        assert old in config
+        config = config.replace(old, new)
+    state, *shared = re.findall(r'dir = "(.*?)"', config)
+    assert state == str(node.state) and [path.startswith(f"{site.folder}/warehouse/") for path in shared] == [True] * 2
+    site.out, site.name, cluster.shards = site.folder / "warehouse" / "zipperd", "orders", 8
+    node.config.write_text(config)
+
+    topic.send([(0, debezium("c", 1, row("a") | {"status": "paid"}, db="trade", table="orders"))])
+    node.spawn(*command_of(NODES))
+    until(lambda: len(node.shards()) == cluster.shards, "the node to open every shard")
+    for path in re.findall(r"httpGet: { path: (\S+),", NODES):
+        until(lambda path=path: node.get(path), path)
+    node.wait_for_changes(1)
+    node.process.terminate()
+    assert node.process.wait(60) == 0
+
+    node.config.write_text(config.replace("shards = 8;", "shards = 2;"))
+    node.call(*command_of(RESHARD))
+    assert cluster.charter()["charter"]["shards"] == 2
+    assert [version["status"] for version in site.rows()] == ["paid"]

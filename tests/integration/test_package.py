@@ -45,6 +45,11 @@ def test_cmake_installs_the_same_files(root, tmp_path):
     assert files(tmp_path) == files(root / "usr")
 
 
+def test_it_has_the_kubernetes_manifests(root):
+    manifests = {path.name for path in (root / "usr/share/doc/zipperd/deploy/kubernetes").iterdir()}
+    assert manifests == {"zipperd.yml", "cluster.yml", "reshard.yml"}
+
+
 def test_it_depends_on_the_package_of_every_library_that_it_links(package, root):
     depends = set(re.findall(r"(?:^|, )([\w.+-]+)", output_of("dpkg-deb", "--field", package, "Depends")))
     libraries = re.findall(r"NEEDED +(\S+)", output_of("objdump", "--private-headers", root / "usr/bin/zipperd"))
@@ -95,10 +100,11 @@ def complete(root, *words):
 
 def test_bash_completes_commands_and_their_own_options(root):
     assert complete(root, "") == {*commands(), "--help", "--version"}
-    assert complete(root, "help", "re") == {"restore"}
+    assert complete(root, "help", "re") == {"reshard", "restore"}
     assert complete(root, "wait", "--") == {"--config", "--timeout", "--log-format", "--log-level", "--help"}
     assert complete(root, "demo", "--") == {"--dir", "--log-format", "--log-level", "--help"}
     assert complete(root, "flush", "-c", "zipperd.conf", "--f") == {"--force"}
+    assert complete(root, "reshard", "--") == {"--config", "--force", "--log-format", "--log-level", "--help"}
     assert complete(root, "run", "-c", "") == complete(root, "nothing", "--") == set()
 
 
