@@ -31,6 +31,81 @@ tests:
           - exp_labels: { severity: critical, job: zipperd }
             exp_annotations: *down
 
+  - name: a cluster goes on without one node, but a single machine beside it does not, nor a cluster with no node left
+    interval: 1m
+    input_series:
+      - { series: 'up{job="zipperd", instance="a"}', values: "1x60" }
+      - { series: 'up{job="zipperd", instance="b"}', values: "1x9 0x50" }
+      - { series: 'up{job="zipperd", instance="single"}', values: "1x9 0x50" }
+      - { series: 'up{job="zipperd", namespace="other", instance="last"}', values: "1x9 0x50" }
+      - { series: 'zipperd_shards{job="zipperd", instance="a"}', values: "2x60" }
+      - { series: 'zipperd_shards{job="zipperd", instance="b"}', values: "2x9 stale" }
+      - { series: 'zipperd_shards{job="zipperd", namespace="other", instance="last"}', values: "2x9 stale" }
+    alert_rule_test:
+      - { alertname: ZipperdNodeDown, eval_time: 19m }
+      - alertname: ZipperdNodeDown
+        eval_time: 55m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: zipperd, instance: b }
+            exp_annotations: &node { summary: "A node of the cluster is not answering" }
+          - exp_labels: { severity: warning, job: zipperd, namespace: other, instance: last }
+            exp_annotations: *node
+      - alertname: ZipperdDown
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: zipperd, instance: single }
+            exp_annotations: *down
+          - exp_labels: { severity: critical, job: zipperd, namespace: other, instance: last }
+            exp_annotations: *down
+
+  - name: a shard may move, but not stay closed or unheld, and a second claim does not make up for it
+    interval: 1m
+    input_series:
+      - { series: 'zipperd_shards{instance="a"}', values: "3x50" }
+      - { series: 'zipperd_shards{instance="b"}', values: "3x50" }
+      - { series: 'zipperd_shard_owner{instance="a", shard="0"}', values: "1x50" }
+      - { series: 'zipperd_shard_owner{instance="b", shard="0"}', values: "_x20 1x30" }
+      - { series: 'zipperd_shard_owner{instance="a", shard="1"}', values: "1x4 stale" }
+      - { series: 'zipperd_shard_owner{instance="b", shard="1"}', values: "_x6 0x4 1x9 0x30" }
+      - { series: 'zipperd_shard_owner{instance="b", shard="2"}', values: "1x20 stale" }
+    alert_rule_test:
+      - { alertname: ZipperdShardUnowned, eval_time: 10m }
+      - { alertname: ZipperdShardUnowned, eval_time: 29m }
+      - alertname: ZipperdShardUnowned
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations: &unowned
+              summary: "No node has opened 2 of the shards, so their rows are not being updated"
+
+  - name: no node of one cluster holds any shard, while another cluster is whole
+    interval: 1m
+    input_series:
+      - { series: 'zipperd_shards{namespace="idle"}', values: "2x20" }
+      - { series: 'zipperd_shards{namespace="whole"}', values: "1x20" }
+      - { series: 'zipperd_shard_owner{namespace="whole", shard="0"}', values: "1x20" }
+    alert_rule_test:
+      - alertname: ZipperdShardUnowned
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: critical, namespace: idle }
+            exp_annotations: *unowned
+
+  - name: two nodes take a shard from each other, unlike in a takeover or in two clusters
+    interval: 1m
+    input_series:
+      - { series: 'zipperd_shard_owner{instance="a", shard="0"}', values: "1x4 0x4 1x4 0x4" }
+      - { series: 'zipperd_shard_owner{instance="b", shard="0"}', values: "0x4 1x4 0x4 1x4" }
+      - { series: 'zipperd_shard_owner{instance="a", shard="1"}', values: "1x12 stale" }
+      - { series: 'zipperd_shard_owner{instance="b", shard="1"}', values: "_x10 1x10" }
+      - { series: 'zipperd_shard_owner{namespace="other", instance="c", shard="1"}', values: "1x20" }
+    alert_rule_test:
+      - alertname: ZipperdShardContested
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, shard: "0" }
+            exp_annotations: { summary: "2 nodes claim shard 0" }
+
   - name: Kafka may be away for a moment
     interval: 1m
     input_series:
@@ -121,6 +196,27 @@ tests:
             exp_annotations:
               summary: "The watermark of orders is over an hour old, so its days are not completing"
 
+  - name: a cluster's watermark is one alert, and does not hide a single machine's
+    interval: 1m
+    input_series:
+      - { series: 'zipperd_shards{instance="a"}', values: "2x200" }
+      - { series: 'zipperd_shards{instance="b"}', values: "2x200" }
+      - { series: 'zipperd_watermark_timestamp_seconds{instance="a", table="orders"}', values: "0+60x99 6000x100" }
+      - { series: 'zipperd_watermark_timestamp_seconds{instance="b", table="orders"}', values: "0+60x99 6000x100" }
+      - { series: 'zipperd_watermark_timestamp_seconds{instance="single", table="orders"}', values: "0x99 6000+60x100" }
+    alert_rule_test:
+      - alertname: ZipperdWatermarkStuck
+        eval_time: 90m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: single, table: orders }
+            exp_annotations: &stuck
+              summary: "The watermark of orders is over an hour old, so its days are not completing"
+      - alertname: ZipperdWatermarkStuck
+        eval_time: 190m
+        exp_alerts:
+          - exp_labels: { severity: warning, table: orders }
+            exp_annotations: *stuck
+
   - name: a late change fires for a while
     interval: 1m
     input_series:
@@ -160,4 +256,19 @@ tests:
         eval_time: 315m
         exp_alerts:
           - exp_labels: { severity: critical, instance: stopped }
+            exp_annotations: { summary: "The state has had no backup for hours" }
+
+  - name: only a node with an open shard owes a backup
+    interval: 1m
+    input_series:
+      - { series: 'zipperd_shards{instance="owner"}', values: "1x300" }
+      - { series: 'zipperd_shards{instance="spare"}', values: "1x300" }
+      - { series: 'zipperd_shard_owner{instance="owner", shard="0", node="a:1"}', values: "1x300" }
+      - { series: 'zipperd_backup_timestamp_seconds{instance="owner"}', values: "0x300" }
+      - { series: 'zipperd_backup_timestamp_seconds{instance="spare"}', values: "0x300" }
+    alert_rule_test:
+      - alertname: ZipperdBackupOverdue
+        eval_time: 290m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: owner }
             exp_annotations: { summary: "The state has had no backup for hours" }
