@@ -26,6 +26,7 @@ def test_it_follows_the_service_and_shows_no_row_data(site, topic, browser):
     site.serve()
     visit(browser, site)
     assert browser.text("#state") == "Running" and browser.table("#tables")[0]["Active chains"] == "0"
+    assert browser.table("#nodes") == []
 
     topic.send((key, debezium("c", key, row("private", key))) for key in range(1200))
     topic.send([(0, debezium("d", 1300, row("private", 0))), (0, None), (1, debezium("c", 1, row("a", "private")))])
@@ -115,3 +116,47 @@ def test_it_says_when_the_service_is_gone_and_when_it_is_back(site, topic, brows
     site.serve()
     until(lambda: browser.text("#state") == "Running", "the page to recover")
     assert browser.text("#problem") == ""
+
+
+def draw(browser, status):
+    """Shows this report, and no other after it."""
+    browser.evaluate(f"ask = async () => ({json.dumps(status)}); ask().then(show)")
+
+
+def test_it_shows_a_clusters_nodes_and_no_negative_rate_when_one_leaves(site, cluster, topic, browser):
+    site.tables(table_text(topic))
+    cluster.configure(shards=2)
+    nodes = cluster.nodes[:2]
+    cluster.start(*nodes)
+    visit(browser, nodes[0])
+
+    def owners():
+        """The shards by process, and whether it is the page's."""
+        return {shown["Node"].split(":")[1]: shown["Shards"] for shown in browser.table("#nodes")}
+
+    [first], [second] = (node.shards() for node in nodes)
+    wanted = {f"{nodes[0].process.pid} (this one)": str(first), f"{nodes[1].process.pid}": str(second)}
+    until(lambda: owners() == wanted, "the page to show both owners")
+    assert "No owner" not in browser.text("#nodes") and "sums over the running nodes" in browser.text("footer")
+
+    # The real report, but for what would take long to bring about.
+    status = json.loads(nodes[0].get("/status.json"))
+    status |= {"uptime_seconds": 20, "messages": 200}
+    status["tables"][0]["changes"] = 0
+    status["trend"] = {"uptime": [0, 5, 10, 15], "messages": [900, 1000, 0, 100], "changes/t": [9, 9, 9, 9]}
+    status["cluster"] |= {
+        "nodes": ["<i>n10", "<i>n9"],
+        "shards": [
+            {"shard": 0, "node": "<i>n10", "open": False, "problem": "<i>full"},
+            {"shard": 1, "node": None, "open": False, "problem": None},
+        ],
+    }
+    draw(browser, status)
+    until(lambda: "No owner: shard 1" in browser.text("#nodes"), "the page to show the report")
+    assert browser.table("#nodes") == [
+        {"Node": "<i>n9", "Shards": "\N{EN DASH}", "Opening": "\N{EN DASH}", "Problem": "\N{EN DASH}"},
+        {"Node": "<i>n10", "Shards": "\N{EN DASH}", "Opening": "0", "Problem": "shard 0: <i>full"},
+    ]
+    assert browser.evaluate("document.querySelectorAll('i').length") == 0
+    assert browser.text("#rate .figure") == "20/s" and browser.table("#tables")[0]["Rate"] == "0/s"
+    assert browser.heard("Runtime.exceptionThrown") == []
