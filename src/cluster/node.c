@@ -5,7 +5,6 @@
 
 #include "zipperd/clock.h"
 
-#include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -18,10 +17,10 @@ static const int64_t sweep_interval = 600 * ZD_SECOND;
 struct zd_node {
     zd_landlord landlord;
     int shards, lock_fd;
-    char *name, *id;
+    char *name;
     zd_membership *membership;
     pthread_t keeper;
-    atomic_bool finishing;
+    atomic_bool admitted, finishing; /* the group has spoken; it takes no more shards */
 
     pthread_mutex_t moving; /* held while tenures start or end; guards the next three */
     bool *recently_held;    /* for each shard: since the last sweep */
@@ -49,6 +48,7 @@ static void gain(void *context, const zd_places *places)
 {
     zd_node *node = context;
     ZD_LOCK(&node->moving);
+    node->admitted = true;
     ZD_EACH (place, *places)
         if (!node->finishing && place->partition < node->shards &&
             node->tenures[place->partition] == NULL)
@@ -126,7 +126,7 @@ static bool post_report(zd_node *node)
     const zd_charter *charter = &node->landlord.cluster->charter;
     ZD_SCOPED(zd_document_free) json_t *report = zd_node_report(node);
     zd_error err;
-    if (zd_charter_check_in_force(charter, &err) && zd_roster_post(charter, node->id, report, &err))
+    if (zd_charter_check_in_force(charter, &err) && zd_roster_post(charter, node->name, report, &err))
         return true;
     if (err.busy)
         give_up(node, &err);
@@ -173,7 +173,7 @@ static char *node_name(void)
 {
     char host[HOST_NAME_MAX + 1] = "";
     (void)gethostname(host, sizeof host - 1);
-    /* It goes into a metric's label. */
+    /* It goes into a metric's label and a file's name. */
     host[strspn(host, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.")] = '\0';
     return zd_format("%s:%d", host, (int)getpid());
 }
@@ -184,7 +184,6 @@ static void node_free(zd_node *node)
     json_decref(node->landlord.past);
     free(node->landlord.late);
     free(node->name);
-    free(node->id);
     free(node->recently_held);
     free(node->tenures);
     free(node);
@@ -201,7 +200,6 @@ zd_node *zd_node_start(zd_cluster *cluster, bool stands_in, zd_error *err)
         .shards = (int)shards,
         .lock_fd = -1,
         .name = node_name(),
-        .id = zd_format("%016" PRIx64, zd_random()),
         .moving = PTHREAD_MUTEX_INITIALIZER,
         .recently_held = zd_alloc(shards, sizeof(bool)),
         .wakes_keeper = PTHREAD_COND_INITIALIZER,
@@ -248,7 +246,7 @@ bool zd_node_stop(zd_node *node, zd_error *err)
     stop_keeper(node);
     pthread_join(node->keeper, NULL);
     zd_membership_stop(node->membership);
-    zd_roster_withdraw(&node->landlord.cluster->charter, node->id);
+    zd_roster_withdraw(&node->landlord.cluster->charter, node->name);
     bool ok = !node->failed || zd_fail(err, "%s", node->failure.text);
     node_free(node);
     return ok;
@@ -265,6 +263,8 @@ json_t *zd_node_report(zd_node *node)
     ZD_LOCK(&landlord->lock);
     if (!node->up)
         zd_report_kafka_down(report, node->trouble.text);
+    if (!node->admitted)
+        zd_report_problem(report, "the node has not joined its group yet");
     zd_report_add_counts(report, landlord->past);
     for (int shard = 0; shard < node->shards; shard++)
         if (node->tenures[shard] != NULL)

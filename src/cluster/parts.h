@@ -120,9 +120,9 @@ json_t *zd_node_report(zd_node *node);
 json_t *zd_roster_read(const zd_charter *charter);
 /* The entry for the shard in the report of its owner, or NULL. */
 json_t *zd_roster_shard(const zd_charter *charter, const json_t *roster, int shard);
-bool zd_roster_post(const zd_charter *charter, const char *id, json_t *report, zd_error *err);
+bool zd_roster_post(const zd_charter *charter, const char *node, json_t *report, zd_error *err);
 /* A node that fails to do this is missed after a while. */
-void zd_roster_withdraw(const zd_charter *charter, const char *id);
+void zd_roster_withdraw(const zd_charter *charter, const char *node);
 
 /* sweep.c */
 void zd_sweep_posts(const zd_charter *charter);

@@ -7,24 +7,24 @@
 /* Clocks may differ by a few seconds. */
 static const int64_t fresh_for = 10 * ZD_SECOND;
 
-static char *post_path(const zd_charter *charter, const char *id, const char *ending)
+static char *post_path(const zd_charter *charter, const char *node, const char *ending)
 {
-    ZD_SCOPED(zd_text_free) char *below = zd_format("nodes/%s%s", id, ending);
+    ZD_SCOPED(zd_text_free) char *below = zd_format("nodes/%s%s", node, ending);
     return zd_charter_path(charter, below);
 }
 
-bool zd_roster_post(const zd_charter *charter, const char *id, json_t *report, zd_error *err)
+bool zd_roster_post(const zd_charter *charter, const char *node, json_t *report, zd_error *err)
 {
     ZD_SCOPED(zd_text_free)
-    char *folder = zd_charter_path(charter, "nodes"), *draft = post_path(charter, id, ".tmp"),
-         *path = post_path(charter, id, ".json");
+    char *folder = zd_charter_path(charter, "nodes"), *draft = post_path(charter, node, ".tmp"),
+         *path = post_path(charter, node, ".json");
     json_object_set_new(report, "posted", json_integer(zd_now()));
     return zd_folder_make(folder, err) && zd_document_post(report, draft, path, err);
 }
 
-void zd_roster_withdraw(const zd_charter *charter, const char *id)
+void zd_roster_withdraw(const zd_charter *charter, const char *node)
 {
-    ZD_SCOPED(zd_text_free) char *path = post_path(charter, id, ".json");
+    ZD_SCOPED(zd_text_free) char *path = post_path(charter, node, ".json");
     zd_file_remove(path, &(zd_error){0});
 }
 

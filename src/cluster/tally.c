@@ -102,10 +102,12 @@ void zd_report_add_tenure(json_t *report, json_t *lag, const char *desk, bool op
                           json_pack("{sI sO sb so? ss*}", "shard", shard, "node",
                                     json_object_get(cluster, "node"), "open", open, "problem",
                                     problem ? zd_document_text(problem) : NULL, "desk", desk));
-    json_array_append_new(zd_report_part(report, "kafka", "partitions"), lag);
+    if (open)
+        json_array_append(zd_report_part(report, "kafka", "partitions"), lag);
+    json_decref(lag);
     ZD_SCOPED(zd_text_free)
-    char *text = zd_format("shard %d: %s", (int)shard, problem ? problem : "");
-    if (problem != NULL)
+    char *text = zd_format("shard %d: %s", (int)shard, problem ? problem : "it is not open yet");
+    if (problem != NULL || !open)
         zd_report_problem(report, text);
 }
 

@@ -117,17 +117,16 @@ static bool open_shard(zd_term *term, zd_error *err)
         &berth->config, (zd_shard_mode){.writer = true, .serving = true, .succeeding = true}, err);
     if (service == NULL)
         return false;
-    set_service(tenure, service, berth->owner);
     if (!tenure->landlord->stands_in)
         zd_service_follow_ends(service, term->kafka);
     term->unpacker = (zd_unpacker){&berth->config, service, .late = tenure->landlord->late};
-    if (!zd_unpacker_start(&term->unpacker, err))
-        return false;
+    bool ok = zd_unpacker_start(&term->unpacker, err);
     tenure->applied = term->unpacker.applied;
+    set_service(tenure, service, berth->owner);
     term->clerk = (zd_clerk){tenure->cluster, service, &berth->seat, &tenure->applied,
                              .published = term->unpacker.published};
     zd_place start = {(char *)berth->charter->topic, tenure->shard, term->unpacker.next};
-    return zd_kafka_assign(term->kafka, &(zd_places){&start, 1, 1}, err);
+    return ok && zd_kafka_assign(term->kafka, &(zd_places){&start, 1, 1}, err);
 }
 
 static void pass_on_source_ends(zd_term *term)
@@ -284,7 +283,7 @@ void zd_tenure_report(const zd_tenure *tenure, json_t *report)
         zd_report_add_shard(report, own);
     }
     json_t *entry = zd_partition_report(
-        tenure->cluster->charter.topic, tenure->shard, ZD_MAX(tenure->applied, 0), tenure->end,
+        tenure->cluster->charter.topic, tenure->shard, tenure->applied, tenure->end,
         (double)ZD_MAX(zd_now() - tenure->waiting_since, 0) / ZD_SECOND);
     zd_report_add_tenure(report, entry, tenure->owner, tenure->service != NULL,
                          tenure->failing ? tenure->failure.text : NULL);

@@ -13,10 +13,10 @@ from ..plan import Plan
 from ..service import Service, started
 from ..timing import Sample, Samples, in_turn
 from ..topic import Topic, bytes_in, new_topic
-from .live import send_steadily
+from .live import EVENTS_PER_S, send_steadily
 
 NODES, SHARDS = 3, 8
-STEADY_EVENTS_PER_S, STEADY_S = 2000, 120
+STEADY_S = 120
 WATCH_S = 0.25
 
 
@@ -71,7 +71,7 @@ def backlogs(plan: Plan, topic: Topic) -> Samples:
 def streams(plan: Plan, topic: Topic) -> Samples:
     """Both sides follow the topic at the same time."""
     future = Future(plan.inputs.future(1), plan.vacant("rest.jsonl"))
-    events = future.take(min(STEADY_S * STEADY_EVENTS_PER_S, plan.inputs.orders // 2))
+    events = future.take(min(STEADY_S * EVENTS_PER_S, plan.inputs.orders * 6 // 25))
     alone, nodes = Installation(plan.vacant("zipperd"), topic), Nodes(plan.vacant("nodes"), topic, NODES, SHARDS)
     topic.send(output_of(plan.inputs.past(1)))
     with started(alone) as service, nodes.running() as services:
@@ -81,7 +81,7 @@ def streams(plan: Plan, topic: Topic) -> Samples:
         for each in (service, *services):
             each.wait_until_quiet()
         before, began = {side: usage(running, 0)["cpu_s"] for side, (_, running) in sides.items()}, time.monotonic()
-        send_steadily(topic, events, STEADY_EVENTS_PER_S)
+        send_steadily(topic, events)
         samples: Samples = {}
         for side, (zipperd, running) in sides.items():
             wait_until_published(topic, zipperd, running)

@@ -22,11 +22,11 @@ WATCH_S = 0.05  # asking for the metrics more often would show in the CPU
 FLUSHES = "zipperd_flush_duration_seconds_count"
 
 
-def send_steadily(topic: Topic, events: list[bytes], events_per_s: int = EVENTS_PER_S) -> list[float]:
+def send_steadily(topic: Topic, events: list[bytes]) -> list[float]:
     """Returns when each event that adds a row was due to be sent, so a slow broker can't hide a delay."""
     began, due_times = time.monotonic(), []
     for first in range(0, len(events), EVENTS_PER_SEND):
-        due, batch = began + first / events_per_s, events[first : first + EVENTS_PER_SEND]
+        due, batch = began + first / EVENTS_PER_S, events[first : first + EVENTS_PER_SEND]
         time.sleep(max(0, due - time.monotonic()))
         topic.send(batch)
         due_times += [due] * sum(map(adds_a_row, batch))
