@@ -126,7 +126,8 @@ static bool post_report(zd_node *node)
     const zd_charter *charter = &node->landlord.cluster->charter;
     ZD_SCOPED(zd_document_free) json_t *report = zd_node_report(node);
     zd_error err;
-    if (zd_charter_check_in_force(charter, &err) && zd_roster_post(charter, node->name, report, &err))
+    if (zd_charter_check_in_force(charter, &err) &&
+        zd_roster_post(charter, node->name, report, &err))
         return true;
     if (err.busy)
         give_up(node, &err);

@@ -75,7 +75,9 @@ def test_a_late_change_goes_in_ahead_of_its_truncate(site, released):
 
 
 def test_it_becomes_a_cluster_whose_format_has_an_archive(site, released):
-    site.config.write_text(f'{site.config.read_text()}cluster = {{ shards = 2; }}; kafka = {{ brokers = "{brokers()}"; }};')
+    site.config.write_text(
+        f'{site.config.read_text()}cluster = {{ shards = 2; }}; kafka = {{ brokers = "{brokers()}"; }};'
+    )
     site.call("reshard")
     assert_holds_the_archived_history(site)
     assert f"cluster-{newest_manifest(site)['format']}.tar.gz" in [path.name for path in CLUSTERS]
