@@ -22,9 +22,9 @@ data:
       columns = ({ name = "id"; type = "long"; }, { name = "status"; type = "string"; });
     });
 ---
-# All nodes and the query engines mount this. It needs hard links, atomic link and rename, and fsync, and must cache
+# All nodes and the query engines mount this. It needs hard links, atomic link and rename, flock and fsync, and must cache
 # neither listings nor missing names. NFS is untested; its class or volume would need
-#   mountOptions: [hard, lookupcache=positive, acdirmin=0, acdirmax=1]
+#   mountOptions: [hard, lookupcache=none, acdirmin=0, acdirmax=0]
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:

@@ -36,6 +36,10 @@ bool zd_file_remove(const char *path, zd_error *err);
 /* Locks the file until *fd is closed. If it is taken,
  * fails with err->busy and the text `if_busy`. */
 bool zd_file_lock(const char *path, int *fd, const char *if_busy, zd_error *err);
+/* The same, but others may share it in this way. */
+bool zd_file_lock_shared(const char *path, int *fd, const char *if_busy, zd_error *err);
+/* To as many open files as the process may ask for. If that fails, whoever runs short says so. */
+void zd_raise_file_limit(void);
 
 /* Makes the folder and its missing parents, durably. */
 bool zd_folder_make(const char *path, zd_error *err);

@@ -23,7 +23,7 @@ typedef struct {
 /* Does not wait for a broker. It joins once it has a subscription. */
 zd_membership *zd_membership_start(const zd_config *config, zd_membership_terms terms,
                                    zd_error *err);
-/* Loses what it has, and leaves. Accepts NULL. */
+/* Leaves, with no call to `lose`. Accepts NULL. */
 void zd_membership_stop(zd_membership *membership);
 /* To the topics of these places, which are in order. One thread at a time. */
 void zd_membership_subscribe(zd_membership *membership, const zd_places *places);

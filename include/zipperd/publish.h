@@ -10,6 +10,8 @@ typedef struct zd_publisher zd_publisher;
 
 /* Whether a writer has ever opened the directory. */
 bool zd_publisher_exists(const char *output_dir);
+/* The caller frees it. */
+char *zd_output_lock_path(const char *output_dir);
 /* Keeps other writers out until *fd is closed, or fails with err->busy. */
 bool zd_lock_output(const char *output_dir, int *fd, zd_error *err);
 /* Reads the newest manifest. A writer with no seat also takes the directory's lock, or fails with
@@ -25,6 +27,9 @@ void zd_publisher_view(zd_publisher *publisher,
 
 /* Deletes what a flush that never committed left behind. Call once, ahead of the first commit. */
 bool zd_publisher_sweep(zd_publisher *publisher, zd_error *err);
+/* The part of that which deletes data files: those of commits past this one. No one may be writing.
+ */
+bool zd_sweep_data_files(const zd_config *config, uint64_t last_commit, zd_error *err);
 /* Brings the outputs' folders and Iceberg tables in line with the newest commit. It may be repeated
  * after any failure. */
 bool zd_publisher_follow(zd_publisher *publisher, zd_error *err);

@@ -144,6 +144,7 @@ size_t zd_writes_size(const zd_writes *writes);
 /* Of a change: its row key. Of a letter: its identity. The others concern all keys, and have none.
  */
 zd_slice zd_item_subject(const zd_item *item);
+bool zd_item_removes_letter(const zd_item *item);
 /* Of a change. */
 uint32_t zd_item_table(const zd_item *item);
 int64_t zd_item_log_time(const zd_item *item);

@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -123,16 +124,33 @@ bool zd_file_remove(const char *path, zd_error *err)
     return unlink(path) == 0 || errno == ENOENT || zd_fail_errno(err, "cannot remove %s", path);
 }
 
-bool zd_file_lock(const char *path, int *fd, const char *if_busy, zd_error *err)
+static bool lock_file(const char *path, int how, int *fd, const char *if_busy, zd_error *err)
 {
     *fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    if (*fd >= 0 && flock(*fd, LOCK_EX | LOCK_NB) == 0)
+    if (*fd >= 0 && flock(*fd, how | LOCK_NB) == 0)
         return true;
     if (errno != EWOULDBLOCK)
         return zd_fail_errno(err, "cannot lock %s", path);
     zd_fail(err, "%s", if_busy);
     err->busy = true;
     return false;
+}
+
+bool zd_file_lock(const char *path, int *fd, const char *if_busy, zd_error *err)
+{
+    return lock_file(path, LOCK_EX, fd, if_busy, err);
+}
+
+bool zd_file_lock_shared(const char *path, int *fd, const char *if_busy, zd_error *err)
+{
+    return lock_file(path, LOCK_SH, fd, if_busy, err);
+}
+
+void zd_raise_file_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
 static bool sync_path(const char *path, int flags, zd_error *err)

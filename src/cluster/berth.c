@@ -1,5 +1,7 @@
 #include "berth.h"
 
+#include "parcel.h"
+
 #include "zipperd/clock.h"
 #include "zipperd/shard.h"
 #include "zipperd/thread.h"
@@ -79,10 +81,7 @@ static bool take_backups(const zd_berth *berth, zd_error *err)
 
 bool zd_berth_claim(zd_berth *berth, zd_error *err)
 {
-    /* A reshard that began before the desks were cleared will find its own gone, or has ended. */
-    bool unseen = berth->seat.unseen;
-    return (unseen || zd_charter_check_in_force(berth->charter, err)) && clear_desks(berth, err) &&
-           (unseen || zd_charter_check_in_force(berth->charter, err)) && take_backups(berth, err);
+    return clear_desks(berth, err) && take_backups(berth, err);
 }
 
 bool zd_berth_is_held(const zd_berth *berth)
@@ -90,11 +89,11 @@ bool zd_berth_is_held(const zd_berth *berth)
     return zd_file_exists(berth->seat.desk) && zd_file_exists(berth->backups);
 }
 
-bool zd_berth_restore(zd_berth *berth, zd_error *err)
+static bool restore(const zd_berth *berth, zd_error *err)
 {
     const zd_config *config = &berth->config;
     int64_t made, started = zd_uptime();
-    if (!zd_folder_remove(config->state_dir, err) || !zd_folder_make(config->state_dir, err) ||
+    if (!zd_store_remove(config->state_dir, err) || !zd_folder_make(config->state_dir, err) ||
         !zd_store_restore(config, &made, err))
         return false;
     zd_log(ZD_INFO, "shard %d: restored the backup of %sZ in %.1f s", berth->seat.shard,
@@ -111,11 +110,7 @@ static fitness examine(const zd_config *config, int64_t earliest, int64_t end, z
     if (!zd_shard_examine(config, &follows, &tail, why))
         return unreadable;
     if (tail > end) {
-        zd_fail(why,
-                "the state has read %" PRId64 " messages of the internal topic, which now ends at "
-                "%" PRId64
-                ", so Kafka has lost some; stop the nodes and run `zipperd reshard --force`",
-                tail, end);
+        zd_fail_topic_lost(why);
         return past_the_end;
     }
     if (follows && tail >= earliest)
@@ -140,10 +135,10 @@ bool zd_berth_fetch_state(zd_berth *berth, int64_t earliest, int64_t end, zd_err
     if (!zd_store_has_backup(config, &has_backup, err))
         return false;
     if (has_backup)
-        return zd_berth_restore(berth, err) && examine(config, earliest, end, err) == usable;
+        return restore(berth, err) && examine(config, earliest, end, err) == usable;
     /* The local state may be the last there is, so it goes only if the topic still has all. */
     zd_config stateless = *config;
     stateless.state_dir = berth->seat.desk;
     return examine(&stateless, earliest, end, err) == usable &&
-           zd_folder_remove(config->state_dir, err);
+           zd_store_remove(config->state_dir, err);
 }

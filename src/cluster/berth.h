@@ -19,12 +19,11 @@ typedef struct {
 void zd_berth_init(zd_berth *berth, const zd_config *config, const zd_charter *charter, int shard);
 void zd_berth_free(zd_berth *berth);
 
-/* It may fail for meeting another claim. Then try again later, with a new berth. */
+/* The caller holds the charter, or is a reshard. It may fail for meeting another claim. Then try
+ * again later, with a new berth. */
 bool zd_berth_claim(zd_berth *berth, zd_error *err);
 /* False once another has claimed the shard. */
 bool zd_berth_is_held(const zd_berth *berth);
-/* Replaces the local state with the newest backup. */
-bool zd_berth_restore(zd_berth *berth, zd_error *err);
 /* Leaves a local state that the partition's messages, from `earliest` to `end`, bring up to date.
  */
 bool zd_berth_fetch_state(zd_berth *berth, int64_t earliest, int64_t end, zd_error *err);

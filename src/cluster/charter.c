@@ -125,10 +125,19 @@ bool zd_charter_check_in_force(const zd_charter *charter, zd_error *err)
         return false;
     if (newest == charter->base)
         return true;
-    zd_fail(err, "the cluster in %s has been resharded or removed; start this node again",
+    zd_fail(err, "the cluster in %s has been resharded or removed since this began; run it again",
             charter->output_dir);
     err->busy = true;
     return false;
+}
+
+bool zd_charter_hold(const zd_charter *charter, int *fd, zd_error *err)
+{
+    ZD_SCOPED(zd_text_free)
+    char *path = zd_output_lock_path(charter->output_dir),
+         *if_busy =
+             zd_format("`zipperd reshard` is at work in %s; wait for it", charter->output_dir);
+    return zd_file_lock_shared(path, fd, if_busy, err) && zd_charter_check_in_force(charter, err);
 }
 
 static bool ask_for_reshard(const zd_config *config, const char *folder, zd_error *err)

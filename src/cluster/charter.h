@@ -39,6 +39,8 @@ bool zd_charter_open(const zd_config *config, bool founding, zd_charter *out, zd
 bool zd_charter_admits(const zd_charter *charter, const zd_config *config, zd_error *err);
 /* Fails with err->busy if another has taken its place. */
 bool zd_charter_check_in_force(const zd_charter *charter, zd_error *err);
+/* The same, and keeps it so until *fd is closed. It also fails that way while a reshard runs. */
+bool zd_charter_hold(const zd_charter *charter, int *fd, zd_error *err);
 
 /* The caller frees these. `below` may be empty. */
 char *zd_charter_path(const zd_charter *charter, const char *below);

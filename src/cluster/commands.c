@@ -2,7 +2,10 @@
  * the answers. All may be carried out twice. */
 #include "parts.h"
 
+#include "zipperd/clock.h"
 #include "zipperd/text.h"
+
+static const int64_t drain_patience = 30 * ZD_SECOND;
 
 typedef struct {
     zd_cluster *cluster;
@@ -59,8 +62,10 @@ static json_t *flush_shard(const errand *work, zd_error *err)
 
 static bool flush(zd_relay *relay, zd_console *console, zd_error *err)
 {
-    return (relay->drain(relay, err) || zd_fail(err, "%s", err->text)) &&
-           have_all(zd_cluster_of(relay), "flush", console, err);
+    for (int64_t since = zd_uptime(); !relay->drain(relay, err);)
+        if (!err->busy || zd_uptime() - since > drain_patience)
+            return zd_fail(err, "%s", err->text);
+    return have_all(zd_cluster_of(relay), "flush", console, err);
 }
 
 static bool list_version(void *versions, const zd_version *version, zd_error *err)
@@ -132,7 +137,9 @@ bool zd_cluster_snapshot(zd_cluster *cluster, const zd_table *table, int32_t day
     json_object_set_new(question.request, "day", json_integer(day));
     ZD_SCOPED(zd_document_free) json_t *answers = zd_ask_owners(cluster, question, console, err);
     *rows = sum_of(answers, "rows");
-    return answers != NULL;
+    return answers != NULL ||
+           zd_fail_within(err,
+                          "until this is run again, the day may have rows twice or not at all");
 }
 
 static json_t *verify_shard(const errand *work, zd_error *err)

@@ -1,5 +1,6 @@
 #include "estate.h"
 
+#include "parcel.h"
 #include "parts.h"
 
 #include "zipperd/clock.h"
@@ -86,6 +87,7 @@ void zd_estate_close(zd_estate *estate)
     json_decref(estate->catalog);
     json_decref(estate->sources);
     zd_shard_close(estate->shard);
+    zd_places_free(&estate->ends);
     zd_topic_close(&estate->topic);
     ZD_EACH (berth, estate->berths)
         zd_berth_free(berth);
@@ -110,10 +112,19 @@ static bool transfer_shard(zd_estate *estate, zd_berth *berth, int64_t earliest,
         if (!ok)
             return false;
     }
-    if (tail.offset >= earliest && tail.offset <= end)
-        return zd_transfer_tail(transfer, estate->topic.kafka, tail, end, err);
-    estate->incomplete = true;
-    return true;
+    return tail.offset < earliest ||
+           zd_transfer_tail(transfer, estate->topic.kafka, tail, end, err);
+}
+
+static bool check_whole(const zd_estate *estate, const zd_transfer *transfer, zd_error *err)
+{
+    ZD_SCOPED(zd_overview_free) zd_overview overview = {.charter = &estate->charter};
+    if (!zd_overview_refresh(&overview, err))
+        return false;
+    ZD_EACH (end, estate->ends)
+        if (zd_member_long(overview.parts[end->partition].intake, "tail") > end->offset)
+            return zd_fail_topic_lost(err);
+    return !transfer->has_gap || zd_fail_topic_lost(err);
 }
 
 bool zd_estate_transfer(zd_estate *estate, zd_transfer *transfer, bool force, zd_error *err)
@@ -123,26 +134,33 @@ bool zd_estate_transfer(zd_estate *estate, zd_transfer *transfer, bool force, zd
         zd_transfer_end_state(transfer);
         return ok;
     }
-    ZD_SCOPED(zd_places_free) zd_places starts = {0}, ends = {0};
-    bool whole = zd_topic_offsets(&estate->topic, ZD_EARLIEST, &starts, err) &&
-                 zd_topic_offsets(&estate->topic, ZD_LATEST, &ends, err);
-    if (!whole && !(force && estate->topic.gone))
+    ZD_SCOPED(zd_places_free) zd_places starts = {0};
+    bool is_there = zd_topic_offsets(&estate->topic, ZD_EARLIEST, &starts, err) &&
+                    zd_topic_offsets(&estate->topic, ZD_LATEST, &estate->ends, err);
+    if (!is_there && !(force && estate->topic.gone))
         return false;
     ZD_EACH (berth, estate->berths) {
         int shard = berth->seat.shard;
-        if (!transfer_shard(estate, berth, whole ? starts.items[shard].offset : 0,
-                            whole ? ends.items[shard].offset : -1, transfer, force, err))
+        if (!transfer_shard(estate, berth, is_there ? starts.items[shard].offset : 0,
+                            is_there ? estate->ends.items[shard].offset : -1, transfer, force, err))
             return zd_fail_within(err, "shard %d", shard);
         zd_transfer_end_state(transfer);
     }
-    return true;
+    estate->incomplete = force;
+    return force || check_whole(estate, transfer, err);
 }
 
-bool zd_estate_check_unclaimed(const zd_estate *estate, zd_error *err)
+bool zd_estate_check_unchanged(zd_estate *estate, zd_error *err)
 {
-    ZD_EACH (berth, estate->berths)
-        if (!zd_berth_is_held(berth))
-            return zd_fail(err, "a node has taken shard %d meanwhile; stop it, and run this again",
-                           berth->seat.shard);
+    ZD_SCOPED(zd_places_free) zd_places ends = {0};
+    if (estate->shard != NULL || estate->topic.gone)
+        return true;
+    if (!zd_topic_offsets(&estate->topic, ZD_LATEST, &ends, err))
+        return false;
+    ZD_EACH (end, estate->ends)
+        if (ends.items[end->partition].offset != end->offset)
+            return zd_fail(
+                err, "a load, a backfill or a node is still sending to the cluster; let it end, "
+                     "and run this again");
     return true;
 }

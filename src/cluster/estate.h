@@ -20,6 +20,7 @@ typedef struct {
     /* A cluster's. */
     zd_charter charter;
     zd_internal_topic topic;
+    zd_places ends; /* of the topic, as it was copied */
     ZD_LIST(zd_berth) berths;
 } zd_estate;
 
@@ -31,5 +32,5 @@ bool zd_estate_open(zd_estate *out, const zd_config *config, const zd_manifest *
 void zd_estate_close(zd_estate *estate);
 /* With `force`, it goes on without what the internal topic has lost. */
 bool zd_estate_transfer(zd_estate *estate, zd_transfer *transfer, bool force, zd_error *err);
-/* Fails if a node has started since it was opened. */
-bool zd_estate_check_unclaimed(const zd_estate *estate, zd_error *err);
+/* Fails if more has come into the internal topic since the transfer. */
+bool zd_estate_check_unchanged(zd_estate *estate, zd_error *err);

@@ -7,7 +7,6 @@
 
 #include <limits.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 static const int64_t round_interval = ZD_SECOND;
@@ -162,14 +161,6 @@ static void *keep_house(void *argument)
     return NULL;
 }
 
-/* Each shard's store keeps up to 256 files open. If this fails, the store says so in time. */
-static void raise_file_limit(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
-}
-
 static char *node_name(void)
 {
     char host[HOST_NAME_MAX + 1] = "";
@@ -208,13 +199,14 @@ zd_node *zd_node_start(zd_cluster *cluster, bool stands_in, zd_error *err)
     };
     zd_fail(&node->trouble, "Kafka at %s has not answered yet", config->kafka.brokers);
     zd_membership_terms terms = {cluster->charter.topic, true, node, gain, lose};
-    if (!zd_lock_state(config, &node->lock_fd, err) ||
-        !zd_charter_check_in_force(&cluster->charter, err) ||
+    ZD_SCOPED(zd_fd_close) int hold = -1;
+    if (!zd_charter_hold(&cluster->charter, &hold, err) ||
+        !zd_lock_state(config, &node->lock_fd, err) ||
         (node->membership = zd_membership_start(config, terms, err)) == NULL) {
         node_free(node);
         return NULL;
     }
-    raise_file_limit();
+    zd_raise_file_limit(); /* each shard's store may keep 256 open */
     zd_sweep_other_charters(config->state_dir, &cluster->charter);
     node->landlord.session = zd_membership_session(node->membership);
     node->keeper = zd_thread_start("keeper", keep_house, node);

@@ -31,7 +31,7 @@ void zd_parcel_put_load(zd_buf *parcel, uint32_t table_id, int64_t logged)
     put_table_and_time(parcel, load_kind, table_id, logged);
 }
 
-void zd_parcel_put_mark(zd_buf *parcel, const zd_cursor *cursor)
+void zd_parcel_put_mark(zd_buf *parcel, const zd_cursor *cursor, int64_t marked_before)
 {
     put_table_and_time(parcel, mark_kind, cursor->table_id, cursor->logged);
     /* With its NUL, so that a reader can point at it. */
@@ -41,6 +41,7 @@ void zd_parcel_put_mark(zd_buf *parcel, const zd_cursor *cursor)
     zd_put_long(parcel, cursor->next);
     zd_put_long(parcel, cursor->last);
     zd_put_u64(parcel, cursor->last_digest);
+    zd_put_long(parcel, marked_before);
 }
 
 zd_parcel zd_parcel_open(zd_slice message)
@@ -53,8 +54,9 @@ zd_parcel zd_parcel_open(zd_slice message)
     return parcel;
 }
 
-static void take_place(zd_scan *scan, zd_cursor *cursor)
+static void take_mark(zd_scan *scan, zd_parcel_entry *mark)
 {
+    zd_cursor *cursor = &mark->cursor;
     zd_slice topic = zd_take_sized(scan);
     if (topic.len == 0 || topic.data[topic.len - 1] != '\0')
         zd_scan_break(scan);
@@ -64,6 +66,7 @@ static void take_place(zd_scan *scan, zd_cursor *cursor)
     cursor->next = zd_take_long(scan);
     cursor->last = zd_take_long(scan);
     cursor->last_digest = zd_take_u64(scan);
+    mark->marked_before = zd_take_long(scan);
 }
 
 bool zd_parcel_next(zd_parcel *parcel, zd_parcel_entry *out)
@@ -83,8 +86,29 @@ bool zd_parcel_next(zd_parcel *parcel, zd_parcel_entry *out)
     out->cursor.table_id = zd_take_u32(scan);
     out->cursor.logged = zd_take_long(scan);
     if (kind == mark_kind)
-        take_place(scan, &out->cursor);
+        take_mark(scan, out);
     else if (kind != load_kind)
         zd_scan_break(scan);
     return !scan->broken;
+}
+
+bool zd_mark_follows(const zd_parcel_entry *mark, const zd_book *book)
+{
+    const zd_cursor *known = zd_book_find(book, &mark->cursor);
+    if (known == NULL || known->source < mark->cursor.source)
+        return mark->marked_before <= 0;
+    return known->source > mark->cursor.source || known->next >= mark->marked_before;
+}
+
+uint64_t zd_parcel_digest(zd_slice message, int64_t time)
+{
+    return zd_hash((zd_slice){message.data, ZD_MIN(message.len, ZD_KIB)},
+                   (uint64_t)time + message.len);
+}
+
+bool zd_fail_topic_lost(zd_error *err)
+{
+    return zd_fail(err,
+                   "Kafka has lost some messages of the internal topic; stop the nodes and run "
+                   "`zipperd reshard --force`");
 }

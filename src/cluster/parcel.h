@@ -2,25 +2,27 @@
  * hand, and then entries. Each is a kind and what that kind has:
  *
  *   an item   its key and value, as the store has them
- *   a mark    a cursor: all that its table has for this shard below that offset came earlier
+ *   a mark    a cursor: all that its table has for this shard below that offset came earlier;
+ *             and the offset up to which earlier marks have said the same
  *   a load    a table's id and the newest log time of files that were loaded to their end
  *
  * Any of them may come twice, and from two senders at once. */
 #pragma once
 
-#include "zipperd/store.h"
+#include "book.h"
 
 enum { ZD_PARCEL_FORMAT = 1 };
 
 void zd_parcel_start(zd_buf *parcel, bool more_follows);
 void zd_parcel_put_item(zd_buf *parcel, const zd_item *item);
-void zd_parcel_put_mark(zd_buf *parcel, const zd_cursor *cursor);
+void zd_parcel_put_mark(zd_buf *parcel, const zd_cursor *cursor, int64_t marked_before);
 void zd_parcel_put_load(zd_buf *parcel, uint32_t table_id, int64_t logged);
 
 typedef struct {
     enum { ZD_PARCEL_ITEM, ZD_PARCEL_MARK, ZD_PARCEL_LOAD } kind;
     zd_item item;
     zd_cursor cursor; /* a load has only table_id and logged */
+    int64_t marked_before;
 } zd_parcel_entry;
 
 typedef struct {
@@ -32,3 +34,12 @@ typedef struct {
 zd_parcel zd_parcel_open(zd_slice message);
 /* The entry borrows from the message. False after the last sound one. */
 bool zd_parcel_next(zd_parcel *parcel, zd_parcel_entry *out);
+
+/* Kafka can lose what it has acknowledged, as a lone broker does in a power cut, and then gives
+ * those offsets out again. These tell. */
+
+/* Whether the marks that came before this one are in the book. */
+bool zd_mark_follows(const zd_parcel_entry *mark, const zd_book *book);
+/* Tells one parcel from another at the same offset. */
+uint64_t zd_parcel_digest(zd_slice message, int64_t time);
+bool zd_fail_topic_lost(zd_error *err);

@@ -125,6 +125,10 @@ bool zd_roster_post(const zd_charter *charter, const char *node, json_t *report,
 void zd_roster_withdraw(const zd_charter *charter, const char *node);
 
 /* sweep.c */
+
+/* All that they left, in Kafka too. The caller holds the locks of the output and the state. */
+bool zd_drop_other_charters(const zd_config *config, const zd_charter *charter, zd_error *err);
+/* These three only warn if they fail. */
 void zd_sweep_posts(const zd_charter *charter);
 /* Deletes the folders that are named for any other. */
 void zd_sweep_other_charters(const char *folder, const zd_charter *charter);

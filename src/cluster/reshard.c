@@ -7,8 +7,7 @@
  *   5. Show the new files.
  *   6. Delete what the old writers kept.
  *
- * Up to 4 the old arrangement stands, whole. Past it, the new one's next start does 5, and running
- * this again does 6. */
+ * Up to 4 the old arrangement stands, whole. Past it, running this again does 5 and 6. */
 #include "estate.h"
 #include "parts.h"
 
@@ -89,12 +88,12 @@ static zd_manifest inheritance(const reshard *work, bool with_files)
     return manifest;
 }
 
-static bool commit_root(const reshard *work, zd_manifest *manifest, zd_error *err)
+static bool commit_root(reshard *work, zd_manifest *manifest, zd_error *err)
 {
     ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(work->config->output_dir);
     if (work->console->interrupted(work->console))
         return zd_fail(err, "interrupted");
-    return zd_estate_check_unclaimed(&work->estate, err) &&
+    return zd_estate_check_unchanged(&work->estate, err) &&
            zd_manifest_link(folder, folder, manifest, err) && zd_folder_sync(folder, err);
 }
 
@@ -124,9 +123,7 @@ static bool show_cluster(reshard *work, zd_error *err)
         berth->seat.unseen = false;
         berth->seat.context = work;
         berth->seat.share = share;
-        /* A node that has started already does this itself. */
-        if (zd_berth_is_held(berth) && !flush_with(&berth->config, true, work->console, err) &&
-            zd_berth_is_held(berth))
+        if (!flush_with(&berth->config, true, work->console, err))
             return false;
     }
     return true;
@@ -134,7 +131,7 @@ static bool show_cluster(reshard *work, zd_error *err)
 
 static bool in_force_but(zd_error *err)
 {
-    return zd_fail_within(err, "the reshard is in force, and `zipperd run` will finish it");
+    return zd_fail_within(err, "the reshard is in force, but not finished, so run this again");
 }
 
 static bool become_cluster(reshard *work, zd_error *err)
@@ -158,23 +155,22 @@ static bool become_machine(reshard *work, zd_error *err)
         !zd_store_pair_with(store, &manifest, work->estate.catalog, err))
         return false;
     zd_transfer_free(&work->transfer);
-    if (!zd_drop_state(config, manifest.pair, err) ||
-        !zd_store_move(work->berths.items[0].config.state_dir, config->state_dir, err) ||
-        !commit_root(work, &manifest, err))
-        return false;
     ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(config->output_dir);
-    zd_fd_close(&work->state_lock);
-    zd_fd_close(&work->output_lock);
-    return (zd_manifest_prune(folder, manifest.number, err) &&
-            flush_with(config, true, work->console, err)) ||
-           in_force_but(err);
+    return zd_drop_state(config, manifest.pair, err) &&
+           zd_store_move(work->berths.items[0].config.state_dir, config->state_dir, err) &&
+           commit_root(work, &manifest, err) &&
+           (zd_manifest_prune(folder, manifest.number, err) || in_force_but(err));
 }
 
 static bool move_states(reshard *work, const zd_manifest *root, bool force, zd_error *err)
 {
     zd_estate *estate = &work->estate;
     if ((root->charter != NULL && !take_locks(work, err)) ||
-        !zd_estate_open(estate, work->config, root, err) || !make_berths(work, err) ||
+        !zd_estate_open(estate, work->config, root, err) ||
+        /* An earlier try may have left a whole copy. */
+        !zd_drop_other_charters(work->config, &estate->charter, err) ||
+        !zd_sweep_data_files(work->config, estate->published.number, err) ||
+        !make_berths(work, err) ||
         !zd_transfer_start(&work->transfer, work->berths.items, work->berths.count, estate->catalog,
                            work->console, err) ||
         !zd_estate_transfer(estate, &work->transfer, force, err) ||
@@ -189,50 +185,33 @@ static bool move_states(reshard *work, const zd_manifest *root, bool force, zd_e
     if (estate->incomplete)
         zd_tell(
             work->console, ZD_WARNING,
-            "what the internal topic had lost is read again from the tables' topics by `zipperd "
+            "whatever the internal topic had lost is read again from the tables' topics by `zipperd "
             "run`; repeat any load or backfill since the last backup");
     return true;
 }
 
-/* Its backups, its topic, and last the folder by which they are found. */
-static bool drop_charter(const zd_config *config, const char *name, zd_error *err)
+/* Step 5 for one machine, and step 6. A cluster's folders are put right too, in case 5 was cut
+ * short. */
+static bool finish(const zd_config *config, zd_console *console, zd_error *err)
 {
-    ZD_SCOPED(zd_text_free)
-    char *folder = zd_format("%s/_cluster/%s", config->output_dir, name),
-         *mark = zd_format("%s/topic", folder),
-         *backups = config->backup.dir ? zd_format("%s/%s", config->backup.dir, name) : NULL;
-    if (backups != NULL && !zd_folder_remove(backups, err))
-        return false;
-    ZD_SCOPED(zd_buf_free) zd_buf topic = {0};
-    zd_kafka *kafka = NULL;
-    bool ok = !zd_file_exists(mark) ||
-              (zd_file_read(mark, &topic, err) && (kafka = zd_kafka_open(config, err)) != NULL &&
-               (!zd_slice_starts(zd_buf_slice(&topic), zd_slice_of(ZD_INTERNAL_TOPIC_PREFIX)) ||
-                zd_kafka_delete_topic(kafka, zd_buf_text(&topic), err)));
-    zd_kafka_close(kafka);
-    return ok && zd_folder_remove(folder, err);
-}
-
-static bool clean_up(const zd_config *config, zd_error *err)
-{
-    ZD_SCOPED(reshard_free) reshard work = {config, .output_lock = -1, .state_lock = -1};
+    ZD_SCOPED(reshard_free) reshard work = {config, console, .output_lock = -1, .state_lock = -1};
     ZD_SCOPED(zd_text_free)
     char *manifests = zd_manifest_folder(config->output_dir),
          *clusters = zd_format("%s/_cluster", config->output_dir);
-    ZD_SCOPED(zd_names_free) zd_names names = {0};
-    if (!take_locks(&work, err) || !zd_manifest_read_newest(manifests, &work.draft, err) ||
-        !zd_folder_entries(clusters, &names, err))
+    if ((config->cluster.shards == 0 && zd_file_exists(clusters) &&
+         !flush_with(config, true, console, err)) ||
+        !take_locks(&work, err) || !zd_manifest_read_newest(manifests, &work.draft, err))
         return false;
     const zd_charter *charter = &work.charter;
     work.charter = zd_charter_of(config->output_dir, &work.draft);
-    zd_sweep_other_charters(config->state_dir, charter);
-    bool ok = charter->token == 0 || (zd_manifest_prune(manifests, charter->base, err) &&
-                                      zd_drop_state(config, charter->pair, err) &&
-                                      zd_drop_backups(config, charter->pair, err));
-    ZD_EACH (name, names)
-        if (ok && zd_is_charter_name(*name) && strcmp(*name, charter->name) != 0)
-            ok = drop_charter(config, *name, err);
-    return ok;
+    if (charter->token == 0)
+        return zd_drop_other_charters(config, charter, err);
+    ZD_SCOPED(zd_document_free) json_t *roster = zd_roster_read(charter);
+    return (json_array_size(roster) > 0 || show_cluster(&work, err)) &&
+           zd_manifest_prune(manifests, charter->base, err) &&
+           zd_drop_state(config, charter->pair, err) &&
+           zd_drop_backups(config, charter->pair, err) &&
+           zd_drop_other_charters(config, charter, err);
 }
 
 static bool is_as_configured(const zd_config *config, const zd_manifest *root)
@@ -252,17 +231,14 @@ bool zd_reshard(const zd_config *config, bool force, zd_console *console, zd_err
     if (root.number == 0 && !zd_store_exists(config->state_dir))
         return zd_fail(err, "%s holds no tables to reshard; a new cluster needs only `zipperd run`",
                        config->output_dir);
+    zd_raise_file_limit(); /* all the new stores are open at once */
     if (is_as_configured(config, &root) && !(force && root.charter != NULL)) {
         zd_tell(console, ZD_INFO, "%s is already as %s has it", config->output_dir, config->path);
-    } else {
-        ZD_SCOPED(reshard_free)
-        reshard work = {config, console, .output_lock = -1, .state_lock = -1};
-        if (!move_states(&work, &root, force, err))
-            return false;
+        /* Whoever has a lock is writing, and puts the folders right. */
+        return finish(config, console, err) || err->busy;
     }
-    zd_error fault;
-    if (!clean_up(config, &fault))
-        zd_tell(console, ZD_WARNING,
-                "%s. To delete what an earlier arrangement left, run this again", fault.text);
-    return true;
+    reshard work = {config, console, .output_lock = -1, .state_lock = -1};
+    bool moved = move_states(&work, &root, force, err);
+    reshard_free(&work);
+    return moved && (finish(config, console, err) || in_force_but(err));
 }

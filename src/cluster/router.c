@@ -9,12 +9,14 @@
 #include <stdlib.h>
 
 static const size_t parcel_bytes = 512 * ZD_KIB;
-static const int64_t wait_timeout = 2 * ZD_SECOND;
+static const int64_t wait_timeout = 2 * ZD_SECOND, settle_timeout = 30 * ZD_SECOND;
 
 typedef struct {
     zd_router *router;
     int shards;
+    size_t parcel_bytes;
     bool more_follows;
+    bool removals, has_removals; /* of dead letters: whether it is their turn, and there are any */
 } sending;
 
 /* The caller holds the router's lock. */
@@ -40,7 +42,8 @@ static bool send_to_all(zd_cluster *cluster, const zd_buf *parcel, zd_error *err
 static bool pack_for(const sending *work, int shard, const zd_item *item, zd_error *err)
 {
     zd_buf *parcel = &work->router->parcels[shard];
-    if (parcel->len + item->value.len > parcel_bytes && !send_parcel(work->router, shard, err))
+    if (parcel->len + item->value.len > work->parcel_bytes &&
+        !send_parcel(work->router, shard, err))
         return false;
     if (parcel->len == 0)
         zd_parcel_start(parcel, work->more_follows);
@@ -50,7 +53,10 @@ static bool pack_for(const sending *work, int shard, const zd_item *item, zd_err
 
 static bool pack_item(void *context, const zd_item *item, zd_error *err)
 {
-    const sending *work = context;
+    sending *work = context;
+    work->has_removals |= zd_item_removes_letter(item);
+    if (zd_item_removes_letter(item) != work->removals)
+        return true;
     zd_slice subject = zd_item_subject(item);
     if (subject.data != NULL)
         return pack_for(work, zd_shard_of(subject, work->shards), item, err);
@@ -66,16 +72,28 @@ static void note_cursor(void *context, const zd_cursor *cursor)
     zd_book_note(&((const sending *)context)->router->written, cursor);
 }
 
+static bool send_items(sending *work, const zd_writes *writes, zd_error *err)
+{
+    ZD_LOCK(&work->router->lock);
+    bool ok = zd_writes_list(writes, &(zd_item_sink){work, pack_item, note_cursor}, err);
+    for (int shard = 0; ok && shard < work->shards; shard++)
+        ok = send_parcel(work->router, shard, err);
+    return ok;
+}
+
 static bool write_parcels(zd_relay *relay, const zd_writes *writes, bool more_follows,
                           zd_error *err)
 {
     zd_cluster *cluster = zd_cluster_of(relay);
-    sending work = {&cluster->router, cluster->charter.shards, more_follows};
-    ZD_LOCK(&work.router->lock);
-    bool ok = zd_writes_list(writes, &(zd_item_sink){&work, pack_item, note_cursor}, err);
-    for (int shard = 0; ok && shard < work.shards; shard++)
-        ok = send_parcel(work.router, shard, err);
-    return ok;
+    sending work = {&cluster->router, cluster->charter.shards,
+                    ZD_MIN(parcel_bytes, zd_topic_message_bytes_max(cluster->config) / 2),
+                    .more_follows = more_follows};
+    if (!send_items(&work, writes, err))
+        return false;
+    /* A letter goes only once its changes are safe, since they may be for other shards. */
+    work.removals = true;
+    return !work.has_removals || (zd_producer_settle(work.router->producer, settle_timeout, err) &&
+                                  send_items(&work, writes, err));
 }
 
 static zd_producer *open_producer(zd_cluster *cluster, zd_error *err)
@@ -117,7 +135,9 @@ static bool send_marks(zd_cluster *cluster, zd_cursors *marked, zd_producer **pr
             continue;
         if (parcel.len == 0)
             zd_parcel_start(&parcel, false);
-        zd_parcel_put_mark(&parcel, zd_book_note(&router->marked, cursor));
+        zd_cursor safe = *cursor;
+        cluster->relay.read_cursor(&cluster->relay, &safe);
+        zd_parcel_put_mark(&parcel, zd_book_note(&router->marked, cursor), safe.next);
     }
     return parcel.len == 0 || send_to_all(cluster, &parcel, err);
 }

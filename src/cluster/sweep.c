@@ -1,9 +1,10 @@
-/* Deletes what crashes, reshards and moved shards leave behind. A failure only leaves it longer. */
+/* Deletes what crashes, reshards and moved shards leave behind. */
 #include "parts.h"
 
 #include "zipperd/clock.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 static const int64_t forgotten_after = ZD_DAY;
 
@@ -57,5 +58,38 @@ void zd_sweep_local_state(const zd_cluster *cluster, int shard)
     json_t *roster = zd_file_exists(path) ? zd_roster_read(&cluster->charter) : NULL;
     zd_error err;
     if (json_is_true(json_object_get(zd_roster_shard(&cluster->charter, roster, shard), "open")))
-        warn(zd_folder_remove(path, &err), &err);
+        warn(zd_store_remove(path, &err) && zd_folder_remove(path, &err), &err);
+}
+
+/* Its backups, its topic, and last the folder by which they are found. */
+static bool drop_charter(const zd_config *config, const char *name, zd_error *err)
+{
+    ZD_SCOPED(zd_text_free)
+    char *folder = zd_format("%s/_cluster/%s", config->output_dir, name),
+         *mark = zd_format("%s/topic", folder),
+         *backups = config->backup.dir ? zd_format("%s/%s", config->backup.dir, name) : NULL;
+    if (backups != NULL && !zd_folder_remove(backups, err))
+        return false;
+    ZD_SCOPED(zd_buf_free) zd_buf topic = {0};
+    zd_kafka *kafka = NULL;
+    bool ok = !zd_file_exists(mark) ||
+              (zd_file_read(mark, &topic, err) && (kafka = zd_kafka_open(config, err)) != NULL &&
+               (!zd_slice_starts(zd_buf_slice(&topic), zd_slice_of(ZD_INTERNAL_TOPIC_PREFIX)) ||
+                zd_kafka_delete_topic(kafka, zd_buf_text(&topic), err)));
+    zd_kafka_close(kafka);
+    return ok && zd_folder_remove(folder, err);
+}
+
+bool zd_drop_other_charters(const zd_config *config, const zd_charter *charter, zd_error *err)
+{
+    ZD_SCOPED(zd_text_free) char *folder = zd_format("%s/_cluster", config->output_dir);
+    ZD_SCOPED(zd_names_free) zd_names names = {0};
+    zd_sweep_other_charters(config->state_dir, charter);
+    bool ok = zd_folder_entries(folder, &names, err);
+    ZD_EACH (name, names)
+        if (ok && zd_is_charter_name(*name) && strcmp(*name, charter->name) != 0)
+            ok = drop_charter(config, *name, err);
+    if (charter->token == 0)
+        rmdir(folder); /* it stays if it holds anything else */
+    return ok;
 }

@@ -2,6 +2,7 @@
 
 #include "berth.h"
 #include "clerk.h"
+#include "parcel.h"
 #include "tally.h"
 #include "unpacker.h"
 
@@ -83,8 +84,9 @@ static void trim(void *context, int64_t offset)
     const zd_tenure *tenure = ((zd_term *)context)->tenure;
     zd_cluster *cluster = tenure->cluster;
     zd_error err;
-    zd_place place = {(char *)cluster->charter.topic, tenure->shard, offset};
-    if (offset > 0 && !zd_kafka_trim(cluster->topic.kafka, place, &err))
+    /* The last parcel stays, for the next owner to recognize. */
+    zd_place place = {(char *)cluster->charter.topic, tenure->shard, offset - 1};
+    if (offset > 1 && !zd_kafka_trim(cluster->topic.kafka, place, &err))
         zd_log(ZD_WARNING, "%s. The next backup will try again", err.text);
 }
 
@@ -96,6 +98,12 @@ static bool ask_offset(zd_tenure *tenure, int64_t when, int64_t *out, zd_error *
     return ok;
 }
 
+static bool claim(zd_berth *berth, zd_error *err)
+{
+    ZD_SCOPED(zd_fd_close) int hold = -1;
+    return zd_charter_hold(berth->charter, &hold, err) && zd_berth_claim(berth, err);
+}
+
 static bool open_shard(zd_term *term, zd_error *err)
 {
     zd_tenure *tenure = term->tenure;
@@ -103,7 +111,7 @@ static bool open_shard(zd_term *term, zd_error *err)
     berth->seat.context = term;
     berth->seat.share = share;
     berth->seat.backed_up = trim;
-    if (!zd_berth_claim(berth, err))
+    if (!claim(berth, err))
         return false;
     set_service(tenure, NULL, berth->owner);
     int64_t earliest;
@@ -117,16 +125,17 @@ static bool open_shard(zd_term *term, zd_error *err)
         &berth->config, (zd_shard_mode){.writer = true, .serving = true, .succeeding = true}, err);
     if (service == NULL)
         return false;
-    if (!tenure->landlord->stands_in)
-        zd_service_follow_ends(service, term->kafka);
+    zd_service_follow_ends(service, term->kafka);
     term->unpacker = (zd_unpacker){&berth->config, service, .late = tenure->landlord->late};
     bool ok = zd_unpacker_start(&term->unpacker, err);
     tenure->applied = term->unpacker.applied;
     set_service(tenure, service, berth->owner);
     term->clerk = (zd_clerk){tenure->cluster, service, &berth->seat, &tenure->applied,
-                             .published = term->unpacker.published};
-    zd_place start = {(char *)berth->charter->topic, tenure->shard, term->unpacker.next};
-    return ok && zd_kafka_assign(term->kafka, &(zd_places){&start, 1, 1}, err);
+                             .published = term->unpacker.published.next};
+    zd_place start = {(char *)berth->charter->topic, tenure->shard,
+                      ZD_MAX(term->unpacker.applied - 1, earliest)};
+    return ok && (term->unpacker.published.next <= term->first_goal || zd_fail_topic_lost(err)) &&
+           zd_kafka_assign(term->kafka, &(zd_places){&start, 1, 1}, err);
 }
 
 static void pass_on_source_ends(zd_term *term)
@@ -168,7 +177,7 @@ static bool read_some(zd_term *term, int64_t until, zd_error *err)
                                           : zd_unpacker_apply(unpacker, err)))
             return false;
         if (tenure->applied != unpacker->applied)
-            tenure->waiting_since = unpacker->next_time;
+            tenure->waiting_since = unpacker->time;
         tenure->applied = unpacker->applied;
     }
     return true;
@@ -194,8 +203,8 @@ static bool hand_over(zd_term *term, zd_error *err)
     if (!zd_unpacker_apply(&term->unpacker, err))
         return false;
     /* A state that is behind the files has nothing to add to them, or to the backups. */
-    return term->unpacker.applied < term->unpacker.published || !zd_berth_is_held(&term->berth) ||
-           zd_service_wind_up(service, zd_terminal(), err);
+    return term->unpacker.applied < term->unpacker.published.next ||
+           !zd_berth_is_held(&term->berth) || zd_service_wind_up(service, zd_terminal(), err);
 }
 
 static void serve_a_term(zd_tenure *tenure)

@@ -151,7 +151,9 @@ static bool copy_parcel(zd_transfer *transfer, zd_slice message, zd_error *err)
     if (parcel.format > ZD_PARCEL_FORMAT)
         return zd_fail(err, "a newer release wrote it");
     for (zd_parcel_entry entry; parcel.format != 0 && zd_parcel_next(&parcel, &entry);) {
-        if (entry.kind == ZD_PARCEL_MARK)
+        if (entry.kind == ZD_PARCEL_MARK && !zd_mark_follows(&entry, &transfer->current))
+            transfer->has_gap = true;
+        else if (entry.kind == ZD_PARCEL_MARK)
             zd_book_note(&transfer->current, &entry.cursor);
         else if (entry.kind == ZD_PARCEL_LOAD)
             note_load(transfer, entry.cursor.table_id, entry.cursor.logged);

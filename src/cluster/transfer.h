@@ -25,6 +25,7 @@ typedef struct {
     zd_book current; /* how far the old state in hand has got */
     zd_book lowest;  /* and how far all of those before it have */
     size_t states;
+    bool has_gap; /* a partition lacks parcels, so the marks that went on from them were left out */
 } zd_transfer;
 
 /* Makes a store in each berth. On failure too, the caller frees *out. */

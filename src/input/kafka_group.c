@@ -8,21 +8,23 @@
 #include "zipperd/thread.h"
 
 #include <stdlib.h>
+#include <time.h>
 
-static const int poll_timeout_ms = 100;
+static const int poll_timeout_ms = 100, close_timeout_s = 5;
 
 struct zd_membership {
     zd_kafka *kafka;
     zd_membership_terms terms;
     pthread_t thread;
     atomic_bool stopping;
+    bool was_assigned, closing;
     uint64_t subscription; /* a digest of its topics */
 };
 
 static void take_rebalance(rd_kafka_t *client, rd_kafka_resp_err_t event,
                            rd_kafka_topic_partition_list_t *list, void *context)
 {
-    const zd_membership *membership = ((zd_kafka *)context)->user;
+    zd_membership *membership = ((zd_kafka *)context)->user;
     const zd_membership_terms *terms = &membership->terms;
     ZD_SCOPED(zd_places_free) zd_places places = {0};
     for (int i = 0; i < list->cnt; i++)
@@ -30,9 +32,10 @@ static void take_rebalance(rd_kafka_t *client, rd_kafka_resp_err_t event,
     zd_places_sort(&places);
 
     bool gains = event == RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
-    if (gains)
+    membership->was_assigned |= gains;
+    if (gains && !membership->closing)
         terms->gain(terms->context, &places);
-    else
+    else if (!membership->closing)
         terms->lose(terms->context, &places, !rd_kafka_assignment_lost(client));
 
     ZD_SCOPED(zd_kafka_list_free)
@@ -65,8 +68,12 @@ static void *keep_place(void *argument)
                    rd_kafka_message_errstr(news));
         rd_kafka_message_destroy(news);
     }
-    /* If the group can't be told, it notices by the session's timeout. */
-    rd_kafka_consumer_close(kafka->client);
+    return NULL;
+}
+
+static void *leave_group(void *argument)
+{
+    rd_kafka_consumer_close(((zd_membership *)argument)->kafka->client);
     return NULL;
 }
 
@@ -103,8 +110,18 @@ void zd_membership_stop(zd_membership *membership)
         return;
     membership->stopping = true;
     pthread_join(membership->thread, NULL);
-    zd_kafka_close(membership->kafka);
-    free(membership);
+    membership->closing = true;
+    pthread_t leaver = zd_thread_start("kafka-group", leave_group, membership);
+    /* Before 2.4, librdkafka may hang here if it is given partitions meanwhile. Before 2.3, it
+     * aborts in destroying a cooperative member that was never given any. So either is left to the
+     * process's end, and a group that was not told notices by the session's timeout. */
+    if (pthread_timedjoin_np(leaver, NULL, &(struct timespec){time(NULL) + close_timeout_s, 0}) !=
+        0) {
+        pthread_detach(leaver);
+    } else if (membership->was_assigned || !membership->terms.cooperative) {
+        zd_kafka_close(membership->kafka);
+        free(membership);
+    }
 }
 
 void zd_membership_subscribe(zd_membership *membership, const zd_places *places)

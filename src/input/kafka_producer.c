@@ -109,11 +109,12 @@ static bool check_sound(const zd_producer *producer, zd_error *err)
         return true;
     bool fatal = rd_kafka_fatal_error(producer->kafka->client, cause, sizeof cause) !=
                  RD_KAFKA_RESP_ERR_NO_ERROR;
-    return zd_fail(err,
-                   "cannot write to the topic %s of Kafka at %s: %s. Check that it exists, and "
-                   "that this client may write to it",
-                   producer->topic, producer->kafka->config->kafka.brokers,
-                   fatal ? cause : rd_kafka_err2str(producer->failure));
+    return zd_fail(
+        err,
+        "cannot write to the topic %s of Kafka at %s: %s. Start this again; if that fails too, check "
+        "that the topic exists, and that this client may write to it",
+        producer->topic, producer->kafka->config->kafka.brokers,
+        fatal ? cause : rd_kafka_err2str(producer->failure));
 }
 
 static bool wait_for_answer(zd_producer *producer, int64_t deadline, zd_error *err)

@@ -144,6 +144,11 @@ static int compare_largest_first(const void *a, const void *b)
 
 bool zd_commit_write(zd_commit *commit, zd_console *console, zd_error *err)
 {
+    const zd_seat *seat = commit->publisher->config->seat;
+    if (commit->publisher->in_doubt)
+        return zd_folder_remove(seat->desk, err) &&
+               zd_fail(err, "shard %d must be opened again, after a commit that failed",
+                       seat->shard);
     writing work = {.lock = PTHREAD_MUTEX_INITIALIZER,
                     .progress = zd_progress_start(console, "writing", "partitions")};
     ZD_EACH (revision, commit->revisions) {
@@ -224,8 +229,9 @@ static bool link_manifest(zd_commit *commit, zd_error *err)
     const char *folder = commit->publisher->folder;
     bool linked = zd_manifest_link(folder, seat ? seat->desk : folder, &commit->next, err);
     commit->may_be_made = linked || (seat != NULL && err->busy);
-    if (!linked && commit->may_be_made)
-        zd_folder_remove(seat->desk, &(zd_error){0}); /* if this fails, so will the next link */
+    commit->publisher->in_doubt = !linked && commit->may_be_made;
+    if (commit->publisher->in_doubt)
+        zd_folder_remove(seat->desk, &(zd_error){0}); /* the next flush tries again */
     if (!linked)
         err->busy = false;
     return linked;

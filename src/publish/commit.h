@@ -21,6 +21,7 @@ struct zd_publisher {
     int lock_fd;
     pthread_mutex_t lock; /* held to replace the manifest, and by viewers */
     zd_manifest manifest;
+    bool in_doubt; /* of whether its last link was made, so it may write no more */
 
     /* What zd_publisher_follow has left to do. */
     bool manifest_unsynced;

@@ -47,6 +47,14 @@ bool zd_seat_answers_for(const zd_seat *seat, const char *path)
     return seat->shard == (shard < seat->shards ? shard : 0);
 }
 
+/* 0 unless it is a manifest's name. */
+static uint64_t number_of(const char *name)
+{
+    char *end;
+    uint64_t number = strtoull(name, &end, 10);
+    return strcmp(end, ".json") == 0 ? number : 0;
+}
+
 bool zd_manifest_range(const char *folder, uint64_t *oldest, uint64_t *newest, zd_error *err)
 {
     ZD_SCOPED(zd_names_free) zd_names names = {0};
@@ -54,9 +62,8 @@ bool zd_manifest_range(const char *folder, uint64_t *oldest, uint64_t *newest, z
     if (!zd_folder_entries(folder, &names, err))
         return false;
     ZD_EACH (name, names) {
-        char *end;
-        uint64_t number = strtoull(*name, &end, 10);
-        if (strcmp(end, ".json") != 0)
+        uint64_t number = number_of(*name);
+        if (number == 0)
             continue;
         *oldest = *oldest ? ZD_MIN(*oldest, number) : number;
         *newest = ZD_MAX(*newest, number);
@@ -66,11 +73,12 @@ bool zd_manifest_range(const char *folder, uint64_t *oldest, uint64_t *newest, z
 
 bool zd_manifest_prune(const char *folder, uint64_t number, zd_error *err)
 {
-    uint64_t oldest, newest;
-    bool ok = zd_manifest_range(folder, &oldest, &newest, err);
-    for (; ok && oldest != 0 && oldest < number; oldest++) {
-        ZD_SCOPED(zd_text_free) char *path = zd_manifest_path(folder, oldest);
-        ok = zd_file_remove(path, err);
+    ZD_SCOPED(zd_names_free) zd_names names = {0};
+    bool ok = zd_folder_entries(folder, &names, err);
+    ZD_EACH (name, names) {
+        ZD_SCOPED(zd_text_free) char *path = zd_format("%s/%s", folder, *name);
+        ok = ok &&
+             (number_of(*name) == 0 || number_of(*name) >= number || zd_file_remove(path, err));
     }
     return ok;
 }

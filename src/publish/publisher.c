@@ -9,10 +9,16 @@
 /* Looking for stray links lists every folder, so it gets only this part of the time. */
 static const int64_t rest_per_inspection = 50;
 
+char *zd_output_lock_path(const char *output_dir)
+{
+    ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(output_dir);
+    return zd_format("%s/lock", folder);
+}
+
 bool zd_lock_output(const char *output_dir, int *fd, zd_error *err)
 {
     ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(output_dir);
-    ZD_SCOPED(zd_text_free) char *path = zd_format("%s/lock", folder);
+    ZD_SCOPED(zd_text_free) char *path = zd_output_lock_path(output_dir);
     ZD_SCOPED(zd_text_free)
     char *if_busy = zd_format(
         "another zipperd is writing to %s; wait for it, stop it, or choose another output_dir",
@@ -105,17 +111,22 @@ static bool sweep_folder(const char *folder, uint64_t last_commit, zd_error *err
     return true;
 }
 
-static bool sweep_output(const zd_publisher *publisher, zd_error *err)
+bool zd_sweep_data_files(const zd_config *config, uint64_t last_commit, zd_error *err)
 {
-    const zd_config *config = publisher->config;
-    const zd_manifest *manifest = &publisher->manifest;
     ZD_EACH (table, config->tables) {
         ZD_SCOPED(zd_text_free)
         char *store = zd_format("%s/%s/_store", config->output_dir, table->name);
-        if (!sweep_folder(store, manifest->number, err))
+        if (!sweep_folder(store, last_commit, err))
             return false;
     }
-    return sweep_folder(publisher->folder, manifest->number, err);
+    return true;
+}
+
+static bool sweep_output(const zd_publisher *publisher, zd_error *err)
+{
+    uint64_t last_commit = publisher->manifest.number;
+    return zd_sweep_data_files(publisher->config, last_commit, err) &&
+           sweep_folder(publisher->folder, last_commit, err);
 }
 
 bool zd_publisher_sweep(zd_publisher *publisher, zd_error *err)

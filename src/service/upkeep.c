@@ -83,7 +83,8 @@ bool zd_service_wind_up(zd_service *service, zd_console *console, zd_error *err)
 {
     if (service->outlet.relay != NULL)
         return zd_service_flush(service, console, err) ||
-               zd_fail_within(err, "what was sent to the shards is not published yet");
+               zd_fail_within(err,
+                              "the shards have not confirmed what was sent, so run this again");
     flush_result result = flush(service, console, err);
     if (result == broken)
         return false;

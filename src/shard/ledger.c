@@ -90,11 +90,11 @@ json_t *zd_ledger_intake(zd_shard *shard, zd_view *view, zd_error *err)
     zd_cursors cursors = {0};
     ZD_SCOPED(zd_document_free)
     json_t *offsets = json_object(), *lives = json_object(), *witnesses = json_object();
-    int64_t tail = 0;
+    zd_cursor tail = zd_tail_cursor(0);
     bool ok = zd_view_cursors(view, &cursors, err);
     ZD_EACH (cursor, cursors) {
-        if (cursor->table_id == zd_tail_cursor(0).table_id)
-            tail = cursor->next;
+        if (cursor->table_id == tail.table_id)
+            tail = *cursor;
         ZD_SCOPED(zd_text_free) char *table = zd_catalog_table_name(shard, cursor->table_id);
         if (table == NULL)
             continue;
@@ -110,8 +110,9 @@ json_t *zd_ledger_intake(zd_shard *shard, zd_view *view, zd_error *err)
     free(cursors.items);
     /* A cluster's other inputs come through its internal topic, and need no ledger. */
     if (ok && shard->config->seat != NULL)
-        return json_pack("{sO sO sO sI}", "offsets", offsets, "lives", lives, "witnesses",
-                         witnesses, "tail", (json_int_t)tail);
+        return json_pack("{sO sO sO sI so}", "offsets", offsets, "lives", lives, "witnesses",
+                         witnesses, "tail", (json_int_t)tail.next, "tail_digest",
+                         zd_document_hex(tail.last_digest));
     ZD_LOCK(&shard->ledger_lock);
     return ok ? json_pack("{sO sO so}", "offsets", offsets, "lives", lives, "ledger",
                           json_deep_copy(shard->ledger))

@@ -98,6 +98,11 @@ zd_slice zd_item_subject(const zd_item *item)
                                           : (zd_slice){0};
 }
 
+bool zd_item_removes_letter(const zd_item *item)
+{
+    return item->kind == ZD_ITEM_LETTER && *item->key.data == ZD_LETTER_REMOVE;
+}
+
 uint32_t zd_item_table(const zd_item *item)
 {
     zd_scan key = zd_scan_of(item->key);

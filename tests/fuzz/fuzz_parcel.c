@@ -12,7 +12,7 @@ static zd_buf rewrite(zd_slice message, zd_writes *writes)
     zd_parcel_start(&copy, parcel.more_follows);
     for (zd_parcel_entry entry; zd_parcel_next(&parcel, &entry);) {
         if (entry.kind == ZD_PARCEL_MARK)
-            zd_parcel_put_mark(&copy, &entry.cursor);
+            zd_parcel_put_mark(&copy, &entry.cursor, entry.marked_before);
         else if (entry.kind == ZD_PARCEL_LOAD)
             zd_parcel_put_load(&copy, entry.cursor.table_id, entry.cursor.logged);
         else if (zd_writes_add_item(writes, &entry.item))

@@ -61,7 +61,7 @@ def test_commands_cover_all_shards_from_a_node_and_from_a_machine_that_is_none(s
         start, end = (
             offset(topic, cluster.topic, shard, spec) for spec in (OffsetSpec.earliest(), OffsetSpec.latest())
         )
-        return 0 < start == end
+        return 0 < start == end - 1
 
     first.call("flush")
     until(lambda: all(map(is_trimmed, range(4))), "the backups to trim the internal topic")

@@ -1,10 +1,14 @@
 """From one machine to shards, to other shards, and back."""
 
 import json
+import shutil
+
+import pytest
 
 import iceberg
-from harness import ID_AND_V, assert_same, debezium, insert, row, table_text, until
+from harness import ID_AND_V, Topic, assert_same, debezium, insert, row, table_text, until
 from nodes import Trade
+from reshard_faults import try_faults
 
 
 def drop_what_was_read(topic, group):
@@ -105,3 +109,33 @@ def test_a_lost_internal_topic_is_told_and_made_good_from_the_source(site, topic
     assert site.ids() == list(range(10))
     cluster.start(other)
     site.wait_for_ids(range(20))
+
+
+@pytest.mark.parametrize("has_state", [True, False])
+def test_an_internal_topic_that_lost_its_end_and_grew_again_is_not_believed(site, topic, cluster, has_state):
+    node = cluster.nodes[0]
+    site.tables(table_text(topic))
+    cluster.configure(shards=1, backup_s=3600)
+    topic.insert(range(10))
+    cluster.start(node)
+    site.wait_for_ids(range(10))
+    node.kill()
+    if not has_state:
+        shutil.rmtree(node.state)
+    topic.admin.delete_topics([cluster.topic])[cluster.topic].result(30)
+    until(lambda: cluster.topic not in topic.admin.list_topics(timeout=30).topics, "the topic to be gone")
+    Topic(1, cluster.topic).send((0, b"zd\x01\x00") for _ in range(50))
+
+    node.start()
+    topic.insert(range(10, 20))
+    until(lambda: "Kafka has lost some messages" in node.log(), "the node to tell")
+    node.kill()
+    assert site.ids() == list(range(10))
+    node.call("reshard", "--force")
+    cluster.start(node)
+    site.wait_for_ids(range(20))
+
+
+@pytest.mark.preload
+def test_a_reshard_that_meets_a_fault_loses_nothing(tmp_path):
+    assert try_faults(tmp_path, before=0, after=2, first=7, step=101) >= 3
