@@ -111,9 +111,10 @@ def test_the_stacks_shop_connector_and_config_work_together_on_mariadb(site, bro
     assert site.rejected() == []
 
 
-@pytest.mark.parametrize("kind", OBJECTS)
-def test_kubernetes_schemas_accept_the_object(kind):
-    kubernetes_validate.validate(OBJECTS[kind], "1.33", strict=True)
+@pytest.mark.parametrize("manifest", sorted((DEPLOY / "kubernetes").glob("*.yml")), ids=lambda path: path.name)
+def test_kubernetes_schemas_accept_the_objects(manifest):
+    for each in yaml.safe_load_all(manifest.read_text()):
+        kubernetes_validate.validate(each, "1.33", strict=True)
 
 
 def test_the_pod_fits_the_image():

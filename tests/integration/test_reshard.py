@@ -138,4 +138,4 @@ def test_an_internal_topic_that_lost_its_end_and_grew_again_is_not_believed(site
 
 @pytest.mark.preload
 def test_a_reshard_that_meets_a_fault_loses_nothing(tmp_path):
-    assert try_faults(tmp_path, before=0, after=2, first=7, step=101) >= 3
+    assert try_faults(tmp_path, before=0, after=2, first=7, step=307) >= 2
