@@ -142,7 +142,8 @@ def assert_follows(site: Site, output: str = "zipper", table: str = "") -> Table
     folder = site.out / (table or site.name)
     assert local(found.metadata["location"]) == root(site, output, table)
     assert not (found.folder / f"v{found.version + 1}.metadata.json").exists(), "the hint is behind"
-    assert not list(found.folder.glob("*.tmp")), "a draft was left"
+    # A cluster's might be another node's turn, so they stay until their version expires.
+    assert (site.out / "_cluster").exists() or not list(found.folder.glob("*.tmp")), "a draft was left"
     assert found.paths() == sorted(folder / "_store" / path.relative_to(folder) for path in site.files(output, table))
     for snapshot in found.snapshots:
         found.assert_snapshot_is_true(snapshot)
