@@ -20,6 +20,10 @@ void zd_cluster_close(zd_cluster *cluster);
 /* What it reads goes to the shards, and its flush is theirs. */
 zd_service *zd_cluster_service(const zd_cluster *cluster);
 
+/* A reader of the config's tables, as they would be after a reshard. If a node with this config
+ * would be refused until then, `difference` says why; otherwise its text is empty. */
+zd_service *zd_cluster_preview(const zd_config *config, zd_error *difference, zd_error *err);
+
 /* Makes this process a node. It fails with err->busy while another has the state_dir. */
 bool zd_cluster_join(zd_cluster *cluster, zd_error *err);
 /* Flushes and backs up its shards, and hands them over. */

@@ -45,7 +45,8 @@ struct zd_relay {
 
 /* A service with a relay */
 
-/* The shard is one of zd_shard_open_catalog, and becomes the service's. */
+/* The shard is one of zd_shard_open_catalog, and becomes the service's. With no relay, it is a
+ * reader. */
 zd_service *zd_service_open_relay(const zd_config *config, zd_shard *shard, zd_relay *relay,
                                   zd_error *err);
 /* Holds live intake still, with its offsets committed, while `change` alters what is owned. */

@@ -14,6 +14,8 @@ uint64_t zd_random(void);
 
 /* Like memory, a thread that can't be had ends the process. */
 pthread_t zd_thread_start(const char *name, void *(*run)(void *), void *argument);
+/* Runs it on a thread, and waits no more than so many seconds. False if it is still running. */
+bool zd_thread_try(const char *name, void *(*run)(void *), void *argument, int seconds);
 /* Returns when signalled, or after `duration` microseconds. */
 void zd_wait_for(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t duration);
 

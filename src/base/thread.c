@@ -32,6 +32,18 @@ pthread_t zd_thread_start(const char *name, void *(*run)(void *), void *argument
     return thread;
 }
 
+bool zd_thread_try(const char *name, void *(*run)(void *), void *argument, int seconds)
+{
+    pthread_t thread = zd_thread_start(name, run, argument);
+    struct timespec deadline;
+    (void)timespec_get(&deadline, TIME_UTC);
+    deadline.tv_sec += seconds;
+    if (pthread_timedjoin_np(thread, NULL, &deadline) == 0)
+        return true;
+    pthread_detach(thread);
+    return false;
+}
+
 void zd_wait_for(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t duration)
 {
     int64_t until = zd_uptime() + duration;

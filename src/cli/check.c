@@ -200,14 +200,17 @@ static bool judge(findings *found, const zd_call *call, zd_error *err)
     return false;
 }
 
-static bool check_with(const zd_call *call, zd_error *err)
+static bool check_with(const zd_call *call, bool differs, zd_error *err)
 {
     const zd_config *config = call->config;
     ZD_SCOPED(findings_free) findings found = {0};
     say(&found, "Config  %s is valid, with %s", config->path,
         zd_count_of(config->tables.count, "table").text);
-    if (call->cluster != NULL)
-        say(&found, "Cluster %s takes a node with this config", config->output_dir);
+    found.warnings += differs;
+    if (config->cluster.shards > 0)
+        say(&found, "Cluster %s %s", config->output_dir,
+            differs ? "can follow this config, but warning: only after `zipperd reshard`"
+                    : "takes a node with this config");
     else
         say(&found, "State   %s %s", config->state_dir,
             zd_shard_store(zd_service_shard(call->service)) ? "can follow this config"
@@ -233,11 +236,15 @@ static bool run(const zd_call *given, zd_error *err)
 {
     /* A running service may replace a file of the state just as it is opened here. */
     zd_call call = *given;
+    zd_error difference = {0};
     for (int try = 0; try < open_tries && call.service == NULL; try++)
-        zd_call_open(&call, (zd_shard_mode){.writer = false}, err);
-    bool ok = call.service != NULL && check_with(&call, err);
+        call.service = call.config->cluster.shards > 0
+                           ? zd_cluster_preview(call.config, &difference, err)
+                           : zd_service_open(call.config, (zd_shard_mode){.writer = false}, err);
+    bool differs = *difference.text != '\0',
+         ok = call.service != NULL && check_with(&call, differs, err);
     zd_call_close(&call);
-    return ok;
+    return ok && (!differs || zd_fail_usage(err, "%s", difference.text));
 }
 
 const zd_command zd_check_command = {

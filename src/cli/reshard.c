@@ -14,7 +14,7 @@ const zd_command zd_reshard_command = {
         "It turns one machine's state into a cluster's, changes a cluster's shards or tables, or, with no\n"
         "`cluster` section, brings a cluster back to one machine. It replays no topic of the tables.\n"
         "Stop the service, or all nodes, first. If it is cut short, nothing is lost; run it again.\n\n"
-        "  --force  Go on from the backups, although Kafka has lost the cluster's internal topic\n\n"
+        "  --force  Go on from the backups, although the cluster's internal topic or its output is lost\n\n"
         "Example:\n"
         "  zipperd reshard -c orders.conf\n",
     .options = ZD_TAKES(FORCE),

@@ -142,3 +142,15 @@ bool zd_berth_fetch_state(zd_berth *berth, int64_t earliest, int64_t end, zd_err
     return examine(&stateless, earliest, end, err) == usable &&
            zd_store_remove(config->state_dir, err);
 }
+
+bool zd_berth_salvage_state(zd_berth *berth, zd_error *err)
+{
+    const zd_config *config = &berth->config;
+    bool has_local = zd_store_exists(config->state_dir), has_backup;
+    if (has_local && examine(config, 0, INT64_MAX, err) == usable)
+        return true;
+    if (!zd_store_has_backup(config, &has_backup, err))
+        return false;
+    return has_backup ? restore(berth, err)
+                      : has_local || examine(config, 0, INT64_MAX, err) == usable;
+}

@@ -27,3 +27,5 @@ bool zd_berth_is_held(const zd_berth *berth);
 /* Leaves a local state that the partition's messages, from `earliest` to `end`, bring up to date.
  */
 bool zd_berth_fetch_state(zd_berth *berth, int64_t earliest, int64_t end, zd_error *err);
+/* Leaves the best state that there is, however far behind. */
+bool zd_berth_salvage_state(zd_berth *berth, zd_error *err);

@@ -158,10 +158,11 @@ static bool check_ground_is_clear(const zd_config *config, zd_error *err)
         return false;
     ZD_EACH (name, backups)
         if (zd_is_charter_name(*name))
-            return zd_fail(err,
-                           "%s holds a cluster's backups, but %s has no cluster; check that "
-                           "output_dir is the shared one, or choose an empty backup.dir",
-                           config->backup.dir, config->output_dir);
+            return zd_fail(
+                err,
+                "%s holds a cluster's backups, but %s has no cluster; check that "
+                "output_dir is the shared one. If it is lost for good, `zipperd reshard --force` makes it again. For a new cluster, choose another backup.dir",
+                config->backup.dir, config->output_dir);
     return zd_check_nothing_published(config, err);
 }
 
@@ -197,5 +198,14 @@ bool zd_charter_open(const zd_config *config, bool founding, zd_charter *out, zd
     *out = zd_charter_of(config->output_dir, &root);
     if (root.number > 0 && out->token == 0)
         return ask_for_reshard(config, config->output_dir, err);
-    return out->token == 0 || zd_charter_admits(out, config, err);
+    if (out->token == 0)
+        return true;
+    if (zd_charter_admits(out, config, err))
+        return !founding || zd_charter_keep_spare(out, config, err);
+    /* If a reshard is just making the difference, that is the better news. */
+    ZD_SCOPED(zd_fd_close) int hold = -1;
+    zd_error reshard;
+    if (!zd_charter_hold(out, &hold, &reshard) && reshard.busy)
+        *err = reshard;
+    return false;
 }

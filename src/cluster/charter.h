@@ -6,6 +6,7 @@
  *                             sources/    the source numbers that were given out
  *                             requests/   commands for the owners, and their answers
  *                             nodes/      what each node last said of itself
+ *   backup.dir/TOKEN/spare                a copy of the charter, in case the output is lost
  *   backup.dir/TOKEN/N/OWNER/db/          the shard's backups
  *   state_dir/TOKEN/N/                    a copy of its state
  *
@@ -35,6 +36,10 @@ zd_manifest zd_charter_draft(const zd_config *config, const zd_manifest *last, j
                              json_t *sources);
 /* Reads the one in force. With `founding`, it makes one if the output is new. */
 bool zd_charter_open(const zd_config *config, bool founding, zd_charter *out, zd_error *err);
+/* Puts a copy beside the backups, unless there is one. */
+bool zd_charter_keep_spare(const zd_charter *charter, const zd_config *config, zd_error *err);
+/* Links the newest such copy, if there is any, into an output that has no manifest. */
+bool zd_charter_use_spare(const zd_config *config, zd_error *err);
 /* Fails, with the first difference, unless the config agrees with it. */
 bool zd_charter_admits(const zd_charter *charter, const zd_config *config, zd_error *err);
 /* Fails with err->busy if another has taken its place. */

@@ -38,6 +38,19 @@ zd_cluster *zd_cluster_open(const zd_config *config, bool founding, zd_error *er
     return NULL;
 }
 
+zd_service *zd_cluster_preview(const zd_config *config, zd_error *difference, zd_error *err)
+{
+    ZD_SCOPED(zd_charter_free) zd_charter charter = {0};
+    *difference = (zd_error){0};
+    if (!zd_charter_open(config, false, &charter, difference) && charter.token == 0) {
+        *err = *difference;
+        return NULL;
+    }
+    return zd_service_open_relay(
+        config, zd_shard_open_catalog(config, json_object_get(charter.terms, "catalog"), err), NULL,
+        err);
+}
+
 static zd_node *take_node(zd_cluster *cluster)
 {
     ZD_LOCK(&cluster->lock);

@@ -63,7 +63,7 @@ static json_t *flush_shard(const errand *work, zd_error *err)
 static bool flush(zd_relay *relay, zd_console *console, zd_error *err)
 {
     for (int64_t since = zd_uptime(); !relay->drain(relay, err);)
-        if (!err->busy || zd_uptime() - since > drain_patience)
+        if (!err->busy || zd_stop_requested() || zd_uptime() - since > drain_patience)
             return zd_fail(err, "%s", err->text);
     return have_all(zd_cluster_of(relay), "flush", console, err);
 }

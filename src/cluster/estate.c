@@ -100,8 +100,8 @@ void zd_estate_close(zd_estate *estate)
 static bool transfer_shard(zd_estate *estate, zd_berth *berth, int64_t earliest, int64_t end,
                            zd_transfer *transfer, bool force, zd_error *err)
 {
-    if (!zd_berth_fetch_state(berth, earliest, end, err) &&
-        !(force && zd_berth_fetch_state(berth, 0, INT64_MAX, err)))
+    if (!(force ? zd_berth_salvage_state(berth, err)
+                : zd_berth_fetch_state(berth, earliest, end, err)))
         return false;
     zd_place tail = {(char *)estate->charter.topic, berth->seat.shard, 0};
     if (zd_store_exists(berth->config.state_dir)) {

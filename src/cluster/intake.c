@@ -100,6 +100,10 @@ static bool locate(zd_relay *relay, zd_kafka *kafka, const zd_places *places, zd
 
 static bool file_source(zd_relay *relay, const char *name, uint64_t *source, zd_error *err)
 {
+    /* So that a load fails at once, and whole, if Kafka is away. */
+    ZD_SCOPED(zd_places_free) zd_places ends = {0};
+    if (!zd_topic_offsets(&zd_cluster_of(relay)->topic, ZD_LATEST, &ends, err))
+        return zd_fail(err, "%s", err->text);
     zd_intake *intake = &zd_cluster_of(relay)->intake;
     ZD_LOCK(&intake->lock);
     return zd_sources_add_file(&intake->sources, name, source, err);
@@ -233,6 +237,19 @@ bool zd_intake_stop(zd_cluster *cluster, zd_error *err)
     bool ok = zd_service_stop_live(cluster->service, err);
     zd_membership_stop(set_membership(&cluster->intake, NULL));
     return ok;
+}
+
+bool zd_intake_check_covered(zd_cluster *cluster, zd_error *err)
+{
+    ZD_SCOPED(zd_document_free) json_t *roster = zd_roster_read(&cluster->charter);
+    ZD_LOCK(&cluster->ends.lock);
+    ZD_EACH (place, cluster->ends.places)
+        if (zd_roster_lag(roster, place->topic, place->partition) == NULL)
+            return zd_fail(err,
+                           "no node of this cluster reads %s[%d]; check that all nodes share "
+                           "output_dir, and that nothing else is in the group \"%s\"",
+                           place->topic, place->partition, cluster->config->kafka.group);
+    return true;
 }
 
 void zd_intake_subscribe(zd_intake *intake, const zd_places *partitions)

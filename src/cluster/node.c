@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static const int64_t round_interval = ZD_SECOND;
+static const int64_t round_interval = ZD_SECOND, sessions_of_neglect = 4;
 /* A shard that comes back sooner, as in a rolling restart, may find its state still here. */
 static const int64_t sweep_interval = 600 * ZD_SECOND;
 
@@ -32,6 +32,7 @@ struct zd_node {
     zd_tenure **tenures; /* for each shard; NULL unless it is this node's */
     bool up;
     zd_error trouble; /* with Kafka, unless it is up */
+    zd_error neglect; /* of a source partition; its text is empty if there is none */
 };
 
 static void set_tenure(zd_node *node, int shard, zd_tenure *tenure)
@@ -88,7 +89,8 @@ static bool measure_lag(zd_node *node, zd_places *ends)
     int64_t asked_at = zd_now();
     bool up = zd_topic_offsets(&node->landlord.cluster->topic, ZD_LATEST, ends, &trouble);
     ZD_LOCK(&node->landlord.lock);
-    if (!up && strcmp(trouble.text, node->trouble.text) != 0)
+    static zd_throttle throttle;
+    if (!up && zd_throttle_allows(&throttle, 1))
         zd_log(ZD_WARNING, "%s. Still trying", trouble.text);
     node->up = up;
     node->trouble = up ? (zd_error){0} : trouble;
@@ -96,6 +98,24 @@ static bool measure_lag(zd_node *node, zd_places *ends)
         if (up && node->tenures[end->partition] != NULL)
             zd_tenure_note_end(node->tenures[end->partition], end->offset, asked_at);
     return up;
+}
+
+/* A rebalance leaves partitions unread for a while too, so only several sessions of that count. */
+static void check_coverage(zd_node *node, bool up, int64_t *covered_at)
+{
+    zd_error neglect = {0};
+    int64_t age = zd_uptime() - *covered_at;
+    if (age < node->landlord.session)
+        return;
+    if (!up || node->finishing || node->landlord.stands_in ||
+        zd_intake_check_covered(node->landlord.cluster, &neglect))
+        *covered_at = zd_uptime();
+    else if (age < sessions_of_neglect * node->landlord.session)
+        return;
+    ZD_LOCK(&node->landlord.lock);
+    if (*neglect.text != '\0' && *node->neglect.text == '\0')
+        zd_log(ZD_WARNING, "%s", neglect.text);
+    node->neglect = neglect;
 }
 
 static void sweep(zd_node *node)
@@ -147,11 +167,13 @@ static bool wait_for_round(zd_node *node)
 static void *keep_house(void *argument)
 {
     zd_node *node = argument;
-    int64_t swept_at = zd_uptime();
+    int64_t swept_at = zd_uptime(), covered_at = swept_at;
     do {
         ZD_SCOPED(zd_places_free) zd_places ends = {0};
-        if (measure_lag(node, &ends))
+        bool up = measure_lag(node, &ends);
+        if (up)
             zd_membership_subscribe(node->membership, &ends);
+        check_coverage(node, up, &covered_at);
         zd_topic_tidy(&node->landlord.cluster->topic);
         if (zd_uptime() - swept_at > sweep_interval) {
             sweep(node);
@@ -256,6 +278,7 @@ json_t *zd_node_report(zd_node *node)
     ZD_LOCK(&landlord->lock);
     if (!node->up)
         zd_report_kafka_down(report, node->trouble.text);
+    zd_report_problem(report, node->neglect.text);
     if (!node->admitted)
         zd_report_problem(report, "the node has not joined its group yet");
     zd_report_add_counts(report, landlord->past);

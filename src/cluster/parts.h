@@ -87,6 +87,8 @@ void zd_intake_note_safe(zd_intake *intake, const zd_cursors *cursors);
 /* Joins the first group, and follows the partitions that it is given. */
 bool zd_intake_start(zd_cluster *cluster, zd_error *err);
 bool zd_intake_stop(zd_cluster *cluster, zd_error *err);
+/* Fails if there is a source partition that no node of the cluster says it reads. */
+bool zd_intake_check_covered(zd_cluster *cluster, zd_error *err);
 void zd_intake_subscribe(zd_intake *intake, const zd_places *partitions);
 
 /* commands.c */
@@ -120,6 +122,9 @@ json_t *zd_node_report(zd_node *node);
 json_t *zd_roster_read(const zd_charter *charter);
 /* The entry for the shard in the report of its owner, or NULL. */
 json_t *zd_roster_shard(const zd_charter *charter, const json_t *roster, int shard);
+bool zd_roster_has_open(const zd_charter *charter, const json_t *roster, int shard);
+/* The furthest that any node says it has got with the partition, or NULL. */
+json_t *zd_roster_lag(const json_t *roster, const char *topic, int64_t partition);
 bool zd_roster_post(const zd_charter *charter, const char *node, json_t *report, zd_error *err);
 /* A node that fails to do this is missed after a while. */
 void zd_roster_withdraw(const zd_charter *charter, const char *node);

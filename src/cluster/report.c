@@ -7,25 +7,11 @@ static json_t *own_report(zd_cluster *cluster)
     return cluster->node ? zd_node_report(cluster->node) : zd_report_start(cluster, NULL, false);
 }
 
-/* The furthest that any node says it has got with the partition, or NULL. */
-static json_t *posted_lag(const json_t *roster, const char *topic, int64_t partition)
-{
-    size_t node, index;
-    json_t *report, *lag, *best = NULL;
-    json_array_foreach (roster, node, report)
-        json_array_foreach (zd_report_part(report, "kafka", "partitions"), index, lag)
-            if (zd_member_long(lag, "partition") == partition &&
-                strcmp(zd_member_text(lag, "topic"), topic) == 0 &&
-                (best == NULL || zd_member_long(lag, "offset") > zd_member_long(best, "offset")))
-                best = lag;
-    return best;
-}
-
 /* `offset` is what is known without the nodes' word, and `end` is 0 if nothing is. */
 static json_t *joint_lag(const json_t *roster, const char *topic, int32_t partition, int64_t offset,
                          int64_t end)
 {
-    const json_t *posted = posted_lag(roster, topic, partition),
+    const json_t *posted = zd_roster_lag(roster, topic, partition),
                  *seconds = json_object_get(posted, "lag_seconds");
     return zd_partition_report(topic, partition, ZD_MAX(offset, zd_member_long(posted, "offset")),
                                ZD_MAX(end, zd_member_long(posted, "end")),
@@ -51,7 +37,7 @@ static void list_source_lag(zd_cluster *cluster, const json_t *roster, const sur
     ZD_LOCK(&cluster->ends.lock);
     ZD_EACH (end, cluster->ends.places)
         if (!json_is_true(json_object_get(asked->sources, "up")) &&
-            posted_lag(roster, end->topic, end->partition))
+            zd_roster_lag(roster, end->topic, end->partition))
             json_array_append_new(out, joint_lag(roster, end->topic, end->partition, 0, 0));
 }
 

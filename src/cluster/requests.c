@@ -49,13 +49,15 @@ static bool post_requests(zd_cluster *cluster, zd_question question, tickets *ou
     bool has_ends = zd_topic_offsets(&cluster->topic, ZD_LATEST, &ends, err);
     ZD_SCOPED(zd_document_free) json_t *roster = zd_roster_read(&cluster->charter);
     ZD_SCOPED(zd_text_free) char *folder = zd_charter_path(&cluster->charter, "requests");
-    if ((!has_ends && (question.needs_kafka || json_array_size(roster) == 0)) ||
-        !make_private_folder(&cluster->charter, folder, err))
+    if ((!has_ends && question.needs_kafka) || !make_private_folder(&cluster->charter, folder, err))
         return false;
 
     ZD_EACH (end, ends) {
         if (question.shard >= 0 && question.shard != end->partition)
             continue;
+        /* Without Kafka, a shard that is not open gets no owner. */
+        if (!has_ends && !zd_roster_has_open(&cluster->charter, roster, end->partition))
+            return false;
         ZD_SCOPED(zd_text_free)
         char *draft = zd_format("%s/%d-%016" PRIx64, folder, end->partition, zd_random());
         const ticket *posted =
@@ -99,7 +101,6 @@ static bool check_attended(zd_cluster *cluster, tickets *list, zd_error *err)
 
 static bool await_answers(zd_cluster *cluster, tickets *list, zd_console *console, zd_error *err)
 {
-    zd_progress progress = zd_progress_start(console, "waiting for the shards", "answers");
     for (int64_t next_check = 0;; poll(NULL, 0, answer_check_ms)) {
         size_t answered = 0;
         ZD_EACH (waiting, *list) {
@@ -109,13 +110,16 @@ static bool await_answers(zd_cluster *cluster, tickets *list, zd_console *consol
         }
         if (answered == list->count)
             return true;
-        zd_progress_show(&progress, answered, -1);
         if (console->interrupted(console))
             return zd_fail(err, "interrupted while waiting for the shards");
         if (zd_uptime() < next_check)
             continue;
         if (!check_attended(cluster, list, err))
             return false;
+        ZD_SCOPED(zd_text_free)
+        char *text = zd_format("waiting for %s", zd_count_of(list->count - answered, "shard").text);
+        if (next_check > 0)
+            console->progress(console, text);
         next_check = zd_uptime() + roster_interval;
     }
 }

@@ -115,7 +115,8 @@ static bool show_cluster(reshard *work, zd_error *err)
 {
     ZD_SCOPED(zd_manifest_free) zd_manifest whole = {0};
     work->commons = zd_commons_new(work->config, &work->charter);
-    if (!zd_commons_update(work->commons, err) ||
+    if (!zd_charter_keep_spare(&work->charter, work->config, err) ||
+        !zd_commons_update(work->commons, err) ||
         !zd_read_published(work->config->output_dir, &whole, err) ||
         !zd_show_files(work->config, &whole, err))
         return false;
@@ -222,15 +223,30 @@ static bool is_as_configured(const zd_config *config, const zd_manifest *root)
     return zd_charter_admits(&charter, config, &(zd_error){0});
 }
 
+static bool check_no_other(const zd_config *config, const zd_manifest *root, zd_error *err)
+{
+    ZD_SCOPED(zd_charter_free) zd_charter charter = zd_charter_of(config->output_dir, root);
+    ZD_SCOPED(zd_fd_close) int hold = -1;
+    return charter.token == 0 || zd_charter_hold(&charter, &hold, err);
+}
+
 bool zd_reshard(const zd_config *config, bool force, zd_console *console, zd_error *err)
 {
     ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(config->output_dir);
     ZD_SCOPED(zd_manifest_free) zd_manifest root;
     if (!zd_manifest_read_newest(folder, &root, err))
         return false;
-    if (root.number == 0 && !zd_store_exists(config->state_dir))
-        return zd_fail(err, "%s holds no tables to reshard; a new cluster needs only `zipperd run`",
-                       config->output_dir);
+    bool has_state = zd_store_exists(config->state_dir);
+    if (root.number == 0 && !has_state && force &&
+        !(zd_charter_use_spare(config, err) && zd_manifest_read_newest(folder, &root, err)))
+        return false;
+    if (root.number == 0 && !has_state)
+        return zd_fail(
+            err,
+            "%s holds no tables to reshard; a new cluster needs only `zipperd run`, and one whose output is lost `zipperd reshard --force`",
+            config->output_dir);
+    if (!check_no_other(config, &root, err))
+        return false;
     zd_raise_file_limit(); /* all the new stores are open at once */
     if (is_as_configured(config, &root) && !(force && root.charter != NULL)) {
         zd_tell(console, ZD_INFO, "%s is already as %s has it", config->output_dir, config->path);

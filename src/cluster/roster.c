@@ -1,6 +1,6 @@
 /* Each node posts its report every second. They are for `status`, and for commands to know whether
  * anyone will answer. No shard's ownership depends on them. */
-#include "parts.h"
+#include "tally.h"
 
 #include "zipperd/clock.h"
 
@@ -52,8 +52,7 @@ json_t *zd_roster_shard(const zd_charter *charter, const json_t *roster, int sha
     const json_t *report;
     json_t *entry, *unclaimed = NULL;
     json_array_foreach (roster, node, report) {
-        json_array_foreach (json_object_get(json_object_get(report, "cluster"), "shards"), index,
-                            entry) {
+        json_array_foreach (zd_report_part(report, "cluster", "shards"), index, entry) {
             if (zd_member_long(entry, "shard") != shard)
                 continue;
             const char *owner = zd_member_text(entry, "desk");
@@ -65,4 +64,22 @@ json_t *zd_roster_shard(const zd_charter *charter, const json_t *roster, int sha
         }
     }
     return unclaimed;
+}
+
+bool zd_roster_has_open(const zd_charter *charter, const json_t *roster, int shard)
+{
+    return json_is_true(json_object_get(zd_roster_shard(charter, roster, shard), "open"));
+}
+
+json_t *zd_roster_lag(const json_t *roster, const char *topic, int64_t partition)
+{
+    size_t node, index;
+    json_t *report, *lag, *best = NULL;
+    json_array_foreach (roster, node, report)
+        json_array_foreach (zd_report_part(report, "kafka", "partitions"), index, lag)
+            if (zd_member_long(lag, "partition") == partition &&
+                strcmp(zd_member_text(lag, "topic"), topic) == 0 &&
+                (best == NULL || zd_member_long(lag, "offset") > zd_member_long(best, "offset")))
+                best = lag;
+    return best;
 }

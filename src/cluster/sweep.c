@@ -57,7 +57,7 @@ void zd_sweep_local_state(const zd_cluster *cluster, int shard)
     ZD_SCOPED(zd_document_free)
     json_t *roster = zd_file_exists(path) ? zd_roster_read(&cluster->charter) : NULL;
     zd_error err;
-    if (json_is_true(json_object_get(zd_roster_shard(&cluster->charter, roster, shard), "open")))
+    if (zd_roster_has_open(&cluster->charter, roster, shard))
         warn(zd_store_remove(path, &err) && zd_folder_remove(path, &err), &err);
 }
 

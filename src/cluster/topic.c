@@ -44,8 +44,22 @@ static bool create(zd_internal_topic *topic, zd_error *err)
     const zd_config *config = topic->config;
     zd_topic_plan plan = {topic->charter->topic, topic->charter->shards, config->cluster.replicas,
                           zd_topic_message_bytes_max(config)};
-    return zd_charter_check_in_force(topic->charter, err) &&
-           zd_kafka_create_topic(topic->kafka, &plan, err);
+    if (!zd_charter_check_in_force(topic->charter, err))
+        return false;
+    if (!zd_kafka_create_topic(topic->kafka, &plan, err))
+        return zd_fail(err, "%s (see cluster.replicas, and what Kafka allows this client)",
+                       err->text);
+    /* A client that asks about it too soon goes on thinking that there is none. */
+    for (int64_t since = zd_uptime(); zd_uptime() - since < question_timeout;
+         poll(NULL, 0, retry_delay_ms)) {
+        ZD_SCOPED(zd_places_free) zd_places partitions = {0};
+        if (!zd_kafka_partitions(topic->kafka, is_named, plan.name, question_timeout, &partitions,
+                                 err))
+            return false;
+        if (partitions.count > 0)
+            break;
+    }
+    return true;
 }
 
 static bool ensure(zd_internal_topic *topic, zd_error *err)

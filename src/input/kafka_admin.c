@@ -115,5 +115,6 @@ bool zd_kafka_trim(zd_kafka *kafka, zd_place place, zd_error *err)
     if (!await_reply(&asked, err))
         return false;
     rd_kafka_resp_err_t code = rd_kafka_DeleteRecords_result_offsets(asked.reply)->elems[0].err;
-    return code == RD_KAFKA_RESP_ERR_NO_ERROR || refused(&asked, rd_kafka_err2str(code), err);
+    return code == RD_KAFKA_RESP_ERR_NO_ERROR ||
+           zd_fail(err, "cannot trim the topic %s: %s", place.topic, rd_kafka_err2str(code));
 }

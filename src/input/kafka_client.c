@@ -1,10 +1,13 @@
 /* The librdkafka handle: its settings, its log and its errors. */
 #include "kafka_client.h"
 
+#include "zipperd/thread.h"
+
 #include <stdlib.h>
 #include <syslog.h>
 
 static const size_t peek_bytes = 16 * ZD_KIB;
+static const int close_timeout_s = 3;
 
 static void take_log_line(const rd_kafka_t *client, int level, const char *facility,
                           const char *text)
@@ -154,6 +157,15 @@ zd_kafka *zd_kafka_open_peeker(const zd_config *config, zd_error *err)
                             (zd_kafka_role){RD_KAFKA_CONSUMER, .partition_bytes = peek_bytes}, err);
 }
 
+static void *destroy(void *argument)
+{
+    zd_kafka *kafka = argument;
+    /* There is no group to leave, and an orderly close would wait for a broker that is down. */
+    rd_kafka_destroy_flags(kafka->client, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+    free(kafka);
+    return NULL;
+}
+
 void zd_kafka_close(zd_kafka *kafka)
 {
     if (kafka == NULL)
@@ -162,7 +174,7 @@ void zd_kafka_close(zd_kafka *kafka)
     zd_kafka_list_free(&kafka->reading);
     if (kafka->delivered != NULL)
         rd_kafka_message_destroy(kafka->delivered);
-    /* There is no group to leave, and an orderly close would wait for a broker that is down. */
-    rd_kafka_destroy_flags(kafka->client, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
-    free(kafka);
+    /* librdkafka 2.0 may never be done with a client that read a topic which was then deleted. */
+    if (!zd_thread_try("kafka-close", destroy, kafka, close_timeout_s))
+        zd_log(ZD_DEBUG, "librdkafka does not let go of a client; going on without it");
 }

@@ -8,7 +8,6 @@
 #include "zipperd/thread.h"
 
 #include <stdlib.h>
-#include <time.h>
 
 static const int poll_timeout_ms = 100, close_timeout_s = 5;
 
@@ -111,14 +110,11 @@ void zd_membership_stop(zd_membership *membership)
     membership->stopping = true;
     pthread_join(membership->thread, NULL);
     membership->closing = true;
-    pthread_t leaver = zd_thread_start("kafka-group", leave_group, membership);
     /* Before 2.4, librdkafka may hang here if it is given partitions meanwhile. Before 2.3, it
      * aborts in destroying a cooperative member that was never given any. So either is left to the
      * process's end, and a group that was not told notices by the session's timeout. */
-    if (pthread_timedjoin_np(leaver, NULL, &(struct timespec){time(NULL) + close_timeout_s, 0}) !=
-        0) {
-        pthread_detach(leaver);
-    } else if (membership->was_assigned || !membership->terms.cooperative) {
+    if (zd_thread_try("kafka-close", leave_group, membership, close_timeout_s) &&
+        (membership->was_assigned || !membership->terms.cooperative)) {
         zd_kafka_close(membership->kafka);
         free(membership);
     }

@@ -69,7 +69,8 @@ static bool may_wait(zd_job *job, int64_t since, const zd_error *why)
     ZD_LOCK(&pipeline->lock);
     if (job->patient && zd_stop_requested())
         job->hurried = true;
-    return !job->hurried && !job->failed && (job->patient || zd_uptime() - since <= patience);
+    return !job->hurried && !job->failed &&
+           (job->patient || (!zd_stop_requested() && zd_uptime() - since <= patience));
 }
 
 static bool wait_for_outlet(zd_job *job, bool (*wait)(zd_outlet *, zd_error *), zd_error *err)
@@ -377,6 +378,9 @@ bool zd_job_finish(zd_job *job, zd_error *err)
 {
     zd_job_submit(job, err);
     bool ok = wait_for_batches(job, err);
+    /* With nothing of its own on the way, it need not wait for what others sent. */
+    if (job->pipeline->outlet->relay != NULL && !job->patient && job->tally.messages == 0)
+        return ok;
     zd_error fault;
     if (wait_for_outlet(job, zd_outlet_drain, &fault) || !ok || (fault.busy && job->hurried))
         return ok;

@@ -98,7 +98,7 @@ zd_service *zd_service_open(const zd_config *config, zd_shard_mode mode, zd_erro
 zd_service *zd_service_open_relay(const zd_config *config, zd_shard *shard, zd_relay *relay,
                                   zd_error *err)
 {
-    return open_with(config, shard, relay, true, err);
+    return open_with(config, shard, relay, relay != NULL, err);
 }
 
 void zd_service_close(zd_service *service)

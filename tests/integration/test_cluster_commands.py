@@ -133,3 +133,17 @@ def test_a_node_that_differs_is_refused_with_the_difference(site, cluster):
     assert "by themselves" in node.call("restore", code=2).stderr
     node.config.write_text(node.config.read_text().replace(str(site.out), str(site.folder / "unmounted")))
     assert "check that output_dir is the shared one" in node.call("run", code=1).stderr
+
+
+def test_nodes_tell_when_something_else_takes_their_source_partitions(site, topic, cluster):
+    site.tables(table_text(topic))
+    cluster.configure(shards=1, session_s=2)
+    member, stray, _ = cluster.nodes
+    text = stray.config.read_text().replace(str(site.out), "unshared").replace(str(cluster.backups), "backups")
+    stray.config.write_text(text)
+    member.start()
+    stray.start()
+    until(lambda: "check that all nodes share output_dir" in member.log(), "the node to tell")
+    assert "no node of this cluster reads" in cluster.status()["problem"]
+    stray.leave()
+    until(lambda: member.get("/readyz"), "the node to be ready again")

@@ -139,3 +139,21 @@ def test_an_internal_topic_that_lost_its_end_and_grew_again_is_not_believed(site
 @pytest.mark.preload
 def test_a_reshard_that_meets_a_fault_loses_nothing(tmp_path):
     assert try_faults(tmp_path, before=0, after=2, first=7, step=307) >= 2
+
+
+def test_a_lost_output_is_made_again_from_the_backups(site, topic, cluster):
+    first, second, _ = cluster.nodes
+    site.tables(table_text(topic))
+    cluster.configure(shards=2)
+    topic.insert(range(10))
+    first.call("backfill")
+    first.load([insert(10)])
+    topic.expire(0, 1)
+    shutil.rmtree(site.out)
+
+    assert "zipperd reshard --force" in second.call("run", code=1).stderr
+    second.call("reshard", "--force")
+    assert site.ids() == list(range(11))
+    topic.insert([11])
+    cluster.start(first)
+    site.wait_for_ids(range(12))

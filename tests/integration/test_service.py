@@ -67,3 +67,13 @@ def test_a_second_writer_with_other_state_is_refused(site, topic):
     except subprocess.TimeoutExpired:
         raise AssertionError("two services are writing one output") from None
     assert_same(site.rows(), truth.zipper)
+
+
+def test_it_stops_although_its_topic_was_deleted(site, topic):
+    site.tables(table_text(topic))
+    service = site.serve()
+    topic.insert(range(8))
+    site.wait_for_ids(range(8))
+    topic.delete()
+    until(lambda: "has no topic" in site.log(), "the service to notice")
+    site.stop(service)
