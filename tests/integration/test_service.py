@@ -5,7 +5,7 @@ import subprocess
 import time
 
 import shop
-from harness import SEED, assert_same, canonical, until
+from harness import SEED, assert_same, canonical, table_text, until
 
 
 def keyed(changes, render):
