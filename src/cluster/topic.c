@@ -86,10 +86,11 @@ static bool ensure(zd_internal_topic *topic, zd_error *err)
 
 bool zd_topic_ensure(zd_internal_topic *topic, zd_error *err)
 {
-    if (topic->seen || ensure(topic, err))
-        return topic->seen = true;
-    err->busy = true;
-    return false;
+    bool ok = topic->seen || ensure(topic, err);
+    topic->seen = ok;
+    if (!ok)
+        err->busy = true;
+    return ok;
 }
 
 bool zd_topic_offsets(zd_internal_topic *topic, int64_t when, zd_places *out, zd_error *err)
