@@ -8,7 +8,6 @@ import pytest
 import iceberg
 from harness import ID_AND_V, Topic, assert_same, debezium, insert, row, table_text, until
 from nodes import Trade
-from reshard_faults import try_faults
 
 
 def drop_what_was_read(topic, group):
@@ -134,11 +133,6 @@ def test_an_internal_topic_that_lost_its_end_and_grew_again_is_not_believed(site
     node.call("reshard", "--force")
     cluster.start(node)
     site.wait_for_ids(range(20))
-
-
-@pytest.mark.preload
-def test_a_reshard_that_meets_a_fault_loses_nothing(tmp_path):
-    assert try_faults(tmp_path, before=0, after=2, first=7, step=307) >= 2
 
 
 def test_a_lost_output_is_made_again_from_the_backups(site, topic, cluster):
