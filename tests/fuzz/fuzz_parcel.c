@@ -2,8 +2,6 @@
 #include "../../src/cluster/parcel.h"
 #include "fuzzing.h"
 
-#include <assert.h>
-
 /* Its sound entries, as zipperd would write them. */
 static zd_buf rewrite(zd_slice message, zd_writes *writes)
 {
@@ -29,15 +27,13 @@ static bool check_routable(void *context, const zd_item *item, zd_error *err)
     return true;
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+void fuzz(zd_slice input)
 {
     zd_writes *writes = zd_writes_new(NULL);
     ZD_SCOPED(zd_buf_free)
-    zd_buf once = rewrite((zd_slice){(const char *)data, size}, writes),
-           twice = rewrite(zd_buf_slice(&once), writes);
+    zd_buf once = rewrite(input, writes), twice = rewrite(zd_buf_slice(&once), writes);
     assert(zd_slice_equal(zd_buf_slice(&once), zd_buf_slice(&twice)));
     zd_error err;
     assert(zd_writes_list(writes, &(zd_item_sink){.item = check_routable}, &err));
     zd_writes_free(writes);
-    return 0;
 }
