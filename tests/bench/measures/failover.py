@@ -13,7 +13,7 @@ from ..topic import Topic, new_topic
 from .cluster import wait_until_published
 
 SHARDS = 4
-REPEATS = 7  # of the shop, which leaves each node with 1 GB
+REPEATS = 9  # of the shop, which leaves each node with 1 GB
 TAIL_EVENTS = 20_000  # between the last backup and the death
 
 
