@@ -77,6 +77,7 @@ typedef struct {
     zd_type type;
     zd_merge merge;
     bool track, in_key;
+    bool json; /* it holds JSON, so texts that differ only in spacing are one value */
 
     /* How it is read. */
     const char *from, *path; /* path may be NULL */

@@ -99,9 +99,10 @@ static void read_source(zd_group group, const zd_table *table, zd_column *column
 void zd_read_column(zd_settings *file, const config_setting_t *setting, const zd_table *table,
                     zd_column *out)
 {
-    zd_group group = zd_group_open(file, setting,
-                                   ZD_NAMES("name", "type", "from", "path", "merge", "track",
-                                            "epoch", "unit", "scale", "timezone", "set", "doc"));
+    zd_group group =
+        zd_group_open(file, setting,
+                      ZD_NAMES("name", "type", "from", "path", "merge", "track", "epoch", "unit",
+                               "scale", "timezone", "set", "json", "doc"));
     read_name(group, table, out);
 
     zd_error fault;
@@ -111,6 +112,8 @@ void zd_read_column(zd_settings *file, const config_setting_t *setting, const zd
 
     out->doc = zd_group_text(group, "doc", NULL);
     out->track = zd_group_bool(group, "track", true);
+    out->json = zd_group_bool(group, "json", false);
+    only_for(group, "json", out->type.kind == ZD_STRING, "string");
     out->merge = zd_group_choice(group, "merge", ZD_NAMES("last", "first", "coalesce", "max"),
                                  ZD_MERGE_LAST);
     read_source(group, table, out);

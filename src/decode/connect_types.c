@@ -39,9 +39,11 @@ zd_encoding zd_connect_encoding(const zd_json *field, zd_producer producer)
     for (size_t i = 0; name.len > 0 && i < ZD_COUNT(logical_types); i++)
         if (zd_slice_is(name, logical_types[i].name))
             return (zd_encoding){
-                logical_types[i].form, logical_types[i].unit,
-                zd_json_text(zd_json_get(zd_json_get(field, "parameters"), "scale"))};
-    return (zd_encoding){.form = ZD_AS_WRITTEN};
+                .form = logical_types[i].form,
+                .unit = logical_types[i].unit,
+                .detail = zd_json_text(zd_json_get(zd_json_get(field, "parameters"), "scale"))};
+    return (zd_encoding){.form = ZD_AS_WRITTEN,
+                         .is_json = zd_slice_is(name, "io.debezium.data.Json")};
 }
 
 /* As text, in base64, in hex, as an hstore, and as the UUID made from its bytes. */

@@ -29,6 +29,7 @@ typedef struct {
     zd_form form;
     zd_unit unit;
     zd_slice detail;
+    bool is_json; /* the source column holds JSON, whose spacing means nothing */
 } zd_encoding;
 
 /* `field` is an entry in a Connect schema's list, or NULL. */

@@ -41,7 +41,8 @@ zd_encoding zd_mysql_encoding(const zd_json *type)
     for (size_t i = 0; i < ZD_COUNT(types); i++)
         if (name.len == types[i].name.len && zd_equal_ignoring_case(name, types[i].name))
             return (zd_encoding){.form = types[i].form, .detail = zd_slice_from(text, name.len)};
-    return (zd_encoding){.form = name.len > 0 ? ZD_AS_CANAL_TEXT : ZD_AS_UNTYPED_CANAL};
+    return (zd_encoding){.form = name.len > 0 ? ZD_AS_CANAL_TEXT : ZD_AS_UNTYPED_CANAL,
+                         .is_json = zd_equal_ignoring_case(name, zd_slice_of("json"))};
 }
 
 /* The text is valid UTF-8, in which U+0080 to U+00FF start with C2 or C3. */
