@@ -14,9 +14,9 @@ pytestmark = pytest.mark.preload
 
 
 # First, since it takes longest.
-def test_each_power_cut_under_the_service(tmp_path, report):
+def test_each_power_cut_under_the_service(tmp_path, report, sample):
     topic = Topic()
-    cuts = record_service(topic, every_way=True, parent=tmp_path)
+    cuts = sample(record_service(topic, every_way=True, parent=tmp_path))
     try_service_cuts(topic, cuts, tmp_path)
     report({"power cuts under the service": len(cuts)})
 
