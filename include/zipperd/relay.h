@@ -46,9 +46,9 @@ struct zd_relay {
 /* A service with a relay */
 
 /* The shard is one of zd_shard_open_catalog, and becomes the service's. With no relay, it is a
- * reader. */
+ * reader. It saves problems in the folder, which is NULL if there is no cluster yet. */
 zd_service *zd_service_open_relay(const zd_config *config, zd_shard *shard, zd_relay *relay,
-                                  zd_error *err);
+                                  const char *problems_folder, zd_error *err);
 /* Holds live intake still, with its offsets committed, while `change` alters what is owned. */
 void zd_service_steer(zd_service *service, void (*change)(void *context), void *context);
 /* Puts the store's dead letters through the service. Does not flush. */

@@ -94,8 +94,21 @@ static void print_counts(zd_buf *out, const char *title, json_t *counts)
         zd_put_byte(out, '\n');
 }
 
+static void print_problems(zd_buf *out, const json_t *problems)
+{
+    size_t index;
+    const json_t *problem;
+    json_array_foreach (problems, index, problem) {
+        const char *table = zd_member_text(problem, "table");
+        zd_buf_printf(out, "%s: %s%s%s: %s\n  %s\n\n", zd_member_text(problem, "severity"),
+                      zd_member_text(problem, "code"), *table ? " in table " : "", table,
+                      zd_member_text(problem, "message"), zd_member_text(problem, "action"));
+    }
+}
+
 static void print_report(zd_buf *out, const json_t *report)
 {
+    print_problems(out, json_object_get(report, "problems"));
     const json_t *commit = json_object_get(report, "commit"), *table;
     bool running = json_is_true(json_object_get(report, "running"));
     if (running)
@@ -142,7 +155,7 @@ static bool run(const zd_call *call, zd_error *err)
 const zd_command zd_status_command = {
     .name = "status",
     .synopsis = "-c FILE [--json]",
-    .summary = "Show lag and counts",
+    .summary = "Show problems, lag and counts",
     .help = "With no service running, it compares the saved offsets with the broker's.\n\n"
             "  --json  As one JSON object\n\n"
             "Example:\n"

@@ -13,6 +13,16 @@ static void note_ends(zd_relay *relay, const zd_table *only, const zd_places *en
     cluster->ends.edition++;
 }
 
+static zd_service *open_service(const zd_config *config, const zd_charter *charter, zd_relay *relay,
+                                zd_error *err)
+{
+    ZD_SCOPED(zd_text_free)
+    char *problems_folder = charter->token != 0 ? zd_charter_path(charter, "problems") : NULL;
+    zd_shard *shard =
+        zd_shard_open_catalog(config, json_object_get(charter->terms, "catalog"), err);
+    return zd_service_open_relay(config, shard, relay, problems_folder, err);
+}
+
 zd_cluster *zd_cluster_open(const zd_config *config, bool founding, zd_error *err)
 {
     zd_cluster *cluster = zd_alloc(1, sizeof *cluster);
@@ -28,10 +38,8 @@ zd_cluster *zd_cluster_open(const zd_config *config, bool founding, zd_error *er
     zd_router_init(cluster);
     zd_intake_init(cluster);
     zd_commands_init(cluster);
-    const json_t *catalog = json_object_get(cluster->charter.terms, "catalog");
     if (ok)
-        cluster->service = zd_service_open_relay(
-            config, zd_shard_open_catalog(config, catalog, err), &cluster->relay, err);
+        cluster->service = open_service(config, &cluster->charter, &cluster->relay, err);
     if (cluster->service != NULL)
         return cluster;
     zd_cluster_close(cluster);
@@ -46,9 +54,7 @@ zd_service *zd_cluster_preview(const zd_config *config, zd_error *difference, zd
         *err = *difference;
         return NULL;
     }
-    return zd_service_open_relay(
-        config, zd_shard_open_catalog(config, json_object_get(charter.terms, "catalog"), err), NULL,
-        err);
+    return open_service(config, &charter, NULL, err);
 }
 
 static zd_node *take_node(zd_cluster *cluster)

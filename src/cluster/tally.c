@@ -1,5 +1,7 @@
 #include "tally.h"
 
+#include "zipperd/problem.h"
+
 /* Adds numbers, and whatever has them, to those in the same place. Text is left as it is. */
 static json_t *sum(const json_t *total, const json_t *more)
 {
@@ -86,8 +88,16 @@ static void add_to_tables(json_t *report, const json_t *more, const char *name)
         add(table, json_array_get(json_object_get(more, "tables"), index), name);
 }
 
+static void add_problems(json_t *report, const json_t *more)
+{
+    ZD_SCOPED(zd_problems_free) zd_problems problems = {0};
+    zd_problems_read(&problems, more);
+    zd_report_add_problems(report, &problems);
+}
+
 void zd_report_add_shard(json_t *report, const json_t *shard)
 {
+    add_problems(report, shard);
     zd_report_add_counts(report, shard);
     add_upkeep(report, shard);
     add_to_tables(report, shard, "chains");
@@ -140,6 +150,7 @@ json_t *zd_report_start(const zd_cluster *cluster, const char *node, bool runnin
 
 void zd_report_add_node(json_t *report, const json_t *node)
 {
+    add_problems(report, node);
     add(report, node, "messages");
     add(report, node, "skipped");
     add(report, node, "rejected");

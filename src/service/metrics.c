@@ -134,8 +134,32 @@ static void print_shards(zd_buf *out, const json_t *cluster)
                       json_is_true(json_object_get(shard, "open")));
 }
 
+static bool share_labels(const json_t *problem, const json_t *other)
+{
+    return json_equal(json_object_get(problem, "code"), json_object_get(other, "code")) &&
+           json_equal(json_object_get(problem, "table"), json_object_get(other, "table"));
+}
+
+/* The list is sorted, so the problems of one series are next to each other. */
+static void print_problems(zd_buf *out, const json_t *problems)
+{
+    describe(out, "problems", "gauge",
+             "Problems that need attention; `zipperd status` lists them.");
+    size_t index, first = 0;
+    const json_t *problem;
+    json_array_foreach (problems, index, problem) {
+        if (share_labels(problem, json_array_get(problems, index + 1)))
+            continue;
+        zd_buf_printf(out, "zipperd_problems{code=\"%s\",table=\"%s\"} %zu\n",
+                      zd_member_text(problem, "code"), zd_member_text(problem, "table"),
+                      index + 1 - first);
+        first = index + 1;
+    }
+}
+
 void zd_print_metrics(zd_buf *out, const json_t *report)
 {
+    print_problems(out, json_object_get(report, "problems"));
     print_kafka(out, json_object_get(report, "kafka"));
     print_tables(out, json_object_get(report, "tables"));
     print_counts(out, "skipped_total", "kind", json_object_get(report, "skipped"),

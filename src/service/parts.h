@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pipeline.h"
+#include "saved_problems.h"
 #include "watermark.h"
 
 #include "zipperd/kafka.h"
@@ -24,6 +25,7 @@ struct zd_service {
     const zd_config *config;
     zd_shard *shard;
     zd_outlet outlet;
+    zd_saved_problems saved_problems;
     int64_t started;
 
     /* The rest is a writer's. */
@@ -56,6 +58,11 @@ bool zd_service_end_job(zd_service *service, zd_job *job, bool ok, int64_t start
 
 /* Gives the warnings about the sources' fields. The caller holds `flushing`. */
 bool zd_service_review_sources(zd_service *service, zd_console *console, zd_error *err);
+
+/* problems.c */
+/* Sets the report's "problems". The rest of the report is there by then, for detectors to read. */
+void zd_service_report_problems(zd_service *service, json_t *report);
+zd_problem zd_flush_problem(const zd_error *failure);
 
 /* upkeep.c */
 void zd_upkeep_start(zd_service *service);

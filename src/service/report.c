@@ -248,6 +248,7 @@ json_t *zd_service_report(zd_service *service)
         json_object_set_new(report, "problem",
                             json_string("intake is paused until the schema registry answers"));
     zd_report_conclude(report);
+    zd_service_report_problems(service, report);
     free(stats.tables);
     return report;
 }

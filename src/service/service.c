@@ -67,8 +67,8 @@ static bool start_writing(zd_service *service, zd_error *err)
     return true;
 }
 
-static zd_service *open_with(const zd_config *config, zd_shard *shard, zd_relay *relay, bool writer,
-                             zd_error *err)
+static zd_service *open_with(const zd_config *config, zd_shard *shard, zd_relay *relay,
+                             const char *problems_folder, bool writer, zd_error *err)
 {
     if (shard == NULL)
         return NULL;
@@ -77,6 +77,9 @@ static zd_service *open_with(const zd_config *config, zd_shard *shard, zd_relay 
         .config = config,
         .shard = shard,
         .outlet = {zd_shard_store(shard), relay, PTHREAD_MUTEX_INITIALIZER, json_object()},
+        .saved_problems = {zd_shard_store(shard),
+                           problems_folder ? zd_format("%s", problems_folder) : NULL,
+                           PTHREAD_MUTEX_INITIALIZER},
         .steering = PTHREAD_MUTEX_INITIALIZER,
         .started = zd_uptime(),
         .jobs = PTHREAD_RWLOCK_INITIALIZER,
@@ -92,13 +95,13 @@ static zd_service *open_with(const zd_config *config, zd_shard *shard, zd_relay 
 
 zd_service *zd_service_open(const zd_config *config, zd_shard_mode mode, zd_error *err)
 {
-    return open_with(config, zd_shard_open(config, mode, err), NULL, mode.writer, err);
+    return open_with(config, zd_shard_open(config, mode, err), NULL, NULL, mode.writer, err);
 }
 
 zd_service *zd_service_open_relay(const zd_config *config, zd_shard *shard, zd_relay *relay,
-                                  zd_error *err)
+                                  const char *problems_folder, zd_error *err)
 {
-    return open_with(config, shard, relay, relay != NULL, err);
+    return open_with(config, shard, relay, problems_folder, relay != NULL, err);
 }
 
 void zd_service_close(zd_service *service)
@@ -113,6 +116,7 @@ void zd_service_close(zd_service *service)
         zd_mapping_free(*mapping);
     free(service->mappings.items);
     json_decref(service->outlet.documents);
+    free(service->saved_problems.folder);
     zd_shard_close(service->shard);
     free(service);
 }

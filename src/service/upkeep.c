@@ -31,6 +31,16 @@ static void count_flush(zd_service *service, flush_result result, int64_t durati
         stats->in_bucket[i] += (double)duration <= zd_flush_buckets[i] * ZD_SECOND;
 }
 
+/* Keeps a failure on the list of problems until a flush succeeds, even in a later process. */
+static void save_result(zd_service *service, flush_result result, const zd_error *why)
+{
+    zd_saved_problems *saved = &service->saved_problems;
+    zd_error err;
+    if (!(result == flushed ? zd_problem_clear(saved, ZD_PROBLEM_FLUSH_FAILING, NULL, "", &err)
+                            : zd_problem_save(saved, zd_flush_problem(why), "", &err)))
+        zd_log(ZD_WARNING, "cannot save the result of the flush: %s", err.text);
+}
+
 static flush_result flush(zd_service *service, zd_console *console, zd_error *err)
 {
     ZD_LOCK(&service->flushing);
@@ -49,6 +59,8 @@ static flush_result flush(zd_service *service, zd_console *console, zd_error *er
         zd_pipeline_flush_succeeded(service->pipeline);
     if (result == broken)
         zd_request_stop();
+    else
+        save_result(service, result, err);
     count_flush(service, result, zd_uptime() - started, err);
     return result;
 }

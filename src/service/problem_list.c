@@ -1,0 +1,99 @@
+#include "zipperd/problem.h"
+
+#include "zipperd/config.h"
+
+#include <stdlib.h>
+
+const char *const zd_problem_names[] = {
+    [ZD_PROBLEM_KAFKA_DOWN] = "kafka_down",
+    [ZD_PROBLEM_INTAKE_STALLED] = "intake_stalled",
+    [ZD_PROBLEM_TOPIC_MISSING] = "topic_missing",
+    [ZD_PROBLEM_MESSAGES_MISSED] = "messages_missed",
+    [ZD_PROBLEM_FLUSH_FAILING] = "flush_failing",
+    [ZD_PROBLEM_BACKUP_FAILING] = "backup_failing",
+    [ZD_PROBLEM_KEY_NOT_UNIQUE] = "key_not_unique",
+    [ZD_PROBLEM_DEAD_LETTERS] = "dead_letters",
+    [ZD_PROBLEM_MISSING_FIELD] = "missing_field",
+    [ZD_PROBLEM_NEW_FIELD] = "new_field",
+    [ZD_PROBLEM_NEW_SNAPSHOT] = "new_snapshot",
+    [ZD_PROBLEM_WATERMARK_STUCK] = "watermark_stuck",
+    [ZD_PROBLEM_NO_BACKUP] = "no_backup",
+    [ZD_PROBLEM_CODES] = NULL,
+};
+
+/* The codes are declared from the most severe to the least. */
+static const char *severity_of(zd_problem_code code)
+{
+    return code < ZD_PROBLEM_DEAD_LETTERS ? "error"
+           : code < ZD_PROBLEM_NO_BACKUP  ? "warning"
+                                          : "info";
+}
+
+static int compare_problems(const void *left, const void *right)
+{
+    const zd_problem *a = left, *b = right;
+    int order = ZD_COMPARE(a->code, b->code);
+    if (order == 0)
+        order = strcmp(a->table ? a->table : "", b->table ? b->table : "");
+    return order != 0 ? order : strcmp(a->message, b->message);
+}
+
+void zd_problems_add(zd_problems *problems, zd_problem problem)
+{
+    ZD_EACH (listed, *problems)
+        if (compare_problems(listed, &problem) == 0)
+            return;
+    zd_arena *arena = &problems->arena;
+    ZD_PUSH(*problems,
+            (zd_problem){problem.code, problem.table ? zd_arena_text(arena, problem.table) : NULL,
+                         zd_arena_text(arena, problem.message),
+                         zd_arena_text(arena, problem.action)});
+}
+
+void zd_problems_free(zd_problems *problems)
+{
+    free(problems->items);
+    zd_arena_free(&problems->arena);
+    *problems = (zd_problems){0};
+}
+
+json_t *zd_problem_to_json(const zd_problem *problem)
+{
+    return json_pack("{ss ss ss? so so}", "code", zd_problem_names[problem->code], "severity",
+                     severity_of(problem->code), "table", problem->table, "message",
+                     zd_document_text(problem->message), "action",
+                     zd_document_text(problem->action));
+}
+
+bool zd_problem_from_json(const json_t *json, zd_problem *out)
+{
+    int code = zd_name_index(zd_problem_names, zd_member_text(json, "code"));
+    if (code < 0)
+        return false;
+    *out = (zd_problem){(zd_problem_code)code, json_string_value(json_object_get(json, "table")),
+                        zd_member_text(json, "message"), zd_member_text(json, "action")};
+    return true;
+}
+
+void zd_problems_read(zd_problems *problems, const json_t *report)
+{
+    size_t index;
+    const json_t *json;
+    zd_problem problem;
+    json_array_foreach (json_object_get(report, "problems"), index, json)
+        if (zd_problem_from_json(json, &problem))
+            zd_problems_add(problems, problem);
+}
+
+void zd_report_add_problems(json_t *report, const zd_problems *more)
+{
+    ZD_SCOPED(zd_problems_free) zd_problems all = {0};
+    zd_problems_read(&all, report);
+    ZD_EACH (problem, *more)
+        zd_problems_add(&all, *problem);
+    ZD_SORT(all, compare_problems);
+    json_t *list = json_array();
+    ZD_EACH (problem, all)
+        json_array_append_new(list, zd_problem_to_json(problem));
+    json_object_set_new(report, "problems", list);
+}

@@ -1,0 +1,113 @@
+#include "saved_problems.h"
+
+#include "zipperd/file.h"
+#include "zipperd/thread.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static const char document_name[] = "problems";
+
+/* The subject is hashed, since it may be any text and the name may be a file's. */
+static char *record_name(zd_problem_code code, const char *table, const char *subject)
+{
+    return zd_format("%s-%016" PRIx64 ".json", zd_problem_names[code],
+                     zd_hash(zd_slice_of(subject), zd_hash(zd_slice_of(table ? table : ""), 0)));
+}
+
+/* Here and below, a record of NULL deletes. */
+static bool put_in_store(zd_saved_problems *saved, const char *name, json_t *record, zd_error *err)
+{
+    ZD_LOCK(&saved->lock);
+    ZD_SCOPED(zd_document_free) json_t *records = NULL;
+    if (!zd_store_get(saved->store, document_name, &records, err))
+        return false;
+    const json_t *old = json_object_get(records, name);
+    if (old == record || json_equal(old, record))
+        return true;
+    if (records == NULL)
+        records = json_object();
+    if (record != NULL)
+        json_object_set(records, name, record);
+    else
+        json_object_del(records, name);
+    return zd_store_put(saved->store, document_name, records, err) &&
+           zd_store_sync(saved->store, err);
+}
+
+static bool put_in_folder(const char *folder, const char *name, const json_t *record, zd_error *err)
+{
+    ZD_SCOPED(zd_text_free) char *path = zd_format("%s/%s", folder, name);
+    if (record == NULL)
+        return zd_file_remove(path, err);
+    ZD_SCOPED(zd_document_free) json_t *old = zd_document_read(path, &(zd_error){0});
+    if (json_equal(old, record))
+        return true;
+    ZD_SCOPED(zd_text_free) char *draft = zd_format("%s/%016" PRIx64 ".tmp", folder, zd_random());
+    ZD_SCOPED(zd_buf_free) zd_buf text = {0};
+    zd_document_print(&text, record, JSON_COMPACT);
+    return zd_folder_make(folder, err) && zd_file_write(draft, zd_buf_slice(&text), err) &&
+           zd_file_rename(draft, path, err) && zd_folder_sync(folder, err);
+}
+
+static bool put(zd_saved_problems *saved, const char *name, json_t *record, zd_error *err)
+{
+    if (saved->store != NULL)
+        return put_in_store(saved, name, record, err);
+    return saved->folder == NULL || put_in_folder(saved->folder, name, record, err);
+}
+
+bool zd_problem_save(zd_saved_problems *saved, zd_problem problem, const char *subject,
+                     zd_error *err)
+{
+    ZD_SCOPED(zd_text_free) char *name = record_name(problem.code, problem.table, subject);
+    ZD_SCOPED(zd_document_free) json_t *record = zd_problem_to_json(&problem);
+    json_object_set_new(record, "subject", zd_document_text(subject));
+    return put(saved, name, record, err);
+}
+
+bool zd_problem_clear(zd_saved_problems *saved, zd_problem_code code, const char *table,
+                      const char *subject, zd_error *err)
+{
+    ZD_SCOPED(zd_text_free) char *name = record_name(code, table, subject);
+    return put(saved, name, NULL, err);
+}
+
+static bool read_folder(const char *folder, json_t **records, zd_error *err)
+{
+    ZD_SCOPED(zd_names_free) zd_names names = {0};
+    if (!zd_folder_entries(folder, &names, err))
+        return false;
+    *records = json_object();
+    ZD_EACH (name, names) {
+        if (strstr(*name, ".json") == NULL)
+            continue;
+        ZD_SCOPED(zd_text_free) char *path = zd_format("%s/%s", folder, *name);
+        json_t *record = zd_document_read(path, err);
+        if (record != NULL)
+            json_object_set_new(*records, *name, record);
+        else if (zd_file_exists(path)) /* Otherwise another node has just cleared it. */
+            return false;
+    }
+    return true;
+}
+
+bool zd_saved_problems_list(zd_saved_problems *saved, zd_saved_problem_list *out, zd_error *err)
+{
+    if (saved->store != NULL ? !zd_store_get(saved->store, document_name, &out->document, err)
+                             : saved->folder && !read_folder(saved->folder, &out->document, err))
+        return false;
+    const char *name;
+    const json_t *record;
+    zd_problem problem;
+    json_object_foreach (out->document, name, record)
+        if (zd_problem_from_json(record, &problem))
+            ZD_PUSH(*out, (zd_saved_problem){problem, zd_member_text(record, "subject")});
+    return true;
+}
+
+void zd_saved_problem_list_free(zd_saved_problem_list *list)
+{
+    free(list->items);
+    json_decref(list->document);
+}

@@ -1,0 +1,37 @@
+/* Problems that must outlast the process, since nothing would find them again. One machine and each
+ * shard keep them in the state. A cluster's nodes, which have no state of their own, share a folder
+ * with a file for each, so that they need no lock. Any thread may call these. */
+#pragma once
+
+#include "zipperd/problem.h"
+#include "zipperd/store.h"
+
+#include <pthread.h>
+
+typedef struct {
+    zd_store *store; /* both are NULL where nothing has been stored yet */
+    char *folder;
+    pthread_mutex_t lock; /* held to change the store's document */
+} zd_saved_problems;
+
+/* A saved problem is identified by its code, its table and a subject, such as a topic or a field.
+ * The subject may be empty. Saving replaces what was saved before. Both do nothing, and are cheap,
+ * when there is nothing to change. */
+bool zd_problem_save(zd_saved_problems *saved, zd_problem problem, const char *subject,
+                     zd_error *err);
+bool zd_problem_clear(zd_saved_problems *saved, zd_problem_code code, const char *table,
+                      const char *subject, zd_error *err);
+
+typedef struct {
+    zd_problem problem;
+    const char *subject;
+} zd_saved_problem;
+
+typedef struct {
+    zd_saved_problem *items;
+    size_t count, capacity;
+    json_t *document; /* that the items borrow from */
+} zd_saved_problem_list;
+
+bool zd_saved_problems_list(zd_saved_problems *saved, zd_saved_problem_list *out, zd_error *err);
+void zd_saved_problem_list_free(zd_saved_problem_list *list);
