@@ -10,7 +10,8 @@ typedef enum { ZD_EXIT_DONE, ZD_EXIT_FAILED, ZD_EXIT_USAGE, ZD_EXIT_REJECTED } z
 
 typedef struct {
     zd_exit code;
-    bool busy; /* another process holds a lock, so a later try may succeed */
+    bool busy;    /* another process holds a lock, so a later try may succeed */
+    bool damaged; /* stored data is corrupt or missing, so a later try will fail too */
     char text[1024];
 } zd_error;
 
@@ -18,6 +19,8 @@ typedef struct {
 bool zd_fail(zd_error *err, const char *format, ...) ZD_PRINTF(2, 3);
 /* The command line or the config is at fault. */
 bool zd_fail_usage(zd_error *err, const char *format, ...) ZD_PRINTF(2, 3);
+/* Sets err->damaged. */
+bool zd_fail_damaged(zd_error *err, const char *format, ...) ZD_PRINTF(2, 3);
 /* Ends the text with what errno means, and leaves errno as it was. */
 bool zd_fail_errno(zd_error *err, const char *format, ...) ZD_PRINTF(2, 3);
 /* Puts "context: " ahead of the text that err already has. */
@@ -33,6 +36,7 @@ static inline bool zd_always_false(bool failed)
 
 #define zd_fail(...) zd_always_false(zd_fail(__VA_ARGS__))
 #define zd_fail_usage(...) zd_always_false(zd_fail_usage(__VA_ARGS__))
+#define zd_fail_damaged(...) zd_always_false(zd_fail_damaged(__VA_ARGS__))
 #define zd_fail_errno(...) zd_always_false(zd_fail_errno(__VA_ARGS__))
 #define zd_fail_within(...) zd_always_false(zd_fail_within(__VA_ARGS__))
 #endif

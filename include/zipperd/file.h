@@ -31,6 +31,11 @@ bool zd_sync_all(const zd_names *paths, zd_error *err);
 bool zd_file_write(const char *path, zd_slice contents, zd_error *err);
 bool zd_file_write_unsynced(const char *path, zd_slice contents, zd_error *err);
 bool zd_file_rename(const char *from, const char *to, zd_error *err);
+/* Whether both are names of one file. False if either can't be looked up. */
+bool zd_file_is_same(const char *a, const char *b);
+/* As link(2), and sets errno. NFS can report a failure although the link was made, when the reply
+ * is lost, so this checks. */
+bool zd_file_link(const char *from, const char *to);
 /* A file that is already gone is no error. */
 bool zd_file_remove(const char *path, zd_error *err);
 /* Locks the file until *fd is closed. If it is taken,

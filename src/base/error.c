@@ -8,6 +8,7 @@
 
 #undef zd_fail
 #undef zd_fail_usage
+#undef zd_fail_damaged
 #undef zd_fail_errno
 #undef zd_fail_within
 
@@ -27,7 +28,7 @@ static void describe(zd_error *err, const char *cause, const char *format, va_li
 static void classify(zd_error *err, zd_exit code)
 {
     err->code = code;
-    err->busy = false;
+    err->busy = err->damaged = false;
 }
 
 bool zd_fail(zd_error *err, const char *format, ...)
@@ -47,6 +48,17 @@ bool zd_fail_usage(zd_error *err, const char *format, ...)
     describe(err, "", format, args);
     va_end(args);
     classify(err, ZD_EXIT_USAGE);
+    return false;
+}
+
+bool zd_fail_damaged(zd_error *err, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    describe(err, "", format, args);
+    va_end(args);
+    classify(err, ZD_EXIT_FAILED);
+    err->damaged = true;
     return false;
 }
 

@@ -119,6 +119,23 @@ bool zd_file_rename(const char *from, const char *to, zd_error *err)
     return rename(from, to) == 0 || zd_fail_errno(err, "cannot rename %s to %s", from, to);
 }
 
+bool zd_file_is_same(const char *a, const char *b)
+{
+    struct stat first, second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+bool zd_file_link(const char *from, const char *to)
+{
+    if (link(from, to) == 0)
+        return true;
+    int cause = errno;
+    bool linked = zd_file_is_same(from, to);
+    errno = cause;
+    return linked;
+}
+
 bool zd_file_remove(const char *path, zd_error *err)
 {
     return unlink(path) == 0 || errno == ENOENT || zd_fail_errno(err, "cannot remove %s", path);

@@ -82,7 +82,7 @@ static bool try_claim(zd_sources *sources, const json_t *claim, bool *won, zd_er
     if (!zd_charter_check_in_force(sources->charter, err) || !zd_folder_make(folder, err) ||
         !zd_file_write(draft, zd_buf_slice(&text), err))
         return false;
-    *won = link(draft, path) == 0;
+    *won = zd_file_link(draft, path);
     bool ok = *won || errno == EEXIST || zd_fail_errno(err, "cannot make %s", path);
     unlink(draft); /* a leftover means nothing to anyone */
     return ok && zd_folder_sync(folder, err) && read_claim(sources, path, err);

@@ -134,7 +134,7 @@ static bool link_version(zd_ice_table *table, const char *draft, zd_ice_file ver
 {
     ZD_SCOPED(zd_text_free) char *path = zd_ice_path(table, version);
     ZD_PUSH(table->files, version);
-    return link(draft, path) == 0 || zd_fail_errno(err, "cannot commit %s", path);
+    return zd_file_link(draft, path) || zd_fail_errno(err, "cannot commit %s", path);
 }
 
 bool zd_ice_write_version(zd_ice_table *table, zd_error *err)

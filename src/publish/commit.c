@@ -145,7 +145,7 @@ static int compare_largest_first(const void *a, const void *b)
 bool zd_commit_write(zd_commit *commit, zd_console *console, zd_error *err)
 {
     const zd_seat *seat = commit->publisher->config->seat;
-    if (commit->publisher->in_doubt)
+    if (commit->publisher->in_doubt && seat != NULL)
         return zd_folder_remove(seat->desk, err) &&
                zd_fail(err, "shard %d must be opened again, after a commit that failed",
                        seat->shard);
@@ -221,16 +221,17 @@ static void note_stale_folders(const zd_revision *revision)
     }
 }
 
-/* Over a network, a link that is said to have failed may have been made. So a cluster's shard keeps
- * the new files, and gives up its desk: whoever takes the shard next goes by what is there. */
+/* Over a network, a link may have been made although both it and the check of it failed. So the new
+ * files are kept. One machine finds out in zd_publisher_follow. A cluster's shard gives up its
+ * desk, and whoever takes the shard next goes by what is there. */
 static bool link_manifest(zd_commit *commit, zd_error *err)
 {
     const zd_seat *seat = commit->publisher->config->seat;
     const char *folder = commit->publisher->folder;
     bool linked = zd_manifest_link(folder, seat ? seat->desk : folder, &commit->next, err);
-    commit->may_be_made = linked || (seat != NULL && err->busy);
+    commit->may_be_made = linked || err->busy;
     commit->publisher->in_doubt = !linked && commit->may_be_made;
-    if (commit->publisher->in_doubt)
+    if (commit->publisher->in_doubt && seat != NULL)
         zd_folder_remove(seat->desk, &(zd_error){0}); /* the next flush tries again */
     if (!linked)
         err->busy = false;
@@ -251,9 +252,6 @@ bool zd_commit_make(zd_commit *commit, json_t *intake, zd_error *err)
     publisher->manifest_unsynced = publisher->expiry_due = true;
     ZD_EACH (revision, commit->revisions)
         note_stale_folders(*revision);
-    ZD_LOCK(&publisher->lock);
-    zd_manifest previous = publisher->manifest;
-    publisher->manifest = commit->next;
-    commit->next = previous;
+    zd_publisher_swap_manifest(publisher, &commit->next);
     return true;
 }

@@ -21,7 +21,7 @@ struct zd_publisher {
     int lock_fd;
     pthread_mutex_t lock; /* held to replace the manifest, and by viewers */
     zd_manifest manifest;
-    bool in_doubt; /* of whether its last link was made, so it may write no more */
+    bool in_doubt; /* of whether its last link was made; it may not commit until that is known */
 
     /* What zd_publisher_follow has left to do. */
     bool manifest_unsynced;
@@ -35,6 +35,7 @@ struct zd_publisher {
     int64_t next_inspection; /* uptime at which a cluster's shard looks for stray links */
 };
 
+void zd_publisher_swap_manifest(zd_publisher *publisher, zd_manifest *other);
 void zd_publisher_note_all_stale(zd_publisher *publisher);
 void zd_publisher_note_stale(zd_publisher *publisher, size_t table, zd_output output,
                              const char *folder);

@@ -24,7 +24,7 @@ typedef struct {
 static bool link_from_desk(const char *desk, const char *from, const char *to, const char *folder)
 {
     ZD_SCOPED(zd_text_free) char *held = zd_format("%s/link", desk);
-    if ((unlink(held) != 0 && errno != ENOENT) || link(from, held) != 0)
+    if ((unlink(held) != 0 && errno != ENOENT) || !zd_file_link(from, held))
         return false;
     /* Another shard removes the folder if it takes the last file out. */
     int tries = 1;
@@ -45,7 +45,7 @@ static bool add_link(link_roots roots, const char *path, zd_error *err)
     if (seat == NULL && !zd_folder_make(dirname(folder), err))
         return false;
     if (seat ? link_from_desk(seat->desk, from, to, dirname(folder))
-             : link(from, to) == 0 || errno == EEXIST)
+             : zd_file_link(from, to) || errno == EEXIST)
         return true;
     bool not_found = errno == ENOENT;
     zd_fail_errno(err, "cannot link %s to %s", from, to);

@@ -115,7 +115,7 @@ bool zd_manifest_link(const char *folder, const char *desk, zd_manifest *manifes
     ZD_SCOPED(zd_text_free)
     char *draft = zd_format("%s/%s.%016" PRIx64 ".tmp", desk, basename(path), manifest->token);
     bool linked = zd_file_write(draft, zd_buf_slice(&text), err);
-    if (linked && link(draft, path) != 0) {
+    if (linked && !zd_file_link(draft, path)) {
         linked = zd_fail_errno(err, "cannot commit %s", path);
         err->busy = true;
     }

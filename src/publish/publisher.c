@@ -215,8 +215,34 @@ static bool show_commit(zd_publisher *publisher, zd_error *err)
     return true;
 }
 
+void zd_publisher_swap_manifest(zd_publisher *publisher, zd_manifest *other)
+{
+    ZD_LOCK(&publisher->lock);
+    zd_manifest previous = publisher->manifest;
+    publisher->manifest = *other;
+    *other = previous;
+}
+
+/* Goes on from the newest manifest on disk, as a new start would. */
+static bool resolve_failed_link(zd_publisher *publisher, zd_error *err)
+{
+    ZD_SCOPED(zd_manifest_free) zd_manifest newest;
+    if (!zd_manifest_read_newest(publisher->folder, &newest, err))
+        return false;
+    if (newest.number > publisher->manifest.number) {
+        zd_publisher_swap_manifest(publisher, &newest);
+        publisher->manifest_unsynced = publisher->expiry_due = true;
+        zd_publisher_note_all_stale(publisher);
+    }
+    publisher->in_doubt = !sweep_output(publisher, err);
+    return !publisher->in_doubt;
+}
+
 bool zd_publisher_follow(zd_publisher *publisher, zd_error *err)
 {
+    if (publisher->in_doubt && publisher->config->seat == NULL &&
+        !resolve_failed_link(publisher, err))
+        return false;
     if (publisher->config->seat != NULL && publisher->config->seat->unseen)
         return zd_folder_sync(publisher->folder, err);
     if (publisher->expiry_due)

@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -39,20 +38,13 @@ static bool examine(const char *path, const zd_data_file *file, condition *out, 
     return true;
 }
 
-static bool same_file(const char *a, const char *b)
-{
-    struct stat first, second;
-    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
-
 static bool verify_file(const char *stored, const char *visible, zd_output output,
                         const zd_data_file *file, zd_findings *out, zd_error *err)
 {
     condition kept, linked;
     if (!examine(stored, file, &kept, err))
         return false;
-    if (same_file(stored, visible))
+    if (zd_file_is_same(stored, visible))
         linked = kept;
     else if (!examine(visible, file, &linked, err))
         return false;

@@ -132,7 +132,8 @@ static bool read_ends(zd_range opened, uint64_t *first, uint64_t *last, zd_error
 {
     ZD_SCOPED(zd_range_close) zd_range range = opened;
     *first = *last = 0;
-    zd_range_seek(&range, (zd_slice){0});
+    /* This skips the empty key of zd_rocks_delete_prefix, which would read as the number 0. */
+    zd_range_seek(&range, (zd_slice){"\0", 1});
     if (range.valid) {
         zd_scan key = zd_scan_of(range.key);
         *first = zd_take_u64(&key);

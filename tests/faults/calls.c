@@ -4,6 +4,7 @@
 
 #include <dirent.h>
 #include <dlfcn.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <fts.h>
 #include <stdarg.h>
@@ -134,10 +135,26 @@ int unlink(const char *name)
     return finish(&op, op.fails ? -1 : REAL(unlink)(name), "");
 }
 
+static _Thread_local bool next_stat_fails;
+
 int link(const char *from, const char *to)
 {
     operation op = operation_on_path("link", to, needs_space);
-    return finish(&op, op.fails ? -1 : REAL(link)(from, to), from);
+    int result = finish(&op, op.fails && !op.loses_reply ? -1 : REAL(link)(from, to), from);
+    if (!op.loses_reply)
+        return result;
+    next_stat_fails = op.starts_outage;
+    errno = EIO;
+    return -1;
+}
+
+int stat(const char *file, struct stat *buf)
+{
+    if (!next_stat_fails)
+        return REAL(stat)(file, buf);
+    next_stat_fails = false;
+    errno = EIO;
+    return -1;
 }
 
 int rename(const char *old, const char *new)

@@ -55,6 +55,8 @@ static void inject(operation *op, appetite needs)
     bool no_space = strcmp(kind, "ENOSPC") == 0 && needs >= may_need_space;
     op->is_short = strcmp(kind, "short") == 0 && needs == writes_bytes;
     op->fails = !op->is_short;
+    op->starts_outage = strcmp(kind, "outage") == 0;
+    op->loses_reply = op->starts_outage || strcmp(kind, "lost-reply") == 0;
     fprintf(journal(), "fault\t%s\t%s %s", op->path, op->is_short || no_space ? kind : "EIO",
             op->name);
     end_line();

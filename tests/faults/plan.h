@@ -6,6 +6,8 @@
  *   FAULTS_AMONG    the operations that are numbered: an extended glob on "NAME PATH"
  *   FAULTS_AT       the number of the one that fails, from 1
  *   FAULTS_KIND     how: "EIO", "ENOSPC" or "short". A kind that can't happen there becomes EIO
+ *                   A link can also be made and still report EIO, as on NFS: "lost-reply". With
+ *                   "outage", the next stat fails too
  *   FAULTS_FULL     a symbolic link. While it exists, the folder that it names has no space left
  */
 #pragma once
@@ -24,6 +26,7 @@ typedef struct {
     char path[PATH_MAX];
     bool watched; /* if so, no other watched operation runs until operation_end */
     bool fails, is_short;
+    bool loses_reply, starts_outage; /* it fails, but only after it has taken effect */
 } operation;
 
 /* Each sets errno if the operation is to fail. */

@@ -1,4 +1,5 @@
 /* Whichever way changes go into the store, they come back once each and in order. */
+#include "../../src/store/rocks.h"
 #include "../support/checks.h"
 #include "../support/dice.h"
 
@@ -179,12 +180,32 @@ static void a_flush_that_fails_leaves_its_keys_to_the_next(void **state)
     }
 }
 
+static void a_new_start_has_no_retired_epochs_to_walk(void **state)
+{
+    rig *test = *state;
+    dice luck = dice_for(4);
+    for (int flush = 0; flush < 5; flush++) {
+        send(test, &luck, 1, false);
+        zd_view *view = zd_store_seal(test->store, &test->err);
+        assert_true(view != NULL && zd_view_retire(view, &test->err));
+        zd_view_free(view);
+    }
+    send(test, &luck, 1, false);
+    zd_store_close(test->store);
+    test->store = zd_store_open(&test->config, ZD_TO_SERVE, &test->err);
+    assert_non_null(test->store);
+    assert_int_equal(test->store->epoch, 6);
+    assert_int_equal(test->store->oldest_epoch, 6);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(a_trickle_goes_through_the_log, open_rig, close_rig),
         cmocka_unit_test_setup_teardown(a_backlog_goes_in_as_files, open_rig, close_rig),
         cmocka_unit_test_setup_teardown(a_flush_that_fails_leaves_its_keys_to_the_next, open_rig,
+                                        close_rig),
+        cmocka_unit_test_setup_teardown(a_new_start_has_no_retired_epochs_to_walk, open_rig,
                                         close_rig),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
