@@ -26,6 +26,9 @@ extern const char *const zd_kind_names[];
 
 typedef enum { ZD_MERGE_LAST, ZD_MERGE_FIRST, ZD_MERGE_COALESCE, ZD_MERGE_MAX } zd_merge;
 
+/* What becomes of a value that its column can't hold. */
+typedef enum { ZD_INVALID_REJECT, ZD_INVALID_NULL, ZD_INVALID_NEAREST } zd_invalid;
+
 typedef enum { ZD_SECONDS, ZD_MILLIS, ZD_MICROS, ZD_NANOS, ZD_NO_UNIT } zd_unit;
 
 typedef enum { ZD_AUTO, ZD_DEBEZIUM, ZD_CANAL, ZD_MAXWELL, ZD_ROWS } zd_message_format;
@@ -66,6 +69,10 @@ typedef struct {
     size_t count;
 } zd_texts;
 
+bool zd_texts_equal(zd_texts a, zd_texts b);
+/* Whether a name in `from` is "$database" or "$table", and so not a field of the row. */
+bool zd_is_source_name(const char *name);
+
 /* One step of a JSON path: a member or, where its data is NULL, an index. */
 typedef struct {
     zd_slice member;
@@ -80,7 +87,8 @@ typedef struct {
     bool json; /* it holds JSON, so texts that differ only in spacing are one value */
 
     /* How it is read. */
-    const char *from, *path; /* path may be NULL */
+    zd_texts from;    /* at least one field; the first that a row has is used */
+    const char *path; /* or NULL */
     struct {
         zd_step *items;
         size_t count;
@@ -89,6 +97,8 @@ typedef struct {
     int source_scale;
     const zd_zone *zone;
     bool set;
+    int length;         /* to which bytes are padded, or 0 */
+    zd_invalid invalid; /* always ZD_INVALID_REJECT in the key */
 } zd_column;
 
 typedef struct {
@@ -106,6 +116,7 @@ typedef struct {
     const char *source; /* a glob, or NULL for all */
     zd_message_format format;
     zd_decimals decimals;
+    zd_invalid invalid; /* the default of its columns */
     const zd_zone *zone;
 
     struct {

@@ -3,6 +3,7 @@
 
 #include "zipperd/change.h"
 #include "zipperd/file.h"
+#include "zipperd/notation.h"
 
 enum { ZD_MESSAGE_PADDING = 64, ZD_ANY_ROW = -1 };
 
@@ -12,7 +13,8 @@ typedef struct {
     size_t size; /* of the value as sent: more than value.len if it was cut at the limit */
     zd_origin origin;
     bool csv_row; /* the value is a JSON object of strings and nulls, made from a row of CSV */
-    int only_row; /* ZD_ANY_ROW, except in the retry of one row's dead letter */
+    zd_notation notation; /* of that row */
+    int only_row;         /* ZD_ANY_ROW, except in the retry of one row's dead letter */
 } zd_message;
 
 typedef enum {

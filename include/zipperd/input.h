@@ -1,6 +1,7 @@
 /* Files to messages. */
 #pragma once
 
+#include "zipperd/config.h"
 #include "zipperd/console.h"
 
 typedef struct {
@@ -33,9 +34,9 @@ typedef struct {
     /* The names of the fields of a file with no header, or none. */
     const char *const *columns;
     size_t column_count;
-    /* The source fields that the table reads, by which a header is told from a title. The first
-     * `required_count` must be in the file. */
-    const char *const *wanted;
+    /* The source fields that the table reads, by which a header is told from a title. Each has
+     * one name or several. The first `required_count` must be in the file. */
+    const zd_texts *wanted;
     size_t wanted_count, required_count;
 } zd_csv_options;
 

@@ -99,14 +99,22 @@ static void put_value(zd_buf *out, const json_t *value, zd_kind kind)
     zd_buf_printf(out, "%s%s", shown.len < whole.len ? "..." : "", quote);
 }
 
+static char *describe_from(const zd_column *column)
+{
+    ZD_SCOPED(zd_buf_free) zd_buf text = {0};
+    ZD_EACH (name, column->from)
+        zd_buf_printf(&text, "%s%s%s", name > column->from.items ? " or " : "", *name,
+                      column->path ? column->path + 1 : "");
+    return zd_format("%s", zd_buf_text(&text));
+}
+
 static void say_row(findings *found, const zd_table *table, const json_t *row)
 {
     int name_width = (int)strlen("COLUMN"), type_width = (int)strlen("TYPE"),
         field_width = (int)strlen("FROM");
     ZD_SCOPED(zd_names_free) zd_names fields = {0};
     ZD_EACH (column, table->columns) {
-        const char *field =
-            *ZD_PUSH(fields, zd_format("%s%s", column->from, column->path ? column->path + 1 : ""));
+        const char *field = *ZD_PUSH(fields, describe_from(column));
         name_width = ZD_MAX(name_width, (int)strlen(column->name));
         type_width = ZD_MAX(type_width, (int)strlen(zd_type_name(column->type).text));
         field_width = ZD_MAX(field_width, (int)strlen(field));

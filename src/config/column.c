@@ -71,7 +71,7 @@ static void read_name(zd_group group, const zd_table *table, zd_column *column)
 static void read_source(zd_group group, const zd_table *table, zd_column *column)
 {
     const char *const *units = ZD_NAMES("s", "ms", "us", "ns");
-    column->from = zd_group_text(group, "from", column->name);
+    column->from = zd_group_text_or_texts(group, "from", column->name);
     column->path = zd_group_text(group, "path", NULL);
     column->epoch = zd_group_choice(group, "epoch", units, ZD_NO_UNIT);
     column->unit = zd_group_choice(group, "unit", units, ZD_NO_UNIT);
@@ -117,4 +117,17 @@ void zd_read_column(zd_settings *file, const config_setting_t *setting, const zd
     out->merge = zd_group_choice(group, "merge", ZD_NAMES("last", "first", "coalesce", "max"),
                                  ZD_MERGE_LAST);
     read_source(group, table, out);
+}
+
+bool zd_texts_equal(zd_texts a, zd_texts b)
+{
+    for (size_t i = 0; i < a.count && i < b.count; i++)
+        if (strcmp(a.items[i], b.items[i]) != 0)
+            return false;
+    return a.count == b.count;
+}
+
+bool zd_is_source_name(const char *name)
+{
+    return strcmp(name, "$database") == 0 || strcmp(name, "$table") == 0;
 }

@@ -222,6 +222,20 @@ zd_texts zd_group_texts(zd_group group, const char *name)
     return read_list(group, name, expanded_text);
 }
 
+zd_texts zd_group_text_or_texts(zd_group group, const char *name, const char *otherwise)
+{
+    const config_setting_t *setting = member(group, name);
+    if (setting == NULL || config_setting_is_scalar(setting))
+        otherwise = zd_group_text(group, name, otherwise);
+    else if (zd_group_length(group, name) > 0)
+        return zd_group_texts(group, name);
+    else
+        zd_settings_fault(group.file, setting, "'%s' can't be an empty list", name);
+    zd_texts one = {zd_arena_alloc(group.file->arena, 1, sizeof *one.items), 1};
+    one.items[0] = otherwise;
+    return one;
+}
+
 zd_texts zd_group_literals(zd_group group, const char *name)
 {
     return read_list(group, name, zd_literal_text);

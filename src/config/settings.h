@@ -41,6 +41,8 @@ int zd_group_choice(zd_group group, const char *name, const char *const *choices
 const zd_zone *zd_group_zone(zd_group group, const char *name, const zd_zone *otherwise);
 /* A list of strings. */
 zd_texts zd_group_texts(zd_group group, const char *name);
+/* One string, or a list of at least one. */
+zd_texts zd_group_text_or_texts(zd_group group, const char *name, const char *otherwise);
 /* A list of strings, numbers or booleans, as text. */
 zd_texts zd_group_literals(zd_group group, const char *name);
 /* One of those. */

@@ -17,7 +17,8 @@ struct zd_changer {
 
     zd_image row, former, kafka_key;
     zd_buf key, former_key, cell, body;
-    size_t time_at; /* where the `time` column's cell is in the body */
+    size_t time_at;       /* where the `time` column's cell is in the body */
+    zd_value_notes notes; /* of the changes sent for this delivery */
 };
 
 zd_changer *zd_changer_new(size_t nodes_max)
@@ -53,7 +54,7 @@ static key_result make_key(zd_changer *changer, zd_image *image, zd_buf *key, zd
         zd_slice cell = zd_buf_slice(&changer->cell);
         if (!zd_cell_has_value(cell)) {
             ZD_REFUSE(fault, ZD_CAUSE_KEY, "the key column \"%s\" is null: the field \"%s\" %s",
-                      column->name, column->from,
+                      column->name, column->from.items[0],
                       zd_cell_is_absent(cell) ? "is not in the row; check 'key' and 'from'"
                                               : "has no value for it");
             return key_missing;
@@ -135,11 +136,13 @@ static void to_sink(const zd_changer *changer, zd_slice key, const zd_change *ch
 static bool send_image(zd_changer *changer, zd_image *image, const zd_buf *key, zd_change change,
                        zd_fault *fault)
 {
+    image->converter.notes = (zd_value_notes){0};
     if (!make_body(changer, image, fault) ||
         (changer->envelope->timed_by_row && !time_by_row(changer, &change, fault)))
         return false;
     change.body = zd_buf_slice(&changer->body);
     to_sink(changer, zd_buf_slice(key), &change);
+    zd_value_notes_add(&changer->notes, image->converter.notes);
     return true;
 }
 
@@ -316,13 +319,15 @@ static void deliver_truncate(const zd_changer *changer)
     to_sink(changer, zd_slice_of(""), &change);
 }
 
-void zd_changer_deliver(zd_changer *changer, const zd_delivery *delivery, const zd_mapping *mapping)
+zd_value_notes zd_changer_deliver(zd_changer *changer, const zd_delivery *delivery,
+                                  const zd_mapping *mapping)
 {
     const zd_envelope *envelope = delivery->envelope;
     changer->delivery = delivery;
     changer->envelope = envelope;
     changer->mapping = mapping;
     changer->table = mapping->schema->table;
+    changer->notes = (zd_value_notes){0};
 
     if (envelope->change.op == ZD_TRUNCATE)
         deliver_truncate(changer);
@@ -330,4 +335,5 @@ void zd_changer_deliver(zd_changer *changer, const zd_delivery *delivery, const 
         deliver_rows(changer, envelope->rows, envelope->old);
     else
         deliver_row(changer, 0, envelope->rows, envelope->old);
+    return changer->notes;
 }

@@ -18,5 +18,5 @@ typedef struct {
 
 zd_changer *zd_changer_new(size_t nodes_max);
 void zd_changer_free(zd_changer *changer);
-void zd_changer_deliver(zd_changer *changer, const zd_delivery *delivery,
-                        const zd_mapping *mapping);
+zd_value_notes zd_changer_deliver(zd_changer *changer, const zd_delivery *delivery,
+                                  const zd_mapping *mapping);

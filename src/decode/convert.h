@@ -3,6 +3,7 @@
 
 #include "zipperd/cell.h"
 #include "zipperd/json.h"
+#include "zipperd/notation.h"
 
 /* Whose conventions a value follows. Maxwell has none of its own. */
 typedef enum { ZD_BY_ANYONE, ZD_BY_DEBEZIUM, ZD_BY_CANAL } zd_producer;
@@ -50,6 +51,10 @@ static inline bool zd_may_be_placeholder(const zd_json *value)
 /* Zero, with a table, is ready for use. */
 typedef struct {
     const zd_table *table;
+    const zd_notation *notation; /* NULL unless the row is from CSV */
+    int64_t log_time;            /* of the change, or 0 */
+    zd_value_notes notes;        /* of the values since it was cleared */
+
     zd_buf text, bytes; /* working memory */
     zd_json spelled;    /* a value rewritten in `text` */
 } zd_converter;

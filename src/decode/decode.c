@@ -125,7 +125,7 @@ static bool read_envelope(const zd_message *message, const zd_contents *value,
 {
     if (!message->csv_row)
         return zd_envelope_read(value, format, out, err);
-    *out = (zd_envelope){0};
+    *out = (zd_envelope){.notation = &message->notation};
     return zd_plain_row.read(value, out, err);
 }
 

@@ -76,8 +76,9 @@ static field *field_named(zd_drift *drift, zd_slice name)
 
 static void want(zd_drift *drift, const char *name)
 {
-    if (name != NULL && strcmp(name, "$database") != 0 && strcmp(name, "$table") != 0)
-        field_named(drift, zd_slice_of(name))->wanted = true;
+    field *wanted = name && !zd_is_source_name(name) ? field_named(drift, zd_slice_of(name)) : NULL;
+    if (wanted != NULL)
+        wanted->wanted = true;
 }
 
 zd_drift *zd_drift_new(const zd_table *table, const zd_names *known_fields)
@@ -88,7 +89,8 @@ zd_drift *zd_drift_new(const zd_table *table, const zd_names *known_fields)
     pthread_mutex_init(&drift->lock, NULL);
 
     ZD_EACH (column, table->columns)
-        want(drift, column->from);
+        ZD_EACH (name, column->from)
+            want(drift, *name);
     want(drift, table->deleted_field);
     if (known_fields != NULL)
         ZD_EACH (name, *known_fields) {
@@ -161,6 +163,30 @@ static bool is_gone(const zd_drift *drift, const field *wanted)
            drift->samples - wanted->last_seen >= recent_samples;
 }
 
+static bool is_arriving(const zd_drift *drift, const char *name)
+{
+    uint64_t digest = zd_digest_name(zd_slice_of(name));
+    size_t place = place_of(drift, digest);
+    return zd_is_source_name(name) ||
+           (place < drift->fields.count && drift->fields.items[place].digest == digest &&
+            !is_gone(drift, &drift->fields.items[place]));
+}
+
+/* Whether this field heads a `from` of which no field arrives. */
+static bool is_missed(const zd_drift *drift, const field *gone)
+{
+    const zd_table *table = drift->table;
+    ZD_EACH (column, table->columns) {
+        bool missed = zd_digest_name(zd_slice_of(column->from.items[0])) == gone->digest;
+        ZD_EACH (name, column->from)
+            missed = missed && !is_arriving(drift, *name);
+        if (missed)
+            return true;
+    }
+    return table->deleted_field &&
+           zd_digest_name(zd_slice_of(table->deleted_field)) == gone->digest;
+}
+
 /* A renamed field is one that no column takes, unless another is much the nearer. */
 static const char *nearest_field(const zd_drift *drift, const char *name)
 {
@@ -193,7 +219,8 @@ static void review_fields(zd_drift *drift, zd_names *warnings)
                               "takes; add a column to keep it",
                               drift->table->name, each->name));
         each->is_news = false;
-        if (each->wanted && !each->reported_gone && is_gone(drift, each)) {
+        if (each->wanted && !each->reported_gone && is_gone(drift, each) &&
+            is_missed(drift, each)) {
             ZD_PUSH(*warnings, gone_warning(drift, each));
             each->reported_gone = true;
         }

@@ -25,7 +25,8 @@ typedef struct {
     /* A row and its former values, or Canal's parallel arrays of them. For a delete, the row is
      * the one removed. Each may be NULL. */
     const zd_json *rows, *old;
-    const zd_json *types; /* Connect's list of fields, Canal's mysqlType, or NULL */
+    const zd_json *types;        /* Connect's list of fields, Canal's mysqlType, or NULL */
+    const zd_notation *notation; /* NULL unless the row is from CSV */
 } zd_envelope;
 
 /* One shape of message. */

@@ -52,27 +52,48 @@ static void bind_value(zd_binding *binding, const zd_json *member, zd_producer p
         producer == ZD_BY_CANAL ? zd_mysql_encoding(type) : zd_connect_encoding(type, producer);
 }
 
-static void bind_member(zd_image *image, const zd_json *member, uint64_t name, zd_producer producer,
-                        zd_cursor *types)
+/* The next name with this digest, from the bucket *at on. NULL after the last. */
+static const zd_field_name *next_name(const zd_mapping *mapping, uint64_t digest, size_t *at)
 {
-    const zd_mapping *mapping = image->mapping;
-    int index;
-    for (size_t at = name; (index = mapping->buckets[at & mapping->bucket_mask]) != ZD_NO_FIELD;
-         at++) {
-        const zd_source_field *field = &mapping->fields.items[index];
-        zd_binding *binding = &image->bindings.items[index];
-        /* Names that differ only in case have one digest, and the exact one wins. */
-        if (field->digest == name && (!binding->named || zd_slice_equal(field->name, member->key)))
+    const zd_field_name *name;
+    while ((name = &mapping->buckets[(*at)++ & mapping->bucket_mask])->text.data != NULL)
+        if (name->digest == digest)
+            return name;
+    return NULL;
+}
+
+/* Names that differ only in case have one digest, and the exact one wins. */
+static bool outranks(const zd_field_name *name, zd_slice key, const zd_binding *binding)
+{
+    return !binding->named || name->rank < binding->rank ||
+           (name->rank == binding->rank && zd_slice_equal(name->text, key));
+}
+
+static void bind_member(zd_image *image, const zd_json *member, uint64_t digest,
+                        zd_producer producer, zd_cursor *types)
+{
+    size_t at = digest;
+    for (const zd_field_name *name; (name = next_name(image->mapping, digest, &at)) != NULL;) {
+        zd_binding *binding = &image->bindings.items[name->field];
+        if (outranks(name, member->key, binding)) {
+            binding->rank = name->rank;
             bind_value(binding, member, producer, types);
+        }
     }
 }
 
-static void bind_source_name(zd_image *image, int field, zd_slice name, zd_json *node)
+static void bind_source_name(zd_image *image, const char *key, zd_slice text, zd_json *node)
 {
-    if (field == ZD_NO_FIELD || name.len == 0)
+    if (text.len == 0)
         return;
-    *node = (zd_json){.text = name, .span = 1, .type = ZD_JSON_STRING};
-    image->bindings.items[field] = (zd_binding){.value = node};
+    *node = (zd_json){.text = text, .span = 1, .type = ZD_JSON_STRING};
+    uint64_t digest = zd_digest_name(zd_slice_of(key));
+    size_t at = digest;
+    for (const zd_field_name *name; (name = next_name(image->mapping, digest, &at)) != NULL;) {
+        zd_binding *binding = &image->bindings.items[name->field];
+        if (outranks(name, zd_slice_of(key), binding))
+            *binding = (zd_binding){.named = true, .rank = name->rank, .value = node};
+    }
 }
 
 static uint64_t digest_of_name(zd_image *image, size_t place, zd_slice name)
@@ -104,6 +125,8 @@ void zd_image_bind(zd_image *image, const zd_mapping *mapping, const zd_envelope
                    const zd_json *row, const zd_json *types)
 {
     start_afresh(image, mapping);
+    image->converter.notation = envelope->notation;
+    image->converter.log_time = envelope->change.log_time;
     zd_cursor cursor = {.parent = types};
     size_t place = 0;
     if (row != NULL)
@@ -114,16 +137,21 @@ void zd_image_bind(zd_image *image, const zd_mapping *mapping, const zd_envelope
             if (!envelope->flattened || !zd_is_added_field(member->key))
                 image->sum += zd_digest_field(name, member);
         }
-    bind_source_name(image, mapping->database_field, envelope->database, &image->database);
-    bind_source_name(image, mapping->table_field, envelope->table, &image->table);
+    if (mapping->reads_source_names) {
+        bind_source_name(image, "$database", envelope->database, &image->database);
+        bind_source_name(image, "$table", envelope->table, &image->table);
+    }
 }
 
 void zd_image_fill(zd_image *image, const zd_image *other, bool only_key)
 {
-    for (size_t i = 0; i < image->bindings.count; i++)
-        if (image->bindings.items[i].value == NULL &&
-            (!only_key || image->mapping->fields.items[i].in_key))
-            image->bindings.items[i] = other->bindings.items[i];
+    for (size_t i = 0; i < image->bindings.count; i++) {
+        zd_binding *own = &image->bindings.items[i];
+        const zd_binding *offered = &other->bindings.items[i];
+        bool better = own->value == NULL || (offered->value != NULL && offered->rank < own->rank);
+        if (better && (!only_key || image->mapping->fields.items[i].in_key))
+            *own = *offered;
+    }
 }
 
 bool zd_image_lacks_key(const zd_image *image)

@@ -7,6 +7,7 @@
 
 typedef struct {
     bool named;           /* the row has it, if only as a placeholder */
+    int rank;             /* of the name that it has there */
     const zd_json *value; /* NULL if the row lacks it */
     zd_encoding encoding;
     const zd_json *document; /* the JSON that it holds, once a path has asked */

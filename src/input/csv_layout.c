@@ -53,19 +53,27 @@ static bool holds(const zd_csv_row *row, const char *name)
     return false;
 }
 
+static bool holds_any(const zd_csv_row *row, zd_texts choices)
+{
+    ZD_EACH (name, choices)
+        if (holds(row, *name))
+            return true;
+    return false;
+}
+
 static size_t count_wanted(const zd_csv_options *options, const zd_csv_row *row)
 {
     size_t found = 0;
     for (size_t i = 0; i < options->wanted_count; i++)
-        found += holds(row, options->wanted[i]);
+        found += holds_any(row, options->wanted[i]);
     return found;
 }
 
 static const char *first_missing(const zd_csv_options *options, const zd_csv_row *row)
 {
     for (size_t i = 0; i < options->required_count; i++)
-        if (!holds(row, options->wanted[i]))
-            return options->wanted[i];
+        if (!holds_any(row, options->wanted[i]))
+            return options->wanted[i].items[0];
     return NULL;
 }
 
@@ -74,17 +82,22 @@ bool zd_csv_is_header(const zd_csv_layout *layout, const zd_csv_row *row)
     return first_missing(layout->options, row) == NULL && count_wanted(layout->options, row) > 0;
 }
 
+static bool holds_twice(const zd_csv_row *header, const char *name)
+{
+    size_t alike = 0, exact = 0;
+    ZD_EACH (field, header->fields) {
+        alike += names(*field, name);
+        exact += zd_slice_is(zd_csv_name(*field), name);
+    }
+    return alike > 1 && exact != 1;
+}
+
 static const char *first_twin(const zd_csv_options *options, const zd_csv_row *header)
 {
-    for (size_t i = 0; i < options->wanted_count; i++) {
-        size_t alike = 0, exact = 0;
-        ZD_EACH (field, header->fields) {
-            alike += names(*field, options->wanted[i]);
-            exact += zd_slice_is(zd_csv_name(*field), options->wanted[i]);
-        }
-        if (alike > 1 && exact != 1)
-            return options->wanted[i];
-    }
+    for (size_t i = 0; i < options->wanted_count; i++)
+        ZD_EACH (name, options->wanted[i])
+            if (holds_twice(header, *name))
+                return *name;
     return NULL;
 }
 
@@ -178,8 +191,9 @@ static bool read_sep_line(search *s, zd_error *err)
 static bool is_wanted(const zd_csv_options *options, zd_slice field)
 {
     for (size_t i = 0; i < options->wanted_count; i++)
-        if (names(field, options->wanted[i]))
-            return true;
+        ZD_EACH (name, options->wanted[i])
+            if (names(field, *name))
+                return true;
     return false;
 }
 
@@ -192,7 +206,7 @@ static void note_if_closest(search *s)
         return;
 
     const char *missing = first_missing(options, row);
-    zd_nearest nearest = {.wanted = missing ? missing : options->wanted[0]};
+    zd_nearest nearest = {.wanted = missing ? missing : options->wanted[0].items[0]};
     ZD_EACH (field, row->fields) {
         zd_slice name = zd_clip(zd_csv_name(*field), shown_bytes);
         /* A field that another column takes is not what was meant, unless there is no other. */

@@ -111,15 +111,15 @@ static bool note_progress(void *context, uint64_t bytes, bool drained, zd_error 
     return !drained || zd_job_submit(work->job, err);
 }
 
-typedef ZD_LIST(const char *) field_names;
+typedef ZD_LIST(zd_texts) field_names;
 
-static void want_field(field_names *wanted, const char *name)
+static void want_field(field_names *wanted, zd_texts from)
 {
     ZD_EACH (earlier, *wanted)
-        if (strcmp(*earlier, name) == 0)
+        if (zd_texts_equal(*earlier, from))
             return;
-    if (name[0] != '$')
-        ZD_PUSH(*wanted, name);
+    if (from.count > 1 || from.items[0][0] != '$')
+        ZD_PUSH(*wanted, from);
 }
 
 static bool read_csv(const loading *work, const zd_reading *reading, zd_error *err)

@@ -76,10 +76,18 @@ static uint64_t reading_digest(const zd_table *table)
     ZD_SCOPED(zd_buf_free) zd_buf text = {0};
     zd_put_long(&text, table->decimals);
     ZD_EACH (column, table->columns) {
-        zd_put_sized(&text, zd_slice_of(column->from));
+        zd_put_sized(&text, zd_slice_of(column->from.items[0]));
         zd_put_sized(&text, zd_slice_of(column->path ? column->path : ""));
         zd_buf_printf(&text, "%s %d %d %d %d;", zd_zone_name(column->zone), column->epoch,
                       column->unit, column->source_scale, column->set);
+        /* These add nothing where they are not set, so that stored digests still match. */
+        for (size_t i = 1; i < column->from.count; i++)
+            zd_buf_printf(&text, "or %zu %s;", strlen(column->from.items[i]),
+                          column->from.items[i]);
+        if (column->invalid != ZD_INVALID_REJECT)
+            zd_buf_printf(&text, "invalid %d;", column->invalid);
+        if (column->length > 0)
+            zd_buf_printf(&text, "length %d;", column->length);
     }
     return zd_hash(zd_buf_slice(&text), 0);
 }

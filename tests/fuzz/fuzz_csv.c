@@ -58,8 +58,9 @@ static void read_as(zd_slice input, const char *encoding, const zd_csv_options *
 
 void fuzz(zd_slice input)
 {
-    static const char *const fields[] = {"id", "at", "v"};
-    zd_csv_options csv = {.wanted = fields, .wanted_count = ZD_COUNT(fields), .required_count = 2};
+    static const char *fields[] = {"id", "at", "v"};
+    static const zd_texts wanted[] = {{fields, 1}, {fields + 1, 2}, {fields + 2, 1}};
+    zd_csv_options csv = {.wanted = wanted, .wanted_count = ZD_COUNT(wanted), .required_count = 2};
     read_as(input, NULL, NULL);
     read_as(input, NULL, &csv);
     csv.columns = fields;

@@ -62,7 +62,7 @@ TEST(a_table_has_its_documented_defaults)
     assert_int_equal(table->complete_after_s, 300);
 
     const zd_column *id = table->columns.items;
-    assert_string_equal(id->from, "id");
+    assert_string_equal(id->from.items[0], "id");
     assert_true(id->track && id->in_key && id->merge == ZD_MERGE_LAST);
     assert_ptr_equal(id->zone, config->zone);
 }

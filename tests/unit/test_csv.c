@@ -4,13 +4,14 @@
 #define ROW(line, v) #line " {\"id\":\"1\",\"at\":\"t\",\"v\":\"" v "\"}\n"
 #define STRAY_QUOTE " ! a quote is not closed, or one within quotes is not doubled\n"
 
-static const char *const fields[] = {"id", "at", "v"};
+static const char *fields[] = {"id", "at", "v"};
+static const zd_texts wanted[] = {{fields, 1}, {fields + 1, 1}, {fields + 2, 1}};
 
 static void expect_with(zd_reading reading, const char *const *columns, size_t count,
                         const char *want)
 {
     ZD_SCOPED(transcript_free) transcript seen = {0};
-    zd_csv_options options = {columns, count, fields, ZD_COUNT(fields), 2};
+    zd_csv_options options = {columns, count, wanted, ZD_COUNT(wanted), 2};
     assert_string_equal(transcribe(&seen, reading, &options), want);
 }
 

@@ -1,0 +1,31 @@
+/* How the dates and numbers of a CSV file are written. */
+#pragma once
+
+#include <stdint.h>
+
+/* What the user said of the file. Zero leaves ambiguous values unread. Dead letters store these. */
+typedef struct {
+    enum { ZD_DATE_ORDER_UNKNOWN, ZD_DAY_FIRST, ZD_MONTH_FIRST } date_order;
+    enum { ZD_DECIMAL_MARK_UNKNOWN, ZD_DECIMAL_POINT, ZD_DECIMAL_COMMA } decimal_mark;
+} zd_notation;
+
+/* What the values themselves showed, as bits. */
+enum {
+    ZD_SAW_DAY_FIRST = 1 << 0,
+    ZD_SAW_MONTH_FIRST = 1 << 1,
+    ZD_SAW_DECIMAL_POINT = 1 << 2,
+    ZD_SAW_DECIMAL_COMMA = 1 << 3,
+    ZD_SAW_AMBIGUOUS_NUMBER = 1 << 4, /* such as 1.234, which was read all the same */
+};
+
+/* What the user should hear of values that were converted. */
+typedef struct {
+    uint64_t replaced;  /* by null or the nearest value, as `invalid` allows */
+    unsigned notations; /* ZD_SAW_ bits */
+} zd_value_notes;
+
+static inline void zd_value_notes_add(zd_value_notes *total, zd_value_notes more)
+{
+    total->replaced += more.replaced;
+    total->notations |= more.notations;
+}
