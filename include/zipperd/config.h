@@ -149,6 +149,13 @@ typedef struct {
 
 typedef ZD_LIST(zd_property) zd_outline;
 
+/* Each is NULL unless it is set. */
+typedef struct {
+    const char *url, *password;
+    const char *ca, *certificate, *key; /* absolute paths of PEM files */
+    const char *key_password;
+} zd_registry_settings;
+
 /* The names of clusters' internal topics start with this. */
 #define ZD_INTERNAL_TOPIC_PREFIX "zipperd-shards-"
 
@@ -175,7 +182,8 @@ typedef struct {
     struct {
         bool configured; /* the file has the section */
         bool continue_on_gap;
-        const char *brokers, *group, *schema_registry; /* the last may be NULL */
+        const char *brokers, *group;
+        zd_registry_settings registry;
         struct {
             zd_property *items;
             size_t count;

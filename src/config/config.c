@@ -8,13 +8,15 @@
 #include <stdlib.h>
 #include <strings.h>
 
-static const char *read_folder(zd_group top, const char *name, const char *otherwise)
+/* An absolute path. `kind` is for the message. */
+static const char *read_path(zd_group top, const char *name, const char *kind,
+                             const char *otherwise)
 {
     const char *text = zd_group_text(top, name, otherwise);
     ZD_SCOPED(zd_text_free) char *config_path = zd_format("%s", top.file->path);
     ZD_SCOPED(zd_text_free) char *base = realpath(dirname(config_path), NULL);
     if (*text == '\0' || base == NULL)
-        zd_settings_fault(top.file, zd_group_place(top, name), "'%s' must name a folder", name);
+        zd_settings_fault(top.file, zd_group_place(top, name), "'%s' must name a %s", name, kind);
 
     ZD_SCOPED(zd_buf_free) zd_buf path = {0};
     if (*text != '/' && base != NULL)
@@ -23,6 +25,11 @@ static const char *read_folder(zd_group top, const char *name, const char *other
     while (path.len > 1 && path.data[path.len - 1] == '/')
         path.len--;
     return zd_arena_text(top.file->arena, zd_buf_text(&path));
+}
+
+static const char *read_folder(zd_group top, const char *name, const char *otherwise)
+{
+    return read_path(top, name, "folder", otherwise);
 }
 
 static void read_flush(zd_group top, zd_config *config)
@@ -95,14 +102,36 @@ static void read_properties(zd_group kafka, zd_config *config)
     }
 }
 
+static const char *read_optional_file(zd_group group, const char *name)
+{
+    return zd_group_has(group, name) ? read_path(group, name, "file", "") : NULL;
+}
+
+static void read_registry(zd_group kafka, zd_registry_settings *out)
+{
+    out->url = zd_group_text(kafka, "schema_registry", NULL);
+    out->password = zd_group_text(kafka, "schema_registry_password", NULL);
+    out->ca = read_optional_file(kafka, "schema_registry_ca");
+    out->certificate = read_optional_file(kafka, "schema_registry_certificate");
+    out->key = read_optional_file(kafka, "schema_registry_key");
+    out->key_password = zd_group_text(kafka, "schema_registry_key_password", NULL);
+    if (out->key != NULL || out->key_password != NULL)
+        zd_group_require(kafka, "schema_registry_certificate");
+    if (out->password != NULL || out->ca != NULL || out->certificate != NULL)
+        zd_group_require(kafka, "schema_registry");
+}
+
 static void read_kafka(zd_group top, zd_config *config)
 {
-    zd_group kafka = zd_group_child(
-        top, "kafka", ZD_NAMES("brokers", "group", "on_gap", "schema_registry", "properties"));
+    zd_group kafka = zd_group_child(top, "kafka",
+                                    ZD_NAMES("brokers", "group", "on_gap", "schema_registry",
+                                             "schema_registry_password", "schema_registry_ca",
+                                             "schema_registry_certificate", "schema_registry_key",
+                                             "schema_registry_key_password", "properties"));
     config->kafka.configured = kafka.setting != NULL;
     config->kafka.brokers = zd_group_text(kafka, "brokers", "localhost:9092");
     config->kafka.group = zd_group_text(kafka, "group", "zipperd");
-    config->kafka.schema_registry = zd_group_text(kafka, "schema_registry", NULL);
+    read_registry(kafka, &config->kafka.registry);
     config->kafka.continue_on_gap =
         zd_group_choice(kafka, "on_gap", ZD_NAMES("stop", "continue"), 0);
     read_properties(kafka, config);

@@ -67,14 +67,14 @@ static zd_outcome find_schema(zd_avro_decoder *decoder, uint32_t id, zd_avro_sch
             return ZD_READ;
         }
 
-    ZD_SCOPED(zd_buf_free) zd_buf text = {0};
-    zd_outcome outcome = zd_registry_fetch(decoder->registry, id, &text, err);
+    ZD_SCOPED(zd_names_free) zd_names texts = {0};
+    zd_outcome outcome = zd_registry_fetch(decoder->registry, id, &texts, err);
     if (outcome != ZD_READ)
         return outcome;
-    *out = zd_avro_schema_parse(zd_buf_slice(&text), err);
+    *out = zd_avro_schema_parse(&texts, err);
     if (*out == NULL) {
-        zd_fail_within(err, "the schema registry's schema %" PRIu32 " can't be used", id);
-        return ZD_UNAVAILABLE;
+        zd_fail_within(err, "the schema registry has no schema %" PRIu32 " that can be used", id);
+        return ZD_REFUSED;
     }
     remember(decoder, id, *out);
     return ZD_READ;
@@ -93,7 +93,11 @@ static bool read_datum(zd_avro_decoder *decoder, const zd_avro_schema *schema, z
     avro_reader_memory_set_source(decoder->input, datum.data, (int64_t)datum.len);
     if (decoder->value_schema == NULL || avro_value_read(decoder->input, &decoder->value) != 0)
         return ZD_REFUSE(fault, ZD_CAUSE_SYNTAX, "broken Avro: Avro-C can't read it");
-    *out = (zd_contents){zd_avro_tree_build(&decoder->tree, &decoder->value), schema->connect};
+    int branch = 0;
+    if (is_avro_union(schema->avro))
+        avro_value_get_discriminant(&decoder->value, &branch);
+    *out = (zd_contents){.payload = zd_avro_tree_build(&decoder->tree, &decoder->value),
+                         .schema = zd_json_element(schema->connect, (size_t)branch)};
     return true;
 }
 

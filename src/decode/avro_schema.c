@@ -1,6 +1,7 @@
 #include "avro_schema.h"
 
-#include <jansson.h>
+#include "avro_names.h"
+
 #include <stdlib.h>
 
 /* An event has images, and an image has columns. Nothing below those is converted by its type. */
@@ -37,32 +38,12 @@ static json_t *without_null(json_t *type)
     return type;
 }
 
-static const char *short_name(const char *name)
+static const char *connect_name(const json_t *type)
 {
-    const char *dot = strrchr(name, '.');
-    return dot != NULL ? dot + 1 : name;
-}
-
-/* A named type is defined where it is first used, and is only named after that. */
-static json_t *resolve(json_t *type, json_t *named)
-{
-    type = without_null(type);
-    if (json_is_string(type))
-        return json_object_get(named, short_name(json_string_value(type)));
-    if (text_of(type, "name") != NULL)
-        json_object_set(named, short_name(text_of(type, "name")), type);
-    return type;
-}
-
-static json_t *connect_name(const json_t *type)
-{
-    const char *name = text_of(type, "connect.name"), *space = text_of(type, "namespace");
+    const char *name = text_of(type, "connect.name");
     if (name == NULL)
         name = text_of(type, "logicalType");
-    if (name != NULL)
-        return json_string(name);
-    name = text_of(type, "name");
-    return name != NULL && space != NULL ? json_sprintf("%s.%s", space, name) : json_string(name);
+    return name != NULL ? name : text_of(type, "name");
 }
 
 static json_t *connect_parameters(const json_t *type)
@@ -73,23 +54,28 @@ static json_t *connect_parameters(const json_t *type)
     return json_pack("{sI}", "scale", json_integer_value(json_object_get(type, "scale")));
 }
 
-static json_t *connect_form(json_t *type, const char *field_name, json_t *named, int level)
+static json_t *connect_form(json_t *type, const char *field_name, const json_t *named, int level)
 {
-    type = resolve(type, named);
+    type = zd_avro_definition(without_null(type), named);
     json_t *fields = json_array(), *field;
     size_t index;
     if (level < typed_levels)
         json_array_foreach (json_object_get(type, "fields"), index, field)
             json_array_append_new(fields, connect_form(json_object_get(field, "type"),
                                                        text_of(field, "name"), named, level + 1));
-    return json_pack("{ss*, so*, so, so}", "field", field_name, "name", connect_name(type),
+    return json_pack("{ss*, ss*, so, so}", "field", field_name, "name", connect_name(type),
                      "parameters", connect_parameters(type), "fields", fields);
 }
 
-static bool read_connect_types(zd_avro_schema *schema, json_t *root, zd_error *err)
+static bool read_connect_types(zd_avro_schema *schema, json_t *root, const json_t *named,
+                               zd_error *err)
 {
-    json_auto_t *named = json_object();
-    json_auto_t *connect = connect_form(root, NULL, named, 0);
+    json_auto_t *connect = json_array();
+    json_auto_t *branches = json_is_array(root) ? json_incref(root) : json_pack("[O]", root);
+    size_t index;
+    json_t *branch;
+    json_array_foreach (branches, index, branch)
+        json_array_append_new(connect, connect_form(branch, NULL, named, 0));
     ZD_SCOPED(zd_text_free) char *text = json_dumps(connect, JSON_COMPACT);
     zd_put(&schema->connect_text, zd_slice_of(text ? text : ""));
     memset(zd_buf_reserve(&schema->connect_text, ZD_JSON_PADDING), 0, ZD_JSON_PADDING);
@@ -98,30 +84,51 @@ static bool read_connect_types(zd_avro_schema *schema, json_t *root, zd_error *e
     return schema->connect != NULL;
 }
 
-static bool read_schema(zd_avro_schema *schema, zd_slice text, zd_error *err)
+/* The first of the texts, with the definitions that it takes from the others. NULL on failure. */
+static json_t *join_texts(const zd_names *texts, json_t *named, zd_error *err)
 {
-    json_error_t fault;
-    json_auto_t *root = json_loadb(text.data, text.len, JSON_DECODE_ANY | JSON_ALLOW_NUL, &fault);
+    json_auto_t *parts = json_array();
+    ZD_EACH (text, *texts) {
+        json_error_t fault;
+        json_t *part = json_loads(*text, JSON_DECODE_ANY | JSON_ALLOW_NUL, &fault);
+        if (part == NULL) {
+            zd_fail(err, "%s is not JSON: %s", text == texts->items ? "it" : "a reference of it",
+                    fault.text);
+            return NULL;
+        }
+        drop_defaults(part);
+        zd_avro_collect_names(part, named);
+        json_array_append_new(parts, part);
+    }
+    json_t *root = zd_avro_self_contained(json_array_get(parts, 0), named);
     if (root == NULL)
-        return zd_fail(err, "it is not JSON: %s", fault.text);
-    drop_defaults(root);
+        zd_fail(err, "its types are nested too deeply");
+    return root;
+}
+
+static bool read_schema(zd_avro_schema *schema, const zd_names *texts, zd_error *err)
+{
+    json_auto_t *named = json_object();
+    json_auto_t *root = join_texts(texts, named, err);
+    if (root == NULL)
+        return false;
 
     /* avro_strerror is shared between threads, so it may tell of another's fault. */
     ZD_SCOPED(zd_text_free) char *plain = json_dumps(root, JSON_ENCODE_ANY | JSON_COMPACT);
     avro_schema_t avro;
     if (plain == NULL || avro_schema_from_json_length(plain, strlen(plain), &avro) != 0)
-        return zd_fail(err, "it is not an Avro schema, or it refers to other schemas");
+        return zd_fail(err, "it is not an Avro schema, or it uses a type that it does not define");
     schema->avro = avro;
     schema->values = avro_generic_class_from_schema(avro);
     if (schema->values == NULL)
         return zd_fail(err, "Avro-C can't make values of it");
-    return read_connect_types(schema, root, err);
+    return read_connect_types(schema, root, named, err);
 }
 
-zd_avro_schema *zd_avro_schema_parse(zd_slice text, zd_error *err)
+zd_avro_schema *zd_avro_schema_parse(const zd_names *texts, zd_error *err)
 {
     zd_avro_schema *schema = zd_alloc(1, sizeof *schema);
-    if (read_schema(schema, text, err))
+    if (read_schema(schema, texts, err))
         return schema;
     zd_avro_schema_free(schema);
     return NULL;

@@ -11,14 +11,15 @@ typedef struct {
     avro_schema_t avro;
     avro_value_iface_t *values;
     /* Avro-C drops the properties that carry Connect's types, so these are kept beside it, in the
-     * form that the JSON converter sends. */
+     * form that the JSON converter sends. The list has one schema, or one for each branch of a
+     * union. */
     const zd_json *connect;
     zd_json_parser *parser;
     zd_buf connect_text;
 } zd_avro_schema;
 
-/* NULL on failure. */
-zd_avro_schema *zd_avro_schema_parse(zd_slice text, zd_error *err);
+/* Takes its text, and then those of the schemas that it refers to. NULL on failure. */
+zd_avro_schema *zd_avro_schema_parse(const zd_names *texts, zd_error *err);
 /* Accepts NULL. */
 void zd_avro_schema_free(zd_avro_schema *schema);
 

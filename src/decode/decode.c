@@ -61,8 +61,7 @@ zd_decoder *zd_decoder_new(const zd_config *config)
     size_t values_max = config->message_bytes_max / bytes_per_avro_value;
     zd_decoder *decoder = zd_alloc(1, sizeof *decoder);
     decoder->config = config;
-    if (config->kafka.schema_registry != NULL)
-        decoder->registry = zd_registry_new(config->kafka.schema_registry);
+    decoder->registry = zd_registry_new(&config->kafka.registry);
     decoder->of_value.avro = zd_avro_decoder_new(decoder->registry, values_max);
     decoder->of_key.avro = zd_avro_decoder_new(decoder->registry, values_max);
     make_buffers(decoder);

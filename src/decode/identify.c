@@ -28,8 +28,7 @@ zd_identifier *zd_identifier_new(const zd_config *config)
 {
     zd_identifier *identifier = zd_alloc(1, sizeof *identifier);
     identifier->config = config;
-    if (config->kafka.schema_registry != NULL)
-        identifier->registry = zd_registry_new(config->kafka.schema_registry);
+    identifier->registry = zd_registry_new(&config->kafka.registry);
     identifier->json = zd_json_parser_new(json_nodes_max);
     identifier->avro = zd_avro_decoder_new(identifier->registry, avro_values_max);
     return identifier;

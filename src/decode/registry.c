@@ -1,8 +1,9 @@
 #include "registry.h"
 
+#include "zipperd/document.h"
+
 #include <curl/curl.h>
 #include <inttypes.h>
-#include <jansson.h>
 #include <stdlib.h>
 
 enum {
@@ -10,90 +11,255 @@ enum {
     connect_timeout_s = 3,
     timeout_s = 10,
     reply_bytes_max = 16 * ZD_MIB, /* a schema of 4,096 documented columns has about one */
-    schema_not_found = 40403,      /* a bare 404 may be a wrong URL, or a proxy's */
+    references_max = 256,
 };
 
 struct zd_registry {
-    zd_slice url;
+    const zd_registry_settings *settings;
+    zd_buf base_url;
     CURL *curl; /* keeps the connection open */
+    /* The types of the schemas that are not Avro, by path. A topic of Protobuf would otherwise cost
+     * a request for each message. */
+    json_t *other_types;
 };
 
-zd_registry *zd_registry_new(const char *url)
+zd_registry *zd_registry_new(const zd_registry_settings *settings)
 {
+    if (settings->url == NULL)
+        return NULL;
     zd_registry *registry = zd_alloc(1, sizeof *registry);
-    registry->url = zd_slice_of(url);
-    while (registry->url.len > 0 && url[registry->url.len - 1] == '/')
-        registry->url.len--;
+    registry->settings = settings;
+    registry->other_types = json_object();
     return registry;
 }
 
 void zd_registry_free(zd_registry *registry)
 {
-    if (registry != NULL)
-        curl_easy_cleanup(registry->curl);
+    if (registry == NULL)
+        return;
+    curl_easy_cleanup(registry->curl);
+    zd_buf_free(&registry->base_url);
+    json_decref(registry->other_types);
     free(registry);
 }
 
 static size_t receive(char *data, size_t size, size_t count, void *context)
 {
     zd_buf *reply = context;
-    if (reply->len + size * count > reply_bytes_max)
-        return 0;
     zd_put(reply, (zd_slice){data, size * count});
-    return size * count;
+    return reply->len <= reply_bytes_max ? size * count : 0;
 }
 
-static bool get(zd_registry *registry, uint32_t id, zd_buf *reply, long *status, zd_error *err)
+static void set_unescaped(CURL *curl, CURLoption option, zd_slice text)
 {
-    if (registry->curl == NULL && (registry->curl = curl_easy_init()) == NULL)
+    char *plain = text.len > 0 ? curl_easy_unescape(curl, text.data, (int)text.len, NULL) : NULL;
+    curl_easy_setopt(curl, option, plain != NULL ? plain : "");
+    curl_free(plain);
+}
+
+/* The @ that ends the credentials, or NULL. It is the last one, so that a password can hold any
+ * character, unless the URL is valid as it stands and has that @ in its path. */
+static const char *end_of_credentials(const char *authority)
+{
+    static const char with_at_in_path[] =
+        "^([^/?#@]*@)?(\\[[^]]*]|[^/?#@:]+)(:[0-9]{1,5})?/[^?#]*@[^?#@:]*$";
+    regex_t pattern;
+    if (regcomp(&pattern, with_at_in_path, REG_EXTENDED | REG_NOSUB) != 0)
+        abort();
+    bool in_path = regexec(&pattern, authority, 0, NULL, 0) == 0;
+    regfree(&pattern);
+    return memrchr(authority, '@', in_path ? strcspn(authority, "/") : strlen(authority));
+}
+
+static void split_url(zd_registry *registry)
+{
+    const char *url = registry->settings->url, *colon = strchrnul(url, ':');
+    const char *authority = strncmp(colon, "://", 3) == 0 ? colon + 3 : url;
+    const char *at = end_of_credentials(authority);
+    if (at != NULL) {
+        zd_slice credentials = {authority, (size_t)(at - authority)};
+        zd_slice user = {authority, ZD_MIN(strcspn(authority, ":"), credentials.len)};
+        set_unescaped(registry->curl, CURLOPT_USERNAME, user);
+        set_unescaped(registry->curl, CURLOPT_PASSWORD,
+                      zd_slice_from(credentials, ZD_MIN(user.len + 1, credentials.len)));
+    }
+    zd_buf *base = &registry->base_url;
+    zd_buf_printf(base, "%.*s%s", (int)(authority - url), url, at != NULL ? at + 1 : authority);
+    while (base->len > 0 && base->data[base->len - 1] == '/')
+        base->len--;
+}
+
+static bool start_client(zd_registry *registry, zd_error *err)
+{
+    const zd_registry_settings *settings = registry->settings;
+    CURL *curl = registry->curl = curl_easy_init();
+    if (curl == NULL)
         return zd_fail(err, "libcurl can't start");
-    CURL *curl = registry->curl;
-    ZD_SCOPED(zd_text_free)
-    char *url = zd_format("%.*s/schemas/ids/%" PRIu32, ZD_SHOW(registry->url), id);
-    curl_easy_setopt(curl, CURLOPT_URL, url);
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "zipperd/" ZIPPERD_VERSION);
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)connect_timeout_s);
     curl_easy_setopt(curl, CURLOPT_TIMEOUT, (long)timeout_s);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive);
-    curl_easy_setopt(curl, CURLOPT_WRITEDATA, reply);
 
-    CURLcode result = curl_easy_perform(curl);
-    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, status);
-    return result == CURLE_OK || zd_fail(err, "%s", curl_easy_strerror(result));
-}
-
-static bool read_reply(const json_t *reply, long status, zd_buf *schema, zd_error *err)
-{
-    const char *text = json_string_value(json_object_get(reply, "schema"));
-    const char *type = json_string_value(json_object_get(reply, "schemaType"));
-    if (status == 401 || status == 403)
-        return zd_fail(err, "HTTP status %ld; check the user and password in its URL", status);
-    if (status != 200)
-        return zd_fail(err, "HTTP status %ld", status);
-    if (text == NULL)
-        return zd_fail(err, "its answer holds no schema; check its URL");
-    if (type != NULL && strcmp(type, "AVRO") != 0)
-        return zd_fail(err, "it is a %s schema, and zipperd reads only Avro", type);
-    zd_put(schema, zd_slice_of(text));
+    split_url(registry);
+    if (settings->password != NULL)
+        curl_easy_setopt(curl, CURLOPT_PASSWORD, settings->password);
+    if (settings->ca != NULL) {
+        curl_easy_setopt(curl, CURLOPT_CAINFO, settings->ca);
+        curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
+    }
+    curl_easy_setopt(curl, CURLOPT_SSLCERT, settings->certificate);
+    curl_easy_setopt(curl, CURLOPT_SSLKEY, settings->key);
+    /* With none at all, OpenSSL would ask for one on the terminal. */
+    curl_easy_setopt(curl, CURLOPT_KEYPASSWD, settings->key_password ? settings->key_password : "");
     return true;
 }
 
-zd_outcome zd_registry_fetch(zd_registry *registry, uint32_t id, zd_buf *schema, zd_error *err)
+static const char *advice_for(const zd_registry *registry, CURLcode result)
 {
-    ZD_SCOPED(zd_buf_free) zd_buf body = {0};
-    long status = 0;
-    if (get(registry, id, &body, &status, err)) {
-        json_auto_t *reply = json_loads(zd_buf_text(&body), 0, NULL);
-        json_int_t code = json_integer_value(json_object_get(reply, "error_code"));
-        if (status == 404 && code == schema_not_found) {
-            zd_fail(err, "the schema registry has no schema %" PRIu32, id);
-            return ZD_REFUSED;
-        }
-        if (read_reply(reply, status, schema, err))
-            return ZD_READ;
+    switch (result) {
+    case CURLE_PEER_FAILED_VERIFICATION:
+    case CURLE_SSL_CACERT_BADFILE:
+        return "; check kafka.schema_registry_ca, and the host in the URL";
+    case CURLE_SSL_CERTPROBLEM:
+    case CURLE_BAD_FUNCTION_ARGUMENT:
+        return "; check kafka.schema_registry_certificate, its key and the key's password";
+    case CURLE_SSL_CONNECT_ERROR:
+    case CURLE_SEND_ERROR:
+    case CURLE_RECV_ERROR:
+        return strncasecmp(registry->settings->url, "https:", strlen("https:")) == 0
+                   ? "; if it wants a client certificate, check kafka.schema_registry_certificate"
+                   : "";
+    default:
+        return "";
     }
-    zd_fail_within(err, "the schema registry can't give schema %" PRIu32, id);
+}
+
+/* The registry's own codes are a status and two more digits. A bare 404 or 400 may come from a
+ * wrong URL or from a proxy, and says nothing about the schema. */
+static bool is_permanent(long status, int64_t code)
+{
+    return code / 100 == status &&
+           (status == 400 || status == 404 || status == 410 || status == 422);
+}
+
+static zd_outcome judge_reply(const json_t *reply, long status, zd_error *err)
+{
+    int64_t code = zd_member_long(reply, "error_code");
+    if (is_permanent(status, code)) {
+        zd_fail(err, "%s (error %" PRId64 ")", status == 404 ? "not found" : "request refused",
+                code);
+        return ZD_REFUSED;
+    }
+    if (status == 401 || status == 403)
+        zd_fail(err, "HTTP status %ld; check the user and password", status);
+    else if (status != 200)
+        zd_fail(err, "HTTP status %ld", status);
+    else if (!json_is_string(json_object_get(reply, "schema")))
+        zd_fail(err, "its answer holds no schema; check its URL");
+    else
+        return ZD_READ;
     return ZD_UNAVAILABLE;
+}
+
+/* The caller frees *reply, whatever the outcome. */
+static zd_outcome get(zd_registry *registry, const char *path, json_t **reply, zd_error *err)
+{
+    if (registry->curl == NULL && !start_client(registry, err))
+        return ZD_UNAVAILABLE;
+    ZD_SCOPED(zd_text_free) char *url = zd_format("%s%s", zd_buf_text(&registry->base_url), path);
+    ZD_SCOPED(zd_buf_free) zd_buf body = {0};
+    curl_easy_setopt(registry->curl, CURLOPT_URL, url);
+    curl_easy_setopt(registry->curl, CURLOPT_WRITEDATA, &body);
+    CURLcode result = curl_easy_perform(registry->curl);
+    long status = 0;
+    curl_easy_getinfo(registry->curl, CURLINFO_RESPONSE_CODE, &status);
+
+    if (status == 200 && body.len > reply_bytes_max) {
+        zd_fail(err, "it passes the limit of %zu MiB", reply_bytes_max / ZD_MIB);
+        return ZD_REFUSED;
+    }
+    if (result != CURLE_OK) {
+        zd_fail(err, "%s%s", curl_easy_strerror(result), advice_for(registry, result));
+        return ZD_UNAVAILABLE;
+    }
+    *reply = json_loads(zd_buf_text(&body), JSON_ALLOW_NUL, NULL);
+    return judge_reply(*reply, status, err);
+}
+
+/* Appends the path of each schema that the reply refers to, unless it is listed already. */
+static void add_references(zd_registry *registry, const json_t *reply, zd_names *paths)
+{
+    size_t index;
+    const json_t *reference;
+    json_array_foreach (json_object_get(reply, "references"), index, reference) {
+        /* A version that was deleted since still describes the messages that used it. */
+        char *subject = curl_easy_escape(registry->curl, zd_member_text(reference, "subject"), 0);
+        char *path = zd_format("/subjects/%s/versions/%" PRId64 "?deleted=true", subject,
+                               zd_member_long(reference, "version"));
+        curl_free(subject);
+        bool wanted = paths->count <= 1 + references_max;
+        ZD_EACH (earlier, *paths)
+            wanted &= strcmp(*earlier, path) != 0;
+        if (wanted)
+            ZD_PUSH(*paths, path);
+        else
+            free(path);
+    }
+}
+
+static zd_outcome fetch_one(zd_registry *registry, const char *path, zd_names *paths,
+                            zd_names *schemas, zd_error *err)
+{
+    json_auto_t *reply = NULL;
+    if (json_object_get(registry->other_types, path) == NULL) {
+        zd_outcome outcome = get(registry, path, &reply, err);
+        if (outcome != ZD_READ)
+            return outcome;
+        json_t *type = json_object_get(reply, "schemaType");
+        if (json_is_string(type) && strcmp(json_string_value(type), "AVRO") != 0)
+            json_object_set(registry->other_types, path, type);
+    }
+    const char *other_type = json_string_value(json_object_get(registry->other_types, path));
+    if (other_type != NULL) {
+        zd_fail(err,
+                "it is a %.20s schema, and zipperd reads only Avro; change the producer's "
+                "converter",
+                other_type);
+        return ZD_REFUSED;
+    }
+
+    ZD_PUSH(*schemas, zd_format("%s", zd_member_text(reply, "schema")));
+    add_references(registry, reply, paths);
+    if (paths->count <= 1 + references_max)
+        return ZD_READ;
+    zd_fail(err, "it passes the limit of %d references", references_max);
+    return ZD_REFUSED;
+}
+
+zd_outcome zd_registry_fetch(zd_registry *registry, uint32_t id, zd_names *schemas, zd_error *err)
+{
+    /* A registry answers such an id as it answers a wrong URL. */
+    if (id > INT32_MAX) {
+        zd_fail(err,
+                "its schema id, %" PRIu32 ", is past those that a schema registry gives, so "
+                "it is not Avro in Confluent's framing",
+                id);
+        return ZD_REFUSED;
+    }
+    ZD_SCOPED(zd_names_free) zd_names paths = {0};
+    ZD_PUSH(paths, zd_format("/schemas/ids/%" PRIu32, id));
+    for (size_t i = 0; i < paths.count; i++) {
+        zd_outcome outcome = fetch_one(registry, paths.items[i], &paths, schemas, err);
+        if (outcome == ZD_READ)
+            continue;
+        if (i > 0)
+            zd_fail_within(err, "its reference %s", paths.items[i]);
+        zd_fail_within(err, "the schema registry %s schema %" PRIu32 "%s",
+                       outcome == ZD_REFUSED ? "has no" : "can't give", id,
+                       outcome == ZD_REFUSED ? " that can be used" : "");
+        return outcome;
+    }
+    return ZD_READ;
 }

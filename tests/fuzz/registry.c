@@ -6,10 +6,9 @@
 
 zd_slice registered_schema;
 
-zd_registry *zd_registry_new(const char *url)
+zd_registry *zd_registry_new(const zd_registry_settings *settings)
 {
-    (void)url;
-    return zd_alloc(1, 1);
+    return settings->url != NULL ? zd_alloc(1, 1) : NULL;
 }
 
 void zd_registry_free(zd_registry *registry)
@@ -17,10 +16,10 @@ void zd_registry_free(zd_registry *registry)
     free(registry);
 }
 
-zd_outcome zd_registry_fetch(zd_registry *registry, uint32_t id, zd_buf *schema, zd_error *err)
+zd_outcome zd_registry_fetch(zd_registry *registry, uint32_t id, zd_names *schemas, zd_error *err)
 {
     (void)registry;
-    zd_put(schema, registered_schema);
+    ZD_PUSH(*schemas, zd_format("%.*s", ZD_SHOW(registered_schema)));
     zd_fail(err, "the registry gives no such schema");
     return id == 0 ? ZD_READ : id == 1 ? ZD_UNAVAILABLE : ZD_REFUSED;
 }

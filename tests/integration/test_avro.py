@@ -2,10 +2,8 @@
 
 import base64
 import json
-import threading
 from datetime import date
 from decimal import Decimal
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from confluent_kafka.schema_registry import SchemaRegistryClient
@@ -14,61 +12,20 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 
 import shop
 from harness import ID_AND_V, OPEN, SEED, assert_same, debezium, row, until
-
-USER = "zipperd:open-sesame"
-
-
-class Registry(ThreadingHTTPServer):
-    """The two calls of Confluent's interface that a serializer and zipperd make."""
-
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), RegistryCall)
-        self.address = f"127.0.0.1:{self.server_port}"
-        self.schemas = []
-        self.fetches = 0
-        self.fault = None  # the status and body to answer every fetch with
-
-    def serializer(self, schema, field=MessageField.VALUE):
-        client = SchemaRegistryClient({"url": f"http://{self.address}"})
-        serialize = AvroSerializer(client, json.dumps(schema), conf={"subject.name.strategy.type": "TOPIC"})
-        return lambda datum: serialize(datum, SerializationContext("t", field))
-
-
-class RegistryCall(BaseHTTPRequestHandler):
-    def answer(self, status, body):
-        self.send_response(status)
-        self.send_header("Content-Type", "application/vnd.schemaregistry.v1+json")
-        self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
-
-    def do_POST(self):
-        self.server.schemas.append(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["schema"])
-        self.answer(200, {"id": len(self.server.schemas)})
-
-    def do_GET(self):
-        registry = self.server
-        registry.fetches += 1
-        number = int(self.path.removeprefix("/schemas/ids/"))
-        if self.headers["Authorization"] != f"Basic {base64.b64encode(USER.encode()).decode()}":
-            self.answer(401, {"error_code": 401, "message": "Unauthorized"})
-        elif registry.fault:
-            self.answer(*registry.fault)
-        elif 1 <= number <= len(registry.schemas):
-            self.answer(200, {"schema": registry.schemas[number - 1]})
-        else:
-            self.answer(404, {"error_code": 40403, "message": f"Schema {number} not found"})
-
-    def log_message(self, *_):
-        pass
+from schema_registry import schema_registry
 
 
 @pytest.fixture
 def registry(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with Registry() as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+    with schema_registry() as server:
         yield server
-        server.shutdown()
+
+
+def serializer(registry, schema, field=MessageField.VALUE):
+    client = SchemaRegistryClient({"url": f"http://{registry.address}"})
+    serialize = AvroSerializer(client, json.dumps(schema), conf={"subject.name.strategy.type": "TOPIC"})
+    return lambda datum: serialize(datum, SerializationContext("t", field))
 
 
 def record(name, fields, **more):
@@ -100,7 +57,7 @@ EVENT = envelope(id="long", v=["null", "string"])
 
 
 def point_at(site, registry):
-    url = f'schema_registry = "http://{USER}@{registry.address}/";'
+    url = f'schema_registry = "http://{registry.credentials}@{registry.address}/";'
     site.config.write_text(site.config.read_text().replace("kafka = {", f"kafka = {{ {url}"))
 
 
@@ -117,7 +74,7 @@ def test_the_shop_gives_the_rows_that_json_does(site, topic, registry):
     events = [json.loads(shop.debezium(c)) for c in shop.binlog(600, seed=SEED, truth=truth)]
     kinds = {k: "long" if isinstance(v, int) else ["null", "string"] for k, v in events[0]["after"].items()}
     times = dict.fromkeys(shop.TIMES, logical("long", "io.debezium.time.Timestamp"))
-    serialize = registry.serializer(envelope(**kinds | times))
+    serialize = serializer(registry, envelope(**kinds | times))
     topic.send((n, serialize(event)) for n, event in enumerate(events))
     site.orders(topic=topic)
     point_at(site, registry)
@@ -146,7 +103,7 @@ def test_types_come_from_the_schema(site, topic, registry):
         "note": ("string", "订单\0😀", "string", "订单\0😀"),
         "tags": ({"type": "map", "values": {"type": "array", "items": "int"}}, {"a": [1, 2]}, "string", '{"a":[1,2]}'),
     }
-    serialize = registry.serializer(envelope(**{name: case[0] for name, case in cases.items()}))
+    serialize = serializer(registry, envelope(**{name: case[0] for name, case in cases.items()}))
     topic.send([(0, serialize(debezium("c", 1, {name: case[1] for name, case in cases.items()})))])
     table(
         site, topic, registry, ", ".join(f'{{ name = "{name}"; type = "{case[2]}"; }}' for name, case in cases.items())
@@ -156,11 +113,34 @@ def test_types_come_from_the_schema(site, topic, registry):
     assert {name: got[name] for name in cases} == {name: case[3] for name, case in cases.items()}
 
 
+MONEY = {"type": "fixed", "name": "Money", "size": 2, "logicalType": "decimal", "precision": 4, "scale": 2}
+
+
+@pytest.mark.parametrize(
+    "earlier, sent",
+    [
+        ({"type": "array", "items": MONEY}, []),
+        ({"type": "map", "values": ["null", MONEY]}, {}),
+        (["null", "string", MONEY], None),
+        (["null", record("Inner", {"cost": MONEY})], None),
+        (["null", MONEY], None),
+    ],
+    ids=["array", "map", "union", "record", "field"],
+)
+def test_a_named_type_keeps_its_meaning_wherever_it_was_defined(site, topic, registry, earlier, sent):
+    namesake = ["null", MONEY | {"namespace": "other", "scale": 0}]
+    serialize = serializer(registry, envelope(id="long", earlier=earlier, namesake=namesake, v="Money"))
+    topic.send([(0, serialize(debezium("c", 1, row(Decimal("12.34"), earlier=sent))))])
+    table(site, topic, registry)
+    site.call("backfill")
+    assert site.chains() == [(1, "12.34", 1, OPEN)]
+
+
 def test_schemas_and_encodings_mix_in_one_partition(site, topic, registry):
-    first = registry.serializer(EVENT)
-    reordered = registry.serializer(envelope(added="int", v="string", id="long"))
-    flattened = registry.serializer(record("Value", {"id": "long", "v": "string", "__source_ts_ms": "long"}))
-    heartbeat = registry.serializer(record("Heartbeat", {"ts_ms": "long"}))
+    first = serializer(registry, EVENT)
+    reordered = serializer(registry, envelope(added="int", v="string", id="long"))
+    flattened = serializer(registry, record("Value", {"id": "long", "v": "string", "__source_ts_ms": "long"}))
+    heartbeat = serializer(registry, record("Heartbeat", {"ts_ms": "long"}))
     messages = [
         first(debezium("c", 1, row("a"))),
         reordered(debezium("u", 2, row("b", added=1))),
@@ -176,7 +156,7 @@ def test_schemas_and_encodings_mix_in_one_partition(site, topic, registry):
 
 
 def test_a_delete_with_no_image_takes_its_avro_key(site, topic, registry):
-    value, key = registry.serializer(EVENT), registry.serializer(record("Key", {"id": "long"}), MessageField.KEY)
+    value, key = serializer(registry, EVENT), serializer(registry, record("Key", {"id": "long"}), MessageField.KEY)
     topic.producer.produce(topic.name, value(debezium("d", 5, None)), key({"id": 1}), partition=0)
     topic.send([(0, value(debezium("c", 1, row("a"))))])
     table(site, topic, registry)
@@ -185,8 +165,8 @@ def test_a_delete_with_no_image_takes_its_avro_key(site, topic, registry):
 
 
 def test_broken_data_and_unknown_schemas_are_dead_letters(site, topic, registry):
-    good = registry.serializer(EVENT)(debezium("c", 1, row("a")))
-    nulls = registry.serializer(record("Nulls", {"all": {"type": "array", "items": "null"}}))({"all": []})
+    good = serializer(registry, EVENT)(debezium("c", 1, row("a")))
+    nulls = serializer(registry, record("Nulls", {"all": {"type": "array", "items": "null"}}))({"all": []})
     huge = b"\xfe" + b"\xff" * 7 + b"\x7f"
     broken = {
         good[:3]: "ends within its schema's id",
@@ -212,7 +192,7 @@ def test_broken_data_and_unknown_schemas_are_dead_letters(site, topic, registry)
 
 
 def test_avro_with_no_registry_names_the_setting(site, topic, registry):
-    topic.send([(0, registry.serializer(EVENT)(debezium("c", 1, row("a"))))])
+    topic.send([(0, serializer(registry, EVENT)(debezium("c", 1, row("a"))))])
     table(site, topic)
     site.call("backfill", code=3)
     assert "schema_registry" in site.rejected()[0]["reason"]
@@ -225,12 +205,13 @@ def test_avro_with_no_registry_names_the_setting(site, topic, registry):
         (401, {"error_code": 401}),
         (404, "a proxy's page"),
         (200, "a login page"),
-        (200, {"schema": '{"type": "no such type"}'}),
+        (403, {"error_code": 40301}),
+        (400, "a proxy that wants a client certificate"),
     ],
-    ids=["503", "401", "bare-404", "no-schema", "bad-schema"],
+    ids=["503", "401", "bare-404", "no-schema", "403", "bare-400"],
 )
 def test_a_registry_in_trouble_pauses_intake(site, topic, registry, fault):
-    serialize = registry.serializer(EVENT)
+    serialize = serializer(registry, EVENT)
     topic.send((0, serialize(debezium("u", second, row(v)))) for second, v in enumerate("ab"))
     table(site, topic, registry)
     registry.fault = fault
