@@ -22,6 +22,8 @@ _zipperd() {
     *:--log-level) choices="debug info warning error" ;;
     *:--dialect) choices="hive spark trino avro" ;;
     *:--output) choices="zipper latest changes snapshot" ;;
+    *:--cause) choices="syntax shape key value limit unknown" ;;
+    2:rejected) choices="list discard" ;;
     *:--format) choices="csv tsv jsonl" ;;
     *)
         # With no reply, bash completes a file's name.

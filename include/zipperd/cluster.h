@@ -7,6 +7,7 @@
  * All else that nodes share is on the file system of output_dir and backup.dir. */
 #pragma once
 
+#include "zipperd/dead_letters.h"
 #include "zipperd/service.h"
 
 /* This process's part in a cluster. Any thread may use it. */
@@ -42,6 +43,10 @@ bool zd_cluster_snapshot(zd_cluster *cluster, const zd_table *table, int32_t day
                          zd_console *console, uint64_t *rows, zd_error *err);
 bool zd_cluster_verify(zd_cluster *cluster, zd_console *console, zd_findings *out, zd_error *err);
 bool zd_cluster_repair(zd_cluster *cluster, zd_console *console, zd_error *err);
+bool zd_cluster_list_letters(zd_cluster *cluster, const zd_letter_filter *filter,
+                             zd_console *console, const zd_letter_sink *sink, zd_error *err);
+bool zd_cluster_discard_letters(zd_cluster *cluster, const zd_letter_filter *filter,
+                                zd_console *console, uint64_t *discarded, zd_error *err);
 
 /* Moves the stored tables, whether one machine's or a stopped cluster's, into the shards that the
  * config has or, if it has no cluster, into one state. `force` gives up changes that are gone. */

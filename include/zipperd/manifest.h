@@ -38,6 +38,8 @@ typedef struct {
     uint32_t id;
     uint64_t rules; /* a digest of the settings behind the rows; 0 if the rows are stale */
     int64_t active_chains, history_chains;
+    /* Over all chains: the sum of the first, and the greatest of the second. See zd_chain. */
+    int64_t key_conflicts, resnapshot_time;
     int64_t watermark; /* an instant in whole milliseconds, or ZD_NO_WATERMARK */
     zd_output_listing outputs[ZD_OUTPUTS];
 } zd_table_listing;

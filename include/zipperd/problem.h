@@ -23,6 +23,9 @@ typedef enum {
 } zd_problem_code;
 extern const char *const zd_problem_names[];
 
+/* Whether it is about something that has happened, so that only a user can say it is dealt with. */
+bool zd_problem_can_be_acknowledged(zd_problem_code code);
+
 typedef struct {
     zd_problem_code code;
     const char *table;   /* NULL if it is not about one table */

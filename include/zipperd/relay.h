@@ -79,5 +79,9 @@ json_t *zd_partition_report(const char *topic, int32_t partition, int64_t offset
                             double lag_seconds);
 /* Sets all that the files say. */
 void zd_report_manifest(json_t *report, const zd_config *config, const zd_manifest *manifest);
+/* Adds the problems that are the whole cluster's: those that the service with the relay has saved,
+ * and those that follow from the shards' commits. */
+void zd_report_cluster_problems(json_t *report, zd_service *service, const zd_manifest *manifest,
+                                const zd_letter_counts *letters);
 /* Sets "lag" from the partitions, and "problem" to that of the flushes or of Kafka, if any. */
 void zd_report_conclude(json_t *report);

@@ -2,6 +2,7 @@
  * Any thread may call it. */
 #pragma once
 
+#include "zipperd/problem.h"
 #include "zipperd/shard.h"
 
 typedef struct zd_service zd_service;
@@ -28,6 +29,10 @@ bool zd_service_stop_live(zd_service *service, zd_error *err);
 
 /* Lag and counts, as `status --json` prints them. Without live intake, it asks the broker. */
 json_t *zd_service_report(zd_service *service);
+/* Ends the problems with this code, of one table or, if `only` is NULL, of all. The manifest is the
+ * newest, of all shards. */
+bool zd_service_acknowledge(zd_service *service, const zd_manifest *manifest, zd_problem_code code,
+                            const zd_table *only, uint64_t *ended, zd_error *err);
 
 typedef struct {
     const zd_table *table; /* NULL for all */

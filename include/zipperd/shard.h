@@ -62,6 +62,9 @@ bool zd_shard_repair(zd_shard *shard, const zd_findings *findings, zd_console *c
 /* Compares the files with the newest commit, while no other can be made. */
 bool zd_shard_verify(zd_shard *shard, zd_console *console, zd_findings *out, zd_error *err);
 
+/* As a line of the _rejected files has it. The caller frees it. */
+json_t *zd_letter_to_json(const zd_letter *letter);
+
 /* A rebuild fills a new, empty table beside the old one. Unless it is adopted,
  * it is thrown away. */
 const zd_schema *zd_shard_start_rebuild(zd_shard *shard, const zd_table *table, zd_error *err);

@@ -77,6 +77,9 @@ uint64_t zd_partition_source(int32_t partition, uint64_t serial);
 
 /* Dead letters */
 
+/* Release 0.1.0 did not store causes. */
+enum { ZD_CAUSE_UNKNOWN = -1 };
+
 typedef struct {
     /* What it is known by. */
     const char *table; /* empty where not known */
@@ -84,6 +87,8 @@ typedef struct {
     zd_slice message;
     size_t size; /* of the whole message, of which only the start may be kept */
 
+    uint64_t number; /* in the order of arrival; the store sets it */
+    int cause;       /* a zd_cause, or ZD_CAUSE_UNKNOWN */
     const char *reason, *where;
     /* What a retry needs. */
     zd_slice key;
@@ -92,6 +97,33 @@ typedef struct {
     const char *reader; /* the one table that it was meant for, or empty */
     bool csv_row, unusable;
 } zd_letter;
+
+/* What letters are counted by. */
+typedef struct {
+    const char *table; /* that refused them or that they were meant for, or empty */
+    const char *topic; /* empty, unless the table is */
+    int cause;
+} zd_letter_group;
+
+typedef struct {
+    zd_letter_group group;
+    int64_t letters;
+} zd_letter_count;
+
+/* Sorted by group. Zero is an empty list. */
+typedef struct {
+    zd_letter_count *items;
+    size_t count, capacity;
+    zd_arena arena;
+} zd_letter_counts;
+
+zd_letter_group zd_letter_group_of(const zd_letter *letter);
+void zd_letter_counts_add(zd_letter_counts *counts, zd_letter_group group, int64_t more);
+json_t *zd_letter_counts_to_json(const zd_letter_counts *counts);
+void zd_letter_counts_add_json(zd_letter_counts *counts, const json_t *list);
+void zd_letter_counts_free(zd_letter_counts *counts);
+/* Counts the letters of a state that has no counts yet, once, and stores the result. */
+bool zd_store_start_counting_letters(zd_store *store, zd_error *err);
 
 /* Writes: a cursor is never stored ahead of what was added before it */
 
@@ -184,6 +216,11 @@ bool zd_view_all_bundles(zd_view *view, zd_bundles *out, zd_error *err);
 bool zd_view_letters(zd_view *view, uint64_t bundle,
                      bool (*take)(void *context, const zd_letter *letter, zd_error *err),
                      void *context, zd_error *err);
+/* All letters from this number on. */
+bool zd_view_letters_from(zd_view *view, uint64_t first,
+                          bool (*take)(void *context, const zd_letter *letter, zd_error *err),
+                          void *context, zd_error *err);
+bool zd_view_count_letters(zd_view *view, zd_letter_counts *out, zd_error *err);
 
 typedef struct {
     zd_slice key;

@@ -18,6 +18,7 @@ static const struct option options[ZD_OPTIONS + 1] = {
     [ZD_OPTION_COLUMNS] = {"columns", required_argument, NULL, 0},
     [ZD_OPTION_ENCODING] = {"encoding", required_argument, NULL, 0},
     [ZD_OPTION_REJECTED] = {"rejected", no_argument, NULL, 0},
+    [ZD_OPTION_CAUSE] = {"cause", required_argument, NULL, 0},
     [ZD_OPTION_AT] = {"at", required_argument, NULL, 0},
     [ZD_OPTION_JSON] = {"json", no_argument, NULL, 0},
     [ZD_OPTION_REPAIR] = {"repair", no_argument, NULL, 0},

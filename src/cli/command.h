@@ -15,6 +15,7 @@ typedef enum {
     ZD_OPTION_COLUMNS,
     ZD_OPTION_ENCODING,
     ZD_OPTION_REJECTED,
+    ZD_OPTION_CAUSE,
     ZD_OPTION_AT,
     ZD_OPTION_JSON,
     ZD_OPTION_REPAIR,
@@ -56,6 +57,8 @@ struct zd_command {
     unsigned options; /* a bit for each that it takes, beside those that all do */
     size_t operands_min, operands_max;
     zd_needs needs;
+    /* Whether this call writes, although the command needs only to read. May be NULL. */
+    bool (*writes)(const zd_call *call);
     /* Finds bad usage before the state is opened. May be NULL. */
     bool (*check)(const zd_call *call, zd_error *err);
     bool (*run)(const zd_call *call, zd_error *err);
@@ -66,7 +69,7 @@ struct zd_command {
 extern const zd_command zd_run_command, zd_backfill_command, zd_load_command, zd_history_command,
     zd_snapshot_command, zd_wait_command, zd_flush_command, zd_status_command, zd_files_command,
     zd_check_command, zd_verify_command, zd_restore_command, zd_reshard_command, zd_init_command,
-    zd_ddl_command, zd_demo_command;
+    zd_ddl_command, zd_demo_command, zd_rejected_command, zd_acknowledge_command;
 
 /* commands.c */
 const zd_command *zd_find_command(const char *name, zd_error *err);

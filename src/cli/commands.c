@@ -3,10 +3,11 @@
 #include "zipperd/text.h"
 
 static const zd_command *const commands[] = {
-    &zd_demo_command,     &zd_init_command,   &zd_check_command,    &zd_run_command,
-    &zd_backfill_command, &zd_load_command,   &zd_status_command,   &zd_history_command,
-    &zd_flush_command,    &zd_wait_command,   &zd_snapshot_command, &zd_files_command,
-    &zd_ddl_command,      &zd_verify_command, &zd_restore_command,  &zd_reshard_command,
+    &zd_demo_command,        &zd_init_command,    &zd_check_command,  &zd_run_command,
+    &zd_backfill_command,    &zd_load_command,    &zd_status_command, &zd_rejected_command,
+    &zd_acknowledge_command, &zd_history_command, &zd_flush_command,  &zd_wait_command,
+    &zd_snapshot_command,    &zd_files_command,   &zd_ddl_command,    &zd_verify_command,
+    &zd_restore_command,     &zd_reshard_command,
 };
 
 const zd_command *zd_find_command(const char *name, zd_error *err)
@@ -34,7 +35,7 @@ bool zd_print_help(const zd_command *command, zd_console *console, zd_error *err
 
     ZD_SCOPED(zd_buf_free) zd_buf list = {0};
     for (size_t i = 0; i < ZD_COUNT(commands); i++)
-        zd_buf_printf(&list, "  %-9s %s\n", commands[i]->name, commands[i]->summary);
+        zd_buf_printf(&list, "  %-11s %s\n", commands[i]->name, commands[i]->summary);
     return zd_print(
         console, err,
         "zipperd turns a binlog in Kafka into zipper tables (SCD type 2) in Avro files.\n\n"

@@ -53,7 +53,9 @@ static zd_shard_mode mode_of(const zd_call *call)
 {
     const char *table = call->options[ZD_OPTION_TABLE];
     bool repairing = call->options[ZD_OPTION_REPAIR] != NULL;
-    return (zd_shard_mode){.writer = call->command->needs == ZD_NEEDS_TO_WRITE || repairing,
+    const zd_command *command = call->command;
+    bool writes = command->needs == ZD_NEEDS_TO_WRITE || (command->writes && command->writes(call));
+    return (zd_shard_mode){.writer = writes || repairing,
                            .rebuilding = call->options[ZD_OPTION_REBUILD] == NULL ? NULL
                                          : table                                  ? table
                                                                                   : "",

@@ -223,14 +223,96 @@ static bool retry(zd_relay *relay, const zd_table *table, zd_console *console, z
     return answers != NULL;
 }
 
+/* The table does not go as "table", since it need not be in the config. */
+static json_t *request_with_filter(const char *command, const zd_letter_filter *filter)
+{
+    return json_pack("{ss so* ss*}", "command", command, "only_table",
+                     filter->table ? zd_document_text(filter->table) : NULL, "only_cause",
+                     filter->cause);
+}
+
+static zd_letter_filter filter_of(const errand *work)
+{
+    return (zd_letter_filter){work->cluster->config,
+                              json_string_value(json_object_get(work->request, "only_table")),
+                              json_string_value(json_object_get(work->request, "only_cause"))};
+}
+
+static bool append_letter(void *letters, json_t *letter, zd_error *err)
+{
+    (void)err;
+    json_array_append(letters, letter);
+    return true;
+}
+
+static json_t *list_letters(const errand *work, zd_error *err)
+{
+    ZD_SCOPED(zd_document_free) json_t *letters = json_array();
+    zd_letter_filter filter = filter_of(work);
+    int64_t next = zd_member_long(work->request, "next");
+    return zd_list_letters_page(zd_shard_store(work->shard), &filter, &next,
+                                &(zd_letter_sink){letters, append_letter}, err)
+               ? json_pack("{sO sI}", "letters", letters, "next", (json_int_t)next)
+               : NULL;
+}
+
+static bool ask_for_letters(zd_cluster *cluster, zd_question question, int64_t *next,
+                            zd_console *console, const zd_letter_sink *sink, zd_error *err)
+{
+    json_object_set_new(question.request, "next", json_integer(*next));
+    ZD_SCOPED(zd_document_free) json_t *answers = zd_ask_owners(cluster, question, console, err);
+    const json_t *answer = json_array_get(answers, 0);
+    *next = answer ? zd_member_long(answer, "next") : ZD_NO_MORE_LETTERS;
+    size_t index;
+    json_t *letter;
+    json_array_foreach (json_object_get(answer, "letters"), index, letter)
+        if (!sink->take(sink->context, letter, err))
+            return false;
+    return answers != NULL;
+}
+
+bool zd_cluster_list_letters(zd_cluster *cluster, const zd_letter_filter *filter,
+                             zd_console *console, const zd_letter_sink *sink, zd_error *err)
+{
+    for (int shard = 0; shard < cluster->charter.shards; shard++) {
+        for (int64_t next = 0; next != ZD_NO_MORE_LETTERS;) {
+            zd_question question = {request_with_filter("list_letters", filter), shard, false};
+            if (!ask_for_letters(cluster, question, &next, console, sink, err))
+                return false;
+        }
+    }
+    return true;
+}
+
+/* The removals go by way of the internal topic, so that a later owner applies them too. */
+static json_t *discard_letters(const errand *work, zd_error *err)
+{
+    zd_letter_filter filter = filter_of(work);
+    uint64_t discarded;
+    return zd_discard_letters(work->cluster->service, zd_shard_store(work->shard), &filter,
+                              work->console, &discarded, err)
+               ? json_pack("{sI}", "discarded", (json_int_t)discarded)
+               : NULL;
+}
+
+bool zd_cluster_discard_letters(zd_cluster *cluster, const zd_letter_filter *filter,
+                                zd_console *console, uint64_t *discarded, zd_error *err)
+{
+    zd_question question = {request_with_filter("discard_letters", filter), -1, true};
+    ZD_SCOPED(zd_document_free) json_t *answers = zd_ask_owners(cluster, question, console, err);
+    *discarded = sum_of(answers, "discarded");
+    return answers != NULL;
+}
+
 static const struct {
     const char *name;
     bool needs_table;
     json_t *(*carry_out)(const errand *work, zd_error *err);
 } commands[] = {
-    {"flush", false, flush_shard},      {"history", true, fold_chain},
-    {"snapshot", true, snapshot_shard}, {"verify", false, verify_shard},
-    {"repair", false, repair_shard},    {"retry", false, retry_letters},
+    {"flush", false, flush_shard},         {"history", true, fold_chain},
+    {"snapshot", true, snapshot_shard},    {"verify", false, verify_shard},
+    {"repair", false, repair_shard},       {"retry", false, retry_letters},
+    {"list_letters", false, list_letters}, {"discard_letters", false, discard_letters},
 };
 
 json_t *zd_carry_out(zd_cluster *cluster, zd_service *service, const json_t *request,

@@ -91,6 +91,12 @@ static void add_published(zd_cluster *cluster, json_t *report)
     if (cluster->charter.token != 0 && !zd_overview_refresh(&cluster->overview, &err))
         zd_report_problem(report, err.text);
     zd_report_manifest(report, cluster->config, &cluster->overview.whole);
+
+    ZD_SCOPED(zd_letter_counts_free) zd_letter_counts letters = {0};
+    for (int shard = 0; cluster->overview.parts != NULL && shard < cluster->charter.shards; shard++)
+        zd_letter_counts_add_json(
+            &letters, json_object_get(cluster->overview.parts[shard].intake, "dead_letters"));
+    zd_report_cluster_problems(report, cluster->service, &cluster->overview.whole, &letters);
 }
 
 static json_t *conclude(json_t *report)

@@ -105,8 +105,8 @@ static void take_skip(void *context, zd_skip kind)
     ((zd_worker *)context)->tally.skipped[kind]++;
 }
 
-static void keep_letter(zd_worker *worker, const zd_schema *schema, int row, const char *reason,
-                        const char *where)
+static void keep_letter(zd_worker *worker, const zd_schema *schema, int row, zd_cause cause,
+                        const char *reason, const char *where)
 {
     const zd_entry *entry = worker->entry;
     const zd_feed *feed = entry->feed;
@@ -115,6 +115,7 @@ static void keep_letter(zd_worker *worker, const zd_schema *schema, int row, con
         .row = row,
         .message = entry->value,
         .size = entry->size,
+        .cause = (int)cause,
         .reason = reason,
         .where = where,
         .key = entry->key,
@@ -160,7 +161,7 @@ static void take_rejection(void *context, const zd_schema *schema, int row, zd_c
         reason = summary;
         row = ZD_ANY_ROW;
     }
-    keep_letter(worker, schema, row, reason, where);
+    keep_letter(worker, schema, row, cause, reason, where);
 }
 
 static bool decode_message(zd_worker *worker, const zd_entry *entry, zd_error *err)

@@ -64,6 +64,12 @@ bool zd_service_review_sources(zd_service *service, zd_console *console, zd_erro
 void zd_service_report_problems(zd_service *service, json_t *report);
 zd_problem zd_flush_problem(const zd_error *failure);
 
+/* table_problems.c */
+void zd_find_dead_letters(const zd_config *config, const zd_letter_counts *counts,
+                          zd_problems *problems);
+void zd_find_key_problems(const zd_config *config, const zd_manifest *manifest,
+                          const zd_saved_problem_list *saved, zd_problems *problems);
+
 /* upkeep.c */
 void zd_upkeep_start(zd_service *service);
 void zd_upkeep_stop(zd_service *service);

@@ -29,6 +29,13 @@ static const char *severity_of(zd_problem_code code)
                                           : "info";
 }
 
+bool zd_problem_can_be_acknowledged(zd_problem_code code)
+{
+    return code == ZD_PROBLEM_MESSAGES_MISSED || code == ZD_PROBLEM_KEY_NOT_UNIQUE ||
+           code == ZD_PROBLEM_NEW_SNAPSHOT || code == ZD_PROBLEM_NEW_FIELD ||
+           code == ZD_PROBLEM_MISSING_FIELD;
+}
+
 static int compare_problems(const void *left, const void *right)
 {
     const zd_problem *a = left, *b = right;

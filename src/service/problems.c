@@ -1,15 +1,19 @@
 /* Gathers a service's problems when a report is made. */
 #include "parts.h"
 
-static void add_saved(zd_service *service, zd_problems *problems)
+/* A list that is incomplete must not look as if all were well. */
+static void add_read_failure(zd_error *failure, zd_problems *problems)
 {
-    ZD_SCOPED(zd_saved_problem_list_free) zd_saved_problem_list list = {0};
+    zd_fail_within(failure, "the list of problems is incomplete");
+    zd_problems_add(problems, zd_flush_problem(failure));
+}
+
+static void add_saved(zd_service *service, zd_saved_problem_list *list, zd_problems *problems)
+{
     zd_error err;
-    if (!zd_saved_problems_list(&service->saved_problems, &list, &err)) {
-        zd_fail_within(&err, "the saved problems can't be read");
-        zd_problems_add(problems, zd_flush_problem(&err));
-    }
-    ZD_EACH (saved, list) {
+    if (!zd_saved_problems_list(&service->saved_problems, list, &err))
+        add_read_failure(&err, problems);
+    ZD_EACH (saved, *list) {
         const char *table = saved->problem.table;
         if (table == NULL || zd_config_table(service->config, table, &(zd_error){0}) != NULL)
             zd_problems_add(problems, saved->problem);
@@ -31,10 +35,57 @@ static void add_flush_failure(zd_service *service, zd_problems *problems)
         zd_problems_add(problems, zd_flush_problem(&service->flushes.failure));
 }
 
+static void add_dead_letters(const zd_config *config, zd_store *store, zd_problems *problems)
+{
+    ZD_SCOPED(zd_letter_counts_free) zd_letter_counts counts = {0};
+    zd_view *view = zd_store_view(store);
+    zd_error err;
+    if (!zd_view_count_letters(view, &counts, &err))
+        add_read_failure(&err, problems);
+    zd_view_free(view);
+    zd_find_dead_letters(config, &counts, problems);
+}
+
+typedef struct {
+    const zd_config *config;
+    const zd_saved_problem_list *saved;
+    zd_problems *problems;
+} key_search;
+
+static void add_key_problems(void *context, const zd_manifest *manifest)
+{
+    const key_search *search = context;
+    zd_find_key_problems(search->config, manifest, search->saved, search->problems);
+}
+
+static void add_stored(zd_service *service, zd_problems *problems)
+{
+    ZD_SCOPED(zd_saved_problem_list_free) zd_saved_problem_list saved = {0};
+    add_saved(service, &saved, problems);
+    /* A shard has only a part of each table. The cluster's report adds the parts up. */
+    if (service->config->seat != NULL)
+        return;
+    add_dead_letters(service->config, service->outlet.store, problems);
+    zd_publisher_view(zd_shard_publisher(service->shard), add_key_problems,
+                      &(key_search){service->config, &saved, problems});
+}
+
+void zd_report_cluster_problems(json_t *report, zd_service *service, const zd_manifest *manifest,
+                                const zd_letter_counts *letters)
+{
+    ZD_SCOPED(zd_problems_free) zd_problems problems = {0};
+    ZD_SCOPED(zd_saved_problem_list_free) zd_saved_problem_list saved = {0};
+    add_saved(service, &saved, &problems);
+    zd_find_dead_letters(service->config, letters, &problems);
+    zd_find_key_problems(service->config, manifest, &saved, &problems);
+    zd_report_add_problems(report, &problems);
+}
+
 void zd_service_report_problems(zd_service *service, json_t *report)
 {
     ZD_SCOPED(zd_problems_free) zd_problems problems = {0};
-    add_saved(service, &problems);
+    if (service->outlet.store != NULL)
+        add_stored(service, &problems);
     add_flush_failure(service, &problems);
     zd_report_add_problems(report, &problems);
 }

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-static const char document_name[] = "problems";
+static const char document_name[] = "problems", acknowledgement_subject[] = "acknowledged";
 
 /* The subject is hashed, since it may be any text and the name may be a file's. */
 static char *record_name(zd_problem_code code, const char *table, const char *subject)
@@ -71,6 +71,26 @@ bool zd_problem_clear(zd_saved_problems *saved, zd_problem_code code, const char
 {
     ZD_SCOPED(zd_text_free) char *name = record_name(code, table, subject);
     return put(saved, name, NULL, err);
+}
+
+bool zd_problem_acknowledge(zd_saved_problems *saved, zd_problem_code code, const char *table,
+                            zd_problem_extent extent, zd_error *err)
+{
+    ZD_SCOPED(zd_text_free) char *name = record_name(code, table, acknowledgement_subject);
+    ZD_SCOPED(zd_document_free)
+    json_t *record =
+        json_pack("{ss ss sI sI}", "acknowledged", zd_problem_names[code], "table", table,
+                  "table_id", (json_int_t)extent.table_id, "amount", (json_int_t)extent.amount);
+    return put(saved, name, record, err);
+}
+
+bool zd_problem_is_acknowledged(const zd_saved_problem_list *list, zd_problem_code code,
+                                const char *table, zd_problem_extent extent)
+{
+    ZD_SCOPED(zd_text_free) char *name = record_name(code, table, acknowledgement_subject);
+    const json_t *record = json_object_get(list->document, name);
+    return zd_member_long(record, "table_id") == extent.table_id &&
+           zd_member_long(record, "amount") >= extent.amount;
 }
 
 static bool read_folder(const char *folder, json_t **records, zd_error *err)

@@ -22,6 +22,16 @@ bool zd_problem_save(zd_saved_problems *saved, zd_problem problem, const char *s
 bool zd_problem_clear(zd_saved_problems *saved, zd_problem_code code, const char *table,
                       const char *subject, zd_error *err);
 
+/* How far a problem that is found in the files has gone. A rebuild gives a table a new id. */
+typedef struct {
+    uint32_t table_id;
+    int64_t amount;
+} zd_problem_extent;
+
+/* Saves that a user has dealt with such a problem, up to this extent. */
+bool zd_problem_acknowledge(zd_saved_problems *saved, zd_problem_code code, const char *table,
+                            zd_problem_extent extent, zd_error *err);
+
 typedef struct {
     zd_problem problem;
     const char *subject;
@@ -34,4 +44,6 @@ typedef struct {
 } zd_saved_problem_list;
 
 bool zd_saved_problems_list(zd_saved_problems *saved, zd_saved_problem_list *out, zd_error *err);
+bool zd_problem_is_acknowledged(const zd_saved_problem_list *list, zd_problem_code code,
+                                const char *table, zd_problem_extent extent);
 void zd_saved_problem_list_free(zd_saved_problem_list *list);

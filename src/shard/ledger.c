@@ -85,6 +85,16 @@ char *zd_intake_name(const char *table, const char *topic, int partition)
     return zd_format("%s %s %d", table, topic, partition);
 }
 
+/* A cluster's status takes them from its shards' commits, since it has none of their states. */
+static bool count_letters(zd_view *view, json_t **list, zd_error *err)
+{
+    ZD_SCOPED(zd_letter_counts_free) zd_letter_counts counts = {0};
+    if (!zd_view_count_letters(view, &counts, err))
+        return false;
+    *list = counts.count > 0 ? zd_letter_counts_to_json(&counts) : NULL;
+    return true;
+}
+
 json_t *zd_ledger_intake(zd_shard *shard, zd_view *view, zd_error *err)
 {
     zd_cursors cursors = {0};
@@ -109,10 +119,11 @@ json_t *zd_ledger_intake(zd_shard *shard, zd_view *view, zd_error *err)
     }
     free(cursors.items);
     /* A cluster's other inputs come through its internal topic, and need no ledger. */
-    if (ok && shard->config->seat != NULL)
-        return json_pack("{sO sO sO sI so}", "offsets", offsets, "lives", lives, "witnesses",
+    json_t *letters = NULL;
+    if (ok && shard->config->seat != NULL && (ok = count_letters(view, &letters, err)))
+        return json_pack("{sO sO sO sI so so*}", "offsets", offsets, "lives", lives, "witnesses",
                          witnesses, "tail", (json_int_t)tail.next, "tail_digest",
-                         zd_document_hex(tail.last_digest));
+                         zd_document_hex(tail.last_digest), "dead_letters", letters);
     ZD_LOCK(&shard->ledger_lock);
     return ok ? json_pack("{sO sO so}", "offsets", offsets, "lives", lives, "ledger",
                           json_deep_copy(shard->ledger))

@@ -30,10 +30,8 @@ static void set_bytes(json_t *object, const char *name, zd_slice bytes)
     json_object_set_new(object, other_name, json_string(zd_buf_text(&encoded)));
 }
 
-static bool write_letter(void *context, const zd_letter *letter, zd_error *err)
+json_t *zd_letter_to_json(const zd_letter *letter)
 {
-    bundle_file *file = context;
-    ZD_SCOPED(zd_document_free)
     json_t *object =
         json_pack("{so so ss*}", "reason", zd_document_text(letter->reason), "origin",
                   zd_document_text(letter->where), "table", *letter->table ? letter->table : NULL);
@@ -42,7 +40,13 @@ static bool write_letter(void *context, const zd_letter *letter, zd_error *err)
     if (letter->key.len > 0)
         set_bytes(object, "key", letter->key);
     set_bytes(object, "message", letter->message);
+    return object;
+}
 
+static bool write_letter(void *context, const zd_letter *letter, zd_error *err)
+{
+    bundle_file *file = context;
+    ZD_SCOPED(zd_document_free) json_t *object = zd_letter_to_json(letter);
     file->letters++;
     file->line.len = 0;
     zd_document_print(&file->line, object, JSON_COMPACT);

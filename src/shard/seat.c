@@ -86,7 +86,11 @@ bool zd_seat_check(zd_shard *shard, bool *owes, zd_error *err)
 bool zd_seat_note_progress(zd_shard *shard, zd_view *view, zd_commit *commit, zd_error *err)
 {
     ZD_SCOPED(zd_document_free) json_t *intake = zd_ledger_intake(shard, view, err);
-    if (zd_member_long(intake, "tail") > published_tail(shard))
+    const json_t *published = zd_publisher_manifest(shard->publisher)->intake;
+    /* The commits of release 0.1.0 do not count the dead letters. */
+    bool uncounted =
+        json_object_get(intake, "dead_letters") && !json_object_get(published, "dead_letters");
+    if (zd_member_long(intake, "tail") > published_tail(shard) || uncounted)
         zd_commit_insist(commit);
     return intake != NULL;
 }

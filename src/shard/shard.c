@@ -93,6 +93,7 @@ zd_shard *zd_shard_open(const zd_config *config, zd_shard_mode mode, zd_error *e
                       : (mode.writer ? open_to_write : open_to_read)(shard, mode, err)) &&
         zd_catalog_open(shard, mode, err) && zd_ledger_open(shard, mode.writer, err) &&
         (!mode.writer || (zd_publisher_sweep(shard->publisher, err) &&
+                          zd_store_start_counting_letters(shard->store, err) &&
                           zd_pairing_settle(shard, err) && zd_ledger_compare_lives(shard, err))))
         return shard;
     zd_shard_close(shard);

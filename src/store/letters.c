@@ -5,7 +5,8 @@
 
 typedef XXH128_canonical_t identity;
 
-enum { csv_row = 1, unusable = 2 };
+/* The flags. The bits above them hold the cause plus 1, so that 0 is an unknown cause. */
+enum { csv_row = 1, unusable = 2, cause_shift = 2 };
 enum { same_message = 4 }; /* beside a queued action */
 enum { letters_per_write = 256 };
 
@@ -49,7 +50,8 @@ void zd_letter_enqueue(zd_letter_queue *queue, zd_letter_action action, const zd
     zd_put_u64(&details, letter->origin.place);
     put_text(&details, letter->topic);
     put_text(&details, letter->reader);
-    zd_put_byte(&details, (letter->csv_row ? csv_row : 0) | (letter->unusable ? unusable : 0));
+    zd_put_byte(&details, (letter->csv_row ? csv_row : 0) | (letter->unusable ? unusable : 0) |
+                              (letter->cause + 1) << cause_shift);
     zd_put(out, (zd_slice){(const char *)&id, sizeof id});
     zd_put_sized(out, zd_buf_slice(&details));
 }
@@ -72,6 +74,7 @@ static bool read_letter(zd_slice record, zd_letter *letter)
     uint8_t flags = zd_take_byte(&scan);
     letter->csv_row = flags & csv_row;
     letter->unusable = flags & unusable;
+    letter->cause = (flags >> cause_shift) - 1;
     letter->message = zd_scan_rest(&scan);
     return !scan.broken;
 }
@@ -98,8 +101,27 @@ bool zd_letter_requeue(zd_letter_queue *queue, const zd_queued_letter *letter)
     return true;
 }
 
+static bool count_record(zd_store *store, zd_slice record, int step, zd_letter_counts *counts,
+                         zd_error *err)
+{
+    zd_letter letter;
+    if (!read_letter(record, &letter))
+        return zd_rocks_damaged(store, "dead letter", err);
+    zd_letter_counts_add(counts, zd_letter_group_of(&letter), step);
+    return true;
+}
+
+/* Takes the letter that is stored under the key out of the counts. */
+static bool uncount_stored(zd_store *store, zd_slice key, zd_letter_counts *counts, zd_error *err)
+{
+    ZD_SCOPED(zd_buf_free) zd_buf record = {0};
+    bool found;
+    return zd_rocks_get(store, key, &record, &found, err) &&
+           (!found || count_record(store, zd_buf_slice(&record), -1, counts, err));
+}
+
 static bool apply_one(zd_store *store, rocksdb_writebatch_t *batch, const zd_queued_letter *letter,
-                      zd_error *err)
+                      zd_letter_counts *counts, zd_error *err)
 {
     ZD_SCOPED(zd_buf_free) zd_buf id_key = {0}, number = {0}, key = {0}, record = {0};
     zd_put(zd_key_in(&id_key, ZD_LETTER_NUMBERS), letter->id);
@@ -112,6 +134,10 @@ static bool apply_one(zd_store *store, rocksdb_writebatch_t *batch, const zd_que
         zd_put_u64(&number, store->next_letter++);
 
     zd_put(zd_key_in(&key, ZD_LETTERS), zd_buf_slice(&number));
+    if ((known && !uncount_stored(store, zd_buf_slice(&key), counts, err)) ||
+        (letter->action != ZD_LETTER_REMOVE &&
+         !count_record(store, letter->details, 1, counts, err)))
+        return false;
     if (letter->action == ZD_LETTER_REMOVE) {
         zd_rocks_delete(store, batch, zd_buf_slice(&id_key));
         zd_rocks_delete(store, batch, zd_buf_slice(&key));
@@ -140,6 +166,12 @@ static bool is_among(const identity *ids, size_t count, zd_slice id)
 bool zd_letters_apply(zd_store *store, rocksdb_writebatch_t *batch, const zd_letter_queue *queue,
                       zd_error *err)
 {
+    if (queue->bytes.len == 0)
+        return true;
+    ZD_SCOPED(zd_letter_counts_free) zd_letter_counts counts = {0};
+    if (!zd_view_count_letters(&(zd_view){.store = store}, &counts, err))
+        return false;
+
     /* A read does not see the batch,
      * so that is written before any of its letters comes up again. */
     identity unwritten[letters_per_write];
@@ -149,14 +181,16 @@ bool zd_letters_apply(zd_store *store, rocksdb_writebatch_t *batch, const zd_let
         zd_letter_dequeue(&scan, &letter);
         if (count == letters_per_write || zd_rocks_batch_is_full(batch) ||
             is_among(unwritten, count, letter.id)) {
+            zd_letter_counts_put(store, batch, &counts);
             if (!zd_rocks_write(store, batch, err))
                 return false;
             count = 0;
         }
-        if (!apply_one(store, batch, &letter, err))
+        if (!apply_one(store, batch, &letter, &counts, err))
             return false;
         memcpy(&unwritten[count++], letter.id.data, letter.id.len);
     }
+    zd_letter_counts_put(store, batch, &counts);
     return true;
 }
 
@@ -183,23 +217,42 @@ bool zd_view_all_bundles(zd_view *view, zd_bundles *out, zd_error *err)
     return zd_range_check(&range, err);
 }
 
-bool zd_view_letters(zd_view *view, uint64_t bundle,
-                     bool (*take)(void *context, const zd_letter *letter, zd_error *err),
-                     void *context, zd_error *err)
+static bool walk_letters(zd_view *view, uint64_t first, uint64_t last,
+                         bool (*take)(void *context, const zd_letter *letter, zd_error *err),
+                         void *context, zd_error *err)
 {
-    ZD_SCOPED(zd_buf_free) zd_buf first = {0};
-    zd_put_u64(&first, bundle == ZD_ALL_BUNDLES ? 0 : bundle * ZD_BUNDLE_LETTERS);
+    ZD_SCOPED(zd_buf_free) zd_buf first_key = {0};
+    zd_put_u64(&first_key, first);
     ZD_SCOPED(zd_range_close)
     zd_range range = zd_space_open(view->store, view->snapshot, ZD_LETTERS);
-    for (zd_range_seek(&range, zd_buf_slice(&first)); range.valid; zd_range_next(&range)) {
+    for (zd_range_seek(&range, zd_buf_slice(&first_key)); range.valid; zd_range_next(&range)) {
         zd_scan key = zd_scan_of(range.key);
-        if (bundle != ZD_ALL_BUNDLES && zd_take_u64(&key) / ZD_BUNDLE_LETTERS != bundle)
+        uint64_t number = zd_take_u64(&key);
+        if (number > last)
             break;
         zd_letter letter;
         if (!read_letter(range.value, &letter))
             return zd_rocks_damaged(view->store, "dead letter", err);
+        letter.number = number;
         if (!take(context, &letter, err))
             return false;
     }
     return zd_range_check(&range, err);
+}
+
+bool zd_view_letters_from(zd_view *view, uint64_t first,
+                          bool (*take)(void *context, const zd_letter *letter, zd_error *err),
+                          void *context, zd_error *err)
+{
+    return walk_letters(view, first, UINT64_MAX, take, context, err);
+}
+
+bool zd_view_letters(zd_view *view, uint64_t bundle,
+                     bool (*take)(void *context, const zd_letter *letter, zd_error *err),
+                     void *context, zd_error *err)
+{
+    if (bundle == ZD_ALL_BUNDLES)
+        return zd_view_letters_from(view, 0, take, context, err);
+    uint64_t first = bundle * ZD_BUNDLE_LETTERS;
+    return walk_letters(view, first, first + ZD_BUNDLE_LETTERS - 1, take, context, err);
 }

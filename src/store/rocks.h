@@ -221,6 +221,8 @@ bool zd_letter_requeue(zd_letter_queue *queue, const zd_queued_letter *letter);
 /* It may write the batch along the way. The caller holds the lock. */
 bool zd_letters_apply(zd_store *store, rocksdb_writebatch_t *batch, const zd_letter_queue *queue,
                       zd_error *err);
+void zd_letter_counts_put(zd_store *store, rocksdb_writebatch_t *batch,
+                          const zd_letter_counts *counts);
 void zd_cursor_put_key(zd_buf *out, const zd_cursor *cursor);
 void zd_cursor_put_value(zd_buf *out, const zd_cursor *cursor);
 /* The key is short of its space. False if it is damaged. */

@@ -184,6 +184,8 @@ def test_every_metric_and_status_member_is_documented(site, topic):
     topic.insert([1])
     site.wait_for_ids([1])
     until(lambda: site.metric("zipperd_consumer_lag"), "the lag to be known")
+    topic.send([(0, "{broken")])
+    until(lambda: site.metric("zipperd_problems"), "the dead letter to be a problem")
 
     metrics = site.get("/metrics")
     [documented] = manual.tables(METRICS, "Metrics")
@@ -198,6 +200,7 @@ def test_every_metric_and_status_member_is_documented(site, topic):
     assert set(described) == set(status)
     assert {*status["kafka"], *status["kafka"]["partitions"][0]} <= described["kafka"]
     assert set(status["tables"][0]) <= described["tables"]
+    assert set(status["problems"][0]) <= described["problems"]
     assert set(status["commit"]) <= described["commit"]
     assert set(status["flush"]) <= described["flush"]
     assert set(status["backup"]) <= described["backup"]

@@ -1,19 +1,17 @@
 """The list of problems: what starts each one, that it lasts across restarts, and what ends it."""
 
 import json
+import shutil
 
 from harness import insert, table_text, until
-
-
-def problems(site, code):
-    """Those of one code, as `status` lists them."""
-    return [p for p in json.loads(site.call("status", "--json").stdout)["problems"] if p["code"] == code]
+from problem_list import problems
 
 
 def block_flushes(site):
     """Puts a file where the table's data files belong."""
-    obstacle = site.out / "_store" / "t"
-    obstacle.parent.mkdir(parents=True, exist_ok=True)
+    obstacle = site.out / "t" / "_store"
+    shutil.rmtree(obstacle, ignore_errors=True)
+    obstacle.parent.mkdir(exist_ok=True)
     obstacle.write_text("")
     return obstacle
 

@@ -1,0 +1,127 @@
+/* The problems that follow from what is stored for the tables: dead letters, and what the fold
+ * found out about the keys. */
+#include "parts.h"
+
+#include "zipperd/clock.h"
+#include "zipperd/dead_letters.h"
+
+/* `table` is NULL for the letters of no one table. */
+static void add_dead_letters_of(const zd_config *config, const zd_letter_counts *counts,
+                                const char *table, zd_problems *problems)
+{
+    ZD_SCOPED(zd_buf_free) zd_buf causes = {0};
+    uint64_t total = 0;
+    for (int cause = ZD_CAUSE_UNKNOWN; cause < ZD_CAUSES; cause++) {
+        uint64_t letters = 0;
+        ZD_EACH (count, *counts) {
+            const char *name = zd_letter_table(config, count->group);
+            if (count->group.cause == cause && strcmp(name ? name : "", table ? table : "") == 0)
+                letters += (uint64_t)count->letters;
+        }
+        if (letters > 0)
+            zd_buf_printf(&causes, "%s%s %s", total > 0 ? ", " : "", zd_count(letters).text,
+                          zd_letter_cause_name(cause));
+        total += letters;
+    }
+    if (total == 0)
+        return;
+    ZD_SCOPED(zd_text_free)
+    char *option = zd_format("%s%s", table ? " --table " : "", table ? table : ""),
+         *message =
+             zd_format("%s %s waiting (by cause: %s)", zd_count_of(total, "dead letter").text,
+                       total == 1 ? "is" : "are", zd_buf_text(&causes)),
+         *action =
+             zd_format("See the reasons with `zipperd rejected list%s`. Then fix the config "
+                       "and run `zipperd load --rejected`, or run `zipperd rejected discard%s`%s.",
+                       option, option, table ? "" : ", which discards those of every table too");
+    zd_problems_add(problems, (zd_problem){ZD_PROBLEM_DEAD_LETTERS, table, message, action});
+}
+
+void zd_find_dead_letters(const zd_config *config, const zd_letter_counts *counts,
+                          zd_problems *problems)
+{
+    ZD_EACH (count, *counts)
+        add_dead_letters_of(config, counts, zd_letter_table(config, count->group), problems);
+}
+
+/* A figure that grows whenever the problem happens again, and is 0 if it never did. */
+static zd_problem_extent extent_of(const zd_table_listing *listing, zd_problem_code code)
+{
+    if (listing == NULL)
+        return (zd_problem_extent){0};
+    return (zd_problem_extent){listing->id,
+                               code == ZD_PROBLEM_KEY_NOT_UNIQUE ? listing->key_conflicts
+                               : code == ZD_PROBLEM_NEW_SNAPSHOT ? listing->resnapshot_time
+                                                                 : 0};
+}
+
+static bool is_unacknowledged(const zd_saved_problem_list *saved, const zd_table_listing *listing,
+                              zd_problem_code code)
+{
+    zd_problem_extent extent = extent_of(listing, code);
+    return extent.amount > 0 && !zd_problem_is_acknowledged(saved, code, listing->name, extent);
+}
+
+static void add_key_not_unique(const zd_table_listing *listing, zd_problems *problems)
+{
+    ZD_SCOPED(zd_text_free)
+    char *message = zd_format("%s, an insert or a row of the same snapshot had the key of a live "
+                              "row, so different rows may have become one",
+                              zd_count_of((uint64_t)listing->key_conflicts, "time").text),
+         *action = zd_format("Set `key` to the source's whole primary key, and run `zipperd "
+                             "backfill --rebuild --table %s`. If the key is right, run `zipperd "
+                             "acknowledge key_not_unique --table %s`.",
+                             listing->name, listing->name);
+    zd_problems_add(problems,
+                    (zd_problem){ZD_PROBLEM_KEY_NOT_UNIQUE, listing->name, message, action});
+}
+
+static void add_new_snapshot(const zd_table_listing *listing, zd_problems *problems)
+{
+    ZD_SCOPED(zd_text_free)
+    char *message = zd_format("a later full snapshot arrived, of %.19s UTC, so rows that were "
+                              "deleted while the connector was not reading may still be open",
+                              zd_wall_text(listing->resnapshot_time).text),
+         *action =
+             zd_format("Compare the open keys with the source's, and load a delete for each "
+                       "that is gone. Then run `zipperd acknowledge new_snapshot --table %s`.",
+                       listing->name);
+    zd_problems_add(problems,
+                    (zd_problem){ZD_PROBLEM_NEW_SNAPSHOT, listing->name, message, action});
+}
+
+void zd_find_key_problems(const zd_config *config, const zd_manifest *manifest,
+                          const zd_saved_problem_list *saved, zd_problems *problems)
+{
+    ZD_EACH (table, config->tables) {
+        const zd_table_listing *listing = zd_manifest_table(manifest, table->name);
+        if (is_unacknowledged(saved, listing, ZD_PROBLEM_KEY_NOT_UNIQUE))
+            add_key_not_unique(listing, problems);
+        if (is_unacknowledged(saved, listing, ZD_PROBLEM_NEW_SNAPSHOT))
+            add_new_snapshot(listing, problems);
+    }
+}
+
+bool zd_service_acknowledge(zd_service *service, const zd_manifest *manifest, zd_problem_code code,
+                            const zd_table *only, uint64_t *ended, zd_error *err)
+{
+    zd_saved_problems *store = &service->saved_problems;
+    ZD_SCOPED(zd_saved_problem_list_free) zd_saved_problem_list saved = {0};
+    bool ok = zd_saved_problems_list(store, &saved, err);
+    *ended = 0;
+    ZD_EACH (each, saved) {
+        const char *table = each->problem.table;
+        if (each->problem.code != code || (only && (!table || strcmp(table, only->name) != 0)))
+            continue;
+        ok = ok && zd_problem_clear(store, code, table, each->subject, err);
+        ++*ended;
+    }
+    ZD_EACH (table, service->config->tables) {
+        const zd_table_listing *listing = zd_manifest_table(manifest, table->name);
+        if ((only && table != only) || !is_unacknowledged(&saved, listing, code))
+            continue;
+        ok = ok && zd_problem_acknowledge(store, code, table->name, extent_of(listing, code), err);
+        ++*ended;
+    }
+    return ok;
+}
