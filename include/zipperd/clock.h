@@ -27,14 +27,20 @@ zd_date zd_date_of(int32_t day);
 
 typedef struct {
     int64_t wall;
+    bool cut; /* it had digits past the microsecond */
     bool zoned;
     int64_t offset; /* of the zone that the text named, east of UTC */
 } zd_written_time;
 
 /* Reads a year-first date, then an optional time of day and zone. err says what is wrong. */
 bool zd_time_parse(zd_slice text, zd_written_time *out, zd_error *err);
-/* The same as an instant. Text that names no zone is on the clock of `zone`. */
+/* The same, but digits past the microsecond are dropped and not refused. */
+bool zd_time_parse_cutting(zd_slice text, zd_written_time *out, zd_error *err);
+/* As zd_time_parse, for an instant. Text that names no zone is on the clock of `zone`. */
 bool zd_instant_parse(zd_slice text, const zd_zone *zone, int64_t *out, zd_error *err);
+
+/* Whether the text starts as 04/10/2024 does, which those refuse as ambiguous. */
+bool zd_starts_with_day_or_month(zd_slice text);
 
 typedef struct {
     char text[32];

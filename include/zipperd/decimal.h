@@ -1,4 +1,4 @@
-/* Exact decimal numbers of up to 38 digits. Nothing here rounds. */
+/* Exact decimal numbers of up to 38 digits. */
 #pragma once
 
 #include "zipperd/bytes.h"
@@ -20,6 +20,9 @@ bool zd_decimal_parse(zd_slice text, zd_decimal *out);
 /* The unscaled value at `scale`. False if that would lose a digit or exceed `digits`. */
 bool zd_decimal_rescale(zd_decimal number, int scale, int digits, zd_int128 *out);
 bool zd_decimal_to_long(zd_decimal number, int scale, int64_t *out);
+/* These two drop the digits past `scale`: to the nearest, with a half away from zero, or down. */
+zd_decimal zd_decimal_round(zd_decimal number, int scale);
+zd_decimal zd_decimal_floor(zd_decimal number, int scale);
 /* Takes any numeral that is exactly a 64-bit integer, such as "12.0". */
 bool zd_parse_long(zd_slice text, int64_t *out);
 bool zd_parse_unsigned(zd_slice text, uint64_t *out);

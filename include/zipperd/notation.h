@@ -1,12 +1,14 @@
 /* How the dates and numbers of a CSV file are written. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
-/* What the user said of the file. Zero leaves ambiguous values unread. Dead letters store these. */
+/* What is known of the file. Zero leaves ambiguous values unread. Dead letters store these. */
 typedef struct {
     enum { ZD_DATE_ORDER_UNKNOWN, ZD_DAY_FIRST, ZD_MONTH_FIRST } date_order;
     enum { ZD_DECIMAL_MARK_UNKNOWN, ZD_DECIMAL_POINT, ZD_DECIMAL_COMMA } decimal_mark;
+    bool semicolons; /* separate the fields, which hints at a decimal comma */
 } zd_notation;
 
 /* What the values themselves showed, as bits. */

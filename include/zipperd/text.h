@@ -24,6 +24,20 @@ static inline zd_slice zd_trim(zd_slice text)
 
 bool zd_equal_ignoring_case(zd_slice a, zd_slice b);
 
+static inline bool zd_is_word(zd_slice text, const char *word)
+{
+    return zd_equal_ignoring_case(text, zd_slice_of(word));
+}
+
+/* Steps over the text, if it comes next. */
+static inline bool zd_take_text(zd_scan *scan, const char *text)
+{
+    bool found = zd_slice_starts(zd_scan_rest(scan), zd_slice_of(text));
+    if (found)
+        scan->at += strlen(text);
+    return found;
+}
+
 /* At most len_max bytes, cut between UTF-8 characters. */
 zd_slice zd_clip(zd_slice text, size_t len_max);
 

@@ -57,14 +57,6 @@ zd_date zd_date_of(int32_t day)
     return (zd_date){year + (month < 3), month, days - days_before_month(months) + 1};
 }
 
-static inline bool take_text(zd_scan *scan, const char *text)
-{
-    bool found = zd_slice_starts(zd_scan_rest(scan), zd_slice_of(text));
-    if (found)
-        scan->at += strlen(text);
-    return found;
-}
-
 static inline int take_number(zd_scan *scan, int digits_min, int digits_max)
 {
     int value = 0, digits = 0;
@@ -77,8 +69,8 @@ static inline int take_number(zd_scan *scan, int digits_min, int digits_max)
 
 static inline int take_date_part(zd_scan *scan, const char *chinese_mark)
 {
-    if (!take_text(scan, "-") && !take_text(scan, "/") && !take_text(scan, ".") &&
-        !take_text(scan, chinese_mark))
+    if (!zd_take_text(scan, "-") && !zd_take_text(scan, "/") && !zd_take_text(scan, ".") &&
+        !zd_take_text(scan, chinese_mark))
         zd_scan_break(scan);
     return take_number(scan, 1, 2);
 }
@@ -88,7 +80,7 @@ static zd_date take_date(zd_scan *scan)
     zd_date date = {.year = take_number(scan, 4, 4)};
     date.month = take_date_part(scan, "年");
     date.day = take_date_part(scan, "月");
-    take_text(scan, "日");
+    zd_take_text(scan, "日");
     return date;
 }
 
@@ -109,14 +101,15 @@ static int64_t take_fraction(zd_scan *scan, bool *exact)
 static int64_t take_time_of_day(zd_scan *scan, bool *exact)
 {
     int64_t hour = take_number(scan, 1, 2);
-    if (!take_text(scan, ":"))
+    if (!zd_take_text(scan, ":"))
         zd_scan_break(scan);
     int64_t minute = take_number(scan, 2, 2);
-    int64_t second = take_text(scan, ":") ? take_number(scan, 2, 2) : 0;
-    int64_t micros = take_text(scan, ".") || take_text(scan, ",") ? take_fraction(scan, exact) : 0;
+    int64_t second = zd_take_text(scan, ":") ? take_number(scan, 2, 2) : 0;
+    int64_t micros =
+        zd_take_text(scan, ".") || zd_take_text(scan, ",") ? take_fraction(scan, exact) : 0;
 
-    bool afternoon = take_text(scan, " PM");
-    if (afternoon || take_text(scan, " AM")) {
+    bool afternoon = zd_take_text(scan, " PM");
+    if (afternoon || zd_take_text(scan, " AM")) {
         if (hour < 1 || hour > 12)
             return -1;
         hour = hour % 12 + (afternoon ? 12 : 0);
@@ -128,20 +121,20 @@ static int64_t take_time_of_day(zd_scan *scan, bool *exact)
 
 static int64_t take_offset(zd_scan *scan)
 {
-    take_text(scan, " ");
-    if (take_text(scan, "Z") || take_text(scan, "z") || take_text(scan, "UTC"))
+    zd_take_text(scan, " ");
+    if (zd_take_text(scan, "Z") || zd_take_text(scan, "z") || zd_take_text(scan, "UTC"))
         return 0;
-    bool west = take_text(scan, "-");
-    if (!west && !take_text(scan, "+"))
+    bool west = zd_take_text(scan, "-");
+    if (!west && !zd_take_text(scan, "+"))
         zd_scan_break(scan);
     int64_t hours = take_number(scan, 2, 2);
-    int64_t minutes = take_text(scan, ":") || !zd_scan_done(scan) ? take_number(scan, 2, 2) : 0;
+    int64_t minutes = zd_take_text(scan, ":") || !zd_scan_done(scan) ? take_number(scan, 2, 2) : 0;
     if (hours > 18 || minutes > 59)
         zd_scan_break(scan);
     return (hours * 60 + minutes) * 60 * ZD_SECOND * (west ? -1 : 1);
 }
 
-static bool starts_with_day_or_month(zd_slice text)
+bool zd_starts_with_day_or_month(zd_slice text)
 {
     zd_scan scan = zd_scan_of(text);
     take_number(&scan, 1, 2);
@@ -155,26 +148,31 @@ static bool date_exists(zd_date date)
            (date.day <= 28 || zd_date_of(day_of_date(date)).month == date.month);
 }
 
-bool zd_time_parse(zd_slice text, zd_written_time *out, zd_error *err)
+bool zd_time_parse_cutting(zd_slice text, zd_written_time *out, zd_error *err)
 {
     zd_scan scan = zd_scan_of(text);
     zd_date date = take_date(&scan);
     bool exact = true;
-    bool timed = take_text(&scan, " ") || take_text(&scan, "T") || take_text(&scan, "t");
+    bool timed = zd_take_text(&scan, " ") || zd_take_text(&scan, "T") || zd_take_text(&scan, "t");
     int64_t time_of_day = timed ? take_time_of_day(&scan, &exact) : 0;
     out->zoned = !zd_scan_done(&scan);
     out->offset = out->zoned ? take_offset(&scan) : 0;
 
     if (scan.broken || !zd_scan_done(&scan))
         return zd_fail(err, "%s; write it year first, as 2024-10-04 12:17:24",
-                       starts_with_day_or_month(text) ? "it could be day-first or month-first"
-                                                      : "it is not a date or time");
+                       zd_starts_with_day_or_month(text) ? "it could be day-first or month-first"
+                                                         : "it is not a date or time");
     if (!date_exists(date) || time_of_day < 0)
         return zd_fail(err, "there is no such date or time");
-    if (!exact)
-        return zd_fail(err, "it is finer than a microsecond; take it as a string");
     out->wall = day_of_date(date) * ZD_DAY + time_of_day;
+    out->cut = !exact;
     return true;
+}
+
+bool zd_time_parse(zd_slice text, zd_written_time *out, zd_error *err)
+{
+    return zd_time_parse_cutting(text, out, err) &&
+           (!out->cut || zd_fail(err, "it is finer than a microsecond; take it as a string"));
 }
 
 bool zd_instant_parse(zd_slice text, const zd_zone *zone, int64_t *out, zd_error *err)

@@ -136,6 +136,24 @@ bool zd_decimal_to_long(zd_decimal number, int scale, int64_t *out)
     return true;
 }
 
+zd_decimal zd_decimal_round(zd_decimal number, int scale)
+{
+    int first_dropped = 0;
+    for (; number.scale > scale; number.scale--) {
+        first_dropped = (int)(number.unscaled % 10);
+        number.unscaled /= 10;
+    }
+    number.unscaled += (first_dropped >= 5) - (first_dropped <= -5);
+    return number;
+}
+
+zd_decimal zd_decimal_floor(zd_decimal number, int scale)
+{
+    for (; number.scale > scale; number.scale--)
+        number.unscaled = number.unscaled / 10 - (number.unscaled % 10 < 0);
+    return number;
+}
+
 bool zd_parse_long(zd_slice text, int64_t *out)
 {
     zd_decimal number;

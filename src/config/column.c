@@ -5,6 +5,9 @@
 
 #include <stdlib.h>
 
+/* That of MySQL's BINARY. */
+enum { binary_length_max = 255 };
+
 /* Reads .name, ."name", ['name'] or [3]. Returns what follows it, or NULL. */
 static const char *parse_step(zd_arena *arena, const char *at, zd_step *step)
 {
@@ -68,6 +71,11 @@ static void read_name(zd_group group, const zd_table *table, zd_column *column)
             column->name, fault, column->name);
 }
 
+zd_invalid zd_read_invalid(zd_group group, zd_invalid otherwise)
+{
+    return zd_group_choice(group, "invalid", ZD_NAMES("reject", "null", "nearest"), otherwise);
+}
+
 static void read_source(zd_group group, const zd_table *table, zd_column *column)
 {
     const char *const *units = ZD_NAMES("s", "ms", "us", "ns");
@@ -79,6 +87,8 @@ static void read_source(zd_group group, const zd_table *table, zd_column *column
         zd_group_int(group, "scale", 0, ZD_DECIMAL_DIGITS_MAX, column->type.scale);
     column->zone = zd_group_zone(group, "timezone", table->zone);
     column->set = zd_group_bool(group, "set", false);
+    column->length = zd_group_int(group, "length", 1, binary_length_max, 0);
+    column->invalid = zd_read_invalid(group, table->invalid);
 
     if (column->path && !parse_path(group.file->arena, column))
         zd_settings_fault(group.file, zd_group_place(group, "path"),
@@ -94,6 +104,7 @@ static void read_source(zd_group group, const zd_table *table, zd_column *column
     only_for(group, "timezone", holds_time, "date, timestamp and datetime");
     only_for(group, "scale", kind == ZD_DECIMAL, "decimal");
     only_for(group, "set", kind == ZD_STRING, "string");
+    only_for(group, "length", kind == ZD_BYTES, "bytes");
 }
 
 void zd_read_column(zd_settings *file, const config_setting_t *setting, const zd_table *table,
@@ -102,7 +113,7 @@ void zd_read_column(zd_settings *file, const config_setting_t *setting, const zd
     zd_group group =
         zd_group_open(file, setting,
                       ZD_NAMES("name", "type", "from", "path", "merge", "track", "epoch", "unit",
-                               "scale", "timezone", "set", "json", "doc"));
+                               "scale", "timezone", "set", "json", "length", "invalid", "doc"));
     read_name(group, table, out);
 
     zd_error fault;

@@ -56,6 +56,8 @@ void zd_read_table(zd_settings *file, const config_setting_t *setting, const zd_
                    zd_table *out);
 void zd_read_column(zd_settings *file, const config_setting_t *setting, const zd_table *table,
                     zd_column *out);
+/* The setting `invalid`, of a table or a column. */
+zd_invalid zd_read_invalid(zd_group group, zd_invalid otherwise);
 /* Call once the rest is read. */
 void zd_read_cluster(zd_group top, zd_config *config);
 

@@ -45,6 +45,19 @@ static int find_column(zd_group group, const char *by, const zd_table *table, co
     return ZD_NO_COLUMN;
 }
 
+/* Two rows could otherwise get one key, and so one chain. */
+static void keep_key_exact(zd_group group, zd_table *table, int index)
+{
+    zd_column *column = &table->columns.items[index];
+    zd_group own = {group.file, zd_group_element(group, "columns", (size_t)index)};
+    if (zd_group_has(own, "invalid") && column->invalid != ZD_INVALID_REJECT)
+        zd_settings_fault(group.file, zd_group_place(own, "invalid"),
+                          "\"%s\" is in the key, where 'invalid' could merge two rows; remove it, "
+                          "and give the column a type that holds every value, such as string",
+                          column->name);
+    column->invalid = ZD_INVALID_REJECT;
+}
+
 static void read_key(zd_group group, zd_table *table)
 {
     zd_texts names = zd_group_texts(group, "key");
@@ -60,6 +73,7 @@ static void read_key(zd_group group, zd_table *table)
             zd_settings_fault(group.file, zd_group_place(group, "key"), "'key' lists \"%s\" twice",
                               *name);
         table->columns.items[index].in_key = true;
+        keep_key_exact(group, table, index);
         table->key.items[table->key.count++] = index;
     }
 }
@@ -191,7 +205,7 @@ void zd_read_table(zd_settings *file, const config_setting_t *setting, const zd_
         file, setting,
         ZD_NAMES("name", "topics", "source", "format", "key", "time", "created", "closed_when",
                  "deleted_when", "deletes", "truncates", "open_end", "backdate_first", "grain",
-                 "partition", "outputs", "complete_after_s", "decimals", "columns"));
+                 "partition", "outputs", "complete_after_s", "decimals", "invalid", "columns"));
     out->line = (int)config_setting_source_line(setting);
     out->zone = zone;
     read_name(group, out);
@@ -200,6 +214,7 @@ void zd_read_table(zd_settings *file, const config_setting_t *setting, const zd_
     out->format = zd_group_choice(group, "format", zd_format_names, ZD_AUTO);
     out->decimals =
         zd_group_choice(group, "decimals", ZD_NAMES("auto", "base64", "text"), ZD_DECIMALS_AUTO);
+    out->invalid = zd_read_invalid(group, ZD_INVALID_REJECT);
     out->deletes =
         zd_group_choice(group, "deletes", ZD_NAMES("close", "ignore", "mark"), ZD_DELETES_CLOSE);
     out->truncates_close = zd_group_choice(group, "truncates", ZD_NAMES("warn", "close"), 0);

@@ -27,8 +27,10 @@ static const struct {
     {"date", ZD_AS_DAYS, ZD_NO_UNIT},
     {"timestamp-millis", ZD_AS_INSTANT_COUNT, ZD_MILLIS},
     {"timestamp-micros", ZD_AS_INSTANT_COUNT, ZD_MICROS},
+    {"timestamp-nanos", ZD_AS_INSTANT_COUNT, ZD_NANOS},
     {"local-timestamp-millis", ZD_AS_WALL_COUNT, ZD_MILLIS},
     {"local-timestamp-micros", ZD_AS_WALL_COUNT, ZD_MICROS},
+    {"local-timestamp-nanos", ZD_AS_WALL_COUNT, ZD_NANOS},
 };
 
 zd_encoding zd_connect_encoding(const zd_json *field, zd_producer producer)
@@ -133,13 +135,16 @@ static bool could_be_base64(zd_converter *converter, zd_slice text)
 static bool spell_untyped_decimal(zd_converter *converter, const zd_column *column,
                                   const zd_json **value, zd_error *err)
 {
-    if (!could_be_base64(converter, (*value)->text))
+    /* "Infinity" happens to be valid base64. */
+    if (!could_be_base64(converter, (*value)->text) || zd_infinite_word((*value)->text) != 0)
         return true;
     zd_decimals setting =
         zd_is_numeral((*value)->text) ? converter->table->decimals : ZD_DECIMALS_BASE64;
     if (setting == ZD_DECIMALS_AUTO)
-        return zd_fail(err, "it could be a number or base64, and the message has no schema; set "
-                            "decimals = \"text\" or \"base64\"");
+        return zd_refuse_ambiguous(converter,
+                                   "it could be a number or base64, and the message has no schema; "
+                                   "set decimals = \"text\" or \"base64\"",
+                                   err);
     return setting == ZD_DECIMALS_TEXT ||
            spell_unscaled(converter, (*value)->text, column->source_scale, value, err);
 }

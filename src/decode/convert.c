@@ -10,7 +10,19 @@
 void zd_converter_free(zd_converter *converter)
 {
     zd_buf_free(&converter->text);
+    zd_buf_free(&converter->other_text);
     zd_buf_free(&converter->bytes);
+}
+
+bool zd_may_approximate(zd_converter *converter, const zd_column *column)
+{
+    return converter->approximated = column->invalid == ZD_INVALID_NEAREST;
+}
+
+bool zd_refuse_ambiguous(zd_converter *converter, const char *reason, zd_error *err)
+{
+    converter->ambiguous = true;
+    return zd_fail(err, "%s", reason);
 }
 
 zd_shown zd_show(const zd_json *value)
@@ -26,18 +38,13 @@ zd_shown zd_show(const zd_json *value)
     return shown;
 }
 
-static bool is_word(zd_slice text, const char *word)
-{
-    return zd_equal_ignoring_case(text, zd_slice_of(word));
-}
-
 static zd_slice as_numeral(zd_slice text)
 {
     if (zd_is_digit(text.data[0]))
         return text;
-    return is_word(text, "true")    ? zd_slice_of("1")
-           : is_word(text, "false") ? zd_slice_of("0")
-                                    : text;
+    return zd_is_word(text, "true")    ? zd_slice_of("1")
+           : zd_is_word(text, "false") ? zd_slice_of("0")
+                                       : text;
 }
 
 static bool refuse_text(zd_error *err)
@@ -56,12 +63,16 @@ static bool refuse_integer(zd_slice text, zd_error *err)
     return zd_fail(err, "it is out of range; take it as a decimal or a string");
 }
 
-static bool put_integer(zd_buf *cell, zd_slice text, zd_kind kind, zd_error *err)
+static bool put_integer(zd_converter *converter, const zd_column *column, zd_slice text,
+                        zd_buf *cell, zd_error *err)
 {
     int64_t number;
-    if (!zd_parse_long(text, &number))
+    zd_decimal exact;
+    if (!zd_parse_long(text, &number) &&
+        !(zd_may_approximate(converter, column) && zd_decimal_parse(text, &exact) &&
+          zd_decimal_to_long(zd_decimal_round(exact, 0), 0, &number)))
         return refuse_integer(text, err);
-    if (kind == ZD_INT && number != (int32_t)number)
+    if (column->type.kind == ZD_INT && number != (int32_t)number)
         return zd_fail(err, "it is out of range; take it as a long");
     zd_cell_put_long(cell, number);
     return true;
@@ -70,38 +81,50 @@ static bool put_integer(zd_buf *cell, zd_slice text, zd_kind kind, zd_error *err
 static bool put_boolean(zd_buf *cell, zd_slice text, zd_error *err)
 {
     /* PostgreSQL dumps them as t and f. */
-    int64_t number = is_word(text, "t");
-    if (!is_word(text, "t") && !is_word(text, "f") &&
+    int64_t number = zd_is_word(text, "t");
+    if (!zd_is_word(text, "t") && !zd_is_word(text, "f") &&
         (!zd_parse_long(text, &number) || (number != 0 && number != 1)))
         return zd_fail(err, "it is none of true, false, 1 and 0; take it as an int or a string");
     zd_cell_put_boolean(cell, number == 1);
     return true;
 }
 
-static bool put_double(zd_buf *cell, zd_slice text, zd_buf *scratch, zd_error *err)
+static bool put_double(zd_converter *converter, const zd_column *column, zd_slice text,
+                       zd_buf *cell, zd_error *err)
 {
-    if (!zd_is_numeral(text) && !is_word(text, "NaN") && !is_word(text, "Infinity") &&
-        !is_word(text, "-Infinity"))
-        return refuse_text(err);
-    scratch->len = 0;
-    zd_put(scratch, text);
+    if (!zd_is_numeral(text) && !zd_is_word(text, "NaN")) {
+        int sign = zd_infinite_word(text);
+        if (sign == 0)
+            return refuse_text(err);
+        zd_cell_put_double(cell, sign > 0 ? INFINITY : -INFINITY);
+        return true;
+    }
+    zd_buf *terminated = &converter->bytes;
+    terminated->len = 0;
+    zd_put(terminated, text);
     errno = 0;
-    double number = strtod(zd_buf_text(scratch), NULL);
-    if (errno == ERANGE && (number == 0 || isinf(number)))
+    double number = strtod(zd_buf_text(terminated), NULL);
+    if (errno == ERANGE &&
+        (isinf(number) || (number == 0 && !zd_may_approximate(converter, column))))
         return zd_fail(err, "it is out of range; take it as a string");
     zd_cell_put_double(cell, number);
     return true;
 }
 
-static bool put_decimal(zd_buf *cell, zd_slice text, zd_type type, zd_error *err)
+static bool put_decimal(zd_converter *converter, const zd_column *column, zd_slice text,
+                        zd_buf *cell, zd_error *err)
 {
+    zd_type type = column->type;
     zd_decimal number;
     zd_int128 unscaled;
     if (!zd_decimal_parse(text, &number))
         return zd_is_numeral(text) ? zd_fail(err, "it has more than %d digits; take it as a string",
                                              ZD_DECIMAL_DIGITS_MAX)
                                    : refuse_text(err);
-    if (!zd_decimal_rescale(number, type.scale, type.precision, &unscaled))
+    if (!zd_decimal_rescale(number, type.scale, type.precision, &unscaled) &&
+        !(zd_may_approximate(converter, column) &&
+          zd_decimal_rescale(zd_decimal_round(number, type.scale), type.scale, type.precision,
+                             &unscaled)))
         return zd_fail(err, "%.*s has too many digits %s the point; give the column a larger %s",
                        ZD_SHOW(zd_clip(text, 80)), number.scale > type.scale ? "after" : "before",
                        number.scale > type.scale ? "scale" : "precision");
@@ -145,9 +168,20 @@ static bool put_string(zd_converter *converter, const zd_column *column, const z
     return true;
 }
 
-static bool put_bytes(zd_buf *cell, const zd_json *value, zd_form form, zd_buf *bytes,
-                      zd_error *err)
+/* MySQL pads a BINARY value with zeros. Its snapshots have them, and its binlog does not. */
+static bool pad(zd_buf *bytes, size_t length, zd_error *err)
 {
+    if (bytes->len > length)
+        return zd_fail(err, "it has %zu bytes; give the column a larger 'length'", bytes->len);
+    while (bytes->len < length)
+        zd_put_byte(bytes, 0);
+    return true;
+}
+
+static bool put_bytes(zd_converter *converter, const zd_column *column, const zd_json *value,
+                      zd_form form, zd_buf *cell, zd_error *err)
+{
+    zd_buf *bytes = &converter->bytes;
     if (value->type != ZD_JSON_STRING)
         return zd_fail(err, "bytes come as text; take it as a string");
     bytes->len = 0;
@@ -159,8 +193,24 @@ static bool put_bytes(zd_buf *cell, const zd_json *value, zd_form form, zd_buf *
     } else if (!zd_put_from_base64(bytes, zd_trim(value->text))) {
         return zd_fail(err, "it is not base64; take it as a string");
     }
+    if (column->length > 0 && !pad(bytes, (size_t)column->length, err))
+        return false;
     zd_cell_put_bytes(cell, zd_buf_slice(bytes));
     return true;
+}
+
+static bool put_number(zd_converter *converter, const zd_column *column, zd_slice text,
+                       zd_buf *cell, zd_error *err)
+{
+    /* What a path reaches is JSON, whatever the file around it. */
+    if (converter->notation != NULL && column->path == NULL &&
+        !zd_spell_csv_number(converter, column, &text, err))
+        return false;
+    if (column->type.kind == ZD_DOUBLE)
+        return put_double(converter, column, text, cell, err);
+    if (column->type.kind == ZD_DECIMAL)
+        return put_decimal(converter, column, text, cell, err);
+    return put_integer(converter, column, text, cell, err);
 }
 
 /* For the types in which blanks mean nothing. */
@@ -178,15 +228,13 @@ static bool put_scalar(zd_converter *converter, const zd_column *column, zd_json
     switch (column->type.kind) {
     case ZD_INT:
     case ZD_LONG:
-        return put_integer(cell, as_numeral(value.text), column->type.kind, err);
+    case ZD_DOUBLE:
+    case ZD_DECIMAL:
+        return put_number(converter, column, as_numeral(value.text), cell, err);
     case ZD_BOOLEAN:
         return put_boolean(cell, as_numeral(value.text), err);
-    case ZD_DOUBLE:
-        return put_double(cell, as_numeral(value.text), &converter->bytes, err);
-    case ZD_DECIMAL:
-        return put_decimal(cell, as_numeral(value.text), column->type, err);
     default:
-        return zd_convert_time(column, converter->table->zone, &value, encoding, cell, err);
+        return zd_convert_time(converter, column, &value, encoding, cell, err);
     }
 }
 
@@ -211,12 +259,17 @@ static bool spell(zd_converter *converter, const zd_column *column, const zd_enc
 static bool put_value(zd_converter *converter, const zd_column *column, const zd_json *value,
                       const zd_encoding *encoding, zd_buf *cell, zd_error *err)
 {
+    /* No JSON text starts so. Canal writes a partial update as the SQL that would make it. */
+    if (encoding->is_json && zd_slice_starts(value->text, zd_slice_of("JSON_")))
+        return zd_fail(err,
+                       "it is a partial update and not the value; set binlog_row_value_options "
+                       "to '' in MySQL");
     if (!spell(converter, column, encoding, &value, err))
         return false;
     if (column->type.kind == ZD_STRING)
         return put_string(converter, column, value, encoding->form, cell, err);
     if (column->type.kind == ZD_BYTES)
-        return put_bytes(cell, value, encoding->form, &converter->bytes, err);
+        return put_bytes(converter, column, value, encoding->form, cell, err);
     return put_scalar(converter, column, *value, encoding, cell, err);
 }
 
@@ -227,7 +280,15 @@ bool zd_convert(zd_converter *converter, const zd_column *column, const zd_json 
         zd_put_byte(cell, ZD_CELL_NULL);
         return true;
     }
-    return put_value(converter, column, value, encoding, cell, err) ||
-           zd_fail_within(err, "the %s column \"%s\" can't take %s",
-                          zd_type_name(column->type).text, column->name, zd_show(value).text);
+    converter->ambiguous = converter->approximated = false;
+    if (put_value(converter, column, value, encoding, cell, err)) {
+        converter->notes.replaced += converter->approximated;
+        return true;
+    }
+    if (column->invalid == ZD_INVALID_REJECT || converter->ambiguous)
+        return zd_fail_within(err, "the %s column \"%s\" can't take %s",
+                              zd_type_name(column->type).text, column->name, zd_show(value).text);
+    zd_put_byte(cell, ZD_CELL_NULL);
+    converter->notes.replaced++;
+    return true;
 }

@@ -1,4 +1,4 @@
-/* Source values to cells: exactly, or not at all. */
+/* Source values to cells: exactly, or as the column's `invalid` says. */
 #pragma once
 
 #include "zipperd/cell.h"
@@ -55,8 +55,10 @@ typedef struct {
     int64_t log_time;            /* of the change, or 0 */
     zd_value_notes notes;        /* of the values since it was cleared */
 
-    zd_buf text, bytes; /* working memory */
-    zd_json spelled;    /* a value rewritten in `text` */
+    bool ambiguous;    /* the value in hand needs a setting, so `invalid` does not apply */
+    bool approximated; /* the value in hand became the nearest that its column holds */
+    zd_buf text, other_text, bytes; /* working memory */
+    zd_json spelled;                /* a value rewritten in `text` */
 } zd_converter;
 
 void zd_converter_free(zd_converter *converter);
@@ -66,16 +68,18 @@ bool zd_convert(zd_converter *converter, const zd_column *column, const zd_json 
 
 /* The same for most values, which are text or whole numbers just as they stand.
  * False for others. */
-static inline bool zd_convert_plainly(zd_kind kind, const zd_json *value, zd_form form,
+static inline bool zd_convert_plainly(const zd_converter *converter, zd_kind kind,
+                                      const zd_json *value, const zd_encoding *encoding,
                                       zd_buf *cell)
 {
     int64_t number;
-    if ((value->type != ZD_JSON_STRING && value->type != ZD_JSON_NUMBER) ||
+    zd_form form = encoding->form;
+    if ((value->type != ZD_JSON_STRING && value->type != ZD_JSON_NUMBER) || encoding->is_json ||
         (form != ZD_AS_WRITTEN && form != ZD_AS_UNTYPED_DEBEZIUM && form != ZD_AS_CANAL_TEXT))
         return false;
     if (kind == ZD_STRING)
         zd_cell_put_bytes(cell, value->text);
-    else if (kind == ZD_LONG && zd_parse_long(value->text, &number))
+    else if (kind == ZD_LONG && converter->notation == NULL && zd_parse_long(value->text, &number))
         zd_cell_put_long(cell, number);
     else
         return false;
@@ -91,6 +95,25 @@ zd_shown zd_show(const zd_json *value);
 
 /* The parts of zd_convert. Their errors say only what is wrong. */
 
+/* For a value that its column can't hold: whether to go on with the nearest that it can. */
+bool zd_may_approximate(zd_converter *converter, const zd_column *column);
+/* Returns false. */
+bool zd_refuse_ambiguous(zd_converter *converter, const char *reason, zd_error *err);
+
+/* These rewrite the text of a CSV field in the plain form, and leave alone what they don't
+ * recognise. It must not be empty. */
+bool zd_spell_csv_number(zd_converter *converter, const zd_column *column, zd_slice *text,
+                         zd_error *err);
+bool zd_spell_csv_date(zd_converter *converter, zd_slice *text, zd_error *err);
+
+/* Each gives 1 for infinity, -1 for its negative, and otherwise 0. */
+int zd_infinite_word(zd_slice text);
+int zd_infinite_days(int64_t days);
+/* `unit` may be ZD_NO_UNIT. */
+int zd_infinite_count(int64_t count, zd_unit unit);
+/* A time that is written with a year outside 1 to 9999 counts too. It must not be empty. */
+int zd_infinite_text(zd_slice text);
+
 /* Where *value is an encoded decimal, bit field, ENUM or SET, these point it at the same value as
  * people write it. */
 bool zd_spell_number(zd_converter *converter, const zd_column *column, const zd_encoding *encoding,
@@ -99,5 +122,5 @@ bool zd_spell_labels(zd_converter *converter, const zd_encoding *encoding, const
                      zd_error *err);
 /* Appends the bytes that Canal's text stands for. */
 bool zd_put_code_points(zd_buf *out, zd_slice text, zd_error *err);
-bool zd_convert_time(const zd_column *column, const zd_zone *zone, const zd_json *value,
+bool zd_convert_time(zd_converter *converter, const zd_column *column, const zd_json *value,
                      const zd_encoding *encoding, zd_buf *cell, zd_error *err);

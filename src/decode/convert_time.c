@@ -3,15 +3,18 @@
 
 #include "zipperd/clock.h"
 
+#include <stdlib.h>
+
 typedef struct {
-    int64_t time;
+    int64_t time;    /* may lie outside the years 1 to 9999 */
     bool is_instant; /* or else a reading of the column's clock */
+    bool cut;        /* the source had digits past the microsecond */
 } moment;
 
-static bool refuse_range(zd_error *err)
+/* Stands for infinity, and for any time too far off to count. */
+static int64_t out_of_range(int sign)
 {
-    return zd_fail(err, "it is outside the years 1 to 9999; check 'unit' or 'epoch', or take it as "
-                        "a string");
+    return sign < 0 ? INT64_MIN : INT64_MAX;
 }
 
 static bool in_range(int64_t time)
@@ -30,97 +33,168 @@ static int magnitude(zd_decimal number)
 }
 
 /* Milliseconds reach 10^13 in 2286. Microseconds reached 10^15, and nanoseconds 10^18, in 2001. */
-static bool guess_unit(zd_decimal number, zd_unit *unit, zd_error *err)
+static bool guess_unit(zd_converter *converter, zd_decimal number, zd_unit *unit, zd_error *err)
 {
     bool is_millis = number.scale >= 0 && number.unscaled >= 0 && number.unscaled < 10000000000000;
     int power = is_millis ? 0 : magnitude(number);
     *unit = power < 13 ? ZD_MILLIS : power < 18 ? ZD_MICROS : ZD_NANOS;
     return power < 13 || power >= 15 ||
-           zd_fail(err, "it could count milliseconds or microseconds; set the column's 'unit'");
+           zd_refuse_ambiguous(
+               converter, "it could count milliseconds or microseconds; set the column's 'unit'",
+               err);
 }
 
-static bool count_days(zd_decimal number, int64_t *wall, zd_error *err)
+static bool count_days(zd_decimal number, moment *out, zd_error *err)
 {
     if (number.scale > 0)
         return zd_fail(err, "it is not a whole number of days; set the column's 'epoch' or 'unit'");
-    return (zd_decimal_to_long(number, 0, wall) && !__builtin_mul_overflow(*wall, ZD_DAY, wall)) ||
-           refuse_range(err);
-}
-
-static bool count_units(zd_decimal number, zd_unit unit, int64_t *time, zd_error *err)
-{
-    static const int digits_to_micros[] = {
-        [ZD_SECONDS] = 6, [ZD_MILLIS] = 3, [ZD_MICROS] = 0, [ZD_NANOS] = -3};
-    if (zd_decimal_to_long(number, digits_to_micros[unit], time))
-        return true;
-    if (magnitude(number) + digits_to_micros[unit] >= 18)
-        return refuse_range(err);
-    return zd_fail(err, "it is finer than a microsecond; take it as a long or a string");
-}
-
-static bool read_number(const zd_column *column, zd_decimal number, bool is_text,
-                        const zd_encoding *encoding, moment *out, zd_error *err)
-{
-    out->is_instant = column->epoch != ZD_NO_UNIT || encoding->form == ZD_AS_INSTANT_COUNT;
-    if (column->epoch != ZD_NO_UNIT)
-        return count_units(number, column->epoch, &out->time, err);
-    if (encoding->form == ZD_AS_WALL_COUNT || encoding->form == ZD_AS_INSTANT_COUNT)
-        return count_units(number, encoding->unit, &out->time, err);
-    if (encoding->form == ZD_AS_DAYS)
-        return count_days(number, &out->time, err);
-    zd_unit unit = column->unit;
-    if (unit != ZD_NO_UNIT)
-        return count_units(number, unit, &out->time, err);
-
-    /* Text such as 20241004 is a date to its writer, and would be a moment of 1970 here. */
-    if (is_text && magnitude(number) < 12)
-        return zd_fail(err, "it could be a date or a count; write it as 2024-10-04 12:17:24, or "
-                            "set the column's 'epoch' or 'unit'");
-    if (column->type.kind == ZD_DATE)
-        return count_days(number, &out->time, err);
-    return guess_unit(number, &unit, err) && count_units(number, unit, &out->time, err);
-}
-
-static bool read_text(const zd_column *column, zd_slice text, const zd_encoding *encoding,
-                      moment *out, zd_error *err)
-{
-    zd_written_time written;
-    if (!zd_time_parse(text, &written, err))
-        return false;
-    /* A date is the same day everywhere, whatever zone is written after it. */
-    bool is_date = column->type.kind == ZD_DATE && written.wall % ZD_DAY == 0;
-    out->is_instant = written.zoned && !is_date && encoding->form != ZD_AS_WALL_TEXT;
-    out->time = written.wall - (out->is_instant ? written.offset : 0);
+    int64_t days;
+    if (!zd_decimal_to_long(number, 0, &days) || __builtin_mul_overflow(days, ZD_DAY, &out->time))
+        out->time = out_of_range(number.unscaled < 0 ? -1 : 1);
     return true;
 }
 
-static int64_t instant_of(moment when, const zd_column *column)
+static void count_units(zd_decimal number, zd_unit unit, moment *out)
 {
-    return when.is_instant ? when.time : zd_zone_instant(column->zone, when.time);
+    static const int digits_to_micros[] = {
+        [ZD_SECONDS] = 6, [ZD_MILLIS] = 3, [ZD_MICROS] = 0, [ZD_NANOS] = -3};
+    int scale = digits_to_micros[unit];
+    if (zd_decimal_to_long(number, scale, &out->time))
+        return;
+    out->cut = zd_decimal_to_long(zd_decimal_floor(number, scale), scale, &out->time);
+    if (!out->cut)
+        out->time = out_of_range(number.unscaled < 0 ? -1 : 1);
+}
+
+static bool read_number(zd_converter *converter, const zd_column *column, zd_decimal number,
+                        bool is_text, const zd_encoding *encoding, moment *out, zd_error *err)
+{
+    zd_form form = column->epoch != ZD_NO_UNIT ? ZD_AS_WRITTEN : encoding->form;
+    bool typed_count = form == ZD_AS_WALL_COUNT || form == ZD_AS_INSTANT_COUNT;
+    zd_unit unit = column->epoch != ZD_NO_UNIT ? column->epoch
+                   : typed_count               ? encoding->unit
+                                               : column->unit;
+    bool in_days = form == ZD_AS_DAYS || (unit == ZD_NO_UNIT && column->type.kind == ZD_DATE);
+    out->is_instant = column->epoch != ZD_NO_UNIT || form == ZD_AS_INSTANT_COUNT;
+
+    int64_t count;
+    int infinite = !zd_decimal_to_long(number, 0, &count) ? 0
+                   : in_days                              ? zd_infinite_days(count)
+                                                          : zd_infinite_count(count, unit);
+    if (infinite != 0) {
+        out->time = out_of_range(infinite);
+        return true;
+    }
+    /* Text such as 20241004 is a date to its writer, and would be a moment of 1970 here. */
+    if (is_text && unit == ZD_NO_UNIT && form != ZD_AS_DAYS && magnitude(number) < 12)
+        return zd_refuse_ambiguous(
+            converter,
+            "it could be a date or a count; write it as 2024-10-04 12:17:24, "
+            "or set the column's 'epoch' or 'unit'",
+            err);
+    if (in_days)
+        return count_days(number, out, err);
+    if (unit == ZD_NO_UNIT && !guess_unit(converter, number, &unit, err))
+        return false;
+    count_units(number, unit, out);
+    return true;
+}
+
+/* Debezium's isostring mode ends a wall clock with Z, just as it ends an instant. With no schema,
+ * only the column can tell the two apart. No instant is ever written as a date alone. */
+static bool is_wall_text(const zd_column *column, zd_slice text, zd_form form)
+{
+    if (form != ZD_AS_UNTYPED_DEBEZIUM || text.data[text.len - 1] != 'Z')
+        return form == ZD_AS_WALL_TEXT;
+    return text.len == strlen("2024-10-04Z") || column->unit != ZD_NO_UNIT ||
+           (column->type.kind == ZD_DATETIME && column->epoch == ZD_NO_UNIT);
+}
+
+static bool parse_text(zd_converter *converter, zd_slice text, zd_written_time *out, zd_error *err)
+{
+    if (zd_time_parse_cutting(text, out, err))
+        return true;
+    if (converter->notation != NULL)
+        return zd_spell_csv_date(converter, &text, err) && zd_time_parse_cutting(text, out, err);
+    converter->ambiguous = zd_starts_with_day_or_month(text);
+    return false;
+}
+
+static bool read_text(zd_converter *converter, const zd_column *column, zd_slice text,
+                      const zd_encoding *encoding, moment *out, zd_error *err)
+{
+    zd_written_time written;
+    if (!parse_text(converter, text, &written, err)) {
+        int infinite = zd_infinite_text(text);
+        out->time = out_of_range(infinite);
+        return infinite != 0;
+    }
+    /* A date is the same day everywhere, whatever zone is written after it. */
+    bool is_date = column->type.kind == ZD_DATE && written.wall % ZD_DAY == 0;
+    out->is_instant = written.zoned && !is_date && !is_wall_text(column, text, encoding->form);
+    out->time = written.wall - (out->is_instant ? written.offset : 0);
+    out->cut = written.cut;
+    return true;
+}
+
+/* Where the clock showed a reading twice, this is the first time, unless the change was logged at
+ * about the second. That is evidence only for the column that says when the row was modified.
+ * Another column, and above all a key, must read the same in every later change. */
+static int64_t instant_of(const zd_converter *converter, const zd_column *column, moment when)
+{
+    if (when.is_instant)
+        return when.time;
+    const zd_table *table = converter->table;
+    if (table->time != ZD_NO_COLUMN && column == &table->columns.items[table->time] &&
+        !column->in_key) {
+        int64_t nearest = zd_zone_instant_near(column->zone, when.time, converter->log_time);
+        if (llabs(nearest - converter->log_time) < ZD_HOUR)
+            return nearest;
+    }
+    return zd_zone_instant(column->zone, when.time);
 }
 
 /* A reading that stays on its clock is kept, even one that the clock skipped. */
-static int64_t wall_of(moment when, const zd_column *column, const zd_zone *zone)
+static int64_t wall_of(const zd_converter *converter, const zd_column *column, moment when)
 {
+    const zd_zone *zone = converter->table->zone;
     bool is_date = column->type.kind == ZD_DATE && when.time % ZD_DAY == 0;
     if (!when.is_instant && (column->zone == zone || is_date))
         return when.time;
-    return zd_zone_wall(zone, instant_of(when, column));
+    return zd_zone_wall(zone, instant_of(converter, column, when));
 }
 
-static bool put_moment(const zd_column *column, const zd_zone *zone, moment when, zd_buf *cell,
+/* An instant has to lie within the years both in UTC and on the table's clock. */
+static int64_t end_of_range(zd_kind kind, const zd_zone *zone, bool upper)
+{
+    int64_t end = upper ? ZD_TIME_MAX : ZD_TIME_MIN;
+    if (kind != ZD_TIMESTAMP)
+        return end;
+    int64_t local = zd_zone_instant(zone, end);
+    return in_range(local) ? local : end;
+}
+
+static bool put_moment(zd_converter *converter, const zd_column *column, moment when, zd_buf *cell,
                        zd_error *err)
 {
-    if (!in_range(when.time))
-        return refuse_range(err);
     zd_kind kind = column->type.kind;
-    int64_t time = kind == ZD_TIMESTAMP ? instant_of(when, column) : wall_of(when, column, zone);
-    if (!in_range(time))
-        return refuse_range(err);
+    int64_t time = !in_range(when.time)   ? when.time
+                   : kind == ZD_TIMESTAMP ? instant_of(converter, column, when)
+                                          : wall_of(converter, column, when);
+    if (!in_range(time)) {
+        if (!zd_may_approximate(converter, column))
+            return zd_fail(err, "it is infinite or outside the years 1 to 9999; check 'unit' or "
+                                "'epoch', set invalid = \"nearest\", or take it as a string");
+        time = end_of_range(kind, converter->table->zone, time > 0);
+    }
+    if (when.cut && !zd_may_approximate(converter, column))
+        return zd_fail(err, "it is finer than a microsecond; set invalid = \"nearest\", or take it "
+                            "as a string");
 
     /* A date column with a unit asks for the day of a moment. Any other would lose the time. */
     bool has_unit = column->epoch != ZD_NO_UNIT || column->unit != ZD_NO_UNIT;
-    if (kind == ZD_DATE && time % ZD_DAY != 0 && !has_unit)
+    if (kind == ZD_DATE && time % ZD_DAY != 0 && !has_unit &&
+        !zd_may_approximate(converter, column))
         return zd_fail(err, "it has a time of day; take it as a datetime or a timestamp");
 
     if (kind == ZD_DATETIME)
@@ -140,7 +214,7 @@ static bool is_zero_date(zd_slice text)
     return true;
 }
 
-bool zd_convert_time(const zd_column *column, const zd_zone *zone, const zd_json *value,
+bool zd_convert_time(zd_converter *converter, const zd_column *column, const zd_json *value,
                      const zd_encoding *encoding, zd_buf *cell, zd_error *err)
 {
     if (is_zero_date(value->text)) {
@@ -149,9 +223,9 @@ bool zd_convert_time(const zd_column *column, const zd_zone *zone, const zd_json
     }
     zd_decimal number;
     moment when = {0};
-    bool read =
-        zd_decimal_parse(value->text, &number)
-            ? read_number(column, number, value->type == ZD_JSON_STRING, encoding, &when, err)
-            : read_text(column, value->text, encoding, &when, err);
-    return read && put_moment(column, zone, when, cell, err);
+    bool read = zd_decimal_parse(value->text, &number)
+                    ? read_number(converter, column, number, value->type == ZD_JSON_STRING,
+                                  encoding, &when, err)
+                    : read_text(converter, column, value->text, encoding, &when, err);
+    return read && put_moment(converter, column, when, cell, err);
 }

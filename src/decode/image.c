@@ -219,7 +219,7 @@ static bool put_cell(zd_image *image, size_t slot, zd_buf *out, zd_fault *fault)
     if (value == NULL)
         return false;
     const zd_encoding *encoding = column->path ? &as_written : &binding->encoding;
-    if (zd_convert_plainly(column->type.kind, value, encoding->form, out))
+    if (zd_convert_plainly(&image->converter, column->type.kind, value, encoding, out))
         return true;
     fault->cause = column->in_key ? ZD_CAUSE_KEY : ZD_CAUSE_VALUE;
     return zd_convert(&image->converter, column, value, encoding, out, &fault->error);

@@ -85,6 +85,8 @@ TEST(booleans_and_doubles)
         CASE("type='double';", "'3.14'", "3.14"),
         CASE("type='double';", "'-Infinity'", "-Infinity"),
         CASE("type='double';", "'NAN'", "NaN"),
+        CASE("type='double';", "'POSITIVE_INFINITY'", "Infinity"),
+        CASE("type='double';", "'NEGATIVE_INFINITY'", "-Infinity"),
         CASE("type='double';", "1e999", "!out of range"),
         CASE("type='double';", "1e-999", "!out of range"),
         CASE("type='double';", "'0x10'", "!not a number"),
@@ -107,6 +109,9 @@ TEST(strings_and_bytes)
         CASE("type='bytes';", "'AP+A'", "AP+A"),
         CASE("type='bytes';", "'AP-A'", "AP+A"),
         CASE("type='bytes';", "''", ""),
+        CASE("type='bytes'; length=4;", "'AP8='", "AP8AAA=="),
+        CASE("type='bytes'; length=2;", "''", "AAA="),
+        CASE("type='bytes'; length=2;", "'AP+A'", "!larger 'length'"),
         CASE("type='bytes';", "'abc'", "!not base64"),
         CASE("type='bytes';", "1234", "!come as text"),
         CASE("type='decimal(10,0)';", "'1234'", "1234"),
@@ -126,6 +131,7 @@ TEST(decimals_without_a_schema)
         CASE("type='decimal(3,2)';", "10", "!too many digits before the point"),
         CASE("type='decimal(10,4)';", "'/w=='", "-0.0001"),
         CASE("type='decimal(10,4)'; scale=2;", "'/w=='", "-0.0100"),
+        CASE("type='decimal(38,2)';", "'Infinity'", "!not a number"),
         CASE("type='decimal(10,0)';", "'-123'", "-123"),
         CASE("type='decimal(10,0)';", "1234", "1234"),
         CASE("type='decimal(10,0)';", "'1234'", "!decimals = "),
@@ -173,7 +179,7 @@ TEST(times_as_text)
         CASE("type='datetime';", "'0000-00-00 00:00:00.000'", "NULL"),
         CASE("type='datetime';", "'2024-02-30 00:00:00'", "!no such date"),
         CASE("type='datetime';", "'04/10/2024'", "!day-first or month-first"),
-        CASE("type='datetime';", "'9999-12-31T23:00:00Z'", "!outside the years"),
+        CASE("type='datetime';", "'9999-12-31T23:00:00+00:00'", "!outside the years"),
         CASE("type='datetime';", "'2024-10-04T00:30:00Z'", "2024-10-04 00:30:00",
              NAMED("time.IsoTimestamp")),
         CASE("type='date';", "'0000-00-00'", "NULL"),
@@ -209,10 +215,101 @@ TEST(times_as_numbers)
         CASE("type='datetime';", "20000", "2024-10-04 00:00:00", NAMED("time.Date")),
         CASE("type='datetime';", "1727973000000", "2024-10-04 00:30:00",
              "'name':'timestamp-millis'"),
+        CASE("type='datetime';", "1727973000000000000", "2024-10-04 00:30:00",
+             "'name':'timestamp-nanos'"),
         CASE("type='date';", "-1", "1969-12-31"),
         CASE("type='date';", "20241004", "!outside the years"),
         CASE("type='date';", "'45569'", "!could be a date or a count"),
         CASE("type='date'; epoch='s';", "1727973000", "2024-10-04"),
+    };
+    CHECK_ALL(cases, debezium);
+}
+
+TEST(infinity_is_never_an_ordinary_time)
+{
+    static const struct {
+        const char *column, *positive, *negative, *type;
+    } spellings[] = {
+        {"type='datetime';", "9223372036825200000", "-9223372036832400000", NULL},
+        {"type='datetime';", "9223372036825200", "-9223372036832400", NULL},
+        {"type='datetime';", "9223372036854775807", "-9223372036854775808", NULL},
+        {"type='datetime'; epoch='ns';", "9223372036825200000", "-9223372036832400000", NULL},
+        {"type='datetime';", "9223372036825200", "-9223372036832400", NAMED("time.Timestamp")},
+        {"type='datetime';", "9223372036854775807", "-9223372036854775808",
+         NAMED("time.NanoTimestamp")},
+        {"type='datetime';", "-29575808000", "22375808000", NAMED("time.NanoTimestamp")},
+        {"type='datetime';", "-2147472692", "-2147472691", NAMED("time.Date")},
+        {"type='datetime';", "'infinity'", "'-infinity'", NAMED("time.ZonedTimestamp")},
+        {"type='datetime';", "'+294247-01-10T04:00:25.2Z'", "'-290308-12-21T19:59:27.6Z'", NULL},
+        {"type='datetime';", "'10000-01-01 00:00:00'", "'0044-03-15 12:00:00 BC'", NULL},
+        {"type='date';", "-2147472692", "-2147472691", NULL},
+        {"type='date';", "-622191234", "-625821272", NULL},
+        {"type='date';", "'-5877611-06-21Z'", "'-5877611-06-22Z'", NULL},
+        {"type='date';", "'+292278994-08-16Z'", "'+292269055-12-02Z'", NULL},
+    };
+    for (size_t i = 0; i < ZD_COUNT(spellings); i++) {
+        const char *column = spellings[i].column, *type = spellings[i].type,
+                   *nearest = "invalid='nearest';";
+        bool is_date = strcmp(column, "type='date';") == 0;
+        const conversion cases[] = {
+            {column, spellings[i].positive, "!it is infinite", type, NULL},
+            {column, spellings[i].negative, "!it is infinite", type, NULL},
+            {column, spellings[i].positive, is_date ? "9999-12-31" : "9999-12-31 23:59:59.999999",
+             type, nearest},
+            {column, spellings[i].negative, is_date ? "0001-01-01" : "0001-01-01 00:00:00", type,
+             nearest},
+        };
+        for (size_t j = 0; j < ZD_COUNT(cases); j++)
+            check(&cases[j], debezium);
+    }
+}
+
+TEST(isostring_times_without_a_schema)
+{
+    static const conversion cases[] = {
+        CASE("type='datetime';", "'2024-10-04T00:30:00Z'", "2024-10-04 00:30:00"),
+        CASE("type='timestamp'; unit='us';", "'2024-10-04T00:30:00Z'", "2024-10-04 00:30:00+08:00"),
+        CASE("type='timestamp';", "'2024-10-04Z'", "2024-10-04 00:00:00+08:00"),
+        CASE("type='timestamp';", "'2024-10-04T00:30:00Z'", "2024-10-04 08:30:00+08:00"),
+        CASE("type='datetime'; timezone='UTC';", "'2024-10-04T00:30:00Z'", "2024-10-04 08:30:00"),
+        CASE("type='datetime'; epoch='s';", "'2024-10-04T00:30:00Z'", "2024-10-04 08:30:00"),
+        CASE("type='datetime';", "'2024-10-04T00:30:00+01:00'", "2024-10-04 07:30:00"),
+        CASE("type='datetime';", "'2024-10-04T00:30:00Z'", "2024-10-04 08:30:00",
+             NAMED("time.ZonedTimestamp")),
+    };
+    CHECK_ALL(cases, debezium);
+}
+
+TEST(what_a_type_cannot_hold_goes_as_invalid_says)
+{
+    static const conversion cases[] = {
+        CASE("type='int'; invalid='null';", "12.5", "NULL"),
+        CASE("type='int'; invalid='null';", "12", "12"),
+        CASE("type='int';", "'x'", "NULL", .setting = "invalid='null';"),
+        CASE("type='int'; invalid='reject';", "'x'", "!not a number", .setting = "invalid='null';"),
+        CASE("type='int'; invalid='nearest';", "-12.5", "-13"),
+        CASE("type='int'; invalid='nearest';", "2147483648", "NULL"),
+        CASE("type='decimal(4,2)'; invalid='nearest';", "1.0049", "1.00"),
+        CASE("type='decimal(4,2)'; invalid='nearest';", "1.005", "1.01"),
+        CASE("type='decimal(4,2)'; invalid='nearest';", "99.995", "NULL"),
+        CASE("type='decimal(4,2)'; invalid='nearest';", "'NAN'", "NULL"),
+        CASE("type='double'; invalid='nearest';", "1e-999", "0"),
+        CASE("type='double'; invalid='nearest';", "1e999", "NULL"),
+        CASE("type='boolean'; invalid='nearest';", "2", "NULL"),
+        CASE("type='date'; invalid='nearest';", "'2019-00-07'", "NULL"),
+        CASE("type='date'; invalid='nearest';", "'2024-10-04 23:00'", "2024-10-04"),
+        CASE("type='datetime'; invalid='nearest';", "'2024-10-04 00:30:00.9999999'",
+             "2024-10-04 00:30:00.999999"),
+        CASE("type='datetime'; invalid='nearest';", "1728001800250000999",
+             "2024-10-04 00:30:00.250000"),
+        CASE("type='datetime'; invalid='nearest'; unit='ns';", "-1", "1969-12-31 23:59:59.999999"),
+        CASE("type='datetime'; invalid='null';", "1728001800250000999", "NULL"),
+        CASE("type='timestamp'; invalid='nearest';", "'infinity'",
+             "9999-12-31 23:59:59.999999+08:00"),
+        /* These are good values that need a setting. */
+        CASE("type='datetime'; invalid='null';", "10000000000000", "!'unit'"),
+        CASE("type='datetime'; invalid='null';", "'04/10/2024'", "!day-first"),
+        CASE("type='decimal(10,0)'; invalid='null';", "'1234'", "!decimals = "),
     };
     CHECK_ALL(cases, debezium);
 }
@@ -267,6 +364,8 @@ TEST(canal_types)
         CASE("type='bytes';", "'\\u0000ÿ\\u0080'", "AP+A", "VARBINARY(20)"),
         CASE("type='bytes';", "'\\u0000ÿ\\u0080'", "AP+A"),
         CASE("type='string';", "'\\u0000ÿ\\u0080'", "AP+A", "blob"),
+        CASE("type='string';", "'JSON_REMOVE(@2, `$.a`)'", "!partial update", "json"),
+        CASE("type='string';", "'[1, 2]'", "[1, 2]", "JSON"),
         CASE("type='bytes';", "'é'", "w6k=", "varchar(3)"),
         CASE("type='bytes';", "'Ā'", "!U+00FF", "blob"),
         CASE("type='decimal(10,0)';", "'1234'", "1234", "decimal(10,0)"),
@@ -295,6 +394,9 @@ int main(void)
         cmocka_unit_test(numbers_with_a_schema),
         cmocka_unit_test(times_as_text),
         cmocka_unit_test(times_as_numbers),
+        cmocka_unit_test(infinity_is_never_an_ordinary_time),
+        cmocka_unit_test(isostring_times_without_a_schema),
+        cmocka_unit_test(what_a_type_cannot_hold_goes_as_invalid_says),
         cmocka_unit_test(paths),
         cmocka_unit_test(placeholders),
         cmocka_unit_test(canal_types),
