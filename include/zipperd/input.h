@@ -5,11 +5,12 @@
 #include "zipperd/console.h"
 
 typedef struct {
-    zd_slice value; /* a line, or a CSV row as a JSON object; cut to the limit */
+    zd_slice value; /* a message, or a CSV row as a JSON object; cut to the limit */
     size_t size;    /* before it was cut */
-    uint64_t line;  /* where it starts, from 1 */
-    /* NULL, or why this row of CSV can't be used. The value is then the row as it was written. */
+    uint64_t line;  /* where it starts, from 1; several may start on one line */
+    /* NULL, or why it can't be used. The value is then the text as it was written. */
     const char *fault;
+    bool semicolons; /* separate the fields of this row of CSV */
 } zd_record;
 
 typedef struct {
@@ -27,7 +28,7 @@ typedef struct {
     bool (*progress)(void *context, uint64_t bytes, bool drained, zd_error *err);
 } zd_reading;
 
-/* One message a line. Takes CRLF and a BOM, and passes over blank lines. */
+/* Messages in JSON: one a line, indented, or in an array. Takes CRLF, a BOM and blank lines. */
 bool zd_read_lines(const zd_reading *reading, zd_error *err);
 
 typedef struct {

@@ -23,10 +23,15 @@ typedef struct {
     int digits; /* 0 for the name of a month */
 } date_part;
 
+static bool is_one_of(char c, const char *marks)
+{
+    return c != '\0' && strchr(marks, c) != NULL;
+}
+
 static void skip_any_of(zd_scan *scan, const char *marks)
 {
     while (!zd_scan_done(scan)) {
-        if (*scan->at != '\0' && strchr(marks, *scan->at))
+        if (is_one_of(*scan->at, marks))
             scan->at++;
         else if (!zd_take_text(scan, "\u00a0") && !zd_take_text(scan, "\u202f"))
             break;
@@ -126,7 +131,7 @@ static void put_time_of_day(zd_buf *out, zd_scan *scan)
     skip_any_of(scan, " ");
 
     zd_slice clock = {scan->at, 0};
-    for (; !zd_scan_done(scan) && (zd_is_digit(*scan->at) || memchr(":.,", *scan->at, 3));
+    for (; !zd_scan_done(scan) && (zd_is_digit(*scan->at) || is_one_of(*scan->at, ":.,"));
          clock.len++)
         scan->at++;
     zd_put_byte(out, ' ');

@@ -156,6 +156,10 @@ static bool read_more(zd_text_source *source, zd_error *err)
     source->bytes_read += (uint64_t)got;
     source->ended = got == 0;
 
+    const char *advice =
+        first ? zd_binary_file_advice(zd_buf_slice(into), reading->encoding == NULL) : NULL;
+    if (advice != NULL)
+        return zd_fail(err, "%s:1: %s", reading->name, advice);
     if (source->encoding && !convert(source, err))
         return false;
     if (first && looks_like_utf16(held(source)))

@@ -55,3 +55,6 @@ static inline void zd_text_release(zd_text_source *source)
 
 /* Hands the record to the reading, with only the start of its value if it passes the limit. */
 bool zd_text_deliver(const zd_text_source *source, zd_record record, zd_error *err);
+
+/* If a file that starts with these bytes is not text, what it is and what to do. Otherwise NULL. */
+const char *zd_binary_file_advice(zd_slice start, bool expect_utf8);

@@ -16,7 +16,9 @@ typedef struct {
 static bool check_record(void *context, const zd_record *record, zd_error *err)
 {
     checker *check = context;
-    assert(record->line > check->line);
+    /* An array may have many messages on a line, and is found to be unclosed only at the end. */
+    assert(check->parser ? record->line > check->line
+                         : record->line >= check->line || record->fault != NULL);
     check->line = record->line;
     assert(record->value.len <= record_bytes_max);
     assert(record->size == record->value.len || record->size > record_bytes_max);

@@ -14,7 +14,7 @@ static void endings_boms_and_blank_lines(void **state)
     (void)state;
     expect(BYTES(""), NULL, "");
     expect(BYTES("a\r\n\n \t\r\nb\rc\nlast"), NULL, "1 a\n4 b\rc\n5 last\n");
-    expect(BYTES("\xef\xbb\xbf{}\n\xef\xbb\xbf[]\n"), NULL, "1 {}\n2 []\n");
+    expect(BYTES("\xef\xbb\xbf{}\n\xef\xbb\xbf[1]\n"), NULL, "1 {}\n2 [1]\n");
     expect(BYTES("\xff\xfe not text\n{}\n"), NULL, "1 \xff\xfe not text\n2 {}\n");
 }
 
@@ -60,11 +60,45 @@ static void encodings(void **state)
            "exit 2: unknown --encoding \"klingon\"; `iconv --list` prints the names");
 }
 
-static void an_indented_array_fails_once(void **state)
+static void indented_messages_and_arrays(void **state)
 {
     (void)state;
-    expect(BYTES("[\r\n  {\"id\": 1}\r\n]\r\n"), NULL,
-           "exit 1: f:1: this is one JSON array, not a message a line; `jq -c '.[]'` converts it");
+    expect(BYTES("{\r\n  \"a\": \"}\\\"\"\r\n}\r\n\r\n{\n\"b\": [\n{\n}\n]\n}{}\n"), NULL,
+           "1 {\n  \"a\": \"}\\\"\"\n}\n5 {\n\"b\": [\n{\n}\n]\n}\n10 {}\n");
+    expect(BYTES("[\n  {\n    \"a\": 1\n  },\n  null,\n  {}\n]\n"), NULL,
+           "2 {\n    \"a\": 1\n  }\n5 null\n6 {}\n");
+    expect(BYTES("[{\"a\":\"]\"},{}]\n[]\n[{\n}, {\n}]"), NULL,
+           "1 {\"a\":\"]\"}\n1 {}\n3 {\n}\n4 {\n}\n");
+}
+
+static void a_broken_message_costs_no_other(void **state)
+{
+    (void)state;
+    expect(BYTES("{\"a\":\n{}\n{}\n"), NULL, "1 {\"a\":\n2 {}\n3 {}\n");
+    expect(BYTES("{\"a\":[1,\n{}\n"), NULL, "1 {\"a\":[1,\n2 {}\n");
+    expect(BYTES("{\"a\":\"b\n{}\n{\n{}\n"), NULL, "1 {\"a\":\"b\n2 {}\n3 {\n4 {}\n");
+    expect(BYTES("{\n  \"a\n  {\n  }\n}\n{\n  \"b\": {\n{\n}\n"), NULL,
+           "1 {\n  \"a\n  {\n  }\n}\n6 {\n  \"b\": {\n8 {\n}\n");
+    expect(BYTES("[\n{},\n{}\n"), NULL,
+           "2 {}\n3 {}\n1 [ ! this array is never closed, so the file may have been cut short\n");
+}
+
+static void an_indented_message_keeps_to_the_limit(void **state)
+{
+    (void)state;
+    ZD_SCOPED(zd_buf_free) zd_buf file = {0};
+    put_repeated(&file, "{\n", 1);
+    put_repeated(&file, "  \"a\": 1,\n", 300000);
+    put_repeated(&file, "}\n{}\n", 1);
+    expect(zd_buf_slice(&file), NULL, "1 1048576 of 3000003 bytes\n300003 {}\n");
+
+    file.len = 0;
+    put_repeated(&file, "[", 1);
+    put_repeated(&file, "{},", 1000000);
+    put_repeated(&file, "{}]\n", 1);
+    expect(zd_buf_slice(&file), NULL,
+           "exit 1: f:1: this array is on one line, which is longer than a sixteenth of memory_mb; "
+           "`jq -c '.[]'` puts a message on each line");
 }
 
 static void a_quiet_pipe_is_drained_and_can_be_interrupted(void **state)
@@ -87,7 +121,9 @@ int main(void)
         cmocka_unit_test(lines_span_reads),
         cmocka_unit_test(a_long_line_is_cut_and_measured),
         cmocka_unit_test(encodings),
-        cmocka_unit_test(an_indented_array_fails_once),
+        cmocka_unit_test(indented_messages_and_arrays),
+        cmocka_unit_test(a_broken_message_costs_no_other),
+        cmocka_unit_test(an_indented_message_keeps_to_the_limit),
         cmocka_unit_test(a_quiet_pipe_is_drained_and_can_be_interrupted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
