@@ -3,11 +3,16 @@
 #pragma once
 
 #include "zipperd/change.h"
+#include "zipperd/console.h"
 
-/* From the CREATE TABLE statements of MySQL or Hive. `file_name` is for messages. */
-bool zd_config_from_ddl(const char *file_name, zd_slice ddl, zd_buf *out, zd_error *err);
-/* From events or plain rows, one a line. */
-bool zd_config_from_sample(const char *file_name, int fd, zd_buf *out, zd_error *err);
+/* From the CREATE TABLE statements of MySQL or Hive. `file_name` is for messages, and the console
+ * for warnings. If a table has no safe key, the config is appended without it, and the result is
+ * false. */
+bool zd_config_from_ddl(const char *file_name, zd_slice ddl, zd_console *console, zd_buf *out,
+                        zd_error *err);
+/* The same from events or plain rows. */
+bool zd_config_from_sample(const char *file_name, int fd, zd_console *console, zd_buf *out,
+                           zd_error *err);
 
 typedef enum { ZD_HIVE, ZD_SPARK, ZD_TRINO, ZD_AVRO } zd_dialect;
 extern const char *const zd_dialect_names[];

@@ -79,20 +79,28 @@ static void put_topics(zd_buf *out, const zd_draft_table *table)
     zd_buf_printf(out, "$\"];  # guess: any topic that is named after the table\n");
 }
 
-static void put_key(zd_buf *out, const zd_draft_table *table)
+static void put_key(zd_buf *out, const zd_draft_table *table, bool stand_in_key)
 {
+    if (table->key_basis == ZD_KEY_NONE) {
+        if (stand_in_key)
+            zd_buf_printf(out, "  key = [\"%s\"];\n", table->columns.items[0].name);
+        zd_buf_printf(out,
+                      "  # key = [\"...\"];  # required: the columns that tell the rows apart\n");
+        return;
+    }
     zd_buf_printf(out, "  key = [");
     ZD_EACH (index, table->key)
         zd_buf_printf(out, "%s\"%s\"", index == table->key.items ? "" : ", ",
                       table->columns.items[*index].name);
-    zd_buf_printf(out, "];  # guess: %s\n", table->key_reason);
+    zd_buf_printf(out, "];  # %s%s\n",
+                  table->key_basis == ZD_KEY_DECLARED ? "" : "guess: ", table->key_reason);
 }
 
 static void put_guess(zd_buf *out, const char *setting, zd_guess guess, const char *meaning)
 {
     if (guess.column != NULL)
-        zd_buf_printf(out, "  %s = \"%s\";  # guess: %s\n", setting, guess.column->name,
-                      guess.reason);
+        zd_buf_printf(out, "  %s = \"%s\";  # %s%s\n", setting, guess.column->name,
+                      guess.certain ? "" : "guess: ", guess.reason);
     else
         zd_buf_printf(out, "  # %s = \"...\";  # found no column that says when a row was %s\n",
                       setting, meaning);
@@ -139,7 +147,7 @@ static void put_column(zd_buf *out, const zd_draft_column *column, bool last)
     zd_put_byte(out, '\n');
 }
 
-static void put_table(zd_buf *out, const zd_draft_table *table)
+static void put_table(zd_buf *out, const zd_draft_table *table, bool stand_in_key)
 {
     put_setting(out, "{\n  ", "name", table->name);
     if (table->doc != NULL)
@@ -150,7 +158,7 @@ static void put_table(zd_buf *out, const zd_draft_table *table)
         put_source(out, table);
     if (table->plain_rows)
         zd_buf_printf(out, "  format = \"rows\";\n");
-    put_key(out, table);
+    put_key(out, table, stand_in_key);
     put_guess(out, "time", table->time, "last changed");
     put_guess(out, "created", table->created, "created");
     put_deleted_when(out, table->deleted);
@@ -167,9 +175,8 @@ static void put_table(zd_buf *out, const zd_draft_table *table)
     zd_buf_printf(out, "  );\n}");
 }
 
-bool zd_draft_print(const zd_draft *draft, const char *file_name, zd_buf *out, zd_error *err)
+static void put_config(zd_buf *out, const zd_draft *draft, bool stand_in_keys)
 {
-    size_t start = out->len;
     zd_buf_printf(
         out,
         "# Written by `zipperd init`. Look over each guess, then run `zipperd check`.\n"
@@ -184,12 +191,49 @@ bool zd_draft_print(const zd_draft *draft, const char *file_name, zd_buf *out, z
             : "make it the zone of the source's clock, such as \"Asia/Shanghai\"");
     ZD_EACH (table, draft->tables) {
         zd_buf_printf(out, "%s", table == draft->tables.items ? "" : ", ");
-        put_table(out, table);
+        put_table(out, table, stand_in_keys);
     }
     zd_buf_printf(out, ");\n");
+}
 
-    zd_config *config = zd_config_parse("config", zd_slice_from(zd_buf_slice(out), start), err);
-    bool loads = config != NULL;
+zd_config *zd_draft_parse(const zd_draft *draft, zd_error *err)
+{
+    ZD_SCOPED(zd_buf_free) zd_buf text = {0};
+    put_config(&text, draft, true);
+    zd_config *config = zd_config_parse("config", zd_buf_slice(&text), err);
+    if (config == NULL)
+        zd_fail_within(err, "%s makes no valid config", draft->file_name);
+    return config;
+}
+
+static bool report_keys(const zd_draft *draft, zd_error *err)
+{
+    size_t keyless = 0;
+    ZD_EACH (table, draft->tables) {
+        if (table->key_basis == ZD_KEY_WEAK_GUESS)
+            zd_tell(draft->console, ZD_WARNING,
+                    "the key of \"%s\" is a guess: make sure that it is unique in the source, "
+                    "since rows that share a key become one",
+                    table->name);
+        if (table->key_basis == ZD_KEY_NONE) {
+            zd_tell(draft->console, ZD_WARNING, "found no key for \"%s\": %s", table->name,
+                    table->key_reason);
+            keyless++;
+        }
+    }
+    return keyless == 0 ||
+           zd_fail(err,
+                   "the config was printed, but it lacks the key of %s. Set each 'key' to columns "
+                   "that are unique together and never null, or take the table out",
+                   zd_count_of(keyless, "table").text);
+}
+
+bool zd_draft_print(const zd_draft *draft, zd_buf *out, zd_error *err)
+{
+    zd_config *config = zd_draft_parse(draft, err);
+    if (config == NULL)
+        return false;
     zd_config_free(config);
-    return loads || zd_fail_within(err, "%s makes no valid config", file_name);
+    put_config(out, draft, false);
+    return report_keys(draft, err);
 }

@@ -25,3 +25,15 @@ zd_draft_column *zd_draft_find(const zd_draft_table *table, zd_slice field)
     }
     return alike;
 }
+
+void zd_draft_withdraw_key(zd_draft *draft, zd_draft_table *table, const char *format, ...)
+{
+    ZD_SCOPED(zd_buf_free) zd_buf reason = {0};
+    va_list args;
+    va_start(args, format);
+    zd_buf_vprintf(&reason, format, args);
+    va_end(args);
+    table->key.count = 0;
+    table->key_basis = ZD_KEY_NONE;
+    table->key_reason = zd_arena_text(&draft->arena, zd_buf_text(&reason));
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "zipperd/config.h"
+#include "zipperd/console.h"
 
 typedef struct {
     zd_type type;
@@ -15,12 +16,24 @@ typedef struct {
     const char *name;        /* in the config; NULL until zd_draft_name */
     zd_draft_type as;
     bool set_on_insert, set_on_update; /* to the current time, by the database */
+    bool not_null;                     /* by its definition */
+    bool unfit_for_key;                /* it is declared optional, or holds nested values */
 } zd_draft_column;
 
 typedef struct {
     const zd_draft_column *column; /* NULL if nothing suggests one */
     const char *reason;
+    bool certain; /* the source's definition says so */
 } zd_guess;
+
+/* Rows that share a key become one, so a key that is not unique loses rows. */
+typedef enum {
+    ZD_KEY_UNKNOWN,    /* the source has not said, and nothing is guessed yet */
+    ZD_KEY_DECLARED,   /* the database keeps it unique */
+    ZD_KEY_NAMED,      /* its name calls it the key */
+    ZD_KEY_WEAK_GUESS, /* it is only the likeliest column */
+    ZD_KEY_NONE,       /* the user must choose it */
+} zd_key_basis;
 
 typedef struct {
     const char *database, *source; /* the source's names; database may be NULL */
@@ -30,17 +43,20 @@ typedef struct {
     const char *doc, *note;        /* either may be NULL */
     ZD_LIST(zd_draft_column) columns;
     ZD_LIST(size_t) key; /* indexes into columns */
-    const char *key_reason;
+    zd_key_basis key_basis;
+    const char *key_reason; /* why it is the key, or why there is none */
     zd_guess time, created, deleted;
 
-    bool plain_rows;
+    bool sampled, plain_rows;
     bool needs_time;      /* its messages have no log time */
     bool times_as_text;   /* as is usual in Hive */
     bool unsure_decimals; /* they may come from Debezium, with no schema */
 } zd_draft_table;
 
-/* Zero is an empty draft. Its text is in the arena. */
+/* Its text is in the arena. */
 typedef struct {
+    const char *file_name; /* of what it was drafted from */
+    zd_console *console;   /* for warnings */
     ZD_LIST(zd_draft_table) tables;
     const char *timezone; /* NULL if nothing suggests one */
     zd_arena arena;
@@ -50,11 +66,17 @@ void zd_draft_free(zd_draft *draft);
 /* An exact match, or else one in another letter case, or else NULL. */
 zd_draft_column *zd_draft_find(const zd_draft_table *table, zd_slice field);
 
-/* Fills in the key where there is none, and time, created and deleted. */
+/* Leaves the table with no key, for the reason given. */
+void zd_draft_withdraw_key(zd_draft *draft, zd_draft_table *table, const char *format, ...)
+    ZD_PRINTF(3, 4);
+
+/* Fills in the key if it is unknown, and time, created and deleted. */
 void zd_draft_guess(zd_draft_table *table);
 /* Whether the field's name is like those that hold a time. */
 bool zd_sounds_like_time(const char *field);
 /* Gives every table and column a name that the config accepts. */
 void zd_draft_name(zd_draft *draft);
-/* Appends the config, and fails if it would not load. */
-bool zd_draft_print(const zd_draft *draft, const char *file_name, zd_buf *out, zd_error *err);
+/* The draft as a config, in which the first column stands in for a missing key. NULL on failure. */
+zd_config *zd_draft_parse(const zd_draft *draft, zd_error *err);
+/* Appends the config. If a table has no key, it does so too, and then fails. */
+bool zd_draft_print(const zd_draft *draft, zd_buf *out, zd_error *err);

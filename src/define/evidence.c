@@ -120,7 +120,10 @@ static zd_draft_type canal_type(const zd_json *declared, const zd_json *value)
     /* TiCDC leaves out the sizes, so a decimal's value must tell its scale, and a BIT is any. */
     if (type.as.type.kind == ZD_DECIMAL && !type.sized && !type.as.huge_integer) {
         const char *point = memchr(text.data, '.', text.len);
-        return decimal(ZD_DECIMAL_DIGITS_MAX, point ? text.data + text.len - point - 1 : 0);
+        zd_draft_type as =
+            decimal(ZD_DECIMAL_DIGITS_MAX, point ? text.data + text.len - point - 1 : 0);
+        as.note = "guess: the messages do not give its scale";
+        return as;
     }
     if (zd_equal_ignoring_case(zd_json_text(declared), zd_slice_of("bit")))
         return plain(ZD_STRING);

@@ -6,27 +6,35 @@
 #include "zipperd/json.h"
 #include "zipperd/text.h"
 
+#include <stdlib.h>
+
+/* A primary or unique key. It may be declared ahead of its columns, so it is looked up last. */
+typedef struct {
+    size_t table; /* its index in the draft */
+    zd_sql names; /* at the first of a list such as `a, b(10) DESC)`, or at a column's definition */
+    bool primary, is_list, dropped;
+} declared_key;
+
 typedef struct {
     zd_sql sql;
-    const char *file_name;
     zd_draft draft;
+    ZD_LIST(declared_key) keys;
     const char *database; /* of the last USE */
     zd_error *err;
     bool failed;
 } parser;
 
-static const char primary_key[] = "the primary key", unique_key[] = "the first unique key";
-
 static void parser_free(parser *p)
 {
     zd_draft_free(&p->draft);
+    free(p->keys.items);
 }
 
 /* Keeps the first fault, and ends the input so that every loop stops. */
 static void fault(parser *p, int line, const char *text)
 {
     if (!p->failed)
-        zd_fail(p->err, "%s:%d: %s", p->file_name, line, text);
+        zd_fail(p->err, "%s:%d: %s", p->draft.file_name, line, text);
     p->failed = true;
     p->sql = zd_sql_of(zd_slice_of(""));
 }
@@ -79,47 +87,76 @@ static zd_draft_table take_table_name(parser *p)
     return table;
 }
 
-/* Starts the key afresh, unless the table has one that is as good. */
-static bool claim_key(zd_draft_table *table, const char *reason)
+static size_t index_of(const parser *p, const zd_draft_table *table)
 {
-    if (table->key.count > 0 && (reason == unique_key || table->key_reason == primary_key))
-        return false;
-    table->key.count = 0;
-    table->key_reason = reason;
-    return true;
+    return (size_t)(table - p->draft.tables.items);
 }
 
-/* Looks ahead to a list such as (a, b(10) DESC). One with an expression in it is no key here. */
-static void read_key(parser *p, zd_draft_table *table, const char *reason)
+/* Looks ahead to the list of its columns. */
+static void read_key(parser *p, const zd_draft_table *table, bool primary)
 {
     zd_sql list = p->sql;
     while (!at_end_of_item(&list) && !zd_sql_at(&list, "("))
         zd_sql_advance(&list);
-    if (!zd_sql_accept(&list, "(") || !claim_key(table, reason))
-        return;
-    do {
-        zd_slice field = zd_slice_of(zd_sql_take_text(&list, &p->draft.arena));
-        const zd_draft_column *column = zd_draft_find(table, field);
-        if (column == NULL) {
-            table->key.count = 0;
-            return;
-        }
-        ZD_PUSH(table->key, (size_t)(column - table->columns.items));
-        while (!at_end_of_item(&list))
-            zd_sql_skip(&list);
-    } while (zd_sql_accept(&list, ","));
+    if (zd_sql_accept(&list, "("))
+        ZD_PUSH(p->keys, (declared_key){index_of(p, table), list, primary, .is_list = true});
 }
 
-static void read_constraint(parser *p, zd_draft_table *table)
+static void drop_primary_key(parser *p, const zd_draft_table *table)
+{
+    ZD_EACH (key, p->keys)
+        key->dropped |= key->primary && key->table == index_of(p, table);
+}
+
+static void read_constraint(parser *p, const zd_draft_table *table)
 {
     while (!at_end_of_item(&p->sql)) {
-        if (eat(p, "PRIMARY KEY"))
-            read_key(p, table, primary_key);
+        if (eat(p, "DROP PRIMARY KEY"))
+            drop_primary_key(p, table);
+        else if (eat(p, "PRIMARY KEY"))
+            read_key(p, table, true);
         else if (eat(p, "UNIQUE"))
-            read_key(p, table, unique_key);
+            read_key(p, table, false);
         else
             zd_sql_skip(&p->sql);
     }
+}
+
+/* False if a part of it is an expression or an unknown column, or may be null: a unique key does
+ * not tell apart the rows with a null in it. */
+static bool take_key(parser *p, zd_draft_table *table, declared_key key)
+{
+    table->key.count = 0;
+    do {
+        zd_slice field = zd_slice_of(zd_sql_take_text(&key.names, &p->draft.arena));
+        const zd_draft_column *column = zd_draft_find(table, field);
+        if (column == NULL || !(key.primary || column->not_null))
+            return false;
+        ZD_PUSH(table->key, (size_t)(column - table->columns.items));
+        while (!at_end_of_item(&key.names))
+            zd_sql_skip(&key.names);
+    } while (key.is_list && zd_sql_accept(&key.names, ","));
+    table->key_basis = ZD_KEY_DECLARED;
+    table->key_reason = key.primary ? "the primary key" : "a unique key with no nulls";
+    return true;
+}
+
+static bool take_first_key(parser *p, zd_draft_table *table, bool primary)
+{
+    ZD_EACH (key, p->keys)
+        if (key->table == index_of(p, table) && key->primary == primary && !key->dropped &&
+            take_key(p, table, *key))
+            return true;
+    table->key.count = 0;
+    return false;
+}
+
+/* Hive's tables declare no keys, so there the key may still be guessed. */
+static void choose_key(parser *p, zd_draft_table *table)
+{
+    if (!take_first_key(p, table, true) && !take_first_key(p, table, false) && !table->any_source)
+        zd_draft_withdraw_key(&p->draft, table,
+                              "it has no primary key, and no unique key of NOT NULL columns");
 }
 
 static bool eat_now(parser *p, const char *phrase)
@@ -132,41 +169,46 @@ static bool eat_now(parser *p, const char *phrase)
     return true;
 }
 
-static void read_attribute(parser *p, zd_draft_table *table, zd_draft_column *column)
+/* `start` is where the column's definition starts. */
+static void read_attribute(parser *p, const zd_draft_table *table, zd_draft_column *column,
+                           zd_sql start)
 {
-    const char *key = eat(p, "PRIMARY KEY") ? primary_key : eat(p, "UNIQUE") ? unique_key : NULL;
-    if (key != NULL) {
-        if (claim_key(table, key))
-            ZD_PUSH(table->key, (size_t)(column - table->columns.items));
+    if (eat(p, "UNIQUE KEY") || eat(p, "UNIQUE")) {
+        ZD_PUSH(p->keys, (declared_key){.table = index_of(p, table), .names = start});
+    } else if (eat(p, "PRIMARY KEY") || eat(p, "KEY")) {
+        ZD_PUSH(p->keys, (declared_key){index_of(p, table), start, .primary = true});
+    } else if (eat(p, "NOT NULL") || eat(p, "AUTO_INCREMENT")) {
+        column->not_null = true;
     } else if (eat(p, "COMMENT")) {
         column->doc = take_comment(p);
     } else if (eat_now(p, "DEFAULT")) {
         column->set_on_insert = true;
     } else if (eat_now(p, "ON UPDATE")) {
         column->set_on_update = true;
-    } else if (column->as.huge_integer && eat(p, "AUTO_INCREMENT")) {
-        /* A counter never gets past a long. */
-        column->as = (zd_draft_type){.type.kind = ZD_LONG};
-    } else {
+    } else if (!eat(p, "FOREIGN KEY")) {
         zd_sql_skip(&p->sql);
     }
 }
 
 static void read_column(parser *p, zd_draft_table *table)
 {
-    int line = p->sql.line;
+    zd_sql start = p->sql;
     bool named = zd_sql_at_text(&p->sql);
     const char *field = take_text(p);
     if (!named || !zd_sql_at_text(&p->sql)) {
-        fault(p, line, "expected a column's name and type here");
+        fault(p, start.line, "expected a column's name and type here");
         return;
     }
+    /* SERIAL is short for BIGINT UNSIGNED NOT NULL AUTO_INCREMENT UNIQUE. */
+    bool serial = zd_sql_at(&p->sql, "SERIAL");
+    if (serial)
+        ZD_PUSH(p->keys, (declared_key){.table = index_of(p, table), .names = start});
     zd_sql_type type = zd_sql_type_read(&p->sql);
     table->times_as_text |= type.hive_only;
-    zd_draft_column *column =
-        ZD_PUSH(table->columns, (zd_draft_column){.field = field, .as = type.as});
+    zd_draft_column *column = ZD_PUSH(
+        table->columns, (zd_draft_column){.field = field, .as = type.as, .not_null = serial});
     while (!at_end_of_item(&p->sql))
-        read_attribute(p, table, column);
+        read_attribute(p, table, column, start);
 }
 
 static bool at_constraint(const zd_sql *sql)
@@ -254,9 +296,10 @@ static void read_create(parser *p)
     table->unsure_decimals = true;
 }
 
-/* phpMyAdmin's dumps add the keys afterwards. */
+/* Some dumps, such as phpMyAdmin's, add the keys afterwards. */
 static void read_alter(parser *p)
 {
+    eat(p, "ONLY");
     zd_draft_table named = take_table_name(p), *table = NULL;
     ZD_EACH (earlier, p->draft.tables)
         if (strcmp(earlier->source, named.source) == 0)
@@ -300,9 +343,11 @@ static zd_slice undo_batch_escapes(zd_slice text, zd_arena *arena)
     return (zd_slice){plain, len};
 }
 
-bool zd_config_from_ddl(const char *file_name, zd_slice ddl, zd_buf *out, zd_error *err)
+bool zd_config_from_ddl(const char *file_name, zd_slice ddl, zd_console *console, zd_buf *out,
+                        zd_error *err)
 {
-    ZD_SCOPED(parser_free) parser p = {.file_name = file_name, .err = err};
+    ZD_SCOPED(parser_free)
+    parser p = {.draft = {.file_name = file_name, .console = console}, .err = err};
     p.sql = zd_sql_of(undo_batch_escapes(ddl, &p.draft.arena));
     read_statements(&p);
     if (p.failed)
@@ -313,8 +358,10 @@ bool zd_config_from_ddl(const char *file_name, zd_slice ddl, zd_buf *out, zd_err
             "%s has no CREATE TABLE with a list of columns, as UTF-8 text; for a file of events, use --sample",
             file_name);
 
-    ZD_EACH (table, p.draft.tables)
+    ZD_EACH (table, p.draft.tables) {
+        choose_key(&p, table);
         zd_draft_guess(table);
+    }
     zd_draft_name(&p.draft);
-    return zd_draft_print(&p.draft, file_name, out, err);
+    return zd_draft_print(&p.draft, out, err);
 }

@@ -2,6 +2,8 @@
 #include "zipperd/define.h"
 
 #include "evidence.h"
+#include "trial.h"
+#include "unknown_shapes.h"
 
 #include "../decode/digest.h"
 #include "../decode/image.h"
@@ -24,14 +26,15 @@ typedef struct {
 } sighting;
 
 typedef struct {
-    const char *file_name;
     zd_json_parser *parser;
     zd_buf message;
     uint64_t message_line;
     zd_draft draft;
     ZD_LIST(sighting) sightings;
+    zd_trial trial;
     bool has_events;
     zd_error first_fault;
+    bool has_unread_events; /* then first_fault is of one of those */
 } sampler;
 
 static void sampler_free(sampler *s)
@@ -39,6 +42,7 @@ static void sampler_free(sampler *s)
     zd_json_parser_free(s->parser);
     zd_buf_free(&s->message);
     zd_draft_free(&s->draft);
+    zd_trial_free(&s->trial);
     ZD_EACH (seen, s->sightings)
         free(seen->fields.items);
     free(s->sightings.items);
@@ -68,9 +72,10 @@ static size_t table_index(sampler *s, const zd_envelope *envelope)
     bool named = envelope->table.len > 0;
     zd_draft_table table = {
         .database = keep(s, envelope->schema.len > 0 ? envelope->schema : envelope->database),
-        .source = keep(s, named ? envelope->table : file_stem(s->file_name)),
+        .source = keep(s, named ? envelope->table : file_stem(s->draft.file_name)),
         .any_source = !named,
         .topic = by_maxwell ? "maxwell" : NULL,
+        .sampled = true,
         .plain_rows = envelope->producer == ZD_BY_ANYONE && envelope->timed_by_row,
         .needs_time = envelope->timed_by_row,
     };
@@ -79,11 +84,13 @@ static size_t table_index(sampler *s, const zd_envelope *envelope)
     return s->sightings.count - 1;
 }
 
-static size_t column_index(sampler *s, size_t table_at, zd_slice field, const zd_json *declared)
+static size_t column_index(sampler *s, size_t table_at, const zd_json *row, zd_slice field,
+                           const zd_json *declared)
 {
     zd_draft_table *table = &s->draft.tables.items[table_at];
     const zd_draft_column *known = zd_draft_find(table, field);
-    if (known != NULL)
+    /* Two fields of one row are two columns, even if their names differ only in case. */
+    if (known != NULL && (zd_slice_is(field, known->field) || !zd_json_get(row, known->field)))
         return (size_t)(known - table->columns.items);
     const char *doc = keep(s, zd_json_text(zd_json_get(declared, "doc")));
     ZD_PUSH(table->columns, (zd_draft_column){.field = keep(s, field), .doc = doc});
@@ -102,27 +109,41 @@ static bool study_row(sampler *s, size_t table_at, const zd_envelope *envelope, 
         if (!nameable || (envelope->flattened && zd_is_added_field(value->key)))
             continue;
         const zd_json *declared = zd_cursor_find(&types, value->key);
-        size_t at = column_index(s, table_at, value->key, declared);
+        size_t at = column_index(s, table_at, row, value->key, declared);
         if (at >= ZD_COLUMNS_MAX)
             return zd_fail(err, "%s has more fields than the %d columns that a table may have",
-                           s->file_name, ZD_COLUMNS_MAX);
+                           s->draft.file_name, ZD_COLUMNS_MAX);
+        s->draft.tables.items[table_at].columns.items[at].unfit_for_key |=
+            zd_json_is_nested(value) ||
+            zd_slice_is(zd_json_text(zd_json_get(declared, "optional")), "true");
         zd_evidence_add(&s->sightings.items[table_at].fields.items[at], envelope, value, declared);
     }
     return true;
 }
 
-/* Canal names the primary key, and Maxwell can be told to. */
-static void study_key(zd_draft_table *table, const zd_json *message)
+/* Canal names the primary key, and Maxwell can be told to. The newest that is named holds. */
+static void study_key(zd_draft *draft, zd_draft_table *table, const zd_json *message)
 {
-    const zd_json *names = zd_json_get_as(message, "pkNames", ZD_JSON_ARRAY);
-    names = names ? names : zd_json_get_as(message, "primary_key_columns", ZD_JSON_ARRAY);
-    if (names == NULL || table->key.count > 0 || table->needs_time)
+    const zd_json *names = zd_json_get(message, "pkNames");
+    names = names ? names : zd_json_get(message, "primary_key_columns");
+    if (names == NULL || table->needs_time)
         return;
+    if (names->span == 1) {
+        if (table->key_basis == ZD_KEY_UNKNOWN)
+            zd_draft_withdraw_key(draft, table, "its messages say that it has no primary key");
+        return;
+    }
+    table->key.count = 0;
+    table->key_basis = ZD_KEY_DECLARED;
     table->key_reason = "the primary key";
     ZD_JSON_EACH (name, names) {
         const zd_draft_column *column = zd_draft_find(table, name->text);
-        if (column != NULL)
-            ZD_PUSH(table->key, (size_t)(column - table->columns.items));
+        if (column == NULL) {
+            zd_draft_withdraw_key(draft, table, "its rows lack \"%.*s\", a part of its primary key",
+                                  ZD_SHOW(name->text));
+            return;
+        }
+        ZD_PUSH(table->key, (size_t)(column - table->columns.items));
     }
 }
 
@@ -139,36 +160,66 @@ static bool study(sampler *s, const zd_contents *message, const zd_envelope *env
     } else if (!study_row(s, at, envelope, envelope->rows, err)) {
         return false;
     }
-    study_key(&s->draft.tables.items[at], message->payload);
+    study_key(&s->draft, &s->draft.tables.items[at], message->payload);
     return true;
 }
 
-static bool read_message(sampler *s, zd_contents *message, zd_envelope *envelope, zd_error *err)
+/* These producers send no Avro, and their `old` with one field could pass for a union's wrapper. */
+static bool is_canal_or_maxwell(const zd_contents *message)
+{
+    return zd_canal_message.matches(message) || zd_maxwell_message.matches(message);
+}
+
+static bool is_known_event(const zd_contents *message)
+{
+    return zd_debezium_event.matches(message) || zd_flattened_row.matches(message) ||
+           is_canal_or_maxwell(message);
+}
+
+typedef enum { message_read, message_stray, message_unread_event } message_kind;
+
+static message_kind read_message(sampler *s, zd_contents *message, zd_envelope *envelope,
+                                 zd_error *err)
 {
     memset(zd_buf_reserve(&s->message, ZD_JSON_PADDING), 0, ZD_JSON_PADDING);
     *message = (zd_contents){.payload = zd_json_parse(s->parser, zd_buf_slice(&s->message), err)};
     if (message->payload == NULL)
-        return false;
+        return message_stray;
     zd_contents_unwrap(message);
+    if (!is_canal_or_maxwell(message) && !zd_check_no_union_wrappers(message->payload, err))
+        return message_unread_event;
     if (zd_envelope_read(message, ZD_AUTO, envelope, err)) {
         s->has_events |= !envelope->skipped;
-        return true;
+        return message_read;
     }
-    return zd_envelope_read(message, ZD_ROWS, envelope, err);
+    if (is_known_event(message) || !zd_check_no_envelope(message->payload, err))
+        return message_unread_event;
+    return zd_envelope_read(message, ZD_ROWS, envelope, err) ? message_read : message_stray;
 }
 
-/* Real topics hold strays, so a message that can't be read matters only if none can. */
+/* Real topics hold strays, so a message that can't be read is fatal only if none can. */
+static void note_fault(sampler *s, message_kind kind, const zd_error *fault)
+{
+    bool is_event = kind == message_unread_event;
+    if (is_event ? !s->has_unread_events : s->first_fault.text[0] == '\0')
+        zd_fail(&s->first_fault, "%s:%" PRIu64 ": %s%s", s->draft.file_name, s->message_line,
+                fault->text, is_event ? "" : ". For a CREATE TABLE, use --ddl");
+    s->has_unread_events |= is_event;
+}
+
 static bool take_message(sampler *s, zd_error *err)
 {
     zd_contents message;
     zd_envelope envelope;
     zd_error fault;
-    bool read = read_message(s, &message, &envelope, &fault);
+    message_kind kind = read_message(s, &message, &envelope, &fault);
+    /* A delete with no image needs the Kafka key, which a sample lacks. */
+    if (kind != message_read || envelope.rows != NULL || envelope.change.op != ZD_DELETE)
+        zd_trial_add(&s->trial, zd_buf_slice(&s->message), s->message_line);
     s->message.len = 0;
-    if (!read && s->first_fault.text[0] == '\0')
-        zd_fail(&s->first_fault, "%s:%" PRIu64 ": %s. For a CREATE TABLE, use --ddl", s->file_name,
-                s->message_line, fault.text);
-    return !read || study(s, &message, &envelope, err);
+    if (kind != message_read)
+        note_fault(s, kind, &fault);
+    return kind != message_read || study(s, &message, &envelope, err);
 }
 
 /* A sample is often pasted from a tool that indents: from a lone { to a } in the margin. */
@@ -215,7 +266,7 @@ static bool conclude(sampler *s, zd_draft_table *table, const sighting *seen, zd
            zd_fail(err,
                    "%s holds bare rows, which need a field with the time of the change, such as "
                    "\"2024-10-04 12:17:24\"; none of theirs looks like one",
-                   s->file_name);
+                   s->draft.file_name);
 }
 
 /* Among events, an object of no known shape is a stray, not a plain row. */
@@ -224,26 +275,29 @@ static void drop_stray_tables(sampler *s)
     size_t kept = 0;
     for (size_t i = 0; i < s->draft.tables.count; i++) {
         zd_draft_table *table = &s->draft.tables.items[i];
-        if (table->columns.count > 0 && !(table->plain_rows && s->has_events)) {
+        if (table->columns.count > 0 &&
+            !(table->plain_rows && (s->has_events || s->has_unread_events))) {
             s->draft.tables.items[kept] = *table;
             s->sightings.items[kept++] = s->sightings.items[i];
         } else {
             free(table->columns.items);
+            free(table->key.items);
             free(s->sightings.items[i].fields.items);
         }
     }
     s->draft.tables.count = s->sightings.count = kept;
 }
 
-bool zd_config_from_sample(const char *file_name, int fd, zd_buf *out, zd_error *err)
+bool zd_config_from_sample(const char *file_name, int fd, zd_console *console, zd_buf *out,
+                           zd_error *err)
 {
     ZD_SCOPED(sampler_free)
-    sampler s = {.file_name = file_name,
+    sampler s = {.draft = {.file_name = file_name, .console = console},
                  .parser = zd_json_parser_new(message_bytes_max / sizeof(zd_json))};
     zd_reading reading = {.fd = fd,
                           .name = file_name,
                           .record_bytes_max = message_bytes_max,
-                          .console = zd_terminal(),
+                          .console = console,
                           .context = &s,
                           .take = take_line,
                           .progress = ignore_progress};
@@ -259,5 +313,5 @@ bool zd_config_from_sample(const char *file_name, int fd, zd_buf *out, zd_error 
         if (!conclude(&s, &s.draft.tables.items[i], &s.sightings.items[i], err))
             return false;
     zd_draft_name(&s.draft);
-    return zd_draft_print(&s.draft, file_name, out, err);
+    return zd_trial_run(&s.trial, &s.draft, err) && zd_draft_print(&s.draft, out, err);
 }

@@ -58,6 +58,12 @@ static bool is_any(const zd_draft_column *column)
     return true;
 }
 
+static bool could_be_key(const zd_draft_column *column)
+{
+    return !column->unfit_for_key && !is_time(column) && column->as.type.kind != ZD_DOUBLE &&
+           column->as.type.kind != ZD_BOOLEAN;
+}
+
 /* A list of these ends with a zeroed one, and the first that any column meets decides. */
 typedef struct {
     bool (*suits)(const zd_draft_column *column);
@@ -65,11 +71,14 @@ typedef struct {
     const char *reason;
 } clue;
 
-static const clue key_clues[] = {
+static const clue named_key_clues[] = {
     {is_any, "^(_?id|pk)$", NULL, "by its name"},
+    {0},
+};
+
+static const clue weak_key_clues[] = {
     {is_any, NULL, "主键|primary key", "by its comment"},
-    {is_any, "(_id|_no|_key|编号|单号)$", NULL, "the first column that is named like one"},
-    {is_any, NULL, NULL, "only the first column, so check it"},
+    {could_be_key, "(_id|_no|_key|编号|单号)$", NULL, "the first column that is named like a key"},
     {0},
 };
 
@@ -114,7 +123,7 @@ static zd_guess follow(const zd_draft_table *table, const clue *clues, bool plai
             bool better = guess.column == NULL ||
                           (plainest && strlen(column->field) < strlen(guess.column->field));
             if (better && meets(column, hint))
-                guess = (zd_guess){column, hint->reason};
+                guess = (zd_guess){.column = column, .reason = hint->reason};
         }
     return guess;
 }
@@ -127,16 +136,54 @@ static void retype_text_times(zd_draft_table *table)
                                          .note = "guess: this string holds a time"};
 }
 
+static bool guess_key_from(zd_draft_table *table, zd_guess guess, zd_key_basis basis)
+{
+    if (guess.column == NULL)
+        return false;
+    ZD_PUSH(table->key, (size_t)(guess.column - table->columns.items));
+    table->key_basis = basis;
+    table->key_reason = guess.reason;
+    return true;
+}
+
+/* A comment can mark several columns as the parts of one key. */
+static void add_other_key_parts(zd_draft_table *table)
+{
+    static const char marking[] = "(联合|复合)主键|composite (primary )?key";
+    const zd_draft_column *first = &table->columns.items[table->key.items[0]];
+    ZD_EACH (column, table->columns)
+        if (column != first && matches(marking, first->doc) && matches(marking, column->doc))
+            ZD_PUSH(table->key, (size_t)(column - table->columns.items));
+}
+
+/* Only a sample's rows can speak for a column that its name does not. */
+static zd_guess first_column(const zd_draft_table *table)
+{
+    const zd_draft_column *first = table->columns.items;
+    return (zd_guess){.column = table->sampled && could_be_key(first) ? first : NULL,
+                      .reason = "only the first column"};
+}
+
+static void guess_key(zd_draft_table *table)
+{
+    if (guess_key_from(table, follow(table, named_key_clues, false), ZD_KEY_NAMED) ||
+        guess_key_from(table, follow(table, weak_key_clues, false), ZD_KEY_WEAK_GUESS) ||
+        guess_key_from(table, first_column(table), ZD_KEY_WEAK_GUESS)) {
+        add_other_key_parts(table);
+    } else {
+        table->key_basis = ZD_KEY_NONE;
+        table->key_reason = "no column looks like one";
+    }
+}
+
 void zd_draft_guess(zd_draft_table *table)
 {
-    if (table->key.count == 0) {
-        zd_guess key = follow(table, key_clues, false);
-        ZD_PUSH(table->key, (size_t)(key.column - table->columns.items));
-        table->key_reason = key.reason;
-    }
+    if (table->key_basis == ZD_KEY_UNKNOWN)
+        guess_key(table);
     if (table->times_as_text)
         retype_text_times(table);
     table->time = follow(table, time_clues, true);
+    table->time.certain = table->time.column != NULL && is_set_on_update(table->time.column);
     if (table->time.column == NULL && table->needs_time)
         table->time = follow(table, last_time_clues, false);
     table->created = follow(table, created_clues, true);

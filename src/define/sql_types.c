@@ -87,7 +87,8 @@ zd_sql_type zd_sql_type_read(zd_sql *sql)
     if (zd_sql_at(sql, "(") || zd_sql_at(sql, "<"))
         zd_sql_skip(sql);
 
-    if (zd_sql_accept(sql, "UNSIGNED") || zd_sql_accept(sql, "ZEROFILL"))
+    if (zd_sql_accept(sql, "UNSIGNED") || zd_sql_accept(sql, "ZEROFILL") ||
+        is_among(&name, "serial"))
         make_unsigned(&name, &type);
     return type;
 }

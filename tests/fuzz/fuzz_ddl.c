@@ -7,7 +7,7 @@ void fuzz(zd_slice input)
 {
     ZD_SCOPED(zd_buf_free) zd_buf draft = {0};
     zd_error err;
-    if (zd_config_from_ddl("input", input, &draft, &err))
+    if (zd_config_from_ddl("input", input, quiet_console(), &draft, &err))
         zd_config_free(config_of(zd_buf_text(&draft)));
     else
         check_message(err.text);

@@ -32,6 +32,17 @@ def guesses(config):
     return re.findall(r"^  ((?:key|time|created|deleted_when) = .*;)  # guess", config, re.MULTILINE)
 
 
+def keys(config):
+    return re.findall(r"^  key = \[(.*)\];", config, re.MULTILINE)
+
+
+def assert_no_key(site, option, content, reason):
+    """The draft is printed, and can't be used until it has a key."""
+    assert reason in init(site, option, content, code=1)
+    assert keys(site.config.read_text()) == []
+    assert "'key' must list" in site.call("flush", code=2).stderr
+
+
 def types(config):
     return dict(re.findall(r'\{ name = "(\w+)";(?: from = ".*?";)? type = "(.+?)";', config))
 
@@ -93,13 +104,8 @@ def test_a_mysqldump_takes_what_each_producer_sends(site, message):
 
 def test_guesses_are_marked_and_comments_become_docs(site):
     config = init(site, "--ddl", (DDL / "mysqldump.sql").read_text())
-    assert guesses(config) == [
-        'key = ["id"];',
-        'time = "touched";',
-        'created = "gmt_create";',
-        'deleted_when = { field = "is_deleted"; in = [1]; };',
-        'key = ["order_id", "line"];',
-    ]
+    assert guesses(config) == ['created = "gmt_create";', 'deleted_when = { field = "is_deleted"; in = [1]; };']
+    assert keys(config) == ['"id"', '"order_id", "line"'] and '  time = "touched";' in config
     assert "decoy" not in config
     found = docs(site, "trade_order")
     assert (found["id"], found["order_no"], found["column_14"]) == ("主键", ODD_COMMENT, "收货人")
@@ -135,21 +141,130 @@ BATCH = SHOWN.replace("\\", "\\\\").replace("\n", "\\n")
 def test_create_table_as_it_is_shown_and_typed(site, text):
     config = init(site, "--ddl", text)
     assert types(config) == {"a": "int", "b": "string"}
-    assert 'key = ["a"];  # guess: the primary key' in config
+    assert 'key = ["a"];  # the primary key' in config
     assert docs(site, "t")["b"] == "x\\y"
 
 
 @pytest.mark.parametrize(
-    "columns, key",
+    "text, key",
     [
-        ("a int, b int, c int, UNIQUE KEY u ((a + 1)), UNIQUE (b, c), UNIQUE (a)", '"b", "c"'),
-        ("user_id int, id int", '"id"'),
-        ("a int, order_no int, user_id int", '"order_no"'),
-        ("a int, b int", '"a"'),
+        ("(a int, b int NOT NULL, c int NOT NULL, UNIQUE KEY u ((b + 1)), UNIQUE (a), UNIQUE (b, c))", '"b", "c"'),
+        ("(PRIMARY KEY (b, c), a int NOT NULL UNIQUE KEY, b int, c int)", '"b", "c"'),
+        ("(a int FOREIGN KEY REFERENCES u (a), b int KEY, c int)", '"b"'),
+        ("(a int, b serial)", '"b"'),
+        ("(a int PRIMARY KEY, b int); ALTER TABLE t DROP PRIMARY KEY, ADD PRIMARY KEY (a, b)", '"a", "b"'),
     ],
 )
-def test_a_key_is_guessed_where_none_is_primary(site, columns, key):
-    assert guesses(init(site, "--ddl", f"CREATE TABLE t ({columns})")) == [f"key = [{key}];"]
+def test_a_declared_key_is_no_guess(site, text, key):
+    config = init(site, "--ddl", f"CREATE TABLE t {text}")
+    assert (keys(config), guesses(config)) == ([key], [])
+
+
+@pytest.mark.parametrize("columns", ["user_id int, id int", "a int, b int", "a int, b int NOT NULL, UNIQUE (a, b)"])
+def test_no_key_is_guessed_for_a_table_that_has_none(site, columns):
+    assert_no_key(site, "--ddl", f"CREATE TABLE t ({columns})", 'no key for "t": it has no primary key')
+
+
+def test_a_draft_with_no_key_works_once_it_has_one(site):
+    said = init(site, "--ddl", "CREATE TABLE u (a int PRIMARY KEY); CREATE TABLE t (a int, b int);", code=1)
+    assert '"t"' in said and '"u"' not in said
+    site.config.write_text(site.config.read_text().replace('# key = ["..."];', 'key = ["a", "b"];'))
+    site.load([debezium("c", b, {"a": 1, "b": b}) for b in (1, 2)])
+    assert len(site.rows(table="t")) == 2
+
+
+def test_a_hive_table_has_a_key_only_if_a_column_looks_like_one(site):
+    parts = "x string, a string COMMENT '联合主键', b string COMMENT '联合主键'"
+    assert guesses(init(site, "--ddl", f"CREATE TABLE t ({parts})")) == ['key = ["a", "b"];']
+    assert_no_key(site, "--ddl", "CREATE TABLE t (a string, b string)", "no column looks like one")
+
+
+def test_an_unsigned_id_and_its_foreign_key_have_one_type(site):
+    ddl = "CREATE TABLE t (id bigint unsigned AUTO_INCREMENT PRIMARY KEY, n serial, parent_id bigint unsigned)"
+    assert set(types(init(site, "--ddl", ddl)).values()) == {"decimal(20,0)"}
+    site.load([maxwell("insert", 1, {"id": 2**64 - 1, "n": 1, "parent_id": 1})])
+    assert site.ids("t") == [2**64 - 1]
+
+
+A, B = {"order_id": 7, "line": 1}, {"order_id": 7, "line": 2}
+
+
+@pytest.mark.parametrize(
+    "messages, reason",
+    [
+        ([debezium("r", 1, {"ORD": n // 2, "LINE": n}) for n in (1, 2, 3)], 'lines 2 and 3 have the same "ORD"'),
+        ([debezium("r", n, {"id": 1, "tenant": n}) for n in (1, 2)], 'the same "id"'),
+        ([debezium("c", 1, A), debezium("c", 2, B)], 'the same "order_id"'),
+        ([debezium("c", 1, A), debezium("c", 2, A)], 'the same "order_id"'),
+        ([debezium("r", 1, A), debezium("c", 2, B)], 'the same "order_id"'),
+        ([debezium("d", 1, A), debezium("d", 2, B)], 'the same "order_id"'),
+        ([maxwell("update", 1, A, old={"line": 8}), maxwell("update", 2, B, old={"line": 9})], 'the same "order_id"'),
+        ([debezium("u", 1, A, A | {"order_id": 6})], 'line 1 changes "order_id"'),
+        ([debezium("c", 1, {"id": 1}), debezium("c", 2, {"id": None})], 'line 2 has no usable value of "id"'),
+        ([A | {"at": clock(1)}, B | {"at": clock(2)}], 'the same "order_id"'),
+        ([{"id": 1, "n": n, "at": clock(1)} for n in (1, 2)], 'the same "id"'),
+        ([canal("INSERT", 1, [{"id": 1}], pkNames=None)], "say that it has no primary key"),
+        ([maxwell("insert", 1, {"id": 1}, primary_key_columns=[])], "say that it has no primary key"),
+        ([canal("INSERT", 1, [{"id": 1}], pkNames=["id", "tenant"])], 'lack "tenant"'),
+    ],
+)
+def test_a_key_that_the_sample_speaks_against_is_not_chosen(site, messages, reason):
+    assert_no_key(site, "--sample", as_lines(messages), reason)
+
+
+def test_a_key_survives_repeats_and_the_life_of_its_row(site):
+    life = [debezium("r", 1, A), debezium("u", 2, B, A), debezium("d", 3, B), debezium("c", 4, A)]
+    again = [debezium("r", 500, A), debezium("t", 501, None), debezium("c", 502, B)]
+    path = site.file(as_lines(life + life[1:] + again), ".jsonl")
+    done = subprocess.run([BINARY, "init", "--sample", path], capture_output=True, text=True, timeout=60, check=True)
+    assert guesses(done.stdout) == ['key = ["order_id"];']
+    assert 'the key of "t" is a guess' in done.stderr and "reject" not in done.stderr
+
+
+def test_what_the_draft_would_reject_is_told(site):
+    path = site.file(as_lines([debezium("c", 1, {"id": 1}), debezium("x", 2, {"id": 2}), "junk"]), ".jsonl")
+    done = subprocess.run([BINARY, "init", "--sample", path], capture_output=True, text=True, timeout=60, check=True)
+    assert "would reject 2 messages" in done.stderr and "line 2: its op" in done.stderr
+
+
+INNER = {"id": 1, "updated_at": clock(1)}
+WRAPPED = {"id": 1, "v": {"string": "x"}, "updated_at": clock(1)}
+
+
+@pytest.mark.parametrize(
+    "message, words",
+    [
+        ({"table": "S.T", "op_type": "I", "op_ts": clock(1), "pos": "01", "after": INNER}, "GoldenGate"),
+        ({"data": INNER, "metadata": {"record-type": "data", "operation": "load"}}, "AWS DMS"),
+        ({"action": "I", "timestamp": clock(1), "columns": [{"name": "id", "value": 1}]}, 'its "action"'),
+        ({"uuid": "a", "at": clock(1), "meta": {"change_type": "INSERT"}, "payload": INNER}, 'its "change_type"'),
+        ({"after": INNER, "updated": clock(1)}, 'its "after"'),
+        ({"table": "t", "at": clock(1), "record": INNER}, 'its "table"'),
+        ({"Op": "D"} | INNER, 'its "Op"'),
+        ({"topic": "t", "partition": 0, "offset": 1, "ts": T0, "payload": json.dumps(INNER)}, "kcat"),
+        ({"op": "c", "ts_ms": T0 * 1000, "after": INNER}, "no source.ts_ms"),
+        (debezium("c", 1, {"shop.shop.t.Value": INNER}), "kafka-avro-console-consumer"),
+        (debezium("c", 1, WRAPPED), "kafka-avro-console-consumer"),
+        (WRAPPED, "kafka-avro-console-consumer"),
+        (INNER | {"__op": {"string": "c"}}, "kafka-avro-console-consumer"),
+    ],
+)
+def test_an_envelope_is_not_taken_for_a_row(site, message, words):
+    assert words in init(site, "--sample", as_lines(["a banner", message]), code=1)
+    assert site.config.read_text() == ""
+
+
+@pytest.mark.parametrize(
+    "message, columns",
+    [
+        (INNER | {"type": "update", "table": "by the window"}, ["type", "table"]),
+        (INNER | {"address": {"city": "x"}, "type": "home"}, ["address", "type"]),
+        (maxwell("update", 1, INNER | {"long": 2}, old={"long": 1}), ["long"]),
+        (debezium("c", 1, INNER | {"v": 1, "V": 2}), ["v", "V_2"]),
+    ],
+)
+def test_a_row_is_not_taken_for_an_envelope(site, message, columns):
+    assert list(types(init(site, "--sample", as_lines([message])))) == [*INNER, *columns]
 
 
 @pytest.mark.parametrize(
@@ -204,7 +319,8 @@ TEXT_ROW = {"id": 1, "fee": 1.5, "updated_at": clock(5)}
 def test_a_sample_of_events(site, message, id_type, fee_type):
     config = init(site, "--sample", as_lines([{"ts_ms": 1}, "not JSON", {"stray": 1}, message]))
     assert types(config) == {"id": id_type, "fee": fee_type, "updated_at": "datetime"}
-    assert guesses(config) == ['key = ["id"];', 'time = "updated_at";']
+    guessed_key = [] if "pkNames" in message else ['key = ["id"];']
+    assert (keys(config), guesses(config)) == (['"id"'], [*guessed_key, 'time = "updated_at";'])
     assert 'timezone = "+08:00";' in config
     assert init(site, "--sample", json.dumps(message, indent=2)) == config
 
@@ -237,6 +353,6 @@ def test_a_sample_of_plain_rows_widens_each_type(site):
 def test_a_sample_of_several_tables(site):
     keyed = {"pkNames": ["b", "a"], "mysqlType": {"a": "int", "b": "int"}}
     messages = [canal("INSERT", 1, [{"a": 1, "b": 2}], database=name, table="t[1]", **keyed) for name in "xy"]
-    assert guesses(init(site, "--sample", as_lines(messages))) == ['key = ["b", "a"];'] * 2
+    assert keys(init(site, "--sample", as_lines(messages))) == ['"b", "a"'] * 2
     site.load(messages[1:])
     assert (len(site.rows(table="t_1")), len(site.rows(table="t_1_2"))) == (0, 1)
