@@ -41,6 +41,7 @@ typedef struct {
     /* Over all chains: the sum of the first, and the greatest of the second. See zd_chain. */
     int64_t key_conflicts, resnapshot_time;
     int64_t watermark; /* an instant in whole milliseconds, or ZD_NO_WATERMARK */
+    bool held_back;    /* damage in the state kept some of its changes out of the files */
     zd_output_listing outputs[ZD_OUTPUTS];
 } zd_table_listing;
 

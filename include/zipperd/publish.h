@@ -81,6 +81,9 @@ bool zd_commit_is_empty(const zd_commit *commit);
 /* Notes that a table has changes which this commit leaves out,
  * so the next to revise it folds all. */
 void zd_commit_pass_over(zd_commit *commit, uint32_t table_id);
+/* Records whether damage in the state keeps some of the table's changes out of this commit. Its
+ * watermark does not rise while that is so. */
+void zd_commit_hold_back(zd_commit *commit, const char *table, bool held_back);
 
 /* Raises the watermark, an instant, of a table that the commit lists: revise the table first. It is
  * cut to whole milliseconds, and never falls. */
@@ -112,11 +115,17 @@ zd_portion *zd_revision_portion(zd_revision *revision);
  * the key, or empty; `now_placed` gets what to give next time. */
 bool zd_portion_chain(zd_portion *portion, zd_fold *fold, zd_slice key, const zd_history *history,
                       zd_slice placed, zd_buf *now_placed, zd_error *err);
+/* Leaves the rows of a key that can't be folded as they are. False if the revision would lose them,
+ * because it replaces the files that hold them. */
+bool zd_portion_keep_chain(zd_portion *portion, zd_slice key, zd_slice placed, zd_buf *now_placed);
 bool zd_portion_snapshot_row(zd_portion *portion, zd_slice key, zd_slice row, zd_error *err);
 /* The revision takes it in, and frees it. */
 bool zd_portion_finish(zd_portion *portion, zd_error *err);
 
 /* Writes and syncs the new files. The console, for progress, may be NULL. */
 bool zd_commit_write(zd_commit *commit, zd_console *console, zd_error *err);
+/* Call after that has failed with err->damaged. It reads all the files of the tables concerned, and
+ * adds those that are missing or damaged. */
+bool zd_commit_find_lost(const zd_commit *commit, zd_findings *out, zd_error *err);
 /* The commit itself. Borrows `intake`. Afterwards, call zd_publisher_follow. */
 bool zd_commit_make(zd_commit *commit, json_t *intake, zd_error *err);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "zipperd/file.h"
+#include "zipperd/problem.h"
 #include "zipperd/publish.h"
 #include "zipperd/seat.h"
 #include "zipperd/store.h"
@@ -48,8 +49,13 @@ typedef struct {
 void zd_shard_on_flush(zd_shard *shard, zd_flush_hook hook);
 /* Publishes all that was written before the call. A failure leaves
  * the last commit standing, and the next flush does the work again.
+ * If only damage in the state keeps some changes back, the others are published, *partial is set,
+ * and the error names a table and a key.
  * Here and below, the console is for progress and may be NULL. */
-bool zd_shard_flush(zd_shard *shard, zd_console *console, zd_error *err);
+bool zd_shard_flush(zd_shard *shard, zd_console *console, bool *partial, zd_error *err);
+/* Adds `flush_failing` for each table that the commit held back in that way. */
+void zd_add_damage_problems(const zd_config *config, const zd_manifest *manifest,
+                            zd_problems *problems);
 /* Replaces the day's snapshot with the rows that were live at its end. */
 bool zd_shard_snapshot(zd_shard *shard, const zd_table *table, int32_t day, zd_console *console,
                        uint64_t *rows, zd_error *err);

@@ -190,6 +190,9 @@ zd_view *zd_store_view(zd_store *store);
 zd_view *zd_store_seal(zd_store *store, zd_error *err);
 /* Says that all it saw touched has been published. */
 bool zd_view_retire(zd_view *view, zd_error *err);
+/* These leave a table's touched keys, or one key, to the next sealed view. Call before retiring. */
+bool zd_view_defer_table(zd_view *view, uint32_t table_id, zd_error *err);
+bool zd_view_defer_key(zd_view *view, uint32_t table_id, zd_slice key, zd_error *err);
 /* Accepts NULL. */
 void zd_view_free(zd_view *view);
 
@@ -235,6 +238,9 @@ typedef struct {
     void *context;
     bool (*take)(void *context, const zd_stored_key *stored, zd_error *err);
     zd_slice end; /* the first key that is left out; empty for no bound */
+    /* Takes a key that has a damaged change, with no history, and with the cause in err. If it is
+     * NULL, such a key fails the walk. */
+    bool (*take_damaged)(void *context, const zd_stored_key *stored, zd_error *err);
 } zd_walk;
 
 typedef ZD_LIST(zd_walk) zd_walks;

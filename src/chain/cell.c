@@ -222,3 +222,58 @@ void zd_key_put(zd_buf *key, zd_slice cell, zd_kind kind)
         zd_put_u64(key, (uint64_t)zd_cell_long(cell) ^ ZD_SIGN_BIT);
     }
 }
+
+static void take_terminated(zd_scan *key, zd_buf *text)
+{
+    while (!zd_scan_done(key)) {
+        uint8_t byte = zd_take_byte(key);
+        if (byte == 0 && zd_take_byte(key) != 0xff)
+            return;
+        zd_put_byte(text, byte);
+    }
+}
+
+/* Undoes zd_key_put. */
+static void take_key_cell(zd_scan *key, zd_kind kind, zd_buf *cell)
+{
+    ZD_SCOPED(zd_buf_free) zd_buf text = {0};
+    uint64_t bits;
+    double real;
+    switch (kind) {
+    case ZD_STRING:
+    case ZD_BYTES:
+    case ZD_DATETIME:
+        take_terminated(key, &text);
+        zd_cell_put_bytes(cell, zd_buf_slice(&text));
+        break;
+    case ZD_DOUBLE:
+        bits = zd_take_u64(key);
+        bits = bits & ZD_SIGN_BIT ? bits ^ ZD_SIGN_BIT : -bits;
+        memcpy(&real, &bits, sizeof real);
+        zd_cell_put_double(cell, real);
+        break;
+    case ZD_DECIMAL:
+        bits = zd_take_u64(key) ^ ZD_SIGN_BIT;
+        zd_cell_put_decimal(cell, (int64_t)bits * ((zd_int128)1 << 64) + zd_take_u64(key));
+        break;
+    case ZD_BOOLEAN:
+        zd_cell_put_boolean(cell, zd_take_byte(key));
+        break;
+    default:
+        zd_cell_put_long(cell, (int64_t)(zd_take_u64(key) ^ ZD_SIGN_BIT));
+    }
+}
+
+void zd_key_print(zd_buf *out, zd_slice key, const zd_table *table)
+{
+    zd_scan scan = zd_scan_of(key);
+    ZD_EACH (index, table->key) {
+        const zd_column *column = &table->columns.items[*index];
+        const char *quote = column->type.kind == ZD_STRING ? "\"" : "";
+        ZD_SCOPED(zd_buf_free) zd_buf cell = {0};
+        take_key_cell(&scan, column->type.kind, &cell);
+        zd_buf_printf(out, "%s%s = %s", index == table->key.items ? "" : ", ", column->name, quote);
+        zd_cell_print(out, zd_buf_slice(&cell), column->type, table->zone);
+        zd_put(out, zd_slice_of(quote));
+    }
+}

@@ -24,7 +24,7 @@ static bool open_machine(zd_estate *estate, const zd_config *config, zd_error *e
     /* So that the output has the state's pair, whatever happens next. */
     return estate->sources != NULL &&
            (zd_publisher_manifest(zd_shard_publisher(estate->shard))->number > 0 ||
-            zd_shard_flush(estate->shard, NULL, err));
+            zd_shard_flush(estate->shard, NULL, &(bool){false}, err));
 }
 
 static bool check_stopped(const zd_charter *charter, zd_error *err)

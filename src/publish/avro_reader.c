@@ -6,6 +6,7 @@
 
 #include "zipperd/file.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <snappy-c.h>
 #include <stdlib.h>
@@ -26,7 +27,8 @@ struct zd_avro_reader {
 
 bool zd_avro_fail_damaged(const zd_avro_reader *reader, zd_error *err)
 {
-    return zd_fail(err, "%s is damaged; `zipperd verify --repair` writes it again", reader->path);
+    return zd_fail_damaged(err, "%s is damaged; `zipperd verify --repair` writes it again",
+                           reader->path);
 }
 
 static zd_slice unread(const zd_avro_reader *reader)
@@ -47,9 +49,11 @@ static bool fill(zd_avro_reader *reader, size_t wanted, zd_error *err)
 
     size_t len = ZD_MIN(ZD_MAX(wanted, read_bytes), reader->file.bytes - reader->offset);
     char *bytes = zd_buf_reserve(&reader->window, len);
-    if (!zd_read_at(reader->fd, bytes, len, (off_t)reader->offset))
-        return zd_fail_errno(err, "cannot read %s; `zipperd verify --repair` writes it again",
-                             reader->path);
+    if (!zd_read_at(reader->fd, bytes, len, (off_t)reader->offset)) {
+        zd_fail_errno(err, "cannot read %s", reader->path);
+        err->damaged = true;
+        return false;
+    }
     XXH3_64bits_update(reader->checksum, bytes, len);
     reader->window.len += len;
     reader->offset += len;
@@ -83,11 +87,12 @@ zd_avro_reader *zd_avro_open(const char *path, const zd_data_file *file, zd_erro
     reader->file = *file;
     reader->checksum = XXH3_createState();
     reader->fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (reader->fd < 0 || XXH3_64bits_reset(reader->checksum) != XXH_OK)
-        zd_fail_errno(
-            err, "cannot open %s; if it is lost, `zipperd verify --repair` writes it again", path);
-    else if (skip_header(reader, err))
+    if (reader->fd < 0 || XXH3_64bits_reset(reader->checksum) != XXH_OK) {
+        zd_fail_errno(err, "cannot open %s", path);
+        err->damaged = errno == ENOENT;
+    } else if (skip_header(reader, err)) {
         return reader;
+    }
     zd_avro_close(reader);
     return NULL;
 }

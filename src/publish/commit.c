@@ -6,6 +6,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+/* No schema has this id, so a table that is listed with it counts as rebuilt when it is revised. */
+static const uint32_t no_schema_id = UINT32_MAX;
+
 size_t zd_flush_threads(const zd_config *config)
 {
     /* One more than the cores, since each also waits on the disk. */
@@ -60,10 +63,25 @@ void zd_commit_pass_over(zd_commit *commit, uint32_t table_id)
     }
 }
 
+void zd_commit_hold_back(zd_commit *commit, const char *table, bool held_back)
+{
+    zd_manifest *next = &commit->next;
+    zd_table_listing *listing = zd_manifest_table(next, table);
+    if (held_back == (listing != NULL && listing->held_back))
+        return;
+    if (listing == NULL)
+        listing =
+            ZD_PUSH(next->tables, (zd_table_listing){.name = zd_arena_text(&next->arena, table),
+                                                     .id = no_schema_id,
+                                                     .watermark = ZD_NO_WATERMARK});
+    listing->held_back = held_back;
+    commit->differs = true;
+}
+
 void zd_commit_set_watermark(zd_commit *commit, const char *table, int64_t watermark)
 {
     zd_table_listing *listing = zd_manifest_table(&commit->next, table);
-    if (listing == NULL || watermark == ZD_NO_WATERMARK)
+    if (listing == NULL || listing->held_back || watermark == ZD_NO_WATERMARK)
         return;
     int64_t kept = watermark / ZD_MILLISECOND * ZD_MILLISECOND;
     if (kept > listing->watermark) {
@@ -109,9 +127,8 @@ bool zd_commit_retire_unlisted(zd_commit *commit, zd_error *err)
 
 void zd_commit_start_over(zd_commit *commit)
 {
-    /* No schema has this id, so each table counts as rebuilt whenever it is next revised. */
     ZD_EACH (table, commit->next.tables)
-        table->id = UINT32_MAX;
+        table->id = no_schema_id;
     commit->differs = true;
 }
 
@@ -121,15 +138,22 @@ typedef struct {
     pthread_mutex_t lock;
     uint64_t edits_done, bytes_done;
     zd_progress progress;
+    zd_error damage; /* the last that was met */
 } writing;
 
 static bool write_edit(void *context, size_t index, zd_error *err)
 {
     writing *work = context;
     zd_edit *edit = work->edits.items[index];
-    if (!zd_edit_write(edit, err))
+    bool written = zd_edit_write(edit, err);
+    if (!written && !err->damaged)
         return false;
     ZD_LOCK(&work->lock);
+    /* The other edits go on, so that one attempt finds every table that has a damaged file. */
+    if (!written) {
+        edit->revision->met_damage = true;
+        work->damage = *err;
+    }
     work->bytes_done += edit->arriving_bytes;
     zd_progress_show(&work->progress, ++work->edits_done,
                      (double)work->bytes_done / (double)(work->bytes + 1));
@@ -161,7 +185,9 @@ bool zd_commit_write(zd_commit *commit, zd_console *console, zd_error *err)
     bool ok = zd_run_parallel(work.edits.count, zd_flush_threads(commit->publisher->config),
                               write_edit, &work, err);
     free(work.edits.items);
-    return ok;
+    if (ok && work.damage.damaged)
+        *err = work.damage;
+    return ok && !work.damage.damaged;
 }
 
 /* Both are by path, and so is the result. Old files with no rows are left out. */

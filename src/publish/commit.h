@@ -77,6 +77,8 @@ struct zd_revision {
     const zd_schema *schema;
     size_t table; /* its index in the manifest */
     bool wants_all, takes_all;
+    bool discards_rows;     /* of an output that stays in use, so every key must be written again */
+    atomic_bool met_damage; /* an edit could not read one of the old files */
     zd_file_shape shapes[ZD_OUTPUTS];
     zd_partition snapshot;
     zd_data_files lost[ZD_OUTPUTS];

@@ -93,6 +93,7 @@ void zd_manifest_absorb(zd_manifest *whole, const zd_manifest *part)
                             (zd_table_listing){.name = zd_arena_text(&whole->arena, more->name),
                                                .id = more->id,
                                                .watermark = ZD_NO_WATERMARK});
+        table->held_back |= more->held_back;
         table->active_chains += more->active_chains;
         table->history_chains += more->history_chains;
         for (int output = 0; output < ZD_OUTPUTS; output++)

@@ -92,6 +92,13 @@ static int read_placed(zd_portion *portion, zd_slice placed)
     return status;
 }
 
+static void put_placement(zd_buf *placed, const zd_placement *placement)
+{
+    zd_put_long(placed, (int64_t)placement->partition);
+    zd_put_long(placed, (int64_t)placement->commit);
+    zd_put_u64(placed, placement->digest);
+}
+
 /* For a file of the placement's partition. */
 static bool may_hold(const zd_data_file *file, zd_slice key, const zd_placement *placed)
 {
@@ -178,9 +185,7 @@ bool zd_portion_chain(zd_portion *portion, zd_fold *fold, zd_slice key, const zd
             wanted->commit = portion->revision->commit->next.number;
             wanted->lane = zd_portion_lane(portion, wanted->partition);
         }
-        zd_put_long(now_placed, (int64_t)wanted->partition);
-        zd_put_long(now_placed, (int64_t)wanted->commit);
-        zd_put_u64(now_placed, wanted->digest);
+        put_placement(now_placed, wanted);
     }
     if (!moves && zd_slice_equal(placed, zd_buf_slice(now_placed)))
         return true;
@@ -190,4 +195,18 @@ bool zd_portion_chain(zd_portion *portion, zd_fold *fold, zd_slice key, const zd
         if (old->digest != 0 && !depart(portion, key, old, err))
             return false;
     return send_waiting_rows(portion, key, err);
+}
+
+bool zd_portion_keep_chain(zd_portion *portion, zd_slice key, zd_slice placed, zd_buf *now_placed)
+{
+    int status = read_placed(portion, placed);
+    count_chain(portion, portion->revision->takes_all ? status : no_chain, +1);
+    now_placed->len = 0;
+    zd_put_byte(now_placed, status);
+    ZD_EACH (old, portion->placed) {
+        if (may_be_lost(portion->revision, key, old))
+            return false;
+        put_placement(now_placed, old);
+    }
+    return !portion->revision->discards_rows;
 }

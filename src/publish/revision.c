@@ -61,6 +61,7 @@ static void start_afresh(zd_revision *revision, zd_output output, uint64_t layou
     zd_output_listing *listing = &zd_revision_listing(revision)->outputs[output];
     ZD_EACH (file, listing->files)
         zd_revision_retire(revision, output, file->path);
+    revision->discards_rows |= listing->files.count > 0 && layout != 0;
     listing->files.count = 0;
     listing->layout = layout;
     listing->since = revision->commit->next.number;

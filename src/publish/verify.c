@@ -53,7 +53,7 @@ static bool verify_file(const char *stored, const char *visible, zd_output outpu
     if (found != sound)
         ZD_PUSH(*out, (zd_finding){found == missing ? ZD_MISSING : ZD_DAMAGED, output,
                                    zd_format("%s", linked != sound ? visible : stored),
-                                   kept != sound ? zd_format("%s", file->path) : NULL, false});
+                                   .lost = kept != sound ? zd_format("%s", file->path) : NULL});
     return true;
 }
 
@@ -78,8 +78,8 @@ static bool verify_output(const zd_config *config, const zd_table_listing *table
         return false;
     ZD_EACH (path, present)
         if (zd_seat_answers_for(config->seat, *path) && !zd_is_listed(listing, *path))
-            ZD_PUSH(*out, (zd_finding){ZD_FOREIGN, output, zd_format("%s/%s", folder, *path), NULL,
-                                       false});
+            ZD_PUSH(*out,
+                    (zd_finding){ZD_FOREIGN, output, .path = zd_format("%s/%s", folder, *path)});
     return true;
 }
 
@@ -109,6 +109,32 @@ bool zd_publisher_verify(zd_publisher *publisher, zd_console *console, zd_findin
     /* No one shard's manifest says what a cluster's Iceberg tables should hold. */
     return publisher->config->seat != NULL ||
            zd_verify_metadata(publisher->config, &publisher->manifest, out, err);
+}
+
+static bool find_lost(const zd_revision *revision, zd_output output, zd_findings *out,
+                      zd_error *err)
+{
+    ZD_EACH (file, zd_revision_listing(revision)->outputs[output].files) {
+        ZD_SCOPED(zd_text_free)
+        char *path = zd_format("%s%s", revision->shapes[output].store, file->path);
+        condition found;
+        if (!examine(path, file, &found, err))
+            return false;
+        if (found != sound)
+            ZD_PUSH(*out, (zd_finding){found == missing ? ZD_MISSING : ZD_DAMAGED, output,
+                                       zd_format("%s", path), .lost = zd_format("%s", file->path)});
+    }
+    return true;
+}
+
+bool zd_commit_find_lost(const zd_commit *commit, zd_findings *out, zd_error *err)
+{
+    /* Snapshots are left out, since a flush does not read them and could not write them again. */
+    ZD_EACH (revision, commit->revisions)
+        for (int output = 0; (*revision)->met_damage && output < ZD_SNAPSHOT; output++)
+            if (!find_lost(*revision, output, out, err))
+                return false;
+    return true;
 }
 
 bool zd_publisher_relink(zd_publisher *publisher, const zd_findings *findings, zd_error *err)

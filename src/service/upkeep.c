@@ -10,17 +10,24 @@ static const int64_t flush_retry_delay = 5 * ZD_SECOND, backup_retry_delay = 60 
 static const int64_t intake_share = 4;
 
 /* A restored state that has not caught up holds its flushes back. One that takes no more writes is
- * broken, and only a new start mends that. */
-typedef enum { flushed, held_back, failed, broken } flush_result;
+ * broken, and only a new start mends that. A partial flush has published all but what damage in the
+ * state holds back. Its error names a key, so it stays out of the report: the manifest has the
+ * problem. */
+typedef enum { flushed, partial, held_back, failed, broken } flush_result;
+
+static bool has_committed(flush_result result)
+{
+    return result == flushed || result == partial;
+}
 
 static void count_flush(zd_service *service, flush_result result, int64_t duration,
                         const zd_error *why)
 {
     ZD_LOCK(&service->lock);
     zd_flush_stats *stats = &service->flushes;
-    stats->failing = result != flushed;
-    if (result != flushed) {
-        stats->failures += result != held_back;
+    stats->failures += result != flushed && result != held_back;
+    stats->failing = !has_committed(result);
+    if (stats->failing) {
         stats->failure = *why;
         return;
     }
@@ -36,8 +43,8 @@ static void save_result(zd_service *service, flush_result result, const zd_error
 {
     zd_saved_problems *saved = &service->saved_problems;
     zd_error err;
-    if (!(result == flushed ? zd_problem_clear(saved, ZD_PROBLEM_FLUSH_FAILING, NULL, "", &err)
-                            : zd_problem_save(saved, zd_flush_problem(why), "", &err)))
+    if (!(has_committed(result) ? zd_problem_clear(saved, ZD_PROBLEM_FLUSH_FAILING, NULL, "", &err)
+                                : zd_problem_save(saved, zd_flush_problem(why), "", &err)))
         zd_log(ZD_WARNING, "cannot save the result of the flush: %s", err.text);
 }
 
@@ -52,9 +59,15 @@ static flush_result flush(zd_service *service, zd_console *console, zd_error *er
         return held_back;
     }
     zd_pipeline_flush_starts(service->pipeline);
+    bool is_partial = false;
     bool ok = !catching_up && zd_service_review_sources(service, console, err) &&
-              zd_shard_flush(service->shard, console, err);
-    flush_result result = ok ? flushed : zd_store_sync(store, err) ? failed : broken;
+              zd_shard_flush(service->shard, console, &is_partial, err);
+    flush_result result = ok                          ? flushed
+                          : is_partial                ? partial
+                          : zd_store_sync(store, err) ? failed
+                                                      : broken;
+    if (result == partial && console != NULL && console != zd_terminal())
+        zd_log(ZD_ERROR, "%s", err->text);
     if (result == flushed)
         zd_pipeline_flush_succeeded(service->pipeline);
     if (result == broken)
@@ -103,10 +116,14 @@ bool zd_service_wind_up(zd_service *service, zd_console *console, zd_error *err)
     if (result == failed)
         return zd_fail_within(
             err, "the changes are stored, but the flush failed; the next one will publish them");
-    if (result == held_back)
+    /* A cluster's shard is handed over all the same, and its next owner reports the damage. */
+    bool fails = result == partial && service->config->seat == NULL;
+    if (result != flushed && !fails)
         zd_tell(console, ZD_WARNING, "%s", err->text);
-    return back_up(service, err) ||
-           zd_fail_within(err, "the changes are stored and flushed, but the backup failed");
+    zd_error damage = fails ? *err : (zd_error){0};
+    if (!back_up(service, err))
+        return zd_fail_within(err, "the changes are stored and flushed, but the backup failed");
+    return !fails || zd_fail(err, "the changes are stored, but %s", damage.text);
 }
 
 /* Waits for the moment, or for *wanted. False once the service is closing. */
@@ -131,11 +148,12 @@ static void *flush_regularly(void *argument)
         flush_result result = flush(service, NULL, &err);
         if (result == failed && zd_throttle_allows(&throttle, 2))
             zd_log(ZD_ERROR, "the flush failed, and will be tried again: %s", err.text);
-        if (result == held_back && zd_throttle_allows(&throttle, 1))
-            zd_log(ZD_WARNING, "%s", err.text);
+        if ((result == partial || result == held_back) && zd_throttle_allows(&throttle, 1))
+            zd_log(result == partial ? ZD_ERROR : ZD_WARNING, "%s", err.text);
 
         int64_t ended = zd_uptime();
-        next = result == flushed ? started + interval : ended + ZD_MIN(interval, flush_retry_delay);
+        next = has_committed(result) ? started + interval
+                                     : ended + ZD_MIN(interval, flush_retry_delay);
         if (zd_pipeline_is_behind(service->pipeline))
             next = ZD_MAX(next, ended + intake_share * (ended - started));
     }

@@ -9,7 +9,13 @@
  *   7. Forget what was touched.
  *
  * After a crash before 5, the next start deletes the new files. After one past 5, it does 6. Either
- * way the keys are still touched, and folding them again finds what is left to do. */
+ * way the keys are still touched, and folding them again finds what is left to do.
+ *
+ * Damage must not stop what it does not concern:
+ *
+ *   A key's changes        The key keeps its old rows, and stays touched.
+ *   More of the state      3 and 4 are done again without that table, whose keys stay touched.
+ *   An old file, in 4      3 and 4 are done again, and write the file's rows from the state. */
 #include "parts.h"
 
 #include <stdlib.h>
@@ -17,9 +23,14 @@
 typedef struct {
     zd_shard *shard;
     zd_view *view;
+    zd_console *console;
+    const zd_findings *findings; /* what `verify` found, or NULL */
+    zd_findings lost;            /* the files that this flush has found missing or damaged */
+
+    /* The rest is of one attempt. */
     zd_commit *commit;
     zd_touches touches;
-    zd_console *console;
+    bool try_again; /* it has found damage that another attempt can get around */
 } flush;
 
 /* Takes the table off the list of those touched. Its id is 0 if it was not there. */
@@ -35,33 +46,47 @@ static zd_touch take_touch(zd_touches *touches, uint32_t table_id)
     return (zd_touch){0};
 }
 
-static bool revise_table(flush *work, const zd_schema *schema, const zd_findings *findings,
-                         zd_error *err)
+static bool revise_table(flush *work, const zd_schema *schema, zd_damage *damage, zd_error *err)
 {
     zd_touch touch = take_touch(&work->touches, schema->id);
+    if (damage->whole)
+        return zd_view_defer_table(work->view, schema->id, err);
+    damage->keys = 0;
     zd_revision *revision = zd_commit_revise(work->commit, schema);
-    if (findings != NULL)
-        zd_revision_drop_lost(revision, findings);
+    if (work->findings != NULL)
+        zd_revision_drop_lost(revision, work->findings);
+    zd_revision_drop_lost(revision, &work->lost);
     bool all = touch.all || zd_revision_wants_all(revision);
     if (all)
         zd_revision_expect_all(revision);
-    return (!all && touch.table_id == 0) ||
-           zd_shard_refold(work->shard, work->view, schema, all, revision, work->console, err);
+    if ((!all && touch.table_id == 0) ||
+        zd_shard_refold(work->shard, work->view, schema, all, revision, damage, work->console, err))
+        return true;
+    if (!err->damaged)
+        return false;
+    /* This attempt has failed. It goes on through the other tables only to find all the damage. */
+    damage->cause = *err;
+    damage->whole = work->try_again = true;
+    return true;
 }
 
-static bool revise_tables(flush *work, const zd_findings *findings, zd_error *err)
+static bool revise_tables(flush *work, zd_error *err)
 {
     if (!zd_view_touched_tables(work->view, &work->touches, err))
         return false;
-    ZD_EACH (table, work->shard->config->tables) {
-        const zd_schema *schema = zd_shard_schema(work->shard, table);
-        if (schema != NULL && !revise_table(work, schema, findings, err))
+    for (size_t i = 0; i < work->shard->config->tables.count; i++) {
+        zd_damage *damage = &work->shard->damage[i];
+        const zd_schema *schema = zd_shard_schema(work->shard, damage->table);
+        if (schema == NULL)
+            continue;
+        if (!revise_table(work, schema, damage, err))
             return false;
+        zd_commit_hold_back(work->commit, damage->table->name, zd_is_held_back(damage));
     }
     /* These are of tables that have left the config, or are being rebuilt. */
     ZD_EACH (touch, work->touches)
         zd_commit_pass_over(work->commit, touch->table_id);
-    return true;
+    return !work->try_again || zd_fail(err, "the state is damaged");
 }
 
 bool zd_shard_commit(zd_shard *shard, zd_commit *commit, json_t *intake, zd_console *console,
@@ -74,13 +99,13 @@ bool zd_shard_commit(zd_shard *shard, zd_commit *commit, json_t *intake, zd_cons
            zd_commit_make(commit, intake, err) && zd_pairing_settle(shard, err);
 }
 
-static bool publish(flush *work, const zd_findings *findings, zd_error *err)
+static bool publish(flush *work, zd_error *err)
 {
     zd_shard *shard = work->shard;
-    bool all_letters = findings != NULL || shard->restored || shard->succeeding;
+    bool all_letters = work->findings != NULL || shard->restored || shard->succeeding;
     if ((shard->succeeding && !zd_commit_retire_unlisted(work->commit, err)) ||
         (shard->config->seat && !zd_seat_note_progress(shard, work->view, work->commit, err)) ||
-        !revise_tables(work, findings, err) ||
+        !revise_tables(work, err) ||
         (shard->hook.run && !shard->hook.run(shard->hook.context, work->view, work->commit, err)) ||
         !zd_store_sync(shard->store, err) ||
         !zd_publish_letters(shard->config, work->view, all_letters, err))
@@ -89,6 +114,27 @@ static bool publish(flush *work, const zd_findings *findings, zd_error *err)
         return true;
     ZD_SCOPED(zd_document_free) json_t *intake = zd_ledger_intake(shard, work->view, err);
     return intake != NULL && zd_shard_commit(shard, work->commit, intake, work->console, err);
+}
+
+static bool attempt(flush *work, zd_error *err)
+{
+    zd_shard *shard = work->shard;
+    size_t lost = work->lost.count;
+    work->try_again = false;
+    work->touches.count = 0;
+    work->commit = zd_commit_begin(shard->publisher, shard->pair);
+    if (shard->restored)
+        zd_commit_start_over(work->commit);
+    bool ok = publish(work, err);
+    if (!ok && err->damaged && zd_commit_find_lost(work->commit, &work->lost, err))
+        work->try_again |= work->lost.count > lost;
+    for (; lost < work->lost.count; lost++)
+        zd_log(ZD_WARNING,
+               "%s is %s, so its rows will be written again from the state; check that disk",
+               work->lost.items[lost].path,
+               work->lost.items[lost].kind == ZD_MISSING ? "missing" : "damaged");
+    zd_commit_free(work->commit);
+    return ok;
 }
 
 bool zd_shard_flush_locked(zd_shard *shard, const zd_findings *findings, zd_console *console,
@@ -100,20 +146,18 @@ bool zd_shard_flush_locked(zd_shard *shard, const zd_findings *findings, zd_cons
                         : NULL;
     if (view == NULL)
         return false;
-    flush work = {
-        .shard = shard,
-        .view = view,
-        .commit = zd_commit_begin(shard->publisher, shard->pair),
-        .console = console,
-    };
-    if (shard->restored)
-        zd_commit_start_over(work.commit);
-    bool ok = publish(&work, findings, err) && zd_view_retire(view, err);
+    for (size_t i = 0; i < shard->config->tables.count; i++)
+        shard->damage[i] = (zd_damage){.table = &shard->config->tables.items[i]};
+    flush work = {.shard = shard, .view = view, .findings = findings, .console = console};
+    bool ok = attempt(&work, err);
+    /* Settling drops what the failed attempt had staged. */
+    while (!ok && work.try_again && zd_pairing_settle(shard, err))
+        ok = attempt(&work, err);
+    ok = ok && zd_view_retire(view, err);
     shard->succeeding &= !ok;
 
-    zd_commit_free(work.commit);
     free(work.touches.items);
-
+    zd_findings_free(&work.lost);
     zd_view_free(view);
     return ok;
 }
@@ -123,12 +167,14 @@ void zd_shard_on_flush(zd_shard *shard, zd_flush_hook hook)
     shard->hook = hook;
 }
 
-bool zd_shard_flush(zd_shard *shard, zd_console *console, zd_error *err)
+bool zd_shard_flush(zd_shard *shard, zd_console *console, bool *partial, zd_error *err)
 {
     ZD_LOCK(&shard->publishing);
     bool ok = zd_shard_flush_locked(shard, NULL, console, err);
     zd_error later_failure;
-    return zd_publisher_expire(shard->publisher, ok ? err : &later_failure) && ok;
+    ok = zd_publisher_expire(shard->publisher, ok ? err : &later_failure) && ok;
+    *partial = ok && !zd_check_undamaged(shard->damage, shard->config->tables.count, err);
+    return ok && !*partial;
 }
 
 bool zd_shard_repair(zd_shard *shard, const zd_findings *findings, zd_console *console,
@@ -136,5 +182,6 @@ bool zd_shard_repair(zd_shard *shard, const zd_findings *findings, zd_console *c
 {
     ZD_LOCK(&shard->publishing);
     return zd_publisher_relink(shard->publisher, findings, err) &&
-           zd_shard_flush_locked(shard, findings, console, err);
+           zd_shard_flush_locked(shard, findings, console, err) &&
+           zd_check_undamaged(shard->damage, shard->config->tables.count, err);
 }

@@ -4,6 +4,14 @@
 #include "zipperd/shard.h"
 #include "zipperd/thread.h"
 
+/* Damage in the state that keeps a table, or some keys of it, out of a flush. */
+typedef struct {
+    const zd_table *table;
+    bool whole;     /* none of the table's changes can be published */
+    uint64_t keys;  /* otherwise, how many are left as they were */
+    zd_error cause; /* of the whole, or of the first key. It may hold row data. */
+} zd_damage;
+
 struct zd_shard {
     const zd_config *config;
     int lock_fd;
@@ -16,6 +24,7 @@ struct zd_shard {
      * adopted, and the newest for which it has staged any. */
     uint64_t pair, settled_token, staged_token;
     uint64_t settled_commit; /* the number that goes with settled_token */
+    zd_damage *damage;       /* for each of the config's tables, as the last flush found it */
     bool succeeding;         /* it has yet to commit after another writer */
 
     /* From a backup, and yet to publish. Its chain index says nothing about the present files. */
@@ -78,14 +87,26 @@ char *zd_catalog_table_name(zd_shard *shard, uint32_t id);
 bool zd_publish_letters(const zd_config *config, zd_view *view, bool all, zd_error *err);
 
 /* refold.c */
-/* Gives the revision the table's touched keys, or all, and stages where their rows will be. */
+/* Gives the revision the table's touched keys, or all, and stages where their rows will be.
+ * Damaged keys are counted in *damage and deferred. If that is not enough to publish the others, it
+ * fails with err->damaged. */
 bool zd_shard_refold(zd_shard *shard, zd_view *view, const zd_schema *schema, bool all,
-                     zd_revision *revision, zd_console *console, zd_error *err);
+                     zd_revision *revision, zd_damage *damage, zd_console *console, zd_error *err);
+
+/* damage.c */
+static inline bool zd_is_held_back(const zd_damage *damage)
+{
+    return damage->whole || damage->keys > 0;
+}
+
+/* Fails, naming tables and keys, if any of these is held back. */
+bool zd_check_undamaged(const zd_damage *tables, size_t count, zd_error *err);
 
 /* flush.c */
 /* Writes the files, makes the commit and settles it. */
 bool zd_shard_commit(zd_shard *shard, zd_commit *commit, json_t *intake, zd_console *console,
                      zd_error *err);
-/* The caller holds `publishing`. `findings` may be NULL. */
+/* Publishes all that damage in the state does not hold back, and fills shard->damage. The caller
+ * holds `publishing`. `findings` may be NULL. */
 bool zd_shard_flush_locked(zd_shard *shard, const zd_findings *findings, zd_console *console,
                            zd_error *err);

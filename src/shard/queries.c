@@ -94,7 +94,8 @@ bool zd_shard_snapshot(zd_shard *shard, const zd_table *table, int32_t day, zd_c
 {
     /* The flush leaves this commit with nothing else to do, such as following a changed config. */
     ZD_LOCK(&shard->publishing);
-    if (!zd_shard_flush_locked(shard, NULL, console, err))
+    if (!zd_shard_flush_locked(shard, NULL, console, err) ||
+        !zd_check_undamaged(&shard->damage[table - shard->config->tables.items], 1, err))
         return false;
 
     const zd_schema *schema;

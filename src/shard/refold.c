@@ -1,10 +1,13 @@
 /* Step 3 of a flush, for one table: threads fold its keys, a range at a time. */
 #include "parts.h"
 
+#include "zipperd/cell.h"
+#include "zipperd/text.h"
+
 #include <stdlib.h>
 
 /* More ranges than threads, so that none idles long at the end. Each leaves thin blocks, though. */
-enum { ranges_per_thread = 8, keys_per_report = 1024 };
+enum { ranges_per_thread = 8, keys_per_report = 1024, key_bytes_shown = 200 };
 
 typedef struct {
     zd_store *store;
@@ -17,6 +20,7 @@ typedef struct {
     pthread_mutex_t lock; /* guards the rest */
     zd_progress progress;
     uint64_t folded, ranges_done;
+    zd_damage *damage;
 } refolding;
 
 typedef struct {
@@ -38,17 +42,67 @@ static void report(refolding *work, uint64_t keys, bool ends_range)
                                        : -1);
 }
 
+static bool stage(range *work, const zd_stored_key *stored, zd_error *err)
+{
+    return zd_slice_equal(stored->placed, zd_buf_slice(&work->placed)) ||
+           zd_stage_placement(&work->staging, work->whole->schema->id, stored->key,
+                              zd_buf_slice(&work->placed), err);
+}
+
+static void count_damaged(refolding *work, const zd_error *cause)
+{
+    ZD_LOCK(&work->lock);
+    if (work->damage->keys++ == 0)
+        work->damage->cause = *cause;
+}
+
+/* The key's rows stay as they are, and the next flush tries it again. err has the cause. */
+static bool skip_damaged_key(void *context, const zd_stored_key *stored, zd_error *err)
+{
+    range *work = context;
+    refolding *whole = work->whole;
+    ZD_SCOPED(zd_buf_free) zd_buf key = {0};
+    zd_key_print(&key, stored->key, whole->schema->table);
+    zd_fail_damaged(err, "key %.*s: %s", ZD_SHOW(zd_clip(zd_buf_slice(&key), key_bytes_shown)),
+                    err->text);
+    if (!zd_portion_keep_chain(work->portion, stored->key, stored->placed, &work->placed))
+        return false;
+    count_damaged(whole, err);
+    return zd_view_defer_key(whole->view, whole->schema->id, stored->key, err) &&
+           stage(work, stored, err);
+}
+
+static bool ignore_version(void *context, const zd_version *version, zd_error *err)
+{
+    (void)context, (void)version, (void)err;
+    return true;
+}
+
+static bool ignore_event(void *context, const zd_event *event, zd_error *err)
+{
+    (void)context, (void)event, (void)err;
+    return true;
+}
+
+/* A fold also fails if its rows can't be written. Only if it fails again with nothing to write are
+ * the key's changes at fault. */
+static bool is_damaged(range *work, const zd_history *history)
+{
+    const zd_table *table = work->whole->schema->table;
+    zd_fold_sink sink = {.version = table->outputs[ZD_ZIPPER] ? ignore_version : NULL,
+                         .event = table->outputs[ZD_CHANGES] ? ignore_event : NULL};
+    return !zd_fold_key(work->fold, history, &sink, &(zd_chain){0}, &(zd_error){0});
+}
+
 static bool refold_key(void *context, const zd_stored_key *stored, zd_error *err)
 {
     range *work = context;
     if (++work->folded % keys_per_report == 0)
         report(work->whole, keys_per_report, false);
-    if (!zd_portion_chain(work->portion, work->fold, stored->key, stored->history, stored->placed,
-                          &work->placed, err))
-        return false;
-    return zd_slice_equal(stored->placed, zd_buf_slice(&work->placed)) ||
-           zd_stage_placement(&work->staging, work->whole->schema->id, stored->key,
-                              zd_buf_slice(&work->placed), err);
+    if (zd_portion_chain(work->portion, work->fold, stored->key, stored->history, stored->placed,
+                         &work->placed, err))
+        return stage(work, stored, err);
+    return is_damaged(work, stored->history) && skip_damaged_key(work, stored, err);
 }
 
 static bool refold_range(void *context, size_t index, zd_error *err)
@@ -70,15 +124,18 @@ static bool refold_range(void *context, size_t index, zd_error *err)
 }
 
 bool zd_shard_refold(zd_shard *shard, zd_view *view, const zd_schema *schema, bool all,
-                     zd_revision *revision, zd_console *console, zd_error *err)
+                     zd_revision *revision, zd_damage *damage, zd_console *console, zd_error *err)
 {
     refolding work = {.store = shard->store,
                       .view = view,
                       .schema = schema,
+                      .damage = damage,
                       .lock = PTHREAD_MUTEX_INITIALIZER,
                       .progress = zd_progress_start(console, "folding", "chains")};
-    zd_walk whole = {
-        .table_id = schema->id, .which = all ? ZD_ALL_KEYS : ZD_TOUCHED_KEYS, .take = refold_key};
+    zd_walk whole = {.table_id = schema->id,
+                     .which = all ? ZD_ALL_KEYS : ZD_TOUCHED_KEYS,
+                     .take = refold_key,
+                     .take_damaged = skip_damaged_key};
     size_t threads = zd_flush_threads(shard->config);
     bool ok = zd_view_truncates(view, schema->id, &work.truncates, err) &&
               zd_view_split(view, &whole, threads * ranges_per_thread, &work.walks, err);

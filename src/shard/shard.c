@@ -69,6 +69,7 @@ static zd_shard *shard_new(const zd_config *config)
     *shard = (zd_shard){.config = config,
                         .lock_fd = -1,
                         .publishing = PTHREAD_MUTEX_INITIALIZER,
+                        .damage = zd_alloc(config->tables.count, sizeof(zd_damage)),
                         .backing_up = PTHREAD_MUTEX_INITIALIZER,
                         .ledger_lock = PTHREAD_MUTEX_INITIALIZER,
                         .catalog_lock = PTHREAD_MUTEX_INITIALIZER};
@@ -110,6 +111,7 @@ void zd_shard_close(zd_shard *shard)
     json_decref(shard->catalog);
     json_decref(shard->ledger);
     zd_arena_free(&shard->arena);
+    free(shard->damage);
     free(shard);
 }
 

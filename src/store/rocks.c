@@ -6,13 +6,15 @@ bool zd_rocks_check(const zd_store *store, const char *doing, char *cause, zd_er
     if (cause == NULL)
         return true;
     zd_fail(err, "cannot %s the state in %s: %s", doing, store->path, cause);
+    /* The C API gives the status only as text. */
+    err->damaged = zd_slice_starts(zd_slice_of(cause), zd_slice_of("Corruption:"));
     rocksdb_free(cause);
     return false;
 }
 
 bool zd_rocks_damaged(const zd_store *store, const char *what, zd_error *err)
 {
-    return zd_fail(err, "the state in %s holds a damaged %s", store->path, what);
+    return zd_fail_damaged(err, "the state in %s holds a damaged %s", store->path, what);
 }
 
 bool zd_rocks_get(zd_store *store, zd_slice key, zd_buf *value, bool *found, zd_error *err)

@@ -48,22 +48,46 @@ static bool drop_oldest_epoch(zd_store *store, rocksdb_writebatch_t *batch, zd_e
     return zd_rocks_flush(store, ZD_TOUCHED_FAMILY, err);
 }
 
+/* Copies a range of touched keys into the present epoch. The last of them are left in the batch. */
+static bool carry(zd_store *store, zd_range *range, rocksdb_writebatch_t *batch, zd_error *err)
+{
+    ZD_SCOPED(zd_buf_free) zd_buf key = {0};
+    ZD_RANGE_EACH (range) {
+        zd_slice prefix = {range->target.data, range->prefix_len};
+        key.len = 0;
+        zd_put_u64(&key, store->epoch);
+        zd_put(&key, zd_slice_from(prefix, sizeof store->epoch));
+        zd_put(&key, range->key);
+        zd_rocks_put(store, batch, ZD_TOUCHED_FAMILY, zd_buf_slice(&key), range->value);
+        if (rocksdb_writebatch_count(batch) == carried_per_write &&
+            !zd_rocks_write(store, batch, err))
+            return false;
+    }
+    return zd_range_check(range, err);
+}
+
 /* Moves what a failed flush left into the present epoch, so that a flush has one list to follow. */
 static bool carry_oldest_epoch(zd_store *store, zd_error *err)
 {
     ZD_SCOPED(zd_range_close) zd_range range = open_epoch(store, NULL, store->oldest_epoch);
     ZD_SCOPED(zd_rocks_batch_free) rocksdb_writebatch_t *batch = rocksdb_writebatch_create();
-    ZD_SCOPED(zd_buf_free) zd_buf key = {0};
-    ZD_RANGE_EACH (&range) {
-        key.len = 0;
-        zd_put_u64(&key, store->epoch);
-        zd_put(&key, range.key);
-        zd_rocks_put(store, batch, ZD_TOUCHED_FAMILY, zd_buf_slice(&key), range.value);
-        if (rocksdb_writebatch_count(batch) == carried_per_write &&
-            !zd_rocks_write(store, batch, err))
-            return false;
-    }
-    return zd_range_check(&range, err) && drop_oldest_epoch(store, batch, err);
+    return carry(store, &range, batch, err) && drop_oldest_epoch(store, batch, err);
+}
+
+bool zd_view_defer_table(zd_view *view, uint32_t table_id, zd_error *err)
+{
+    ZD_SCOPED(zd_range_close) zd_range range = zd_touched_open(view, table_id);
+    ZD_SCOPED(zd_rocks_batch_free) rocksdb_writebatch_t *batch = rocksdb_writebatch_create();
+    return carry(view->store, &range, batch, err) && zd_rocks_write(view->store, batch, err);
+}
+
+bool zd_view_defer_key(zd_view *view, uint32_t table_id, zd_slice key, zd_error *err)
+{
+    ZD_SCOPED(zd_rocks_batch_free) rocksdb_writebatch_t *batch = rocksdb_writebatch_create();
+    ZD_SCOPED(zd_buf_free) zd_buf touched = {0};
+    zd_put(zd_touched_in(&touched, view->store->epoch, table_id), key);
+    zd_rocks_put(view->store, batch, ZD_TOUCHED_FAMILY, zd_buf_slice(&touched), zd_slice_of(""));
+    return zd_rocks_write(view->store, batch, err);
 }
 
 static zd_view *end_epoch(zd_store *store)

@@ -52,7 +52,7 @@ static bool fetch_body(void *context, const zd_change *change, zd_slice *body, z
     return true;
 }
 
-static bool read_history(walker *at, zd_slice key, zd_error *err)
+static bool read_history(walker *at, zd_slice key, bool *intact, zd_error *err)
 {
     size_t body_budget = at->store->config->memory_bytes / 64;
     at->history.changes.count = 0;
@@ -61,8 +61,10 @@ static bool read_history(walker *at, zd_slice key, zd_error *err)
     for (go_forward(range, &at->changes_sought, key);
          range->valid && zd_slice_starts(range->key, key); zd_range_next(range)) {
         zd_change *change = ZD_PUSH(at->history.changes, (zd_change){0});
-        if (!zd_change_read(zd_slice_from(range->key, key.len), range->value, change))
-            return zd_rocks_damaged(at->store, "change", err);
+        if (!zd_change_read(zd_slice_from(range->key, key.len), range->value, change)) {
+            *intact = false;
+            continue;
+        }
         bool fits = at->bodies.used + change->body.len <= body_budget;
         change->body.data =
             fits ? zd_arena_copy(&at->bodies, change->body.data, change->body.len) : NULL;
@@ -76,14 +78,21 @@ static bool visit(walker *at, zd_slice row_key, zd_error *err)
     zd_put(&at->key, row_key);
     zd_stored_key stored = {.key = zd_slice_from(zd_buf_slice(&at->key), sizeof(uint32_t)),
                             .history = &at->history};
-    if (!read_history(at, stored.key, err))
+    bool intact = true;
+    if (!read_history(at, stored.key, &intact, err))
         return false;
 
     go_forward(&at->chains, &at->chains_sought, stored.key);
     if (at->chains.valid && zd_slice_equal(at->chains.key, stored.key))
         stored.placed = at->chains.value;
-    return (at->chains.valid || zd_range_check(&at->chains, err)) &&
-           at->walk->take(at->walk->context, &stored, err);
+    if (!at->chains.valid && !zd_range_check(&at->chains, err))
+        return false;
+    if (intact)
+        return at->walk->take(at->walk->context, &stored, err);
+    stored.history = NULL;
+    zd_rocks_damaged(at->store, "change", err);
+    return at->walk->take_damaged != NULL &&
+           at->walk->take_damaged(at->walk->context, &stored, err);
 }
 
 static bool is_within(const zd_walk *walk, zd_slice key)

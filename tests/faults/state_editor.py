@@ -3,6 +3,8 @@
 import ctypes
 import ctypes.util
 import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from ctypes import byref, c_char_p, c_size_t, c_void_p
 from pathlib import Path
 
@@ -26,13 +28,43 @@ def make_without_families(state: Path) -> None:
     call("close", call("open", options, bytes(state / "db"), byref(cause)))
 
 
-def amend_document(state: Path, name: str, **members: object) -> None:
-    count, options, key, length = len(FAMILIES), call("options_create"), f"D{name}".encode(), c_size_t()
+@contextmanager
+def opened(state: Path) -> Iterator[tuple[c_void_p, dict[bytes, c_void_p]]]:
+    """The database, and its families by name."""
+    count, options = len(FAMILIES), call("options_create")
     names, each, handles = (c_char_p * count)(*FAMILIES), (c_void_p * count)(*[options] * count), (c_void_p * count)()
     db = call("open_column_families", options, bytes(state / "db"), count, names, each, handles, byref(cause))
-    stored = call("get", db, call("readoptions_create"), key, c_size_t(len(key)), byref(length), byref(cause))
-    text = json.dumps(json.loads(ctypes.string_at(stored, length.value)) | members).encode()
-    call("put", db, call("writeoptions_create"), key, c_size_t(len(key)), text, c_size_t(len(text)), byref(cause))
+    yield db, {name: c_void_p(handle) for name, handle in zip(FAMILIES, handles, strict=True)}
     for handle in handles:
         call("column_family_handle_destroy", c_void_p(handle))
     call("close", db)
+
+
+def amend_document(state: Path, name: str, **members: object) -> None:
+    key, length = f"D{name}".encode(), c_size_t()
+    with opened(state) as (db, _):
+        stored = call("get", db, call("readoptions_create"), key, c_size_t(len(key)), byref(length), byref(cause))
+        text = json.dumps(json.loads(ctypes.string_at(stored, length.value)) | members).encode()
+        call("put", db, call("writeoptions_create"), key, c_size_t(len(key)), text, c_size_t(len(text)), byref(cause))
+
+
+def edit_changes(state: Path, edit: Callable[[bytes], bytes]) -> int:
+    """Passes the record of each stored change through `edit`, and returns how many it altered."""
+
+    def current(part: str) -> bytes:
+        length = c_size_t()
+        return ctypes.string_at(call(f"iter_{part}", cursor, byref(length)), length.value)
+
+    altered = 0
+    with opened(state) as (db, families):
+        cursor = call("create_iterator_cf", db, call("readoptions_create"), families[b"changes"])
+        call("iter_seek_to_first", cursor)
+        while (call("iter_valid", cursor).value or 0) & 0xFF:  # It returns one byte.
+            key, record = current("key"), edit(current("value"))
+            if record != current("value"):
+                sized = (key, c_size_t(len(key)), record, c_size_t(len(record)))
+                call("put_cf", db, call("writeoptions_create"), families[b"changes"], *sized, byref(cause))
+                altered += 1
+            call("iter_next", cursor)
+        call("iter_destroy", cursor)
+    return altered

@@ -100,13 +100,14 @@ def test_the_running_service_verifies_and_repairs(site, loaded):
     END.assert_is_published(site)
 
 
-def test_a_flush_does_not_build_on_a_damaged_file(site):
-    configure(site, partition="month")
+@pytest.mark.parametrize("harm", [remove_stored_file, remove_both, flip_a_bit, cut_short])
+def test_a_flush_writes_a_damaged_file_again_instead_of_building_on_it(site, harm):
+    configure(site, partition="month", flush="retain_s = 0;")
     site.load(map(shop.debezium, CHANGES[:-1]))
     for path in site.files():
-        flip_a_bit(site, path)
-    assert "verify --repair" in site.load([shop.debezium(CHANGES[-1])], code=1).stderr
-    site.call("verify", "--repair")
+        harm(site, path)
+    assert "written again from the state" in site.load([shop.debezium(CHANGES[-1])]).stderr
+    assert findings(site, code=0) == []
     Step(CHANGES, partition="month").assert_is_published(site)
 
 
