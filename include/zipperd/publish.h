@@ -47,6 +47,7 @@ typedef struct {
      * where its rows are lost and not only a link to them. */
     char *lost;
     bool is_metadata; /* of the Iceberg table */
+    bool is_backup;   /* it is in backup.dir, not in the output */
 } zd_finding;
 
 typedef ZD_LIST(zd_finding) zd_findings;

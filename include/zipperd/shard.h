@@ -62,10 +62,11 @@ bool zd_shard_snapshot(zd_shard *shard, const zd_table *table, int32_t day, zd_c
 /* Fills *chain, apart from `latest`, and then gives the sink each version. */
 bool zd_shard_history(zd_shard *shard, const zd_table *table, zd_slice key, zd_chain *chain,
                       const zd_fold_sink *sink, zd_error *err);
-/* Writes these files' rows again from the state. */
+/* Writes these files' rows again from the state, and makes a backup if the last one is bad. */
 bool zd_shard_repair(zd_shard *shard, const zd_findings *findings, zd_console *console,
                      zd_error *err);
-/* Compares the files with the newest commit, while no other can be made. */
+/* Compares the files with the newest commit, while no other can be made. Then checks the newest
+ * backup. */
 bool zd_shard_verify(zd_shard *shard, zd_console *console, zd_findings *out, zd_error *err);
 
 /* As a line of the _rejected files has it. The caller frees it. */
@@ -87,12 +88,18 @@ bool zd_shard_end_rebuild(zd_shard *shard, const zd_schema *rebuilt, bool adopt,
 
 /* To backup.dir, which the config must have. */
 bool zd_shard_back_up(zd_shard *shard, zd_error *err);
+/* Whether the last backup failed, or was found to be damaged, even in an earlier process. */
+bool zd_shard_backup_is_failing(zd_shard *shard);
+/* Adds `backup_failing` or `no_backup`. */
+void zd_shard_add_backup_problems(zd_shard *shard, zd_problems *problems);
+/* The same for a cluster's shard that need not be open, given the folder of its manifests. */
+void zd_add_saved_backup_problems(const char *shard_folder, zd_problems *problems);
 /* Deletes one machine's backups, if they are of that pair. */
 bool zd_drop_backups(const zd_config *config, uint64_t pair, zd_error *err);
 /* Deletes one machine's state, and fails if it is of another pair. The caller holds its lock. */
 bool zd_drop_state(const zd_config *config, uint64_t pair, zd_error *err);
-/* Fills an empty state_dir from the newest backup, and says when that was made. */
-bool zd_shard_restore(const zd_config *config, int64_t *made, zd_error *err);
+/* Fills an empty state_dir from the backup of that number or, with 0, the newest that is intact. */
+bool zd_shard_restore(const zd_config *config, uint32_t number, zd_console *console, zd_error *err);
 /* Whether this is a restored state that lacks something which the files have.
  * It can't flush then. */
 bool zd_shard_is_catching_up(zd_shard *shard, zd_error *why);

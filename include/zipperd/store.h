@@ -32,11 +32,9 @@ bool zd_store_drain(zd_store *store, zd_error *err);
  * Once a write or a sync has failed, all later ones do, until the store is opened again. */
 bool zd_store_sync(zd_store *store, zd_error *err);
 
-/* Adds a backup to backup.dir, and deletes all but the newest backup.keep. One at a time. */
-bool zd_store_back_up(zd_store *store, zd_error *err);
-bool zd_store_has_backup(const zd_config *config, bool *out, zd_error *err);
-/* Makes the newest backup the store, where there is none. The caller holds the state's lock. */
-bool zd_store_restore(const zd_config *config, int64_t *made, zd_error *err);
+/* Adds a backup to backup.dir, and deletes all but the newest backup.keep. One at a time. It first
+ * checks and repairs the files that it will share: all of them, or else a part of a large state. */
+bool zd_store_back_up(zd_store *store, bool check_all, zd_error *err);
 
 /* Small named documents. *out is NULL if there is none; otherwise the caller frees it. */
 bool zd_store_get(zd_store *store, const char *name, json_t **out, zd_error *err);

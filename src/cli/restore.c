@@ -1,6 +1,49 @@
 #include "command.h"
 
+#include "zipperd/backup.h"
 #include "zipperd/clock.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static bool list_backups(const zd_call *call, zd_error *err)
+{
+    const char *dir = call->config->backup.dir;
+    ZD_SCOPED(zd_backups_free) zd_backups backups = {0};
+    if (!zd_backups_read(dir, &backups, err))
+        return false;
+    if (backups.count == 0)
+        zd_tell(call->console, ZD_INFO, "%s holds no backup", dir);
+    ZD_EACH (backup, backups) {
+        uint64_t bytes;
+        bool complete = zd_backup_measure(dir, backup, &bytes);
+        if (!(backup->time == 0
+                  ? zd_print(call->console, err, "%" PRIu32 "  damaged\n", backup->number)
+                  : zd_print(call->console, err, "%" PRIu32 "  %sZ  %s%s\n", backup->number,
+                             zd_wall_text(backup->time).text, zd_count_of(bytes, "byte").text,
+                             complete ? "" : "  damaged")))
+            return false;
+    }
+    return true;
+}
+
+/* *number is 0 if none was chosen. */
+static bool read_choice(const zd_call *call, uint32_t *number, zd_error *err)
+{
+    const char *text = call->options[ZD_OPTION_BACKUP];
+    *number = 0;
+    if (text == NULL)
+        return true;
+    if (call->options[ZD_OPTION_LIST] != NULL)
+        return zd_fail_usage(err, "give --list or --backup, not both");
+    char *end;
+    long long given = strtoll(text, &end, 10);
+    if (*end != '\0' || given < 1 || given > UINT32_MAX)
+        return zd_fail_usage(
+            err, "--backup needs a number that `zipperd restore --list` shows, not \"%s\"", text);
+    *number = (uint32_t)given;
+    return true;
+}
 
 static bool run(const zd_call *call, zd_error *err)
 {
@@ -10,11 +53,13 @@ static bool run(const zd_call *call, zd_error *err)
     if (config->cluster.shards > 0)
         return zd_fail_usage(
             err, "a cluster's nodes restore what they need by themselves; use `zipperd run`");
-    int64_t made;
-    if (!zd_shard_restore(config, &made, err))
+    uint32_t number;
+    if (!read_choice(call, &number, err))
         return false;
-    zd_tell(call->console, ZD_INFO, "restored the backup of %sZ to %s", zd_wall_text(made).text,
-            config->state_dir);
+    if (call->options[ZD_OPTION_LIST] != NULL)
+        return list_backups(call, err);
+    if (!zd_shard_restore(config, number, call->console, err))
+        return false;
 
     zd_error next_step;
     zd_shard *shard = zd_shard_open(config, (zd_shard_mode){.rebuilding = ""}, &next_step);
@@ -26,13 +71,17 @@ static bool run(const zd_call *call, zd_error *err)
 
 const zd_command zd_restore_command = {
     .name = "restore",
-    .synopsis = "-c FILE",
+    .synopsis = "-c FILE [--list | --backup N]",
     .summary = "Fill an empty state_dir from the newest backup",
     .help =
         "The restored state publishes nothing until it holds all that the files do. It catches up from\n"
-        "Kafka, and names any load or backfill to run again.\n\n"
+        "Kafka, and names any load or backfill to run again. If the newest backup is damaged, it says\n"
+        "so and takes the one before.\n\n"
+        "  --list      Show each backup's number, time and size, oldest first, and restore nothing\n"
+        "  --backup N  Restore this backup and no other\n\n"
         "Example:\n"
         "  zipperd restore -c orders.conf && zipperd run -c orders.conf\n",
+    .options = ZD_TAKES(LIST) | ZD_TAKES(BACKUP),
     .needs = ZD_NEEDS_CONFIG,
     .run = run,
 };

@@ -50,6 +50,10 @@ static bool run(const zd_call *call, zd_error *err)
         return false;
     if (findings.count == 0)
         zd_tell(call->console, ZD_INFO, "every file is sound");
+    ZD_EACH (finding, findings)
+        if (finding->is_backup)
+            return zd_fail(err, "the newest backup can't be restored; `zipperd verify --repair` "
+                                "makes a new one, and writes any other damaged file again");
     if (mendable > 0)
         return zd_fail(err,
                        "files are missing or damaged; `zipperd verify --repair` writes them again");
@@ -62,8 +66,10 @@ const zd_command zd_verify_command = {
     .synopsis = "-c FILE [--repair]",
     .summary = "Find files that are missing, damaged or foreign",
     .help =
-        "It reads every current file, and names each that is not as it was committed.\n\n"
-        "  --repair  Write the missing and damaged ones again from the state. Foreign files are left alone\n\n"
+        "It reads every current file, and names each that is not as it was committed. It also checks\n"
+        "that the newest backup can be restored.\n\n"
+        "  --repair  Write the missing and damaged ones again from the state, and make a new backup if\n"
+        "            the last one failed or is damaged. Foreign files are left alone\n\n"
         "Example:\n"
         "  zipperd verify -c orders.conf --repair\n",
     .options = ZD_TAKES(REPAIR),

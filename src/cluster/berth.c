@@ -2,7 +2,7 @@
 
 #include "parcel.h"
 
-#include "zipperd/clock.h"
+#include "zipperd/backup.h"
 #include "zipperd/shard.h"
 #include "zipperd/thread.h"
 
@@ -89,18 +89,6 @@ bool zd_berth_is_held(const zd_berth *berth)
     return zd_file_exists(berth->seat.desk) && zd_file_exists(berth->backups);
 }
 
-static bool restore(const zd_berth *berth, zd_error *err)
-{
-    const zd_config *config = &berth->config;
-    int64_t made, started = zd_uptime();
-    if (!zd_store_remove(config->state_dir, err) || !zd_folder_make(config->state_dir, err) ||
-        !zd_store_restore(config, &made, err))
-        return false;
-    zd_log(ZD_INFO, "shard %d: restored the backup of %sZ in %.1f s", berth->seat.shard,
-           zd_wall_text(made).text, (double)(zd_uptime() - started) / ZD_SECOND);
-    return true;
-}
-
 typedef enum { usable, outdated, past_the_end, unreadable } fitness;
 
 static fitness examine(const zd_config *config, int64_t earliest, int64_t end, zd_error *why)
@@ -121,6 +109,41 @@ static fitness examine(const zd_config *config, int64_t earliest, int64_t end, z
     return outdated;
 }
 
+static bool find_backup(const zd_config *config, bool *found, zd_error *err)
+{
+    ZD_SCOPED(zd_backups_free) zd_backups backups = {0};
+    bool ok = zd_backups_read(config->backup.dir, &backups, err);
+    *found = backups.count > 0;
+    return ok;
+}
+
+/* What a restored copy must satisfy before it replaces the local state, which may be the last. */
+typedef struct {
+    const zd_config *local;
+    int64_t earliest, end; /* of the partition */
+} replacement;
+
+static bool accept_usable(void *context, const zd_config *copy, zd_error *err)
+{
+    const replacement *wanted = context;
+    return examine(copy, wanted->earliest, wanted->end, err) == usable &&
+           zd_store_remove(wanted->local->state_dir, err);
+}
+
+static bool accept_newer(void *context, const zd_config *copy, zd_error *err)
+{
+    const replacement *wanted = context;
+    bool follows;
+    int64_t tail, local_tail;
+    if (!zd_shard_examine(copy, &follows, &tail, err))
+        return false;
+    if (zd_shard_examine(wanted->local, &follows, &local_tail, &(zd_error){0}) && local_tail > tail)
+        return zd_fail(
+            err, "it is older than the state in %s; move away the one that should not be used",
+            wanted->local->state_dir);
+    return zd_store_remove(wanted->local->state_dir, err);
+}
+
 bool zd_berth_fetch_state(zd_berth *berth, int64_t earliest, int64_t end, zd_error *err)
 {
     const zd_config *config = &berth->config;
@@ -132,10 +155,13 @@ bool zd_berth_fetch_state(zd_berth *berth, int64_t earliest, int64_t end, zd_err
         zd_log(ZD_WARNING, "shard %d: %s", berth->seat.shard, err->text);
 
     bool has_backup;
-    if (!zd_store_has_backup(config, &has_backup, err))
+    if (!find_backup(config, &has_backup, err))
         return false;
     if (has_backup)
-        return restore(berth, err) && examine(config, earliest, end, err) == usable;
+        return zd_store_restore(config,
+                                &(zd_restore_options){0, zd_terminal(), accept_usable,
+                                                      &(replacement){config, earliest, end}},
+                                err);
     /* The local state may be the last there is, so it goes only if the topic still has all. */
     zd_config stateless = *config;
     stateless.state_dir = berth->seat.desk;
@@ -149,8 +175,11 @@ bool zd_berth_salvage_state(zd_berth *berth, zd_error *err)
     bool has_local = zd_store_exists(config->state_dir), has_backup;
     if (has_local && examine(config, 0, INT64_MAX, err) == usable)
         return true;
-    if (!zd_store_has_backup(config, &has_backup, err))
+    if (!find_backup(config, &has_backup, err))
         return false;
-    return has_backup ? restore(berth, err)
+    return has_backup ? zd_store_restore(config,
+                                         &(zd_restore_options){0, zd_terminal(), accept_newer,
+                                                               &(replacement){.local = config}},
+                                         err)
                       : has_local || examine(config, 0, INT64_MAX, err) == usable;
 }

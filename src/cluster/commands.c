@@ -149,9 +149,10 @@ static json_t *verify_shard(const errand *work, zd_error *err)
         return NULL;
     json_t *listed = json_array();
     ZD_EACH (finding, findings)
-        json_array_append_new(
-            listed, json_pack("{si si so ss*}", "kind", finding->kind, "output", finding->output,
-                              "path", zd_document_text(finding->path), "lost", finding->lost));
+        json_array_append_new(listed,
+                              json_pack("{si si so ss* sb}", "kind", finding->kind, "output",
+                                        finding->output, "path", zd_document_text(finding->path),
+                                        "lost", finding->lost, "backup", finding->is_backup));
     return json_pack("{so}", "findings", listed);
 }
 
@@ -168,7 +169,8 @@ bool zd_cluster_verify(zd_cluster *cluster, zd_console *console, zd_findings *ou
             ZD_PUSH(*out, (zd_finding){(int)zd_member_long(finding, "kind"),
                                        (zd_output)zd_member_long(finding, "output"),
                                        zd_format("%s", zd_member_text(finding, "path")),
-                                       *lost ? zd_format("%s", lost) : NULL, false});
+                                       *lost ? zd_format("%s", lost) : NULL,
+                                       .is_backup = flag(finding, "backup")});
         }
     }
     return answers != NULL &&

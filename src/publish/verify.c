@@ -142,7 +142,7 @@ bool zd_publisher_relink(zd_publisher *publisher, const zd_findings *findings, z
     zd_publisher_note_all_stale(publisher);
     ZD_EACH (finding, *findings)
         if (finding->kind == ZD_DAMAGED && finding->lost == NULL && !finding->is_metadata &&
-            !zd_file_remove(finding->path, err))
+            !finding->is_backup && !zd_file_remove(finding->path, err))
             return false;
     return true;
 }

@@ -165,7 +165,8 @@ static void *back_up_regularly(void *argument)
     zd_service *service = argument;
     int64_t interval = service->config->backup.interval_s * ZD_SECOND;
     zd_throttle throttle = {0};
-    for (int64_t delay = interval; wait_until(service, zd_uptime() + delay, &(bool){false});) {
+    for (int64_t delay = zd_shard_backup_is_failing(service->shard) ? 0 : interval;
+         wait_until(service, zd_uptime() + delay, &(bool){false});) {
         zd_error err;
         bool ok = back_up(service, &err);
         if (!ok && zd_throttle_allows(&throttle, 2))

@@ -1,8 +1,8 @@
-/* Making and restoring backups. A backup folder is marked with the pair that it belongs to, so that
- * one state never pushes out another's backups. */
+/* Making, verifying and restoring backups. A backup folder is marked with the pair that it belongs
+ * to, so that one state never pushes out another's backups. */
 #include "parts.h"
 
-#include "zipperd/file.h"
+#include "zipperd/backup.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -24,12 +24,9 @@ static bool read_mark(const zd_config *config, uint64_t *pair, zd_error *err)
     return ok;
 }
 
-bool zd_shard_back_up(zd_shard *shard, zd_error *err)
+static bool mark_folder(zd_shard *shard, zd_error *err)
 {
     const zd_config *config = shard->config;
-    ZD_LOCK(&shard->backing_up);
-    if (config->seat != NULL)
-        return zd_seat_back_up(shard, err);
     uint64_t pair;
     if (!zd_folder_make(config->backup.dir, err) || !read_mark(config, &pair, err))
         return false;
@@ -40,10 +37,62 @@ bool zd_shard_back_up(zd_shard *shard, zd_error *err)
 
     ZD_SCOPED(zd_text_free) char *path = mark_path(config);
     ZD_SCOPED(zd_text_free) char *mark = zd_format("%016" PRIx64 "\n", shard->pair);
-    return (pair != 0 ||
-            (zd_store_sync(shard->store, err) && zd_file_write(path, zd_slice_of(mark), err) &&
-             zd_folder_sync(config->backup.dir, err))) &&
-           zd_store_back_up(shard->store, err);
+    return pair != 0 ||
+           (zd_store_sync(shard->store, err) && zd_file_write(path, zd_slice_of(mark), err) &&
+            zd_folder_sync(config->backup.dir, err));
+}
+
+bool zd_shard_back_up(zd_shard *shard, zd_error *err)
+{
+    ZD_LOCK(&shard->backing_up);
+    bool check_all = zd_shard_backup_is_failing(shard);
+    bool ok = shard->config->seat != NULL
+                  ? zd_seat_back_up(shard, check_all, err)
+                  : mark_folder(shard, err) && zd_store_back_up(shard->store, check_all, err);
+    zd_backup_status_note(shard, ok ? NULL : err);
+    return ok;
+}
+
+/* Adds the paths of what `restore` would find missing or damaged in the newest backup. */
+static bool find_faults(zd_shard *shard, zd_console *console, zd_names *faulty, zd_error *err)
+{
+    const zd_config *config = shard->config;
+    ZD_SCOPED(zd_backups_free) zd_backups backups = {0};
+    uint64_t pair = shard->pair;
+    if (!zd_backups_read(config->backup.dir, &backups, err) ||
+        (config->seat == NULL && !read_mark(config, &pair, err)))
+        return false;
+    if (backups.count == 0) {
+        if (shard->backup_status.ever_made)
+            ZD_PUSH(*faulty, zd_format("%s/meta/*", config->backup.dir));
+        else if (console != NULL)
+            zd_tell(console, ZD_WARNING, "%s holds no backup yet", config->backup.dir);
+        return true;
+    }
+    if (pair != shard->pair)
+        ZD_PUSH(*faulty, mark_path(config));
+    return zd_backup_verify(config->backup.dir, &backups.items[backups.count - 1], console, faulty,
+                            err);
+}
+
+bool zd_verify_backup(zd_shard *shard, zd_console *console, zd_findings *out, zd_error *err)
+{
+    if (shard->config->backup.dir == NULL || shard->store == NULL)
+        return true;
+    ZD_LOCK(&shard->backing_up);
+    ZD_SCOPED(zd_names_free) zd_names faulty = {0};
+    if (!find_faults(shard, console, &faulty, err))
+        return false;
+    ZD_EACH (path, faulty)
+        ZD_PUSH(*out, (zd_finding){zd_file_exists(*path) ? ZD_DAMAGED : ZD_MISSING,
+                                   .path = zd_format("%s", *path), .is_backup = true});
+    if (faulty.count > 0) {
+        zd_error failure;
+        zd_fail(&failure, "the newest backup can't be restored: %s is missing or damaged",
+                faulty.items[0]);
+        zd_backup_status_note(shard, &failure);
+    }
+    return true;
 }
 
 bool zd_drop_backups(const zd_config *config, uint64_t pair, zd_error *err)
@@ -77,12 +126,29 @@ static bool check_restorable(const zd_config *config, zd_error *err)
                    config->output_dir);
 }
 
-bool zd_shard_restore(const zd_config *config, int64_t *made, zd_error *err)
+static bool accept_copy(void *context, const zd_config *copy, zd_error *err)
+{
+    const zd_config *config = context;
+    zd_shard found = {.config = copy, .store = zd_store_open(copy, ZD_TO_READ, err)};
+    bool opens = found.store != NULL && zd_pairing_read(&found, err);
+    zd_store_close(found.store);
+    /* The flag goes in ahead of the state, so that no crash leaves a restored state without it. */
+    ZD_SCOPED(zd_text_free) char *path = zd_restored_flag(config);
+    return opens && zd_file_write(path, zd_slice_of(""), err) &&
+           zd_folder_sync(config->state_dir, err);
+}
+
+bool zd_shard_restore(const zd_config *config, uint32_t number, zd_console *console, zd_error *err)
 {
     ZD_SCOPED(zd_fd_close) int lock = -1;
+    if (!check_restorable(config, err) || !zd_lock_state(config, &lock, err))
+        return false;
+    zd_restore_options options = {number, console, accept_copy, (void *)config};
+    if (zd_store_restore(config, &options, err))
+        return true;
     ZD_SCOPED(zd_text_free) char *flag = zd_restored_flag(config);
-    /* The flag goes first, so that no crash leaves a restored state without it. */
-    return check_restorable(config, err) && zd_lock_state(config, &lock, err) &&
-           zd_file_write(flag, zd_slice_of(""), err) && zd_folder_sync(config->state_dir, err) &&
-           zd_store_restore(config, made, err);
+    zd_error later_failure;
+    if (!zd_store_exists(config->state_dir) && !zd_file_remove(flag, &later_failure))
+        zd_tell(console, ZD_WARNING, "%s", later_failure.text);
+    return false;
 }

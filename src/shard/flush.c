@@ -177,11 +177,19 @@ bool zd_shard_flush(zd_shard *shard, zd_console *console, bool *partial, zd_erro
     return ok && !*partial;
 }
 
-bool zd_shard_repair(zd_shard *shard, const zd_findings *findings, zd_console *console,
-                     zd_error *err)
+static bool repair_output(zd_shard *shard, const zd_findings *findings, zd_console *console,
+                          zd_error *err)
 {
     ZD_LOCK(&shard->publishing);
     return zd_publisher_relink(shard->publisher, findings, err) &&
            zd_shard_flush_locked(shard, findings, console, err) &&
            zd_check_undamaged(shard->damage, shard->config->tables.count, err);
+}
+
+bool zd_shard_repair(zd_shard *shard, const zd_findings *findings, zd_console *console,
+                     zd_error *err)
+{
+    return repair_output(shard, findings, console, err) &&
+           (shard->config->backup.dir == NULL || !zd_shard_backup_is_failing(shard) ||
+            zd_shard_back_up(shard, err));
 }

@@ -63,7 +63,8 @@ bool zd_drop_state(const zd_config *config, uint64_t pair, zd_error *err)
         return zd_fail(err, "the state in %s does not belong to the output in %s; move it away",
                        config->state_dir, config->output_dir);
     ZD_SCOPED(zd_text_free) char *flag = zd_restored_flag(config);
-    return ok && zd_store_remove(config->state_dir, err) && zd_file_remove(flag, err);
+    return ok && zd_store_remove(config->state_dir, err) && zd_file_remove(flag, err) &&
+           zd_backup_status_remove(config, err);
 }
 
 bool zd_check_not_a_cluster(const zd_config *config, const zd_manifest *manifest, zd_error *err)

@@ -12,6 +12,12 @@ typedef struct {
     zd_error cause; /* of the whole, or of the first key. It may hold row data. */
 } zd_damage;
 
+typedef struct {
+    bool ever_made;
+    zd_error failure; /* of the last backup or verification; its text is empty after a success */
+    bool unsaved;
+} zd_backup_status;
+
 struct zd_shard {
     const zd_config *config;
     int lock_fd;
@@ -29,7 +35,10 @@ struct zd_shard {
 
     /* From a backup, and yet to publish. Its chain index says nothing about the present files. */
     atomic_bool restored, debts_waived;
-    pthread_mutex_t backing_up;
+
+    pthread_mutex_t backing_up;         /* held to make or verify a backup */
+    pthread_mutex_t backup_status_lock; /* a writer of the status holds both */
+    zd_backup_status backup_status;
 
     pthread_mutex_t ledger_lock;
     json_t *ledger;
@@ -72,7 +81,16 @@ bool zd_seat_write_journal(zd_shard *shard, zd_error *err);
 bool zd_seat_check(zd_shard *shard, bool *owes, zd_error *err);
 /* Has the commit made if the view is further into the internal topic than the last one was. */
 bool zd_seat_note_progress(zd_shard *shard, zd_view *view, zd_commit *commit, zd_error *err);
-bool zd_seat_back_up(zd_shard *shard, zd_error *err);
+bool zd_seat_back_up(zd_shard *shard, bool check_all, zd_error *err);
+
+/* backup.c */
+bool zd_verify_backup(zd_shard *shard, zd_console *console, zd_findings *out, zd_error *err);
+
+/* backup_status.c */
+void zd_backup_status_open(zd_shard *shard);
+/* `failure` is NULL after a backup was made. The caller holds `backing_up`. */
+void zd_backup_status_note(zd_shard *shard, const zd_error *failure);
+bool zd_backup_status_remove(const zd_config *config, zd_error *err);
 
 /* catalog.c */
 /* It goes on from shard->catalog if that is set, and else from the store's. */

@@ -119,13 +119,13 @@ static bool measure_reach(zd_shard *shard, uint64_t *commit, int64_t *tail, zd_e
            zd_store_sync(shard->store, err);
 }
 
-bool zd_seat_back_up(zd_shard *shard, zd_error *err)
+bool zd_seat_back_up(zd_shard *shard, bool check_all, zd_error *err)
 {
     const zd_seat *seat = shard->config->seat;
     uint64_t commit;
     int64_t tail;
-    if (!measure_reach(shard, &commit, &tail, err) || !zd_store_back_up(shard->store, err) ||
-        !remove_journals(seat, commit, err))
+    if (!measure_reach(shard, &commit, &tail, err) ||
+        !zd_store_back_up(shard->store, check_all, err) || !remove_journals(seat, commit, err))
         return false;
     if (seat->backed_up != NULL)
         seat->backed_up(seat->context, tail);

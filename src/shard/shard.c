@@ -71,6 +71,7 @@ static zd_shard *shard_new(const zd_config *config)
                         .publishing = PTHREAD_MUTEX_INITIALIZER,
                         .damage = zd_alloc(config->tables.count, sizeof(zd_damage)),
                         .backing_up = PTHREAD_MUTEX_INITIALIZER,
+                        .backup_status_lock = PTHREAD_MUTEX_INITIALIZER,
                         .ledger_lock = PTHREAD_MUTEX_INITIALIZER,
                         .catalog_lock = PTHREAD_MUTEX_INITIALIZER};
     return shard;
@@ -90,6 +91,7 @@ zd_shard *zd_shard_open(const zd_config *config, zd_shard_mode mode, zd_error *e
 {
     zd_shard *shard = shard_new(config);
     shard->succeeding = mode.succeeding;
+    zd_backup_status_open(shard);
     if ((config->seat ? open_seated(shard, err)
                       : (mode.writer ? open_to_write : open_to_read)(shard, mode, err)) &&
         zd_catalog_open(shard, mode, err) && zd_ledger_open(shard, mode.writer, err) &&
@@ -131,8 +133,13 @@ const zd_schema *zd_shard_schema(zd_shard *shard, const zd_table *table)
     return *zd_schema_slot(shard, table);
 }
 
-bool zd_shard_verify(zd_shard *shard, zd_console *console, zd_findings *out, zd_error *err)
+static bool verify_output(zd_shard *shard, zd_console *console, zd_findings *out, zd_error *err)
 {
     ZD_LOCK(&shard->publishing);
     return zd_publisher_verify(shard->publisher, console, out, err);
+}
+
+bool zd_shard_verify(zd_shard *shard, zd_console *console, zd_findings *out, zd_error *err)
+{
+    return verify_output(shard, console, out, err) && zd_verify_backup(shard, console, out, err);
 }

@@ -1,27 +1,154 @@
-/* Backups, by RocksDB's BackupEngine. They share the files that they have in common. */
+/* Makes backups, by RocksDB's BackupEngine. They share the files that they have in common, and the
+ * engine trusts a shared file that is already there. So those are checked first, and one that is
+ * damaged is copied again from the state, which repairs the older backups too. */
+#include "backup_files.h"
 #include "rocks.h"
 
 #include "zipperd/clock.h"
-#include "zipperd/file.h"
 
-#include <stdio.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/stat.h>
 
-static bool check(const char *doing, const char *folder, char *cause, zd_error *err)
+/* Reading all of a large state at each backup would cost more than the backup does. So each reads
+ * the files that were written to since the last one, and one group of the others, in rotation. */
+static const uint64_t group_bytes = 256 * ZD_MIB, groups_max = 24;
+
+typedef struct {
+    zd_backup_file file;
+    char *source; /* the state's file of the same number */
+} shared_file;
+
+typedef ZD_LIST(shared_file) shared_files;
+
+static void shared_files_free(shared_files *files)
 {
-    if (cause == NULL)
-        return true;
-    zd_fail(err, "cannot %s %s: %s", doing, folder, cause);
-    rocksdb_free(cause);
+    ZD_EACH (shared, *files)
+        free(shared->source);
+    free(files->items);
+}
+
+static int compare_paths(const void *a, const void *b)
+{
+    return strcmp(((const zd_backup_file *)a)->path, ((const zd_backup_file *)b)->path);
+}
+
+/* The state's NUMBER.sst is shared as NUMBER_SESSION_SIZE.sst. NULL for a file of another kind. */
+static char *source_of(const zd_store *store, const zd_backup_file *file)
+{
+    if (!zd_slice_starts(zd_slice_of(file->path), zd_slice_of("shared_checksum/")))
+        return NULL;
+    const char *name = basename(file->path);
+    return zd_format("%s/%.*s.sst", store->path, (int)strcspn(name, "_"), name);
+}
+
+/* Lists once each file that the next backup may share with the earlier ones. Returns their size. */
+static uint64_t list_shared(const zd_store *store, const zd_backups *backups, shared_files *out)
+{
+    ZD_LIST(zd_backup_file) all = {0};
+    ZD_EACH (backup, *backups)
+        ZD_EACH (file, backup->files)
+            ZD_PUSH(all, *file);
+    ZD_SORT(all, compare_paths);
+    uint64_t bytes = 0;
+    ZD_EACH (file, all) {
+        if (file > all.items && compare_paths(file, file - 1) == 0)
+            continue;
+        char *source = source_of(store, file);
+        struct stat facts;
+        if (source == NULL || stat(source, &facts) != 0) {
+            free(source);
+            continue;
+        }
+        ZD_PUSH(*out, (shared_file){*file, source});
+        bytes += (uint64_t)facts.st_size;
+    }
+    free(all.items);
+    return bytes;
+}
+
+static bool is_due(const char *dir, const zd_backup_file *file, const zd_backup *newest,
+                   uint64_t groups)
+{
+    ZD_SCOPED(zd_text_free) char *path = zd_format("%s/%s", dir, file->path);
+    struct stat facts;
+    return file->crc32c % groups == newest->number % groups || stat(path, &facts) != 0 ||
+           facts.st_ctime >= newest->time / ZD_SECOND;
+}
+
+/* Adds the paths of those that the state has no good copy of to `unrepaired`. */
+static bool repair_shared(const zd_store *store, bool check_all, zd_names *unrepaired,
+                          zd_error *err)
+{
+    const char *dir = store->config->backup.dir;
+    ZD_SCOPED(zd_backups_free) zd_backups backups = {0};
+    ZD_SCOPED(shared_files_free) shared_files files = {0};
+    if (!zd_backups_read(dir, &backups, err))
+        return false;
+    uint64_t bytes = list_shared(store, &backups, &files),
+             groups = check_all ? 1 : ZD_MIN(bytes / group_bytes + 1, groups_max);
+    ZD_EACH (shared, files) {
+        const zd_backup_file *file = &shared->file;
+        bool intact = true, replaced;
+        if (is_due(dir, file, &backups.items[backups.count - 1], groups) &&
+            !zd_backup_file_check(dir, file, &intact, err))
+            return false;
+        if (intact)
+            continue;
+        if (!zd_backup_file_replace(dir, file, shared->source, &replaced, err))
+            return false;
+        if (replaced)
+            zd_log(ZD_WARNING,
+                   "%s/%s was missing or damaged, and has been copied again from the state; check "
+                   "the disk of the backups",
+                   dir, file->path);
+        else
+            ZD_PUSH(*unrepaired, zd_format("%s", file->path));
+    }
+    return true;
+}
+
+/* Deletes the new backup if it needs one of these files. It may not: after a restore, the state can
+ * have another file of the same number. */
+static bool reject_if_damaged(const char *dir, const zd_backup *made, const zd_names *unrepaired,
+                              zd_error *err)
+{
+    ZD_SCOPED(zd_text_free) char *meta = zd_backup_meta_path(dir, made->number);
+    ZD_EACH (path, *unrepaired)
+        ZD_EACH (file, made->files)
+            if (strcmp(file->path, *path) == 0)
+                return zd_file_remove(meta, err) &&
+                       zd_fail_damaged(err,
+                                       "%s/%s is damaged, and the state's copy does not match its "
+                                       "checksum either; check both disks, and restore an older "
+                                       "backup if the state is damaged",
+                                       dir, *path);
+    return true;
+}
+
+static bool is_known_to(const rocksdb_backup_engine_info_t *known, uint32_t number)
+{
+    for (int i = 0; i < rocksdb_backup_engine_info_count(known); i++)
+        if (rocksdb_backup_engine_info_backup_id(known, i) == number)
+            return true;
     return false;
 }
 
-static rocksdb_backup_engine_t *open_engine(const char *folder, zd_error *err)
+/* The engine deletes the files of a backup that it can't load, but leaves its list for ever. */
+static bool purge(rocksdb_backup_engine_t *engine, const zd_config *config,
+                  const zd_backups *backups, zd_error *err)
 {
     char *cause = NULL;
-    rocksdb_options_t *options = rocksdb_options_create();
-    rocksdb_backup_engine_t *engine = rocksdb_backup_engine_open(options, folder, &cause);
-    rocksdb_options_destroy(options);
-    return check("open the backups in", folder, cause, err) ? engine : NULL;
+    rocksdb_backup_engine_purge_old_backups(engine, (uint32_t)config->backup.keep, &cause);
+    bool ok = zd_backup_engine_check("delete old backups in", config->backup.dir, cause, err);
+    const rocksdb_backup_engine_info_t *kept = rocksdb_backup_engine_get_backup_info(engine);
+    ZD_EACH (backup, *backups) {
+        ZD_SCOPED(zd_text_free)
+        char *meta = zd_backup_meta_path(config->backup.dir, backup->number);
+        ok = ok && (is_known_to(kept, backup->number) || zd_file_remove(meta, err));
+    }
+    rocksdb_backup_engine_info_destroy(kept);
+    return ok;
 }
 
 static bool hold_off_bulk(zd_store *store, zd_error *err)
@@ -31,76 +158,32 @@ static bool hold_off_bulk(zd_store *store, zd_error *err)
     return store->backing_up;
 }
 
-static bool add_backup(zd_store *store, zd_error *err)
+static bool add_backup(zd_store *store, rocksdb_backup_engine_t *engine, zd_error *err)
 {
-    const char *folder = store->config->backup.dir;
-    rocksdb_backup_engine_t *engine = open_engine(folder, err);
-    if (engine == NULL)
-        return false;
     char *cause = NULL;
-    rocksdb_backup_engine_create_new_backup_flush(engine, store->db, true, &cause);
-    if (cause == NULL)
-        rocksdb_backup_engine_purge_old_backups(engine, (uint32_t)store->config->backup.keep,
-                                                &cause);
-    else
+    bool ready = hold_off_bulk(store, err) && zd_rocks_may_flush(store, err);
+    if (ready)
+        rocksdb_backup_engine_create_new_backup_flush(engine, store->db, true, &cause);
+    if (cause != NULL)
         zd_rocks_probe(store);
-    rocksdb_backup_engine_close(engine);
-    return check("back the state up to", folder, cause, err);
-}
-
-bool zd_store_back_up(zd_store *store, zd_error *err)
-{
-    bool ok = hold_off_bulk(store, err) && zd_rocks_may_flush(store, err) && add_backup(store, err);
     store->backing_up = false;
+    return ready &&
+           zd_backup_engine_check("back the state up to", store->config->backup.dir, cause, err);
+}
+
+bool zd_store_back_up(zd_store *store, bool check_all, zd_error *err)
+{
+    const char *dir = store->config->backup.dir;
+    ZD_SCOPED(zd_names_free) zd_names unrepaired = {0};
+    ZD_SCOPED(zd_backups_free) zd_backups backups = {0};
+    rocksdb_backup_engine_t *engine =
+        repair_shared(store, check_all, &unrepaired, err) ? zd_backup_engine_open(dir, err) : NULL;
+    if (engine == NULL)
+        return false;
+    bool ok = add_backup(store, engine, err) && zd_backups_read(dir, &backups, err) &&
+              (backups.count > 0 || zd_fail(err, "the new backup is gone from %s", dir)) &&
+              reject_if_damaged(dir, &backups.items[backups.count - 1], &unrepaired, err) &&
+              purge(engine, store->config, &backups, err);
+    rocksdb_backup_engine_close(engine);
     return ok;
-}
-
-/* When the newest was made, or 0 if there is none. */
-static int64_t newest_time(rocksdb_backup_engine_t *engine)
-{
-    const rocksdb_backup_engine_info_t *backups = rocksdb_backup_engine_get_backup_info(engine);
-    int count = rocksdb_backup_engine_info_count(backups);
-    int64_t made = count > 0 ? rocksdb_backup_engine_info_timestamp(backups, count - 1) : 0;
-    rocksdb_backup_engine_info_destroy(backups);
-    return made * ZD_SECOND;
-}
-
-bool zd_store_has_backup(const zd_config *config, bool *out, zd_error *err)
-{
-    rocksdb_backup_engine_t *engine = open_engine(config->backup.dir, err);
-    if (engine == NULL)
-        return false;
-    *out = newest_time(engine) != 0;
-    rocksdb_backup_engine_close(engine);
-    return true;
-}
-
-static bool restore_newest(rocksdb_backup_engine_t *engine, const char *folder, const char *into,
-                           int64_t *made, zd_error *err)
-{
-    *made = newest_time(engine);
-    if (*made == 0)
-        return zd_fail(err, "%s holds no whole backup", folder);
-
-    char *cause = NULL;
-    rocksdb_restore_options_t *options = rocksdb_restore_options_create();
-    rocksdb_backup_engine_restore_db_from_latest_backup(engine, into, into, options, &cause);
-    rocksdb_restore_options_destroy(options);
-    return check("restore the newest backup of", folder, cause, err);
-}
-
-bool zd_store_restore(const zd_config *config, int64_t *made, zd_error *err)
-{
-    /* The store appears whole or not at all. */
-    ZD_SCOPED(zd_text_free) char *draft = zd_format("%s/db.restoring", config->state_dir);
-    ZD_SCOPED(zd_text_free) char *path = zd_store_path(config->state_dir);
-    rocksdb_backup_engine_t *engine = open_engine(config->backup.dir, err);
-    if (engine == NULL)
-        return false;
-    bool restored = restore_newest(engine, config->backup.dir, draft, made, err);
-    rocksdb_backup_engine_close(engine);
-    return restored && zd_folder_sync(draft, err) &&
-           (rename(draft, path) == 0 ||
-            zd_fail_errno(err, "cannot move the restored state to %s", path)) &&
-           zd_folder_sync(config->state_dir, err);
 }
