@@ -6,6 +6,8 @@
 
 #define ZD_NO_DAY INT32_MIN
 
+/* Whether a log time is so far ahead of the clock that it must not count for the watermark. */
+bool zd_is_in_future(int64_t log_time, int64_t now);
 /* The last day that ended complete_after_s or more before the watermark. ZD_NO_WATERMARK gives
  * ZD_NO_DAY, which is before any other. */
 int32_t zd_last_complete_day(const zd_table *table, int64_t watermark);

@@ -72,9 +72,12 @@ int64_t zd_service_complete_until(zd_service *service, const zd_table *table);
 
 /* Parts of a report */
 
-/* The "kafka" part, as the broker has it now. */
-json_t *zd_service_ask_lag(zd_service *service);
-/* `lag_seconds` is below 0 if it is not known. */
+/* The "kafka" part, as the broker has it now. It also adds the problems that this shows. */
+json_t *zd_service_ask_lag(zd_service *service, zd_problems *problems);
+/* These two are problems of all tables. */
+void zd_add_kafka_down(zd_problems *problems, const char *cause);
+void zd_add_intake_stalled(zd_problems *problems, const char *cause);
+/* `end` may be ZD_UNKNOWN_OFFSET. `lag_seconds` is below 0 if it is not known. */
 json_t *zd_partition_report(const char *topic, int32_t partition, int64_t offset, int64_t end,
                             double lag_seconds);
 /* Sets all that the files say. */

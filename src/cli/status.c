@@ -28,9 +28,10 @@ static void print_lag(zd_buf *out, const json_t *kafka)
         zd_buf_printf(out, "\n%-*s %9s %15s %13s %10s\n", width, "TOPIC", "PARTITION", "OFFSET",
                       "LAG", "BEHIND");
     json_array_foreach (partitions, index, partition) {
-        zd_buf_printf(out, "%-*s %9" PRId64 " %15" PRId64 " %13s", width,
-                      zd_member_text(partition, "topic"), zd_member_long(partition, "partition"),
-                      zd_member_long(partition, "offset"), COUNT(partition, "lag"));
+        zd_buf_printf(
+            out, "%-*s %9" PRId64 " %15" PRId64 " %13s", width, zd_member_text(partition, "topic"),
+            zd_member_long(partition, "partition"), zd_member_long(partition, "offset"),
+            json_is_null(json_object_get(partition, "lag")) ? "unknown" : COUNT(partition, "lag"));
         if (json_is_number(json_object_get(partition, "lag_seconds")))
             zd_buf_printf(out, " %8.0f s", number(partition, "lag_seconds"));
         zd_put_byte(out, '\n');

@@ -61,6 +61,22 @@ static void follow_manifests(const zd_overview *overview, const zd_table *table,
     *cursor = lowest;
 }
 
+/* Partitions that were read once and that Kafka no longer has keep a cursor, as they do on one
+ * machine. That is how their topic is known to be missing. */
+static void note_former_partitions(zd_cluster *cluster, const zd_places *present)
+{
+    ZD_SCOPED(zd_places_free) zd_places known = zd_sources_partitions(&cluster->intake.sources);
+    ZD_EACH (place, known) {
+        if (zd_places_have_topic(present, place->topic))
+            continue;
+        ZD_EACH (table, cluster->config->tables) {
+            zd_cursor cursor = cursor_of(cluster, table, place);
+            if (zd_table_reads_topic(table, place->topic))
+                zd_book_note(&cluster->intake.safe, &cursor);
+        }
+    }
+}
+
 static bool note_positions(zd_cluster *cluster, const zd_places *committed, const zd_names *notes,
                            zd_error *err)
 {
@@ -68,6 +84,7 @@ static bool note_positions(zd_cluster *cluster, const zd_places *committed, cons
     ZD_LOCK(&intake->lock);
     if (!zd_sources_refresh(&intake->sources, err))
         return false;
+    note_former_partitions(cluster, committed);
     ZD_EACH (place, *committed) {
         ZD_SCOPED(zd_text_free) char *note = note_for(cluster, place);
         bool is_ours = strcmp(note, notes->items[place - committed->items]) == 0;

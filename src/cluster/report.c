@@ -7,14 +7,20 @@ static json_t *own_report(zd_cluster *cluster)
     return cluster->node ? zd_node_report(cluster->node) : zd_report_start(cluster, NULL, false);
 }
 
-/* `offset` is what is known without the nodes' word, and `end` is 0 if nothing is. */
+static int64_t end_in(const json_t *lag)
+{
+    return json_is_integer(json_object_get(lag, "end")) ? zd_member_long(lag, "end")
+                                                        : ZD_UNKNOWN_OFFSET;
+}
+
+/* `offset` and `end` are what is known without the nodes' word. */
 static json_t *joint_lag(const json_t *roster, const char *topic, int32_t partition, int64_t offset,
                          int64_t end)
 {
     const json_t *posted = zd_roster_lag(roster, topic, partition),
                  *seconds = json_object_get(posted, "lag_seconds");
     return zd_partition_report(topic, partition, ZD_MAX(offset, zd_member_long(posted, "offset")),
-                               ZD_MAX(end, zd_member_long(posted, "end")),
+                               ZD_MAX(end, end_in(posted)),
                                json_is_number(seconds) ? json_number_value(seconds) : -1);
 }
 
@@ -30,15 +36,14 @@ static void list_source_lag(zd_cluster *cluster, const json_t *roster, const sur
     size_t index;
     const json_t *lag;
     json_array_foreach (json_object_get(asked->sources, "partitions"), index, lag)
-        json_array_append_new(out,
-                              joint_lag(roster, zd_member_text(lag, "topic"),
-                                        (int32_t)zd_member_long(lag, "partition"),
-                                        zd_member_long(lag, "offset"), zd_member_long(lag, "end")));
+        json_array_append_new(out, joint_lag(roster, zd_member_text(lag, "topic"),
+                                             (int32_t)zd_member_long(lag, "partition"),
+                                             zd_member_long(lag, "offset"), end_in(lag)));
     ZD_LOCK(&cluster->ends.lock);
     ZD_EACH (end, cluster->ends.places)
-        if (!json_is_true(json_object_get(asked->sources, "up")) &&
-            zd_roster_lag(roster, end->topic, end->partition))
-            json_array_append_new(out, joint_lag(roster, end->topic, end->partition, 0, 0));
+        if (!json_is_true(json_object_get(asked->sources, "up")))
+            json_array_append_new(
+                out, joint_lag(roster, end->topic, end->partition, 0, ZD_UNKNOWN_OFFSET));
 }
 
 /* The caller holds `overseeing`. */
@@ -57,7 +62,7 @@ static void list_shards(zd_cluster *cluster, const json_t *roster, const survey 
             zd_report_part(report, "kafka", "partitions"),
             joint_lag(roster, charter->topic, shard,
                       zd_member_long(cluster->overview.parts[shard].intake, "tail"),
-                      end ? end->offset : 0));
+                      end ? end->offset : ZD_UNKNOWN_OFFSET));
         ZD_SCOPED(zd_text_free) char *problem = zd_format("shard %d has no owner", shard);
         if (entry == NULL && json_is_true(json_object_get(report, "running")))
             zd_report_problem(report, problem);
@@ -149,13 +154,15 @@ zd_reporter zd_cluster_reporter(zd_cluster *cluster)
 json_t *zd_cluster_status(zd_cluster *cluster)
 {
     /* In this order, a change that has left the first stage is counted in the second. */
-    survey asked = {.sources = zd_service_ask_lag(cluster->service)};
+    ZD_SCOPED(zd_problems_free) zd_problems problems = {0};
+    survey asked = {.sources = zd_service_ask_lag(cluster->service, &problems)};
     zd_error err;
     if (cluster->charter.token != 0 && json_is_true(json_object_get(asked.sources, "up")) &&
         !zd_topic_offsets(&cluster->topic, ZD_LATEST, &asked.shard_ends, &err))
         json_object_update_new(asked.sources, json_pack("{sb so}", "up", false, "problem",
                                                         zd_document_text(err.text)));
     json_t *report = whole_report(cluster, &asked);
+    zd_report_add_problems(report, &problems);
     json_decref(asked.sources);
     zd_places_free(&asked.shard_ends);
     return report;

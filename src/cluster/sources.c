@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 static uint64_t next_serial(const zd_sources *sources)
@@ -69,6 +70,19 @@ uint64_t zd_sources_of(const zd_sources *sources, const char *topic, int32_t par
 {
     ZD_SCOPED(zd_text_free) char *name = partition_name(topic, partition);
     return zd_document_unhex(json_object_get(json_object_get(sources->known, "partitions"), name));
+}
+
+zd_places zd_sources_partitions(const zd_sources *sources)
+{
+    zd_places places = {0};
+    const char *name;
+    const json_t *source;
+    json_object_foreach (json_object_get(sources->known, "partitions"), name, source) {
+        size_t topic_len = strcspn(name, " ");
+        ZD_SCOPED(zd_text_free) char *topic = zd_format("%.*s", (int)topic_len, name);
+        zd_places_add(&places, topic, (int32_t)strtol(name + topic_len, NULL, 10), 0);
+    }
+    return places;
 }
 
 /* Whoever wins the next serial, its claim is noted. */

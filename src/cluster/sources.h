@@ -3,6 +3,8 @@
 
 #include "charter.h"
 
+#include "zipperd/kafka.h"
+
 /* Start with {charter}, and use from one thread at a time. */
 typedef struct {
     const zd_charter *charter;
@@ -15,6 +17,8 @@ void zd_sources_free(zd_sources *sources);
 
 /* 0 if the partition had none at the last look. */
 uint64_t zd_sources_of(const zd_sources *sources, const char *topic, int32_t partition);
+/* Every partition that has a number. */
+zd_places zd_sources_partitions(const zd_sources *sources);
 /* Gives it a new one, unless another node has done so since the last look. */
 bool zd_sources_renew(zd_sources *sources, const char *topic, int32_t partition, zd_error *err);
 bool zd_sources_add_file(zd_sources *sources, const char *name, uint64_t *source, zd_error *err);

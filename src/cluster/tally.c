@@ -124,7 +124,14 @@ void zd_report_add_tenure(json_t *report, json_t *lag, const char *desk, bool op
 void zd_report_kafka_down(json_t *report, const char *problem)
 {
     json_t *kafka = json_object_get(report, "kafka");
+    bool was_up = json_is_true(json_object_get(kafka, "up"));
     json_object_set_new(kafka, "up", json_false());
+    /* If it was down already, the list has a cause. */
+    if (was_up) {
+        ZD_SCOPED(zd_problems_free) zd_problems problems = {0};
+        zd_add_kafka_down(&problems, problem);
+        zd_report_add_problems(report, &problems);
+    }
     zd_report_problem(kafka, problem);
 }
 

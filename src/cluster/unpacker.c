@@ -2,6 +2,9 @@
 
 #include "parcel.h"
 
+#include "zipperd/clock.h"
+#include "zipperd/complete.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -77,6 +80,9 @@ static bool unpack(zd_unpacker *unpacker, zd_parcel *parcel, zd_error *err)
 {
     int64_t lateness_ends = end_of_lateness(unpacker);
     for (zd_parcel_entry entry; zd_parcel_next(parcel, &entry);) {
+        /* The sender's clock may be wrong, or its release may have allowed more. */
+        if (entry.kind != ZD_PARCEL_ITEM && zd_is_in_future(entry.cursor.logged, zd_now()))
+            entry.cursor.logged = 0;
         if (entry.kind == ZD_PARCEL_MARK) {
             if (!zd_mark_follows(&entry, &unpacker->marks))
                 return zd_fail_topic_lost(err);

@@ -70,6 +70,7 @@ static void set_defaults(rd_kafka_conf_t *conf, const zd_config *config, size_t 
     set(conf, "client.id", "zipperd");
     set(conf, "log.thread.name", "false");
     set(conf, "reconnect.backoff.max.ms", "2000");
+    set(conf, "check.crcs", "true");
     /* Questions wait behind a fetch on the same connection, so keep that short. */
     set(conf, "fetch.wait.max.ms", "100");
     size_t queue_bytes = ZD_MIN(config->memory_bytes / 16, 256 * ZD_MIB);

@@ -60,7 +60,6 @@ void zd_kafka_list_free(rd_kafka_topic_partition_list_t **list);
 
 /* kafka_consumer.c */
 
-bool zd_kafka_commit_list(zd_kafka *kafka, const rd_kafka_topic_partition_list_t *list);
 /* zd_kafka_poll, but it leaves a refused response to the caller. */
 bool zd_kafka_next(zd_kafka *kafka, int64_t timeout, zd_delivery *out, zd_error *err);
 

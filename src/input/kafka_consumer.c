@@ -5,8 +5,6 @@
 
 #include <inttypes.h>
 
-static const int commit_timeout_ms = 1000;
-
 bool zd_kafka_assign(zd_kafka *kafka, const zd_places *places, zd_error *err)
 {
     zd_kafka_list_free(&kafka->reading);
@@ -30,23 +28,6 @@ void zd_kafka_pause(zd_kafka *kafka, const char *topic, int32_t partition)
     rd_kafka_topic_partition_list_del(kafka->reading, topic, partition);
 }
 
-bool zd_kafka_commit_list(zd_kafka *kafka, const rd_kafka_topic_partition_list_t *list)
-{
-    rd_kafka_queue_t *replies = rd_kafka_queue_new(kafka->client);
-    rd_kafka_commit_queue(kafka->client, list, replies, NULL, NULL);
-    rd_kafka_event_t *reply = rd_kafka_queue_poll(replies, commit_timeout_ms);
-    bool done = reply != NULL && rd_kafka_event_error(reply) == RD_KAFKA_RESP_ERR_NO_ERROR;
-    rd_kafka_event_destroy(reply);
-    rd_kafka_queue_destroy(replies);
-    return done;
-}
-
-bool zd_kafka_commit(zd_kafka *kafka, const zd_places *places)
-{
-    ZD_SCOPED(zd_kafka_list_free) rd_kafka_topic_partition_list_t *list = zd_kafka_list(places);
-    return zd_kafka_commit_list(kafka, list);
-}
-
 static bool take_error(zd_kafka *kafka, const rd_kafka_message_t *message, zd_delivery *out,
                        zd_error *err)
 {
@@ -62,10 +43,14 @@ static bool take_error(zd_kafka *kafka, const rd_kafka_message_t *message, zd_de
         out->kind = ZD_OUT_OF_RANGE;
         return true;
     /* librdkafka would skip these messages or stall on them, and either would be a silent loss. */
-    case RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE:
     case RD_KAFKA_RESP_ERR__BAD_COMPRESSION:
-    case RD_KAFKA_RESP_ERR__NOT_IMPLEMENTED:
     case RD_KAFKA_RESP_ERR__BAD_MSG:
+        return zd_fail(err,
+                       "the batch at %s[%d]@%" PRId64 " is corrupt: %s. Try again; if it stays so, "
+                       "see \"Corrupt batches\" in kafka.md",
+                       out->topic, out->partition, out->offset, text);
+    case RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE:
+    case RD_KAFKA_RESP_ERR__NOT_IMPLEMENTED:
     case RD_KAFKA_RESP_ERR__FATAL:
         return zd_fail(err, "cannot read %s[%d]@%" PRId64 " from Kafka: %s", out->topic,
                        out->partition, out->offset, text);

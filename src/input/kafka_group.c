@@ -9,7 +9,7 @@
 
 #include <stdlib.h>
 
-static const int poll_timeout_ms = 100, close_timeout_s = 5;
+static const int poll_timeout_ms = 100, commit_timeout_ms = 1000, close_timeout_s = 5;
 
 struct zd_membership {
     zd_kafka *kafka;
@@ -148,7 +148,14 @@ bool zd_membership_commit(zd_membership *membership, const zd_places *places, co
         list->elems[i].metadata = zd_format("%s", notes->items[i]); /* the list frees it */
         list->elems[i].metadata_size = strlen(notes->items[i]);
     }
-    return zd_kafka_commit_list(membership->kafka, list);
+    rd_kafka_t *client = membership->kafka->client;
+    rd_kafka_queue_t *replies = rd_kafka_queue_new(client);
+    rd_kafka_commit_queue(client, list, replies, NULL, NULL);
+    rd_kafka_event_t *reply = rd_kafka_queue_poll(replies, commit_timeout_ms);
+    bool done = reply != NULL && rd_kafka_event_error(reply) == RD_KAFKA_RESP_ERR_NO_ERROR;
+    rd_kafka_event_destroy(reply);
+    rd_kafka_queue_destroy(replies);
+    return done;
 }
 
 bool zd_kafka_committed(zd_kafka *kafka, zd_places *places, int64_t timeout, zd_names *notes,

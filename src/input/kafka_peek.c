@@ -9,23 +9,22 @@
 
 static const int64_t poll_timeout = 100 * ZD_MILLISECOND, probe_timeout = 10 * ZD_SECOND;
 
-static bool peek(zd_kafka *peeker, const zd_places *places, int64_t timeout, zd_peek_taker *take,
-                 void *context, zd_error *err)
+/* False if some place gave nothing in time. */
+static bool peek(zd_kafka *peeker, int64_t timeout, zd_peek_taker *take, void *context)
 {
-    if (!zd_kafka_assign(peeker, places, err))
-        return false;
     for (int64_t heard = zd_uptime(); peeker->reading->cnt > 0;) {
         zd_delivery delivery;
-        if (!zd_kafka_next(peeker, poll_timeout, &delivery, err))
-            return false;
-        if (delivery.kind != ZD_NOTHING &&
+        zd_error reported_by_the_reader;
+        bool readable = zd_kafka_next(peeker, poll_timeout, &delivery, &reported_by_the_reader);
+        if ((!readable || delivery.kind != ZD_NOTHING) &&
             rd_kafka_topic_partition_list_find(peeker->reading, delivery.topic,
                                                delivery.partition)) {
-            take(context, &delivery);
+            if (readable)
+                take(context, &delivery);
             zd_kafka_pause(peeker, delivery.topic, delivery.partition);
             heard = zd_uptime();
         } else if (zd_uptime() - heard > timeout) {
-            return zd_kafka_fail(peeker, "read messages", RD_KAFKA_RESP_ERR__TIMED_OUT, err);
+            return false;
         }
     }
     return true;
@@ -39,12 +38,13 @@ bool zd_kafka_peek(zd_kafka *kafka, const zd_places *places, int64_t timeout, zd
     ZD_LOCK(&kafka->peeking);
     if (kafka->peeker == NULL && (kafka->peeker = zd_kafka_open_peeker(kafka->config, err)) == NULL)
         return false;
-    if (peek(kafka->peeker, places, timeout, take, context, err))
+    bool ok = zd_kafka_assign(kafka->peeker, places, err);
+    if (ok && peek(kafka->peeker, timeout, take, context))
         return true;
     /* What it knows of the topics may be out of date. */
     zd_kafka_close(kafka->peeker);
     kafka->peeker = NULL;
-    return false;
+    return ok;
 }
 
 /* Each try has a new client, since one reports the same failure only every 30 seconds. */

@@ -60,20 +60,43 @@ const zd_place *zd_places_find(const zd_places *places, const char *topic, int32
                : bsearch(&wanted, places->items, places->count, sizeof wanted, compare_places);
 }
 
-bool zd_kafka_partitions(zd_kafka *kafka, bool (*wanted)(const void *context, const char *topic),
-                         const void *context, int64_t timeout, zd_places *out, zd_error *err)
+static int compare_to_topic(const void *topic, const void *place)
+{
+    return strcmp(topic, ((const zd_place *)place)->topic);
+}
+
+bool zd_places_have_topic(const zd_places *places, const char *topic)
+{
+    return places->count > 0 &&
+           bsearch(topic, places->items, places->count, sizeof(zd_place), compare_to_topic) != NULL;
+}
+
+/* NULL on failure. */
+static const rd_kafka_metadata_t *get_metadata(zd_kafka *kafka, int64_t timeout, zd_error *err)
 {
     const rd_kafka_metadata_t *metadata;
     rd_kafka_resp_err_t code =
         rd_kafka_metadata(kafka->client, true, NULL, &metadata, (int)(timeout / ZD_MILLISECOND));
-    if (code != RD_KAFKA_RESP_ERR_NO_ERROR)
-        return zd_kafka_fail(kafka, "get the topics", code, err);
+    if (code != RD_KAFKA_RESP_ERR_NO_ERROR) {
+        zd_kafka_fail(kafka, "get the topics", code, err);
+        return NULL;
+    }
     zd_kafka_note_failure(kafka, "");
+    return metadata;
+}
+
+bool zd_kafka_partitions(zd_kafka *kafka, bool (*wanted)(const void *context, const char *topic),
+                         const void *context, int64_t timeout, zd_places *out, zd_error *err)
+{
+    const rd_kafka_metadata_t *metadata = get_metadata(kafka, timeout, err);
+    if (metadata == NULL)
+        return false;
     for (const rd_kafka_metadata_topic_t *topic = metadata->topics;
          topic < metadata->topics + metadata->topic_cnt; topic++)
         if (wanted(context, topic->topic))
             for (int i = 0; i < topic->partition_cnt; i++)
-                zd_places_add(out, topic->topic, topic->partitions[i].id, 0);
+                zd_places_add(out, topic->topic, topic->partitions[i].id,
+                              topic->partitions[i].leader < 0 ? ZD_UNKNOWN_OFFSET : 0);
     rd_kafka_metadata_destroy(metadata);
     zd_places_sort(out);
     return true;
@@ -112,4 +135,63 @@ bool zd_kafka_offsets(zd_kafka *kafka, const zd_places *places, int64_t when, in
             ask_offsets(kafka, places, (when + ZD_MILLISECOND - 1) / ZD_MILLISECOND, timeout, out,
                         err)) &&
            ask_offsets(kafka, places, RD_KAFKA_OFFSET_END, timeout, out, err);
+}
+
+/* Asks about `some` of the places, and copies the answers into `all`. */
+static bool move_places(zd_kafka *kafka, const zd_places *some, int64_t when, int64_t timeout,
+                        zd_places *all, zd_error *err)
+{
+    int64_t *offsets = zd_alloc(some->count, sizeof *offsets);
+    bool ok = zd_kafka_offsets(kafka, some, when, timeout, offsets, err);
+    for (size_t i = 0; ok && i < some->count; i++) {
+        const zd_place *place = zd_places_find(all, some->items[i].topic, some->items[i].partition);
+        all->items[place - all->items].offset = offsets[i];
+    }
+    free(offsets);
+    return ok;
+}
+
+static zd_places led_by(const rd_kafka_metadata_t *metadata, int32_t broker,
+                        const zd_places *places)
+{
+    zd_places led = {0};
+    for (const rd_kafka_metadata_topic_t *topic = metadata->topics;
+         topic < metadata->topics + metadata->topic_cnt; topic++)
+        for (int i = 0; i < topic->partition_cnt; i++)
+            if (topic->partitions[i].leader == broker &&
+                zd_places_find(places, topic->topic, topic->partitions[i].id) != NULL)
+                zd_places_add(&led, topic->topic, topic->partitions[i].id, 0);
+    return led;
+}
+
+static bool ask_each_leader(zd_kafka *kafka, const zd_places *asked, int64_t when, int64_t timeout,
+                            zd_places *all, zd_error *err)
+{
+    const rd_kafka_metadata_t *metadata = get_metadata(kafka, timeout, err);
+    if (metadata == NULL)
+        return false;
+    int leaders = 0, answers = 0;
+    for (int i = 0; i < metadata->broker_cnt; i++) {
+        ZD_SCOPED(zd_places_free) zd_places led = led_by(metadata, metadata->brokers[i].id, asked);
+        if (led.count == 0)
+            continue;
+        leaders++;
+        answers += move_places(kafka, &led, when, timeout, all, err);
+    }
+    rd_kafka_metadata_destroy(metadata);
+    return answers > 0 || leaders == 0;
+}
+
+bool zd_kafka_available_offsets(zd_kafka *kafka, zd_places *places, int64_t when, int64_t timeout,
+                                zd_error *err)
+{
+    ZD_SCOPED(zd_places_free) zd_places asked = {0};
+    ZD_EACH (place, *places) {
+        if (place->offset != ZD_UNKNOWN_OFFSET)
+            zd_places_add(&asked, place->topic, place->partition, 0);
+        place->offset = ZD_UNKNOWN_OFFSET;
+    }
+    /* librdkafka asks all leaders at once, but returns nothing unless all of them answer. */
+    return move_places(kafka, &asked, when, timeout, places, err) ||
+           ask_each_leader(kafka, &asked, when, timeout, places, err);
 }

@@ -4,6 +4,14 @@
 
 #include "zipperd/clock.h"
 
+/* Enough for clocks that differ. A watermark never falls, so one wrong time would last. */
+static const int64_t clock_skew_max = 300 * ZD_SECOND;
+
+bool zd_is_in_future(int64_t log_time, int64_t now)
+{
+    return log_time > now + clock_skew_max;
+}
+
 int32_t zd_last_complete_day(const zd_table *table, int64_t watermark)
 {
     if (watermark == ZD_NO_WATERMARK)

@@ -2,6 +2,7 @@
 #include "layout.h"
 
 #include "zipperd/clock.h"
+#include "zipperd/complete.h"
 #include "zipperd/text.h"
 
 #include <ctype.h>
@@ -219,7 +220,13 @@ static bool from_json(json_t *document, zd_manifest *out)
             return false;
         ZD_PUSH(out->replaced, zd_arena_text(&out->arena, json_string_value(value)));
     }
-    return out->pair != 0 && instant_from_json(json_object_get(document, "time_ms"), &out->time);
+    if (out->pair == 0 || !instant_from_json(json_object_get(document, "time_ms"), &out->time))
+        return false;
+    /* Release 0.1.0 let a watermark run up to a day ahead of the clock. */
+    ZD_EACH (table, out->tables)
+        if (zd_is_in_future(table->watermark, out->time))
+            table->watermark = ZD_NO_WATERMARK;
+    return true;
 }
 
 /* Reads the first line, and closes the object that it opens. */

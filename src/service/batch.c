@@ -1,6 +1,7 @@
 #include "batch.h"
 
 #include "zipperd/clock.h"
+#include "zipperd/complete.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -36,7 +37,7 @@ void zd_worker_reset(zd_worker *worker)
     worker->tally = (zd_tally){0};
     worker->first_rejection.text[0] = '\0';
     memset(worker->tables, 0, worker->config->tables.count * sizeof(zd_table_tally));
-    worker->horizon = zd_now() + ZD_DAY;
+    worker->now = zd_now();
 }
 
 uint64_t zd_sum(const uint64_t *counts, size_t count)
@@ -80,7 +81,7 @@ static void take_truncate(zd_worker *worker, const zd_schema *schema, const zd_c
 static void note_logged(zd_worker *worker, const zd_change *change)
 {
     if ((change->op != ZD_SNAPSHOT_ROW || change->family == ZD_PLAIN) &&
-        change->log_time <= worker->horizon)
+        !zd_is_in_future(change->log_time, worker->now))
         worker->entry->logged = ZD_MAX(worker->entry->logged, change->log_time);
 }
 

@@ -25,7 +25,7 @@ typedef struct {
     zd_writes *writes;
 
     /* Of the batch in hand. */
-    int64_t horizon; /* a log time past this is taken for a mistake */
+    int64_t now;
     zd_entry *entry;
     size_t done;                /* entries */
     size_t letters;             /* of the entry in hand */

@@ -11,6 +11,7 @@ static const int64_t question_timeout = 3 * ZD_SECOND, poll_timeout = 100 * ZD_M
 typedef struct {
     zd_live *live;
     zd_partitions partitions;
+    zd_first_messages firsts; /* that are not yet saved as witnesses */
     const char *warned_of;
 } reader;
 
@@ -30,15 +31,17 @@ static bool check_gap(zd_service *service, const zd_intake_partition *partition,
     if (next < 0 || next >= partition->earliest)
         return true;
     const zd_table *behind = zd_mapping_schema(feed->tables[table])->table;
-    zd_fail(err,
-            "offsets %" PRId64 " to %" PRId64 " of %s[%d] were deleted before \"%s\" read them",
-            next, partition->earliest - 1, feed->name, feed->partition, behind->name);
+    zd_missed missed = {behind, feed->name, feed->partition, .first = next,
+                        .end = partition->earliest};
+    if (!zd_save_missed(service, &missed, err))
+        return false;
+    zd_error gap = zd_describe_missed(&missed);
     if (!service->config->kafka.continue_on_gap)
         return zd_fail(
             err,
             "%s. Load those changes from elsewhere if you can, then go on with kafka.on_gap = \"continue\"",
-            err->text);
-    zd_log(ZD_WARNING, "%s; going on without them", err->text);
+            gap.text);
+    zd_log(ZD_WARNING, "%s; going on without them", gap.text);
     return zd_shard_note_gap(service->shard, behind, feed->name, feed->partition, next, err);
 }
 
@@ -62,8 +65,13 @@ static bool plan_partition(zd_live *live, zd_intake_partition *partition, zd_err
         !zd_outlet_owns(&live->service->outlet, feed->name, feed->partition);
     if (partition->theirs)
         return true;
-    if (!zd_partition_read_cursors(partition, live->service, true, err))
+    partition->finished = partition->end == ZD_UNKNOWN_OFFSET;
+    if (!zd_partition_read_cursors(partition, live->service, !partition->finished, err))
         return false;
+    if (partition->finished) {
+        feed->applied = partition->start = ZD_MAX(partition->cursors[0].next, 0);
+        return true;
+    }
     for (size_t i = 0; i < feed->table_count; i++) {
         if (!check_gap(live->service, partition, i, err))
             return false;
@@ -75,8 +83,22 @@ static bool plan_partition(zd_live *live, zd_intake_partition *partition, zd_err
             feed->last_digest = cursor->last_digest;
         }
     }
+    partition->has_witness = feed->last >= 0;
     feed->applied = partition->start = feed->routes[0].from;
     return pass_gap(live, partition, err);
+}
+
+static bool note_missing_topics(zd_live *live, const zd_places *present, zd_error *err)
+{
+    ZD_SCOPED(zd_saved_cursors_free) zd_saved_cursors saved = {0};
+    if (!zd_outlet_list_cursors(&live->service->outlet, &saved, err))
+        return false;
+    zd_problems missing = {0};
+    zd_add_missing_topics(&missing, live->service, present, &saved.cursors);
+    ZD_LOCK(&live->lock);
+    zd_problems_free(&live->missing_topics);
+    live->missing_topics = missing;
+    return true;
 }
 
 static bool plan(reader *state, zd_error *err)
@@ -93,9 +115,20 @@ static bool plan(reader *state, zd_error *err)
     if (missing != NULL && missing != state->warned_of)
         zd_log(ZD_WARNING, "Kafka has no topic %s yet; waiting for it", missing);
     state->warned_of = missing;
+    if (!note_missing_topics(live, &partitions->places, err))
+        return false;
     zd_live_watch(live, partitions);
     zd_service_note_ends(live->service, NULL, &partitions->places);
     return zd_partitions_assign(partitions, live->kafka, err);
+}
+
+static void note_if_first(reader *state, zd_intake_partition *partition, const zd_delivery *message)
+{
+    if (partition->has_witness || message->kind != ZD_MESSAGE)
+        return;
+    partition->has_witness = true;
+    ZD_PUSH(state->firsts, (zd_first_message){partition->feed.source, message->offset,
+                                              zd_message_digest(message->value, message->time)});
 }
 
 static bool pump(reader *state, zd_error *err)
@@ -107,14 +140,17 @@ static bool pump(reader *state, zd_error *err)
             return false;
         /* A batch goes on as soon as nothing more is at hand. */
         timeout = delivery.kind == ZD_NOTHING ? poll_timeout : 0;
-        if (delivery.kind == ZD_NOTHING && !zd_job_submit(&live->job, err))
+        if (delivery.kind == ZD_NOTHING &&
+            (!zd_trust_first_messages(&live->service->outlet, &state->firsts, err) ||
+             !zd_job_submit(&live->job, err)))
             return false;
 
         zd_intake_partition *partition = zd_partition_of_delivery(&state->partitions, &delivery);
-        if (partition == NULL || partition->theirs)
+        if (partition == NULL || partition->finished)
             continue;
         if (delivery.kind == ZD_OUT_OF_RANGE)
             return true;
+        note_if_first(state, partition, &delivery);
         if (!zd_partition_take(partition, &delivery, &live->job, err))
             return false;
     }
@@ -130,8 +166,12 @@ static bool read_until_stale(reader *state, zd_error *err)
     bool found = zd_partitions_find(partitions, live->kafka, question_timeout, &trouble) &&
                  zd_partitions_recognize(partitions, live->kafka, question_timeout, &trouble);
     bool ok = !found || plan(state, err);
-    zd_live_note_broker(live, found ? NULL : &trouble);
-    ok = ok && (!found || pump(state, err));
+    if (found)
+        zd_live_note_broker(live, NULL);
+    else
+        zd_live_note_plan_failure(live, &trouble);
+    ok = ok && (!found || pump(state, err)) &&
+         zd_trust_first_messages(&live->service->outlet, &state->firsts, err);
     ok = zd_job_finish(&live->job, err) && ok;
 
     zd_live_unwatch(live);
@@ -164,9 +204,11 @@ static void *read_live(void *argument)
     reader state = {.live = argument};
     zd_live *live = state.live;
     state.partitions.outlet = &live->service->outlet;
+    state.partitions.allows_unavailable = true;
     bool ok = true;
     while (ok && may_read(live))
         ok = read_until_stale(&state, &live->failure);
+    free(state.firsts.items);
     if (!ok)
         zd_request_stop();
 
@@ -208,7 +250,7 @@ void zd_service_steer(zd_service *service, void (*change)(void *context), void *
     zd_live *live = service->live;
     if (live != NULL) {
         zd_live_pause(live);
-        zd_live_commit(live);
+        zd_live_commit(live, false);
     }
     change(context);
     if (live != NULL)
@@ -226,13 +268,21 @@ bool zd_service_start_live(zd_service *service, zd_error *err)
     zd_kafka *kafka = zd_kafka_open(service->config, err);
     if (kafka == NULL)
         return false;
+    zd_committer *committer = NULL;
+    if (service->outlet.relay == NULL &&
+        (committer = zd_committer_open(service->config, err)) == NULL) {
+        zd_kafka_close(kafka);
+        return false;
+    }
     zd_live *live = zd_alloc(1, sizeof *live);
     *live = (zd_live){.service = service,
                       .kafka = kafka,
+                      .committer = committer,
                       .job = {.pipeline = service->pipeline, .patient = true},
                       .lock = PTHREAD_MUTEX_INITIALIZER,
                       .changed = PTHREAD_COND_INITIALIZER};
     zd_fail(&live->trouble, "Kafka at %s has not answered yet", service->config->kafka.brokers);
+    zd_fail(&live->plan_failure, "intake has not started yet");
     ZD_LOCK(&service->steering);
     zd_service_follow_ends(service, kafka);
     live->reader = zd_thread_start("kafka-read", read_live, live);
@@ -252,15 +302,17 @@ bool zd_service_stop_live(zd_service *service, zd_error *err)
     pthread_join(live->reader, NULL);
     pthread_join(live->watcher, NULL);
     if (live->up)
-        zd_live_commit(live);
+        zd_live_commit(live, true);
     if (service->watermarks != NULL)
         zd_watermarks_stop_live(service->watermarks, live->up);
+    zd_committer_close(live->committer);
     zd_kafka_close(live->kafka);
 
     bool ok = !live->failed;
     if (!ok)
         *err = live->failure;
     zd_places_free(&live->places);
+    zd_problems_free(&live->missing_topics);
     free(live->gauges);
     free(live);
     return ok;

@@ -26,9 +26,10 @@ static void print_by_partition(zd_buf *out, const char *name, const json_t *kafk
     size_t index;
     const json_t *partition;
     json_array_foreach (json_object_get(kafka, "partitions"), index, partition)
-        zd_buf_printf(out, "zipperd_%s{topic=\"%s\",partition=\"%.0f\"} %.15g\n", name,
-                      zd_member_text(partition, "topic"), number(partition, "partition"),
-                      number(partition, member));
+        if (json_is_number(json_object_get(partition, member)))
+            zd_buf_printf(out, "zipperd_%s{topic=\"%s\",partition=\"%.0f\"} %.15g\n", name,
+                          zd_member_text(partition, "topic"), number(partition, "partition"),
+                          number(partition, member));
 }
 
 static void print_counts(zd_buf *out, const char *name, const char *label, json_t *counts,

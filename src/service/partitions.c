@@ -1,5 +1,5 @@
 /* The partitions that some tables read, as feeds. Live intake and replays both start here. */
-#include "parts.h"
+#include "input_problems.h"
 
 #include "zipperd/log.h"
 
@@ -41,6 +41,18 @@ static void start_feed(zd_partitions *partitions, zd_intake_partition *partition
             feed->tables[feed->table_count++] = *table;
 }
 
+static bool find_offsets(zd_partitions *partitions, zd_kafka *kafka, int64_t when, int64_t timeout,
+                         int64_t *out, zd_error *err)
+{
+    zd_places *places = &partitions->places;
+    if (!partitions->allows_unavailable)
+        return zd_kafka_offsets(kafka, places, when, timeout, out, err);
+    bool ok = zd_kafka_available_offsets(kafka, places, when, timeout, err);
+    for (size_t i = 0; i < places->count; i++)
+        out[i] = places->items[i].offset;
+    return ok;
+}
+
 bool zd_partitions_find(zd_partitions *partitions, zd_kafka *kafka, int64_t timeout, zd_error *err)
 {
     zd_places *places = &partitions->places;
@@ -49,8 +61,8 @@ bool zd_partitions_find(zd_partitions *partitions, zd_kafka *kafka, int64_t time
         return false;
     int64_t *earliest = zd_arena_alloc(&partitions->arena, places->count, sizeof(int64_t));
     int64_t *ends = zd_arena_alloc(&partitions->arena, places->count, sizeof(int64_t));
-    if (!zd_kafka_offsets(kafka, places, ZD_EARLIEST, timeout, earliest, err) ||
-        !zd_kafka_offsets(kafka, places, ZD_LATEST, timeout, ends, err))
+    if (!find_offsets(partitions, kafka, ZD_EARLIEST, timeout, earliest, err) ||
+        !find_offsets(partitions, kafka, ZD_LATEST, timeout, ends, err))
         return false;
 
     partitions->items =
@@ -59,7 +71,8 @@ bool zd_partitions_find(zd_partitions *partitions, zd_kafka *kafka, int64_t time
         zd_intake_partition *partition = &partitions->items[partitions->count++];
         partition->earliest = earliest[i];
         partition->end = ends[i];
-        places->items[i].offset = earliest[i] < ends[i] ? ends[i] : 0;
+        places->items[i].offset =
+            ends[i] == ZD_UNKNOWN_OFFSET || earliest[i] < ends[i] ? ends[i] : 0;
         start_feed(partitions, partition, &places->items[i]);
     }
     return true;
@@ -69,7 +82,8 @@ bool zd_partitions_recognize(zd_partitions *partitions, zd_kafka *kafka, int64_t
                              zd_error *err)
 {
     bool *reborn = zd_arena_alloc(&partitions->arena, partitions->count, sizeof(bool));
-    if (!zd_find_reborn(partitions->outlet, kafka, &partitions->places, true, timeout, reborn, err))
+    if (!zd_find_reborn(partitions->outlet, kafka, &partitions->places, ZD_THOROUGH, timeout,
+                        reborn, err))
         return false;
     for (size_t i = 0; i < partitions->count; i++)
         partitions->items[i].reborn = reborn[i];
@@ -114,10 +128,13 @@ bool zd_partition_read_cursors(zd_intake_partition *partition, zd_service *servi
     zd_log(ZD_WARNING,
            "%s[%d] is not the partition that was read before, so it is read from its start",
            feed->name, feed->partition);
-    for (size_t i = 0; i < feed->table_count; i++)
-        if (!zd_shard_note_gap(service->shard, zd_mapping_schema(feed->tables[i])->table,
-                               feed->name, feed->partition, 0, err))
+    for (size_t i = 0; i < feed->table_count; i++) {
+        const zd_table *table = zd_mapping_schema(feed->tables[i])->table;
+        zd_missed missed = {table, feed->name, feed->partition, .recreated = true};
+        if ((partition->cursors[i].next >= 0 && !zd_save_missed(service, &missed, err)) ||
+            !zd_shard_note_gap(service->shard, table, feed->name, feed->partition, 0, err))
             return false;
+    }
     return read_cursors(partition, &service->outlet, true, err);
 }
 
@@ -170,21 +187,15 @@ bool zd_partition_take(zd_intake_partition *partition, const zd_delivery *delive
     return zd_job_add(job, &entry, err);
 }
 
-static bool has_topic(const zd_partitions *partitions, const char *topic)
-{
-    ZD_EACH (place, partitions->places)
-        if (strcmp(place->topic, topic) == 0)
-            return true;
-    return false;
-}
-
 const char *zd_partitions_missing_topic(const zd_partitions *partitions)
 {
     if (partitions->only_topic != NULL)
-        return has_topic(partitions, partitions->only_topic) ? NULL : partitions->only_topic;
+        return zd_places_have_topic(&partitions->places, partitions->only_topic)
+                   ? NULL
+                   : partitions->only_topic;
     ZD_EACH (table, partitions->tables)
         ZD_EACH (topic, zd_mapping_schema(*table)->table->topics)
-            if (topic->pattern == NULL && !has_topic(partitions, topic->name))
+            if (topic->pattern == NULL && !zd_places_have_topic(&partitions->places, topic->name))
                 return topic->name;
     return NULL;
 }

@@ -4,6 +4,7 @@
 #include "pipeline.h"
 #include "saved_problems.h"
 #include "watermark.h"
+#include "witness.h"
 
 #include "zipperd/kafka.h"
 #include "zipperd/service.h"
@@ -82,13 +83,14 @@ bool zd_load_files(zd_service *service, zd_job *job, zd_mappings tables,
 
 typedef struct {
     zd_feed feed;
-    int64_t earliest, end; /* as the broker said when it was found */
+    int64_t earliest, end; /* as the broker said when it was found; end may be ZD_UNKNOWN_OFFSET */
     zd_cursor *cursors;    /* of each of the feed's tables, as saved */
     int64_t start, stop;   /* what to read */
     int64_t polled;        /* the offset after the last delivery */
     bool finished;
-    bool theirs; /* live intake of it is another node's work */
-    bool reborn; /* it is not the partition that was read before, as far as is known */
+    bool theirs;      /* live intake of it is another node's work */
+    bool reborn;      /* it is not the partition that was read before, as far as is known */
+    bool has_witness; /* some message of it has been read */
 } zd_intake_partition;
 
 typedef struct {
@@ -96,6 +98,7 @@ typedef struct {
     zd_mappings tables;
     const char *only_topic;     /* or NULL */
     bool any_table;             /* all tables take only_topic, whether or not they list it */
+    bool allows_unavailable;    /* a partition with no leader is marked, and is no failure */
     zd_places places;           /* each at its end, or at 0 if it is empty */
     zd_intake_partition *items; /* one for each place */
     size_t count;
@@ -103,8 +106,7 @@ typedef struct {
     zd_arena arena;
 } zd_partitions;
 
-/* Asks the broker. Takes `outlet`, `tables`, `only_topic` and `any_table`, and fills in the rest.
- */
+/* Asks the broker. Takes the members before `places`, and fills in the rest. */
 bool zd_partitions_find(zd_partitions *partitions, zd_kafka *kafka, int64_t timeout, zd_error *err);
 /* Asks the broker which of them are reborn. */
 bool zd_partitions_recognize(zd_partitions *partitions, zd_kafka *kafka, int64_t timeout,
@@ -125,13 +127,6 @@ bool zd_partition_take(zd_intake_partition *partition, const zd_delivery *delive
 const char *zd_partitions_missing_topic(const zd_partitions *partitions);
 void zd_partitions_free(zd_partitions *partitions);
 
-/* witness.c */
-
-/* Sets one of `reborn` for each place: whether its topic was made again since it was read. Unless
- * `thorough`, it asks only about partitions that were read further since the last time. */
-bool zd_find_reborn(zd_outlet *outlet, zd_kafka *kafka, const zd_places *places, bool thorough,
-                    int64_t timeout, bool *reborn, zd_error *err);
-
 /* replay.c */
 
 typedef struct {
@@ -151,8 +146,8 @@ bool zd_replay(zd_service *service, zd_job *job, zd_mappings tables,
 void zd_live_pause(zd_live *live);
 /* Goes on with the tables as they now are. */
 void zd_live_resume(zd_live *live);
-/* The "kafka" part of the report. */
-json_t *zd_live_report(zd_live *live);
+/* The "kafka" part of the report. It also adds the problems of intake. */
+json_t *zd_live_report(zd_live *live, zd_problems *problems);
 
 /* metrics.c */
 void zd_print_metrics(zd_buf *out, const json_t *report);

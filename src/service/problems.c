@@ -1,5 +1,5 @@
 /* Gathers a service's problems when a report is made. */
-#include "parts.h"
+#include "input_problems.h"
 
 /* A list that is incomplete must not look as if all were well. */
 static void add_read_failure(zd_error *failure, zd_problems *problems)
@@ -50,12 +50,13 @@ typedef struct {
     const zd_config *config;
     const zd_saved_problem_list *saved;
     zd_problems *problems;
-} key_search;
+} manifest_search;
 
-static void add_key_problems(void *context, const zd_manifest *manifest)
+static void add_published(void *context, const zd_manifest *manifest)
 {
-    const key_search *search = context;
+    const manifest_search *search = context;
     zd_find_key_problems(search->config, manifest, search->saved, search->problems);
+    zd_add_stuck_watermarks(search->problems, search->config, manifest);
 }
 
 static void add_stored(zd_service *service, zd_problems *problems)
@@ -66,8 +67,8 @@ static void add_stored(zd_service *service, zd_problems *problems)
     if (service->config->seat != NULL)
         return;
     add_dead_letters(service->config, service->outlet.store, problems);
-    zd_publisher_view(zd_shard_publisher(service->shard), add_key_problems,
-                      &(key_search){service->config, &saved, problems});
+    zd_publisher_view(zd_shard_publisher(service->shard), add_published,
+                      &(manifest_search){service->config, &saved, problems});
 }
 
 void zd_report_cluster_problems(json_t *report, zd_service *service, const zd_manifest *manifest,
@@ -78,6 +79,7 @@ void zd_report_cluster_problems(json_t *report, zd_service *service, const zd_ma
     add_saved(service, &saved, &problems);
     zd_find_dead_letters(service->config, letters, &problems);
     zd_find_key_problems(service->config, manifest, &saved, &problems);
+    zd_add_stuck_watermarks(&problems, service->config, manifest);
     zd_report_add_problems(report, &problems);
 }
 

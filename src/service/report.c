@@ -1,13 +1,11 @@
 /* Lag and counts as one JSON document. `status`, the metrics and the page are all made from it, so
  * it holds no row data. */
-#include "parts.h"
+#include "input_problems.h"
 
 #include "zipperd/clock.h"
 #include "zipperd/complete.h"
 
 #include <stdlib.h>
-
-static const int64_t question_timeout = 3 * ZD_SECOND;
 
 static json_t *seconds(int64_t duration)
 {
@@ -22,6 +20,9 @@ static json_t *utc_text(int64_t instant)
 json_t *zd_partition_report(const char *topic, int32_t partition, int64_t offset, int64_t end,
                             double lag_seconds)
 {
+    if (end == ZD_UNKNOWN_OFFSET)
+        return json_pack("{ss si sI sn sn sn}", "topic", topic, "partition", partition, "offset",
+                         (json_int_t)offset, "end", "lag", "lag_seconds");
     json_int_t lag = ZD_MAX(end - offset, 0);
     return json_pack("{ss si sI sI sI so?}", "topic", topic, "partition", partition, "offset",
                      (json_int_t)offset, "end", (json_int_t)ZD_MAX(end, offset), "lag", lag,
@@ -29,60 +30,6 @@ json_t *zd_partition_report(const char *topic, int32_t partition, int64_t offset
                      lag == 0          ? json_real(0)
                      : lag_seconds < 0 ? NULL
                                        : json_real(lag_seconds));
-}
-
-/* The lowest of the tables' saved offsets. */
-static int64_t saved_offset(zd_service *service, const zd_cursors *cursors, const zd_place *place,
-                            int64_t earliest)
-{
-    int64_t lowest = INT64_MAX;
-    ZD_EACH (table, service->config->tables) {
-        const zd_schema *schema = zd_shard_schema(service->shard, table);
-        if (schema == NULL || !zd_table_reads_topic(table, place->topic))
-            continue;
-        int64_t next = earliest;
-        ZD_EACH (cursor, *cursors)
-            if (cursor->table_id == schema->id && cursor->partition == place->partition &&
-                strcmp(cursor->topic, place->topic) == 0)
-                next = ZD_MAX(cursor->next, earliest);
-        lowest = ZD_MIN(lowest, next);
-    }
-    return lowest;
-}
-
-static bool ask_for_lag(zd_service *service, zd_kafka *kafka, json_t *partitions, zd_error *err)
-{
-    ZD_SCOPED(zd_places_free) zd_places places = {0};
-    ZD_SCOPED(zd_saved_cursors_free) zd_saved_cursors saved = {0};
-    if (!zd_kafka_partitions(kafka, zd_config_reads_topic, service->config, question_timeout,
-                             &places, err) ||
-        !zd_outlet_locate(&service->outlet, kafka, &places, err) ||
-        !zd_outlet_list_cursors(&service->outlet, &saved, err))
-        return false;
-    int64_t *earliest = zd_alloc(2 * places.count, sizeof *earliest),
-            *ends = earliest + places.count;
-    bool ok = zd_kafka_offsets(kafka, &places, ZD_EARLIEST, question_timeout, earliest, err) &&
-              zd_kafka_offsets(kafka, &places, ZD_LATEST, question_timeout, ends, err);
-    for (size_t i = 0; ok && i < places.count; i++) {
-        const zd_place *place = &places.items[i];
-        json_array_append_new(partitions, zd_partition_report(place->topic, place->partition,
-                                                              saved_offset(service, &saved.cursors,
-                                                                           place, earliest[i]),
-                                                              ends[i], -1));
-    }
-    free(earliest);
-    return ok;
-}
-
-json_t *zd_service_ask_lag(zd_service *service)
-{
-    json_t *partitions = json_array();
-    zd_error err;
-    zd_kafka *kafka = zd_kafka_open(service->config, &err);
-    bool up = kafka != NULL && ask_for_lag(service, kafka, partitions, &err);
-    zd_kafka_close(kafka);
-    return json_pack("{sb so? so}", "up", up, "problem", up ? NULL : zd_document_text(err.text),
-                     "partitions", partitions);
 }
 
 static json_t *outputs_report(const zd_table_listing *listing)
@@ -197,8 +144,11 @@ static json_t *total_lag(const json_t *kafka)
     const json_t *partitions = json_object_get(kafka, "partitions"), *partition;
     json_int_t lag = 0;
     size_t index;
-    json_array_foreach (partitions, index, partition)
+    json_array_foreach (partitions, index, partition) {
+        if (json_is_null(json_object_get(partition, "lag")))
+            return json_null();
         lag += zd_member_long(partition, "lag");
+    }
     return json_array_size(partitions) > 0 ? json_integer(lag) : json_null();
 }
 
@@ -208,11 +158,12 @@ void zd_report_conclude(json_t *report)
     json_object_set_new(report, "problem", find_problem(report));
 }
 
-static void report_threads(zd_service *service, const zd_pipeline_stats *stats, json_t *report)
+static void report_threads(zd_service *service, const zd_pipeline_stats *stats, json_t *report,
+                           zd_problems *problems)
 {
     ZD_LOCK(&service->lock);
     json_object_set_new(report, "kafka",
-                        service->live ? zd_live_report(service->live) : json_null());
+                        service->live ? zd_live_report(service->live, problems) : json_null());
     json_object_set_new(report, "flush", flush_report(&service->flushes, stats->unflushed_since));
     json_object_set_new(report, "backup",
                         service->config->backup.dir == NULL
@@ -241,12 +192,15 @@ json_t *zd_service_report(zd_service *service)
     if (!running)
         service->flushes.failing =
             zd_shard_is_catching_up(service->shard, &service->flushes.failure);
-    report_threads(service, &stats, report);
+    ZD_SCOPED(zd_problems_free) zd_problems of_input = {0};
+    report_threads(service, &stats, report, &of_input);
     if (!running && config->kafka.configured && zd_config_has_topics(config))
-        json_object_set_new(report, "kafka", zd_service_ask_lag(service));
-    if (stats.paused)
-        json_object_set_new(report, "problem",
-                            json_string("intake is paused until the schema registry answers"));
+        json_object_set_new(report, "kafka", zd_service_ask_lag(service, &of_input));
+    if (stats.paused) {
+        zd_add_registry_pause(&of_input);
+        json_object_set_new(report, "problem", json_string(zd_registry_pause));
+    }
+    zd_report_add_problems(report, &of_input);
     zd_report_conclude(report);
     zd_service_report_problems(service, report);
     free(stats.tables);

@@ -53,6 +53,9 @@ bool zd_service_review_sources(zd_service *service, zd_console *console, zd_erro
 
 static bool start_writing(zd_service *service, zd_error *err)
 {
+    if (service->outlet.relay == NULL &&
+        !zd_forget_future_times(service->config, service->shard, err))
+        return false;
     ZD_EACH (table, service->config->tables) {
         const zd_schema *schema = zd_shard_schema(service->shard, table);
         zd_mapping *mapping = schema ? zd_service_new_mapping(service, schema, err) : NULL;

@@ -8,6 +8,8 @@
 static const int64_t refresh_interval = ZD_SECOND, question_timeout = 3 * ZD_SECOND;
 /* The list of all topics is large on a large cluster. */
 static const unsigned refreshes_per_topic_list = 3, refreshes_per_hearing = 5;
+/* Longer than a leader election, or a hand-over of partitions between nodes, usually takes. */
+static const int64_t stall_after = 15 * ZD_SECOND;
 
 void zd_live_note_broker(zd_live *live, const zd_error *trouble)
 {
@@ -17,8 +19,19 @@ void zd_live_note_broker(zd_live *live, const zd_error *trouble)
     if (trouble == NULL && !live->up)
         zd_log(ZD_INFO, "connected to Kafka at %s", live->service->config->kafka.brokers);
     live->up = trouble == NULL;
-    if (trouble != NULL)
-        live->trouble = *trouble;
+    if (trouble == NULL)
+        return;
+    live->trouble = *trouble;
+    for (size_t i = 0; i < live->places.count; i++)
+        live->gauges[i].waiting_since = zd_uptime();
+}
+
+void zd_live_note_plan_failure(zd_live *live, const zd_error *failure)
+{
+    ZD_LOCK(&live->lock);
+    live->plan_failure = *failure;
+    if (zd_throttle_allows(&live->throttle, 1))
+        zd_log(ZD_WARNING, "%s. Still trying", failure->text);
 }
 
 static bool same_places(const zd_places *a, const zd_places *b)
@@ -37,20 +50,55 @@ static int64_t applied_of(const zd_gauge *gauge)
     return gauge->feed ? gauge->feed->applied : gauge->applied;
 }
 
+/* With a relay, what was applied counts only once it is delivered. */
+static int64_t reached_by(const zd_gauge *gauge)
+{
+    return ZD_MIN(applied_of(gauge), gauge->safe);
+}
+
+static void warn_unavailable(zd_live *live, const zd_place *place)
+{
+    static zd_throttle throttle;
+    if (zd_throttle_allows(&throttle, 10))
+        zd_log(ZD_WARNING, "%s[%d] has no leader that answers in Kafka at %s; waiting for it",
+               place->topic, place->partition, live->service->config->kafka.brokers);
+}
+
+static zd_gauge new_gauge(zd_live *live, const zd_intake_partition *partition)
+{
+    zd_gauge gauge = {.end = partition->end,
+                      .found_at = zd_now(),
+                      .feed = &partition->feed,
+                      .safe = live->service->outlet.relay ? partition->start : INT64_MAX,
+                      .theirs = partition->theirs,
+                      .unassigned = partition->end == ZD_UNKNOWN_OFFSET,
+                      .seen = partition->start,
+                      .waiting_since = zd_uptime()};
+    /* A new plan is no progress, or a reader that only ever plans would not count as stalled. */
+    const zd_place *place =
+        zd_places_find(&live->places, partition->feed.name, partition->feed.partition);
+    const zd_gauge *former = place ? &live->gauges[place - live->places.items] : NULL;
+    if (former != NULL && !former->theirs && former->seen == gauge.seen) {
+        gauge.waiting_since = former->waiting_since;
+        gauge.stalled = former->stalled;
+    }
+    return gauge;
+}
+
 void zd_live_watch(zd_live *live, const zd_partitions *partitions)
 {
     ZD_LOCK(&live->lock);
+    zd_gauge *gauges = zd_alloc(partitions->count, sizeof *gauges);
+    for (size_t i = 0; i < partitions->count; i++) {
+        gauges[i] = new_gauge(live, &partitions->items[i]);
+        if (gauges[i].unassigned)
+            warn_unavailable(live, &partitions->places.items[i]);
+    }
+    free(live->gauges);
+    live->gauges = gauges;
     zd_places_free(&live->places);
     live->places = zd_places_copy(&partitions->places);
-    free(live->gauges);
-    live->gauges = zd_alloc(partitions->count, sizeof(zd_gauge));
-    for (size_t i = 0; i < partitions->count; i++)
-        live->gauges[i] =
-            (zd_gauge){.end = partitions->items[i].end,
-                       .found_at = zd_now(),
-                       .feed = &partitions->items[i].feed,
-                       .safe = live->service->outlet.relay ? partitions->items[i].start : INT64_MAX,
-                       .theirs = partitions->items[i].theirs};
+    live->plan_failure = (zd_error){0};
 }
 
 void zd_live_unwatch(zd_live *live)
@@ -63,26 +111,48 @@ void zd_live_unwatch(zd_live *live)
     }
 }
 
-/* With the offsets that have been applied. */
-static void watched_places(zd_live *live, zd_places *out)
+static int64_t end_of(const zd_gauge *gauge)
 {
-    ZD_LOCK(&live->lock);
-    *out = zd_places_copy(&live->places);
-    for (size_t i = 0; i < out->count; i++)
-        out->items[i].offset = applied_of(&live->gauges[i]);
+    return gauge->end;
 }
 
-/* Moves the places to their ends. False if they are no longer those being watched. */
-static bool note_ends(zd_live *live, zd_places *asked, const int64_t *ends, int64_t asked_at)
+static zd_places watched_places(zd_live *live, int64_t (*offset_of)(const zd_gauge *))
 {
     ZD_LOCK(&live->lock);
-    if (!same_places(asked, &live->places))
+    zd_places places = zd_places_copy(&live->places);
+    for (size_t i = 0; i < places.count; i++)
+        places.items[i].offset = offset_of(&live->gauges[i]);
+    return places;
+}
+
+/* While intake works off a backlog, a partition may wait long for its turn. That is no stall. */
+static void note_progress(zd_gauge *gauge, bool intake_is_busy)
+{
+    int64_t reached = reached_by(gauge);
+    if (intake_is_busy || reached != gauge->seen || reached >= gauge->end)
+        gauge->waiting_since = zd_uptime();
+    gauge->seen = reached;
+    gauge->stalled = zd_uptime() - gauge->waiting_since > stall_after;
+}
+
+/* False if these are no longer the places being watched. */
+static bool note_ends(zd_live *live, const zd_places *ends, int64_t asked_at)
+{
+    bool intake_is_busy = zd_pipeline_is_behind(live->service->pipeline);
+    ZD_LOCK(&live->lock);
+    if (!same_places(ends, &live->places))
         return false;
-    for (size_t i = 0; i < asked->count; i++) {
+    for (size_t i = 0; i < ends->count; i++) {
         zd_gauge *gauge = &live->gauges[i];
-        if (applied_of(gauge) >= ends[i])
+        bool available = ends->items[i].offset != ZD_UNKNOWN_OFFSET;
+        if (!available && gauge->end != ZD_UNKNOWN_OFFSET)
+            warn_unavailable(live, &ends->items[i]);
+        gauge->end = ends->items[i].offset;
+        if (available && applied_of(gauge) >= gauge->end)
             gauge->caught_up_at = asked_at;
-        gauge->end = asked->items[i].offset = ends[i];
+        if (available && gauge->unassigned && gauge->feed != NULL)
+            live->plan_is_stale = true;
+        note_progress(gauge, intake_is_busy);
     }
     return true;
 }
@@ -95,50 +165,56 @@ static void note_safe(zd_live *live, const zd_places *applied)
             live->gauges[i].safe = ZD_MAX(live->gauges[i].safe, applied->items[i].offset);
 }
 
-void zd_live_commit(zd_live *live)
+void zd_live_commit(zd_live *live, bool last)
 {
-    ZD_SCOPED(zd_places_free) zd_places applied = {0};
-    watched_places(live, &applied);
+    ZD_SCOPED(zd_places_free) zd_places applied = watched_places(live, applied_of);
     zd_relay *relay = live->service->outlet.relay;
     if (relay != NULL) {
         zd_error told_by_intake;
         if (relay->drain(relay, &told_by_intake))
             note_safe(live, &applied);
         relay->commit(relay);
-        return;
+    } else if (last) {
+        zd_committer_finish(live->committer, &applied);
+    } else {
+        zd_committer_send(live->committer, &applied);
     }
-    uint64_t digest = 0;
-    ZD_EACH (place, applied)
-        digest = zd_hash(zd_slice_of(place->topic), digest + (uint64_t)place->offset);
-    if (digest != live->committed_digest && zd_kafka_commit(live->kafka, &applied))
-        live->committed_digest = digest;
 }
 
+/* Partitions that are unavailable are tried again only when the topics are listed. */
 static bool refresh(zd_live *live, bool list_topics, zd_error *err)
 {
-    ZD_SCOPED(zd_places_free) zd_places watched = {0}, present = {0};
-    watched_places(live, &watched);
-    if (list_topics || watched.count == 0) {
+    ZD_SCOPED(zd_places_free) zd_places ends = watched_places(live, end_of), present = {0};
+    if (list_topics || ends.count == 0) {
         if (!zd_kafka_partitions(live->kafka, zd_config_reads_topic, live->service->config,
                                  question_timeout, &present, err))
             return false;
-        if (!same_places(&watched, &present))
+        if (!same_places(&ends, &present))
             live->plan_is_stale = true;
+        ZD_EACH (end, ends) {
+            const zd_place *listed = zd_places_find(&present, end->topic, end->partition);
+            end->offset = listed ? listed->offset : ZD_UNKNOWN_OFFSET;
+        }
     }
-    int64_t *ends = zd_alloc(watched.count, sizeof *ends), asked_at = zd_now();
-    bool ok = zd_kafka_offsets(live->kafka, &watched, ZD_LATEST, question_timeout, ends, err);
-    if (ok && note_ends(live, &watched, ends, asked_at))
-        zd_service_note_ends(live->service, NULL, &watched);
-    free(ends);
-    return ok;
+    int64_t asked_at = zd_now();
+    if (!zd_kafka_available_offsets(live->kafka, &ends, ZD_LATEST, question_timeout, err))
+        return false;
+    if (note_ends(live, &ends, asked_at))
+        zd_service_note_ends(live->service, NULL, &ends);
+    return true;
 }
 
-static bool look_for_reborn(zd_live *live, zd_error *err)
+/* In a cluster, each node looks only at the partitions that it reads. */
+static int64_t end_if_ours(const zd_gauge *gauge)
 {
-    ZD_SCOPED(zd_places_free) zd_places watched = {0};
-    watched_places(live, &watched);
+    return gauge->theirs ? ZD_UNKNOWN_OFFSET : gauge->end;
+}
+
+static bool look_for_reborn(zd_live *live, unsigned round, zd_error *err)
+{
+    ZD_SCOPED(zd_places_free) zd_places watched = watched_places(live, end_if_ours);
     bool *reborn = zd_alloc(watched.count, sizeof *reborn);
-    bool ok = zd_find_reborn(&live->service->outlet, live->kafka, &watched, false, question_timeout,
+    bool ok = zd_find_reborn(&live->service->outlet, live->kafka, &watched, round, question_timeout,
                              reborn, err);
     if (memchr(reborn, true, watched.count) != NULL)
         live->plan_is_stale = true;
@@ -150,13 +226,13 @@ void *zd_watch(void *argument)
 {
     zd_live *live = argument;
     bool ok = true;
-    for (unsigned round = 1; zd_live_wait(live, refresh_interval); round++) {
+    for (unsigned round = 1, hearings = 0; zd_live_wait(live, refresh_interval); round++) {
         zd_error trouble;
         ok = refresh(live, round % refreshes_per_topic_list == 0 || !ok, &trouble) &&
-             (round % refreshes_per_hearing != 1 || look_for_reborn(live, &trouble));
+             (round % refreshes_per_hearing != 1 || look_for_reborn(live, ++hearings, &trouble));
         zd_live_note_broker(live, ok ? NULL : &trouble);
         if (ok)
-            zd_live_commit(live);
+            zd_live_commit(live, false);
     }
     return NULL;
 }
@@ -169,20 +245,55 @@ static double age_of_oldest(const zd_gauge *gauge)
     return (double)ZD_MAX(zd_now() - (since ? since : gauge->found_at), 0) / ZD_SECOND;
 }
 
-json_t *zd_live_report(zd_live *live)
+static bool is_waiting(const zd_live *live, const zd_gauge *gauge, zd_wait_cause cause)
+{
+    if (gauge->end == ZD_UNKNOWN_OFFSET)
+        return cause == ZD_WAITS_FOR_LEADER;
+    return gauge->stalled && !gauge->theirs &&
+           cause == (live->paused ? ZD_WAITS_FOR_REBUILD : ZD_WAITS_FOR_MESSAGES);
+}
+
+/* Adds all that keeps messages from being read. The caller holds the lock. */
+static void add_obstacles(const zd_live *live, zd_problems *problems)
+{
+    if (!live->up) {
+        zd_add_kafka_down(problems, live->trouble.text);
+        return;
+    }
+    if (*live->plan_failure.text != '\0') {
+        zd_add_intake_stalled(problems, live->plan_failure.text);
+        return;
+    }
+    for (zd_wait_cause cause = 0; cause < ZD_WAIT_CAUSES; cause++) {
+        ZD_SCOPED(zd_places_free) zd_places waiting = {0};
+        for (size_t i = 0; i < live->places.count; i++)
+            if (is_waiting(live, &live->gauges[i], cause))
+                zd_places_add(&waiting, live->places.items[i].topic,
+                              live->places.items[i].partition, 0);
+        zd_add_waiting_partitions(problems, live->service->config, &waiting, cause);
+    }
+}
+
+json_t *zd_live_report(zd_live *live, zd_problems *problems)
 {
     ZD_LOCK(&live->lock);
+    size_t earlier = problems->count;
+    add_obstacles(live, problems);
+    json_t *obstacle =
+        problems->count > earlier ? zd_document_text(problems->items[earlier].message) : NULL;
+    ZD_EACH (problem, live->missing_topics)
+        zd_problems_add(problems, *problem);
+
     json_t *partitions = json_array();
     for (size_t i = 0; i < live->places.count; i++) {
         const zd_gauge *gauge = &live->gauges[i];
         const zd_place *place = &live->places.items[i];
         if (!gauge->theirs)
-            json_array_append_new(partitions,
-                                  zd_partition_report(place->topic, place->partition,
-                                                      ZD_MIN(applied_of(gauge), gauge->safe),
-                                                      gauge->end, age_of_oldest(gauge)));
+            json_array_append_new(
+                partitions, zd_partition_report(place->topic, place->partition, reached_by(gauge),
+                                                live->up ? gauge->end : ZD_UNKNOWN_OFFSET,
+                                                age_of_oldest(gauge)));
     }
-    return json_pack("{sb so? sI so}", "up", live->up, "problem",
-                     live->up ? NULL : zd_document_text(live->trouble.text), "missed_messages",
+    return json_pack("{sb so? sI so}", "up", live->up, "problem", obstacle, "missed_messages",
                      (json_int_t)live->missed_messages, "partitions", partitions);
 }

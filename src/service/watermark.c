@@ -1,6 +1,9 @@
 /* A table's watermark is the lowest, over its partitions, of the newest log time read from each. A
  * partition that is read to its end counts as the newest of them all. Each flush takes the times
- * from its own view of the cursors, so a watermark is never ahead of the files. */
+ * from its own view of the cursors, so a watermark is never ahead of the files.
+ *
+ * A partition that is unavailable may have unread messages, so it does not count as read to its
+ * end. While a topic is missing, the watermark does not rise at all. */
 #include "watermark.h"
 
 #include "zipperd/clock.h"
@@ -32,14 +35,10 @@ void zd_watermarks_note_ends(zd_watermarks *marks, const zd_table *only, const z
 /* With no answer, no partition is known, and no watermark rises. The caller holds the lock. */
 static void ask_for_ends(zd_watermarks *marks)
 {
-    int64_t *ends = zd_alloc(marks->ends.count, sizeof *ends);
     zd_error told_by_the_watcher;
-    if (!zd_kafka_offsets(marks->live, &marks->ends, ZD_LATEST, question_timeout, ends,
-                          &told_by_the_watcher))
+    if (!zd_kafka_available_offsets(marks->live, &marks->ends, ZD_LATEST, question_timeout,
+                                    &told_by_the_watcher))
         zd_places_free(&marks->ends);
-    for (size_t i = 0; i < marks->ends.count; i++)
-        marks->ends.items[i].offset = ends[i];
-    free(ends);
 }
 
 void zd_watermarks_start_live(zd_watermarks *marks, zd_kafka *kafka)
@@ -83,11 +82,37 @@ static int compare_cursors(const void *left, const void *right)
                                         : strcmp(a->topic, b->topic);
 }
 
+static void add_if_missing(zd_names *missing, const char *topic, const zd_places *present)
+{
+    if (zd_places_have_topic(present, topic))
+        return;
+    ZD_EACH (listed, *missing)
+        if (strcmp(*listed, topic) == 0)
+            return;
+    ZD_PUSH(*missing, zd_format("%s", topic));
+}
+
+zd_names zd_missing_topics(const zd_schema *schema, const zd_places *present,
+                           const zd_cursors *cursors)
+{
+    zd_names missing = {0};
+    ZD_EACH (topic, schema->table->topics)
+        if (topic->pattern == NULL)
+            add_if_missing(&missing, topic->name, present);
+    ZD_EACH (cursor, *cursors)
+        if (cursor->table_id == schema->id && zd_table_reads_topic(schema->table, cursor->topic))
+            add_if_missing(&missing, cursor->topic, present);
+    return missing;
+}
+
 /* Here and below, a time of 0 is none. The cursors are in the store's order. */
 static int64_t lowest_of_partitions(const zd_watermarks *marks, const zd_schema *schema,
                                     const zd_cursors *cursors)
 {
     if (cursors->count == 0 || (marks->only != NULL && marks->only != schema->table))
+        return 0;
+    ZD_SCOPED(zd_names_free) zd_names missing = zd_missing_topics(schema, &marks->ends, cursors);
+    if (missing.count > 0)
         return 0;
     int64_t newest = 0, lowest = INT64_MAX;
     ZD_EACH (end, marks->ends) {
@@ -99,30 +124,29 @@ static int64_t lowest_of_partitions(const zd_watermarks *marks, const zd_schema 
             bsearch(&unread, cursors->items, cursors->count, sizeof unread, compare_cursors);
         cursor = cursor ? cursor : &unread;
         newest = ZD_MAX(newest, cursor->logged);
-        if (cursor->next < end->offset)
+        if (end->offset == ZD_UNKNOWN_OFFSET || cursor->next < end->offset)
             lowest = ZD_MIN(lowest, cursor->logged);
     }
     return ZD_MIN(lowest, newest);
 }
 
-static int64_t watermark_in(const zd_manifest *manifest, const zd_table *table)
+static int64_t published_watermark(const zd_watermarks *marks, const zd_table *table)
 {
-    const zd_table_listing *listing = zd_manifest_table(manifest, table->name);
+    const zd_table_listing *listing =
+        zd_manifest_table(zd_publisher_manifest(zd_shard_publisher(marks->shard)), table->name);
     return listing ? listing->watermark : ZD_NO_WATERMARK;
 }
 
-static int64_t measure_topics(zd_watermarks *marks, const zd_schema *schema,
-                              const zd_cursors *cursors, int64_t published)
+static bool would_complete_a_day(const zd_watermarks *marks, const zd_cursors *cursors)
 {
-    ZD_LOCK(&marks->lock);
-    const zd_table *table = schema->table;
-    int64_t watermark = lowest_of_partitions(marks, schema, cursors);
-    /* The ends are up to a second old. That won't do to call a day complete. */
-    if (marks->live == NULL || watermark == 0 ||
-        zd_last_complete_day(table, watermark) <= zd_last_complete_day(table, published))
-        return watermark;
-    ask_for_ends(marks);
-    return lowest_of_partitions(marks, schema, cursors);
+    ZD_EACH (table, marks->config->tables) {
+        const zd_schema *schema = zd_shard_schema(marks->shard, table);
+        int64_t watermark = schema ? lowest_of_partitions(marks, schema, cursors) : 0;
+        if (watermark != 0 && zd_last_complete_day(table, watermark) >
+                                  zd_last_complete_day(table, published_watermark(marks, table)))
+            return true;
+    }
+    return false;
 }
 
 static bool measure_loads(zd_view *view, const zd_schema *schema, int64_t *watermark, zd_error *err)
@@ -146,14 +170,13 @@ static bool raise_watermark(zd_watermarks *marks, const zd_schema *schema, zd_vi
                             const zd_cursors *cursors, zd_commit *commit, zd_error *err)
 {
     const zd_table *table = schema->table;
-    int64_t published =
-                watermark_in(zd_publisher_manifest(zd_shard_publisher(marks->shard)), table),
-            watermark = 0;
+    int64_t watermark = 0;
     if (table->topics.count > 0)
-        watermark = measure_topics(marks, schema, cursors, published);
+        watermark = lowest_of_partitions(marks, schema, cursors);
     else if (!measure_loads(view, schema, &watermark, err))
         return false;
-    if (watermark != 0 && watermark > published) {
+    if (watermark != 0 && watermark > published_watermark(marks, table) &&
+        !zd_is_in_future(watermark, zd_now())) {
         zd_commit_set_watermark(commit, table->name, watermark);
         /* Already now, since whatever comes has missed this commit. */
         count_late_from(marks, table, watermark);
@@ -166,6 +189,10 @@ static bool raise_watermarks(void *context, zd_view *view, zd_commit *commit, zd
     zd_watermarks *marks = context;
     zd_cursors cursors = {0};
     bool ok = zd_view_cursors(view, &cursors, err);
+    ZD_LOCK(&marks->lock);
+    /* The ends are up to a second old. That won't do to call a day complete. */
+    if (ok && marks->live != NULL && would_complete_a_day(marks, &cursors))
+        ask_for_ends(marks);
     ZD_EACH (table, marks->config->tables) {
         const zd_schema *schema = zd_shard_schema(marks->shard, table);
         ok = ok && (schema == NULL || raise_watermark(marks, schema, view, &cursors, commit, err));
@@ -174,14 +201,53 @@ static bool raise_watermarks(void *context, zd_view *view, zd_commit *commit, zd
     return ok;
 }
 
+static bool forget_future_cursor_times(zd_store *store, zd_error *err)
+{
+    zd_view *view = zd_store_view(store);
+    zd_writes *writes = zd_writes_new(store);
+    zd_cursors cursors = {0};
+    bool ok = zd_view_cursors(view, &cursors, err), changed = false;
+    ZD_EACH (cursor, cursors) {
+        if (zd_is_in_future(cursor->logged, zd_now())) {
+            cursor->logged = 0;
+            zd_writes_set_cursor(writes, cursor);
+            changed = true;
+        }
+    }
+    ok = ok && (!changed || zd_writes_apply(writes, false, err));
+    free(cursors.items);
+    zd_writes_free(writes);
+    zd_view_free(view);
+    return ok;
+}
+
+static bool forget_future_load_time(zd_store *store, uint32_t table_id, zd_error *err)
+{
+    ZD_SCOPED(zd_text_free) char *name = zd_load_document(table_id);
+    ZD_SCOPED(zd_document_free) json_t *loaded = NULL, *none = json_pack("{si}", "logged", 0);
+    return zd_store_get(store, name, &loaded, err) &&
+           (!zd_is_in_future(zd_member_long(loaded, "logged"), zd_now()) ||
+            zd_store_put(store, name, none, err));
+}
+
+bool zd_forget_future_times(const zd_config *config, zd_shard *shard, zd_error *err)
+{
+    zd_store *store = zd_shard_store(shard);
+    ZD_EACH (table, config->tables) {
+        const zd_schema *schema = zd_shard_schema(shard, table);
+        if (schema != NULL && !forget_future_load_time(store, schema->id, err))
+            return false;
+    }
+    return forget_future_cursor_times(store, err);
+}
+
 zd_watermarks *zd_watermarks_new(const zd_config *config, zd_shard *shard, zd_pipeline *pipeline)
 {
     zd_watermarks *marks = zd_alloc(1, sizeof *marks);
     *marks = (zd_watermarks){
         .config = config, .shard = shard, .pipeline = pipeline, .lock = PTHREAD_MUTEX_INITIALIZER};
     ZD_EACH (table, config->tables)
-        count_late_from(marks, table,
-                        watermark_in(zd_publisher_manifest(zd_shard_publisher(shard)), table));
+        count_late_from(marks, table, published_watermark(marks, table));
     zd_shard_on_flush(shard, (zd_flush_hook){marks, raise_watermarks});
     return marks;
 }

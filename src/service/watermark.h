@@ -8,6 +8,11 @@
 
 typedef struct zd_watermarks zd_watermarks;
 
+/* Release 0.1.0 counted log times up to a day ahead of the clock. Left in the state, such a time
+ * would hide all real ones, and would complete days once the clock reached it. Call before intake.
+ */
+bool zd_forget_future_times(const zd_config *config, zd_shard *shard, zd_error *err);
+
 /* From now on, each of the shard's flushes raises the watermarks, and tells the pipeline. */
 zd_watermarks *zd_watermarks_new(const zd_config *config, zd_shard *shard, zd_pipeline *pipeline);
 /* Accepts NULL. */
@@ -19,6 +24,11 @@ void zd_watermarks_note_ends(zd_watermarks *marks, const zd_table *only, const z
 void zd_watermarks_start_live(zd_watermarks *marks, zd_kafka *kafka);
 /* Call once nothing more is read. */
 void zd_watermarks_stop_live(zd_watermarks *marks, bool broker_is_up);
+
+/* The topics that hold a table's watermark back: those that it names or has read, and that are not
+ * among the `present` partitions. */
+zd_names zd_missing_topics(const zd_schema *schema, const zd_places *present,
+                           const zd_cursors *cursors);
 
 /* For a load that has been stored to its end. */
 bool zd_watermarks_note_load(zd_watermarks *marks, uint32_t table_id, int64_t logged,

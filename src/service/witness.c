@@ -4,14 +4,20 @@
  *
  * The newest message read is no proof by itself, since it may already be of the new partition. It
  * is trusted only once the witness before it has been seen again. The state keeps the trusted ones,
- * so a crash loses no evidence. */
-#include "parts.h"
+ * so a crash loses no evidence. The first message ever read has none before it, and is trusted at
+ * once. */
+#include "witness.h"
+
+#include "pipeline.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
 /* Maps each source number to its trusted witness. */
 static const char document_name[] = "witnesses";
+
+/* Each look at a partition fetches a batch, so those that are idle take turns. */
+static const size_t idle_partitions_per_round = 64;
 
 typedef struct {
     int64_t offset; /* -1 for none */
@@ -22,56 +28,86 @@ typedef struct {
     uint64_t source;
     witness trusted, newest;
     const witness *called; /* the one that is being read */
+    bool answered;         /* Kafka has shown what is at the trusted one's offset */
 } testimony;
 
 typedef struct {
     const zd_places *places;
     testimony *items; /* one for each place */
     bool *reborn;
-    json_t *document;
+    unsigned round;
 } hearing;
 
 static void hearing_free(hearing *work)
 {
     free(work->items);
-    json_decref(work->document);
 }
 
-static char *member_name(const testimony *item)
+static char *member_name(uint64_t source)
 {
-    return zd_format("%" PRIx64, item->source);
+    return zd_format("%" PRIx64, source);
 }
 
-static bool read_trusted(hearing *work, zd_outlet *outlet, zd_error *err)
+static bool read_document(zd_outlet *outlet, json_t **document, zd_error *err)
 {
-    if (!zd_outlet_get(outlet, document_name, &work->document, err))
+    bool ok = zd_outlet_get(outlet, document_name, document, err);
+    if (ok && *document == NULL)
+        *document = json_object();
+    return ok;
+}
+
+static void set_trusted(json_t *document, uint64_t source, witness trusted)
+{
+    ZD_SCOPED(zd_text_free) char *name = member_name(source);
+    json_object_set_new(document, name,
+                        json_pack("{sI so}", "offset", (json_int_t)trusted.offset, "digest",
+                                  zd_document_hex(trusted.digest)));
+}
+
+bool zd_trust_first_messages(zd_outlet *outlet, zd_first_messages *firsts, zd_error *err)
+{
+    if (firsts->count == 0)
+        return true;
+    ZD_SCOPED(zd_document_free) json_t *document = NULL;
+    if (!read_document(outlet, &document, err))
         return false;
-    if (work->document == NULL)
-        work->document = json_object();
-    for (size_t i = 0; i < work->places->count; i++) {
-        const zd_place *place = &work->places->items[i];
-        testimony *item = &work->items[i];
-        if (!zd_outlet_partition_source(outlet, place->topic, place->partition, false,
-                                        &item->source, err))
-            return false;
-        ZD_SCOPED(zd_text_free) char *name = member_name(item);
-        const json_t *stored = json_object_get(work->document, name);
-        item->trusted = item->newest =
-            (witness){stored ? zd_member_long(stored, "offset") : -1,
-                      stored ? zd_document_unhex(json_object_get(stored, "digest")) : 0};
-    }
+    ZD_EACH (first, *firsts)
+        set_trusted(document, first->source, (witness){first->offset, first->digest});
+    firsts->count = 0;
+    return zd_outlet_put(outlet, document_name, document, err);
+}
+
+static bool read_trusted(const json_t *document, zd_outlet *outlet, const zd_place *place,
+                         testimony *item, zd_error *err)
+{
+    if (!zd_outlet_partition_source(outlet, place->topic, place->partition, false, &item->source,
+                                    err))
+        return false;
+    ZD_SCOPED(zd_text_free) char *name = member_name(item->source);
+    const json_t *stored = json_object_get(document, name);
+    if (stored != NULL)
+        item->trusted = item->newest = (witness){
+            zd_member_long(stored, "offset"), zd_document_unhex(json_object_get(stored, "digest"))};
     return true;
 }
 
-static bool read_newest(hearing *work, zd_outlet *outlet, zd_error *err)
+/* A partition that has no cursor has no witness. */
+static bool read_witnesses(hearing *work, zd_outlet *outlet, zd_error *err)
 {
+    ZD_SCOPED(zd_document_free) json_t *document = NULL;
     ZD_SCOPED(zd_saved_cursors_free) zd_saved_cursors saved = {0};
-    if (!zd_outlet_list_cursors(outlet, &saved, err))
+    if (!read_document(outlet, &document, err) || !zd_outlet_list_cursors(outlet, &saved, err))
         return false;
+    for (size_t i = 0; i < work->places->count; i++)
+        work->items[i].trusted.offset = work->items[i].newest.offset = -1;
     ZD_EACH (cursor, saved.cursors) {
         const zd_place *place = zd_places_find(work->places, cursor->topic, cursor->partition);
-        testimony *item = place ? &work->items[place - work->places->items] : NULL;
-        if (item != NULL && item->source == cursor->source && cursor->last > item->newest.offset)
+        if (place == NULL)
+            continue;
+        testimony *item = &work->items[place - work->places->items];
+        if (item->source == 0 && !read_trusted(document, outlet, place, item, err))
+            return false;
+        if (item->source == cursor->source && cursor->last > item->newest.offset)
             item->newest = (witness){cursor->last, cursor->last_digest};
     }
     return true;
@@ -83,7 +119,9 @@ static void compare_to_witness(void *context, const zd_delivery *delivery)
     hearing *work = context;
     size_t index = (size_t)(zd_places_find(work->places, delivery->topic, delivery->partition) -
                             work->places->items);
-    const witness *called = work->items[index].called;
+    testimony *item = &work->items[index];
+    const witness *called = item->called;
+    item->answered |= called == &item->trusted;
     if (delivery->kind == ZD_MESSAGE && delivery->offset == called->offset &&
         zd_message_digest(delivery->value, delivery->time) != called->digest)
         work->reborn[index] = true;
@@ -94,7 +132,13 @@ static bool has_moved(const testimony *item)
     return item->newest.offset > item->trusted.offset;
 }
 
-typedef enum { all_trusted, trusted_where_moved, newest_where_moved } summons;
+static bool is_due(const hearing *work, size_t index)
+{
+    size_t turns = 1 + work->places->count / idle_partitions_per_round;
+    return work->round == ZD_THOROUGH || index % turns == work->round % turns;
+}
+
+typedef enum { trusted_witnesses, newest_witnesses } summons;
 
 static bool hear(hearing *work, summons which, zd_kafka *kafka, int64_t timeout, zd_error *err)
 {
@@ -102,8 +146,9 @@ static bool hear(hearing *work, summons which, zd_kafka *kafka, int64_t timeout,
     for (size_t i = 0; i < work->places->count; i++) {
         const zd_place *place = &work->places->items[i];
         testimony *item = &work->items[i];
-        item->called = which == newest_where_moved ? &item->newest : &item->trusted;
-        if (item->called->offset >= 0 && (which == all_trusted || has_moved(item)))
+        item->called = which == newest_witnesses ? &item->newest : &item->trusted;
+        if (place->offset != ZD_UNKNOWN_OFFSET && item->called->offset >= 0 &&
+            (has_moved(item) || (which == trusted_witnesses && is_due(work, i))))
             zd_places_add(&wanted, place->topic, place->partition, item->called->offset);
     }
     return zd_kafka_peek(kafka, &wanted, timeout, compare_to_witness, work, err);
@@ -111,28 +156,41 @@ static bool hear(hearing *work, summons which, zd_kafka *kafka, int64_t timeout,
 
 static bool trust_newest(hearing *work, zd_outlet *outlet, zd_error *err)
 {
+    /* Read again, since the reader may have added first messages while Kafka was asked. */
+    ZD_SCOPED(zd_document_free) json_t *document = NULL;
+    if (!read_document(outlet, &document, err))
+        return false;
     bool changed = false;
     for (size_t i = 0; i < work->places->count; i++) {
         const testimony *item = &work->items[i];
-        if (work->reborn[i] || !has_moved(item))
+        if (work->reborn[i] || !has_moved(item) || (item->trusted.offset >= 0 && !item->answered))
             continue;
-        ZD_SCOPED(zd_text_free) char *name = member_name(item);
-        json_object_set_new(work->document, name,
-                            json_pack("{sI so}", "offset", (json_int_t)item->newest.offset,
-                                      "digest", zd_document_hex(item->newest.digest)));
+        set_trusted(document, item->source, item->newest);
         changed = true;
     }
-    return !changed || zd_outlet_put(outlet, document_name, work->document, err);
+    return !changed || zd_outlet_put(outlet, document_name, document, err);
 }
 
-bool zd_find_reborn(zd_outlet *outlet, zd_kafka *kafka, const zd_places *places, bool thorough,
+static bool examine(hearing *work, zd_outlet *outlet, zd_kafka *kafka, int64_t timeout,
+                    zd_error *err)
+{
+    work->items = zd_alloc(work->places->count, sizeof(testimony));
+    memset(work->reborn, 0, work->places->count * sizeof *work->reborn);
+    return read_witnesses(work, outlet, err) &&
+           hear(work, trusted_witnesses, kafka, timeout, err) &&
+           (work->round != ZD_THOROUGH || hear(work, newest_witnesses, kafka, timeout, err));
+}
+
+bool zd_find_reborn(zd_outlet *outlet, zd_kafka *kafka, const zd_places *places, unsigned round,
                     int64_t timeout, bool *reborn, zd_error *err)
 {
-    ZD_SCOPED(hearing_free)
-    hearing work = {places, zd_alloc(places->count, sizeof(testimony)), reborn, NULL};
-    memset(reborn, 0, places->count * sizeof *reborn);
-    return read_trusted(&work, outlet, err) && read_newest(&work, outlet, err) &&
-           hear(&work, thorough ? all_trusted : trusted_where_moved, kafka, timeout, err) &&
-           (!thorough || hear(&work, newest_where_moved, kafka, timeout, err)) &&
-           trust_newest(&work, outlet, err);
+    ZD_SCOPED(hearing_free) hearing work = {places, NULL, reborn, round};
+    return examine(&work, outlet, kafka, timeout, err) && trust_newest(&work, outlet, err);
+}
+
+bool zd_check_reborn(zd_outlet *outlet, zd_kafka *kafka, const zd_places *places, int64_t timeout,
+                     bool *reborn, zd_error *err)
+{
+    ZD_SCOPED(hearing_free) hearing work = {places, NULL, reborn, ZD_THOROUGH};
+    return examine(&work, outlet, kafka, timeout, err);
 }

@@ -153,10 +153,63 @@ def test_snapshot_rows_do_not_count(site, topic, scanned):
     assert watermark(site) == 10
 
 
-def test_a_time_far_in_the_future_does_not_count(site):
+@pytest.mark.parametrize("ahead", [600, 2 * DAY])
+def test_a_time_more_than_five_minutes_ahead_does_not_count(site, ahead):
     site.table()
-    site.load([change(10), change(int(time.time()) - T0 + 2 * DAY)])
+    now = int(time.time()) - T0
+    site.load([change(10), change(now + ahead)])
     assert watermark(site) == 10 and site.ids() == [1, 1]
+    site.load([change(now + 290)])
+    assert watermark(site) == now + 290
+
+
+def test_a_named_topic_that_is_missing_holds_the_day_back(site, topic):
+    name = f"{topic.name}-later"
+    topic.send([(0, change(2 * DAY))])
+    site.tables(table_text(topic, name))
+    site.serve()
+    publish(site, 1)
+    assert watermark(site) is None
+    Topic(1, name)
+    until(lambda: watermark(site) == 2 * DAY, "the watermark to rise")
+
+
+def test_a_topic_that_was_read_and_is_gone_holds_the_day_back(site, topic):
+    lost = Topic(1, f"{topic.name}-lost")
+    lost.send([(0, change(10))])
+    site.tables(table_text(f"^{topic.name}"))
+    site.call("backfill")
+    lost.delete()
+    topic.send([(0, change(2 * DAY))])
+    service = site.serve()
+    publish(site, 1)
+    site.stop(service)
+    assert watermark(site) == 10
+
+    site.tables(table_text(topic))
+    site.call("backfill")
+    assert watermark(site) == 2 * DAY
+
+
+def test_the_flush_that_completes_a_day_asks_kafka_once_for_all_tables(site):
+    topic = Topic(1)
+    tables = [table_text(topic, name=f"t{number}", settings=OURS) for number in range(40)]
+    site.tables(*tables, flush="interval_s = 3600;", kafka='properties = ["debug=protocol"];')
+    site.spawn("run", "--log-level", "debug")
+    until(lambda: site.get("/readyz"), "the service to be ready")
+    site.call("flush")
+    topic.send([(0, beat(COMPLETES))])
+    until(lambda: topic.committed(site.group) == {0: 1}, "the service to read the heartbeat")
+
+    def requests():
+        return (site.folder / "command.log").read_text().count("Sent ListOffsetsRequest")
+
+    began, before = time.monotonic(), requests()
+    site.call("flush")
+    made = requests() - before
+    for_the_lag = 1 + int(time.monotonic() - began)  # The service also asks once a second.
+    assert 1 <= made <= 1 + for_the_lag
+    assert {table["watermark"]["complete_through"] for table in status(site)["tables"]} == {THE_DAY}
 
 
 def test_a_load_does_not_count_in_a_table_with_topics(site, topic):
@@ -292,6 +345,6 @@ def test_the_manuals_nightly_job(site):
     job = manual.block_with("The nightly job", "sh", manual.DOCS / "complete-days.md")
     site.table()
     site.config.write_text(site.config.read_text().replace('"t"', '"orders"'))
-    site.load([change(10), change(int(time.time()) - T0 + 600)])
+    site.load([change(10), change(int(time.time()) - T0 + 300)])
     day = manual.shell(f'{job.replace("7200", "0")}\necho "$day"', site.folder).strip()
     assert [(r["v"], r["pt"]) for r in site.rows("snapshot", "orders")] == [("10", day)]

@@ -1,5 +1,5 @@
-"""On a broker of their own: TLS, SASL and a restart. It is a Kafka 3, since Debian 12's librdkafka cannot log in to
-Kafka 4 with SCRAM."""
+"""On a broker of their own: TLS, SASL, a damaged log and a restart. It is a Kafka 3, since Debian 12's librdkafka
+cannot log in to Kafka 4 with SCRAM."""
 
 import json
 import re
@@ -9,7 +9,7 @@ from urllib.error import HTTPError
 import pytest
 
 from certificates import new_identity
-from harness import Site, Topic, table_text, until
+from harness import Site, Topic, debezium, row, table_text, until
 from kafka_broker import SCRAM_PASSWORD, SCRAM_USER, running_broker
 
 
@@ -117,6 +117,27 @@ def test_each_wrong_credential_gives_one_clear_message(tmp_path, topic, broker, 
     # Side by side, since each waits out a timeout.
     with ThreadPoolExecutor(len(cases)) as pool:
         list(pool.map(try_case, cases))
+
+
+def test_a_corrupt_batch_is_named_and_never_applied(site, broker):
+    topic = Topic(1, at=broker.address)
+    topic.connect({"compression.type": "none"})
+    for key, value in enumerate(["first", "second", "third"]):
+        topic.send([(0, debezium("c", key, row(value, key)))])
+    with open(broker.data / f"{topic.name}-0" / f"{0:020}.log", "r+b") as segment:
+        segment.seek(segment.read().index(b"second"))
+        segment.write(b"X")
+
+    site.tables(table_text(topic), at=broker.address)
+    for command in ("backfill", "run"):
+        said = site.call(command, code=1).stderr.splitlines()[-1]
+        assert f"{topic.name}[0]@1" in said and "CRC" in said and "kafka.md" in said
+        assert site.ids() == [0]
+
+    topic.expire(0, below=2)
+    site.tables(table_text(topic), at=broker.address, kafka='on_gap = "continue";')
+    site.start()
+    site.wait_for_ids([0, 2])
 
 
 def test_it_outlasts_a_restart_of_the_broker(site, topic, broker):

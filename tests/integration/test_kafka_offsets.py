@@ -202,3 +202,24 @@ def test_a_topic_made_again_between_two_fetches(site, three, killed):
         site.start()
     site.wait_for_ids(keys)
     assert site.log().count(REBORN) == 1
+
+
+def test_a_topic_made_again_and_refilled_to_the_same_offset(site, three):
+    service = site.serve()
+    until(lambda: three.committed(site.group) == {0: 3}, "the service to settle")
+    with frozen(service):
+        keys = make_again(three, 3)
+    site.wait_for_ids(keys)
+    assert site.log().count(REBORN) == 1
+
+
+def test_a_topic_made_again_just_after_its_first_messages_were_read(site):
+    topic = Topic(1)
+    site.tables(table_text(topic))
+    service = site.serve()
+    topic.insert([0])
+    topic.insert([1, 2])
+    site.wait_for_changes(3)
+    with frozen(service):
+        keys = make_again(topic, 8)
+    site.wait_for_ids(keys)

@@ -32,13 +32,14 @@ class Broker:
         if port:
             self.address = f"{LOOPBACK}:{port}"
         self._folder, self._pom, self._process = folder, pom, ExitStack()
+        self.data = folder / "data"
         settings: dict[str, object] = {
             "process.roles": "broker,controller",
             "node.id": 1,
             "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{controller}",
             "controller.listener.names": "CONTROLLER",
             "controller.quorum.voters": f"1@{controller}",
-            "log.dirs": folder / "data",
+            "log.dirs": self.data,
             # Tests send messages with old timestamps, which must not expire under them.
             "log.retention.ms": -1,
             "log.cleaner.backoff.ms": 500,

@@ -1,0 +1,176 @@
+#include "input_problems.h"
+
+#include "zipperd/clock.h"
+#include "zipperd/complete.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* How long a day may stay incomplete after it could have been completed. */
+static const int64_t day_overdue_after = ZD_HOUR;
+
+void zd_add_kafka_down(zd_problems *problems, const char *cause)
+{
+    zd_problems_add(problems, (zd_problem){ZD_PROBLEM_KAFKA_DOWN, NULL, cause,
+                                           "Check the brokers, the network and the kafka settings. "
+                                           "Intake resumes by itself when Kafka answers."});
+}
+
+void zd_add_intake_stalled(zd_problems *problems, const char *cause)
+{
+    zd_problems_add(problems,
+                    (zd_problem){ZD_PROBLEM_INTAKE_STALLED, NULL, cause,
+                                 "Check Kafka's brokers and ACLs and, in a cluster, the consumer "
+                                 "group. Intake resumes by itself when the cause is fixed."});
+}
+
+const char zd_registry_pause[] = "intake is paused until the schema registry answers";
+
+void zd_add_registry_pause(zd_problems *problems)
+{
+    zd_problems_add(problems, (zd_problem){ZD_PROBLEM_INTAKE_STALLED, NULL, zd_registry_pause,
+                                           "Check the registry and its settings; the log has the "
+                                           "cause. Intake resumes by itself when it answers."});
+}
+
+static const struct {
+    const char *state, *action;
+} waits[] = {
+    [ZD_WAITS_FOR_LEADER] = {"no leader that answers",
+                             "Bring back the broker that holds the partition. Other partitions are "
+                             "still read, and this one resumes by itself."},
+    [ZD_WAITS_FOR_MESSAGES] = {"unread messages, and none is being read",
+                               "Look for the cause in the log. Check that this client may read the "
+                               "topic, and that the state's disk and the schema registry answer."},
+    [ZD_WAITS_FOR_REBUILD] = {"unread messages, and intake is paused",
+                              "Wait for `zipperd backfill --rebuild` to finish, or interrupt it."},
+};
+
+static zd_error describe_waiting(const zd_places *waiting, zd_wait_cause cause)
+{
+    const zd_place *first = waiting->items;
+    zd_error text;
+    if (waiting->count == 1)
+        zd_fail(&text, "%s[%d] has %s", first->topic, first->partition, waits[cause].state);
+    else
+        zd_fail(&text, "%s[%d] and %s have %s", first->topic, first->partition,
+                zd_count_of(waiting->count - 1, "more partition").text, waits[cause].state);
+    return text;
+}
+
+void zd_add_waiting_partitions(zd_problems *problems, const zd_config *config,
+                               const zd_places *waiting, zd_wait_cause cause)
+{
+    ZD_EACH (table, config->tables) {
+        ZD_SCOPED(zd_places_free) zd_places own = {0};
+        ZD_EACH (place, *waiting)
+            if (zd_table_reads_topic(table, place->topic))
+                zd_places_add(&own, place->topic, place->partition, 0);
+        if (own.count > 0)
+            zd_problems_add(problems,
+                            (zd_problem){ZD_PROBLEM_INTAKE_STALLED, table->name,
+                                         describe_waiting(&own, cause).text, waits[cause].action});
+    }
+}
+
+static bool reads_any(const zd_table *table, const zd_places *present)
+{
+    ZD_EACH (place, *present)
+        if (zd_table_reads_topic(table, place->topic))
+            return true;
+    return false;
+}
+
+void zd_add_missing_topics(zd_problems *problems, zd_service *service, const zd_places *present,
+                           const zd_cursors *cursors)
+{
+    ZD_EACH (table, service->config->tables) {
+        const zd_schema *schema = zd_shard_schema(service->shard, table);
+        if (schema == NULL || table->topics.count == 0)
+            continue;
+        ZD_SCOPED(zd_names_free) zd_names missing = zd_missing_topics(schema, present, cursors);
+        ZD_EACH (topic, missing) {
+            ZD_SCOPED(zd_text_free)
+            char *message = zd_format("Kafka has no topic %s, so no day completes", *topic);
+            zd_problems_add(
+                problems,
+                (zd_problem){ZD_PROBLEM_TOPIC_MISSING, table->name, message,
+                             "Check the name, the connector, and that this client may describe the "
+                             "topic. If it is gone for good, change `topics` to leave it out."});
+        }
+        if (missing.count == 0 && !reads_any(table, present))
+            zd_problems_add(problems,
+                            (zd_problem){ZD_PROBLEM_TOPIC_MISSING, table->name,
+                                         "no topic in Kafka matches `topics`",
+                                         "Check the pattern, the connector, and that this client "
+                                         "may describe the topics."});
+    }
+}
+
+zd_error zd_describe_missed(const zd_missed *missed)
+{
+    zd_error text;
+    if (missed->recreated)
+        zd_fail(&text,
+                "%s was made again or truncated, so any messages that \"%s\" had not read from it "
+                "are lost",
+                missed->topic, missed->table->name);
+    else
+        zd_fail(&text,
+                "offsets %" PRId64 " to %" PRId64 " of %s[%d] were deleted before \"%s\" read them",
+                missed->first, missed->end - 1, missed->topic, missed->partition,
+                missed->table->name);
+    return text;
+}
+
+static zd_problem missed_problem(const zd_missed *missed, const char *message)
+{
+    return (zd_problem){
+        ZD_PROBLEM_MESSAGES_MISSED, missed->table->name, message,
+        missed->recreated
+            ? "If changes were lost, load them from an archive or take a new snapshot. Once the "
+              "service has read the new topic, run `zipperd acknowledge messages_missed`."
+            : "Load those changes from an archive, or take a new snapshot. Run the service with "
+              "kafka.on_gap = \"continue\", and then `zipperd acknowledge messages_missed`."};
+}
+
+void zd_add_missed(zd_problems *problems, const zd_missed *missed)
+{
+    zd_error message = zd_describe_missed(missed);
+    zd_problems_add(problems, missed_problem(missed, message.text));
+}
+
+bool zd_save_missed(zd_service *service, const zd_missed *missed, zd_error *err)
+{
+    zd_error message = zd_describe_missed(missed);
+    /* A gap that grows replaces its record, and a later gap gets its own. */
+    ZD_SCOPED(zd_text_free)
+    char *subject = missed->recreated ? zd_format("%s", missed->topic)
+                                      : zd_format("%s[%d]@%" PRId64, missed->topic,
+                                                  missed->partition, missed->first);
+    return zd_problem_save(&service->saved_problems, missed_problem(missed, message.text), subject,
+                           err);
+}
+
+void zd_add_stuck_watermarks(zd_problems *problems, const zd_config *config,
+                             const zd_manifest *manifest)
+{
+    ZD_EACH (table, config->tables) {
+        const zd_table_listing *listing = zd_manifest_table(manifest, table->name);
+        /* A table that is only loaded from files is not expected to follow the clock. */
+        if (table->topics.count == 0 || listing == NULL || listing->watermark == ZD_NO_WATERMARK)
+            continue;
+        int32_t complete = zd_last_complete_day(table, listing->watermark);
+        if (complete >= zd_last_complete_day(table, zd_now() - day_overdue_after))
+            continue;
+        ZD_SCOPED(zd_text_free)
+        char *message = zd_format("the last complete day is %s, and the next is overdue",
+                                  zd_day_text(complete).text);
+        zd_problems_add(
+            problems,
+            (zd_problem){ZD_PROBLEM_WATERMARK_STUCK, table->name, message,
+                         "If there is lag or another problem, deal with that first. Otherwise "
+                         "check the connector or, if the table is only quiet, add a heartbeat "
+                         "table."});
+    }
+}

@@ -1,0 +1,40 @@
+/* The problems of Kafka's side. Live intake and a `status` with no service word them alike. */
+#pragma once
+
+#include "parts.h"
+
+extern const char zd_registry_pause[]; /* its message */
+void zd_add_registry_pause(zd_problems *problems);
+
+typedef enum {
+    ZD_WAITS_FOR_LEADER,
+    ZD_WAITS_FOR_MESSAGES,
+    ZD_WAITS_FOR_REBUILD,
+    ZD_WAIT_CAUSES,
+} zd_wait_cause;
+
+/* One problem for each table that reads any of these partitions. */
+void zd_add_waiting_partitions(zd_problems *problems, const zd_config *config,
+                               const zd_places *waiting, zd_wait_cause cause);
+
+/* `present` has every partition that any table reads. */
+void zd_add_missing_topics(zd_problems *problems, zd_service *service, const zd_places *present,
+                           const zd_cursors *cursors);
+
+/* Messages that a table will never get. */
+typedef struct {
+    const zd_table *table;
+    const char *topic;
+    int32_t partition;
+    bool recreated;     /* its topic was made again; otherwise retention has deleted a range */
+    int64_t first, end; /* that range */
+} zd_missed;
+
+zd_error zd_describe_missed(const zd_missed *missed);
+void zd_add_missed(zd_problems *problems, const zd_missed *missed);
+/* Keeps it in the list until a user acknowledges it. */
+bool zd_save_missed(zd_service *service, const zd_missed *missed, zd_error *err);
+
+/* The manifest is of all shards. */
+void zd_add_stuck_watermarks(zd_problems *problems, const zd_config *config,
+                             const zd_manifest *manifest);

@@ -1,0 +1,106 @@
+/* Lag and the problems of input, from the saved cursors and what the broker says now. This is how
+ * `status` knows them without live intake. It changes nothing. */
+#include "input_problems.h"
+
+#include "zipperd/clock.h"
+
+#include <stdlib.h>
+
+static const int64_t question_timeout = 3 * ZD_SECOND;
+
+typedef struct {
+    zd_service *service;
+    zd_saved_cursors saved;
+    zd_places earliest, ends; /* of the same partitions */
+    bool *reborn;             /* one for each */
+} survey;
+
+static void survey_free(survey *found)
+{
+    zd_saved_cursors_free(&found->saved);
+    zd_places_free(&found->earliest);
+    zd_places_free(&found->ends);
+    free(found->reborn);
+}
+
+static bool ask_broker(survey *found, zd_kafka *kafka, zd_error *err)
+{
+    zd_service *service = found->service;
+    if (!zd_kafka_partitions(kafka, zd_config_reads_topic, service->config, question_timeout,
+                             &found->earliest, err) ||
+        !zd_outlet_locate(&service->outlet, kafka, &found->earliest, err) ||
+        !zd_outlet_list_cursors(&service->outlet, &found->saved, err) ||
+        !zd_kafka_available_offsets(kafka, &found->earliest, ZD_EARLIEST, question_timeout, err))
+        return false;
+    found->ends = zd_places_copy(&found->earliest);
+    found->reborn = zd_alloc(found->ends.count, sizeof *found->reborn);
+    return zd_kafka_available_offsets(kafka, &found->ends, ZD_LATEST, question_timeout, err) &&
+           zd_check_reborn(&service->outlet, kafka, &found->ends, question_timeout, found->reborn,
+                           err);
+}
+
+/* -1 if the table has read nothing of the partition. */
+static int64_t saved_offset(const survey *found, uint32_t table_id, const zd_place *place)
+{
+    ZD_EACH (cursor, found->saved.cursors)
+        if (cursor->table_id == table_id && cursor->partition == place->partition &&
+            strcmp(cursor->topic, place->topic) == 0)
+            return cursor->next;
+    return -1;
+}
+
+/* Returns where the table would go on reading, and adds what it has missed to the problems. */
+static int64_t resume_offset(const survey *found, const zd_schema *schema, size_t index,
+                             zd_problems *problems)
+{
+    const zd_place *end = &found->ends.items[index];
+    int64_t next = saved_offset(found, schema->id, end),
+            earliest = ZD_MAX(found->earliest.items[index].offset, 0);
+    if (next < 0 || end->offset == ZD_UNKNOWN_OFFSET)
+        return ZD_MAX(next, earliest);
+    bool recreated = found->reborn[index] || next > end->offset;
+    if (!recreated && next >= earliest)
+        return next;
+    zd_add_missed(problems, &(zd_missed){schema->table, end->topic, end->partition, recreated, next,
+                                         earliest});
+    return earliest;
+}
+
+static void describe(const survey *found, json_t *partitions, zd_problems *problems)
+{
+    zd_service *service = found->service;
+    ZD_SCOPED(zd_places_free) zd_places unavailable = {0};
+    for (size_t i = 0; i < found->ends.count; i++) {
+        const zd_place *end = &found->ends.items[i];
+        int64_t lowest = INT64_MAX;
+        ZD_EACH (table, service->config->tables) {
+            const zd_schema *schema = zd_shard_schema(service->shard, table);
+            if (schema == NULL || !zd_table_reads_topic(table, end->topic))
+                continue;
+            int64_t offset = resume_offset(found, schema, i, problems);
+            lowest = ZD_MIN(lowest, offset);
+        }
+        json_array_append_new(
+            partitions, zd_partition_report(end->topic, end->partition, lowest, end->offset, -1));
+        if (end->offset == ZD_UNKNOWN_OFFSET)
+            zd_places_add(&unavailable, end->topic, end->partition, 0);
+    }
+    zd_add_waiting_partitions(problems, service->config, &unavailable, ZD_WAITS_FOR_LEADER);
+    zd_add_missing_topics(problems, service, &found->ends, &found->saved.cursors);
+}
+
+json_t *zd_service_ask_lag(zd_service *service, zd_problems *problems)
+{
+    ZD_SCOPED(survey_free) survey found = {.service = service};
+    json_t *partitions = json_array();
+    zd_error err;
+    zd_kafka *kafka = zd_kafka_open(service->config, &err);
+    bool up = kafka != NULL && ask_broker(&found, kafka, &err);
+    zd_kafka_close(kafka);
+    if (up)
+        describe(&found, partitions, problems);
+    else
+        zd_add_kafka_down(problems, err.text);
+    return json_pack("{sb so? so}", "up", up, "problem", up ? NULL : zd_document_text(err.text),
+                     "partitions", partitions);
+}
