@@ -78,7 +78,9 @@ const zd_schema *zd_shard_start_rebuild(zd_shard *shard, const zd_table *table, 
 
 typedef struct {
     uint64_t changes;
-    int64_t earliest, latest; /* log times */
+    int64_t earliest, latest;        /* their log times */
+    uint64_t emptied_changes;        /* that are still there, but lack a value that they had */
+    const zd_column *emptied_column; /* one column in which they do */
 } zd_loss;
 
 /* What the old table has and the new one lacks. */

@@ -50,6 +50,13 @@ static bool check_nothing_lost(const rebuild *work, zd_error *err)
                 table->name, zd_count(loss.changes).text,
                 zd_wall_text(zd_zone_wall(table->zone, loss.earliest)).text,
                 zd_wall_text(zd_zone_wall(table->zone, loss.latest)).text);
+        if (loss.emptied_changes > 0)
+            return zd_fail(
+                err,
+                "the rebuilt \"%s\" would lose stored values in %s, as in the column \"%s\", so nothing was switched. "
+                "If its field was renamed, list both names in 'from'; otherwise check its 'path' and 'invalid', or give the values up with --force",
+                table->name, zd_count_of(loss.emptied_changes, "change").text,
+                loss.emptied_column->name);
     }
     return true;
 }

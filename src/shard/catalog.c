@@ -136,13 +136,15 @@ static zd_layout layout_of(zd_arena *arena, const json_t *stored, const zd_schem
     return layout;
 }
 
+/* A column that the entry lacks gets the id 0, which no stored column has. */
 static const zd_schema *schema_of(zd_arena *arena, const json_t *entry, const zd_table *table)
 {
     size_t index;
     const json_t *item, *layouts = json_object_get(entry, "layouts");
     int *ids = zd_arena_alloc(arena, table->columns.count, sizeof *ids);
-    json_array_foreach (json_object_get(newest_layout(entry), "columns"), index, item)
-        ids[index] = (int)zd_member_long(item, "id");
+    for (size_t i = 0; i < table->columns.count; i++)
+        ids[i] = (int)zd_member_long(
+            find_column(newest_layout(entry), table->columns.items[i].name), "id");
 
     zd_schema *schema = zd_arena_alloc(arena, 1, sizeof *schema);
     *schema =
@@ -244,6 +246,12 @@ uint32_t zd_catalog_table_id(zd_shard *shard, const zd_table *table)
 {
     ZD_LOCK(&shard->catalog_lock);
     return (uint32_t)zd_member_long(current_entry(shard, table), "id");
+}
+
+const zd_schema *zd_catalog_replaced_schema(zd_shard *shard, const zd_table *table, zd_arena *arena)
+{
+    ZD_LOCK(&shard->catalog_lock);
+    return schema_of(arena, current_entry(shard, table), table);
 }
 
 char *zd_catalog_table_name(zd_shard *shard, uint32_t id)

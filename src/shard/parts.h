@@ -98,6 +98,10 @@ bool zd_catalog_open(zd_shard *shard, zd_shard_mode mode, zd_error *err);
 /* The id under which the table's published history is stored, or 0. */
 uint32_t zd_catalog_table_id(zd_shard *shard, const zd_table *table);
 
+/* Reads that history during a rebuild: each stored column is the config's of the same name. */
+const zd_schema *zd_catalog_replaced_schema(zd_shard *shard, const zd_table *table,
+                                            zd_arena *arena);
+
 /* The name of the table that now has this id, to be freed, or NULL. */
 char *zd_catalog_table_name(zd_shard *shard, uint32_t id);
 

@@ -165,3 +165,65 @@ def test_a_loss_is_told_by_position_and_counts_repeats_once(site):
     site.load(flips[::-1])
     said = site.call("backfill", "--rebuild", site.file(as_lines(flips[:2]), ".jsonl"), code=1).stderr
     assert "would lack 1 of" in said
+
+
+def rebuild_with(site, old, new, rows, code):
+    """Loads the rows under the old columns, and rebuilds under the new ones. Returns what that said."""
+    dump = site.file(as_lines(debezium("c", key, {"id": key} | r) for key, r in enumerate(rows, 1)), ".jsonl")
+    site.table(columns=f'{{ name = "id"; type = "long"; }}, {old}')
+    site.call("load", dump)
+    site.table(columns=f'{{ name = "id"; type = "long"; }}, {new}')
+    return site.call("backfill", "--rebuild", dump, code=code).stderr
+
+
+V = '{ name = "v"; type = "string"; }'
+WIDE = ", ".join(f'{{ name = "c{n}"; type = "int"; }}' for n in range(70))
+
+
+@pytest.mark.parametrize(
+    "old, new, value",
+    [
+        (V, '{ name = "v"; type = "string"; from = "renamed"; }', "x"),
+        (V, '{ name = "v"; type = "string"; from = "renamed"; }', None),
+        (V, '{ name = "v"; type = "string"; path = "$.a"; }', "x"),
+        (V, '{ name = "v"; type = "long"; invalid = "null"; }', "x"),
+        (f"{V}, {WIDE}", f'{WIDE}, {{ name = "v"; type = "long"; invalid = "null"; }}', "x"),
+    ],
+    ids=["field", "null", "path", "type", "moved"],
+)
+def test_will_not_lose_a_value(site, old, new, value):
+    said = rebuild_with(site, old, new, [{"v": value}, {}], code=1)
+    assert 'stored values in 1 change, as in the column "v"' in said and "--force" in said
+    assert [r["v"] for r in site.rows() if r["id"] == 1] == [value]
+
+
+@pytest.mark.parametrize(
+    "new, value",
+    [
+        ('{ name = "other"; type = "string"; }', "x"),
+        ('{ name = "v"; type = "long"; }', ""),
+        ('{ name = "v"; type = "long"; invalid = "nearest"; }', "1.5"),
+    ],
+    ids=["dropped", "empty", "rounded"],
+)
+def test_what_is_no_loss_of_a_value(site, new, value):
+    rebuild_with(site, V, new, [{"v": value}], code=0)
+    assert site.ids() == [1]
+
+
+def test_a_renamed_field_is_rebuilt_from_both_names_or_by_force(site):
+    def read_from(names):
+        site.table(columns=f'{{ name = "id"; type = "long"; }}, {{ name = "v"; type = "string"; from = {names}; }}')
+
+    files = []
+    for key, name in (1, "phone"), (2, "mobile"):
+        files.append(site.file(as_lines([debezium("c", key, {"id": key, name: "x"})]), ".jsonl"))
+        read_from(f'"{name}"')
+        site.call("load", files[-1])
+    site.call("backfill", "--rebuild", *files, code=1)
+    read_from('["mobile", "phone"]')
+    site.call("backfill", "--rebuild", *files)
+    assert site.chains() == [(1, "x", 1, OPEN), (2, "x", 2, OPEN)]
+    read_from('"mobile"')
+    site.call("backfill", "--rebuild", "--force", *files)
+    assert site.chains() == [(1, None, 1, OPEN), (2, "x", 2, OPEN)]
