@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from harness import debezium
+from harness import canal, debezium
 
 HALF_PAST_MIDNIGHT = datetime(2024, 10, 3, 16, 30, tzinfo=UTC)  # 00:30 on the 4th, in Shanghai
 
@@ -86,3 +86,11 @@ def test_follows_the_schema(site, column, literal, schema, want):
 def test_rejects_what_is_not_exact(site, column, literal, word):
     load_value(site, column, literal, code=3)
     assert site.rows() == [] and word in site.rejected()[0]["reason"]
+
+
+def test_a_padded_snapshot_row_and_an_unpadded_change_are_one_binary_key(site):
+    site.table(columns='{ name = "id"; type = "bytes"; length = 4; }, { name = "v"; type = "string"; }')
+    site.load([debezium("r", 1, {"id": "AQIAAA==", "v": "a"}), canal("UPDATE", 2, [{"id": "\x01\x02", "v": "b"}])])
+    site.load([debezium("u", 3, {"id": "AQI=", "v": "c"})])
+    assert [(key, v) for key, v, _, _ in site.chains()] == [(b"\x01\x02\0\0", v) for v in "abc"]
+    assert "larger 'length'" in site.load([debezium("c", 4, {"id": "AQIDBAU=", "v": "d"})], code=3).stderr
