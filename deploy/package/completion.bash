@@ -24,6 +24,7 @@ _zipperd() {
     *:--output) choices="zipper latest changes snapshot" ;;
     *:--cause) choices="syntax shape key value limit unknown" ;;
     2:rejected) choices="list discard" ;;
+    *:--date-order) choices="dmy mdy" ;;
     *:--format) choices="csv tsv jsonl" ;;
     *)
         # With no reply, bash completes a file's name.

@@ -3,6 +3,7 @@
 
 #include "zipperd/config.h"
 #include "zipperd/console.h"
+#include "zipperd/notation.h"
 
 typedef struct {
     zd_slice value; /* a message, or a CSV row as a JSON object; cut to the limit */
@@ -10,7 +11,7 @@ typedef struct {
     uint64_t line;  /* where it starts, from 1; several may start on one line */
     /* NULL, or why it can't be used. The value is then the text as it was written. */
     const char *fault;
-    bool semicolons; /* separate the fields of this row of CSV */
+    zd_notation notation; /* what a file of CSV shows of it */
 } zd_record;
 
 typedef struct {
@@ -39,6 +40,7 @@ typedef struct {
      * one name or several. The first `required_count` must be in the file. */
     const zd_texts *wanted;
     size_t wanted_count, required_count;
+    zd_texts numbers; /* the fields that columns of numbers read */
 } zd_csv_options;
 
 /* CSV or TSV, as people save it. A file that is ambiguous fails before any record is taken. */

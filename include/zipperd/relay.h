@@ -22,8 +22,8 @@ struct zd_relay {
     bool (*write)(zd_relay *relay, const zd_writes *writes, bool more_follows, zd_error *err);
     bool (*note_load)(zd_relay *relay, uint32_t table_id, int64_t logged, zd_error *err);
     bool (*flush)(zd_relay *relay, zd_console *console, zd_error *err);
-    bool (*retry)(zd_relay *relay, const zd_table *table, zd_console *console, zd_retry_result *out,
-                  zd_error *err);
+    bool (*retry)(zd_relay *relay, const zd_table *table, zd_notation notation, zd_console *console,
+                  zd_retry_result *out, zd_error *err);
 
     /* Finds out how far these partitions have been read, by whomever. */
     bool (*locate)(zd_relay *relay, zd_kafka *kafka, const zd_places *places, zd_error *err);
@@ -51,9 +51,11 @@ zd_service *zd_service_open_relay(const zd_config *config, zd_shard *shard, zd_r
                                   const char *problems_folder, zd_error *err);
 /* Holds live intake still, with its offsets committed, while `change` alters what is owned. */
 void zd_service_steer(zd_service *service, void (*change)(void *context), void *context);
-/* Puts the store's dead letters through the service. Does not flush. */
+/* Puts the store's dead letters through the service. Does not flush. What `notation` knows
+ * replaces what was known of a row of CSV when it was loaded. */
 bool zd_service_retry(zd_service *service, zd_store *store, const zd_table *table,
-                      zd_console *console, zd_retry_result *out, zd_error *err);
+                      zd_notation notation, zd_console *console, zd_retry_result *out,
+                      zd_error *err);
 
 /* A service with a seat */
 

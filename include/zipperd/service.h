@@ -2,6 +2,7 @@
  * Any thread may call it. */
 #pragma once
 
+#include "zipperd/notation.h"
 #include "zipperd/problem.h"
 #include "zipperd/shard.h"
 
@@ -40,6 +41,7 @@ typedef struct {
     enum { ZD_BY_EXTENSION, ZD_EVENTS, ZD_CSV } format;
     zd_texts columns;     /* of CSV with no header */
     const char *encoding; /* or NULL */
+    zd_notation notation; /* of CSV, as far as the user has said */
 } zd_load_options;
 
 typedef struct {
@@ -52,7 +54,7 @@ typedef struct {
  * it fails with ZD_EXIT_REJECTED. */
 bool zd_load(zd_service *service, const zd_load_options *options, zd_console *console,
              zd_error *err);
-bool zd_load_rejected(zd_service *service, const zd_table *table, zd_console *console,
+bool zd_load_rejected(zd_service *service, const zd_load_options *options, zd_console *console,
                       zd_error *err);
 bool zd_backfill(zd_service *service, const zd_backfill_options *options, zd_console *console,
                  zd_error *err);

@@ -4,6 +4,7 @@
 
 #include "zipperd/document.h"
 #include "zipperd/fold.h"
+#include "zipperd/notation.h"
 
 enum { ZD_STATE_FORMAT = 1 };
 
@@ -94,6 +95,7 @@ typedef struct {
     const char *topic;  /* empty for a file */
     const char *reader; /* the one table that it was meant for, or empty */
     bool csv_row, unusable;
+    zd_notation notation; /* of that row of CSV */
 } zd_letter;
 
 /* What letters are counted by. */

@@ -1,11 +1,18 @@
 #include "command.h"
 
+static bool has_file_option(const zd_call *call)
+{
+    for (int option = 0; option < ZD_OPTIONS; option++)
+        if (ZD_FILE_OPTIONS >> option & 1 && call->options[option] != NULL)
+            return true;
+    return false;
+}
+
 static bool check(const zd_call *call, zd_error *err)
 {
     const char *const *given = call->options;
     if (given[ZD_OPTION_REBUILD] == NULL &&
-        (call->operands.count > 0 || given[ZD_OPTION_FORCE] || given[ZD_OPTION_FORMAT] ||
-         given[ZD_OPTION_COLUMNS] || given[ZD_OPTION_ENCODING]))
+        (call->operands.count > 0 || given[ZD_OPTION_FORCE] || has_file_option(call)))
         return zd_fail_usage(
             err,
             "backfill takes files and --force only with --rebuild; to add files to a table, use `zipperd load`");
@@ -46,15 +53,15 @@ const zd_command zd_backfill_command = {
         "  --topic T         Only this topic\n"
         "  --table T         Only this table\n"
         "  --rebuild         Build the table afresh, from the files and then the topics, and switch over\n"
-        "                    at the end. The files take load's --format, --columns and --encoding\n"
-        "  --force           Switch over even if the new table lacks history that the old one has\n\n"
+        "                    at the end. The files take load's --format, --columns, --encoding,\n"
+        "                    --date-order, --decimal-comma and --decimal-point\n"
+        "  --force           Switch over even if the new table lacks changes or values that the old one has\n\n"
         "Examples:\n"
         "  zipperd backfill -c orders.conf --from \"2024-10-04 00:00:00\"\n"
         "  zipperd backfill -c orders.conf --from 2:15000 --to 2:16000\n"
         "  zipperd backfill -c orders.conf --table orders --rebuild dump.csv\n",
     .options = ZD_TAKES(FROM) | ZD_TAKES(TO) | ZD_TAKES(TOPIC) | ZD_TAKES(TABLE) |
-               ZD_TAKES(REBUILD) | ZD_TAKES(FORCE) | ZD_TAKES(FORMAT) | ZD_TAKES(COLUMNS) |
-               ZD_TAKES(ENCODING),
+               ZD_TAKES(REBUILD) | ZD_TAKES(FORCE) | ZD_FILE_OPTIONS,
     .operands_max = SIZE_MAX,
     .needs = ZD_NEEDS_TO_WRITE,
     .check = check,

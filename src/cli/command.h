@@ -14,6 +14,9 @@ typedef enum {
     ZD_OPTION_FORMAT,
     ZD_OPTION_COLUMNS,
     ZD_OPTION_ENCODING,
+    ZD_OPTION_DATE_ORDER,
+    ZD_OPTION_DECIMAL_COMMA,
+    ZD_OPTION_DECIMAL_POINT,
     ZD_OPTION_REJECTED,
     ZD_OPTION_CAUSE,
     ZD_OPTION_AT,
@@ -108,6 +111,10 @@ bool zd_worth_retrying(const zd_error *err, int64_t since);
 zd_exit zd_report_failure(zd_console *console, const zd_error *err);
 
 /* load.c */
+/* The options that say how files are written. */
+#define ZD_FILE_OPTIONS                                                                 \
+    (ZD_TAKES(FORMAT) | ZD_TAKES(COLUMNS) | ZD_TAKES(ENCODING) | ZD_TAKES(DATE_ORDER) | \
+     ZD_TAKES(DECIMAL_COMMA) | ZD_TAKES(DECIMAL_POINT))
 /* The options that `load` and `backfill --rebuild` share. They borrow from the arena. */
 bool zd_read_load_options(const zd_call *call, zd_arena *arena, zd_load_options *out,
                           zd_error *err);

@@ -196,8 +196,9 @@ bool zd_cluster_repair(zd_cluster *cluster, zd_console *console, zd_error *err)
 static json_t *retry_letters(const errand *work, zd_error *err)
 {
     zd_retry_result done;
+    zd_notation notation = zd_notation_unpack((uint8_t)zd_member_long(work->request, "notation"));
     if (!zd_service_retry(work->cluster->service, zd_shard_store(work->shard), work->table,
-                          work->console, &done, err))
+                          notation, work->console, &done, err))
         return NULL;
     return json_pack("{sI sI sI sI sI sI sI so}", "letters", (json_int_t)done.letters, "left_alone",
                      (json_int_t)done.left_alone, "resolved", (json_int_t)done.resolved, "messages",
@@ -206,12 +207,14 @@ static json_t *retry_letters(const errand *work, zd_error *err)
                      "first_rejection", zd_document_text(done.first_rejection.text));
 }
 
-static bool retry(zd_relay *relay, const zd_table *table, zd_console *console, zd_retry_result *out,
-                  zd_error *err)
+static bool retry(zd_relay *relay, const zd_table *table, zd_notation notation, zd_console *console,
+                  zd_retry_result *out, zd_error *err)
 {
+    json_t *request = request_for("retry", table);
+    json_object_set_new(request, "notation", json_integer(zd_notation_pack(notation)));
     ZD_SCOPED(zd_document_free)
-    json_t *answers = zd_ask_owners(
-        zd_cluster_of(relay), (zd_question){request_for("retry", table), -1, true}, console, err);
+    json_t *answers =
+        zd_ask_owners(zd_cluster_of(relay), (zd_question){request, -1, true}, console, err);
     *out = (zd_retry_result){sum_of(answers, "letters"),
                              sum_of(answers, "left_alone"),
                              sum_of(answers, "resolved"),

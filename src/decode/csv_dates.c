@@ -99,6 +99,7 @@ static bool is_day_first(zd_converter *converter, date_part first, date_part sec
     } else if (converter->notation->date_order != ZD_DATE_ORDER_UNKNOWN ||
                first.value == second.value) {
         *out = converter->notation->date_order == ZD_DAY_FIRST;
+        converter->notes.notations |= first.value != second.value ? ZD_SAW_SETTLED_VALUE : 0;
     } else {
         return zd_refuse_ambiguous(converter,
                                    "it could be day-first or month-first; add --date-order dmy or "

@@ -79,12 +79,15 @@ static bool choose_mark(zd_converter *converter, const zd_column *column, zd_sli
     const zd_notation *notation = converter->notation;
     converter->notes.notations |= ZD_SAW_AMBIGUOUS_NUMBER;
     *comma = notation->decimal_mark == ZD_DECIMAL_COMMA;
-    if (notation->decimal_mark != ZD_DECIMAL_MARK_UNKNOWN)
+    if (notation->decimal_mark != ZD_DECIMAL_MARK_UNKNOWN) {
+        converter->notes.notations |= ZD_SAW_SETTLED_VALUE;
         return true;
+    }
 
     int scale = scale_of(column->type);
     bool has_point = memchr(text.data, '.', text.len) != NULL;
-    if (has_point ? scale >= 3 || !notation->semicolons : scale == 0 && !notation->semicolons)
+    if (!notation->shows_comma &&
+        (has_point ? scale >= 3 || !notation->semicolons : scale == 0 && !notation->semicolons))
         return true;
     return zd_refuse_ambiguous(converter,
                                "it could have a decimal mark or a thousands separator; add "

@@ -304,6 +304,45 @@ static bool allow_trailing_delimiters(search *s, zd_error *err)
     return true;
 }
 
+/* As 12,5 and 1.234,567 do. A thousands separator has three digits after it, and no point before.
+ */
+static bool has_decimal_comma(zd_slice number)
+{
+    const char *comma = number.len > 0 ? memrchr(number.data, ',', number.len) : NULL;
+    if (comma == NULL)
+        return false;
+    size_t before = (size_t)(comma - number.data), digits = 0;
+    while (before + 1 + digits < number.len && zd_is_digit(comma[1 + digits]))
+        digits++;
+    return digits > 0 && (digits != 3 || memchr(number.data, '.', before) != NULL);
+}
+
+static bool shows_decimal_comma(const zd_csv_layout *layout, const zd_csv_row *row)
+{
+    for (size_t i = 0; i < ZD_MIN(row->fields.count, layout->names.count); i++)
+        if (has_decimal_comma(row->fields.items[i]))
+            ZD_EACH (name, layout->options->numbers)
+                if (names(layout->names.items[i], *name))
+                    return true;
+    return false;
+}
+
+/* One such number puts a 1.234 in doubt, even in an earlier row. A pipe is not waited for. */
+static bool look_for_decimal_comma(search *s, zd_error *err)
+{
+    zd_csv_layout *layout = s->layout;
+    zd_text_place start = s->source->place;
+    for (size_t rows = 0; rows < search_lines && zd_text_has_more_at_hand(s->source) &&
+                          s->source->place.offset < ZD_MIB;
+         rows++) {
+        if (!zd_csv_row_read(&s->row, s->source, layout->dialect, err))
+            return false;
+        layout->shows_decimal_comma |= shows_decimal_comma(layout, &s->row);
+    }
+    s->source->place = start;
+    return true;
+}
+
 /* The next line is a header, or a row that fits --columns. Lines above a header are a title. Those
  * above a row are rows too, however broken. */
 static bool settle(search *s, zd_text_place top, uint64_t lines_with_text, zd_error *err)
@@ -322,7 +361,7 @@ static bool settle(search *s, zd_text_place top, uint64_t lines_with_text, zd_er
         zd_tell(s->source->reading->console, ZD_INFO,
                 "%s:%" PRIu64 ": this is the header, so the text above it is passed over",
                 s->file_name, s->row.line);
-    return allow_trailing_delimiters(s, err);
+    return allow_trailing_delimiters(s, err) && look_for_decimal_comma(s, err);
 }
 
 bool zd_csv_layout_find(zd_csv_layout *layout, zd_text_source *source, zd_error *err)

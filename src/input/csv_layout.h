@@ -6,8 +6,9 @@
 typedef struct {
     const zd_csv_options *options;
     zd_csv_dialect dialect;
-    ZD_LIST(zd_slice) names; /* empty for a column that has none */
-    size_t width_max;        /* of a row, with the blank fields that may trail it */
+    ZD_LIST(zd_slice) names;  /* empty for a column that has none */
+    size_t width_max;         /* of a row, with the blank fields that may trail it */
+    bool shows_decimal_comma; /* in its first rows */
     zd_arena arena;
 } zd_csv_layout;
 

@@ -46,6 +46,12 @@ bool zd_text_next(zd_text_source *source, zd_line *out, zd_error *err);
 /* What has been read since `start`, as it was written. It holds as long as a line does. */
 zd_slice zd_text_since(const zd_text_source *source, zd_text_place start);
 
+/* Whether some of the next line has been read from the file already. */
+static inline bool zd_text_has_more_at_hand(const zd_text_source *source)
+{
+    return source->released + source->place.offset < source->text.len;
+}
+
 /* Lets go of all that has been read. */
 static inline void zd_text_release(zd_text_source *source)
 {

@@ -127,6 +127,7 @@ static void keep_letter(zd_worker *worker, const zd_schema *schema, int row, zd_
         .reader = feed->reader,
         .csv_row = entry->kind == ZD_ENTRY_CSV_ROW,
         .unusable = entry->kind == ZD_ENTRY_UNUSABLE,
+        .notation = entry->notation,
     };
     bool same_letter =
         feed->retry && feed->retry->row == row && strcmp(feed->retry->table, letter.table) == 0;
@@ -177,6 +178,7 @@ static bool decode_message(zd_worker *worker, const zd_entry *entry, zd_error *e
         .size = entry->size,
         .origin = {feed->source, (uint64_t)entry->place, 0},
         .csv_row = entry->kind == ZD_ENTRY_CSV_ROW,
+        .notation = entry->notation,
         .only_row = feed->retry ? feed->retry->row : ZD_ANY_ROW,
     };
     zd_decode_sink sink = {worker, take_change, take_rejection, take_skip};

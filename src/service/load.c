@@ -98,6 +98,7 @@ static bool take_record(void *context, const zd_record *record, zd_error *err)
         .value = record->value,
         .size = record->size,
         .fault = record->fault,
+        .notation = zd_notation_with(record->notation, work->options->notation),
     };
     return zd_job_add(work->job, &entry, err);
 }
@@ -122,6 +123,13 @@ static void want_field(field_names *wanted, zd_texts from)
         ZD_PUSH(*wanted, from);
 }
 
+static bool reads_csv_number(const zd_column *column)
+{
+    zd_kind kind = column->type.kind;
+    return column->path == NULL &&
+           (kind == ZD_INT || kind == ZD_LONG || kind == ZD_DOUBLE || kind == ZD_DECIMAL);
+}
+
 static bool read_csv(const loading *work, const zd_reading *reading, zd_error *err)
 {
     const zd_table *table = first_table(work);
@@ -133,10 +141,21 @@ static bool read_csv(const loading *work, const zd_reading *reading, zd_error *e
     ZD_EACH (column, table->columns)
         want_field(&wanted, column->from);
 
+    ZD_LIST(const char *) numbers = {0};
+    ZD_EACH (column, table->columns)
+        for (size_t i = 0; reads_csv_number(column) && i < column->from.count; i++)
+            ZD_PUSH(numbers, column->from.items[i]);
+
     zd_texts columns = work->options->columns;
-    bool ok = zd_read_csv(
-        reading,
-        &(zd_csv_options){columns.items, columns.count, wanted.items, wanted.count, required}, err);
+    bool ok = zd_read_csv(reading,
+                          &(zd_csv_options){columns.items,
+                                            columns.count,
+                                            wanted.items,
+                                            wanted.count,
+                                            required,
+                                            {numbers.items, numbers.count}},
+                          err);
+    free(numbers.items);
     free(wanted.items);
     return ok;
 }

@@ -49,8 +49,9 @@ typedef struct zd_entry {
     int64_t place; /* for ZD_ENTRY_END, the last place that holds no message still to come */
     int64_t time;
     zd_slice value, key;
-    size_t size;       /* of the whole value, if that is more than was kept */
-    const char *fault; /* why it is unusable */
+    size_t size;          /* of the whole value, if that is more than was kept */
+    const char *fault;    /* why it is unusable */
+    zd_notation notation; /* of a row of CSV */
     int64_t logged; /* set as it is decoded: its log time if that counts for the watermark, or 0 */
 } zd_entry;
 

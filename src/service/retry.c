@@ -9,6 +9,7 @@ typedef struct {
     zd_job job;
     zd_mappings tables;
     bool all_tables;
+    zd_notation notation;
     zd_console *console;
     zd_progress progress;
     uint64_t letters, left_alone;
@@ -75,17 +76,20 @@ static bool retry_letter(void *context, const zd_letter *letter, zd_error *err)
         .key = letter->key,
         .size = letter->size,
         .fault = hopeless ? letter->reason : NULL,
+        .notation = zd_notation_with(letter->notation, work->notation),
     };
     return zd_job_add(&work->job, &entry, err);
 }
 
 bool zd_service_retry(zd_service *service, zd_store *store, const zd_table *table,
-                      zd_console *console, zd_retry_result *out, zd_error *err)
+                      zd_notation notation, zd_console *console, zd_retry_result *out,
+                      zd_error *err)
 {
     retrying work = {
         .job.pipeline = service->pipeline,
         .tables = zd_service_mappings(service, table),
         .all_tables = table == NULL || service->config->tables.count == 1,
+        .notation = notation,
         .console = console,
         .progress = zd_progress_start(console, "retrying", "dead letters"),
     };
@@ -109,7 +113,7 @@ bool zd_service_retry(zd_service *service, zd_store *store, const zd_table *tabl
     return ok;
 }
 
-bool zd_load_rejected(zd_service *service, const zd_table *table, zd_console *console,
+bool zd_load_rejected(zd_service *service, const zd_load_options *options, zd_console *console,
                       zd_error *err)
 {
     if (!zd_service_begin_job(service, false, err))
@@ -117,9 +121,9 @@ bool zd_load_rejected(zd_service *service, const zd_table *table, zd_console *co
     int64_t started = zd_uptime();
     zd_relay *relay = service->outlet.relay;
     zd_retry_result result = {0};
-    bool ok = relay
-                  ? relay->retry(relay, table, console, &result, err)
-                  : zd_service_retry(service, service->outlet.store, table, console, &result, err);
+    bool ok = relay ? relay->retry(relay, options->table, options->notation, console, &result, err)
+                    : zd_service_retry(service, service->outlet.store, options->table,
+                                       options->notation, console, &result, err);
     zd_tell(console, ZD_INFO, "%s of %s dead letters went through", zd_count(result.resolved).text,
             zd_count(result.letters).text);
     if (result.left_alone > 0)

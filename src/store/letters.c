@@ -5,8 +5,8 @@
 
 typedef XXH128_canonical_t identity;
 
-/* The flags. The bits above them hold the cause plus 1, so that 0 is an unknown cause. */
-enum { csv_row = 1, unusable = 2, cause_shift = 2 };
+/* The flags. The bits between them hold the cause plus 1, so that 0 is an unknown cause. */
+enum { csv_row = 1, unusable = 2, cause_shift = 2, notation_follows = 128 };
 enum { same_message = 4 }; /* beside a queued action */
 enum { letters_per_write = 256 };
 
@@ -50,8 +50,12 @@ void zd_letter_enqueue(zd_letter_queue *queue, zd_letter_action action, const zd
     zd_put_u64(&details, letter->origin.place);
     put_text(&details, letter->topic);
     put_text(&details, letter->reader);
+    uint8_t notation = zd_notation_pack(letter->notation);
     zd_put_byte(&details, (letter->csv_row ? csv_row : 0) | (letter->unusable ? unusable : 0) |
-                              (letter->cause + 1) << cause_shift);
+                              (letter->cause + 1) << cause_shift |
+                              (notation ? notation_follows : 0));
+    if (notation != 0)
+        zd_put_byte(&details, notation);
     zd_put(out, (zd_slice){(const char *)&id, sizeof id});
     zd_put_sized(out, zd_buf_slice(&details));
 }
@@ -74,7 +78,9 @@ static bool read_letter(zd_slice record, zd_letter *letter)
     uint8_t flags = zd_take_byte(&scan);
     letter->csv_row = flags & csv_row;
     letter->unusable = flags & unusable;
-    letter->cause = (flags >> cause_shift) - 1;
+    letter->cause = ((flags & ~notation_follows) >> cause_shift) - 1;
+    if (flags & notation_follows)
+        letter->notation = zd_notation_unpack(zd_take_byte(&scan));
     letter->message = zd_scan_rest(&scan);
     return !scan.broken;
 }
