@@ -278,14 +278,9 @@ json_t *zd_node_report(zd_node *node)
     ZD_LOCK(&landlord->lock);
     if (!node->up)
         zd_report_kafka_down(report, node->trouble.text);
-    zd_report_problem(report, node->neglect.text);
-    if (*node->neglect.text != '\0') {
-        ZD_SCOPED(zd_problems_free) zd_problems problems = {0};
-        zd_add_intake_stalled(&problems, node->neglect.text);
-        zd_report_add_problems(report, &problems);
-    }
+    zd_report_stall(report, node->neglect.text);
     if (!node->admitted)
-        zd_report_problem(report, "the node has not joined its group yet");
+        zd_report_stall(report, "the node has not joined its group yet");
     zd_report_add_counts(report, landlord->past);
     for (int shard = 0; shard < node->shards; shard++)
         if (node->tenures[shard] != NULL)

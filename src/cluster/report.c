@@ -65,7 +65,7 @@ static void list_shards(zd_cluster *cluster, const json_t *roster, const survey 
                       end ? end->offset : ZD_UNKNOWN_OFFSET));
         ZD_SCOPED(zd_text_free) char *problem = zd_format("shard %d has no owner", shard);
         if (entry == NULL && json_is_true(json_object_get(report, "running")))
-            zd_report_problem(report, problem);
+            zd_report_stall(report, problem);
     }
     json_object_set_new(json_object_get(report, "cluster"), "shards", shards);
 }

@@ -65,6 +65,15 @@ void zd_report_problem(json_t *object, const char *problem)
         json_object_set_new(object, "problem", zd_document_text(problem));
 }
 
+void zd_report_stall(json_t *report, const char *cause)
+{
+    ZD_SCOPED(zd_problems_free) zd_problems problems = {0};
+    if (*cause != '\0')
+        zd_add_intake_stalled(&problems, cause);
+    zd_report_add_problems(report, &problems);
+    zd_report_problem(report, cause);
+}
+
 /* `more` is of at least one shard. */
 static void add_upkeep(json_t *report, const json_t *more)
 {
@@ -117,7 +126,9 @@ void zd_report_add_tenure(json_t *report, json_t *lag, const char *desk, bool op
     json_decref(lag);
     ZD_SCOPED(zd_text_free)
     char *text = zd_format("shard %d: %s", (int)shard, problem ? problem : "it is not open yet");
-    if (problem != NULL || !open)
+    if (problem != NULL)
+        zd_report_stall(report, text);
+    else if (!open)
         zd_report_problem(report, text);
 }
 

@@ -27,4 +27,6 @@ void zd_report_add_node(json_t *report, const json_t *node);
 
 /* Of the report, or of a part of it. The first one stands, and empty text is none. */
 void zd_report_problem(json_t *object, const char *problem);
+/* The same for a report, which also lists it as intake_stalled. */
+void zd_report_stall(json_t *report, const char *cause);
 void zd_report_kafka_down(json_t *report, const char *problem);

@@ -18,10 +18,11 @@ void zd_add_kafka_down(zd_problems *problems, const char *cause)
 
 void zd_add_intake_stalled(zd_problems *problems, const char *cause)
 {
-    zd_problems_add(problems,
-                    (zd_problem){ZD_PROBLEM_INTAKE_STALLED, NULL, cause,
-                                 "Check Kafka's brokers and ACLs and, in a cluster, the consumer "
-                                 "group. Intake resumes by itself when the cause is fixed."});
+    zd_problems_add(
+        problems,
+        (zd_problem){
+            ZD_PROBLEM_INTAKE_STALLED, NULL, cause,
+            "The log has more. Check Kafka's brokers and ACLs and, in a cluster, the nodes and their groups. Intake resumes when the cause is fixed."});
 }
 
 const char zd_registry_pause[] = "intake is paused until the schema registry answers";

@@ -1,16 +1,26 @@
-"""On a broker of their own: TLS, SASL, a damaged log and a restart. It is a Kafka 3, since Debian 12's librdkafka
+"""On a broker of their own: TLS, SASL, ACLs, a damaged log and a restart. It is a Kafka 3, since Debian 12's librdkafka
 cannot log in to Kafka 4 with SCRAM."""
 
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from urllib.error import HTTPError
 
 import pytest
+from confluent_kafka.admin import (
+    AclBinding,
+    AclBindingFilter,
+    AclOperation,
+    AclPermissionType,
+    ResourcePatternType,
+    ResourceType,
+)
 
 from certificates import new_identity
 from harness import Site, Topic, debezium, row, table_text, until
 from kafka_broker import SCRAM_PASSWORD, SCRAM_USER, running_broker
+from problem_list import messages
 
 
 @pytest.fixture(scope="module")
@@ -117,6 +127,60 @@ def test_each_wrong_credential_gives_one_clear_message(tmp_path, topic, broker, 
     # Side by side, since each waits out a timeout.
     with ThreadPoolExecutor(len(cases)) as pool:
         list(pool.map(try_case, cases))
+
+
+@contextmanager
+def only_allowed(topic, operation, kind, name):
+    """Kafka refuses all else on the resources whose names start so."""
+    rule = kind, name, ResourcePatternType.PREFIXED, "User:*", "*", operation, AclPermissionType.ALLOW
+    [made] = topic.admin.create_acls([AclBinding(*rule)]).values()
+    made.result(30)
+    until(lambda: topic.admin.describe_acls(AclBindingFilter(*rule)).result(30), "the ACL to apply")
+    try:
+        yield
+    finally:
+        [deleted] = topic.admin.delete_acls([AclBindingFilter(*rule)]).values()
+        deleted.result(30)
+
+
+def test_one_machine_reads_on_without_the_groups_acl(site, topic, broker):
+    site.tables(table_text(f"^{topic.name}"), at=broker.address)
+    with only_allowed(topic, AclOperation.DELETE, ResourceType.GROUP, site.group):
+        site.serve()
+        until(lambda: f'cannot commit offsets to the group "{site.group}"' in site.log(), "a warning")
+        Topic(1, f"{topic.name}-more", at=broker.address).insert([4])
+        site.wait_for_ids(range(5))
+    until(lambda: topic.committed(site.group) == {0: 2, 1: 2}, "the offsets to reach the group")
+
+
+@pytest.mark.parametrize(
+    ("operation", "code"), [(AclOperation.ALTER_CONFIGS, "topic_missing"), (AclOperation.DESCRIBE, "intake_stalled")]
+)
+def test_a_topic_without_its_acl_is_a_problem(site, topic, broker, operation, code):
+    site.tables(table_text(topic), at=broker.address)
+    with only_allowed(topic, operation, ResourceType.TOPIC, topic.name):
+        site.start()
+        until(lambda: site.metric("zipperd_problems", code=code, table="t") == [1], f"{code} to be listed")
+    site.wait_for_ids(range(4))
+    until(lambda: not messages(site, code), f"{code} to end")
+
+
+@pytest.mark.parametrize("group", ["of the tables", "of the shards"])
+def test_a_cluster_without_a_groups_acl_is_stalled(site, topic, broker, cluster, group):
+    site.tables(table_text(topic), at=broker.address)
+    cluster.configure(shards=2)
+    node = cluster.nodes[0]
+    name = site.group if group == "of the tables" else "zipperd-shards-"
+    with only_allowed(topic, AclOperation.DELETE, ResourceType.GROUP, name):
+        node.start()
+        until(lambda: "authorization failed" in node.log().lower(), "the log to name the cause")
+        until(lambda: node.metric("zipperd_kafka_up") == [1], "the node to reach Kafka")
+        until(lambda: any("group" in text for _, text in messages(node, "intake_stalled")), "the group to be named")
+        assert node.metric("zipperd_problems", code="intake_stalled")
+        with pytest.raises(HTTPError, match="503"):
+            node.get("/readyz")
+    site.wait_for_ids(range(4))
+    until(lambda: not messages(node, "intake_stalled"), "the stall to end")
 
 
 def test_a_corrupt_batch_is_named_and_never_applied(site, broker):

@@ -139,3 +139,30 @@ def test_the_lag_is_unknown_while_kafka_is_down(site, kafka):
     kafka.start_broker(2)
     until(lambda: status(site)["lag"] == 0, "the lag to be known")
     assert messages(site, "kafka_down") == []
+
+
+def test_a_cluster_reads_past_a_partition_with_no_leader(site, kafka, cluster):
+    broken, healthy = MockTopic(kafka, "broken", 2), MockTopic(kafka, "healthy")
+    kafka.set_leader("broken", 1, NO_LEADER)
+    site.tables(table_text(broken), table_text(healthy, name="u"), at=kafka.address)
+    cluster.configure(shards=2, backup_s=3600, session_s=6)
+    node = cluster.nodes[0]
+    node.start()
+    # The mock takes no request to create a topic.
+    until(lambda: list((site.out / "_manifests" / "0").glob("*.json")), "the cluster to name its topic")
+    kafka.create_topic(cluster.topic, 2)
+
+    broken.send([(0, debezium("c", 2 * DAY, row("a", 2)))])
+    healthy.insert([5])
+    site.wait_for_ids([2])
+    site.wait_for_ids([5], "u")
+    until(lambda: watermarks(status(node)) == {"t": None, "u": 5}, "only the healthy table's watermark to rise")
+    assert messages(node, "intake_stalled") == [("t", "broken[1] has no leader that answers")]
+    for report in (status(node), json.loads(node.get("/status.json"))):
+        assert report["lag"] is None and lags(report)["broken", 1] is None and lags(report)["broken", 0] == 0
+
+    kafka.set_leader("broken", 1, 1)
+    broken.insert([3])
+    site.wait_for_ids([2, 3])
+    until(lambda: watermarks(status(node))["t"] == 2 * DAY, "the watermark to rise")
+    assert messages(node, "intake_stalled") == []

@@ -24,6 +24,7 @@ class Broker:
     """It keeps its ports and its data from one start to the next.
 
     With an identity it also listens for SSL, where a client must show that same certificate, and for SASL_SSL.
+    It then enforces ACLs too, on the resources that have any.
     `pom` chooses the version of Kafka.
     """
 
@@ -62,6 +63,8 @@ class Broker:
                 "ssl.truststore.type": "PEM",
                 "ssl.truststore.location": identity.certificate,
                 "ssl.client.auth": "required",
+                "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+                "allow.everyone.if.no.acl.found": "true",
                 "sasl.enabled.mechanisms": "SCRAM-SHA-256",
                 "listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config": (
                     "org.apache.kafka.common.security.scram.ScramLoginModule required;"
