@@ -144,6 +144,13 @@ need_e2e_tools() {
     need_unpacked postgresql-15
     need_kafka
     need_jars connect
+    # Canal 1.1.7 cannot read from MySQL 8.4, which dropped SHOW MASTER STATUS.
+    need_conda mysql mysql-server=8.0.33
+    need_packages default-jdk-headless
+    need_jars canal
+    need_jars maxwell
+    # That version of Maxwell needs Nashorn, which Java 15 dropped.
+    need_conda java-11 --no-deps openjdk=11.0.27
     need_python tests/e2e/requirements.txt
     need_jars spark-avro
     need_jars iceberg-spark

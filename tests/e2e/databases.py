@@ -1,15 +1,13 @@
 """The source databases: each with an empty `trade.orders` table, and Debezium's settings for it."""
 
-from collections.abc import Callable
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from contextlib import closing, contextmanager
 
 import psycopg
 import pymysql
 from psycopg.types.string import TextLoader
 
 from mariadb_server import mariadb_server
+from mysql_server import mysql_server
 from postgres_server import postgres_server
 from server_process import LOOPBACK
 
@@ -50,13 +48,20 @@ CREATE TABLE trade.orders (
 )"""
 
 
-@dataclass
 class Database:
-    """A connection that commits each statement. Both servers keep Shanghai's clock."""
+    """A connection that commits each statement. All servers keep Shanghai's clock."""
 
-    name: str
-    connection: Any
-    debezium_settings: Callable  # given the connector's name and folder
+    def __init__(self, name, port, connect, debezium_settings):
+        """`debezium_settings` takes the connector's name and folder."""
+        self.name, self.port, self.connect, self.debezium_settings = name, port, connect, debezium_settings
+        self.connection = connect()
+
+    def close(self):
+        self.connection.close()
+
+    def session(self):
+        """Another connection to the same server, for a `with` statement."""
+        return closing(Database(self.name, self.port, self.connect, self.debezium_settings))
 
     def execute(self, statement, *values):
         """Returns how many rows it changed."""
@@ -74,13 +79,24 @@ class Database:
         return self.select("SELECT LOCALTIMESTAMP(6) AS now")[0]["now"]
 
 
-@contextmanager
 def mariadb():
+    return _binlog_database("mariadb", mariadb_server(), "io.debezium.connector.mariadb.MariaDbConnector")
+
+
+def mysql():
+    return _binlog_database("mysql", mysql_server(), "io.debezium.connector.mysql.MySqlConnector")
+
+
+@contextmanager
+def _binlog_database(kind, server, connector_class):
     replica_ids = iter(range(100, 200))
+
+    def connect():
+        return pymysql.connect(host=LOOPBACK, port=port, user="root", autocommit=True)
 
     def debezium_settings(name, folder):
         return {
-            "connector.class": "io.debezium.connector.mariadb.MariaDbConnector",
+            "connector.class": connector_class,
             "database.hostname": LOOPBACK,
             "database.port": port,
             "database.user": "root",
@@ -89,8 +105,7 @@ def mariadb():
             "schema.history.internal.file.filename": folder / f"{name}.history",
         }
 
-    with mariadb_server() as port, pymysql.connect(host=LOOPBACK, port=port, user="root", autocommit=True) as link:
-        database = Database("mariadb", link, debezium_settings)
+    with server as port, closing(Database(kind, port, connect, debezium_settings)) as database:
         database.execute("CREATE DATABASE trade")
         database.execute(MARIADB_ORDERS)
         yield database
@@ -98,6 +113,11 @@ def mariadb():
 
 @contextmanager
 def postgres():
+    def connect():
+        link = psycopg.connect(host=LOOPBACK, port=port, user="postgres", autocommit=True)
+        link.adapters.register_loader("jsonb", TextLoader)
+        return link
+
     def debezium_settings(name, _folder):
         return {
             "connector.class": "io.debezium.connector.postgresql.PostgresConnector",
@@ -110,9 +130,7 @@ def postgres():
             "slot.name": name,
         }
 
-    with postgres_server() as port, psycopg.connect(host=LOOPBACK, port=port, user="postgres", autocommit=True) as link:
-        link.adapters.register_loader("jsonb", TextLoader)
-        database = Database("postgres", link, debezium_settings)
+    with postgres_server() as port, closing(Database("postgres", port, connect, debezium_settings)) as database:
         database.execute("CREATE SCHEMA trade")
         database.execute(POSTGRES_ORDERS)
         # Uncompressed, a long note is sure to be TOASTed.

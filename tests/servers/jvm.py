@@ -9,9 +9,9 @@ from server_process import dependency
 SMALL_JVM = ["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Djava.net.preferIPv4Stack=true"]
 
 
-def java(pom: str, main_class: str, *arguments: str | Path) -> list[str | Path]:
+def java(pom: str, main_class: str, *arguments: str | Path, runtime: str | Path = "java") -> list[str | Path]:
     """Runs a class from the jars of poms/<pom>.xml."""
-    return ["java", "-Xmx512m", *SMALL_JVM, "-cp", dependency(f"jars/{pom}") / "*", main_class, *arguments]
+    return [runtime, "-Xmx512m", *SMALL_JVM, "-cp", dependency(f"jars/{pom}") / "*", main_class, *arguments]
 
 
 def write_properties(path: Path, settings: Mapping[str, object]) -> Path:

@@ -28,12 +28,13 @@ def mariadb_server() -> Iterator[int]:
             "--binlog-format=ROW",
             "--character-set-server=utf8mb4",
             "--default-time-zone=+08:00",
+            "--innodb-lock-wait-timeout=300",
         ]
-        with running("MariaDB", command, folder / "mariadb.log", lambda: _accepts_logins(port)):
+        with running("MariaDB", command, folder / "mariadb.log", lambda: accepts_logins(port)):
             yield port
 
 
-def _accepts_logins(port: int) -> bool:
+def accepts_logins(port: int) -> bool:
     try:
         pymysql.connect(host=LOOPBACK, port=port, user="root").close()
     except pymysql.OperationalError:
