@@ -139,6 +139,8 @@ static void put_column(zd_buf *out, const zd_draft_column *column, bool last)
     put_setting(out, " ", "type", zd_type_name(column->as.type).text);
     if (column->as.reading != NULL)
         zd_buf_printf(out, " %s;", column->as.reading);
+    if (column->as.length > 0)
+        zd_buf_printf(out, " length = %d;", column->as.length);
     if (column->doc != NULL || !is_ascii(column->field))
         put_setting(out, " ", "doc", column->doc ? column->doc : column->field);
     zd_buf_printf(out, " }%s", last ? "" : ",");

@@ -9,6 +9,7 @@ typedef struct {
     const char *reading; /* NULL, or a setting that says how to read it, as the config has it */
     const char *note;    /* NULL, or a comment for the user */
     bool huge_integer;   /* a decimal only since a long may not hold a BIGINT UNSIGNED */
+    int length;          /* of a BINARY, or 0 */
 } zd_draft_type;
 
 typedef struct {

@@ -51,6 +51,8 @@ static zd_draft_type sized(const zd_sql *name, zd_draft_type as, int64_t size, i
         as = (zd_draft_type){.note = "more digits than the 38 of a decimal"};
     else if (as.type.kind == ZD_DATETIME && size > 3)
         as.reading = "unit = \"us\"";
+    else if (is_among(name, "binary") && size <= UINT8_MAX)
+        as.length = (int)size;
     else if (is_among(name, "bit") && size > 1)
         as = (zd_draft_type){.note = "BIT: digits, but base64 from Debezium without schemas"};
     return as;

@@ -356,3 +356,9 @@ def test_a_sample_of_several_tables(site):
     assert keys(init(site, "--sample", as_lines(messages))) == ['"b", "a"'] * 2
     site.load(messages[1:])
     assert (len(site.rows(table="t_1")), len(site.rows(table="t_1_2"))) == (0, 1)
+
+
+def test_a_binary_key_is_padded(site):
+    init(site, "--ddl", "CREATE TABLE t (id BINARY(4) PRIMARY KEY, v VARBINARY(4));")
+    site.load([debezium("r", 1, {"id": "AQIAAA==", "v": "AQ=="}), debezium("u", 2, {"id": "AQI=", "v": "Ag=="})])
+    assert [(key, v) for key, v, _, _ in site.chains()] == [(b"\x01\x02\0\0", b"\x01"), (b"\x01\x02\0\0", b"\x02")]

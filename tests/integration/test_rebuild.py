@@ -227,3 +227,12 @@ def test_a_renamed_field_is_rebuilt_from_both_names_or_by_force(site):
     read_from('"mobile"')
     site.call("backfill", "--rebuild", "--force", *files)
     assert site.chains() == [(1, None, 1, OPEN), (2, "x", 2, OPEN)]
+
+
+def test_a_change_that_was_stored_without_a_position_is_found_with_one(site):
+    """An earlier release kept no position of some producers."""
+    site.table()
+    unpositioned = debezium("c", 1, row("a"), file=None, pos=None)
+    site.load([unpositioned])
+    site.call("backfill", "--rebuild", site.file(as_lines([debezium("c", 1, row("a"))]), ".jsonl"))
+    site.call("backfill", "--rebuild", site.file(as_lines([unpositioned]), ".jsonl"), code=1)
