@@ -15,7 +15,8 @@ static bool warn_unless_complete(const zd_call *call, const zd_table *table, int
                                  zd_error *err)
 {
     ZD_SCOPED(zd_manifest_free) zd_manifest manifest = {0};
-    if (!zd_service_flush(call->service, call->console, err) ||
+    /* The damage may be in another table. If it is in this one, the snapshot itself fails. */
+    if ((!zd_service_flush(call->service, call->console, err) && !err->damaged) ||
         !zd_read_published(call->config->output_dir, &manifest, err))
         return false;
     zd_error why;

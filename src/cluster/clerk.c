@@ -42,7 +42,7 @@ static json_t *answer_to(zd_errand *errand, const json_t *request)
     json_t *answer = zd_carry_out(clerk->cluster, clerk->service, request, &errand->console, &err);
     if (answer != NULL || clerk->stopping)
         return answer;
-    return json_pack("{so}", "failure", zd_document_text(err.text));
+    return json_pack("{so sb}", "failure", zd_document_text(err.text), "damaged", err.damaged);
 }
 
 static void *run_errand(void *argument)

@@ -77,7 +77,11 @@ static bool look_for_answer(ticket *waiting, zd_error *err)
     if ((waiting->answer = zd_document_read(waiting->answered, err)) == NULL)
         return false;
     const char *failure = zd_member_text(waiting->answer, "failure");
-    return *failure == '\0' || zd_fail(err, "shard %d: %s", waiting->shard, failure);
+    if (*failure == '\0')
+        return true;
+    zd_fail(err, "shard %d: %s", waiting->shard, failure);
+    err->damaged = json_is_true(json_object_get(waiting->answer, "damaged"));
+    return false;
 }
 
 static bool check_attended(zd_cluster *cluster, tickets *list, zd_error *err)
