@@ -89,6 +89,17 @@ static json_t *add_other_nodes(const zd_cluster *cluster, json_t *report)
     return roster;
 }
 
+/* These are read from the shared folder, so that a shard with no owner has them too. */
+static void add_backup_problems(const zd_charter *charter, json_t *report)
+{
+    ZD_SCOPED(zd_problems_free) zd_problems problems = {0};
+    for (int shard = 0; charter->token != 0 && shard < charter->shards; shard++) {
+        ZD_SCOPED(zd_text_free) char *folder = zd_charter_shard_folder(charter, shard);
+        zd_add_saved_backup_problems(folder, &problems);
+    }
+    zd_report_add_problems(report, &problems);
+}
+
 /* The caller holds `overseeing`. */
 static void add_published(zd_cluster *cluster, json_t *report)
 {
@@ -102,6 +113,7 @@ static void add_published(zd_cluster *cluster, json_t *report)
         zd_letter_counts_add_json(
             &letters, json_object_get(cluster->overview.parts[shard].intake, "dead_letters"));
     zd_report_cluster_problems(report, cluster->service, &cluster->overview.whole, &letters);
+    add_backup_problems(&cluster->charter, report);
 }
 
 static json_t *conclude(json_t *report)

@@ -55,6 +55,7 @@ typedef struct {
 static void add_published(void *context, const zd_manifest *manifest)
 {
     const manifest_search *search = context;
+    zd_add_damage_problems(search->config, manifest, search->problems);
     zd_find_key_problems(search->config, manifest, search->saved, search->problems);
     zd_add_stuck_watermarks(search->problems, search->config, manifest);
 }
@@ -77,6 +78,7 @@ void zd_report_cluster_problems(json_t *report, zd_service *service, const zd_ma
     ZD_SCOPED(zd_problems_free) zd_problems problems = {0};
     ZD_SCOPED(zd_saved_problem_list_free) zd_saved_problem_list saved = {0};
     add_saved(service, &saved, &problems);
+    zd_add_damage_problems(service->config, manifest, &problems);
     zd_find_dead_letters(service->config, letters, &problems);
     zd_find_key_problems(service->config, manifest, &saved, &problems);
     zd_add_stuck_watermarks(&problems, service->config, manifest);
@@ -89,5 +91,6 @@ void zd_service_report_problems(zd_service *service, json_t *report)
     if (service->outlet.store != NULL)
         add_stored(service, &problems);
     add_flush_failure(service, &problems);
+    zd_shard_add_backup_problems(service->shard, &problems);
     zd_report_add_problems(report, &problems);
 }

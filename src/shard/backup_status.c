@@ -93,10 +93,12 @@ static void add_failure(const zd_backup_status *status, zd_problems *problems)
 void zd_shard_add_backup_problems(zd_shard *shard, zd_problems *problems)
 {
     if (shard->config->backup.dir == NULL) {
-        zd_problems_add(problems, (zd_problem){ZD_PROBLEM_NO_BACKUP, NULL,
-                                               "No backup is configured, so state_dir is the only "
-                                               "copy of the history that Kafka has deleted.",
-                                               "Set backup.dir to a folder on another disk."});
+        zd_problems_add(
+            problems,
+            (zd_problem){
+                ZD_PROBLEM_NO_BACKUP, NULL,
+                "No backup is configured, and a lost state can't be rebuilt from the files.",
+                "Set backup.dir to a folder on another disk."});
         return;
     }
     ZD_LOCK(&shard->backup_status_lock);
