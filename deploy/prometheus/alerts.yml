@@ -17,6 +17,22 @@ groups:
         annotations:
           summary: "zipperd is not answering, so its tables are not being updated"
 
+      # It covers the whole list of problems except advice. Every node reports most of its cluster's, so those are made one.
+      - alert: ZipperdProblem
+        expr: >-
+          (zipperd_problems{code!="no_backup"} unless ignoring (code, table) zipperd_shards
+          or max by (job, namespace, code, table)
+          (zipperd_problems{code!="no_backup"} and ignoring (code, table) zipperd_shards)) > 0
+        for: 5m
+        labels:
+          severity: >-
+            {{ if match "^(dead_letters|missing_field|new_field|new_snapshot|watermark_stuck)$" $labels.code
+            }}warning{{ else }}critical{{ end }}
+        annotations:
+          summary: >-
+            zipperd has the problem {{ $labels.code }}{{ with $labels.table }} in {{ . }}{{ end }};
+            `zipperd status` has the next step
+
       # A node does not answer while it hands over its shards, which `for` waits out.
       - alert: ZipperdNodeDown
         expr: avg_over_time(up{job="zipperd"}[5m]) < 0.5 and last_over_time(zipperd_shards[1w])

@@ -20,6 +20,33 @@ tests:
           - exp_labels: { severity: critical, job: zipperd, instance: looping }
             exp_annotations: *down
 
+  - name: a problem that lasts alerts by its severity and once for a cluster, but advice and a brief one do not
+    interval: 1m
+    input_series:
+      - { series: 'zipperd_problems{instance="one", code="dead_letters", table="orders"}', values: "1x10 stale" }
+      - { series: 'zipperd_problems{instance="one", code="flush_failing", table=""}', values: "1x10 stale" }
+      - { series: 'zipperd_problems{instance="one", code="no_backup", table=""}', values: "1x20" }
+      - { series: 'zipperd_problems{instance="one", code="kafka_down", table=""}', values: "_x4 1x2 stale" }
+      - { series: 'zipperd_problems{job="cluster", instance="a", code="topic_missing", table="t"}', values: "1x10 stale" }
+      - { series: 'zipperd_problems{job="cluster", instance="b", code="topic_missing", table="t"}', values: "1x10 stale" }
+      - { series: 'zipperd_problems{job="cluster", instance="b", code="no_backup", table=""}', values: "1x20" }
+      - { series: 'zipperd_shards{job="cluster", instance="a"}', values: "2x20" }
+      - { series: 'zipperd_shards{job="cluster", instance="b"}', values: "2x20" }
+    alert_rule_test:
+      - { alertname: ZipperdProblem, eval_time: 4m }
+      - alertname: ZipperdProblem
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: one, code: dead_letters, table: orders }
+            exp_annotations:
+              summary: "zipperd has the problem dead_letters in orders; `zipperd status` has the next step"
+          - exp_labels: { severity: critical, instance: one, code: flush_failing }
+            exp_annotations: { summary: "zipperd has the problem flush_failing; `zipperd status` has the next step" }
+          - exp_labels: { severity: critical, job: cluster, code: topic_missing, table: t }
+            exp_annotations:
+              summary: "zipperd has the problem topic_missing in t; `zipperd status` has the next step"
+      - { alertname: ZipperdProblem, eval_time: 12m }
+
   - name: a job with no target is down
     interval: 1m
     input_series:

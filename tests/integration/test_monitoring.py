@@ -74,18 +74,29 @@ def test_every_alert_finds_its_series_and_the_labels_of_its_text(prometheus):
     assert [rule["name"] for rule in group["rules"]] == ALERTS
     for rule in group["rules"]:
         # A healthy service fails the comparison, so ask for what is compared.
-        found = prometheus.series(re.split(r" (?:[<>]|==) ", rule["query"])[0])
-        assert found, rule["name"]
+        compared = re.split(r" (?:[<>]|==) ", rule["query"])[0]
+        until(lambda compared=compared: prometheus.series(compared), rule["name"])
+        found = prometheus.series(compared)
         assert set(re.findall(r"\$labels\.(\w+)", rule["annotations"]["summary"])) <= set(found[0]), rule["name"]
 
 
-def test_an_old_watermark_raises_its_alert_and_nothing_else_does(prometheus):
+def test_an_old_watermark_raises_its_alerts_and_nothing_else_does(prometheus):
     def raised():
         labels = (alert["labels"] for alert in prometheus.ask("alerts")["alerts"])
         return sorted((each["alertname"], each.get("instance", "")) for each in labels)
 
-    wanted = [("ZipperdWatermarkStuck", ""), ("ZipperdWatermarkStuck", prometheus.single)]
-    until(lambda: raised() == wanted, "one alert for the cluster, and one for the single machine")
+    wanted = [(name, at) for name in ("ZipperdProblem", "ZipperdWatermarkStuck") for at in ("", prometheus.single)]
+    until(lambda: raised() == wanted, "each alert once for the cluster, and once for the single machine")
+    problems = prometheus.series('ALERTS{alertname="ZipperdProblem"}')
+    assert {(p["code"], p["table"], p["severity"]) for p in problems} == {("watermark_stuck", "t", "warning")}
+
+
+def test_the_alert_has_each_problems_severity_as_the_manual_gives_it():
+    listed = re.findall(r"^\| `(\w+)` \| (error|warning|info) \|", (manual.DOCS / "problems.md").read_text(), re.M)
+    rules = (SHIPPED / "alerts.yml").read_text()
+    [warnings] = re.findall(r'if match "\^\((.*)\)\$"', rules)
+    assert set(warnings.split("|")) == {code for code, severity in listed if severity == "warning"}
+    assert set(re.findall(r'code!="(\w+)"', rules)) == {code for code, severity in listed if severity == "info"}
 
 
 def filled(target, instances):
