@@ -75,6 +75,8 @@ zd_manifest zd_manifest_copy(const zd_manifest *manifest);
 void zd_manifest_absorb(zd_manifest *whole, const zd_manifest *part);
 void zd_manifest_sort(zd_manifest *manifest);
 void zd_manifest_free(zd_manifest *manifest);
+/* Zeroes all that is counted over the table's chains. */
+void zd_listing_reset_counts(zd_table_listing *table);
 /* NULL if there is none. */
 zd_table_listing *zd_manifest_table(const zd_manifest *manifest, const char *name);
 

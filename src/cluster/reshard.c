@@ -83,7 +83,7 @@ static zd_manifest inheritance(const reshard *work, bool with_files)
         for (int output = 0; !with_files && output < ZD_OUTPUTS; output++)
             table->outputs[output].files.count = 0;
         if (!with_files)
-            table->active_chains = table->history_chains = 0;
+            zd_listing_reset_counts(table);
     }
     return manifest;
 }

@@ -53,6 +53,12 @@ zd_table_listing *zd_manifest_table(const zd_manifest *manifest, const char *nam
     return NULL;
 }
 
+void zd_listing_reset_counts(zd_table_listing *table)
+{
+    table->active_chains = table->history_chains = 0;
+    table->key_conflicts = table->resnapshot_time = 0;
+}
+
 zd_manifest zd_manifest_copy(const zd_manifest *manifest)
 {
     zd_manifest copy = {0};
@@ -96,6 +102,8 @@ void zd_manifest_absorb(zd_manifest *whole, const zd_manifest *part)
         table->held_back |= more->held_back;
         table->active_chains += more->active_chains;
         table->history_chains += more->history_chains;
+        table->key_conflicts += more->key_conflicts;
+        table->resnapshot_time = ZD_MAX(table->resnapshot_time, more->resnapshot_time);
         for (int output = 0; output < ZD_OUTPUTS; output++)
             absorb_output(&whole->arena, &table->outputs[output], &more->outputs[output]);
     }

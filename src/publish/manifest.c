@@ -62,6 +62,11 @@ static void print_output(zd_buf *out, zd_output_listing *listing, zd_arena *aren
     end_list(out, "]},");
 }
 
+static json_t *unless_zero(int64_t number)
+{
+    return number != 0 ? json_integer(number) : NULL;
+}
+
 static void print_table(zd_buf *out, zd_table_listing *table, zd_arena *arena)
 {
     ZD_SCOPED(zd_document_free) json_t *name = json_string(table->name);
@@ -70,10 +75,12 @@ static void print_table(zd_buf *out, zd_table_listing *table, zd_arena *arena)
     json_t *watermark = table->watermark == ZD_NO_WATERMARK
                             ? NULL
                             : json_integer(table->watermark / ZD_MILLISECOND);
-    print_open(out, json_pack("{sI so sI sI so*}", "id", (json_int_t)table->id, "rules",
+    print_open(out, json_pack("{sI so sI sI so* so* so*}", "id", (json_int_t)table->id, "rules",
                               zd_document_hex(table->rules), "active_chains",
                               (json_int_t)table->active_chains, "history_chains",
-                              (json_int_t)table->history_chains, "watermark_ms", watermark));
+                              (json_int_t)table->history_chains, "watermark_ms", watermark,
+                              "key_conflicts", unless_zero(table->key_conflicts), "resnapshot_ms",
+                              unless_zero(table->resnapshot_time / ZD_MILLISECOND)));
     zd_put(out, zd_slice_of(",\"outputs\":{"));
     for (int output = 0; output < ZD_OUTPUTS; output++) {
         if (table->outputs[output].since > 0) {
@@ -177,6 +184,9 @@ static bool table_from_json(zd_arena *arena, const json_t *json, zd_table_listin
     table->rules = zd_document_unhex(json_object_get(json, "rules"));
     table->active_chains = zd_member_long(json, "active_chains");
     table->history_chains = zd_member_long(json, "history_chains");
+    table->key_conflicts = zd_member_long(json, "key_conflicts");
+    if (!instant_from_json(json_object_get(json, "resnapshot_ms"), &table->resnapshot_time))
+        return false;
     const json_t *watermark = json_object_get(json, "watermark_ms");
     table->watermark = ZD_NO_WATERMARK;
     if (watermark != NULL && !instant_from_json(watermark, &table->watermark))

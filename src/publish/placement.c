@@ -1,11 +1,33 @@
 /* Compares where a chain's rows are with where they belong. An equal digest means no work.
  *
- * Each key keeps its status, then the partition, commit and digest of each placement. */
+ * Each key keeps its summary, then the partition, commit and digest of each placement. */
 #include "portion.h"
 
 #include "zipperd/clock.h"
 
 enum { no_chain, active_chain, history_chain };
+/* With this bit in the stored status, the number of key conflicts follows it. */
+enum { has_key_conflicts = 0x80 };
+
+/* What a chain adds to its table's counts. */
+typedef struct {
+    int status;
+    int64_t key_conflicts;
+} chain_summary;
+
+static void put_summary(zd_buf *placed, chain_summary summary)
+{
+    zd_put_byte(placed, summary.status | (summary.key_conflicts > 0 ? has_key_conflicts : 0));
+    if (summary.key_conflicts > 0)
+        zd_put_long(placed, summary.key_conflicts);
+}
+
+static chain_summary take_summary(zd_scan *scan)
+{
+    int status = zd_take_byte(scan);
+    return (chain_summary){status & ~has_key_conflicts,
+                           status & has_key_conflicts ? zd_take_long(scan) : 0};
+}
 
 /* These two are settled when the fold ends. The days of `changes` come after them. */
 enum { zipper_placement, latest_placement, fixed_placements };
@@ -75,11 +97,11 @@ static bool fold_rows(zd_portion *portion, zd_fold *fold, const zd_history *hist
 }
 
 /* Fills portion->placed, leaving out what went with an output's earlier layout. */
-static int read_placed(zd_portion *portion, zd_slice placed)
+static chain_summary read_placed(zd_portion *portion, zd_slice placed)
 {
     const zd_output_listing *outputs = zd_revision_listing(portion->revision)->outputs;
     zd_scan scan = zd_scan_of(placed);
-    int status = zd_take_byte(&scan);
+    chain_summary summary = take_summary(&scan);
     for (portion->placed.count = 0; !zd_scan_done(&scan);) {
         zd_placement placement = {.partition = (zd_partition)zd_take_long(&scan)};
         placement.commit = (uint64_t)zd_take_long(&scan);
@@ -89,7 +111,7 @@ static int read_placed(zd_portion *portion, zd_slice placed)
             outputs[output].since != portion->revision->commit->next.number)
             ZD_PUSH(portion->placed, placement);
     }
-    return status;
+    return summary;
 }
 
 static void put_placement(zd_buf *placed, const zd_placement *placement)
@@ -157,10 +179,11 @@ static bool send_waiting_rows(zd_portion *portion, zd_slice key, zd_error *err)
     return false;
 }
 
-static void count_chain(zd_portion *portion, int status, int step)
+static void count_chain(zd_portion *portion, chain_summary summary, int step)
 {
-    portion->active_chains += status == active_chain ? step : 0;
-    portion->history_chains += status == history_chain ? step : 0;
+    portion->active_chains += summary.status == active_chain ? step : 0;
+    portion->history_chains += summary.status == history_chain ? step : 0;
+    portion->key_conflicts += summary.key_conflicts * step;
 }
 
 bool zd_portion_chain(zd_portion *portion, zd_fold *fold, zd_slice key, const zd_history *history,
@@ -169,14 +192,19 @@ bool zd_portion_chain(zd_portion *portion, zd_fold *fold, zd_slice key, const zd
     zd_chain chain;
     if (!fold_rows(portion, fold, history, &chain, err))
         return false;
-    int old_status = read_placed(portion, placed);
+    chain_summary old_summary = read_placed(portion, placed);
     int status = !chain.exists ? no_chain : chain.closed ? history_chain : active_chain;
-    count_chain(portion, portion->revision->takes_all ? no_chain : old_status, -1);
-    count_chain(portion, status, +1);
+    chain_summary summary = {status, chain.key_conflicts};
+    if (!portion->revision->takes_all)
+        count_chain(portion, old_summary, -1);
+    count_chain(portion, summary, +1);
+    /* A manifest keeps whole milliseconds, and the time must compare equal after a restart. */
+    portion->resnapshot_time =
+        ZD_MAX(portion->resnapshot_time, chain.resnapshot_time / ZD_MILLISECOND * ZD_MILLISECOND);
 
     bool moves = false;
     now_placed->len = 0;
-    zd_put_byte(now_placed, status);
+    put_summary(now_placed, summary);
     ZD_EACH (wanted, portion->wanted) {
         if (wanted->digest == 0)
             continue;
@@ -199,10 +227,11 @@ bool zd_portion_chain(zd_portion *portion, zd_fold *fold, zd_slice key, const zd
 
 bool zd_portion_keep_chain(zd_portion *portion, zd_slice key, zd_slice placed, zd_buf *now_placed)
 {
-    int status = read_placed(portion, placed);
-    count_chain(portion, portion->revision->takes_all ? status : no_chain, +1);
+    chain_summary summary = read_placed(portion, placed);
+    if (portion->revision->takes_all)
+        count_chain(portion, summary, +1);
     now_placed->len = 0;
-    zd_put_byte(now_placed, status);
+    put_summary(now_placed, summary);
     ZD_EACH (old, portion->placed) {
         if (may_be_lost(portion->revision, key, old))
             return false;

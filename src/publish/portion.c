@@ -156,7 +156,11 @@ static void gather(zd_revision *revision)
             add_to_edit(*lane);
         listing->active_chains += portion->active_chains;
         listing->history_chains += portion->history_chains;
-        revision->commit->differs |= portion->differs;
+        listing->key_conflicts += portion->key_conflicts;
+        /* A snapshot that finds every row as it was changes no file, but must still be recorded. */
+        revision->commit->differs |=
+            portion->differs || portion->resnapshot_time > listing->resnapshot_time;
+        listing->resnapshot_time = ZD_MAX(listing->resnapshot_time, portion->resnapshot_time);
         zd_portion_free(portion);
     }
 }

@@ -32,7 +32,8 @@ struct zd_portion {
     size_t held, held_max;    /* bytes, by the lanes' buffers */
     zd_avro_packer *packer;
     zd_buf record;
-    int64_t active_chains, history_chains; /* gained */
+    int64_t active_chains, history_chains, key_conflicts; /* gained */
+    int64_t resnapshot_time;                              /* the greatest of its chains' */
     bool differs, finished;
 
     /* The chain in hand. Where its rows belong is known only at its end, so they wait here. */

@@ -140,8 +140,7 @@ void zd_revision_drop_lost(zd_revision *revision, const zd_findings *findings)
 void zd_revision_expect_all(zd_revision *revision)
 {
     revision->takes_all = true;
-    zd_revision_listing(revision)->active_chains = zd_revision_listing(revision)->history_chains =
-        0;
+    zd_listing_reset_counts(zd_revision_listing(revision));
 }
 
 static zd_edit *edit_new(zd_revision *revision, zd_partition partition)

@@ -5,6 +5,10 @@
 #include "zipperd/clock.h"
 #include "zipperd/dead_letters.h"
 
+/* One conflict may be no more than the overlap of two sources, such as a dump and the log. A wrong
+ * key causes them again and again. */
+enum { key_conflicts_min = 2 };
+
 /* `table` is NULL for the letters of no one table. */
 static void add_dead_letters_of(const zd_config *config, const zd_letter_counts *counts,
                                 const char *table, zd_problems *problems)
@@ -59,7 +63,9 @@ static bool is_unacknowledged(const zd_saved_problem_list *saved, const zd_table
                               zd_problem_code code)
 {
     zd_problem_extent extent = extent_of(listing, code);
-    return extent.amount > 0 && !zd_problem_is_acknowledged(saved, code, listing->name, extent);
+    int64_t least = code == ZD_PROBLEM_KEY_NOT_UNIQUE ? key_conflicts_min : 1;
+    return extent.amount >= least &&
+           !zd_problem_is_acknowledged(saved, code, listing->name, extent);
 }
 
 static void add_key_not_unique(const zd_table_listing *listing, zd_problems *problems)
