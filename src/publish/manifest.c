@@ -81,6 +81,8 @@ static void print_table(zd_buf *out, zd_table_listing *table, zd_arena *arena)
                               (json_int_t)table->history_chains, "watermark_ms", watermark,
                               "key_conflicts", unless_zero(table->key_conflicts), "resnapshot_ms",
                               unless_zero(table->resnapshot_time / ZD_MILLISECOND)));
+    if (table->held_back)
+        zd_put(out, zd_slice_of(",\"held_back\":true"));
     zd_put(out, zd_slice_of(",\"outputs\":{"));
     for (int output = 0; output < ZD_OUTPUTS; output++) {
         if (table->outputs[output].since > 0) {
@@ -187,6 +189,7 @@ static bool table_from_json(zd_arena *arena, const json_t *json, zd_table_listin
     table->key_conflicts = zd_member_long(json, "key_conflicts");
     if (!instant_from_json(json_object_get(json, "resnapshot_ms"), &table->resnapshot_time))
         return false;
+    table->held_back = json_is_true(json_object_get(json, "held_back"));
     const json_t *watermark = json_object_get(json, "watermark_ms");
     table->watermark = ZD_NO_WATERMARK;
     if (watermark != NULL && !instant_from_json(watermark, &table->watermark))
