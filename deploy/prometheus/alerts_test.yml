@@ -26,6 +26,7 @@ tests:
       - { series: 'zipperd_problems{instance="one", code="dead_letters", table="orders"}', values: "1x10 stale" }
       - { series: 'zipperd_problems{instance="one", code="flush_failing", table=""}', values: "1x10 stale" }
       - { series: 'zipperd_problems{instance="one", code="no_backup", table=""}', values: "1x20" }
+      - { series: 'zipperd_problems{instance="one", code="invalid_values", table="orders"}', values: "1x20" }
       - { series: 'zipperd_problems{instance="one", code="kafka_down", table=""}', values: "_x4 1x2 stale" }
       - { series: 'zipperd_problems{job="cluster", instance="a", code="topic_missing", table="t"}', values: "1x10 stale" }
       - { series: 'zipperd_problems{job="cluster", instance="b", code="topic_missing", table="t"}', values: "1x10 stale" }

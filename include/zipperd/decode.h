@@ -79,5 +79,14 @@ bool zd_decode(zd_decoder *decoder, const zd_message *message, zd_mapping *const
  * message told a log time. */
 const zd_change *zd_decoder_last_change(const zd_decoder *decoder);
 
+typedef struct {
+    const zd_table *table;
+    zd_value_notes notes;
+} zd_table_notes;
+typedef ZD_LIST(zd_table_notes) zd_message_notes;
+
+/* Of the last message's changes, for each table that has any. */
+const zd_message_notes *zd_decoder_last_notes(const zd_decoder *decoder);
+
 /* The row key that these texts stand for, one for each key column. */
 bool zd_key_from_texts(const zd_table *table, const char *const *texts, zd_buf *key, zd_error *err);

@@ -73,6 +73,9 @@ static void print_table(zd_buf *out, const json_t *table, bool running)
                   COUNT_OF(chains, "active", "active chain"), COUNT(chains, "history"));
     if (running)
         zd_buf_printf(out, "; %s since the start", COUNT_OF(table, "changes", "change"));
+    if (zd_member_long(table, "invalid_values") > 0)
+        zd_buf_printf(out, ", with %s replaced",
+                      COUNT_OF(table, "invalid_values", "invalid value"));
     zd_put_byte(out, '\n');
     print_watermark(out, table);
     const char *name;

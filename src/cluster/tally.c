@@ -174,6 +174,7 @@ void zd_report_add_node(json_t *report, const json_t *node)
     add(report, node, "rejected");
     add_to_tables(report, node, "changes");
     add_to_tables(report, node, "late_changes");
+    add_to_tables(report, node, "invalid_values");
     add(json_object_get(report, "kafka"), json_object_get(node, "kafka"), "missed_messages");
     zd_report_add_counts(report, node);
     add_upkeep(report, node);

@@ -38,6 +38,7 @@ struct zd_decoder {
     bool key_is_read;
     zd_contents key;
     zd_change last_change;
+    zd_message_notes last_notes;
 };
 
 /* These grow to fit the largest message that they have met. */
@@ -76,6 +77,7 @@ void zd_decoder_free(zd_decoder *decoder)
     zd_avro_decoder_free(decoder->of_key.avro);
     zd_avro_decoder_free(decoder->of_value.avro);
     zd_registry_free(decoder->registry);
+    free(decoder->last_notes.items);
     free(decoder);
 }
 
@@ -128,6 +130,13 @@ static bool read_envelope(const zd_message *message, const zd_contents *value,
     return zd_plain_row.read(value, out, err);
 }
 
+static void deliver(zd_decoder *decoder, const zd_delivery *delivery, const zd_mapping *mapping)
+{
+    zd_value_notes notes = zd_changer_deliver(decoder->changer, delivery, mapping);
+    if (notes.replaced > 0 || notes.notations != 0)
+        ZD_PUSH(decoder->last_notes, (zd_table_notes){mapping->schema->table, notes});
+}
+
 static void offer(zd_decoder *decoder, const zd_contents *value, zd_mapping *const *tables,
                   size_t table_count, const zd_decode_sink *sink)
 {
@@ -149,7 +158,7 @@ static void offer(zd_decoder *decoder, const zd_contents *value, zd_mapping *con
             continue;
         used = true;
         if (read)
-            zd_changer_deliver(decoder->changer, &delivery, tables[i]);
+            deliver(decoder, &delivery, tables[i]);
         else
             sink->reject(sink->context, tables[i]->schema, ZD_ANY_ROW, ZD_CAUSE_SHAPE, fault.text);
     }
@@ -186,6 +195,7 @@ bool zd_decode(zd_decoder *decoder, const zd_message *message, zd_mapping *const
                size_t table_count, const zd_decode_sink *sink, zd_error *err)
 {
     decoder->last_change = (zd_change){0};
+    decoder->last_notes.count = 0;
     if (is_tombstone(message)) {
         sink->skip(sink->context, ZD_SKIP_TOMBSTONE);
         return true;
@@ -214,4 +224,9 @@ bool zd_decode(zd_decoder *decoder, const zd_message *message, zd_mapping *const
 const zd_change *zd_decoder_last_change(const zd_decoder *decoder)
 {
     return &decoder->last_change;
+}
+
+const zd_message_notes *zd_decoder_last_notes(const zd_decoder *decoder)
+{
+    return &decoder->last_notes;
 }

@@ -166,6 +166,28 @@ static void take_rejection(void *context, const zd_schema *schema, int row, zd_c
     keep_letter(worker, schema, row, cause, reason, where);
 }
 
+/* A row that needed an option is a dead letter if its file was first loaded without that. */
+static void remove_earlier_letter(zd_worker *worker, const zd_table *table)
+{
+    const zd_entry *entry = worker->entry;
+    zd_writes_letter(worker->writes, ZD_LETTER_REMOVE,
+                     &(zd_letter){.table = table->name,
+                                  .message = entry->value,
+                                  .size = entry->size,
+                                  .reason = "",
+                                  .where = "",
+                                  .topic = "",
+                                  .reader = ""});
+}
+
+static void take_notes(zd_worker *worker, const zd_table *table, zd_value_notes notes)
+{
+    zd_value_notes_add(&worker->tally.values, notes);
+    worker->tables[table - worker->config->tables.items].invalid_values += notes.replaced;
+    if (notes.notations & ZD_SAW_SETTLED_VALUE && worker->entry->feed->retry == NULL)
+        remove_earlier_letter(worker, table);
+}
+
 static bool decode_message(zd_worker *worker, const zd_entry *entry, zd_error *err)
 {
     const zd_feed *feed = entry->feed;
@@ -185,6 +207,8 @@ static bool decode_message(zd_worker *worker, const zd_entry *entry, zd_error *e
     if (!zd_decode(worker->decoder, &message, feed->tables, tables, &sink, err))
         return false;
     note_logged(worker, zd_decoder_last_change(worker->decoder));
+    ZD_EACH (noted, *zd_decoder_last_notes(worker->decoder))
+        take_notes(worker, noted->table, noted->notes);
     return true;
 }
 

@@ -166,6 +166,29 @@ static bool all_broken(const zd_tally *before, const zd_tally *after)
     return broken > 1 && broken == after->messages - before->messages;
 }
 
+/* A value that can be read only one way is read so, whatever the options say. If it disagrees with
+ * the rest of the file, those that could be read either way are in doubt. */
+static void warn_of_mixed_notations(const loading *work, unsigned saw)
+{
+    zd_notation given = work->options->notation;
+    bool day_first = saw & ZD_SAW_DAY_FIRST || given.date_order == ZD_DAY_FIRST,
+         month_first = saw & ZD_SAW_MONTH_FIRST || given.date_order == ZD_MONTH_FIRST;
+    if (day_first && month_first)
+        zd_tell(
+            work->console, ZD_WARNING,
+            "%s has dates that can only be %s-first, and others may have been misread; check --date-order, and rebuild the table if it was wrong",
+            work->feed.name, given.date_order == ZD_DAY_FIRST ? "month" : "day");
+
+    bool comma = given.decimal_mark == ZD_DECIMAL_COMMA;
+    if (saw & ZD_SAW_AMBIGUOUS_NUMBER &&
+        saw & (comma ? ZD_SAW_DECIMAL_POINT : ZD_SAW_DECIMAL_COMMA))
+        zd_tell(
+            work->console, ZD_WARNING,
+            "%s has numbers with a decimal %s, but those such as 1.234 or 1,234 were read with a decimal %s; if that is wrong, rebuild the table with --decimal-%s",
+            work->feed.name, comma ? "point" : "comma", comma ? "comma" : "point",
+            comma ? "point" : "comma");
+}
+
 static bool load_file(loading *work, input_file *file, zd_error *err)
 {
     if (file->fd < 0 && (file->fd = work->console->open(work->console, file->path, err)) < 0)
@@ -189,6 +212,7 @@ static bool load_file(loading *work, input_file *file, zd_error *err)
         .progress = note_progress,
     };
     zd_shard *shard = work->service->shard;
+    work->job->tally.values.notations = 0;
     zd_tally before = work->job->tally;
     work->input =
         (zd_input){.kind = ZD_INPUT_LOAD, .table = work->options->table, .file = file->path};
@@ -203,6 +227,8 @@ static bool load_file(loading *work, input_file *file, zd_error *err)
     if (!file->is_csv && all_broken(&before, &work->job->tally))
         zd_tell(work->console, ZD_WARNING,
                 "no line of %s is JSON; if it is CSV or TSV, add --format csv", work->feed.name);
+    if (file->is_csv)
+        warn_of_mixed_notations(work, work->job->tally.values.notations);
     work->logged = ZD_MAX(work->logged, work->feed.logged);
     work->input.digest = work->job->tally.digest - before.digest;
     return zd_shard_end_input(shard, &work->input, work->job->tally.messages > before.messages, ok,

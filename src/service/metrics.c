@@ -61,6 +61,8 @@ static void print_tables(zd_buf *out, const json_t *tables)
                    "Changes applied, repeats included.");
     print_by_table(out, "late_changes_total", "counter", tables, "late_changes", NULL,
                    "Changes that came after their day was complete.");
+    print_by_table(out, "invalid_values_total", "counter", tables, "invalid_values", NULL,
+                   "Values that the invalid setting turned into null or the nearest value.");
     print_by_table(out, "watermark_timestamp_seconds", "gauge", tables, "watermark", "unix_time",
                    "The log time up to which the files hold every change; 0 if there is none yet.");
 

@@ -43,6 +43,7 @@ static void add_tally(zd_tally *total, const zd_tally *more)
     total->changes += more->changes;
     total->resolved += more->resolved;
     total->digest += more->digest;
+    zd_value_notes_add(&total->values, more->values);
     for (int kind = 0; kind < ZD_SKIPS; kind++)
         total->skipped[kind] += more->skipped[kind];
     for (int cause = 0; cause < ZD_CAUSES; cause++)
@@ -119,6 +120,7 @@ static void count_batch(zd_pipeline *pipeline, zd_job *job, const zd_worker *wor
     for (size_t i = 0; i < pipeline->config->tables.count; i++) {
         pipeline->tables[i].changes += worker->tables[i].changes;
         pipeline->tables[i].late += worker->tables[i].late;
+        pipeline->tables[i].invalid_values += worker->tables[i].invalid_values;
     }
     if (job->first_rejection.text[0] == '\0')
         job->first_rejection = worker->first_rejection;

@@ -59,6 +59,7 @@ typedef struct {
     uint64_t messages, changes, resolved;
     uint64_t digest; /* a sum over the changes and the rejected messages */
     uint64_t skipped[ZD_SKIPS], rejected[ZD_CAUSES];
+    zd_value_notes values;
 } zd_tally;
 
 uint64_t zd_sum(const uint64_t *counts, size_t count);
@@ -66,7 +67,7 @@ uint64_t zd_sum(const uint64_t *counts, size_t count);
 uint64_t zd_message_digest(zd_slice value, int64_t time);
 
 typedef struct {
-    uint64_t changes, late;
+    uint64_t changes, late, invalid_values;
 } zd_table_tally;
 
 typedef struct zd_pipeline zd_pipeline;

@@ -100,9 +100,10 @@ static json_t *tables_report(const zd_config *config, const zd_table_tally *tall
     json_t *tables = json_array();
     for (size_t i = 0; i < config->tables.count; i++) {
         zd_table_tally tally = tallies ? tallies[i] : (zd_table_tally){0};
-        json_array_append_new(tables, json_pack("{ss sI sI}", "name", config->tables.items[i].name,
-                                                "changes", (json_int_t)tally.changes,
-                                                "late_changes", (json_int_t)tally.late));
+        json_array_append_new(
+            tables, json_pack("{ss sI sI sI}", "name", config->tables.items[i].name, "changes",
+                              (json_int_t)tally.changes, "late_changes", (json_int_t)tally.late,
+                              "invalid_values", (json_int_t)tally.invalid_values));
     }
     return tables;
 }

@@ -48,7 +48,7 @@ bool zd_service_review_sources(zd_service *service, zd_console *console, zd_erro
     ZD_EACH (mapping, service->mappings)
         if (*mapping != NULL && !review_source(service, *mapping, console, err))
             return false;
-    return true;
+    return zd_service_save_invalid_values(service, err);
 }
 
 static bool start_writing(zd_service *service, zd_error *err)
@@ -63,6 +63,7 @@ static bool start_writing(zd_service *service, zd_error *err)
             return false;
         ZD_PUSH(service->mappings, mapping);
     }
+    service->invalid_values_saved = zd_alloc(service->config->tables.count, sizeof(uint64_t));
     service->pipeline = zd_pipeline_new(service->config, &service->outlet);
     if (service->outlet.relay == NULL)
         service->watermarks = zd_watermarks_new(service->config, service->shard, service->pipeline);
@@ -118,6 +119,7 @@ void zd_service_close(zd_service *service)
     ZD_EACH (mapping, service->mappings)
         zd_mapping_free(*mapping);
     free(service->mappings.items);
+    free(service->invalid_values_saved);
     json_decref(service->outlet.documents);
     free(service->saved_problems.folder);
     zd_shard_close(service->shard);
@@ -189,6 +191,9 @@ static void sum_up(const zd_tally *tally, int64_t duration, zd_console *console)
             zd_count_of(tally->changes, "change").text,
             zd_count(zd_sum(tally->skipped, ZD_SKIPS)).text,
             zd_count(zd_sum(tally->rejected, ZD_CAUSES)).text);
+    if (tally->values.replaced > 0)
+        zd_tell(console, ZD_WARNING, "%s became null or the nearest value, as 'invalid' allows",
+                zd_count_of(tally->values.replaced, "value").text);
     if (tally->changes == 0 && tally->skipped[ZD_SKIP_OTHER_TABLE] > 0)
         zd_tell(console, ZD_WARNING, "all rows were of other tables; check the `source` setting");
 }

@@ -6,6 +6,7 @@ from decimal import Decimal
 import pytest
 
 from harness import clock, table_text
+from problem_list import problems
 
 AT = clock(10)
 COLUMNS = (
@@ -53,6 +54,15 @@ def test_ambiguous_rows_wait_until_an_option_settles_them(site, runner):
     assert values(site)[3] == (OCTOBER_4, Decimal("1.234")) and site.rejected() == []
 
 
+def test_loading_again_with_the_options_clears_the_dead_letters(site, runner):
+    path = dump(site, "04.10.2024;7", "2024-10-04;1,234", "04.10.2024;many")
+    runner.call("load", path, code=3)
+    runner.call("load", *DMY, *COMMA, path, code=3)
+    assert values(site) == {1: (OCTOBER_4, 7), 2: (OCTOBER_4, Decimal("1.234"))}
+    assert ["many" in letter["message"] for letter in site.rejected()] == [True]
+    assert "1 dead letter is" in problems(runner, "dead_letters")[0]["message"]
+
+
 def test_a_dead_letter_is_retried_as_its_file_was_read(site):
     site.call("load", *MDY, *COMMA, dump(site, "10/04/2024;1.234.567.890", "10/04/2024;x"), code=3)
     site.tables(table_text(settings='time = "at";', columns=COLUMNS.replace("12,3", "15,3")))
@@ -84,6 +94,20 @@ def test_a_rebuild_takes_the_options_and_corrects_a_wrong_one(site):
     site.call("backfill", "--rebuild", path, code=1)
     site.call("backfill", "--rebuild", *DMY, *COMMA, path)
     assert values(site) == {1: (OCTOBER_4, 1234)}
+
+
+@pytest.mark.parametrize(
+    "options, rows, warning",
+    [
+        (DMY, ["04/10/2024;1", "10/14/2024;1"], "dates that can only be month-first"),
+        (MDY, ["04/10/2024;1", "14/10/2024;1"], "dates that can only be day-first"),
+        ([], [";1.234"] * 100 + [";12,5"], "rebuild the table with --decimal-comma"),
+        (COMMA, [";1.234", ";12.5"], "rebuild the table with --decimal-point"),
+    ],
+)
+def test_values_that_disagree_with_the_rest_of_their_file_are_warned_of(site, options, rows, warning):
+    assert warning not in site.call("load", *options, dump(site, rows[0])).stderr
+    assert warning in site.call("load", *options, dump(site, *rows)).stderr
 
 
 @pytest.mark.parametrize(
