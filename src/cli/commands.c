@@ -35,7 +35,7 @@ bool zd_print_help(const zd_command *command, zd_console *console, zd_error *err
 
     ZD_SCOPED(zd_buf_free) zd_buf list = {0};
     for (size_t i = 0; i < ZD_COUNT(commands); i++)
-        zd_buf_printf(&list, "  %-11s %s\n", commands[i]->name, commands[i]->summary);
+        zd_buf_printf(&list, "  %-12s %s\n", commands[i]->name, commands[i]->summary);
     return zd_print(
         console, err,
         "zipperd turns a binlog in Kafka into zipper tables (SCD type 2) in Avro files.\n\n"
