@@ -62,7 +62,10 @@ void fuzz(zd_slice input)
 {
     static const char *fields[] = {"id", "at", "v"};
     static const zd_texts wanted[] = {{fields, 1}, {fields + 1, 2}, {fields + 2, 1}};
-    zd_csv_options csv = {.wanted = wanted, .wanted_count = ZD_COUNT(wanted), .required_count = 2};
+    zd_csv_options csv = {.wanted = wanted,
+                          .wanted_count = ZD_COUNT(wanted),
+                          .required_count = 2,
+                          .numbers = {fields + 2, 1}};
     read_as(input, NULL, NULL);
     read_as(input, NULL, &csv);
     csv.columns = fields;

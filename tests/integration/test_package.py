@@ -100,7 +100,9 @@ def complete(root, *words):
 
 def test_bash_completes_commands_and_their_own_options(root):
     assert complete(root, "") == {*commands(), "--help", "--version"}
-    assert complete(root, "help", "re") == {"reshard", "restore"}
+    assert complete(root, "help", "re") == {"rejected", "reshard", "restore"}
+    assert complete(root, "load", "--d") == {"--date-order", "--decimal-comma", "--decimal-point"}
+    assert complete(root, "load", "--date-order", "") == {"dmy", "mdy"}
     assert complete(root, "wait", "--") == {"--config", "--timeout", "--log-format", "--log-level", "--help"}
     assert complete(root, "demo", "--") == {"--dir", "--log-format", "--log-level", "--help"}
     assert complete(root, "flush", "-c", "zipperd.conf", "--f") == {"--force"}
