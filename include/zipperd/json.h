@@ -90,3 +90,6 @@ static inline bool zd_json_is_nested(const zd_json *node)
 /* Compact, with only the escapes that JSON requires. */
 void zd_json_print(zd_buf *out, const zd_json *node);
 void zd_json_print_string(zd_buf *out, zd_slice text);
+
+/* Whether two texts of JSON are the same once the blanks outside their strings are left out. */
+bool zd_json_equal_but_for_spacing(zd_slice a, zd_slice b);

@@ -6,7 +6,7 @@
 #include "zipperd/fold.h"
 #include "zipperd/notation.h"
 
-enum { ZD_STATE_FORMAT = 1 };
+enum { ZD_STATE_FORMAT = 2 };
 
 typedef struct zd_store zd_store;
 

@@ -2,15 +2,32 @@
 
 const char *const zd_op_names[] = {"insert", "update", "delete", "snapshot", "truncate", NULL};
 
-/* The record's first byte holds the op, then the family, then these. */
+/* A record starts with its flags. Those of format 1 filled one byte. In format 2, that byte has
+ * both family bits set, which no family had, and a number with more flags follows it. */
 enum {
     op_mask = 7,
     family_shift = 3,
     family_mask = 3,
+    more_flags_follow = family_mask,
     has_position = 1 << 5,
     has_before = 1 << 6,
     rekeyed = 1 << 7
 };
+
+/* The further flags start with the family. */
+enum {
+    has_capture = 1 << 2,
+    has_server = 1 << 3,
+    has_transaction = 1 << 4,
+    full_snapshot = 1 << 5,
+    has_step = 1 << 6,
+    first_unused_flag = 1 << 7
+};
+
+uint64_t zd_digest_source(zd_slice database, zd_slice schema, zd_slice table)
+{
+    return zd_hash(table, zd_hash(schema, zd_hash(database, 0)));
+}
 
 void zd_change_put_tag(zd_buf *out, const zd_change *change)
 {
@@ -25,21 +42,40 @@ void zd_change_put_tag(zd_buf *out, const zd_change *change)
 
 void zd_change_put_record(zd_buf *out, const zd_change *change)
 {
-    zd_put_byte(out, change->op | change->family << family_shift |
+    zd_put_byte(out, change->op | more_flags_follow << family_shift |
                          (change->has_position ? has_position : 0) |
                          (change->before ? has_before : 0) | (change->rekeyed ? rekeyed : 0));
+    zd_put_long(out, change->family | (change->has_capture ? has_capture : 0) |
+                         (change->server ? has_server : 0) |
+                         (change->transaction ? has_transaction : 0) |
+                         (change->full_snapshot ? full_snapshot : 0) |
+                         (change->position.step ? has_step : 0));
     zd_put_u64(out, change->row);
     if (change->before)
         zd_put_u64(out, change->before);
     zd_put_u64(out, change->source_table);
-    if (change->family == ZD_CAPTURED)
+    if (change->has_capture)
         zd_put_long(out, (int64_t)((uint64_t)change->captured - (uint64_t)change->log_time));
     if (change->has_position) {
         zd_put_long(out, change->position.file);
         zd_put_long(out, (int64_t)change->position.offset);
         zd_put_long(out, change->position.row);
     }
+    if (change->position.step)
+        zd_put_long(out, (int64_t)change->position.step);
+    if (change->server)
+        zd_put_u32(out, change->server);
+    if (change->transaction)
+        zd_put_u32(out, change->transaction);
     zd_put(out, change->body);
+}
+
+/* The further flags of a record, or those that its first byte implies in format 1. */
+static uint64_t take_more_flags(zd_scan *record, int family_bits)
+{
+    if (family_bits == more_flags_follow)
+        return (uint64_t)zd_take_long(record);
+    return family_bits == ZD_CAPTURED ? ZD_CAPTURED | has_capture : family_bits;
 }
 
 bool zd_change_read(zd_slice tag, zd_slice record, zd_change *out)
@@ -52,20 +88,30 @@ bool zd_change_read(zd_slice tag, zd_slice record, zd_change *out)
     out->layout = zd_take_u32(&key);
 
     uint8_t flags = zd_take_byte(&scan);
+    int family_bits = flags >> family_shift & family_mask;
+    uint64_t more = take_more_flags(&scan, family_bits);
     out->op = flags & op_mask;
-    out->family = flags >> family_shift & family_mask;
+    out->family = more & family_mask;
     out->has_position = flags & has_position;
+    out->has_capture = more & has_capture;
     out->rekeyed = flags & rekeyed;
+    out->full_snapshot = more & full_snapshot;
+    out->format_1 = family_bits != more_flags_follow;
+
     out->row = zd_take_u64(&scan);
     out->before = flags & has_before ? zd_take_u64(&scan) : 0;
     out->source_table = zd_take_u64(&scan);
-    if (out->family == ZD_CAPTURED)
+    if (out->has_capture)
         out->captured = (int64_t)((uint64_t)out->log_time + (uint64_t)zd_take_long(&scan));
     if (out->has_position) {
         out->position.file = (uint32_t)zd_take_long(&scan);
         out->position.offset = (uint64_t)zd_take_long(&scan);
         out->position.row = (uint32_t)zd_take_long(&scan);
     }
+    out->position.step = more & has_step ? (uint64_t)zd_take_long(&scan) : 0;
+    out->server = more & has_server ? zd_take_u32(&scan) : 0;
+    out->transaction = more & has_transaction ? zd_take_u32(&scan) : 0;
     out->body = zd_scan_rest(&scan);
-    return !key.broken && !scan.broken && out->op <= ZD_TRUNCATE && out->family <= ZD_PLAIN;
+    return !key.broken && !scan.broken && more < first_unused_flag && out->op <= ZD_TRUNCATE &&
+           out->family <= ZD_PLAIN;
 }

@@ -8,9 +8,11 @@
  */
 #include "grain.h"
 #include "order.h"
+#include "source_rows.h"
 
 #include "zipperd/cell.h"
 #include "zipperd/clock.h"
+#include "zipperd/json.h"
 
 #include <stdlib.h>
 
@@ -30,6 +32,7 @@ typedef struct {
     int64_t opened_at;
     int64_t happened, newest_time;
     const zd_change *last;
+    zd_source_rows source_rows;
     zd_chain chain;
 } progress;
 
@@ -43,6 +46,7 @@ struct zd_fold {
     /* The change in hand: a cell for each column, then the deleted_when field. */
     zd_slice *sent, position;
     zd_arena sent_bytes;
+    bool *sent_as_json; /* by column: a change of this key has had JSON's type there */
     row state, next;
     zd_buf marked_row, text;
     progress key;
@@ -55,6 +59,7 @@ zd_fold *zd_fold_new(const zd_schema *schema, const zd_changes *truncates)
     fold->table = schema->table;
     size_t columns = fold->table->columns.count;
     fold->sent = zd_alloc(columns + 1, sizeof(zd_slice));
+    fold->sent_as_json = zd_alloc(columns + 1, sizeof(bool));
     fold->state.cells = zd_alloc(columns, sizeof(zd_slice));
     fold->next.cells = zd_alloc(columns, sizeof(zd_slice));
 
@@ -75,6 +80,7 @@ void zd_fold_free(zd_fold *fold)
     zd_arena_free(&fold->scratch);
     zd_grain_free(&fold->grain);
     free(fold->sent);
+    free(fold->sent_as_json);
     zd_arena_free(&fold->sent_bytes);
     zd_buf_free(&fold->state.bytes);
     free(fold->state.cells);
@@ -100,12 +106,43 @@ static bool unpack_copy(zd_fold *fold, const zd_history *history, const zd_chang
     if (copy->layout >= fold->schema->layouts.count)
         return zd_fail(err, "a stored change of %s has an unknown column list", fold->table->name);
 
-    ZD_EACH (slot, fold->schema->layouts.items[copy->layout]) {
+    zd_layout layout = fold->schema->layouts.items[copy->layout];
+    ZD_EACH (slot, layout) {
         zd_slice cell = zd_cell_take(&scan, slot->kind);
         if (slot->column != ZD_NO_COLUMN && zd_cell_is_absent(fold->sent[slot->column]))
             fold->sent[slot->column] = cell;
     }
+    while (!zd_scan_done(&scan)) {
+        uint64_t slot = (uint64_t)zd_take_long(&scan);
+        if (slot >= layout.count)
+            zd_scan_break(&scan);
+        else if (layout.items[slot].column != ZD_NO_COLUMN)
+            fold->sent_as_json[layout.items[slot].column] = true;
+    }
     return !scan.broken || zd_fail(err, "a stored change of %s is damaged", fold->table->name);
+}
+
+/* Format 1 took a wall-clock `time` in the hour that repeats for the first of its two instants.
+ * This reads it as decoding now does. */
+static void correct_repeated_hour(zd_fold *fold, const zd_change *change)
+{
+    const zd_table *table = fold->table;
+    if (table->time == ZD_NO_COLUMN || !zd_cell_has_value(fold->sent[table->time]))
+        return;
+    const zd_column *column = &table->columns.items[table->time];
+    if (column->type.kind != ZD_TIMESTAMP || column->in_key)
+        return;
+    int64_t time = zd_cell_long(fold->sent[table->time]);
+    if (time >= change->log_time || time < change->log_time - 2 * ZD_HOUR)
+        return;
+    int64_t nearest =
+        zd_zone_instant_near(column->zone, zd_zone_wall(column->zone, time), change->log_time);
+    if (nearest <= time)
+        return;
+    fold->text.len = 0;
+    zd_cell_put_long(&fold->text, nearest);
+    fold->sent[table->time] = (zd_slice){
+        zd_arena_copy(&fold->sent_bytes, fold->text.data, fold->text.len), fold->text.len};
 }
 
 static bool unpack(zd_fold *fold, const zd_history *history, const zd_distinct *change,
@@ -119,6 +156,8 @@ static bool unpack(zd_fold *fold, const zd_history *history, const zd_distinct *
         if ((copy == change->copies || copy->change->layout != copy[-1].change->layout) &&
             !unpack_copy(fold, history, copy->change, err))
             return false;
+    if (change->copies->change->format_1)
+        correct_repeated_hour(fold, change->copies->change);
     return true;
 }
 
@@ -151,6 +190,16 @@ static void gather(row *into, size_t columns, size_t len)
     }
 }
 
+static bool is_same_value(const zd_fold *fold, size_t index, zd_slice a, zd_slice b)
+{
+    if (zd_slice_equal(a, b))
+        return true;
+    const zd_column *column = &fold->table->columns.items[index];
+    return (column->json || fold->sent_as_json[index]) && zd_cell_has_value(a) &&
+           zd_cell_has_value(b) &&
+           zd_json_equal_but_for_spacing(zd_cell_bytes(a), zd_cell_bytes(b));
+}
+
 /* Builds fold->next, and says whether a tracked column differs from the state. */
 static bool merge(zd_fold *fold)
 {
@@ -162,7 +211,7 @@ static bool merge(zd_fold *fold)
     for (size_t i = 0; i < count; i++) {
         zd_slice old = state ? state[i] : null_cell;
         next[i] = merged(&columns[i], old, sent[i]);
-        differs = differs || (columns[i].track && !zd_slice_equal(old, next[i]));
+        differs = differs || (columns[i].track && !is_same_value(fold, i, old, next[i]));
         len += next[i].len;
     }
     gather(&fold->next, count, len);
@@ -190,10 +239,12 @@ static bool instant_in(const zd_table *table, const zd_slice *cells, int column,
 static void advance_clock(zd_fold *fold, const zd_change *change)
 {
     progress *key = &fold->key;
-    int64_t happens = change->log_time, time;
+    /* Decoding refuses a later log time, but 'open_end' may have been changed since. */
+    int64_t latest = fold->table->open_end_null ? INT64_MAX : fold->table->open_end - 1;
+    int64_t happens = ZD_MIN(change->log_time, latest), time;
     if (change->op != ZD_TRUNCATE &&
         instant_in(fold->table, fold->sent, fold->table->time, change->log_time, &time) &&
-        time > key->newest_time && time <= change->log_time + ZD_DAY) {
+        time > key->newest_time && time <= ZD_MIN(change->log_time + ZD_DAY, latest)) {
         key->newest_time = time;
         if (change->op != ZD_DELETE)
             happens = time;
@@ -314,10 +365,28 @@ static bool apply_truncates(zd_fold *fold, size_t *next, const zd_change *change
             last->op == ZD_DELETE || last->op == ZD_TRUNCATE)
             continue;
         zd_event event = {.op = ZD_DELETE, .log_time = truncate->log_time};
+        fold->key.source_rows.count = 0;
         if (!report(fold, fold->state.cells, event, err) || !apply(fold, truncate, err))
             return false;
     }
     return true;
+}
+
+static bool take(zd_fold *fold, const zd_history *history, const zd_distinct *next, zd_error *err)
+{
+    const zd_change *change = next->copies->change;
+    if (!unpack(fold, history, next, err))
+        return false;
+    zd_event event = {.position = fold->position, .op = change->op, .log_time = change->log_time};
+    if (!report(fold, fold->sent, event, err))
+        return false;
+
+    const zd_distinct *applied = zd_source_rows_take(&fold->key.source_rows, next);
+    if (applied == NULL || applied == next)
+        return applied == NULL || apply(fold, change, err);
+    /* Another table's row takes the place of the deleted one, at the time of the delete. */
+    advance_clock(fold, change);
+    return unpack(fold, history, applied, err) && apply(fold, applied->copies->change, err);
 }
 
 static bool meets_closed_when(zd_fold *fold)
@@ -341,22 +410,20 @@ bool zd_fold_key(zd_fold *fold, const zd_history *history, const zd_fold_sink *s
 
     progress *key = &fold->key;
     *key = (progress){.happened = INT64_MIN, .newest_time = INT64_MIN};
+    memset(fold->sent_as_json, 0, fold->table->columns.count * sizeof(bool));
     zd_grain_start(&fold->grain, fold->table, sink);
     size_t truncate = 0;
-    ZD_EACH (distinct, sequence) {
-        const zd_change *change = distinct->copies->change;
-        if (!apply_truncates(fold, &truncate, change, err) || !unpack(fold, history, distinct, err))
+    ZD_EACH (next, sequence)
+        if (!apply_truncates(fold, &truncate, next->copies->change, err) ||
+            !take(fold, history, next, err))
             return false;
-        zd_event event = {
-            .position = fold->position, .op = change->op, .log_time = change->log_time};
-        if (!report(fold, fold->sent, event, err) || !apply(fold, change, err))
-            return false;
-    }
     if (!apply_truncates(fold, &truncate, NULL, err) ||
         (key->open != NO_VERSION && !zd_grain_add(&fold->grain, open_version(fold), false, err)))
         return false;
 
     *out = key->chain;
+    out->key_conflicts = key->source_rows.conflicts;
+    out->resnapshot_time = key->source_rows.resnapshot_time;
     out->live = key->open == LIVE;
     out->closed = !out->live || meets_closed_when(fold);
     out->latest = zd_buf_slice(&fold->state.bytes);

@@ -1,17 +1,23 @@
-/* Producers resend, and users replay. Equal messages are one change, unless the log shows that the
- * value went away and came back between them. */
-#include "order.h"
+/* Producers resend, and users replay. Equal messages are one change, unless their source shows
+ * that the value went away and came back between them. */
+#include "copies.h"
+
+#include "zipperd/clock.h"
+
+/* A connector sends a transaction faster than this, and takes longer to restart. */
+static const int64_t restart_min = ZD_SECOND;
 
 static int compare_contents(const void *left, const void *right)
 {
     const zd_change *a = ((const zd_copy *)left)->change, *b = ((const zd_copy *)right)->change;
-    if (a->log_time != b->log_time)
-        return ZD_COMPARE(a->log_time, b->log_time);
-    if (a->row != b->row)
-        return ZD_COMPARE(a->row, b->row);
-    if (a->before != b->before)
+    int order = zd_compare_effects(a, b);
+    if (order != 0 || a->has_position != b->has_position)
+        return order ? order : a->has_position - b->has_position;
+    if (!a->has_position)
         return ZD_COMPARE(a->before, b->before);
-    return a->op != b->op ? a->op - b->op : zd_compare_positions(a, b);
+    /* The before-image is left out here, since format 1 kept none beside a position. */
+    order = zd_compare_positions(&a->position, &b->position);
+    return order || !zd_lacks_offset(a) ? order : ZD_COMPARE(a->transaction, b->transaction);
 }
 
 static int compare_places(const void *left, const void *right)
@@ -21,12 +27,8 @@ static int compare_places(const void *left, const void *right)
     return order ? order : ZD_COMPARE(a->layout, b->layout);
 }
 
-static bool same_change(const zd_copy *a, const zd_copy *b)
-{
-    return a->content == b->content && a->occurrence == b->occurrence;
-}
-
-/* Brings the copies of a change together, with the one that counts first. */
+/* Brings the copies of a change together. The one that counts is the first sent, among those that
+ * tell the most. */
 static int compare_claims(const void *left, const void *right)
 {
     const zd_copy *a = left, *b = right;
@@ -34,73 +36,204 @@ static int compare_claims(const void *left, const void *right)
         return ZD_COMPARE(a->content, b->content);
     if (a->occurrence != b->occurrence)
         return ZD_COMPARE(a->occurrence, b->occurrence);
+    if (a->change->has_position != b->change->has_position)
+        return b->change->has_position - a->change->has_position;
+    if (a->change->has_capture != b->change->has_capture)
+        return b->change->has_capture - a->change->has_capture;
     if (a->change->captured != b->change->captured)
         return ZD_COMPARE(a->change->captured, b->change->captured);
+    if (a->change->format_1 != b->change->format_1)
+        return a->change->format_1 - b->change->format_1;
     return compare_places(a, b);
 }
 
-/* Whether `change`, which equals an earlier message of its source, happened again after `ahead`. */
-static bool happened_again(const zd_change *ahead, const zd_change *change)
+/* Reads each source in order, to number the turns of equal messages. They are numbered within the
+ * source, so that a file loaded twice lines up with itself. */
+typedef struct {
+    struct sightings {
+        uint64_t source;      /* that the rest is of */
+        uint32_t occurrences; /* so far */
+        bool as_sent, as_rekeyed;
+        const zd_change *first;
+        zd_copy *last_in_run; /* its last copy in the newest run of messages seen before */
+    } * by_content;
+    const zd_copy *newest; /* the last change that was no repeat */
+} reader;
+
+static struct sightings *sightings_of(const reader *work, const zd_copy *copy)
 {
-    if (change->has_position || ahead->log_time != change->log_time)
-        return false;
-    if (change->family == ZD_PLAIN) {
-        /* There are no old values, but a flattened row still says what it did. */
-        if (ahead->op == ZD_DELETE)
-            return change->op != ZD_DELETE;
-        return change->op == ZD_DELETE || (change->op != ZD_INSERT && ahead->row != change->row);
-    }
-    uint64_t left = ahead->op == ZD_DELETE ? 0 : ahead->row;
-    uint64_t found = change->op == ZD_DELETE ? change->row : change->before;
-    return left == found && change->before != change->row;
+    struct sightings *seen = &work->by_content[copy->content];
+    if (seen->source != copy->change->origin.source)
+        *seen = (struct sightings){.source = copy->change->origin.source};
+    return seen;
 }
 
-/* Numbers the turns within each source, so that a file loaded twice lines up with itself. */
-static void count_occurrences(zd_copy *copies, size_t count, size_t contents, zd_arena *scratch)
+/* An insert is not the update that brings the same row back from another key. */
+static bool was_seen(const reader *work, const zd_copy *copy)
 {
-    struct {
-        uint64_t source;
-        uint32_t occurrences;
-    } *seen = zd_arena_alloc(scratch, contents, sizeof *seen);
+    const struct sightings *seen = &work->by_content[copy->content];
+    if (seen->source != copy->change->origin.source || seen->occurrences == 0)
+        return false;
+    return seen->first->format_1 || copy->change->format_1 ||
+           (copy->change->rekeyed ? seen->as_rekeyed : seen->as_sent);
+}
 
-    zd_sort(copies, count, sizeof *copies, compare_places);
-    const zd_change *ahead = copies[0].change;
-    for (zd_copy *copy = copies; copy < copies + count; copy++) {
-        const zd_change *change = copy->change;
-        uint32_t *occurrences = &seen[copy->content].occurrences;
-        if (seen[copy->content].source != change->origin.source)
-            *occurrences = 0;
-        seen[copy->content].source = change->origin.source;
+static void count_as_change(reader *work, zd_copy *copy)
+{
+    const zd_change *change = copy->change;
+    struct sightings *seen = sightings_of(work, copy);
+    if (seen->occurrences++ == 0)
+        seen->first = change;
+    *(change->rekeyed ? &seen->as_rekeyed : &seen->as_sent) = true;
+    copy->occurrence = seen->occurrences;
+    work->newest = copy;
+}
 
-        if (*occurrences == 0 || happened_again(ahead, change)) {
-            ++*occurrences;
-            ahead = change;
+static void count_as_repeat(const reader *work, zd_copy *copy)
+{
+    copy->occurrence = sightings_of(work, copy)->occurrences;
+}
+
+/* Whether a message that was seen before can have happened again, straight after `ahead`. */
+static bool can_happen_again(const zd_change *ahead, const zd_change *change)
+{
+    if (change->has_position ? !zd_share_offset(ahead, change) : change->log_time < ahead->log_time)
+        return false;
+    if (change->op == ZD_TRUNCATE || change->transaction != ahead->transaction)
+        return false;
+    if (zd_image_before(change) != ZD_SOME_ROW)
+        return zd_fits(zd_image_after(ahead), change);
+    /* With no old values, it must at least make a difference. A plain row has only its own time to
+     * go by, so that must not have moved either. */
+    return (change->has_capture || change->log_time == ahead->log_time) &&
+           change->before != change->row && zd_image_after(change) != zd_image_after(ahead);
+}
+
+/* A run of messages that ends with the newest change again leaves the row as it is. It is a resend
+ * unless all of it can have happened in one instant. */
+static bool is_resend(const reader *work, const zd_copy *first, const zd_copy *last)
+{
+    const zd_change *ahead = work->newest->change;
+    for (const zd_copy *copy = first; copy <= last; ahead = copy++->change)
+        if (!can_happen_again(ahead, copy->change) || copy->change->log_time != ahead->log_time ||
+            copy->change->captured - ahead->captured >= restart_min)
+            return true;
+    return false;
+}
+
+/* Takes messages in [copy, end) that were all seen before. */
+static void read_run(reader *work, zd_copy *copy, zd_copy *end)
+{
+    for (zd_copy *each = copy; each < end; each++)
+        sightings_of(work, each)->last_in_run = each;
+    while (copy < end) {
+        zd_copy *last = work->newest ? sightings_of(work, work->newest)->last_in_run : NULL;
+        bool returns = last != NULL && last >= copy;
+        bool happened = returns
+                            ? !is_resend(work, copy, last)
+                            : work->newest && can_happen_again(work->newest->change, copy->change);
+        for (zd_copy *next = returns ? last + 1 : copy + 1; copy < next; copy++) {
+            if (happened)
+                count_as_change(work, copy);
+            else
+                count_as_repeat(work, copy);
         }
-        copy->occurrence = *occurrences;
     }
+}
+
+/* A replay under another column list stores a message again, under the same origin. The copies are
+ * by origin. This moves those to the end, and returns how many others there are. */
+static size_t set_replays_aside(zd_copies copies, zd_arena *scratch)
+{
+    zd_copy *replays = zd_arena_alloc(scratch, copies.count, sizeof *replays);
+    size_t kept = 0, count = 0;
+    ZD_EACH (copy, copies) {
+        const zd_copy *previous = kept > 0 ? &copies.items[kept - 1] : NULL;
+        if (previous && previous->content == copy->content &&
+            zd_compare_origins(previous->change, copy->change) == 0)
+            replays[count++] = (zd_copy){copy->change, copy->content, (uint32_t)kept - 1};
+        else
+            copies.items[kept++] = *copy;
+    }
+    memcpy(copies.items + kept, replays, count * sizeof *replays);
+    return kept;
+}
+
+/* A connector's snapshot row is no change of the source's, so it neither flips nor interrupts a
+ * resend. This moves those rows to the end, and returns the other copies. */
+static zd_copies set_snapshot_rows_aside(zd_copies copies)
+{
+    for (size_t i = 0; i < copies.count;) {
+        zd_copy copy = copies.items[i];
+        if (zd_is_snapshot_row(copy.change) && !zd_is_plain_row(copy.change)) {
+            copy.occurrence = 1;
+            copies.items[i] = copies.items[--copies.count];
+            copies.items[copies.count] = copy;
+        } else {
+            i++;
+        }
+    }
+    return copies;
+}
+
+static void count_occurrences(zd_copies copies, size_t contents, zd_arena *scratch)
+{
+    reader work = {.by_content = zd_arena_alloc(scratch, contents, sizeof(struct sightings))};
+    ZD_SORT(copies, compare_places);
+    zd_copy *end = copies.items + set_replays_aside(copies, scratch);
+    for (zd_copy *copy = copies.items, *next; copy < end; copy = next) {
+        uint64_t source = copy->change->origin.source;
+        if (copy > copies.items && copy[-1].change->origin.source != source)
+            work.newest = NULL;
+        for (next = copy;
+             next < end && next->change->origin.source == source && was_seen(&work, next);)
+            next++;
+        if (next == copy)
+            count_as_change(&work, next++);
+        else
+            read_run(&work, copy, next);
+    }
+    /* Until here, a replay's occurrence is the index of the copy that it replays. */
+    for (zd_copy *replay = end; replay < copies.items + copies.count; replay++)
+        replay->occurrence = copies.items[replay->occurrence].occurrence;
+}
+
+/* Numbers the contents, and returns how many there are. */
+static size_t number_contents(zd_copies copies, bool *has_equal_effects)
+{
+    size_t contents = 0;
+    ZD_SORT(copies, compare_contents);
+    ZD_EACH (copy, copies) {
+        bool equal = copy > copies.items && zd_compare_effects(copy[-1].change, copy->change) == 0;
+        *has_equal_effects |= equal;
+        contents += !equal || compare_contents(copy - 1, copy) != 0;
+        copy->content = (uint32_t)contents - 1;
+    }
+    return contents;
+}
+
+static void identify_changes(zd_copies copies, size_t contents, zd_arena *scratch)
+{
+    count_occurrences(set_snapshot_rows_aside(copies), contents, scratch);
+    ZD_SORT(copies, compare_claims);
+    if (zd_merge_aliases(copies, scratch))
+        ZD_SORT(copies, compare_claims);
 }
 
 zd_sequence zd_merge_repeats(const zd_changes *changes, zd_arena *scratch)
 {
-    size_t count = changes->count, contents = 0;
-    zd_copy *copies = zd_arena_alloc(scratch, count, sizeof *copies);
-    for (size_t i = 0; i < count; i++)
-        copies[i].change = &changes->items[i];
+    zd_copies copies = {zd_arena_alloc(scratch, changes->count, sizeof(zd_copy)), 0};
+    ZD_EACH (change, *changes)
+        copies.items[copies.count++].change = change;
+    bool has_equal_effects = false;
+    size_t contents = number_contents(copies, &has_equal_effects);
+    if (has_equal_effects)
+        identify_changes(copies, contents, scratch);
 
-    zd_sort(copies, count, sizeof *copies, compare_contents);
-    for (size_t i = 0; i < count; i++) {
-        contents += i == 0 || compare_contents(&copies[i - 1], &copies[i]) != 0;
-        copies[i].content = (uint32_t)contents - 1;
-    }
-    if (contents < count) {
-        count_occurrences(copies, count, contents, scratch);
-        zd_sort(copies, count, sizeof *copies, compare_claims);
-    }
-
-    zd_sequence sequence = {zd_arena_alloc(scratch, count, sizeof(zd_distinct)), 0};
-    for (size_t i = 0; i < count; i++) {
-        if (i == 0 || !same_change(&copies[i - 1], &copies[i]))
-            sequence.items[sequence.count++].copies = &copies[i];
+    zd_sequence sequence = {zd_arena_alloc(scratch, copies.count, sizeof(zd_distinct)), 0};
+    ZD_EACH (copy, copies) {
+        if (copy == copies.items || !zd_same_change(copy - 1, copy))
+            sequence.items[sequence.count++].copies = copy;
         sequence.items[sequence.count - 1].copy_count++;
     }
     return sequence;

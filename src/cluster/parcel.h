@@ -11,7 +11,8 @@
 
 #include "book.h"
 
-enum { ZD_PARCEL_FORMAT = 1 };
+/* Format 2 differs from 1 only in that its items may be records of state format 2. */
+enum { ZD_PARCEL_FORMAT = 2 };
 
 void zd_parcel_start(zd_buf *parcel, bool more_follows);
 void zd_parcel_put_item(zd_buf *parcel, const zd_item *item);

@@ -1,5 +1,7 @@
 /* Messages that are the row itself: plain rows, and those that Debezium has flattened. */
-#include "envelope.h"
+#include "debezium_source.h"
+
+#include "zipperd/text.h"
 
 static bool is_plain(const zd_contents *message)
 {
@@ -18,14 +20,6 @@ static bool read_plain(const zd_contents *message, zd_envelope *out, zd_error *e
 }
 
 const zd_shape zd_plain_row = {is_plain, read_plain};
-
-/* add.fields names a field of `source` as "__lsn" or "__source_lsn", as it was asked for. */
-#define ADDED(row, name) either(zd_json_get(row, "__" name), zd_json_get(row, "__source_" name))
-
-static const zd_json *either(const zd_json *first, const zd_json *second)
-{
-    return first != NULL ? first : second;
-}
 
 static bool has_added_field(const zd_json *row)
 {
@@ -63,31 +57,34 @@ static const zd_json *flattened_op(const zd_json *row)
                          removal = {.text = {"d", 1}, .span = 1, .type = ZD_JSON_STRING};
     if (zd_slice_is(zd_json_text(zd_json_get(row, "__deleted")), "true"))
         return &removal;
-    return either(zd_json_get_as(row, "__op", ZD_JSON_STRING), &update);
+    const zd_json *op = zd_json_get_as(row, "__op", ZD_JSON_STRING);
+    return op != NULL ? op : &update;
+}
+
+/* add.fields names a field of `source` as "__lsn" or "__source_lsn", as it was asked for. */
+static zd_debezium_source added_fields(const zd_json *row)
+{
+    zd_debezium_source told = {.op = flattened_op(row)};
+    ZD_JSON_EACH (field, row) {
+        zd_scan name = zd_scan_of(field->key);
+        if (zd_slice_is(field->key, "__ts_ms"))
+            told.captured = field;
+        else if (zd_take_text(&name, "__source_") || zd_take_text(&name, "__"))
+            zd_debezium_source_set(&told, zd_scan_rest(&name), field);
+    }
+    return told;
 }
 
 static bool read_flattened(const zd_contents *message, zd_envelope *out, zd_error *err)
 {
     const zd_json *row = message->payload;
-    out->database = zd_json_text(ADDED(row, "db"));
-    out->schema = zd_json_text(ADDED(row, "schema"));
-    out->table = zd_json_text(ADDED(row, "table"));
     out->flattened = true;
     out->rows = row;
     out->types = zd_json_get_as(message->schema, "fields", ZD_JSON_ARRAY);
 
-    zd_debezium_source told = {
-        .op = flattened_op(row),
-        .captured = zd_json_get(row, "__ts_ms"),
-        .log_time = zd_json_get(row, "__source_ts_ms"),
-        .snapshot = ADDED(row, "snapshot"),
-        .file = ADDED(row, "file"),
-        .pos = ADDED(row, "pos"),
-        .row = ADDED(row, "row"),
-        .lsn = ADDED(row, "lsn"),
-    };
+    zd_debezium_source told = added_fields(row);
     /* An old snapshot's time is 0, which only the capture time can stand in for. */
-    zd_slice log_time = zd_json_text(told.log_time);
+    zd_slice log_time = zd_json_text(told.ts_ms);
     out->timed_by_row = log_time.len == 0 || (zd_slice_is(log_time, "0") && told.captured == NULL);
     if (!zd_debezium_read_source(&told, out, err))
         return false;

@@ -26,7 +26,8 @@ static bool is_canal(const zd_contents *message)
     const zd_json *root = message->payload;
     return zd_json_get_as(root, "type", ZD_JSON_STRING) &&
            (zd_json_get(root, "isDdl") ||
-            (zd_json_get(root, "es") && zd_json_get_as(root, "data", ZD_JSON_ARRAY)));
+            (zd_json_get(root, "es") && (zd_json_get_as(root, "data", ZD_JSON_ARRAY) ||
+                                         zd_json_get_as(root, "old", ZD_JSON_ARRAY))));
 }
 
 static bool is_true(const zd_json *node)
@@ -52,8 +53,12 @@ static bool read_rows(const zd_json *root, zd_envelope *out, zd_error *err)
         zd_json_text(zd_json_get(tidb, "claimCheckLocation")).len > 0)
         return zd_fail(err, "TiCDC cut the row down to its key; raise its max-message-bytes");
 
+    const zd_json *old = zd_json_get_as(root, "old", ZD_JSON_ARRAY);
     out->rows = zd_json_get_as(root, "data", ZD_JSON_ARRAY);
-    out->old = out->change.op == ZD_UPDATE ? zd_json_get_as(root, "old", ZD_JSON_ARRAY) : NULL;
+    out->old = out->change.op == ZD_UPDATE ? old : NULL;
+    /* Flink CDC's Kafka sink and early TiCDC put the rows of a delete there. */
+    if (out->change.op == ZD_DELETE && old != NULL && zd_json_element(out->rows, 0) == NULL)
+        out->rows = old;
     out->types = zd_json_get_as(root, "mysqlType", ZD_JSON_OBJECT);
     if (out->rows == NULL)
         return zd_fail(err, "its \"data\" is not an array of rows; the database must log with "
@@ -72,7 +77,8 @@ static bool read_canal(const zd_contents *message, zd_envelope *out, zd_error *e
         return read_marker(root, out, err);
 
     out->producer = ZD_BY_CANAL;
-    out->change = (zd_change){.op = op, .family = ZD_IN_ORDER};
+    out->change =
+        (zd_change){.op = op, .family = ZD_IN_ORDER, .full_snapshot = op == ZD_SNAPSHOT_ROW};
     const zd_json *commit = zd_json_get(zd_json_get(root, "_tidb"), "commitTs");
     return zd_envelope_time(zd_json_get(root, "es"), ZD_MILLISECOND, "es", &out->change.log_time,
                             err) &&

@@ -94,7 +94,10 @@ static bool make_body(zd_changer *changer, zd_image *image, zd_fault *fault)
     if (!zd_image_put_cells(image, 0, time, &changer->body, fault))
         return false;
     changer->time_at = changer->body.len;
-    return zd_image_put_cells(image, time, table->columns.count + 1, &changer->body, fault);
+    if (!zd_image_put_cells(image, time, table->columns.count + 1, &changer->body, fault))
+        return false;
+    zd_image_put_json_slots(image, &changer->body);
+    return true;
 }
 
 /* The `time` column of the last body. False if it has no value. */
@@ -123,8 +126,17 @@ static bool time_by_row(const zd_changer *changer, zd_change *change, zd_fault *
                          "the row has no log time, and none in its 'time' column \"%s\"; fill "
                          "that in%s",
                          table->columns.items[table->time].name, otherwise);
-    change->captured = change->log_time;
     return true;
+}
+
+static bool check_log_time(const zd_table *table, const zd_change *change, zd_fault *fault)
+{
+    if (table->open_end_null || change->log_time < table->open_end)
+        return true;
+    return ZD_REFUSE(fault, ZD_CAUSE_VALUE,
+                     "its log time, %s, is not before the table's 'open_end', so its version would "
+                     "end before it starts; check the source's clock, or set a later 'open_end'",
+                     zd_wall_text(zd_zone_wall(table->zone, change->log_time)).text);
 }
 
 static void to_sink(const zd_changer *changer, zd_slice key, const zd_change *change)
@@ -138,7 +150,8 @@ static bool send_image(zd_changer *changer, zd_image *image, const zd_buf *key, 
 {
     image->converter.notes = (zd_value_notes){0};
     if (!make_body(changer, image, fault) ||
-        (changer->envelope->timed_by_row && !time_by_row(changer, &change, fault)))
+        (changer->envelope->timed_by_row && !time_by_row(changer, &change, fault)) ||
+        !check_log_time(changer->table, &change, fault))
         return false;
     change.body = zd_buf_slice(&changer->body);
     to_sink(changer, zd_buf_slice(key), &change);
@@ -146,16 +159,23 @@ static bool send_image(zd_changer *changer, zd_image *image, const zd_buf *key, 
     return true;
 }
 
-/* The digest of the row ahead of an update. Debezium sends all of it,
- * and the others what changed. */
+static bool is_same_scalar(const zd_json *a, const zd_json *b)
+{
+    return !zd_json_is_nested(a) && a->type == b->type && zd_slice_equal(a->text, b->text);
+}
+
+/* The digest of the row ahead of an update. Debezium sends all of it, and the others what
+ * changed. */
 static uint64_t digest_before(const zd_changer *changer, const zd_json *row, const zd_json *old)
 {
     uint64_t sum = changer->row.sum;
     zd_cursor fields = {.parent = row};
     if (old != NULL)
         ZD_JSON_EACH (former, old) {
-            uint64_t name = zd_digest_name(former->key);
             const zd_json *replaced = zd_cursor_find(&fields, former->key);
+            if (replaced != NULL && is_same_scalar(former, replaced))
+                continue;
+            uint64_t name = zd_digest_name(former->key);
             sum += zd_digest_field(name, former) - (replaced ? zd_digest_field(name, replaced) : 0);
         }
     return zd_digest_row(sum);
@@ -169,8 +189,7 @@ static bool key_may_differ(const zd_changer *changer, const zd_json *old)
         if (now == NULL)
             return true;
         const zd_json *former = zd_json_member(old, now->key);
-        if (former != NULL && (zd_json_is_nested(now) || former->type != now->type ||
-                               !zd_slice_equal(former->text, now->text)))
+        if (former != NULL && !is_same_scalar(now, former))
             return true;
     }
     return false;
@@ -182,11 +201,12 @@ static void bind_former(zd_changer *changer, const zd_json *old)
     zd_image_bind(&changer->former, changer->mapping, envelope, old, envelope->types);
     zd_image_fill(&changer->former, &changer->row, envelope->producer == ZD_BY_DEBEZIUM);
     zd_image_fill(&changer->row, &changer->former, true);
+    zd_image_fill_placeholders(&changer->row, &changer->former);
 }
 
 static void fill_from_kafka_key(zd_changer *changer)
 {
-    zd_contents key = changer->delivery->read_key(changer->delivery->context);
+    zd_contents key = changer->delivery->read_key(changer->delivery->context, changer->envelope);
     if (!zd_json_is(key.payload, ZD_JSON_OBJECT) || key.payload->span > row_fields_max)
         return;
     zd_image_bind(&changer->kafka_key, changer->mapping, changer->envelope, key.payload,
@@ -215,8 +235,7 @@ static void watch(const zd_changer *changer, const zd_json *row, const zd_change
 
 /* If the update moved the row from another key, deletes that key and makes the change an insert.
  * False if that delete is refused. */
-static bool leave_former_key(zd_changer *changer, zd_slice key, zd_change *change, uint64_t before,
-                             zd_fault *fault)
+static bool leave_former_key(zd_changer *changer, zd_slice key, zd_change *change, zd_fault *fault)
 {
     key_result former = make_key(changer, &changer->former, &changer->former_key, fault);
     if (former == key_missing ||
@@ -224,11 +243,11 @@ static bool leave_former_key(zd_changer *changer, zd_slice key, zd_change *chang
         return true;
 
     change->op = ZD_INSERT;
-    change->before = 0;
+    change->rekeyed = true;
     zd_change removal = *change;
     removal.op = ZD_DELETE;
-    removal.rekeyed = true;
-    removal.row = before;
+    removal.row = change->before;
+    removal.before = change->row;
     return (former == key_made &&
             send_image(changer, &changer->former, &changer->former_key, removal, fault)) ||
            zd_fail_within(&fault->error, "in the row ahead of this change of key");
@@ -240,11 +259,12 @@ static bool send_row(zd_changer *changer, const zd_json *row, const zd_json *old
     zd_image_bind(&changer->row, changer->mapping, changer->envelope, row,
                   changer->envelope->types);
     change.row = zd_digest_row(changer->row.sum);
-    if (change.op == ZD_UPDATE && !change.has_position && change.family != ZD_PLAIN)
+    if (change.op == ZD_UPDATE &&
+        (old != NULL || (!change.has_position && change.family != ZD_PLAIN)))
         change.before = digest_before(changer, row, old);
 
     bool may_move = old != NULL && key_may_differ(changer, old);
-    if (may_move)
+    if (may_move || (old != NULL && changer->row.has_placeholder))
         bind_former(changer, old);
     if (zd_image_lacks_key(&changer->row))
         fill_from_kafka_key(changer);
@@ -253,8 +273,7 @@ static bool send_row(zd_changer *changer, const zd_json *row, const zd_json *old
     /* The two halves of a change of key stand or fall apart. The new row's fault is told first. */
     zd_fault former_fault;
     zd_slice key = keyed ? zd_buf_slice(&changer->key) : zd_slice_of("");
-    bool left = !may_move || leave_former_key(changer, key, &change,
-                                              digest_before(changer, row, old), &former_fault);
+    bool left = !may_move || leave_former_key(changer, key, &change, &former_fault);
     bool sent = keyed && send_image(changer, &changer->row, &changer->key, change, fault);
     watch(changer, row, &change, sent);
     if (sent && !left)
@@ -286,6 +305,12 @@ static zd_change start_change(const zd_changer *changer, int index)
     return change;
 }
 
+static void reject(const zd_changer *changer, int index, const zd_fault *fault)
+{
+    const zd_decode_sink *sink = changer->delivery->sink;
+    sink->reject(sink->context, changer->mapping->schema, index, fault->cause, fault->error.text);
+}
+
 static void deliver_row(zd_changer *changer, int index, const zd_json *row, const zd_json *old)
 {
     int only = changer->delivery->message->only_row;
@@ -295,10 +320,9 @@ static void deliver_row(zd_changer *changer, int index, const zd_json *row, cons
         old = NULL;
 
     zd_fault fault;
-    const zd_decode_sink *sink = changer->delivery->sink;
     if (!check_row(row, old, changer->envelope->types, &fault) ||
         !send_row(changer, row, old, start_change(changer, index), &fault))
-        sink->reject(sink->context, changer->mapping->schema, index, fault.cause, fault.error.text);
+        reject(changer, index, &fault);
 }
 
 static void deliver_rows(zd_changer *changer, const zd_json *rows, const zd_json *olds)
@@ -316,7 +340,11 @@ static void deliver_truncate(const zd_changer *changer)
     zd_change change = start_change(changer, 0);
     change.row = zd_digest_row(change.source_table); /* so that two tables' are no repeats */
     change.body = zd_slice_of("");
-    to_sink(changer, zd_slice_of(""), &change);
+    zd_fault fault;
+    if (check_log_time(changer->table, &change, &fault))
+        to_sink(changer, zd_slice_of(""), &change);
+    else
+        reject(changer, ZD_ANY_ROW, &fault);
 }
 
 zd_value_notes zd_changer_deliver(zd_changer *changer, const zd_delivery *delivery,

@@ -12,7 +12,7 @@ typedef struct {
     const zd_envelope *envelope;
     const zd_decode_sink *sink;
     /* Reads the Kafka key, which few rows need. Its payload is NULL if it is of no use. */
-    zd_contents (*read_key)(void *context);
+    zd_contents (*read_key)(void *context, const zd_envelope *envelope);
     void *context;
 } zd_delivery;
 

@@ -1,89 +1,5 @@
 /* Debezium's change events, and the messages without rows that it sends beside them. */
-#include "envelope.h"
-
-#include "zipperd/clock.h"
-#include "zipperd/text.h"
-
-static bool read_u32(zd_slice text, uint32_t *out)
-{
-    int64_t number = 0;
-    if (text.len > 0 && !zd_parse_long(text, &number))
-        return false;
-    *out = (uint32_t)number;
-    return number == *out;
-}
-
-static zd_slice trailing_digits(zd_slice text)
-{
-    size_t start = text.len;
-    while (start > 0 && zd_is_digit(text.data[start - 1]))
-        start--;
-    return zd_slice_from(text, start);
-}
-
-static bool read_binlog_position(const zd_debezium_source *source, zd_envelope *out, zd_error *err)
-{
-    zd_slice file = zd_json_text(source->file), row = zd_json_text(source->row);
-    if (file.len == 0) {
-        /* Some snapshots name no file. They come before all that the log holds. */
-        out->change.has_position = out->change.op == ZD_SNAPSHOT_ROW;
-        return true;
-    }
-    if (!zd_envelope_offset(out, source->pos, err))
-        return false;
-    if (!out->change.has_position)
-        return true;
-
-    zd_position *position = &out->change.position;
-    if (!read_u32(trailing_digits(file), &position->file) || !read_u32(row, &position->row))
-        return zd_fail(err, "its file %s and row %s are not a position in the log",
-                       zd_show(source->file).text, zd_show(source->row).text);
-    out->position[1] = out->position[0];
-    out->position[0] = file;
-    out->position[2] = row;
-    return true;
-}
-
-static bool read_op(const zd_debezium_source *source, zd_change *change, zd_error *err)
-{
-    static const char *const names[] = {"c", "u", "d", "r", "t"};
-    int op = zd_envelope_op(zd_json_text(source->op), names);
-    if (op < 0)
-        return zd_fail(err, "its op, %s, is none of c, u, d, r and t", zd_show(source->op).text);
-
-    /* Old releases send a snapshot as inserts. */
-    zd_slice snapshot = zd_json_text(source->snapshot);
-    bool in_snapshot = (snapshot.len > 0 && !zd_slice_is(snapshot, "false")) ||
-                       zd_slice_is(zd_json_text(source->log_time), "0");
-    change->op = op == ZD_INSERT && in_snapshot ? ZD_SNAPSHOT_ROW : op;
-    return true;
-}
-
-static bool read_times(const zd_debezium_source *source, zd_change *change, zd_error *err)
-{
-    if (!zd_envelope_time(source->log_time, ZD_MILLISECOND, "source.ts_ms", &change->log_time, err))
-        return false;
-    change->captured = change->log_time;
-    if (zd_json_text(source->captured).len > 0 &&
-        !zd_envelope_time(source->captured, ZD_MILLISECOND, "ts_ms", &change->captured, err))
-        return false;
-    /* A snapshot's own time can be a wall clock taken for UTC, and so lie hours ahead. */
-    if (change->log_time == 0 ||
-        (change->op == ZD_SNAPSHOT_ROW && change->log_time > change->captured))
-        change->log_time = change->captured;
-    return true;
-}
-
-bool zd_debezium_read_source(const zd_debezium_source *source, zd_envelope *out, zd_error *err)
-{
-    out->producer = ZD_BY_DEBEZIUM;
-    out->change.family = ZD_CAPTURED;
-    if (!read_op(source, &out->change, err) ||
-        (!out->timed_by_row && !read_times(source, &out->change, err)))
-        return false;
-    return source->file != NULL ? read_binlog_position(source, out, err)
-                                : zd_envelope_offset(out, source->lsn, err);
-}
+#include "debezium_source.h"
 
 static bool is_event(const zd_contents *message)
 {
@@ -115,32 +31,39 @@ static bool read_images(const zd_contents *message, zd_envelope *out, zd_error *
     out->rows = op == ZD_DELETE ? before : after;
     out->old = op == ZD_UPDATE ? before : NULL;
     out->types = row_fields(message->schema);
-    if (after == NULL && op != ZD_DELETE && op != ZD_TRUNCATE)
-        return zd_fail(err, "its \"after\" is not an object, so the %s has no row",
+    if (after != NULL || op == ZD_DELETE || op == ZD_TRUNCATE)
+        return true;
+    if (out->documents)
+        return zd_fail(err,
+                       "its \"after\" is not a document, so the %s has no row; set the connector's "
+                       "capture.mode to change_streams_update_full",
                        zd_op_names[op]);
-    return true;
+    return zd_fail(err, "its \"after\" is not an object, so the %s has no row", zd_op_names[op]);
 }
 
 static bool read_event(const zd_contents *message, zd_envelope *out, zd_error *err)
 {
     const zd_json *event = message->payload, *source = zd_json_get(event, "source");
-    out->database = zd_json_text(zd_json_get(source, "db"));
-    out->schema = zd_json_text(zd_json_get(source, "schema"));
-    out->table = zd_json_text(zd_json_get(source, "table"));
-
-    zd_debezium_source told = {
-        .op = zd_json_get(event, "op"),
-        .captured = zd_json_get(event, "ts_ms"),
-        .log_time = zd_json_get(source, "ts_ms"),
-        .snapshot = zd_json_get(source, "snapshot"),
-        .file = zd_json_get(source, "file"),
-        .pos = zd_json_get(source, "pos"),
-        .row = zd_json_get(source, "row"),
-        .lsn = zd_json_get_as(source, "lsn", ZD_JSON_NUMBER),
-    };
+    zd_debezium_source told = {.op = zd_json_get(event, "op"),
+                               .captured = zd_json_get(event, "ts_ms")};
     if (zd_slice_is(zd_json_text(told.op), "m"))
         return zd_envelope_skip(out, ZD_SKIP_CONTROL);
-    return zd_debezium_read_source(&told, out, err) && read_images(message, out, err);
+    if (zd_json_is(source, ZD_JSON_OBJECT))
+        ZD_JSON_EACH (field, source)
+            zd_debezium_source_set(&told, field->key, field);
+    /* Other connectors have text under this name. */
+    if (!zd_json_is(told.lsn, ZD_JSON_NUMBER))
+        told.lsn = NULL;
+    out->documents = told.file == NULL && told.lsn == NULL && zd_is_mongodb_source(source);
+    if (out->documents && told.table == NULL)
+        told.table = zd_json_get(source, "collection");
+
+    if (!zd_debezium_read_source(&told, out, err))
+        return false;
+    /* A document's values are as MongoDB writes them, with none of Debezium's encodings. */
+    if (out->documents)
+        out->producer = ZD_BY_ANYONE;
+    return read_images(message, out, err);
 }
 
 const zd_shape zd_debezium_event = {is_event, read_event};

@@ -1,6 +1,7 @@
 /* A message becomes a tree, the tree an envelope, and the envelope each table's changes. */
 #include "avro_decoder.h"
 #include "changes.h"
+#include "mongodb.h"
 #include "source_filter.h"
 
 #include "zipperd/text.h"
@@ -25,6 +26,7 @@ static const size_t kept_bytes_max = ZD_MIB;
 typedef struct {
     zd_json_parser *json;
     zd_avro_decoder *avro;
+    zd_mongodb_reader *mongodb;
 } parsers;
 
 struct zd_decoder {
@@ -47,12 +49,16 @@ static void make_buffers(zd_decoder *decoder)
     size_t nodes_max = decoder->config->message_bytes_max / bytes_per_json_node;
     decoder->of_value.json = zd_json_parser_new(nodes_max);
     decoder->of_key.json = zd_json_parser_new(nodes_max);
+    decoder->of_value.mongodb = zd_mongodb_reader_new(nodes_max);
+    decoder->of_key.mongodb = zd_mongodb_reader_new(nodes_max);
     decoder->changer = zd_changer_new(nodes_max);
 }
 
 static void free_buffers(zd_decoder *decoder)
 {
     zd_changer_free(decoder->changer);
+    zd_mongodb_reader_free(decoder->of_key.mongodb);
+    zd_mongodb_reader_free(decoder->of_value.mongodb);
     zd_json_parser_free(decoder->of_key.json);
     zd_json_parser_free(decoder->of_value.json);
 }
@@ -102,14 +108,17 @@ static bool parse_key(zd_decoder *decoder, zd_fault *fault)
     return outcome != ZD_UNAVAILABLE;
 }
 
-static zd_contents read_key(void *context)
+static zd_contents read_key(void *context, const zd_envelope *envelope)
 {
     zd_decoder *decoder = context;
     zd_slice key = decoder->message->key;
     zd_fault unusable;
     if (!decoder->key_is_read && key.len > 0 && !zd_is_framed_avro(key))
         parse_key(decoder, &unusable);
-    return decoder->key;
+    zd_contents contents = decoder->key;
+    if (envelope->documents)
+        zd_mongodb_expand_key(decoder->of_key.mongodb, &contents);
+    return contents;
 }
 
 /* The registry may fail, which must be known before anything reaches the sink. Of Avro events, only
@@ -181,6 +190,7 @@ static zd_outcome read_value(zd_decoder *decoder, zd_contents *value, zd_fault *
     if (outcome != ZD_READ || message->csv_row)
         return outcome;
     zd_contents_unwrap(value);
+    zd_mongodb_expand_event(decoder->of_value.mongodb, value);
     return needs_avro_key(message, value->payload) && !parse_key(decoder, fault) ? ZD_UNAVAILABLE
                                                                                  : ZD_READ;
 }

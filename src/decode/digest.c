@@ -31,8 +31,3 @@ uint64_t zd_digest_field(uint64_t name, const zd_json *value)
     }
     return zd_hash(value->text, name + value->type + 7 * contents);
 }
-
-uint64_t zd_digest_source(zd_slice database, zd_slice schema, zd_slice table)
-{
-    return zd_hash(table, zd_hash(schema, zd_hash(database, 0)));
-}

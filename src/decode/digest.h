@@ -4,15 +4,15 @@
  * of their names, on blanks or escapes, or on the config. */
 #pragma once
 
+#include "zipperd/change.h"
 #include "zipperd/json.h"
 
 /* Ignores the case of A to Z. */
 uint64_t zd_digest_name(zd_slice name);
 uint64_t zd_digest_field(uint64_t name, const zd_json *value);
-uint64_t zd_digest_source(zd_slice database, zd_slice schema, zd_slice table);
 
 /* From the sum of its fields. Zero is kept to mean no row. */
 static inline uint64_t zd_digest_row(uint64_t sum)
 {
-    return sum != 0 ? sum : 1;
+    return sum != 0 ? sum : ZD_EMPTY_ROW;
 }

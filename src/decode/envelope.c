@@ -1,7 +1,5 @@
 #include "envelope.h"
 
-#include "digest.h"
-
 #include "zipperd/clock.h"
 #include "zipperd/text.h"
 
@@ -94,4 +92,33 @@ int zd_envelope_op(zd_slice name, const char *const names[ZD_TRUNCATE + 1])
         if (names[op] != NULL && zd_equal_ignoring_case(name, zd_slice_of(names[op])))
             return op;
     return -1;
+}
+
+uint32_t zd_envelope_identifier(const zd_json *value)
+{
+    zd_slice text = zd_json_text(value);
+    return text.len == 0 || zd_slice_is(text, "0") ? 0 : (uint32_t)zd_hash(text, 0) | 1;
+}
+
+bool zd_parse_row_number(zd_slice text, uint32_t *out)
+{
+    int64_t number = 0;
+    if (text.len > 0 && !zd_parse_long(text, &number))
+        return false;
+    *out = (uint32_t)number;
+    return number == *out;
+}
+
+bool zd_parse_binlog_name(zd_slice name, uint32_t *out)
+{
+    size_t start = name.len;
+    while (start > 0 && zd_is_digit(name.data[start - 1]))
+        start--;
+    return zd_parse_row_number(zd_slice_from(name, start), out);
+}
+
+bool zd_is_mongodb_source(const zd_json *source)
+{
+    return zd_json_get(source, "collection") != NULL ||
+           zd_slice_is(zd_json_text(zd_json_get(source, "connector")), "mongodb");
 }

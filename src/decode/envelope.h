@@ -21,6 +21,7 @@ typedef struct {
     zd_slice position[3];             /* the parts of the position's text; the rest are empty */
     bool timed_by_row;                /* the log time is the `time` column */
     bool flattened;                   /* fields that start with "__" are not the source's */
+    bool documents;                   /* from MongoDB, so a field that a row lacks is null */
 
     /* A row and its former values, or Canal's parallel arrays of them. For a delete, the row is
      * the one removed. Each may be NULL. */
@@ -55,10 +56,11 @@ bool zd_envelope_time(const zd_json *count, int64_t unit, const char *name, int6
 bool zd_envelope_offset(zd_envelope *envelope, const zd_json *offset, zd_error *err);
 /* The op that `name` stands for in a list that is indexed by zd_op and may have gaps, or -1. */
 int zd_envelope_op(zd_slice name, const char *const names[ZD_TRUNCATE + 1]);
-
-/* Debezium's account of a change, from an event or from the fields added to a flattened row. */
-typedef struct {
-    const zd_json *op, *captured, *log_time, *snapshot, *file, *pos, *row, *lsn;
-} zd_debezium_source;
-
-bool zd_debezium_read_source(const zd_debezium_source *source, zd_envelope *out, zd_error *err);
+/* A digest of a server's name or id, or of a GTID. It is 0 if the value is missing, empty or 0. */
+uint32_t zd_envelope_identifier(const zd_json *value);
+/* The number that ends a binlog file's name, or 0 if there is none. False if it is too large. */
+bool zd_parse_binlog_name(zd_slice name, uint32_t *out);
+/* Empty text is 0. */
+bool zd_parse_row_number(zd_slice text, uint32_t *out);
+/* Accepts NULL. */
+bool zd_is_mongodb_source(const zd_json *source);

@@ -78,6 +78,8 @@ static void bind_member(zd_image *image, const zd_json *member, uint64_t digest,
         if (outranks(name, member->key, binding)) {
             binding->rank = name->rank;
             bind_value(binding, member, producer, types);
+            image->has_placeholder |= binding->value == NULL;
+            image->has_json |= binding->encoding.is_json || zd_json_is_nested(member);
         }
     }
 }
@@ -115,10 +117,21 @@ static void start_afresh(zd_image *image, const zd_mapping *mapping)
     image->mapping = mapping;
     image->converter.table = mapping->schema->table;
     image->sum = image->names = image->inner_used = 0;
+    image->has_placeholder = image->has_json = false;
     while (image->bindings.count < mapping->fields.count)
         ZD_PUSH(image->bindings, (zd_binding){0});
     image->bindings.count = mapping->fields.count;
     memset(image->bindings.items, 0, image->bindings.count * sizeof(zd_binding));
+}
+
+/* A key field stays missing, since the Kafka key may have it. */
+static void bind_missing_to_null(zd_image *image)
+{
+    for (size_t i = 0; i < image->bindings.count; i++) {
+        zd_binding *binding = &image->bindings.items[i];
+        if (binding->value == NULL && !image->mapping->fields.items[i].in_key)
+            binding->value = &null_value;
+    }
 }
 
 void zd_image_bind(zd_image *image, const zd_mapping *mapping, const zd_envelope *envelope,
@@ -141,6 +154,8 @@ void zd_image_bind(zd_image *image, const zd_mapping *mapping, const zd_envelope
         bind_source_name(image, "$database", envelope->database, &image->database);
         bind_source_name(image, "$table", envelope->table, &image->table);
     }
+    if (envelope->documents)
+        bind_missing_to_null(image);
 }
 
 void zd_image_fill(zd_image *image, const zd_image *other, bool only_key)
@@ -150,6 +165,19 @@ void zd_image_fill(zd_image *image, const zd_image *other, bool only_key)
         const zd_binding *offered = &other->bindings.items[i];
         bool better = own->value == NULL || (offered->value != NULL && offered->rank < own->rank);
         if (better && (!only_key || image->mapping->fields.items[i].in_key))
+            *own = *offered;
+    }
+}
+
+void zd_image_fill_placeholders(zd_image *image, const zd_image *former)
+{
+    for (size_t i = 0; i < image->bindings.count; i++) {
+        zd_binding *own = &image->bindings.items[i];
+        const zd_binding *offered = &former->bindings.items[i];
+        /* A row that has only its key has nulls and empty values in place of the rest. */
+        bool is_real = offered->value != NULL &&
+                       (offered->value->span > 1 || zd_json_text(offered->value).len > 0);
+        if (own->named && own->value == NULL && is_real)
             *own = *offered;
     }
 }
@@ -231,4 +259,17 @@ bool zd_image_put_cells(zd_image *image, size_t first, size_t end, zd_buf *out, 
         if (!put_cell(image, slot, out, fault))
             return false;
     return true;
+}
+
+void zd_image_put_json_slots(const zd_image *image, zd_buf *out)
+{
+    const zd_table *table = image->converter.table;
+    for (size_t slot = 0; image->has_json && slot < table->columns.count; slot++) {
+        const zd_column *column = &table->columns.items[slot];
+        const zd_binding *binding = &image->bindings.items[image->mapping->field_of[slot]];
+        if (column->type.kind == ZD_STRING && column->path == NULL && !column->set &&
+            binding->value != NULL &&
+            (binding->encoding.is_json || zd_json_is_nested(binding->value)))
+            zd_put_long(out, (int64_t)slot);
+    }
 }

@@ -30,8 +30,9 @@ typedef struct {
 typedef struct {
     size_t nodes_max;
     const zd_mapping *mapping;
-    ZD_LIST(zd_binding) bindings; /* one for each of the mapping's fields */
-    uint64_t sum, names;          /* of the digests of the row's fields, and of their names */
+    ZD_LIST(zd_binding) bindings;   /* one for each of the mapping's fields */
+    uint64_t sum, names;            /* of the digests of the row's fields, and of their names */
+    bool has_placeholder, has_json; /* in a field that the table takes */
     zd_json database, table;
     ZD_LIST(zd_known_name) known;
 
@@ -46,10 +47,14 @@ void zd_image_bind(zd_image *image, const zd_mapping *mapping, const zd_envelope
                    const zd_json *row, const zd_json *types);
 /* Takes from `other` the fields that the image lacks: all, or those of the key. */
 void zd_image_fill(zd_image *image, const zd_image *other, bool only_key);
+/* Takes from the row ahead of an update the values that the image has placeholders for. */
+void zd_image_fill_placeholders(zd_image *image, const zd_image *former);
 bool zd_image_lacks_key(const zd_image *image);
 
 /* Appends the cells of a range of columns. At the column count is deleted_when's field. */
 bool zd_image_put_cells(zd_image *image, size_t first, size_t end, zd_buf *out, zd_fault *fault);
+/* Appends the number of each text column that the message shows to hold JSON. */
+void zd_image_put_json_slots(const zd_image *image, zd_buf *out);
 
 /* Finds members in about the order that they are in, each in a step or two. */
 typedef struct {

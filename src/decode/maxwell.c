@@ -26,6 +26,31 @@ static bool read_marker(const zd_json *type, zd_envelope *out, zd_error *err)
     return zd_fail(err, "its type, %s, is not one that Maxwell sends", zd_show(type).text);
 }
 
+/* Written as "mysql-bin.000006:800911". The last row of a transaction has no xoffset. */
+static bool read_position(const zd_json *root, zd_envelope *out, zd_error *err)
+{
+    const zd_json *told = zd_json_get(root, "position"), *row = zd_json_get(root, "xoffset");
+    zd_slice text = zd_json_text(told);
+    if (text.len == 0 || out->change.op == ZD_SNAPSHOT_ROW)
+        return true;
+
+    zd_position *position = &out->change.position;
+    const char *colon = memrchr(text.data, ':', text.len);
+    size_t name_len = colon != NULL ? (size_t)(colon - text.data) : 0;
+    if (colon == NULL || !zd_parse_binlog_name((zd_slice){text.data, name_len}, &position->file) ||
+        !zd_parse_unsigned(zd_slice_from(text, name_len + 1), &position->offset) ||
+        !zd_parse_row_number(zd_json_text(row), &position->row))
+        return zd_fail(err, "its position %s and xoffset %s are not a position in the log",
+                       zd_show(told).text, zd_show(row).text);
+    if (row == NULL && zd_slice_is(zd_json_text(zd_json_get(root, "commit")), "true"))
+        position->row = UINT32_MAX;
+    out->change.has_position = true;
+    out->change.server = zd_envelope_identifier(zd_json_get(root, "server_id"));
+    out->change.transaction = zd_envelope_identifier(zd_json_get(root, "gtid"));
+    out->position[0] = text;
+    return true;
+}
+
 static bool read_maxwell(const zd_contents *message, zd_envelope *out, zd_error *err)
 {
     static const char *const names[] = {"insert", "update", "delete", "bootstrap-insert", NULL};
@@ -37,12 +62,14 @@ static bool read_maxwell(const zd_contents *message, zd_envelope *out, zd_error 
         return read_marker(type, out, err);
 
     out->producer = ZD_BY_ANYONE;
-    out->change = (zd_change){.op = op, .family = ZD_IN_ORDER};
+    out->change =
+        (zd_change){.op = op, .family = ZD_IN_ORDER, .full_snapshot = op == ZD_SNAPSHOT_ROW};
     out->rows = zd_json_get_as(root, "data", ZD_JSON_OBJECT);
     out->old = op == ZD_UPDATE ? zd_json_get_as(root, "old", ZD_JSON_OBJECT) : NULL;
     if (out->rows == NULL)
         return zd_fail(err, "its \"data\" is not an object, so the %s has no row", zd_op_names[op]);
-    return zd_envelope_time(zd_json_get(root, "ts"), ZD_SECOND, "ts", &out->change.log_time, err);
+    return zd_envelope_time(zd_json_get(root, "ts"), ZD_SECOND, "ts", &out->change.log_time, err) &&
+           read_position(root, out, err);
 }
 
 const zd_shape zd_maxwell_message = {is_maxwell, read_maxwell};

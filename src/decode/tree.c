@@ -1,5 +1,6 @@
 /* Reading and printing a JSON tree, whoever built it. */
 #include "zipperd/json.h"
+#include "zipperd/text.h"
 
 const zd_json *zd_json_element(const zd_json *array, size_t index)
 {
@@ -69,4 +70,19 @@ void zd_json_print(zd_buf *out, const zd_json *node)
         zd_json_print_string(out, node->text);
     else
         zd_put(out, node->text);
+}
+
+bool zd_json_equal_but_for_spacing(zd_slice a, zd_slice b)
+{
+    bool in_string = false, escaped = false;
+    for (size_t i = 0, j = 0;; i++, j++) {
+        while (!in_string && i < a.len && zd_is_blank(a.data[i]))
+            i++;
+        while (!in_string && j < b.len && zd_is_blank(b.data[j]))
+            j++;
+        if (i == a.len || j == b.len || a.data[i] != b.data[j])
+            return i == a.len && j == b.len;
+        in_string ^= a.data[i] == '"' && !escaped;
+        escaped = a.data[i] == '\\' && !escaped;
+    }
 }

@@ -7,6 +7,7 @@
 
 #include "../decode/digest.h"
 #include "../decode/image.h"
+#include "../decode/mongodb.h"
 
 #include "zipperd/clock.h"
 #include "zipperd/input.h"
@@ -27,6 +28,7 @@ typedef struct {
 
 typedef struct {
     zd_json_parser *parser;
+    zd_mongodb_reader *mongodb;
     zd_buf message;
     uint64_t message_line;
     zd_draft draft;
@@ -40,6 +42,7 @@ typedef struct {
 static void sampler_free(sampler *s)
 {
     zd_json_parser_free(s->parser);
+    zd_mongodb_reader_free(s->mongodb);
     zd_buf_free(&s->message);
     zd_draft_free(&s->draft);
     zd_trial_free(&s->trial);
@@ -186,6 +189,7 @@ static message_kind read_message(sampler *s, zd_contents *message, zd_envelope *
     if (message->payload == NULL)
         return message_stray;
     zd_contents_unwrap(message);
+    zd_mongodb_expand_event(s->mongodb, message);
     if (!is_canal_or_maxwell(message) && !zd_check_no_union_wrappers(message->payload, err))
         return message_unread_event;
     if (zd_envelope_read(message, ZD_AUTO, envelope, err)) {
@@ -293,7 +297,8 @@ bool zd_config_from_sample(const char *file_name, int fd, zd_console *console, z
 {
     ZD_SCOPED(sampler_free)
     sampler s = {.draft = {.file_name = file_name, .console = console},
-                 .parser = zd_json_parser_new(message_bytes_max / sizeof(zd_json))};
+                 .parser = zd_json_parser_new(message_bytes_max / sizeof(zd_json)),
+                 .mongodb = zd_mongodb_reader_new(message_bytes_max / sizeof(zd_json))};
     zd_reading reading = {.fd = fd,
                           .name = file_name,
                           .record_bytes_max = message_bytes_max,

@@ -13,6 +13,10 @@ static void put_values(zd_buf *out, zd_texts values)
         zd_put_sized(out, zd_slice_of(*value));
 }
 
+/* It rises with each release whose fold gives other rows, so that an upgrade folds all keys again.
+ */
+enum { rules_version = 2 };
+
 /* Covers every setting that can change a row without changing a file's layout. */
 static uint64_t rules_digest(const zd_table *table)
 {
@@ -20,12 +24,13 @@ static uint64_t rules_digest(const zd_table *table)
     const int64_t settings[] = {table->time,        table->created,         table->closed_column,
                                 table->deletes,     table->truncates_close, table->backdate_first,
                                 table->daily_grain, table->open_end_null,   table->open_end};
+    zd_put_long(&rules, rules_version);
     for (size_t i = 0; i < ZD_COUNT(settings); i++)
         zd_put_long(&rules, settings[i]);
     put_values(&rules, table->closed_values);
     put_values(&rules, table->deleted_values);
     ZD_EACH (column, table->columns)
-        zd_put_long(&rules, 2 * column->merge + column->track);
+        zd_put_long(&rules, 4 * column->merge + 2 * column->json + column->track);
     return zd_hash(zd_buf_slice(&rules), 0) | 1;
 }
 

@@ -22,6 +22,7 @@ bool zd_pairing_read(zd_shard *shard, zd_error *err)
                        ", and this zipperd reads up to %d; run a newer release",
                        shard->config->state_dir, format, ZD_STATE_FORMAT);
     ZD_SCOPED(zd_text_free) char *flag = zd_restored_flag(shard->config);
+    shard->state_format = format;
     shard->restored = zd_file_exists(flag);
     shard->pair = zd_document_unhex(json_object_get(identity, "pair"));
     shard->settled_token = zd_document_unhex(json_object_get(identity, "settled"));

@@ -26,6 +26,7 @@ struct zd_shard {
     zd_flush_hook hook;
 
     pthread_mutex_t publishing; /* held through each commit */
+    int64_t state_format;       /* as it was found */
     /* The state's side of the pair. Tokens are of commits: the newest whose index updates it has
      * adopted, and the newest for which it has staged any. */
     uint64_t pair, settled_token, staged_token;

@@ -49,10 +49,12 @@ static bool open_to_write(zd_shard *shard, zd_shard_mode mode, zd_error *err)
         !open_store(shard, mode.serving ? ZD_TO_SERVE : ZD_TO_RUN_JOB, err) ||
         !check_pair(shard, mode, err))
         return false;
-    if (shard->pair != 0)
+    if (shard->pair == 0)
+        shard->pair = zd_random();
+    else if (shard->state_format == ZD_STATE_FORMAT)
         return true;
-    shard->pair = zd_random();
-    return zd_pairing_save(shard, err);
+    /* An earlier release must find the new format number before it can meet a new record. */
+    return zd_pairing_save(shard, err) && zd_store_sync(shard->store, err);
 }
 
 static bool open_seated(zd_shard *shard, zd_error *err)

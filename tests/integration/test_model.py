@@ -6,7 +6,7 @@ import pytest
 
 import model
 from harness import SEED, assert_same
-from scenarios import FORMS, draw_files, draw_settings
+from scenarios import FORMS, deliver, draw_log, draw_settings
 
 SNAPSHOT_DAY = 1
 
@@ -15,9 +15,9 @@ def configure(site, settings):
     site.table(settings.table_text(), settings.columns_text())
 
 
-def assert_files_follow_the_model(site, settings, files):
+def assert_files_follow_the_model(site, settings, log):
     site.call("snapshot", "t", model.partition_of(SNAPSHOT_DAY, "day")["pt"])
-    expected = model.outputs(settings, files, SNAPSHOT_DAY)
+    expected = model.outputs(settings, log, SNAPSHOT_DAY)
     assert expected["zipper"] and expected["changes"]
     for output, rows in expected.items():
         assert_same(map(model.comparable, site.rows(output)), rows)
@@ -27,21 +27,21 @@ def assert_files_follow_the_model(site, settings, files):
 @pytest.mark.parametrize("form", FORMS)
 def test_every_output_follows_the_rules(site, form, draw):
     rng = Random(f"{SEED} {form} {draw}")
-    settings, files = draw_settings(rng, form), draw_files(rng, form)
+    settings, log = draw_settings(rng, form), draw_log(rng, form)
     configure(site, settings)
-    for messages in files:
+    for messages in deliver(rng, form, log):
         site.load(messages)
-    assert_files_follow_the_model(site, settings, files)
+    assert_files_follow_the_model(site, settings, log)
 
 
 @pytest.mark.parametrize("draw", range(3))
 @pytest.mark.parametrize("form", FORMS)
 def test_new_settings_reshape_all_that_is_stored(site, form, draw):
     rng = Random(f"{SEED} {form} {draw} reshaped")
-    files, soft_deletes = draw_files(rng, form), rng.random() < 0.7
-    for messages in [*files, []]:
+    log, soft_deletes = draw_log(rng, form), rng.random() < 0.7
+    for messages in [*deliver(rng, form, log), []]:
         settings = draw_settings(rng, form)
         settings.soft_deletes = soft_deletes  # the one setting here that the state can't follow
         configure(site, settings)
         site.load(messages)
-    assert_files_follow_the_model(site, settings, files)
+    assert_files_follow_the_model(site, settings, log)

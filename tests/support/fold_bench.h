@@ -99,6 +99,7 @@ static inline zd_change bench_change(bench *on, zd_op op, int64_t second, fields
         .family = ZD_CAPTURED,
         .log_time = second * ZD_SECOND,
         .captured = second * ZD_SECOND,
+        .has_capture = true,
         .has_position = true,
         .position.offset = (uint64_t)second,
         .origin = {.source = 1, .place = (uint64_t)second},

@@ -1,14 +1,15 @@
 """The rules for changes and chains, written as plainly as can be and with no thought of speed.
 
-It reads the same messages as zipperd, and shares nothing else with it. Times are milliseconds after T0.
+It reads the messages once each and in the order logged, which zipperd has to work out from their delivery.
+Times are milliseconds after T0.
 """
 
 from __future__ import annotations
 
 import json
 import sys
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
 from typing import Any
@@ -16,7 +17,6 @@ from typing import Any
 from harness import DAY, OPEN, SHANGHAI, T0, Row, seconds
 
 DAY_MS = DAY * 1000
-LOCK_WAIT_MS = 60_000
 UNAVAILABLE = "__debezium_unavailable_value"
 COLUMNS = {"id": "long", "v": "string", "n": "long", "at": "datetime", "born": "datetime"}
 SOFT_DELETE_FIELD = "is_del"
@@ -68,10 +68,6 @@ class Change:
     row: Row  # as sent; for a delete, the row removed
     before: Row | None = None  # of an update
     table: str = ""
-    position: tuple[int, ...] = ()  # Debezium only
-    captured: int = 0  # Debezium only
-    plain: bool = False
-    origin: tuple[int, ...] = ()  # file, line, row
 
 
 def instant(text: str) -> int:
@@ -84,8 +80,9 @@ def read_debezium(message: Row) -> Iterator[Change]:
     borrows_time = op == "snapshot" and not 0 < source["ts_ms"] <= message["ts_ms"]
     log_time = captured if borrows_time else source["ts_ms"] - T0 * 1000
     row, before = (message["before"], None) if op == "delete" else (message["after"] or {}, message["before"])
-    position = (int(source["file"].rpartition(".")[2]), source["pos"], source["row"])
-    yield Change(op, log_time, row, before, source["table"], position, captured)
+    if before and row.get("v") == UNAVAILABLE and before["v"]:
+        row = row | {"v": before["v"]}
+    yield Change(op, log_time, row, before, source["table"])
 
 
 def read_canal(message: Row) -> Iterator[Change]:
@@ -102,75 +99,18 @@ def read_maxwell(message: Row) -> Iterator[Change]:
 
 
 def read_plain(message: Row) -> Iterator[Change]:
-    yield Change("update", instant(message["at"]), message, plain=True)
+    yield Change("update", instant(message["at"]), message)
 
 
-def read_files(files: list[list[Row]]) -> Iterator[Change]:
+def read_log(log: list[Row]) -> Iterator[Change]:
     readers = {"op": read_debezium, "es": read_canal, "ts": read_maxwell, "at": read_plain}
-    for number, messages in enumerate(files):
-        for line, message in enumerate(messages):
-            read = next(reader for mark, reader in readers.items() if mark in message)
-            for index, change in enumerate(read(message)):
-                change.origin = (number, line, index)
-                if change.before and change.before["id"] != change.row["id"]:
-                    yield replace(change, op="delete", row=change.before, before=None)
-                    yield replace(change, op="insert", before=None)
-                else:
-                    yield change
-
-
-def flips_back(ahead: Change, change: Change) -> bool:
-    """Whether a message that equals an earlier one of its file is a new change all the same."""
-    if change.position or change.op == "truncate" or ahead.log_time != change.log_time:
-        return False
-    if change.plain:
-        return ahead.row != change.row
-    left = None if ahead.op == "delete" else ahead.row
-    found = change.row if change.op == "delete" else change.before
-    return left == found and change.before != change.row
-
-
-def without_repeats(changes: list[Change]) -> list[Change]:
-    """Takes changes in the order of their files and lines."""
-    copies, ahead = defaultdict(list), changes[0]
-    turns = Counter[tuple[int, str]]()
-    for change in changes:
-        content = repr((change.log_time, change.op, change.table, change.row, change.position or change.before))
-        in_file = (change.origin[0], content)
-        if turns[in_file] == 0 or flips_back(ahead, change):
-            turns[in_file] += 1
-            ahead = change
-        copies[content, turns[in_file]].append(change)
-    return [min(equal, key=lambda copy: (copy.captured, copy.origin)) for equal in copies.values()]
-
-
-def rank(change: Change, changes: list[Change]) -> tuple[Any, ...]:
-    overtakes_an_insert = (
-        change.op == "delete"
-        and change.position != ()
-        and any(o.op == "insert" and o.position == change.position and o.origin[0] != change.origin[0] for o in changes)
-    )
-    return change.log_time, change.position, not overtakes_an_insert, change.origin
-
-
-def follows(later: Change, earlier: Change, changes: list[Change]) -> bool:
-    if later.position and earlier.position:
-        snapshot_there = earlier.op == "snapshot" and earlier.position == later.position and earlier is not later
-        return (earlier.position < later.position or snapshot_there) and earlier.captured <= later.captured
-    if later.plain or earlier.origin[0] != later.origin[0] or earlier.origin >= later.origin:
-        return False
-    delete_between = any(c.op == "delete" and earlier.origin < c.origin < later.origin for c in changes)
-    if (earlier.op, later.op) == ("update", "insert") and not delete_between:
-        return False
-    return earlier.op == "snapshot" or earlier.log_time <= later.log_time + LOCK_WAIT_MS
-
-
-def in_order(changes: list[Change]) -> Iterator[Change]:
-    left = sorted(changes, key=lambda change: rank(change, changes))
-    while left:
-        first = next(c for c in left if not any(follows(c, other, changes) for other in left))
-        left.remove(first)
-        yield first
+    for message in log:
+        for change in next(reader for mark, reader in readers.items() if mark in message)(message):
+            if change.before and change.before["id"] != change.row["id"]:
+                yield replace(change, op="delete", row=change.before, before=None)
+                yield replace(change, op="insert", before=None)
+            else:
+                yield change
 
 
 def values_of(change: Change) -> Row:
@@ -214,7 +154,7 @@ class Chain:
         if change.op != "truncate":
             self.events.append((change, sent))
         elif self.state and self.events[-1][0].table == change.table and self.events[-1][0].op != "delete":
-            self.events.append((replace(change, op="delete", position=()), self.state))
+            self.events.append((replace(change, op="delete"), self.state))
         else:
             return
 
@@ -279,17 +219,18 @@ class Chain:
         return not (self.live and self.state) or self.state["v"] == CLOSING_VALUE
 
 
-def fold(settings: Settings, files: list[list[Row]]) -> Iterator[Chain]:
-    by_key = defaultdict(list)
-    for change in read_files(files):
-        by_key[change.row.get("id")].append(change)
-    truncates = by_key.pop(None, [])
-    truncates = without_repeats(truncates) if truncates and settings.truncates == "close" else []
-    for changes in by_key.values():
-        chain = Chain(settings)
-        for change in in_order(without_repeats(changes) + truncates):
-            chain.take(change)
-        yield chain
+def fold(settings: Settings, log: list[Row]) -> Iterable[Chain]:
+    chains = defaultdict[Any, Chain](lambda: Chain(settings))
+    changes = list(read_log(log))
+    if settings.format == "rows":
+        changes.sort(key=lambda change: change.log_time)
+    for change in changes:
+        if change.op != "truncate":
+            chains[change.row["id"]].take(change)
+        elif settings.truncates == "close":
+            for chain in chains.values():
+                chain.take(change)
+    return chains.values()
 
 
 def partition_of(day: int, layout: str) -> Row:
@@ -298,11 +239,11 @@ def partition_of(day: int, layout: str) -> Row:
     return {"day": {"pt": str(when)}, "month": {"pt": str(when)[:7]}, "ymd": ymd, "none": {}}[layout]
 
 
-def outputs(settings: Settings, files: list[list[Row]], snapshot_day: int) -> dict[str, list[Row]]:
+def outputs(settings: Settings, log: list[Row], snapshot_day: int) -> dict[str, list[Row]]:
     """The rows of each output, in the form that `comparable` gives."""
     tables: dict[str, list[Row]] = {"zipper": [], "latest": [], "changes": [], "snapshot": []}
     midnight = (snapshot_day + 1) * DAY_MS
-    for chain in fold(settings, files):
+    for chain in fold(settings, log):
         partition = partition_of(chain.day, settings.partition)
         for number, version in enumerate(chain.at_its_grain(), 1):
             added = {

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise, takewhile
 from random import Random
 
 from harness import DAY, Row, canal, clock, debezium, maxwell
-from model import CLOSING_VALUE, UNAVAILABLE, Settings
+from model import CLOSING_VALUE, UNAVAILABLE, Settings, read_log
 
 FORMS = ["debezium", "canal", "maxwell", "rows"]
 KEYS = 40
@@ -70,11 +72,10 @@ class Database:
             "n": rng.choice([-1, 2, 10, None]),
             "at": clock(self.now + rng.choice([0, 0, 0, 0, -2, -5000, 30, DAY, DAY + 1])),
             "is_del": rng.choice([0, 0, 1, None]),
-            "unread": rng.randrange(3),
+            "unread": len(self.log),
         }
-        if self.form == "rows":
-            return row | {name: value for name, value in edits.items() if name == "at" or rng.random() < 0.5}
-        return row | {name: value for name, value in edits.items() if rng.random() < 0.5}
+        always = ("unread", "at") if self.form == "rows" else ("unread",)
+        return row | {name: value for name, value in edits.items() if name in always or rng.random() < 0.5}
 
     def insert(self, key: int, late_by: int) -> None:
         born = self.rng.choice([None, clock(self.now), clock(self.now - 40 * DAY), clock(self.now + 50)])
@@ -82,8 +83,7 @@ class Database:
         self.note("c", key, self.edited(row), late_by)
 
     def update(self, key: int, late_by: int) -> None:
-        if (row := self.edited(self.rows[key])) != self.rows[key]:
-            self.note("u", key, row, late_by)
+        self.note("u", key, self.edited(self.rows[key]), late_by)
 
     def delete(self, key: int, late_by: int) -> None:
         self.note("d", key, None, late_by)
@@ -123,7 +123,9 @@ class Database:
     def step(self) -> None:
         rng = self.rng
         self.now += rng.choices([0, 1, 45, 3000, DAY], [50, 25, 15, 8, 1])[0]
-        self.file += rng.choices([0, 1, 0 if self.truncates else -5], [96, 3, 1])[0]
+        self.file += rng.random() < 0.03
+        if not self.truncates and rng.random() < 0.01:  # a failover, which outlasts any statement
+            self.file, self.now = self.file - 5, self.now + 5000
         if self.truncates and rng.random() < 0.01:
             self.truncate()
         key = (
@@ -138,7 +140,7 @@ class Database:
 
 
 def with_gaps(rng: Random, row: Row) -> Row:
-    return {name: value for name, value in row.items() if name in ("id", "at") or rng.random() < 0.9}
+    return {name: value for name, value in row.items() if name in ("id", "at", "unread") or rng.random() < 0.9}
 
 
 def old_values(entry: Entry) -> Row:
@@ -186,31 +188,48 @@ def as_rows(rng: Random, log: list[Entry]) -> Iterator[Row]:
 
 
 def scattered(rng: Random, messages: list[Row], files: int) -> list[list[Row]]:
-    """In any order, and some twice. Only a position makes that safe."""
-    messages = messages + [
-        m | {"ts_ms": m["ts_ms"] + rng.choice([0, 10**9])} for m in messages if rng.random() < 0.2 and m["op"] != "r"
-    ]
+    """In any order, and some twice. Only a position of its own makes that safe."""
+    positions = Counter(m["source"]["pos"] for m in messages)
+    repeats = (m for m in messages if rng.random() < 0.2 and positions[m["source"]["pos"]] == 1)
+    messages = messages + [m | {"ts_ms": m["ts_ms"] + rng.choice([0, 10**9])} for m in repeats]
     rng.shuffle(messages)
     return [messages[number::files] for number in range(files)]
 
 
+def turns_of_one_instant(log: list[Row]) -> set[int]:
+    """The id() of each message whose key has another at its time. Its resend may look like more of the same."""
+    keys = {id(m): {(change.row.get("id"), change.log_time) for change in read_log([m])} for m in log}
+    counts = Counter((change.row.get("id"), change.log_time) for change in read_log(log))
+    return {message for message, its_keys in keys.items() if any(counts[key] > 1 for key in its_keys)}
+
+
+def cuts(messages: list[Row]) -> list[int]:
+    """The places before which every log time is earlier. Nothing else orders two files that have no positions."""
+    times = [next(read_log([message])).log_time for message in messages]
+    return [at for at in range(1, len(times)) if max(times[:at]) < min(times[at:])]
+
+
 def split_with_resends(rng: Random, messages: list[Row], files: int) -> list[list[Row]]:
     """In pieces that overlap, from a producer that goes back now and then."""
-    pieces, length = [], len(messages) // files + 1
-    for start in range(0, len(messages), length):
-        piece = messages[max(0, start - rng.randrange(20)) : start + length]
-        for at in sorted(rng.sample(range(len(piece)), 3), reverse=True):
-            piece[at:at] = piece[max(0, at - rng.randrange(1, 15)) : at]
+    places = [0, *cuts(messages), len(messages)]
+    bounds = [0, *sorted(rng.sample(range(1, len(places) - 1), min(files - 1, len(places) - 2))), len(places) - 1]
+    pieces, turns = [], turns_of_one_instant(messages)
+    for first, last in pairwise(bounds):
+        piece = messages[places[max(0, first - rng.randrange(3))] : places[last]]
+        for at in sorted(rng.sample(range(len(piece)), min(20, len(piece))), reverse=True):
+            behind = reversed(piece[max(0, at - rng.randrange(1, 15)) : at])
+            piece[at:at] = reversed(list(takewhile(lambda message: id(message) not in turns, behind)))
         pieces.append(piece)
-    return (
-        rng.sample(pieces, len(pieces)) if not any(m.get("isDdl") for m in messages) and rng.random() < 0.3 else pieces
-    )
+    return rng.sample(pieces, len(pieces)) if rng.random() < 0.3 else pieces
 
 
-def draw_files(rng: Random, form: str, files: int = 3) -> list[list[Row]]:
+def draw_log(rng: Random, form: str) -> list[Row]:
     database = Database(rng, form)
     for _ in range(STEPS):
         database.step()
     render = {"debezium": as_debezium, "canal": as_canal, "maxwell": as_maxwell, "rows": as_rows}[form]
-    deliver = scattered if form == "debezium" else split_with_resends
-    return deliver(rng, list(render(rng, database.log)), files)
+    return list(render(rng, database.log))
+
+
+def deliver(rng: Random, form: str, log: list[Row], files: int = 3) -> list[list[Row]]:
+    return (scattered if form == "debezium" else split_with_resends)(rng, log, files)

@@ -10,7 +10,8 @@ static zd_change draw_change(dice *luck)
     change.op = (uint8_t)roll(luck, ZD_TRUNCATE + 1);
     change.family = (uint8_t)roll(luck, ZD_PLAIN + 1);
     change.log_time = (int64_t)roll_bits(luck) >> 4;
-    change.captured = change.family == ZD_CAPTURED ? (int64_t)roll_bits(luck) >> 4 : 0;
+    change.has_capture = one_in(luck, 2);
+    change.captured = change.has_capture ? (int64_t)roll_bits(luck) >> 4 : 0;
     change.origin.source = roll_bits(luck);
     change.origin.place = roll_bits(luck);
     change.origin.index = (uint32_t)roll_bits(luck);
@@ -18,11 +19,15 @@ static zd_change draw_change(dice *luck)
     change.row = roll_bits(luck);
     change.before = one_in(luck, 2) ? roll_bits(luck) : 0;
     change.source_table = roll_bits(luck);
+    change.server = one_in(luck, 2) ? (uint32_t)roll_bits(luck) : 0;
+    change.transaction = one_in(luck, 2) ? (uint32_t)roll_bits(luck) : 0;
     change.rekeyed = one_in(luck, 2);
+    change.full_snapshot = one_in(luck, 2);
     change.has_position = one_in(luck, 2);
     if (change.has_position) {
         change.position.file = (uint32_t)roll_bits(luck);
         change.position.offset = roll_bits(luck);
+        change.position.step = one_in(luck, 2) ? roll_bits(luck) : 0;
         change.position.row = (uint32_t)roll_bits(luck);
     }
     return change;
@@ -45,9 +50,10 @@ TEST(every_field_survives_storage)
                     got.origin.place == want.origin.place && got.origin.index == want.origin.index);
         assert_true(got.row == want.row && got.before == want.before &&
                     got.source_table == want.source_table);
-        assert_true(
-            got.has_position == want.has_position && got.position.file == want.position.file &&
-            got.position.offset == want.position.offset && got.position.row == want.position.row);
+        assert_true(got.server == want.server && got.transaction == want.transaction);
+        assert_true(got.has_position == want.has_position && got.has_capture == want.has_capture &&
+                    got.full_snapshot == want.full_snapshot && !got.format_1);
+        assert_memory_equal(&got.position, &want.position, sizeof(zd_position));
         assert_true(got.layout == want.layout && zd_slice_equal(got.body, want.body));
     }
 }

@@ -16,8 +16,9 @@ TEST(a_debezium_event_keeps_its_place_in_the_log)
     assert_int_equal(change->family, ZD_CAPTURED);
     assert_int_equal(change->log_time, LOG_TIME);
     assert_int_equal(change->captured, CAPTURED);
-    assert_true(change->has_position && change->before == 0);
-    assert_memory_equal(&change->position, (&(zd_position){1100, 7, 2}), sizeof(zd_position));
+    assert_true(change->has_position && change->has_capture);
+    assert_memory_equal(&change->position, (&(zd_position){.offset = 1100, .file = 7, .row = 2}),
+                        sizeof(zd_position));
     assert_string_equal(zd_buf_text(&table->position), "bin.000007:1100:2");
     assert_true(change->origin.source == 5 && change->origin.place == 9 && change->layout == 2);
 
@@ -130,7 +131,7 @@ TEST(each_row_of_a_message_stands_alone)
                                           "'old':[{'v':'a'},null,{'id':'3'}]");
     assert_string_equal(decode(table, message),
                         "update 1|ABSENT; row 1 key: the key column 'id' is null: the field 'id' "
-                        "has no value for it; rekeyed delete 3|ABSENT; insert 4|ABSENT; "
+                        "has no value for it; rekeyed delete 3|ABSENT; rekeyed insert 4|ABSENT; "
                         "update 5|ABSENT");
     assert_string_equal(decode_as(table, (zd_message){.only_row = 3}, message), "update 5|ABSENT");
     assert_int_equal(table->last.origin.index, 3);
@@ -139,10 +140,11 @@ TEST(each_row_of_a_message_stands_alone)
 TEST(a_change_of_key_is_a_delete_and_an_insert)
 {
     static const char *const cases[][2] = {
-        {EVENT("u", "{'id':1,'v':'a'}", "{'id':2,'v':'b'}"), "rekeyed delete 1|a; insert 2|b"},
-        {EVENT("u", "{'id':1}", "{'id':2,'v':'b'}"), "rekeyed delete 1|ABSENT; insert 2|b"},
+        {EVENT("u", "{'id':1,'v':'a'}", "{'id':2,'v':'b'}"),
+         "rekeyed delete 1|a; rekeyed insert 2|b"},
+        {EVENT("u", "{'id':1}", "{'id':2,'v':'b'}"), "rekeyed delete 1|ABSENT; rekeyed insert 2|b"},
         {MAXWELL("update", "'data':{'id':2,'v':'b'},'old':{'id':1}"),
-         "rekeyed delete 1|b; insert 2|b"},
+         "rekeyed delete 1|b; rekeyed insert 2|b"},
         {EVENT("u", "{'id':'2.0'}", "{'id':2,'v':'b'}"), "update 2|b"},
         {EVENT("u", "{'id':null}", "{'id':2,'v':'b'}"), "update 2|b"},
         {EVENT("u", "{'v':'a'}", "{'id':2,'v':'b'}"), "update 2|b"},
@@ -168,7 +170,7 @@ TEST(a_key_within_json_moves_only_when_it_changes)
     MAXWELL("update", \
             "'data':{'j':'{\\'id\\':2,\\'y\\':4}','k':'[5]'},'old':{'j':'{\\'id\\':" id "}'}")
     assert_string_equal(decode(table, MOVED("2")), "update 2|5|4");
-    assert_string_equal(decode(table, MOVED("1")), "rekeyed delete 1|5|NULL; insert 2|5|4");
+    assert_string_equal(decode(table, MOVED("1")), "rekeyed delete 1|5|NULL; rekeyed insert 2|5|4");
 }
 
 TEST(a_delete_with_no_image_takes_the_kafka_key)

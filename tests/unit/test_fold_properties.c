@@ -75,7 +75,7 @@ static zd_changes draw_canal_log(dice *luck, bench *table)
         now += draw_pause(luck) + (op == ZD_DELETE);
         zd_change change = draw_change(luck, table, op, now);
         change.family = ZD_IN_ORDER;
-        change.has_position = false;
+        change.has_position = change.has_capture = false;
         change.position = (zd_position){0};
         change.captured = 0;
         change.before = op == ZD_UPDATE ? row : 0;

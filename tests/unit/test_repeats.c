@@ -2,6 +2,7 @@
 #include "../support/checks.h"
 
 #include "../../src/chain/order.h"
+#include "zipperd/clock.h"
 
 #include <stdlib.h>
 
@@ -89,15 +90,40 @@ static zd_changes captured_at_one_position(const char *log)
     zd_changes changes = parse_log(log);
     ZD_EACH (change, changes) {
         change->family = ZD_CAPTURED;
-        change->has_position = true;
+        change->has_position = change->has_capture = true;
+        change->position.offset = 800;
         change->before = 0;
     }
     return changes;
 }
 
-TEST(with_a_position_nothing_flips)
+TEST(a_flip_at_one_position_is_kept)
 {
-    assert_counted(captured_at_one_position("+a -a +a"), "12");
+    assert_counted(captured_at_one_position("+a -a +a"), "123");
+}
+
+TEST(a_run_that_was_captured_after_a_restart_is_a_resend)
+{
+    zd_changes changes = captured_at_one_position("+a -a +a -a");
+    changes.items[2].captured = changes.items[3].captured = 5 * ZD_SECOND;
+    assert_counted(changes, "12");
+}
+
+TEST(a_transaction_under_another_servers_position_is_a_resend)
+{
+    for (uint32_t file = 0; file <= 1; file++) {
+        zd_changes changes = captured_at_one_position("ab ab");
+        changes.items[0].transaction = changes.items[1].transaction = 7;
+        changes.items[1].position = (zd_position){.file = file, .offset = 900};
+        assert_counted(changes, "1");
+    }
+}
+
+TEST(a_replay_that_has_a_position_is_the_change_that_was_stored_without)
+{
+    zd_changes changes = parse_log("ab | ab");
+    changes.items[1].has_position = true;
+    assert_counted(changes, "2");
 }
 
 TEST(another_position_is_another_change)
@@ -123,7 +149,10 @@ int main(void)
         cmocka_unit_test(a_flip_needs_the_same_file),
         cmocka_unit_test(a_file_with_flips_lines_up_with_itself),
         cmocka_unit_test(a_flip_needs_the_same_log_time_just_ahead),
-        cmocka_unit_test(with_a_position_nothing_flips),
+        cmocka_unit_test(a_flip_at_one_position_is_kept),
+        cmocka_unit_test(a_run_that_was_captured_after_a_restart_is_a_resend),
+        cmocka_unit_test(a_transaction_under_another_servers_position_is_a_resend),
+        cmocka_unit_test(a_replay_that_has_a_position_is_the_change_that_was_stored_without),
         cmocka_unit_test(another_position_is_another_change),
         cmocka_unit_test(the_debezium_copy_that_counts_was_captured_first),
     };

@@ -1,0 +1,74 @@
+"""The evidence that orders a key's changes, on a new state and on one that an earlier release folded wrongly."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness import OPEN, Site, debezium, maxwell, row
+from order_cases import CASES, shard, update
+
+
+def live(site):
+    return [version[:2] for version in site.chains() if version[-1] == OPEN]
+
+
+def load(site, case):
+    for messages in case.files:
+        site.load(messages)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_current_rows_are_right_and_a_replay_changes_nothing(site, name):
+    site.table(columns=CASES[name].columns)
+    load(site, CASES[name])
+    assert live(site) == CASES[name].live
+    chains = site.chains()
+    load(site, CASES[name])
+    assert site.chains() == chains
+
+
+@pytest.fixture(scope="module")
+def misordered(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("misordered")
+    shutil.unpack_archive(Path(__file__).parent / "released/misordered-1.tar.gz", folder)
+    return folder
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_an_upgrade_corrects_what_format_1_has_the_evidence_for_and_a_replay_the_rest(misordered, tmp_path, name):
+    case, upgraded, fresh = CASES[name], Site(misordered / name), Site(tmp_path)
+    assert live(upgraded) != case.live
+    upgraded.call("flush")
+    assert live(upgraded) == case.live or not case.stored_by_format_1
+
+    load(upgraded, case)
+    fresh.table(columns=case.columns)
+    load(fresh, case)
+    assert upgraded.chains() == fresh.chains()
+    upgraded.call("verify")
+
+
+def test_a_delete_ends_a_row_whose_old_table_was_dropped(site):
+    site.table()
+    site.load([shard(0, "c", 1, "a", 10), shard(1, "c", 9, "a", 5), shard(1, "d", 20, "a", 6)])
+    assert site.chains() == [(1, "a", 1, 20)]
+
+
+def test_a_failover_that_resends_a_transaction_adds_no_version(site):
+    def log(file):
+        changes = [("c", "a", None), ("u", "b", row("a")), ("u", "c", row("b"))]
+        return [
+            debezium(op, 1, row(value), before, 100 * file, file=f"log.{9 - file}", pos=4 + turn, gtid=f"uuid:{turn}")
+            for turn, (op, value, before) in enumerate(changes)
+        ]
+
+    site.table()
+    site.load(log(1)[:2] + log(2))
+    assert [version[1] for version in site.chains()] == ["a", "b", "c"]
+
+
+def test_an_old_change_that_no_before_image_confirms_takes_its_place_by_time(site):
+    site.table()
+    site.load([maxwell("insert", 1, row("a")), update(900, "b", "c"), update(600, "a", "b")])
+    assert site.chains() == [(1, "a", 1, 600), (1, "b", 600, 900), (1, "c", 900, OPEN)]
