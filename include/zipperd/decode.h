@@ -59,10 +59,35 @@ zd_mapping *zd_mapping_new(const zd_schema *schema, const zd_names *known_fields
 /* Accepts NULL. */
 void zd_mapping_free(zd_mapping *mapping);
 const zd_schema *zd_mapping_schema(const zd_mapping *mapping);
-/* Judges the rows decoded since the last review. Appends warnings not yet given: a new field that
- * no column takes, a column's field gone, `time` whole hours from the log time. If the source's
- * fields are not those last reported, puts them all in `fields`. */
-void zd_mapping_review(zd_mapping *mapping, zd_names *warnings, zd_names *fields);
+
+/* What a column or deleted_when reads, and the newest row lacks. It borrows from the mapping. */
+typedef struct {
+    zd_texts names;      /* the row has none of these */
+    const char *nearest; /* of the fields that it does have, or NULL */
+    bool gone;           /* false while so few rows lack it that they may just have left it out */
+} zd_missing_field;
+
+static inline zd_texts zd_deleted_field_names(const zd_table *table)
+{
+    return (zd_texts){.items = (const char **)&table->deleted_field, .count = 1};
+}
+
+/* What the rows that were decoded since the last review show. All is empty if there were none. */
+typedef struct {
+    /* Those not yet given: a new field that no column takes, a column's field gone, and `time`
+     * whole hours from the log time. */
+    zd_names warnings;
+    zd_names fields; /* all that the source is known to have had */
+    zd_names added;  /* those of them that are new, and that no column takes */
+    /* Only a complete row shows what is missing. A delete, a minimal update or a document doesn't.
+     */
+    bool has_complete_row;
+    int64_t log_time;                  /* of the newest complete row */
+    ZD_LIST(zd_missing_field) missing; /* from that row */
+} zd_review;
+
+zd_review zd_mapping_review(zd_mapping *mapping);
+void zd_review_free(zd_review *review);
 
 /* Use from one thread at a time. It borrows the config. */
 typedef struct zd_decoder zd_decoder;

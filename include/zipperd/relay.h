@@ -72,6 +72,16 @@ void zd_service_follow_ends(zd_service *service, zd_kafka *kafka);
 /* A change that was logged before this instant is late. */
 int64_t zd_service_complete_until(zd_service *service, const zd_table *table);
 
+/* Where problems are saved: in one machine's state, or else in a cluster's folder. */
+typedef struct {
+    zd_store *store;
+    char *folder;
+} zd_problems_location;
+
+/* For a reshard. Copies what nothing would find again, and what has been acknowledged. */
+bool zd_copy_saved_problems(const zd_config *config, zd_problems_location from,
+                            zd_problems_location to, zd_error *err);
+
 /* Parts of a report */
 
 /* The "kafka" part, as the broker has it now. It also adds the problems that this shows. */

@@ -163,6 +163,18 @@ static bool become_machine(reshard *work, zd_error *err)
            (zd_manifest_prune(folder, manifest.number, err) || in_force_but(err));
 }
 
+static bool copy_problems(const reshard *work, zd_error *err)
+{
+    const zd_estate *old = &work->estate;
+    ZD_SCOPED(zd_text_free)
+    char *from = old->shard ? NULL : zd_charter_path(&old->charter, "problems"),
+         *to =
+             work->config->cluster.shards > 0 ? zd_charter_path(&work->charter, "problems") : NULL;
+    return zd_copy_saved_problems(
+        work->config, (zd_problems_location){from ? NULL : zd_shard_store(old->shard), from},
+        (zd_problems_location){to ? NULL : work->transfer.destinations.items[0].store, to}, err);
+}
+
 static bool move_states(reshard *work, const zd_manifest *root, bool force, zd_error *err)
 {
     zd_estate *estate = &work->estate;
@@ -175,7 +187,7 @@ static bool move_states(reshard *work, const zd_manifest *root, bool force, zd_e
         !zd_transfer_start(&work->transfer, work->berths.items, work->berths.count, estate->catalog,
                            work->console, err) ||
         !zd_estate_transfer(estate, &work->transfer, force, err) ||
-        !zd_transfer_finish(&work->transfer, err))
+        !zd_transfer_finish(&work->transfer, err) || !copy_problems(work, err))
         return false;
     zd_count_text changes = zd_count_of(work->transfer.changes, "change");
     int shards = work->config->cluster.shards;

@@ -214,15 +214,38 @@ static void fill_from_kafka_key(zd_changer *changer)
     zd_image_fill(&changer->row, &changer->kafka_key, true);
 }
 
-static void watch(const zd_changer *changer, const zd_json *row, const zd_change *change, bool sent)
+/* With a minimal row image, Canal and Maxwell send what an update changed and no former values,
+ * except those of a key that it changed. */
+static zd_row_kind row_kind(const zd_envelope *envelope, const zd_json *old,
+                            const zd_change *change)
 {
+    if (envelope->documents)
+        return ZD_DOCUMENT_ROW;
+    if (envelope->change.op != ZD_UPDATE)
+        return ZD_COMPLETE_ROW;
+    if (envelope->producer == ZD_BY_DEBEZIUM)
+        return ZD_LIKELY_COMPLETE_ROW;
+    return old != NULL && old->span > 1 && change->op == ZD_UPDATE ? ZD_COMPLETE_ROW
+                                                                   : ZD_PARTIAL_ROW;
+}
+
+static void watch(const zd_changer *changer, const zd_json *row, const zd_json *old,
+                  const zd_change *change, bool sent)
+{
+    const zd_table *table = changer->table;
     zd_drift *drift = changer->mapping->drift;
+    zd_sample sample = {.row = row,
+                        .old = old,
+                        .kind = row_kind(changer->envelope, old, change),
+                        .names = changer->row.names,
+                        .log_time = change->log_time,
+                        .flattened = changer->envelope->flattened};
+    if (sent && changer->envelope->timed_by_row)
+        row_time(changer, ZD_TIME_MIN, &sample.log_time);
     if (change->op == ZD_DELETE ||
-        !zd_drift_wants(drift, changer->row.names, change->row + change->origin.place))
+        !zd_drift_wants(drift, &sample, change->row + change->origin.place))
         return;
 
-    const zd_table *table = changer->table;
-    zd_sample sample = {.row = row, .flattened = changer->envelope->flattened};
     int64_t time;
     if (sent && change->op != ZD_SNAPSHOT_ROW && !changer->envelope->timed_by_row &&
         table->time != ZD_NO_COLUMN && table->columns.items[table->time].type.kind != ZD_DATE &&
@@ -230,7 +253,7 @@ static void watch(const zd_changer *changer, const zd_json *row, const zd_change
         sample.timed = true;
         sample.skew = time - change->log_time;
     }
-    zd_drift_note(drift, changer->row.names, &sample);
+    zd_drift_note(drift, &sample);
 }
 
 /* If the update moved the row from another key, deletes that key and makes the change an insert.
@@ -275,7 +298,7 @@ static bool send_row(zd_changer *changer, const zd_json *row, const zd_json *old
     zd_slice key = keyed ? zd_buf_slice(&changer->key) : zd_slice_of("");
     bool left = !may_move || leave_former_key(changer, key, &change, &former_fault);
     bool sent = keyed && send_image(changer, &changer->row, &changer->key, change, fault);
-    watch(changer, row, &change, sent);
+    watch(changer, row, old, &change, sent);
     if (sent && !left)
         *fault = former_fault;
     return sent && left;

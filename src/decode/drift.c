@@ -13,7 +13,7 @@ enum {
     eager_samples = 32, /* after a review every row is a sample, until there are this many */
     sample_one_in = 64, /* and from then on this share, with the first of each set of names */
     name_sets = 256,
-    recent_samples = 16,             /* a field that this many lacked in a row is gone */
+    recent_samples = 16, /* a field that this many lack in a row is gone, even if it is optional */
     fields_max = 2 * ZD_COLUMNS_MAX, /* names may be data, and so have no end */
     name_bytes_max = 256,
     skew_hours_max = 26, /* between the two furthest zones */
@@ -25,9 +25,10 @@ enum {
 typedef struct {
     uint64_t digest;
     char *name;
-    uint64_t last_seen; /* the number of a sample */
+    uint64_t last_seen; /* the number of the last leading sample that had it */
     bool known, wanted;
-    bool is_news; /* no review has seen it yet */
+    bool optional; /* it has been absent and has come back, as where nulls are left out */
+    bool is_news;  /* no review has seen it yet */
     bool reported_gone;
 } field;
 
@@ -35,11 +36,17 @@ struct zd_drift {
     const zd_table *table;
     atomic_bool eager;
     _Atomic uint64_t sampled_names[name_sets];
+    /* A sample leads if it is a complete row, and none since the last review is newer. Threads and
+     * partitions deliver rows out of order, and only the newest tells what the source sends now. */
+    _Atomic uint64_t leading_names;
+    _Atomic int64_t leading_time;
 
     pthread_mutex_t lock;  /* over the rest */
     ZD_LIST(field) fields; /* by digest */
-    bool has_baseline, fields_changed;
-    uint64_t samples, reviewed;
+    bool has_baseline;
+    uint64_t samples; /* since the last review */
+    uint64_t leading_samples, leading_reviewed;
+    uint64_t last_conclusive; /* the number of the last leading sample that was surely complete */
     unsigned skews, skews_by_hour[2 * skew_hours_max + 1];
     bool reported_skew;
 };
@@ -86,6 +93,7 @@ zd_drift *zd_drift_new(const zd_table *table, const zd_names *known_fields)
     zd_drift *drift = zd_alloc(1, sizeof *drift);
     drift->table = table;
     drift->eager = true;
+    drift->leading_time = INT64_MIN;
     pthread_mutex_init(&drift->lock, NULL);
 
     ZD_EACH (column, table->columns)
@@ -110,23 +118,62 @@ void zd_drift_free(zd_drift *drift)
     free(drift);
 }
 
-bool zd_drift_wants(zd_drift *drift, uint64_t names, uint64_t digest)
+static bool may_be_complete(const zd_sample *sample)
 {
-    return drift->eager || drift->sampled_names[names % name_sets] != names ||
-           digest % sample_one_in == 0;
+    return sample->kind == ZD_COMPLETE_ROW || sample->kind == ZD_LIKELY_COMPLETE_ROW;
 }
 
-static void note_field(zd_drift *drift, zd_slice name, bool added)
+static bool leads(const zd_drift *drift, const zd_sample *sample)
+{
+    return may_be_complete(sample) && sample->log_time >= drift->leading_time;
+}
+
+bool zd_drift_wants(zd_drift *drift, const zd_sample *sample, uint64_t digest)
+{
+    return drift->eager || drift->sampled_names[sample->names % name_sets] != sample->names ||
+           digest % sample_one_in == 0 ||
+           (sample->names != drift->leading_names && leads(drift, sample));
+}
+
+/* Returns whether the field is new. */
+static bool note_field(zd_drift *drift, zd_slice name, bool added, bool leading)
 {
     bool storable = name.len > 0 && name.len <= name_bytes_max && !memchr(name.data, 0, name.len);
     field *seen = storable ? field_named(drift, name) : NULL;
     if (seen == NULL)
-        return;
-    seen->last_seen = drift->samples;
-    if (!seen->known && !added) {
-        seen->known = drift->fields_changed = true;
-        seen->is_news = drift->has_baseline;
+        return false;
+    if (leading) {
+        seen->optional |= seen->last_seen + 1 < drift->leading_samples;
+        seen->last_seen = drift->leading_samples;
     }
+    if (seen->known || added)
+        return false;
+    seen->known = true;
+    seen->is_news = drift->has_baseline;
+    return seen->is_news;
+}
+
+/* What counts as old is set by the first complete row, or by the documents of the first review. */
+static void note_fields(zd_drift *drift, const zd_sample *sample)
+{
+    if (sample->kind == ZD_PARTIAL_ROW && !drift->has_baseline)
+        return;
+    bool leading = leads(drift, sample);
+    if (leading) {
+        drift->leading_samples++;
+        drift->leading_names = sample->names;
+        drift->leading_time = sample->log_time;
+    }
+    bool has_new_field = false;
+    ZD_JSON_EACH (member, sample->row)
+        has_new_field |= note_field(drift, member->key,
+                                    sample->flattened && zd_is_added_field(member->key), leading);
+    drift->has_baseline |= may_be_complete(sample);
+    /* One update is evidence enough if its before-image is as wide, or if it shows a rename. */
+    if (leading &&
+        (sample->kind == ZD_COMPLETE_ROW || has_new_field ||
+         (sample->old != NULL && zd_json_count(sample->old) == zd_json_count(sample->row))))
+        drift->last_conclusive = drift->leading_samples;
 }
 
 static void note_skew(zd_drift *drift, int64_t skew)
@@ -142,49 +189,27 @@ static void note_skew(zd_drift *drift, int64_t skew)
         drift->skews_by_hour[skew_hours_max + hours]++;
 }
 
-void zd_drift_note(zd_drift *drift, uint64_t names, const zd_sample *sample)
+void zd_drift_note(zd_drift *drift, const zd_sample *sample)
 {
     pthread_mutex_lock(&drift->lock);
-    drift->samples++;
-    ZD_JSON_EACH (member, sample->row)
-        note_field(drift, member->key, sample->flattened && zd_is_added_field(member->key));
-    drift->has_baseline = true;
+    note_fields(drift, sample);
     if (sample->timed)
         note_skew(drift, sample->skew);
 
-    drift->sampled_names[names % name_sets] = names;
-    drift->eager = drift->samples - drift->reviewed < eager_samples;
+    drift->sampled_names[sample->names % name_sets] = sample->names;
+    drift->eager = ++drift->samples < eager_samples;
     pthread_mutex_unlock(&drift->lock);
 }
 
-static bool is_gone(const zd_drift *drift, const field *wanted)
+static bool is_in_newest_row(const zd_drift *drift, const field *each)
 {
-    return wanted->last_seen <= drift->reviewed ||
-           drift->samples - wanted->last_seen >= recent_samples;
+    return each->last_seen == drift->leading_samples;
 }
 
-static bool is_arriving(const zd_drift *drift, const char *name)
+static bool is_gone(const zd_drift *drift, const field *each)
 {
-    uint64_t digest = zd_digest_name(zd_slice_of(name));
-    size_t place = place_of(drift, digest);
-    return zd_is_source_name(name) ||
-           (place < drift->fields.count && drift->fields.items[place].digest == digest &&
-            !is_gone(drift, &drift->fields.items[place]));
-}
-
-/* Whether this field heads a `from` of which no field arrives. */
-static bool is_missed(const zd_drift *drift, const field *gone)
-{
-    const zd_table *table = drift->table;
-    ZD_EACH (column, table->columns) {
-        bool missed = zd_digest_name(zd_slice_of(column->from.items[0])) == gone->digest;
-        ZD_EACH (name, column->from)
-            missed = missed && !is_arriving(drift, *name);
-        if (missed)
-            return true;
-    }
-    return table->deleted_field &&
-           zd_digest_name(zd_slice_of(table->deleted_field)) == gone->digest;
+    return (!each->optional && each->last_seen < drift->last_conclusive) ||
+           drift->leading_samples - each->last_seen >= recent_samples;
 }
 
 /* A renamed field is one that no column takes, unless another is much the nearer. */
@@ -192,7 +217,7 @@ static const char *nearest_field(const zd_drift *drift, const char *name)
 {
     zd_nearest any = {.wanted = name}, untaken = any;
     ZD_EACH (other, drift->fields) {
-        if (is_gone(drift, other))
+        if (!is_in_newest_row(drift, other))
             continue;
         zd_nearest_offer(&any, other->name);
         if (!other->wanted)
@@ -201,30 +226,62 @@ static const char *nearest_field(const zd_drift *drift, const char *name)
     return untaken.name != NULL && untaken.distance <= 2 * any.distance ? untaken.name : any.name;
 }
 
-static char *gone_warning(const zd_drift *drift, const field *gone)
+static char *gone_warning(const zd_drift *drift, const zd_missing_field *missing)
 {
-    const char *table = drift->table->name, *nearest = nearest_field(drift, gone->name);
-    if (nearest == NULL)
-        return zd_format("table \"%s\": no recent row has the field \"%s\"", table, gone->name);
+    const char *table = drift->table->name, *name = missing->names.items[0];
+    if (missing->nearest == NULL)
+        return zd_format("table \"%s\": no recent row has the field \"%s\"", table, name);
     return zd_format("table \"%s\": no recent row has the field \"%s\"; the nearest is \"%s\"",
-                     table, gone->name, nearest);
+                     table, name, missing->nearest);
 }
 
-static void review_fields(zd_drift *drift, zd_names *warnings)
+/* `names` are those of one `from`, of which any one will do. */
+static void review_wanted(zd_drift *drift, zd_texts names, zd_review *review)
+{
+    bool gone = true;
+    ZD_EACH (name, names) {
+        const field *wanted =
+            zd_is_source_name(*name) ? NULL : field_named(drift, zd_slice_of(*name));
+        if (wanted == NULL || is_in_newest_row(drift, wanted))
+            return;
+        gone = gone && is_gone(drift, wanted);
+    }
+    ZD_EACH (listed, review->missing)
+        if (zd_texts_equal(listed->names, names))
+            return;
+    zd_missing_field missing = {names, nearest_field(drift, names.items[0]), gone};
+    ZD_PUSH(review->missing, missing);
+    field *first = field_named(drift, zd_slice_of(names.items[0]));
+    if (gone && !first->reported_gone)
+        ZD_PUSH(review->warnings, gone_warning(drift, &missing));
+    first->reported_gone |= gone;
+}
+
+static void review_missing(zd_drift *drift, zd_review *review)
+{
+    review->has_complete_row = true;
+    review->log_time = drift->leading_time;
+    ZD_EACH (column, drift->table->columns)
+        review_wanted(drift, column->from, review);
+    if (drift->table->deleted_field != NULL)
+        review_wanted(drift, zd_deleted_field_names(drift->table), review);
+}
+
+static void review_known(zd_drift *drift, zd_review *review)
 {
     ZD_EACH (each, drift->fields) {
-        if (each->is_news && !each->wanted)
-            ZD_PUSH(*warnings,
+        if (each->known)
+            ZD_PUSH(review->fields, zd_format("%s", each->name));
+        if (each->is_news && !each->wanted) {
+            ZD_PUSH(review->added, zd_format("%s", each->name));
+            ZD_PUSH(review->warnings,
                     zd_format("table \"%s\": the source has a new field \"%s\", which no column "
                               "takes; add a column to keep it",
                               drift->table->name, each->name));
-        each->is_news = false;
-        if (each->wanted && !each->reported_gone && is_gone(drift, each) &&
-            is_missed(drift, each)) {
-            ZD_PUSH(*warnings, gone_warning(drift, each));
-            each->reported_gone = true;
         }
+        each->is_news = false;
     }
+    drift->has_baseline = review->fields.count > 0;
 }
 
 /* An update may leave `time` alone, and be whole hours from it by chance. Most can't be. */
@@ -244,22 +301,30 @@ static void review_skew(zd_drift *drift, zd_names *warnings)
     }
 }
 
-void zd_drift_review(zd_drift *drift, zd_names *warnings, zd_names *fields)
+zd_review zd_drift_review(zd_drift *drift)
 {
+    zd_review review = {0};
     pthread_mutex_lock(&drift->lock);
-    if (drift->samples > drift->reviewed) {
-        review_fields(drift, warnings);
-        review_skew(drift, warnings);
+    if (drift->samples > 0) {
+        review_known(drift, &review);
+        if (drift->leading_samples > drift->leading_reviewed)
+            review_missing(drift, &review);
+        review_skew(drift, &review.warnings);
     }
-    if (drift->fields_changed)
-        ZD_EACH (each, drift->fields)
-            if (each->known)
-                ZD_PUSH(*fields, zd_format("%s", each->name));
-
-    drift->fields_changed = false;
-    drift->reviewed = drift->samples;
+    drift->samples = 0;
+    drift->leading_reviewed = drift->leading_samples;
+    drift->leading_time = INT64_MIN;
     drift->eager = true;
     for (size_t i = 0; i < name_sets; i++)
         drift->sampled_names[i] = 0;
     pthread_mutex_unlock(&drift->lock);
+    return review;
+}
+
+void zd_review_free(zd_review *review)
+{
+    zd_names_free(&review->warnings);
+    zd_names_free(&review->fields);
+    zd_names_free(&review->added);
+    free(review->missing.items);
 }

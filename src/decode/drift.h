@@ -2,15 +2,25 @@
  * most rows cost it two reads of shared memory. Threads share it. */
 #pragma once
 
-#include "zipperd/config.h"
-#include "zipperd/file.h"
+#include "zipperd/decode.h"
 #include "zipperd/json.h"
 
 typedef struct zd_drift zd_drift;
 
+typedef enum {
+    ZD_COMPLETE_ROW, /* it has every field of the source's table */
+    /* Debezium sends every field of an update, but others that use its format may not. */
+    ZD_LIKELY_COMPLETE_ROW,
+    ZD_PARTIAL_ROW,  /* an update that may have only the fields that changed */
+    ZD_DOCUMENT_ROW, /* each may have fields of its own */
+} zd_row_kind;
+
 /* One upsert. */
 typedef struct {
-    const zd_json *row;
+    const zd_json *row, *old; /* the second may be NULL */
+    zd_row_kind kind;
+    uint64_t names; /* a digest of its set of names */
+    int64_t log_time;
     bool flattened;
     bool timed;   /* it came from the log, and has a `time` */
     int64_t skew; /* that time, less the log time */
@@ -19,11 +29,10 @@ typedef struct {
 /* Borrows the table, and copies the names, which may be NULL. */
 zd_drift *zd_drift_new(const zd_table *table, const zd_names *known_fields);
 void zd_drift_free(zd_drift *drift);
-/* `names` is a digest of the row's set of names, and `digest` one of the whole change. */
-bool zd_drift_wants(zd_drift *drift, uint64_t names, uint64_t digest);
-void zd_drift_note(zd_drift *drift, uint64_t names, const zd_sample *sample);
-/* As zd_mapping_review. */
-void zd_drift_review(zd_drift *drift, zd_names *warnings, zd_names *fields);
+/* `digest` is of the whole change. The sample need not have its skew yet. */
+bool zd_drift_wants(zd_drift *drift, const zd_sample *sample, uint64_t digest);
+void zd_drift_note(zd_drift *drift, const zd_sample *sample);
+zd_review zd_drift_review(zd_drift *drift);
 
 /* Whether Debezium added this field to a flattened row. */
 static inline bool zd_is_added_field(zd_slice name)

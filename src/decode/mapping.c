@@ -76,7 +76,7 @@ const zd_schema *zd_mapping_schema(const zd_mapping *mapping)
     return mapping->schema;
 }
 
-void zd_mapping_review(zd_mapping *mapping, zd_names *warnings, zd_names *fields)
+zd_review zd_mapping_review(zd_mapping *mapping)
 {
-    zd_drift_review(mapping->drift, warnings, fields);
+    return zd_drift_review(mapping->drift);
 }

@@ -50,7 +50,6 @@ struct zd_service {
 };
 
 /* service.c */
-zd_mapping *zd_service_new_mapping(zd_service *service, const zd_schema *schema, zd_error *err);
 /* Of one table or, if that is NULL, of all. Free the items. */
 zd_mappings zd_service_mappings(zd_service *service, const zd_table *table);
 bool zd_service_begin_job(zd_service *service, bool alone, zd_error *err);
@@ -62,6 +61,8 @@ bool zd_service_end_job(zd_service *service, zd_job *job, bool ok, int64_t start
 bool zd_service_review_sources(zd_service *service, zd_console *console, zd_error *err);
 
 /* problems.c */
+/* False if a change of the config has ended it. */
+bool zd_saved_problem_applies(const zd_config *config, const zd_saved_problem *saved);
 /* Sets the report's "problems". The rest of the report is there by then, for detectors to read. */
 void zd_service_report_problems(zd_service *service, json_t *report);
 zd_problem zd_flush_problem(const zd_error *failure);
@@ -75,6 +76,14 @@ void zd_find_key_problems(const zd_config *config, const zd_manifest *manifest,
 /* invalid_values.c */
 /* Saves a problem for each table whose count has risen. The caller holds `flushing`. */
 bool zd_service_save_invalid_values(zd_service *service, zd_error *err);
+
+/* field_problems.c */
+/* It knows the fields that the source had in earlier runs. */
+zd_mapping *zd_service_new_mapping(zd_service *service, const zd_schema *schema, zd_error *err);
+/* Logs the mappings' warnings, and saves or clears problems. The caller holds `flushing`. */
+bool zd_service_review_fields(zd_service *service, zd_console *console, zd_error *err);
+/* Whether it is a new_field or a missing_field that the table's config has since dealt with. */
+bool zd_field_problem_is_fixed(const zd_table *table, const zd_saved_problem *saved);
 
 /* upkeep.c */
 void zd_upkeep_start(zd_service *service);

@@ -8,16 +8,22 @@ static void add_read_failure(zd_error *failure, zd_problems *problems)
     zd_problems_add(problems, zd_flush_problem(failure));
 }
 
+bool zd_saved_problem_applies(const zd_config *config, const zd_saved_problem *saved)
+{
+    if (saved->problem.table == NULL)
+        return true;
+    const zd_table *table = zd_config_table(config, saved->problem.table, &(zd_error){0});
+    return table != NULL && !zd_field_problem_is_fixed(table, saved);
+}
+
 static void add_saved(zd_service *service, zd_saved_problem_list *list, zd_problems *problems)
 {
     zd_error err;
     if (!zd_saved_problems_list(&service->saved_problems, list, &err))
         add_read_failure(&err, problems);
-    ZD_EACH (saved, *list) {
-        const char *table = saved->problem.table;
-        if (table == NULL || zd_config_table(service->config, table, &(zd_error){0}) != NULL)
+    ZD_EACH (saved, *list)
+        if (zd_saved_problem_applies(service->config, saved))
             zd_problems_add(problems, saved->problem);
-    }
 }
 
 zd_problem zd_flush_problem(const zd_error *failure)

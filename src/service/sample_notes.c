@@ -169,8 +169,7 @@ void zd_note_table(zd_sample_notes *notes, zd_mapping *mapping, const zd_places 
         if (!is_among(topic, places))
             append_text(noted, "missing_topics", topic->name);
 
-    ZD_SCOPED(zd_names_free) zd_names warnings = {0}, fields = {0};
-    zd_mapping_review(mapping, &warnings, &fields);
-    ZD_EACH (warning, warnings)
+    ZD_SCOPED(zd_review_free) zd_review review = zd_mapping_review(mapping);
+    ZD_EACH (warning, review.warnings)
         append_text(noted, "warnings", *warning);
 }

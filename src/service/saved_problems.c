@@ -1,12 +1,15 @@
 #include "saved_problems.h"
 
 #include "zipperd/file.h"
+#include "zipperd/log.h"
+#include "zipperd/relay.h"
 #include "zipperd/thread.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-static const char document_name[] = "problems", acknowledgement_subject[] = "acknowledged";
+static const char document_name[] = "problems", acknowledgement_subject[] = "acknowledged",
+                  fields_folder[] = "source_fields";
 
 /* The subject is hashed, since it may be any text and the name may be a file's. */
 static char *record_name(zd_problem_code code, const char *table, const char *subject)
@@ -130,4 +133,60 @@ void zd_saved_problem_list_free(zd_saved_problem_list *list)
 {
     free(list->items);
     json_decref(list->document);
+}
+
+bool zd_saved_fields_get(zd_saved_problems *saved, const char *table, json_t **out, zd_error *err)
+{
+    ZD_SCOPED(zd_text_free) char *name = zd_format("%s/%s", fields_folder, table);
+    *out = NULL;
+    if (saved->store != NULL)
+        return zd_store_get(saved->store, name, out, err);
+    ZD_SCOPED(zd_text_free)
+    char *path = saved->folder ? zd_format("%s/%s.json", saved->folder, name) : NULL;
+    if (path == NULL || !zd_file_exists(path))
+        return true;
+    /* A damaged file must not stop a node. The next review writes it again. */
+    zd_error failure;
+    *out = zd_document_read(path, &failure);
+    if (*out == NULL)
+        zd_log(ZD_WARNING, "the known fields of \"%s\" start again from its next row: %s", table,
+               failure.text);
+    return true;
+}
+
+bool zd_saved_fields_put(zd_saved_problems *saved, const char *table, const json_t *fields,
+                         zd_error *err)
+{
+    if (saved->store != NULL) {
+        ZD_SCOPED(zd_text_free) char *name = zd_format("%s/%s", fields_folder, table);
+        return zd_store_put(saved->store, name, fields, err);
+    }
+    if (saved->folder == NULL)
+        return true;
+    ZD_SCOPED(zd_text_free)
+    char *folder = zd_format("%s/%s", saved->folder, fields_folder),
+         *name = zd_format("%s.json", table);
+    return put_in_folder(folder, name, fields, err);
+}
+
+bool zd_copy_saved_problems(const zd_config *config, zd_problems_location from,
+                            zd_problems_location to, zd_error *err)
+{
+    zd_saved_problems source = {from.store, from.folder, PTHREAD_MUTEX_INITIALIZER},
+                      target = {to.store, to.folder, PTHREAD_MUTEX_INITIALIZER};
+    ZD_SCOPED(zd_saved_problem_list_free) zd_saved_problem_list list = {0};
+    bool ok = zd_saved_problems_list(&source, &list, err);
+    const char *name;
+    json_t *record;
+    zd_problem problem;
+    /* A failing flush or backup belongs to the state that is being replaced. */
+    json_object_foreach (list.document, name, record)
+        if (!zd_problem_from_json(record, &problem) || zd_problem_can_be_acknowledged(problem.code))
+            ok = ok && put(&target, name, record, err);
+    ZD_EACH (table, config->tables) {
+        ZD_SCOPED(zd_document_free) json_t *fields = NULL;
+        ok = ok && zd_saved_fields_get(&source, table->name, &fields, err) &&
+             (fields == NULL || zd_saved_fields_put(&target, table->name, fields, err));
+    }
+    return ok;
 }

@@ -47,3 +47,9 @@ bool zd_saved_problems_list(zd_saved_problems *saved, zd_saved_problem_list *out
 bool zd_problem_is_acknowledged(const zd_saved_problem_list *list, zd_problem_code code,
                                 const char *table, zd_problem_extent extent);
 void zd_saved_problem_list_free(zd_saved_problem_list *list);
+
+/* What is known of a table's source fields, which later rows are compared with. *out is NULL if
+ * nothing is. Of two nodes that save at once, the last wins. */
+bool zd_saved_fields_get(zd_saved_problems *saved, const char *table, json_t **out, zd_error *err);
+bool zd_saved_fields_put(zd_saved_problems *saved, const char *table, const json_t *fields,
+                         zd_error *err);

@@ -4,51 +4,10 @@
 
 #include <stdlib.h>
 
-static char *fields_document(const zd_schema *schema)
-{
-    return zd_format("fields/%u", schema->id);
-}
-
-zd_mapping *zd_service_new_mapping(zd_service *service, const zd_schema *schema, zd_error *err)
-{
-    ZD_SCOPED(zd_text_free) char *name = fields_document(schema);
-    ZD_SCOPED(zd_document_free) json_t *stored = NULL;
-    if (!zd_outlet_get(&service->outlet, name, &stored, err))
-        return NULL;
-    ZD_SCOPED(zd_names_free) zd_names fields = {0};
-    size_t index;
-    const json_t *field;
-    json_array_foreach (stored, index, field)
-        ZD_PUSH(fields, zd_format("%s", json_string_value(field)));
-    return zd_mapping_new(schema, &fields);
-}
-
-static bool review_source(zd_service *service, zd_mapping *mapping, zd_console *console,
-                          zd_error *err)
-{
-    ZD_SCOPED(zd_names_free) zd_names warnings = {0}, fields = {0};
-    zd_mapping_review(mapping, &warnings, &fields);
-    ZD_EACH (warning, warnings) {
-        zd_log(ZD_WARNING, "%s", *warning);
-        if (console != NULL && console != zd_terminal())
-            console->log(console, ZD_WARNING, *warning);
-    }
-    if (fields.count == 0)
-        return true;
-
-    ZD_SCOPED(zd_text_free) char *name = fields_document(zd_mapping_schema(mapping));
-    ZD_SCOPED(zd_document_free) json_t *stored = json_array();
-    ZD_EACH (field, fields)
-        json_array_append_new(stored, zd_document_text(*field));
-    return zd_outlet_put(&service->outlet, name, stored, err);
-}
-
 bool zd_service_review_sources(zd_service *service, zd_console *console, zd_error *err)
 {
-    ZD_EACH (mapping, service->mappings)
-        if (*mapping != NULL && !review_source(service, *mapping, console, err))
-            return false;
-    return zd_service_save_invalid_values(service, err);
+    return zd_service_review_fields(service, console, err) &&
+           zd_service_save_invalid_values(service, err);
 }
 
 static bool start_writing(zd_service *service, zd_error *err)

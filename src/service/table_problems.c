@@ -120,7 +120,7 @@ bool zd_service_acknowledge(zd_service *service, const zd_manifest *manifest, zd
         if (each->problem.code != code || (only && (!table || strcmp(table, only->name) != 0)))
             continue;
         ok = ok && zd_problem_clear(store, code, table, each->subject, err);
-        ++*ended;
+        *ended += zd_saved_problem_applies(service->config, each);
     }
     ZD_EACH (table, service->config->tables) {
         const zd_table_listing *listing = zd_manifest_table(manifest, table->name);

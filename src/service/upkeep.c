@@ -181,9 +181,11 @@ static void *review_regularly(void *argument)
 {
     zd_service *service = argument;
     int64_t interval = service->config->flush.interval_s * ZD_SECOND;
-    zd_error never; /* nothing is stored */
+    zd_throttle throttle = {0};
+    zd_error err;
     while (wait_until(service, zd_uptime() + interval, &service->flush_wanted))
-        review_sources(service, NULL, &never);
+        if (!review_sources(service, NULL, &err) && zd_throttle_allows(&throttle, 2))
+            zd_log(ZD_ERROR, "cannot save the list of problems: %s", err.text);
     return NULL;
 }
 

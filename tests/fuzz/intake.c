@@ -23,9 +23,8 @@ intake intake_open(const zd_config *config)
 void intake_close(intake *in)
 {
     for (size_t i = 0; i < in->tables.count; i++) {
-        ZD_SCOPED(zd_names_free) zd_names warnings = {0};
-        ZD_SCOPED(zd_names_free) zd_names fields = {0};
-        zd_mapping_review(in->mappings[i], &warnings, &fields);
+        zd_review review = zd_mapping_review(in->mappings[i]);
+        zd_review_free(&review);
         zd_mapping_free(in->mappings[i]);
         free(in->tables.items[i].changes.items);
         free(in->tables.items[i].truncates.items);

@@ -11,17 +11,15 @@ static void send_rows(rig *table, int count, const char *type, const char *field
     }
 }
 
-/* The warnings, then "N fields" if the list of them changed. */
+/* The warnings, then "N fields" that are known, if there were any samples. */
 static const char *review(rig *table)
 {
-    ZD_SCOPED(zd_names_free) zd_names warnings = {0};
-    ZD_SCOPED(zd_names_free) zd_names fields = {0};
-    zd_mapping_review(table->mapping, &warnings, &fields);
+    ZD_SCOPED(zd_review_free) zd_review found = zd_mapping_review(table->mapping);
     table->said.len = 0;
-    ZD_EACH (warning, warnings)
+    ZD_EACH (warning, found.warnings)
         zd_put(next_remark(table), zd_slice_of(*warning));
-    if (fields.count > 0)
-        zd_buf_printf(next_remark(table), "%zu fields", fields.count);
+    if (found.fields.count > 0)
+        zd_buf_printf(next_remark(table), "%zu fields", found.fields.count);
     return zd_buf_text(&table->said);
 }
 
@@ -38,7 +36,7 @@ TEST(one_row_among_thousands_shows_a_new_field)
     assert_string_equal(review(table), "table \"t\": the source has a new field \"coupon\", which "
                                        "no column takes; add a column to keep it; 4 fields");
     send_rows(table, 1, "insert", "'v':1,'coupon':1");
-    assert_string_equal(review(table), "");
+    assert_string_equal(review(table), "4 fields");
 }
 
 TEST(fields_of_earlier_runs_are_the_baseline)
@@ -57,7 +55,7 @@ TEST(a_mistyped_field_is_told_with_the_nearest)
     assert_string_equal(review(table), "table \"t\": no recent row has the field \"ident\"; the "
                                        "nearest is \"identity\"; 3 fields");
     send_rows(table, 1, "insert", "'identity':1,'v':1");
-    assert_string_equal(review(table), "");
+    assert_string_equal(review(table), "3 fields");
 }
 
 TEST(a_field_is_gone_once_recent_upserts_all_lack_it)
@@ -80,10 +78,11 @@ TEST(time_whole_hours_from_the_log_names_the_timezone)
     send_rows(table, 5, "bootstrap-insert", "'at':'2024-10-03 20:00:01'");
     assert_string_equal(review(table), "2 fields");
     send_rows(table, 2, "insert", "'at':'2024-10-03 16:00:00'");
-    assert_string_equal(review(table), "table \"t\": \"at\" is 8 hours behind the log time; check "
-                                       "'timezone', which is \"Asia/Shanghai\" for that column");
+    assert_string_equal(review(table),
+                        "table \"t\": \"at\" is 8 hours behind the log time; check "
+                        "'timezone', which is \"Asia/Shanghai\" for that column; 2 fields");
     send_rows(table, 2, "insert", "'at':'2024-10-03 16:00:00'");
-    assert_string_equal(review(table), "");
+    assert_string_equal(review(table), "2 fields");
 }
 
 TEST(a_stale_time_in_a_few_rows_is_no_wrong_zone)
