@@ -39,6 +39,7 @@ static uint64_t fingerprint_of(const zd_change *change, precision level)
                         change->row,
                         change->op == ZD_DELETE,
                         position.offset,
+                        position.step,
                         position.file,
                         position.row};
     return zd_hash((zd_slice){(const char *)parts, sizeof parts}, level);

@@ -236,3 +236,14 @@ def test_a_change_that_was_stored_without_a_position_is_found_with_one(site):
     site.load([unpositioned])
     site.call("backfill", "--rebuild", site.file(as_lines([debezium("c", 1, row("a"))]), ".jsonl"))
     site.call("backfill", "--rebuild", site.file(as_lines([unpositioned]), ".jsonl"), code=1)
+
+
+def test_changes_of_one_commit_are_told_apart(site):
+    sql_server = {"connector": "sqlserver", "file": None, "pos": None, "commit_lsn": "00000027:00000758:0005"}
+    flips = [
+        debezium("u", 5, row(v), change_lsn=f"00000027:00000758:000{n}", **sql_server) for n, v in enumerate("aba")
+    ]
+    site.table()
+    site.load(flips)
+    said = site.call("backfill", "--rebuild", site.file(as_lines(flips[:2]), ".jsonl"), code=1).stderr
+    assert "would lack 1 of" in said
