@@ -239,9 +239,10 @@ def test_a_change_that_was_stored_without_a_position_is_found_with_one(site):
 
 
 def test_changes_of_one_commit_are_told_apart(site):
-    sql_server = {"connector": "sqlserver", "file": None, "pos": None, "commit_lsn": "00000027:00000758:0005"}
+    source = {"connector": "sqlserver", "ts_ms": 1728000000000, "commit_lsn": "00000027:00000758:0005"}
     flips = [
-        debezium("u", 5, row(v), change_lsn=f"00000027:00000758:000{n}", **sql_server) for n, v in enumerate("aba")
+        debezium("u", 5, row(v)) | {"source": source | {"change_lsn": f"00000027:00000758:000{n}"}}
+        for n, v in enumerate("aba")
     ]
     site.table()
     site.load(flips)
