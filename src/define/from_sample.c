@@ -30,7 +30,6 @@ typedef struct {
     zd_json_parser *parser;
     zd_mongodb_reader *mongodb;
     zd_buf message;
-    uint64_t message_line;
     zd_draft draft;
     ZD_LIST(sighting) sightings;
     zd_trial trial;
@@ -202,40 +201,30 @@ static message_kind read_message(sampler *s, zd_contents *message, zd_envelope *
 }
 
 /* Real topics hold strays, so a message that can't be read is fatal only if none can. */
-static void note_fault(sampler *s, message_kind kind, const zd_error *fault)
+static void note_fault(sampler *s, message_kind kind, uint64_t line, const zd_error *fault)
 {
     bool is_event = kind == message_unread_event;
     if (is_event ? !s->has_unread_events : s->first_fault.text[0] == '\0')
-        zd_fail(&s->first_fault, "%s:%" PRIu64 ": %s%s", s->draft.file_name, s->message_line,
-                fault->text, is_event ? "" : ". For a CREATE TABLE, use --ddl");
+        zd_fail(&s->first_fault, "%s:%" PRIu64 ": %s%s", s->draft.file_name, line, fault->text,
+                is_event ? "" : ". For a CREATE TABLE, use --ddl");
     s->has_unread_events |= is_event;
 }
 
-static bool take_message(sampler *s, zd_error *err)
+static bool take_message(void *context, const zd_record *record, zd_error *err)
 {
+    sampler *s = context;
+    s->message.len = 0;
+    zd_put(&s->message, record->value);
     zd_contents message;
     zd_envelope envelope;
     zd_error fault;
     message_kind kind = read_message(s, &message, &envelope, &fault);
     /* A delete with no image needs the Kafka key, which a sample lacks. */
     if (kind != message_read || envelope.rows != NULL || envelope.change.op != ZD_DELETE)
-        zd_trial_add(&s->trial, zd_buf_slice(&s->message), s->message_line);
-    s->message.len = 0;
+        zd_trial_add(&s->trial, zd_buf_slice(&s->message), record->line);
     if (kind != message_read)
-        note_fault(s, kind, &fault);
+        note_fault(s, kind, record->line, &fault);
     return kind != message_read || study(s, &message, &envelope, err);
-}
-
-/* A sample is often pasted from a tool that indents: from a lone { to a } in the margin. */
-static bool take_line(void *context, const zd_record *record, zd_error *err)
-{
-    sampler *s = context;
-    bool first = s->message.len == 0;
-    if (first)
-        s->message_line = record->line;
-    zd_put(&s->message, record->value);
-    bool goes_on = first ? zd_slice_is(zd_trim(record->value), "{") : record->value.data[0] != '}';
-    return (goes_on && s->message.len <= message_bytes_max) || take_message(s, err);
 }
 
 static bool ignore_progress(void *context, uint64_t bytes, bool drained, zd_error *err)
@@ -304,9 +293,9 @@ bool zd_config_from_sample(const char *file_name, int fd, zd_console *console, z
                           .record_bytes_max = message_bytes_max,
                           .console = console,
                           .context = &s,
-                          .take = take_line,
+                          .take = take_message,
                           .progress = ignore_progress};
-    if (!zd_read_lines(&reading, err) || (s.message.len > 0 && !take_message(&s, err)))
+    if (!zd_read_lines(&reading, err))
         return false;
 
     drop_stray_tables(&s);

@@ -59,7 +59,7 @@ static char *describe_origin(const zd_entry *entry)
     if (feed->retry != NULL)
         return zd_format("%s", feed->retry->where);
     return feed->partition < 0
-               ? zd_format("%s:%" PRId64, feed->name, entry->place)
+               ? zd_format("%s:%" PRIu64, feed->name, entry->line)
                : zd_format("%s[%d]@%" PRId64, feed->name, feed->partition, entry->place);
 }
 

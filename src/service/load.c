@@ -26,6 +26,7 @@ typedef struct {
     zd_feed feed;
     zd_input input;
     bool reading_csv;
+    int64_t place; /* of the file's last record */
     zd_progress progress;
     uint64_t records, bytes_before, bytes_total;
     bool sized;
@@ -88,13 +89,16 @@ static bool take_record(void *context, const zd_record *record, zd_error *err)
 {
     loading *work = context;
     work->records++;
+    /* The place is part of a stored change's key, so messages on one line must not share it. */
+    work->place = ZD_MAX(work->place + 1, (int64_t)record->line);
 
     zd_entry entry = {
         .feed = &work->feed,
         .kind = record->fault       ? ZD_ENTRY_UNUSABLE
                 : work->reading_csv ? ZD_ENTRY_CSV_ROW
                                     : ZD_ENTRY_MESSAGE,
-        .place = (int64_t)record->line,
+        .place = work->place,
+        .line = record->line,
         .value = record->value,
         .size = record->size,
         .fault = record->fault,
@@ -194,6 +198,7 @@ static bool load_file(loading *work, input_file *file, zd_error *err)
     if (file->fd < 0 && (file->fd = work->console->open(work->console, file->path, err)) < 0)
         return false;
     work->reading_csv = file->is_csv;
+    work->place = 0;
     work->feed = (zd_feed){
         .name = strcmp(file->path, "-") == 0 ? "stdin" : file->path,
         .partition = -1,

@@ -47,6 +47,7 @@ typedef struct zd_entry {
     zd_feed *feed;
     enum { ZD_ENTRY_MESSAGE, ZD_ENTRY_CSV_ROW, ZD_ENTRY_UNUSABLE, ZD_ENTRY_END } kind;
     int64_t place; /* for ZD_ENTRY_END, the last place that holds no message still to come */
+    uint64_t line; /* of a file */
     int64_t time;
     zd_slice value, key;
     size_t size;          /* of the whole value, if that is more than was kept */

@@ -1,0 +1,52 @@
+"""The kinds of file that `load` is given, other than CSV and one message a line."""
+
+import gzip
+import io
+import json
+
+import fastavro
+import pytest
+
+from harness import OPEN, debezium, maxwell, row
+
+LAYOUTS = {
+    "one_line_array": json.dumps,
+    "indented_array": lambda messages: json.dumps(messages, indent=2),
+    "indented_messages": lambda messages: "\n".join(json.dumps(message, indent=2) for message in messages),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_every_change_of_one_key_in_one_second_is_kept(site, layout):
+    site.table('outputs = ["zipper", "changes"];')
+    changes = [("c", "a", None), ("u", "b", row("a")), ("u", "c", row("b"))]
+    messages = [debezium(op, 1, row(v), before, pos=4 + turn) for turn, (op, v, before) in enumerate(changes)]
+    site.call("load", site.file(LAYOUTS[layout](messages[::-1]), ".json"))
+    assert site.chains() == [(1, "a", 1, 1), (1, "b", 1, 1), (1, "c", 1, OPEN)]
+    assert sorted(r["v"] for r in site.rows("changes")) == ["a", "b", "c"]
+
+
+def test_a_dead_letter_names_its_line_after_an_array_on_one_line(site):
+    site.table()
+    array = json.dumps([maxwell("insert", 1, row("a", key)) for key in (1, 2, "three")])
+    path = site.file(f"{array}\n{json.dumps(maxwell('insert', 1, row('a', 'four')))}\n", ".json")
+    site.call("load", path, code=3)
+    assert sorted(letter["origin"] for letter in site.rejected()) == [f"{path}:1", f"{path}:2"]
+
+
+def avro_file():
+    content = io.BytesIO()
+    fastavro.writer(content, {"type": "record", "name": "r", "fields": [{"name": "id", "type": "long"}]}, [{"id": 1}])
+    return content.getvalue()
+
+
+@pytest.mark.parametrize("suffix", [".jsonl", ".csv"])
+@pytest.mark.parametrize(
+    ("content", "kind"),
+    [(b"PAR1\x15\x04\n\x15PAR1", "Parquet"), (avro_file(), "Avro"), (gzip.compress(b"{}\n"), "gzip")],
+    ids=["parquet", "avro", "gzip"],
+)
+def test_a_binary_file_is_named_and_leaves_no_dead_letters(site, content, kind, suffix):
+    site.table('time = "at";', '{ name = "id"; type = "long"; }, { name = "at"; type = "datetime"; }')
+    assert kind in site.call("load", site.file(content, suffix), code=1).stderr
+    assert json.loads(site.call("rejected", "list", "--json").stdout) == []
