@@ -118,44 +118,62 @@ def test_mysql_rows_agree_with_compressed_transactions(mysql, producer):
     assert_agrees_with_the_database(mysql[producer])
 
 
-# By default these producers send a table to one partition. With several, a change of key goes only to the new key's.
-MARIADB_PRODUCERS = {
+def through_mariadb(folder, producers, **load):
+    """`producers` has the function that starts each one, and its number of partitions. They share one load."""
+    with databases.mariadb() as database, ExitStack() as stack:
+        create_table(database)
+        streams = {}
+        for replica_id, (name, (producer, partitions)) in enumerate(producers.items(), start=201):
+            stream = streams[name] = stack.enter_context(pipeline(folder / name, partitions))
+            stack.enter_context(producer(database.port, replica_id, TABLE, stream.topic, stream.folder))
+        insert_rows(database, INITIAL_KEYS)
+        with write_load(database, **load):
+            pass
+        drain(database, streams.values())
+    return streams
+
+
+# By default, these producers send a table to one partition.
+LONG_STATEMENT_PRODUCERS = {
     "canal": (canal, 1),
-    "canal_by_key": (canal, 4),
     "maxwell": (partial(maxwell, positions=False), 1),
     "maxwell_by_key_with_positions": (partial(maxwell, positions=True), 4),
 }
 
 
 @pytest.fixture(scope="module")
-def mariadb(brokers, tmp_path_factory):
-    """One statement takes more than a minute, so all the producers share it."""
-    folder = tmp_path_factory.mktemp("mariadb")
-    with databases.mariadb() as database, ExitStack() as stack:
-        create_table(database)
-        streams = {}
-        for replica_id, (name, (producer, partitions)) in enumerate(MARIADB_PRODUCERS.items(), start=201):
-            stream = streams[name] = stack.enter_context(pipeline(folder / name, partitions))
-            stack.enter_context(producer(database.port, replica_id, TABLE, stream.topic, stream.folder))
-        insert_rows(database, INITIAL_KEYS)
-        with write_load(database, long_statement_s=MINUTE_S + 5):
-            pass
-        drain(database, streams.values())
-    return streams
+def long_statement(brokers, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("long_statement")
+    return through_mariadb(folder, LONG_STATEMENT_PRODUCERS, long_statement_s=MINUTE_S + 5)
 
 
-@pytest.mark.parametrize("producer", MARIADB_PRODUCERS)
-def test_mariadb_time_steps_back_by_more_than_a_minute(mariadb, producer):
-    assert any(first.time_s - then.time_s > MINUTE_S for first, then in mariadb[producer].consecutive_changes())
+@pytest.mark.parametrize("producer", LONG_STATEMENT_PRODUCERS)
+def test_mariadb_time_steps_back_by_more_than_a_minute(long_statement, producer):
+    assert any(first.time_s - then.time_s > MINUTE_S for first, then in long_statement[producer].consecutive_changes())
 
 
-@pytest.mark.parametrize("producer", ["canal_by_key", "maxwell_by_key_with_positions"])
-def test_mariadb_sends_a_change_of_key_to_another_partition_than_the_old_key(mariadb, producer):
-    changes = mariadb[producer].changes
-    partitions = {change.key: change.partition for change in changes}
-    assert any(partitions[change.old_key] != change.partition for change in changes)
+@pytest.mark.parametrize("producer", LONG_STATEMENT_PRODUCERS)
+def test_mariadb_rows_agree_after_a_long_statement(long_statement, producer):
+    assert_agrees_with_the_database(long_statement[producer])
 
 
-@pytest.mark.parametrize("producer", MARIADB_PRODUCERS)
-def test_mariadb_rows_agree_after_a_long_statement(mariadb, producer):
-    assert_agrees_with_the_database(mariadb[producer])
+BY_KEY_PRODUCERS = {"canal": (canal, 4), "maxwell": (partial(maxwell, positions=False), 4)}
+
+
+@pytest.fixture(scope="module")
+def by_key(brokers, tmp_path_factory):
+    """With no positions, an equal change of key within a second looks like a resend; see docs/chains.md."""
+    folder = tmp_path_factory.mktemp("by_key")
+    return through_mariadb(folder, BY_KEY_PRODUCERS, long_statement_s=5, distinct_key_changes=True)
+
+
+@pytest.mark.parametrize("producer", BY_KEY_PRODUCERS)
+def test_mariadb_changes_a_key_in_two_partitions_within_a_second(by_key, producer):
+    changes = by_key[producer].changes
+    partitions = {(change.key, change.time_s): change.partition for change in changes}
+    assert any(partitions.get((each.old_key, each.time_s), each.partition) != each.partition for each in changes)
+
+
+@pytest.mark.parametrize("producer", BY_KEY_PRODUCERS)
+def test_mariadb_rows_agree_when_partitioned_by_key(by_key, producer):
+    assert_agrees_with_the_database(by_key[producer])

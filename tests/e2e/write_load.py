@@ -32,7 +32,7 @@ FLIP = "UPDATE trade.stock SET state = CASE state WHEN 'free' THEN 'held' ELSE '
 INSERT = "INSERT INTO trade.stock VALUES ({a}, 'free', {quantity})"
 DELETE = "DELETE FROM trade.stock WHERE id = {a}"
 ADD = "UPDATE trade.stock SET quantity = quantity + 1 WHERE id = {b}"
-CHANGE_KEY = "UPDATE trade.stock SET id = {b} WHERE id = {a}"
+CHANGE_KEY = "UPDATE trade.stock SET id = {b}{also} WHERE id = {a}"
 TRANSACTIONS = [
     [INSERT],
     [INSERT, CHANGE_KEY],
@@ -47,14 +47,14 @@ TRANSACTIONS = [
     [CHANGE_KEY],
     [
         "DELETE FROM trade.stock WHERE id = {first}",
-        "UPDATE trade.stock SET id = id - 1 WHERE id BETWEEN {first} AND {last}",
+        "UPDATE trade.stock SET id = id - 1{also} WHERE id BETWEEN {first} AND {last}",
     ],
     # One statement can swap two keys only if the primary key is deferrable. Otherwise it takes a spare key.
-    ["UPDATE trade.stock SET id = {a} + {b} - id WHERE id IN ({a}, {b})"],
+    ["UPDATE trade.stock SET id = {a} + {b} - id{also} WHERE id IN ({a}, {b})"],
     [
-        "UPDATE trade.stock SET id = {spare} WHERE id = {b}",
+        "UPDATE trade.stock SET id = {spare}{also} WHERE id = {b}",
         CHANGE_KEY,
-        "UPDATE trade.stock SET id = {a} WHERE id = {spare}",
+        "UPDATE trade.stock SET id = {a}{also} WHERE id = {spare}",
     ],
 ]
 
@@ -70,8 +70,11 @@ def insert_rows(database, keys):
 
 
 @contextmanager
-def write_load(database, long_statement_s):
-    """Writes until the body is done and MIN_TRANSACTIONS were tried. One statement takes `long_statement_s`."""
+def write_load(database, long_statement_s, distinct_key_changes=False):
+    """Writes until the body is done and MIN_TRANSACTIONS were tried. One statement takes `long_statement_s`.
+
+    With `distinct_key_changes`, a change of key also sets a new quantity, so that no two of them send equal messages.
+    """
     numbers, may_stop = itertools.count(), Event()
     starts = random.Random(SEED).sample(BLOCK_STARTS, BLOCKS)
 
@@ -79,7 +82,8 @@ def write_load(database, long_statement_s):
         with database.session() as session:
             while (number := next(numbers)) < MIN_TRANSACTIONS or not may_stop.is_set():
                 first = starts[number // TRANSACTIONS_PER_BLOCK % BLOCKS]
-                _try_transaction(session, _draw_transaction(random.Random(f"{SEED} {number}"), first))
+                also = f", quantity = {(number + 1) * 10_000}" if distinct_key_changes else ""
+                _try_transaction(session, _draw_transaction(random.Random(f"{SEED} {number}"), first, also))
                 time.sleep(PAUSE_S)
 
     with ThreadPoolExecutor(WRITERS + 1) as pool:
@@ -93,11 +97,12 @@ def write_load(database, long_statement_s):
             task.result()
 
 
-def _draw_transaction(rng, first):
+def _draw_transaction(rng, first, also):
+    """`also` is added to the assignments of each change of key."""
     keys = range(first, first + KEYS_PER_BLOCK)
     a, b = rng.sample(keys, 2)
     values = {"a": a, "b": b, "first": first, "last": keys[-1], "spare": keys.stop, "quantity": rng.randrange(1000)}
-    return [statement.format(**values) for statement in rng.choice(TRANSACTIONS)]
+    return [statement.format(**values, also=also) for statement in rng.choice(TRANSACTIONS)]
 
 
 def _try_transaction(session, statements):
