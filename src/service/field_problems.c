@@ -95,16 +95,16 @@ static bool save_new_field(const comparison *work, const char *field, size_t pla
     bool named = place < new_fields_listed_max;
     const char *table = work->table->name;
     ZD_SCOPED(zd_text_free)
-    char *
-        message =
-           named
-               ? zd_format(
-                     "the source has a new field \"%s\", which no column takes, so its values are not stored",
-                     field)
-               : zd_format("the source has more new fields than are listed; the log names them"),
-       *action = zd_format(
-           "Add a column for it, and run `zipperd backfill --table %s` for the values that were missed. If you do not need it, run `zipperd acknowledge new_field --table %s`.",
-           table, table);
+    char *message = named ? zd_format("the source has a new field \"%s\", which no column takes, "
+                                      "so its values are not stored",
+                                      field)
+                          : zd_format("the source has more new fields than are listed; the log "
+                                      "names them");
+    ZD_SCOPED(zd_text_free)
+    char *action = zd_format("Add a column for it, and run `zipperd backfill --table %s` for the "
+                             "values that were missed. If you do not need it, run `zipperd "
+                             "acknowledge new_field --table %s`.",
+                             table, table);
     return zd_problem_save(work->store, (zd_problem){ZD_PROBLEM_NEW_FIELD, table, message, action},
                            named ? field : more_fields_subject, err);
 }
@@ -159,13 +159,15 @@ static bool save_missing_field(const comparison *work, const char *subject, cons
 {
     const char *table = work->table->name;
     ZD_SCOPED(zd_text_free)
-    char *
-        hint = nearest ? zd_format("; the nearest is \"%s\"", nearest) : NULL,
-       *message = zd_format("the newest rows lack the field %s, which the table reads%s", subject,
-                            hint ? hint : ""),
-       *action = zd_format(
-           "If it was renamed, add the new name to the column's `from`, and run `zipperd backfill --table %s`. If it was dropped, run `zipperd acknowledge missing_field --table %s`.",
-           table, table);
+    char *hint = nearest ? zd_format("; the nearest is \"%s\"", nearest) : NULL;
+    ZD_SCOPED(zd_text_free)
+    char *message = zd_format("the newest rows lack the field %s, which the table reads%s", subject,
+                              hint ? hint : "");
+    ZD_SCOPED(zd_text_free)
+    char *action = zd_format("If it was renamed, add the new name to the column's `from`, and run "
+                             "`zipperd backfill --table %s`. If it was dropped, run `zipperd "
+                             "acknowledge missing_field --table %s`.",
+                             table, table);
     return zd_problem_save(
         work->store, (zd_problem){ZD_PROBLEM_MISSING_FIELD, table, message, action}, subject, err);
 }

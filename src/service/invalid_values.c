@@ -10,14 +10,15 @@ static bool save(zd_service *service, const zd_table *table, uint64_t count, zd_
 {
     int64_t now = zd_now(), started = now - (zd_uptime() - service->started);
     ZD_SCOPED(zd_text_free)
-    char
-        *message = zd_format(
-            "%s became null or the nearest value, as `invalid` allows, between %.19s and %.19s UTC",
-            zd_count_of(count, "value").text, zd_wall_text(started).text, zd_wall_text(now).text),
-        *action =
-            zd_format("To keep such values, give their column another type and rebuild. "
-                      "If you expect them, run `zipperd acknowledge invalid_values --table %s`.",
-                      table->name);
+    char *message = zd_format("%s became null or the nearest value, as `invalid` allows, between "
+                              "%.19s and %.19s UTC",
+                              zd_count_of(count, "value").text, zd_wall_text(started).text,
+                              zd_wall_text(now).text);
+    ZD_SCOPED(zd_text_free)
+    char *action =
+        zd_format("To keep such values, give their column another type and rebuild. "
+                  "If you expect them, run `zipperd acknowledge invalid_values --table %s`.",
+                  table->name);
     return zd_problem_save(&service->saved_problems,
                            (zd_problem){ZD_PROBLEM_INVALID_VALUES, table->name, message, action},
                            "", err);

@@ -9,26 +9,19 @@
  * key causes them again and again. */
 enum { key_conflicts_min = 2 };
 
-/* `table` is NULL for the letters of no one table. */
-static void add_dead_letters_of(const zd_config *config, const zd_letter_counts *counts,
-                                const char *table, zd_problems *problems)
+/* The counts in [first, end) are of one table, or of no one table if its name is empty. */
+static void add_dead_letters(const zd_letter_count *first, const zd_letter_count *end,
+                             zd_problems *problems)
 {
+    const char *table = *first->group.table ? first->group.table : NULL;
     ZD_SCOPED(zd_buf_free) zd_buf causes = {0};
     uint64_t total = 0;
-    for (int cause = ZD_CAUSE_UNKNOWN; cause < ZD_CAUSES; cause++) {
-        uint64_t letters = 0;
-        ZD_EACH (count, *counts) {
-            const char *name = zd_letter_table(config, count->group);
-            if (count->group.cause == cause && strcmp(name ? name : "", table ? table : "") == 0)
-                letters += (uint64_t)count->letters;
-        }
-        if (letters > 0)
-            zd_buf_printf(&causes, "%s%s %s", total > 0 ? ", " : "", zd_count(letters).text,
-                          zd_letter_cause_name(cause));
-        total += letters;
+    for (const zd_letter_count *count = first; count < end; count++) {
+        zd_buf_printf(&causes, "%s%s %s", count > first ? ", " : "",
+                      zd_count((uint64_t)count->letters).text,
+                      zd_letter_cause_name(count->group.cause));
+        total += (uint64_t)count->letters;
     }
-    if (total == 0)
-        return;
     ZD_SCOPED(zd_text_free)
     char *option = zd_format("%s%s", table ? " --table " : "", table ? table : ""),
          *message =
@@ -44,8 +37,21 @@ static void add_dead_letters_of(const zd_config *config, const zd_letter_counts 
 void zd_find_dead_letters(const zd_config *config, const zd_letter_counts *counts,
                           zd_problems *problems)
 {
-    ZD_EACH (count, *counts)
-        add_dead_letters_of(config, counts, zd_letter_table(config, count->group), problems);
+    ZD_SCOPED(zd_letter_counts_free) zd_letter_counts by_table = {0};
+    ZD_EACH (count, *counts) {
+        const char *table = zd_letter_table(config, count->group);
+        if (count->letters > 0)
+            zd_letter_counts_add(&by_table,
+                                 (zd_letter_group){table ? table : "", "", count->group.cause},
+                                 count->letters);
+    }
+    const zd_letter_count *items = by_table.items;
+    for (size_t first = 0, end = 0; first < by_table.count; first = end) {
+        while (end < by_table.count &&
+               strcmp(items[end].group.table, items[first].group.table) == 0)
+            end++;
+        add_dead_letters(&items[first], &items[end], problems);
+    }
 }
 
 /* A figure that grows whenever the problem happens again, and is 0 if it never did. */
