@@ -75,9 +75,11 @@ static bool may_overtake(const zd_entry *entry, const zd_entry *ahead)
     if (entry->by_capture && entry->sent == ahead->sent && !change->has_position &&
         change->origin.source != other->origin.source && !zd_is_snapshot_row(other))
         return true;
-    bool is_lower = change->has_position && other->has_position && entry->server == ahead->server &&
-                    zd_compare_offsets(&other->position, &change->position) < 0;
-    bool was_sent_first = ahead->stream_start == entry->stream_start && ahead < entry;
+    bool in_one_log = change->has_position && other->has_position && entry->server == ahead->server;
+    bool is_lower = in_one_log && zd_compare_offsets(&other->position, &change->position) < 0;
+    /* Within one binlog file, positions count for more than the order sent. */
+    bool was_sent_first = ahead->stream_start == entry->stream_start && ahead < entry &&
+                          !(in_one_log && other->position.file == change->position.file);
     return !zd_entry_follows(entry, ahead) &&
            !((is_lower || was_sent_first) && other->log_time <= change->log_time);
 }
@@ -172,6 +174,19 @@ static size_t find_fitting(const matcher *work, const zd_change *last, size_t ne
     return stray;
 }
 
+/* The place of a bootstrap row from another file that shows the row which the change at `next`
+ * found, or else `next`. */
+static size_t find_bootstrap_row(const matcher *work, size_t next)
+{
+    const zd_change *first = zd_change_of(work->ordering.items[next]);
+    for (size_t i = next + 1; i < end_of_window(work, next); i++) {
+        const zd_change *row = zd_change_of(work->ordering.items[i]);
+        if (is_bootstrap_row(row) && zd_confirms(row, first) && may_go_next(work, next, i))
+            return i;
+    }
+    return next;
+}
+
 /* Whether Debezium sent them for one change of a primary key that is not the table's key. */
 static bool are_halves(const zd_change *delete, const zd_change *insert)
 {
@@ -185,6 +200,9 @@ static bool are_halves(const zd_change *delete, const zd_change *insert)
 static size_t choose(const matcher *work, const zd_change *last, size_t next)
 {
     const zd_change *first = zd_change_of(work->ordering.items[next]);
+    size_t bootstrap_row = work->guesses ? find_bootstrap_row(work, next) : next;
+    if (bootstrap_row != next)
+        return bootstrap_row;
     bool fits = zd_fits(last != NULL ? zd_image_after(last) : ZD_NO_ROW, first);
     if ((fits && !is_stray(first)) || !can_wait(work, first) ||
         (last != NULL && last->source_table != first->source_table))

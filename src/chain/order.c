@@ -63,17 +63,19 @@ static zd_ordering order_entries(zd_entries entries, zd_arena *scratch)
 {
     zd_ordering ranked = zd_rank_entries(entries, scratch);
     zd_ordering scheduled = zd_schedule(entries, ranked, scratch);
-    best_order best = {.contradictions = SIZE_MAX};
-    if (zd_change_of(scheduled.items[0])->op == ZD_INSERT &&
-        zd_count_contradictions(scheduled) == 0)
+    size_t contradictions = zd_count_contradictions(scheduled);
+    if (contradictions == 0 && zd_change_of(scheduled.items[0])->op == ZD_INSERT)
         return scheduled;
+    best_order best = {.contradictions = SIZE_MAX};
     consider(&best, zd_follow_before_images(scheduled, false, scratch));
     consider(&best, scheduled);
 
     /* A stream that steps back is an old change delivered late, or a new one whose clock or log
      * started again. So far it was read as the first. */
-    if (best.contradictions > 0 && zd_trust_order_sent(entries)) {
+    if (contradictions > 0 && zd_trust_order_sent(entries)) {
         scheduled = zd_schedule(entries, ranked, scratch);
+        if (zd_count_contradictions(scheduled) == 0)
+            return scheduled;
         consider(&best, zd_follow_before_images(scheduled, false, scratch));
     }
     if (best.contradictions > 0)

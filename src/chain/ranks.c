@@ -22,21 +22,31 @@ static int compare_in_logs(const void *left, const void *right)
     return order ? order : zd_compare_origins(zd_change_of(a), zd_change_of(b));
 }
 
+static bool ranks_behind(const zd_entry *entry, const zd_entry *below)
+{
+    bool one_file = log_of(below) == log_of(entry) && entry->position.file != 0 &&
+                    below->position.file == entry->position.file;
+    /* In one stream, a later message with a lower position is of another server's file. */
+    bool sent_later = below->stream_start == entry->stream_start && below > entry;
+    return one_file && !sent_later && !entry->by_capture && !below->by_capture &&
+           !zd_is_snapshot_row(zd_change_of(below));
+}
+
 /* With no capture time, a stream ends with its source. Across sources, the positions of one binlog
  * file still count for more than times, so a change ranks no earlier than the one below it. */
 static void raise_times_to_positions(zd_ordering ordering)
 {
     ZD_SORT(ordering, compare_in_logs);
+    const zd_entry *below = NULL; /* the latest of those at the next lower offset */
+    const zd_entry *latest = ordering.items[0];
     for (size_t i = 1; i < ordering.count; i++) {
         zd_entry *entry = ordering.items[i];
-        const zd_entry *below = ordering.items[i - 1];
-        bool one_file = log_of(below) == log_of(entry) && entry->position.file != 0 &&
-                        below->position.file == entry->position.file;
-        /* In one stream, a later message with a lower position is of another server's file. */
-        bool sent_later = below->stream_start == entry->stream_start && below > entry;
-        if (one_file && !sent_later && !entry->by_capture && !below->by_capture &&
-            !zd_is_snapshot_row(zd_change_of(below)))
+        bool is_higher = log_of(latest) != log_of(entry) ||
+                         zd_compare_offsets(&latest->position, &entry->position) != 0;
+        below = is_higher ? latest : below;
+        if (below != NULL && ranks_behind(entry, below))
             entry->time = ZD_MAX(entry->time, below->time);
+        latest = is_higher || entry->time >= latest->time ? entry : latest;
     }
 }
 

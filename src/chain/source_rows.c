@@ -27,16 +27,6 @@ static bool same_snapshot(const zd_change *a, const zd_change *b)
            (a->log_time == b->log_time || (zd_share_offset(a, b) && !zd_lacks_offset(a)));
 }
 
-static bool same_statement(const zd_change *a, const zd_change *b)
-{
-    if (a->has_position)
-        return zd_share_offset(a, b);
-    /* The two halves of a change of key lie in the new key's partition, so the order of two
-     * partitions within a second is unknown. */
-    return a->log_time == b->log_time &&
-           (a->origin.source != b->origin.source || a->origin.place == b->origin.place);
-}
-
 static const zd_change *last_of(const zd_source_row *row)
 {
     return row->last->copies->change;
@@ -68,14 +58,15 @@ static bool is_before_image(const zd_source_row *row, const zd_change *change)
                                    : zd_confirms(last_of(row), change);
 }
 
-/* Whether one statement can have moved another row to the key, and then the key's own row away.
- * Only PostgreSQL, Oracle and TiDB send that, and their positions have no file. */
+/* Whether one statement can have moved another row to the key, and then the key's own row away. */
 static bool may_be_shift(const zd_change *insert, const zd_change *delete)
 {
     if (insert->op != ZD_INSERT || delete->op != ZD_DELETE || insert->log_time != delete->log_time)
         return false;
-    if (insert->rekeyed && delete->rekeyed)
-        return same_statement(insert, delete);
+    if ((insert->rekeyed && delete->rekeyed) ||
+        (zd_share_offset(insert, delete) && !zd_lacks_offset(insert)))
+        return true;
+    /* PostgreSQL and Oracle, whose positions have no file, give each row a position of its own. */
     return insert->has_position && insert->position.file == 0 &&
            (insert->position.step == 0 || insert->position.offset == delete->position.offset);
 }
@@ -108,7 +99,7 @@ static bool is_of_unseen_row(const zd_source_row *row, const zd_change *change)
     if (row->insert == NULL || (same_table(last, change) && is_before_image(row, change)))
         return false;
     if (same_table(last, change))
-        return change->rekeyed && same_statement(row->insert, change);
+        return change->rekeyed && may_be_shift(last, change);
     return !names_no_table(last) && !names_no_table(change) &&
            change->log_time - row->insert->log_time <= move_duration_max;
 }
@@ -132,7 +123,11 @@ static zd_source_row *find_successor(zd_source_rows *rows, const zd_source_row *
         /* Log times may be whole seconds. */
         bool is_tied = insert->log_time > since - ZD_SECOND &&
                        delete->log_time - insert->log_time <= move_duration_max;
-        if (insert->log_time > since || is_tied)
+        /* A table that is written long after a copy was made has taken its place, by a rename. */
+        bool is_abandoned =
+            !zd_is_snapshot_row(last_of(deleted)) &&
+            last_of(deleted)->log_time - last_of(&rows->items[i])->log_time > move_duration_max;
+        if ((insert->log_time > since || is_tied) && !is_abandoned)
             return &rows->items[i];
     }
     return NULL;

@@ -134,10 +134,14 @@ static void set_marks(zd_entries entries)
     }
 }
 
+/* Merged tables in one file or partition may be of several servers, each with its own lag. */
 static int compare_streams(const zd_entry *a, const zd_entry *b)
 {
-    return a->by_capture != b->by_capture ? a->by_capture - b->by_capture
-                                          : ZD_COMPARE(a->stream, b->stream);
+    if (a->by_capture != b->by_capture)
+        return a->by_capture - b->by_capture;
+    if (a->stream != b->stream || a->by_capture)
+        return ZD_COMPARE(a->stream, b->stream);
+    return ZD_COMPARE(zd_change_of(a)->source_table, zd_change_of(b)->source_table);
 }
 
 static int compare_as_sent(const void *left, const void *right)
@@ -189,7 +193,8 @@ static void link_neighbours(const zd_entry *logged, zd_entry *entry)
         return;
     if (entry->reach < previous->mark && continues_from(previous, entry))
         entry->reach = ahead->has_position ? full_reach : previous->mark;
-    else if (change->has_position && entry->reach < logged->mark && continues_from(logged, entry))
+    else if (change->has_position && entry->reach < ZD_MAX(logged->mark, previous->mark) &&
+             continues_from(logged, entry))
         entry->reach = full_reach;
     /* An insert can't have waited for an update's lock, so it was delivered late. */
     if (change->op == ZD_INSERT && ahead->op == ZD_UPDATE && !change->has_position &&

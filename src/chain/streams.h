@@ -62,5 +62,5 @@ zd_ordering zd_schedule(zd_entries entries, zd_ordering ranked, zd_arena *scratc
 /* images.c */
 size_t zd_count_contradictions(zd_ordering ordering);
 /* A copy in which changes have moved to where their before-images fit, as far as their streams
- * allow. With `guesses`, it takes it that the key's history is known from its insert on. */
+ * allow. With `guesses`, it assumes that the key's history is known from its start, with no gap. */
 zd_ordering zd_follow_before_images(zd_ordering ordering, bool guesses, zd_arena *scratch);

@@ -40,11 +40,16 @@ def opened(state: Path) -> Iterator[tuple[c_void_p, dict[bytes, c_void_p]]]:
     call("close", db)
 
 
-def amend_document(state: Path, name: str, **members: object) -> None:
+def read_document(state: Path, name: str) -> dict[str, object]:
     key, length = f"D{name}".encode(), c_size_t()
     with opened(state) as (db, _):
         stored = call("get", db, call("readoptions_create"), key, c_size_t(len(key)), byref(length), byref(cause))
-        text = json.dumps(json.loads(ctypes.string_at(stored, length.value)) | members).encode()
+        return dict(json.loads(ctypes.string_at(stored, length.value)))
+
+
+def amend_document(state: Path, name: str, **members: object) -> None:
+    key, text = f"D{name}".encode(), json.dumps(read_document(state, name) | members).encode()
+    with opened(state) as (db, _):
         call("put", db, call("writeoptions_create"), key, c_size_t(len(key)), text, c_size_t(len(text)), byref(cause))
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import OPEN, Site, debezium, maxwell, row
+from harness import OPEN, Site, canal, debezium, maxwell, row
 from order_cases import CASES, shard, update
 
 
@@ -72,3 +72,55 @@ def test_an_old_change_that_no_before_image_confirms_takes_its_place_by_time(sit
     site.table()
     site.load([maxwell("insert", 1, row("a")), update(900, "b", "c"), update(600, "a", "b")])
     assert site.chains() == [(1, "a", 1, 600), (1, "b", 600, 900), (1, "c", 900, OPEN)]
+
+
+def moved(second, key, to, value):
+    return canal("UPDATE", second, [row(value, to)], [{"id": key}])
+
+
+@pytest.mark.parametrize(
+    ("messages", "want"),
+    [
+        ([moved(9, 1, 2, "a"), moved(9, 2, 1, "b")], [(1, "b"), (2, "a")]),
+        ([moved(9, 1, 2, "a"), moved(9, 2, 3, "a")], [(3, "a")]),
+        ([canal("INSERT", 1, [row("a"), row("a", 2)]), moved(9, 1, 2, "a"), moved(9, 2, 3, "a")], [(2, "a"), (3, "a")]),
+    ],
+    ids=["a swap of rows not seen before", "one row moved twice", "a shift of equal rows"],
+)
+def test_changes_of_key_in_one_second_with_no_position(site, messages, want):
+    site.table()
+    site.load(messages)
+    assert live(site) == want
+
+
+def test_a_bootstrap_row_goes_ahead_of_the_changes_in_another_file_that_start_from_it(site):
+    site.table()
+    site.load([maxwell("bootstrap-insert", 500, row("a"))])
+    site.load([update(100, "a", "b"), update(101, "b", "c")])
+    assert live(site) == [(1, "c")]
+
+
+def test_equal_positions_in_two_files_leave_the_order_to_log_time(site):
+    site.table()
+    site.load([maxwell("insert", 1, row("a"), position="log.7:0")])
+    site.load([update(2, "a", "b", position="log.7:0"), maxwell("delete", 3, row("b"), position="log.7:0")])
+    assert site.chains() == [(1, "a", 1, 2), (1, "b", 2, 3)]
+
+
+def test_a_merged_table_that_lags_in_one_partition_goes_by_log_time(site):
+    site.table()
+    site.load([maxwell("insert", 1, row("a")), maxwell("insert", 20, row("c"), table="t_1"), update(9, "a", "b")])
+    assert site.chains() == [(1, "a", 1, 9), (1, "b", 9, 20), (1, "c", 20, OPEN)]
+
+
+def test_a_copy_that_was_renamed_to_its_table_does_not_outlive_a_delete(site):
+    site.table()
+    site.load(
+        [
+            shard(0, "c", 1, "a", 10),
+            shard(1, "c", 9, "a", 5),
+            shard(0, "u", 9000, "b", 20),
+            shard(0, "d", 9001, "b", 30),
+        ]
+    )
+    assert live(site) == []

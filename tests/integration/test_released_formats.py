@@ -8,11 +8,14 @@ from pathlib import Path
 
 import pytest
 
-from harness import DAY, OPEN, brokers, debezium, insert, row
+from harness import DAY, OPEN, Topic, brokers, debezium, insert, row
 from published import contents, newest_manifest
+from released.make import archive_name, internal_messages, state_format
 from state_editor import amend_document
 
-ARCHIVES, CLUSTERS = (sorted(Path(__file__).parent.glob(f"released/{kind}-*.tar.gz")) for kind in ("format", "cluster"))
+ARCHIVES, CLUSTERS, TOPICS = (
+    sorted(Path(__file__).parent.glob(f"released/{kind}-*.tar.gz")) for kind in ("format", "cluster", "topic")
+)
 CHAINS = [
     (1, "a", None, 1, 3),
     (1, "c", None, 3, 5),
@@ -38,7 +41,7 @@ def assert_holds_the_archived_history(site):
 def test_the_format_of_this_release_has_an_archive(site):
     site.table()
     site.load([insert(1)])
-    assert f"format-{newest_manifest(site)['format']}.tar.gz" in [path.name for path in ARCHIVES]
+    assert f"{archive_name('format', site, state_format(site))}.tar.gz" in [path.name for path in ARCHIVES]
 
 
 def test_it_opens_and_nothing_is_rewritten(site, released):
@@ -74,13 +77,17 @@ def test_a_late_change_goes_in_ahead_of_its_truncate(site, released):
     assert site.chains("v", "n") == [*CHAINS[:3], (2, "b", None, 2, 4), (2, "late", Decimal("7.00"), 4, 5), CHAINS[4]]
 
 
-def test_it_becomes_a_cluster_whose_format_has_an_archive(site, released):
+def test_it_becomes_a_cluster_whose_formats_have_archives(site, released):
+    site.call("flush")
+    state = state_format(site)
     site.config.write_text(
-        f'{site.config.read_text()}cluster = {{ shards = 2; }}; kafka = {{ brokers = "{brokers()}"; }};'
+        f'{site.config.read_text()}cluster = {{ shards = 3; }}; kafka = {{ brokers = "{brokers()}"; }};'
     )
     site.call("reshard")
     assert_holds_the_archived_history(site)
-    assert f"cluster-{newest_manifest(site)['format']}.tar.gz" in [path.name for path in CLUSTERS]
+    assert f"{archive_name('cluster', site, state)}.tar.gz" in [path.name for path in CLUSTERS]
+    [(_, message), *_] = internal_messages(site)
+    assert f"topic-{message[2]}.tar.gz" in [path.name for path in TOPICS]
 
 
 @pytest.mark.parametrize("archive", CLUSTERS, ids=lambda path: path.name)
@@ -95,6 +102,22 @@ def test_a_cluster_opens_from_its_backups_and_keys_find_their_shards(site, archi
     site.config.write_text(re.sub(r"cluster = \{.*?\};", "", site.config.read_text()))
     site.call("reshard")
     assert_holds_the_archived_history(site)
+
+
+@pytest.mark.parametrize("archive", TOPICS, ids=lambda path: path.name)
+def test_messages_that_wait_in_the_internal_topic_are_applied(site, archive):
+    shutil.unpack_archive(archive, site.folder)
+    site.config.write_text(f'{site.config.read_text()}kafka = {{ brokers = "{brokers()}"; }};')
+    topic = Topic(3)
+    charter = max(site.out.glob("_manifests/0/*.json"))
+    charter.write_text(charter.read_text().replace(newest_manifest(site)["charter"]["topic"], topic.name))
+    topic.send(
+        (shard, bytes.fromhex(value)) for shard, value in json.loads((site.folder / "messages.json").read_text())
+    )
+    site.call("flush")
+    assert [version for version in site.chains() if version[-1] == OPEN] == [
+        (key, "sent", DAY + 9, OPEN) for key in (1, 3)
+    ]
 
 
 def assert_refused_as_newer(site):

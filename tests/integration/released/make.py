@@ -3,13 +3,20 @@
 `./dev archive` runs it. It adds those that the present formats lack, and leaves the others as they were released.
 """
 
+import json
+import shutil
 import tarfile
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
-from harness import DAY, ID_AND_V, Row, Site, as_lines, debezium, row
-from published import newest_manifest
+from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
+from harness import DAY, ID_AND_V, Row, Site, as_lines, brokers, debezium, row
+from published import newest_manifest
+from state_editor import read_document
+
+SHARDS = 3
 SETTINGS = 'outputs = ["zipper", "latest", "changes"]; truncates = "close";'
 BACKUP = 'backup = { dir = "var/backup"; keep = 1; };'
 MORE_COLUMNS = f'{ID_AND_V}, {{ name = "n"; type = "decimal(9,2)"; }}'
@@ -34,22 +41,72 @@ def anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
     return member
 
 
-def pack(site: Site, kind: str) -> None:
-    path = Path(__file__).parent / f"{kind}-{newest_manifest(site)['format']}.tar.gz"
+def pack(site: Site, name: str, *more: Path) -> None:
+    path = Path(__file__).parent / f"{name}.tar.gz"
     if not path.exists():
         with tarfile.open(path, "w:gz") as archive:
-            for name in (site.config.name, "var"):
-                archive.add(site.folder / name, name, filter=anonymous)
+            for member in (site.config, site.folder / "var", *more):
+                archive.add(member, member.name, filter=anonymous)
+
+
+def state_format(site: Site) -> object:
+    return read_document(site.folder / "var/state", "identity")["format"]
+
+
+def archive_name(kind: str, site: Site, state: object) -> str:
+    """By the formats of its manifest and its state. The first archives did not name the second."""
+    return f"{kind}-{newest_manifest(site)['format']}" + f"-state-{state}" * (state != 1)
+
+
+def internal_messages(site: Site) -> list[tuple[int, bytes]]:
+    """What a load sends through the internal topic of a cluster, with each message's partition."""
+    settings = site.config.read_text().replace("keep = 1;", "keep = 1; interval_s = 3600;")
+    site.config.write_text(f'{settings}http = {{ listen = "127.0.0.1:{site.port}"; }};')
+    site.serve()  # with no node running, the load would end with a backup, and trim the topic
+    load(site, [debezium("u", DAY + 9, row("sent", key)) for key in (1, 3)])
+    site.stop_all()
+    topic = newest_manifest(site)["charter"]["topic"]
+    properties = {"bootstrap.servers": brokers(), "group.id": "unused", "enable.partition.eof": True}
+    found, ends = [], 0
+    with closing(Consumer(properties)) as consumer:
+        consumer.assign([TopicPartition(topic, shard, OFFSET_BEGINNING) for shard in range(SHARDS)])
+        while ends < SHARDS:
+            message = consumer.poll(30)
+            assert message is not None, f"{topic} was not read to its end"
+            if message.error():
+                ends += 1
+            else:
+                found.append((message.partition() or 0, message.value() or b""))
+    return found
+
+
+def pack_internal_topic(site: Site) -> None:
+    """A cluster as it was before a load, with the load's messages, as if no node had applied them yet."""
+    site.table(SETTINGS, MORE_COLUMNS, top=f"{BACKUP} cluster = {{ shards = {SHARDS}; }};")
+    site.call("reshard")
+    with tempfile.TemporaryDirectory(prefix="zipperd-") as folder:
+        shutil.copytree(site.folder, folder, dirs_exist_ok=True)
+        copy = Site(Path(folder))
+        copy.config.write_text(f'{copy.config.read_text()}kafka = {{ brokers = "{brokers()}"; }};')
+        messages = internal_messages(copy)
+    listing = site.folder / "messages.json"
+    listing.write_text(json.dumps([(shard, value.hex()) for shard, value in messages]))
+    pack(site, f"topic-{messages[0][1][2]}", listing)
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory(prefix="zipperd-") as folder:
         site = Site(Path(folder))
         fill(site)
-        pack(site, "format")
-        site.table(SETTINGS, MORE_COLUMNS, top=f"{BACKUP} cluster = {{ shards = 3; }};")
+        state = state_format(site)
+        pack(site, archive_name("format", site, state))
+        site.table(SETTINGS, MORE_COLUMNS, top=f"{BACKUP} cluster = {{ shards = {SHARDS}; }};")
         site.call("reshard")
-        pack(site, "cluster")
+        pack(site, archive_name("cluster", site, state))
+    with tempfile.TemporaryDirectory(prefix="zipperd-") as folder:
+        site = Site(Path(folder))
+        fill(site)
+        pack_internal_topic(site)
 
 
 if __name__ == "__main__":
