@@ -51,6 +51,12 @@ static inline bool zd_is_plain_row(const zd_change *change)
            !change->full_snapshot;
 }
 
+/* The delete of an old key lies in the new key's partition, apart from the key's other changes. */
+static inline bool zd_is_stray(const zd_change *change)
+{
+    return change->op == ZD_DELETE && change->rekeyed;
+}
+
 /* An image is the digest of a source row, or one of these. */
 #define ZD_NO_ROW ((uint64_t)0)
 #define ZD_SOME_ROW ((uint64_t)ZD_EMPTY_ROW) /* there is a row, but its values are not told */

@@ -55,21 +55,14 @@ static bool can_wait(const matcher *work, const zd_change *change)
     return !zd_is_snapshot_row(change) && supply != NULL && supply->left > 0;
 }
 
-/* The delete of an old key lies in the new key's partition, apart from the key's other changes. */
-static bool is_stray(const zd_change *change)
-{
-    return change->op == ZD_DELETE && change->rekeyed;
-}
-
 static bool may_overtake(const zd_entry *entry, const zd_entry *ahead)
 {
     const zd_change *change = zd_change_of(entry), *other = zd_change_of(ahead);
     if (zd_share_offset(other, change) && other->log_time == change->log_time &&
         !zd_lacks_offset(other) && entry->server == ahead->server)
         return true;
-    /* Of two equal strays, the wrong one may have gone already. */
-    if (is_stray(change) && is_stray(other) && !change->has_position &&
-        other->log_time == change->log_time)
+    /* Its place says nothing within its second: a file may hold one partition after another. */
+    if (zd_is_stray(other) && !change->has_position && other->log_time == change->log_time)
         return true;
     /* Nothing else says which of two sources sent first within a millisecond. */
     if (entry->by_capture && entry->sent == ahead->sent && !change->has_position &&
@@ -115,10 +108,10 @@ static bool may_start_chain(const matcher *work, size_t next, const zd_change *c
 {
     const zd_change *first = zd_change_of(work->ordering.items[next]);
     if (change->op != ZD_INSERT &&
-        (zd_image_before(change) == ZD_SOME_ROW || can_wait(work, change) || is_stray(change)))
+        (zd_image_before(change) == ZD_SOME_ROW || can_wait(work, change) || zd_is_stray(change)))
         return false;
     return work->guesses || change->log_time == first->log_time ||
-           (is_stray(first) && !change->rekeyed && waited_for_lock(work, next));
+           (zd_is_stray(first) && !change->rekeyed && waited_for_lock(work, next));
 }
 
 static bool is_bootstrap_row(const zd_change *change)
@@ -153,35 +146,39 @@ static size_t find_fitting(const matcher *work, const zd_change *last, size_t ne
     size_t stray = next;
     for (size_t i = next + 1; i < end_of_window(work, next); i++) {
         const zd_change *change = zd_change_of(work->ordering.items[i]);
-        if (is_stray(first) && was_queued(last, change, first) && may_go_next(work, next, i))
+        if (zd_is_stray(first) && was_queued(last, change, first) && may_go_next(work, next, i))
             return i;
         if (change->source_table != first->source_table || (fits && change->op == ZD_INSERT) ||
             (zd_is_snapshot_row(change) && !is_bootstrap_row(change)))
             break;
         bool goes_ahead;
         if (is_bootstrap_row(change))
-            goes_ahead = is_stray(first) && bootstrap_was_read_first(work, next, fits, change);
+            goes_ahead = zd_is_stray(first) && bootstrap_was_read_first(work, next, fits, change);
         else if (last == NULL)
             goes_ahead = may_start_chain(work, next, change);
         else
             goes_ahead = zd_fits(image, change) && !(fits && change->rekeyed);
         if (!goes_ahead || !may_go_next(work, next, i))
             continue;
-        if (!is_stray(change) || !can_wait(work, change))
+        if (!zd_is_stray(change) || !can_wait(work, change))
             return i;
         stray = stray == next ? i : stray;
     }
     return stray;
 }
 
-/* The place of a bootstrap row from another file that shows the row which the change at `next`
- * found, or else `next`. */
-static size_t find_bootstrap_row(const matcher *work, size_t next)
+/* The place of a snapshot row that shows what the change at `next` found, and may have been sent
+ * before it, or else `next`. Capture times mislead after a connector moves to another machine. */
+static size_t find_snapshot_row(const matcher *work, size_t next)
 {
     const zd_change *first = zd_change_of(work->ordering.items[next]);
     for (size_t i = next + 1; i < end_of_window(work, next); i++) {
         const zd_change *row = zd_change_of(work->ordering.items[i]);
-        if (is_bootstrap_row(row) && zd_confirms(row, first) && may_go_next(work, next, i))
+        if (!zd_is_snapshot_row(row) || zd_is_plain_row(row) || !zd_confirms(row, first))
+            continue;
+        if (row->origin.source == first->origin.source
+                ? zd_compare_origins(row, first) < 0
+                : is_bootstrap_row(row) && may_go_next(work, next, i))
             return i;
     }
     return next;
@@ -200,11 +197,11 @@ static bool are_halves(const zd_change *delete, const zd_change *insert)
 static size_t choose(const matcher *work, const zd_change *last, size_t next)
 {
     const zd_change *first = zd_change_of(work->ordering.items[next]);
-    size_t bootstrap_row = work->guesses ? find_bootstrap_row(work, next) : next;
-    if (bootstrap_row != next)
-        return bootstrap_row;
+    size_t snapshot_row = work->guesses ? find_snapshot_row(work, next) : next;
+    if (snapshot_row != next)
+        return snapshot_row;
     bool fits = zd_fits(last != NULL ? zd_image_after(last) : ZD_NO_ROW, first);
-    if ((fits && !is_stray(first)) || !can_wait(work, first) ||
+    if ((fits && !zd_is_stray(first)) || !can_wait(work, first) ||
         (last != NULL && last->source_table != first->source_table))
         return next;
     bool is_second_half = last != NULL && next + 1 < work->ordering.count &&

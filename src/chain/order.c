@@ -43,7 +43,7 @@ static bool is_plainly_in_order(const zd_sequence *sequence)
         if (!plainly_follows(sequence->items[i - 1].copies->change,
                              sequence->items[i].copies->change))
             return false;
-    return true;
+    return sequence->count < 2 || !zd_is_stray(sequence->items[0].copies->change);
 }
 
 /* The order with the fewest contradictions so far. */
@@ -71,15 +71,18 @@ static zd_ordering order_entries(zd_entries entries, zd_arena *scratch)
     consider(&best, scheduled);
 
     /* A stream that steps back is an old change delivered late, or a new one whose clock or log
-     * started again. So far it was read as the first. */
+     * started again. The other readings are tried in turn. */
     if (contradictions > 0 && zd_trust_order_sent(entries)) {
         scheduled = zd_schedule(entries, ranked, scratch);
-        if (zd_count_contradictions(scheduled) == 0)
-            return scheduled;
+        contradictions = zd_count_contradictions(scheduled);
+        if (contradictions <= best.contradictions)
+            best = (best_order){scheduled, contradictions};
         consider(&best, zd_follow_before_images(scheduled, false, scratch));
     }
     if (best.contradictions > 0)
         consider(&best, zd_follow_before_images(scheduled, true, scratch));
+    if (best.contradictions > 0 && zd_distrust_order_sent(entries))
+        consider(&best, zd_schedule(entries, ranked, scratch));
     return best.ordering;
 }
 

@@ -98,8 +98,12 @@ static bool is_of_unseen_row(const zd_source_row *row, const zd_change *change)
     const zd_change *last = last_of(row);
     if (row->insert == NULL || (same_table(last, change) && is_before_image(row, change)))
         return false;
+    /* Debezium's deletes may have only the key, so that they match no row. TiCDC's have all of it.
+     */
+    bool is_from_tidb =
+        change->family == ZD_IN_ORDER && change->has_position && change->position.file == 0;
     if (same_table(last, change))
-        return change->rekeyed && may_be_shift(last, change);
+        return (change->rekeyed || is_from_tidb) && may_be_shift(last, change);
     return !names_no_table(last) && !names_no_table(change) &&
            change->log_time - row->insert->log_time <= move_duration_max;
 }
@@ -171,6 +175,9 @@ static void take_insert(zd_source_rows *rows, const zd_distinct *next)
         newest(rows)->conflicts = true;
         rows->conflicts++;
     }
+    /* Maxwell sends the changes that it queued during a bootstrap after the rows that show them. */
+    if (is_known && zd_is_snapshot_row(met) && met->family == ZD_IN_ORDER)
+        take_out(rows, newest(rows));
     add(rows, (zd_source_row){.insert = insert, .last = next, .since = insert->log_time});
 }
 

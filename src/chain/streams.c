@@ -2,8 +2,8 @@
  *
  *                            mark                      reach
  *   has a position           its position              the same
- *   Canal, Maxwell           its log time              60 s later, or the mark that it confirms
- *   any other change         its log time              the same
+ *   any other log event      its log time              60 s later, or the mark that it confirms
+ *   flattened, no ts_ms      its log time              the same
  *   snapshot row             none, or binlog position  all, if it has a capture time
  *
  * A snapshot row shows the key at the moment that it is sent, so what is sent later follows it.
@@ -117,7 +117,7 @@ static int64_t reach_of(const zd_change *change, int64_t position_mark)
         return full_reach;
     if (change->has_position)
         return position_mark;
-    if (change->family == ZD_IN_ORDER)
+    if (change->family == ZD_IN_ORDER || change->has_capture)
         return change->log_time + ZD_LOCK_WAIT_MAX;
     /* Plain rows count as snapshot rows, and have only their times. */
     return zd_is_snapshot_row(change) ? no_reach : change->log_time;
@@ -130,7 +130,7 @@ static void set_marks(zd_entries entries)
     ZD_EACH (entry, entries) {
         position_mark += entry > entries.items && compare_offsets(entry - 1, entry) != 0;
         entry->mark = mark_of(zd_change_of(entry), position_mark);
-        entry->reach = reach_of(zd_change_of(entry), position_mark);
+        entry->own_reach = entry->reach = reach_of(zd_change_of(entry), position_mark);
     }
 }
 
@@ -154,31 +154,19 @@ static int compare_as_sent(const void *left, const void *right)
     return order ? order : compare_origins(a, b);
 }
 
-static int64_t last_sent(const zd_entry *entry)
-{
-    int64_t last = entry->sent;
-    for (uint32_t i = 0; i < entry->distinct.copy_count; i++)
-        last = ZD_MAX(last, entry->distinct.copies[i].change->captured);
-    return last;
-}
-
 /* Whether a change that steps back from the one sent ahead of it is new all the same: a statement
- * that ran for long has the time at which it began, and a failover starts another binlog. If the
- * connector had gone back instead, it would have sent the one ahead again afterwards. */
-static bool continues_from(const zd_entry *previous, const zd_entry *entry)
+ * that ran for long has the time at which it began, and a failover starts another binlog. */
+static bool continues_from(const zd_change *ahead, const zd_change *change)
 {
-    const zd_change *ahead = zd_change_of(previous), *change = zd_change_of(entry);
-    bool was_sent_last = change->has_capture && last_sent(previous) <= last_sent(entry);
-    /* Maxwell's bootstrap rows have no position, so its time is all that one can be compared by. */
+    /* A row of Maxwell's bootstrap has no position, so only its time can be compared. */
     if (!change->has_position && ahead->has_position && change->family == ZD_IN_ORDER)
         return ahead->log_time <= change->log_time + ZD_LOCK_WAIT_MAX;
     if (!change->has_position)
-        return zd_confirms(ahead, change) || was_sent_last;
+        return zd_confirms(ahead, change);
     if (change->position.file == ahead->position.file || change->position.step != 0)
         return false;
-    if (!change->has_capture)
-        return zd_confirms(ahead, change);
-    return was_sent_last && (zd_confirms(ahead, change) || change->log_time >= ahead->log_time);
+    return zd_confirms(ahead, change) ||
+           (change->has_capture && change->log_time >= ahead->log_time);
 }
 
 /* Adjusts an entry by what was sent ahead of it. `logged` is the last of that which is no snapshot
@@ -191,10 +179,10 @@ static void link_neighbours(const zd_entry *logged, zd_entry *entry)
         previous->mark = no_mark;
     if (ahead->source_table != change->source_table)
         return;
-    if (entry->reach < previous->mark && continues_from(previous, entry))
+    if (entry->reach < previous->mark && continues_from(ahead, change))
         entry->reach = ahead->has_position ? full_reach : previous->mark;
     else if (change->has_position && entry->reach < ZD_MAX(logged->mark, previous->mark) &&
-             continues_from(logged, entry))
+             continues_from(zd_change_of(logged), change))
         entry->reach = full_reach;
     /* An insert can't have waited for an update's lock, so it was delivered late. */
     if (change->op == ZD_INSERT && ahead->op == ZD_UPDATE && !change->has_position &&
@@ -245,6 +233,16 @@ bool zd_trust_order_sent(zd_entries entries)
             entry->reach = previous->mark;
             changed = true;
         }
+    }
+    return changed;
+}
+
+bool zd_distrust_order_sent(zd_entries entries)
+{
+    bool changed = false;
+    ZD_EACH (entry, entries) {
+        changed |= entry->own_reach < entry->reach;
+        entry->reach = ZD_MIN(entry->reach, entry->own_reach);
     }
     return changed;
 }

@@ -22,6 +22,7 @@ typedef struct {
 
     /* It follows each change ahead of it in its stream whose mark is within its reach. */
     int64_t mark, reach;
+    int64_t own_reach;     /* before its neighbours raised it */
     uint32_t stream_start; /* the index of its stream's first entry */
 
     int64_t time; /* by which it ranks */
@@ -48,6 +49,9 @@ zd_entries zd_find_streams(const zd_sequence *sequence, zd_arena *scratch);
 /* Has each change follow the one sent ahead of it wherever it fits that, however far back its
  * position or time is. False if they all did so already. */
 bool zd_trust_order_sent(zd_entries entries);
+/* The opposite: takes each step back for a late delivery. False if they all were taken so already.
+ */
+bool zd_distrust_order_sent(zd_entries entries);
 /* Whether the marks hold `later` back behind `earlier`. Both are in one zd_entries. */
 bool zd_entry_follows(const zd_entry *later, const zd_entry *earlier);
 /* The same for two changes taken alone. */

@@ -52,6 +52,7 @@ static inline bool zd_may_be_placeholder(const zd_json *value)
 typedef struct {
     const zd_table *table;
     const zd_notation *notation; /* NULL unless the row is from CSV */
+    const zd_json *row;          /* that the value is of, or NULL */
     int64_t log_time;            /* of the change, or 0 */
     zd_value_notes notes;        /* of the values since it was cleared */
 

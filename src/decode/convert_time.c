@@ -5,6 +5,9 @@
 
 #include <stdlib.h>
 
+/* How far the time at which a row says it was modified may be from its log time. */
+static const int64_t clock_error_max = 60 * ZD_SECOND;
+
 typedef struct {
     int64_t time;    /* may lie outside the years 1 to 9999 */
     bool is_instant; /* or else a reading of the column's clock */
@@ -100,14 +103,49 @@ static bool read_number(zd_converter *converter, const zd_column *column, zd_dec
     return true;
 }
 
-/* Debezium's isostring mode ends a wall clock with Z, just as it ends an instant. With no schema,
- * only the column can tell the two apart. No instant is ever written as a date alone. */
-static bool is_wall_text(const zd_column *column, zd_slice text, zd_form form)
+/* Only Debezium's isostring mode writes a date so: 2024-10-04Z. */
+static bool is_iso_date(zd_slice text)
+{
+    zd_written_time written;
+    zd_error ignored;
+    return text.len == strlen("2024-10-04Z") && text.data[text.len - 1] == 'Z' &&
+           zd_time_parse(text, &written, &ignored);
+}
+
+static bool has_iso_date(const zd_json *row)
+{
+    if (row != NULL)
+        ZD_JSON_EACH (field, row)
+            if (is_iso_date(field->text))
+                return true;
+    return false;
+}
+
+static bool is_time_column(const zd_table *table, const zd_column *column)
+{
+    return table->time != ZD_NO_COLUMN && column == &table->columns.items[table->time] &&
+           !column->in_key;
+}
+
+/* Debezium's isostring mode ends a wall clock with Z, just as all its modes end an instant. With no
+ * schema, it is an instant unless the column, the row or the log time says otherwise. */
+static bool is_wall_text(const zd_converter *converter, const zd_column *column, zd_slice text,
+                         int64_t wall, zd_form form)
 {
     if (form != ZD_AS_UNTYPED_DEBEZIUM || text.data[text.len - 1] != 'Z')
         return form == ZD_AS_WALL_TEXT;
-    return text.len == strlen("2024-10-04Z") || column->unit != ZD_NO_UNIT ||
-           (column->type.kind == ZD_DATETIME && column->epoch == ZD_NO_UNIT);
+    if (is_iso_date(text) || column->unit != ZD_NO_UNIT)
+        return true;
+    if (column->epoch != ZD_NO_UNIT || column->in_key)
+        return false;
+    int64_t logged = converter->log_time;
+    if (is_time_column(converter->table, column)) {
+        if (llabs(wall - logged) < clock_error_max)
+            return false;
+        if (llabs(zd_zone_instant_near(column->zone, wall, logged) - logged) < clock_error_max)
+            return true;
+    }
+    return column->type.kind == ZD_DATETIME && has_iso_date(converter->row);
 }
 
 static bool parse_text(zd_converter *converter, zd_slice text, zd_written_time *out, zd_error *err)
@@ -131,7 +169,8 @@ static bool read_text(zd_converter *converter, const zd_column *column, zd_slice
     }
     /* A date is the same day everywhere, whatever zone is written after it. */
     bool is_date = column->type.kind == ZD_DATE && written.wall % ZD_DAY == 0;
-    out->is_instant = written.zoned && !is_date && !is_wall_text(column, text, encoding->form);
+    out->is_instant = written.zoned && !is_date &&
+                      !is_wall_text(converter, column, text, written.wall, encoding->form);
     out->time = written.wall - (out->is_instant ? written.offset : 0);
     out->cut = written.cut;
     return true;
@@ -144,9 +183,7 @@ static int64_t instant_of(const zd_converter *converter, const zd_column *column
 {
     if (when.is_instant)
         return when.time;
-    const zd_table *table = converter->table;
-    if (table->time != ZD_NO_COLUMN && column == &table->columns.items[table->time] &&
-        !column->in_key) {
+    if (is_time_column(converter->table, column)) {
         int64_t nearest = zd_zone_instant_near(column->zone, when.time, converter->log_time);
         if (llabs(nearest - converter->log_time) < ZD_HOUR)
             return nearest;

@@ -139,6 +139,7 @@ void zd_image_bind(zd_image *image, const zd_mapping *mapping, const zd_envelope
 {
     start_afresh(image, mapping);
     image->converter.notation = envelope->notation;
+    image->converter.row = row;
     image->converter.log_time = envelope->change.log_time;
     zd_cursor cursor = {.parent = types};
     size_t place = 0;

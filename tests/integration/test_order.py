@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness import OPEN, Site, canal, debezium, maxwell, row
-from order_cases import CASES, shard, update
+from order_cases import CASES, shard, tidb, update
 
 
 def live(site):
@@ -124,3 +124,20 @@ def test_a_copy_that_was_renamed_to_its_table_does_not_outlive_a_delete(site):
         ]
     )
     assert live(site) == []
+
+
+@pytest.mark.parametrize(
+    ("messages", "want"),
+    [
+        ([maxwell("insert", 1, row("a")), update(900, "b", "a"), update(600, "a", "b")], [(1, "a")]),
+        ([moved(9, 1, 2, "a"), canal("INSERT", 9, [row("a")])], [(2, "a")]),
+        ([tidb("INSERT", 9, row("b")), tidb("DELETE", 9, row("a"))], [(1, "b")]),
+        ([debezium("r", 100, row("a"), file=""), debezium("u", 95, row("b"), row("a"))], [(1, "b")]),
+        ([debezium("u", 30, row("b"), row("a"), pos=4), debezium("u", 20, row("c"), row("b"), pos=5)], [(1, "c")]),
+    ],
+    ids=["a late flip", "partitions in turn", "a swap split by TiCDC", "a clock set back", "capture times that fall"],
+)
+def test_before_images_overrule_what_they_contradict(site, messages, want):
+    site.table()
+    site.load(messages)
+    assert live(site) == want

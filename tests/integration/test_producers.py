@@ -127,3 +127,18 @@ def test_a_mongodb_update_without_its_document_names_the_setting(site):
     site.table(columns=DOCUMENT_COLUMNS)
     site.load([mongodb("u", 1, None)], code=3)
     assert "change_streams_update_full" in site.rejected()[0]["reason"]
+
+
+@pytest.mark.parametrize(
+    ("setting", "more", "second", "want"),
+    [
+        ("", {}, 1800, "08:30"),
+        ("", {"born": "2024-10-04Z"}, 1800, "00:30"),
+        ('time = "at";', {}, 1800, "00:30"),
+        ('time = "at";', {"born": "2024-10-04Z"}, 8 * 3600 + 1800, "08:30"),
+    ],
+)
+def test_text_that_ends_in_z_is_an_instant_unless_its_row_shows_isostring_mode(site, setting, more, second, want):
+    site.table(setting, ID_AND_V + column("at", "datetime"))
+    site.load([debezium("c", second, row("a", at="2024-10-04T00:30:00Z", **more))])
+    assert site.chains("at")[0][1] == f"2024-10-04 {want}:00"

@@ -47,6 +47,7 @@ class Database:
     # Whether to leave out what no evidence can settle once a key's changes lie in several partitions with no
     # positions: a change of key in a long statement, or of a row that equals another, or twice in one second.
     spaces_key_changes: bool = False
+    waits: tuple[int, ...] = (1200, 45_000, 400_000)  # how long before its commit a long statement began
     keys_changed_in: int = 0  # a second
     now: int = 1_000_000
     rows: dict[int, Row] = field(default_factory=dict)
@@ -140,7 +141,7 @@ class Database:
         It is in a second of its own: a message that equals an older one and steps back to its time is a resend.
         """
         used = {statement.began // 1000 for transaction in self.log for statement in transaction.statements}
-        began = self.now - self.rng.choice([1200, 45_000, 400_000])
+        began = self.now - self.rng.choice(self.waits)
         while began // 1000 in used:
             began -= 1000
         return began

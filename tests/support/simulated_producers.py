@@ -41,8 +41,7 @@ class Producer:
 
     changes_keys = snapshots = True
     defers_uniqueness = spaces_key_changes = fails_over = False
-    # Whether each message has all that is needed to place it, so that they may arrive in any order.
-    self_describing = False
+    waits = Database.waits
 
     def __init__(self, rng: Random) -> None:
         self.rng = rng
@@ -135,7 +134,6 @@ class Postgres(Debezium):
         super().__init__(rng)
         # A deferrable key can't be the replica identity.
         self.full_identity = self.defers_uniqueness = rng.random() < 0.5
-        self.self_describing = True
 
     def images(self, change: Change) -> Row:
         if self.full_identity or not change.before:
@@ -152,7 +150,6 @@ class Postgres(Debezium):
 
 class SqlServer(Debezium):
     connector_name = "sqlserver"
-    self_describing = True
 
     @staticmethod
     def lsn(count: int) -> str:
@@ -185,7 +182,6 @@ class Oracle(Debezium):
 class MongoDb(Debezium):
     connector_name = "mongodb"
     changes_keys = False
-    self_describing = True
 
     def images(self, change: Change) -> Row:
         def document(row: Row | None) -> str | None:
@@ -208,6 +204,7 @@ class Flattened(Producer):
         super().__init__(rng)
         self.inner = rng.choice([MySql, Postgres])(rng)
         self.added = ["table", *rng.choice([[], ["file", "pos", "row", "gtid", "lsn"]])]
+        self.waits = self.waits if len(self.added) > 1 else (1200, 40_000)
         self.inner.fails_over = False  # with no before-image, one that meets a step back in time looks like a rewind
 
     def messages(self, database: Database) -> Messages:
@@ -256,7 +253,7 @@ class TiCdc(Producer):
     """It sends what a whole transaction did to each key, in no particular order."""
 
     snapshots = False
-    defers_uniqueness = self_describing = True
+    defers_uniqueness = True
 
     def __init__(self, rng: Random) -> None:
         super().__init__(rng)

@@ -121,7 +121,9 @@ static inline void note_change(void *context, const zd_schema *schema, zd_slice 
         print_cell(&on->said, &body, column->type, table->zone);
     }
     print_cell(&on->soft_delete, &body, (zd_type){.kind = ZD_STRING}, table->zone);
-    assert_true(zd_scan_done(&body) && !body.broken);
+    while (!zd_scan_done(&body)) /* the columns that hold JSON */
+        assert_int_equal(schema->table->columns.items[zd_take_long(&body)].type.kind, ZD_STRING);
+    assert_false(body.broken);
 }
 
 static inline void note_reject(void *context, const zd_schema *schema, int row, zd_cause cause,

@@ -179,7 +179,7 @@ TEST(times_as_text)
         CASE("type='datetime';", "'0000-00-00 00:00:00.000'", "NULL"),
         CASE("type='datetime';", "'2024-02-30 00:00:00'", "!no such date"),
         CASE("type='datetime';", "'04/10/2024'", "!day-first or month-first"),
-        CASE("type='datetime';", "'9999-12-31T23:00:00+00:00'", "!outside the years"),
+        CASE("type='datetime';", "'9999-12-31T23:00:00Z'", "!outside the years"),
         CASE("type='datetime';", "'2024-10-04T00:30:00Z'", "2024-10-04 00:30:00",
              NAMED("time.IsoTimestamp")),
         CASE("type='date';", "'0000-00-00'", "NULL"),
@@ -267,7 +267,8 @@ TEST(infinity_is_never_an_ordinary_time)
 TEST(isostring_times_without_a_schema)
 {
     static const conversion cases[] = {
-        CASE("type='datetime';", "'2024-10-04T00:30:00Z'", "2024-10-04 00:30:00"),
+        CASE("type='datetime';", "'2024-10-04T00:30:00Z'", "2024-10-04 08:30:00"),
+        CASE("type='datetime'; unit='us';", "'2024-10-04T00:30:00Z'", "2024-10-04 00:30:00"),
         CASE("type='timestamp'; unit='us';", "'2024-10-04T00:30:00Z'", "2024-10-04 00:30:00+08:00"),
         CASE("type='timestamp';", "'2024-10-04Z'", "2024-10-04 00:00:00+08:00"),
         CASE("type='timestamp';", "'2024-10-04T00:30:00Z'", "2024-10-04 08:30:00+08:00"),

@@ -57,7 +57,7 @@ static zd_changes draw_debezium_log(dice *luck, bench *table)
         zd_op op = draw_op(luck, &log);
         zd_change change = draw_change(luck, table, op, now - (one_in(luck, 5) ? 700 : 0));
         change.captured = now * ZD_SECOND;
-        change.position = (zd_position){.file = file, .offset = log.count};
+        change.position = (zd_position){.file = file, .offset = 4 + log.count};
         change.origin.place = log.count;
         ZD_PUSH(log, change);
     }
