@@ -7,7 +7,9 @@ import time
 import pytest
 
 import manual
+from cursor_editor import replace_log_time
 from harness import DAY, T0, Topic, clock, debezium, maxwell, row, table_text, until
+from state_editor import amend_document
 
 THE_DAY, NEXT_DAY = "2024-10-04", "2024-10-05"
 COMPLETES = DAY + 300
@@ -161,6 +163,34 @@ def test_a_time_more_than_five_minutes_ahead_does_not_count(site, ahead):
     assert watermark(site) == 10 and site.ids() == [1, 1]
     site.load([change(now + 290)])
     assert watermark(site) == now + 290
+
+
+@pytest.mark.parametrize("source", ["file", "topic"])
+def test_a_future_watermark_of_the_first_release_is_cleared(site, topic, source):
+    """That release counted log times up to a day ahead of the clock, in the state and in the manifest."""
+
+    def apply(second):
+        if source == "file":
+            site.load([change(second)])
+        else:
+            topic.send([(0, change(second))])
+            site.call("backfill")
+
+    site.tables(table_text() if source == "file" else table_text(topic))
+    apply(10)
+    state, future = site.folder / "var/state", int(time.time()) + DAY // 2
+    if source == "file":
+        amend_document(state, "loaded/1", logged=future * 10**6)
+    else:
+        replace_log_time(state, topic.name, (T0 + 10) * 10**6, future * 10**6)
+    manifest = max((site.out / "_manifests/0").glob("*.json"))
+    text, published = manifest.read_text(), f'"watermark_ms":{(T0 + 10) * 1000}'
+    assert published in text
+    manifest.write_text(text.replace(published, f'"watermark_ms":{future * 1000}'))
+
+    assert watermark(site) is None and not is_complete(site)
+    apply(20)
+    assert watermark(site) == 20
 
 
 def test_a_named_topic_that_is_missing_holds_the_day_back(site, topic):
