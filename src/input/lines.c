@@ -200,11 +200,6 @@ static bool take_messages(reader *r, zd_error *err)
         char c = r->rest.data[0];
         if (opens_array(r)) {
             r->array_line = r->line.number;
-            if (r->line.size > r->line.text.len)
-                return zd_fail(err,
-                               "%s:%" PRIu64 ": this array is on one line, which is longer than a "
-                               "sixteenth of memory_mb; `jq -c '.[]'` puts a message on each line",
-                               r->source.reading->name, r->line.number);
         } else if (c == ']' && r->array_line > 0) {
             r->array_line = 0;
         } else if (c != ',') {
@@ -212,6 +207,12 @@ static bool take_messages(reader *r, zd_error *err)
                 return false;
             continue;
         }
+        /* The part of the line that was cut off may hold any number of further messages. */
+        if (r->line.size > r->line.text.len)
+            return zd_fail(err,
+                           "%s:%" PRIu64 ": this array is on one line, which is longer than a "
+                           "sixteenth of memory_mb; `jq -c '.[]'` puts a message on each line",
+                           r->source.reading->name, r->line.number);
         r->rest = zd_slice_from(r->rest, 1);
     }
     return true;

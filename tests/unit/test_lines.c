@@ -101,6 +101,22 @@ static void an_indented_message_keeps_to_the_limit(void **state)
            "`jq -c '.[]'` puts a message on each line");
 }
 
+/* One of the three indents puts the cut just after a comma, where no message shows it. */
+static void a_cut_line_of_an_array_loses_no_element_silently(void **state)
+{
+    (void)state;
+    for (size_t indent = 0; indent < 3; indent++) {
+        ZD_SCOPED(zd_buf_free) zd_buf file = {0};
+        put_repeated(&file, "[\n", 1);
+        put_repeated(&file, " ", indent);
+        put_repeated(&file, "{},", 1000000);
+        put_repeated(&file, "{}\n]\n", 1);
+        expect(zd_buf_slice(&file), NULL,
+               "2 {}\nexit 1: f:2: this array is on one line, which is longer than a sixteenth of "
+               "memory_mb; `jq -c '.[]'` puts a message on each line");
+    }
+}
+
 static void a_quiet_pipe_is_drained_and_can_be_interrupted(void **state)
 {
     (void)state;
@@ -124,6 +140,7 @@ int main(void)
         cmocka_unit_test(indented_messages_and_arrays),
         cmocka_unit_test(a_broken_message_costs_no_other),
         cmocka_unit_test(an_indented_message_keeps_to_the_limit),
+        cmocka_unit_test(a_cut_line_of_an_array_loses_no_element_silently),
         cmocka_unit_test(a_quiet_pipe_is_drained_and_can_be_interrupted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
