@@ -12,7 +12,7 @@ as_root() {
 
 update_package_lists() {
     if ! command -v apt-get >/dev/null; then
-        say "this needs Debian's apt-get; docs/development.md says how to build without it"
+        say "this needs Debian's apt-get; docs/internals/development.md says how to build without it"
         exit 1
     fi
     [[ -n ${package_lists_updated:-} ]] || as_root apt-get update -qq

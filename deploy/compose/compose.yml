@@ -1,5 +1,6 @@
 # A shop in MySQL that takes an order every second, and all that it takes to keep its zipper table.
-# It is for trying zipperd: the passwords are in the open, and the ports on loopback. See docs/installing.md.
+# It is for trying zipperd: the passwords are in the open, and the ports on loopback.
+# See docs/getting-started/installing.md.
 name: zipperd
 
 services:

@@ -18,7 +18,7 @@ install(FILES deploy/zipperd.service DESTINATION lib/systemd/system)
 # Not /etc, where a second install would overwrite the edited one.
 install(FILES deploy/zipperd.conf deploy/prometheus/alerts.yml deploy/grafana/dashboard.json
   DESTINATION ${CMAKE_INSTALL_DATADIR}/zipperd)
-install(FILES README.md TYPE DOC)
+install(FILES README.md README.zh-CN.md TYPE DOC)
 install(DIRECTORY docs schemas deploy TYPE DOC PATTERN package EXCLUDE)
 
 set(CPACK_GENERATOR DEB)

@@ -4,7 +4,7 @@
  *   2. Where that leaves a choice, the earlier log time goes first.
  *   3. Where before-images contradict the result, changes move to where they fit.
  *
- * streams.c, ranks.c and images.c have a step each. docs/chains.md gives the reasons. */
+ * streams.c, ranks.c and images.c have a step each. docs/reference/chains.md gives the reasons. */
 #include "streams.h"
 
 static int compare_by_time(const zd_change *a, const zd_change *b)

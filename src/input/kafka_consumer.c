@@ -47,7 +47,7 @@ static bool take_error(zd_kafka *kafka, const rd_kafka_message_t *message, zd_de
     case RD_KAFKA_RESP_ERR__BAD_MSG:
         return zd_fail(err,
                        "the batch at %s[%d]@%" PRId64 " is corrupt: %s. Try again; if it stays so, "
-                       "see \"Corrupt batches\" in kafka.md",
+                       "see \"Corrupt batches\" in docs/guides/kafka.md",
                        out->topic, out->partition, out->offset, text);
     case RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE:
     case RD_KAFKA_RESP_ERR__NOT_IMPLEMENTED:

@@ -1,1 +1,1 @@
-"""`./dev bench`: zipperd against its peers, and against itself. docs/performance.md has the method."""
+"""`./dev bench`: zipperd against its peers, and against itself. docs/reference/performance.md has the method."""

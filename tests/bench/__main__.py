@@ -38,7 +38,9 @@ ORDERS_MIN = 2000
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="./dev bench", description="Measures zipperd. See docs/performance.md.")
+    parser = argparse.ArgumentParser(
+        prog="./dev bench", description="Measures zipperd. See docs/reference/performance.md."
+    )
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(GROUPS)} (default: all)")
     parser.add_argument("--orders", type=int, default=500_000, help="the size of the shop (default: 500000)")
     parser.add_argument("--rounds", type=int, default=3, help="how often each side runs (default: 3)")

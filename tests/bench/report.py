@@ -90,8 +90,8 @@ def replace_results(page: Path, text: str) -> None:
 def publish(results: Results, docs: Path) -> None:
     """A page is left alone if the results have none of its groups."""
     if (alone := results.of(*CLUSTER_GROUPS, inverted=True)).groups:
-        (docs / "performance.svg").write_text(chart(alone))
+        (docs / "reference/performance.svg").write_text(chart(alone))
         image = "![Wall time and peak memory of zipperd and its peers](performance.svg)"
-        replace_results(docs / "performance.md", f"{image}\n\n{markdown(alone)}")
+        replace_results(docs / "reference/performance.md", f"{image}\n\n{markdown(alone)}")
     if (together := results.of(*CLUSTER_GROUPS)).groups:
-        replace_results(docs / "sizing.md", markdown(together))
+        replace_results(docs / "guides/sizing.md", markdown(together))

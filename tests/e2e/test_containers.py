@@ -77,7 +77,7 @@ def test_the_stacks_shop_connector_and_config_work_together_on_mariadb(site, bro
     here = {"/var/lib/zipperd": "var", "0.0.0.0:9464": f"{LOOPBACK}:{site.port}", "kafka:9092": brokers}
     site.config.write_text(replaced((COMPOSE / "zipperd.conf").read_text(), here | {'"shop.': f'"{prefix}.'}))
     shop = (COMPOSE / "shop.sql").read_text()
-    assert manual.block_with("heartbeat", "mysql", manual.DOCS / "complete-days.md") in shop
+    assert manual.block_with("heartbeat", "mysql", manual.DOCS / "guides/complete-days.md") in shop
 
     with mariadb_server() as port, pymysql.connect(host=LOOPBACK, port=port, user="root", autocommit=True) as link:
         link.query("SET GLOBAL event_scheduler = ON, GLOBAL time_zone = '+00:00', SESSION time_zone = '+00:00'")

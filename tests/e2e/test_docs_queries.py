@@ -133,5 +133,5 @@ def test_spark_reads_the_paths_of_one_commit(spark, orders, monkeypatch):
     monkeypatch.chdir(orders.folder)
     monkeypatch.setenv("PATH", manual.PATH_WITH_ZIPPERD)
     names = {"spark": spark}
-    exec(manual.block_with("One commit in Spark", "python", manual.DOCS / "querying.md"), names)
+    exec(manual.block_with("One commit in Spark", "python", manual.DOCS / "guides/querying.md"), names)
     assert_same([row.asDict() for row in names["orders"].collect()], TRUTH.latest)

@@ -1,4 +1,4 @@
-"""Spark and Trino read the Iceberg tables, set up as docs/iceberg.md says."""
+"""Spark and Trino read the Iceberg tables, set up as docs/guides/iceberg.md says."""
 
 import threading
 from collections import defaultdict
@@ -11,7 +11,7 @@ from harness import DAY, ID_AND_V, Site, Topic, assert_same, debezium, row, tabl
 from iceberg import Table, assert_follows, root
 from trino import trino_server
 
-PAGE = manual.DOCS / "iceberg.md"
+PAGE = manual.DOCS / "guides/iceberg.md"
 
 
 def documented(words, language, site):

@@ -162,7 +162,7 @@ BY_KEY_PRODUCERS = {"canal": (canal, 4), "maxwell": (partial(maxwell, positions=
 
 @pytest.fixture(scope="module")
 def by_key(brokers, tmp_path_factory):
-    """With no positions, an equal change of key within a second looks like a resend; see docs/chains.md."""
+    """With no positions, an equal change of key within a second looks like a resend; see docs/reference/chains.md."""
     folder = tmp_path_factory.mktemp("by_key")
     return through_mariadb(folder, BY_KEY_PRODUCERS, long_statement_s=5, distinct_key_changes=True)
 

@@ -372,7 +372,7 @@ def test_bad_usage_does_not_wait(site, arguments, words):
 
 
 def test_the_manuals_nightly_job(site):
-    job = manual.block_with("The nightly job", "sh", manual.DOCS / "complete-days.md")
+    job = manual.block_with("The nightly job", "sh", manual.DOCS / "guides/complete-days.md")
     site.table()
     site.config.write_text(site.config.read_text().replace('"t"', '"orders"'))
     site.load([change(10), change(int(time.time()) - T0 + 300)])

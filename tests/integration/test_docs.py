@@ -13,9 +13,9 @@ import pytest
 import manual
 import shop
 from harness import BINARY, ROOT, SCHEMAS, SHANGHAI, T0, Topic, assert_same, debezium, row, seconds, table_text, until
-from manual import DOCS, README
+from manual import DOCS
 
-CHAINS, METRICS = DOCS / "chains.md", DOCS / "metrics.md"
+CHAINS, METRICS = DOCS / "reference/chains.md", DOCS / "reference/metrics.md"
 # Configs are fenced as conf, or left plain.
 CONFIGS = [block for block in manual.blocks("conf", "") if block.language or re.match(r"\w+ = ", block.text)]
 
@@ -40,7 +40,7 @@ def accepted_settings(source):
 
 
 def documented_settings(heading):
-    return {cells[0] for table in manual.tables(DOCS / "settings.md", heading) for cells in table}
+    return {cells[0] for table in manual.tables(DOCS / "reference/settings.md", heading) for cells in table}
 
 
 def second_of(text):
@@ -93,7 +93,7 @@ def test_python_counts_the_current_orders(site, monkeypatch, capsys):
     manual.load_orders(site, changes)
     monkeypatch.chdir(site.folder)
     monkeypatch.setenv("PATH", manual.PATH_WITH_ZIPPERD)
-    exec(manual.block_with("Current orders, by status", "python", DOCS / "querying.md"), {})
+    exec(manual.block_with("Current orders, by status", "python", DOCS / "guides/querying.md"), {})
     assert capsys.readouterr().out == f"{sorted(Counter(r['order_status_code'] for r in truth.latest).items())}\n"
 
 
@@ -107,7 +107,10 @@ def test_the_cut_over_gives_unbroken_chains(site):
     ]
     (site.folder / "trade_order.csv").write_text("\n".join(lines))
     site.orders()
-    manual.shell(manual.block_with("trade_order.csv", "sh", DOCS / "from-nightly-sql.md").splitlines()[0], site.folder)
+    manual.shell(
+        manual.block_with("trade_order.csv", "sh", DOCS / "getting-started/from-nightly-sql.md").splitlines()[0],
+        site.folder,
+    )
     site.load(shop.debezium(change) for change in changes if change.second >= stream_starts)
 
     def after_the_dump(rows):
@@ -148,12 +151,14 @@ def test_every_setting_is_documented():
 
 
 def test_every_command_and_option_is_documented():
-    sections = dict(re.findall(r"^## (\w+)\n(.*?)(?=^## |\Z)", (DOCS / "commands.md").read_text(), re.M | re.S))
+    sections = dict(
+        re.findall(r"^## (\w+)\n(.*?)(?=^## |\Z)", (DOCS / "reference/commands.md").read_text(), re.M | re.S)
+    )
     assert sorted(sections) == sorted(commands())
     for command, section in sections.items():
         assert options_in(section) == options_in(output_of(command, "--help")), command
     common = output_of("--help").split("Common options:")[1].split("Examples:")[0]
-    assert options_in(common) <= options_in((DOCS / "commands.md").read_text().split("## demo")[0])
+    assert options_in(common) <= options_in((DOCS / "reference/commands.md").read_text().split("## demo")[0])
 
 
 def test_help_names_every_option_that_a_command_takes():
@@ -209,11 +214,11 @@ def test_every_metric_and_status_member_is_documented(site, topic):
 
 def test_the_runbook_has_a_section_for_each_alert():
     alerts = re.findall(r"- alert: (\w+)", (ROOT / "deploy/prometheus/alerts.yml").read_text())
-    assert alerts and re.findall(r"^## (\w+)", (DOCS / "runbook.md").read_text(), re.MULTILINE) == alerts
+    assert alerts and re.findall(r"^## (\w+)", (DOCS / "guides/runbook.md").read_text(), re.MULTILINE) == alerts
 
 
 def test_the_design_names_every_module_and_the_stored_formats(site):
-    design = DOCS / "design.md"
+    design = DOCS / "internals/design.md"
     assert {cells[0] for cells in manual.tables(design, "Modules")[0]} == {p.name for p in (ROOT / "src").iterdir()}
     [state_format] = re.findall(r"ZD_STATE_FORMAT = (\d+)", (ROOT / "include/zipperd/store.h").read_text())
     assert f"## The state: format {state_format}\n" in design.read_text()
@@ -226,7 +231,7 @@ def test_the_design_names_every_module_and_the_stored_formats(site):
 
 
 def test_the_dead_letter_example(site):
-    letter = json.loads(manual.block_with("reason", "json", DOCS / "files.md"))
+    letter = json.loads(manual.block_with("reason", "json", DOCS / "reference/files.md"))
     site.table()
     site.call("load", "-", stdin=letter["message"], code=3)
     assert site.rejected() == [letter]
@@ -292,7 +297,12 @@ def test_links_resolve():
     assert broken == []
 
 
-def test_the_readme_lists_every_page():
-    [pages] = manual.tables(README, "Documentation")
-    listed = {re.findall(r"\(docs/(.*)\)", cells[0])[0] for cells in pages}
-    assert listed == {page.name for page in DOCS.glob("*.md")}
+def test_the_index_lists_every_page_under_its_group():
+    index = DOCS / "README.md"
+    listed = set()
+    for group in ("Getting started", "Guides", "Reference", "Internals"):
+        [pages] = manual.tables(index, group)
+        paths = {DOCS / re.findall(r"\]\((.*)\)", cells[0])[0] for cells in pages}
+        assert {path.parent.name for path in paths} == {group.lower().replace(" ", "-")}
+        listed |= paths
+    assert listed == set(DOCS.rglob("*.md")) - {index}

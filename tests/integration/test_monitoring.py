@@ -92,7 +92,9 @@ def test_an_old_watermark_raises_its_alerts_and_nothing_else_does(prometheus):
 
 
 def test_the_alert_has_each_problems_severity_as_the_manual_gives_it():
-    listed = re.findall(r"^\| `(\w+)` \| (error|warning|info) \|", (manual.DOCS / "problems.md").read_text(), re.M)
+    listed = re.findall(
+        r"^\| `(\w+)` \| (error|warning|info) \|", (manual.DOCS / "reference/problems.md").read_text(), re.M
+    )
     rules = (SHIPPED / "alerts.yml").read_text()
     [warnings] = re.findall(r'if match "\^\((.*)\)\$"', rules)
     assert set(warnings.split("|")) == {code for code, severity in listed if severity == "warning"}
@@ -127,5 +129,5 @@ def test_a_panel_counts_the_cluster_once(prometheus, title, total):
 
 
 def test_the_manual_lists_every_alert():
-    [listed] = manual.tables(manual.DOCS / "installing.md", "Prometheus and Grafana")
+    [listed] = manual.tables(manual.DOCS / "getting-started/installing.md", "Prometheus and Grafana")
     assert [cells[0] for cells in listed] == ALERTS

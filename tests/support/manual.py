@@ -14,7 +14,7 @@ from harness import BINARY, ROOT, Site
 
 README = ROOT / "README.md"
 DOCS = ROOT / "docs"
-PAGES = [README, *sorted(DOCS.glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("README*.md")), *sorted(DOCS.rglob("*.md"))]
 FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 PATH_WITH_ZIPPERD = f"{Path(BINARY).parent}{os.pathsep}{os.environ['PATH']}"
 
