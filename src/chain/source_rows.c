@@ -63,11 +63,12 @@ static bool may_be_shift(const zd_change *insert, const zd_change *delete)
 {
     if (insert->op != ZD_INSERT || delete->op != ZD_DELETE || insert->log_time != delete->log_time)
         return false;
-    if ((insert->rekeyed && delete->rekeyed) ||
-        (zd_share_offset(insert, delete) && !zd_lacks_offset(insert)))
-        return true;
+    if (!insert->has_position)
+        return insert->rekeyed && delete->rekeyed;
+    if (zd_share_offset(insert, delete))
+        return !zd_lacks_offset(insert);
     /* PostgreSQL and Oracle, whose positions have no file, give each row a position of its own. */
-    return insert->has_position && insert->position.file == 0 &&
+    return insert->position.file == 0 &&
            (insert->position.step == 0 || insert->position.offset == delete->position.offset);
 }
 
