@@ -81,8 +81,11 @@ static zd_ordering order_entries(zd_entries entries, zd_arena *scratch)
     }
     if (best.contradictions > 0)
         consider(&best, zd_follow_before_images(scheduled, true, scratch));
-    if (best.contradictions > 0 && zd_distrust_order_sent(entries))
-        consider(&best, zd_schedule(entries, ranked, scratch));
+    if (best.contradictions > 0 && zd_distrust_order_sent(entries)) {
+        scheduled = zd_schedule(entries, ranked, scratch);
+        if (zd_count_contradictions(scheduled) == 0)
+            return scheduled;
+    }
     return best.ordering;
 }
 

@@ -132,13 +132,25 @@ static void read_run(reader *work, zd_copy *copy, zd_copy *end)
         bool happened = returns
                             ? !is_resend(work, copy, last)
                             : work->newest && can_happen_again(work->newest->change, copy->change);
-        for (zd_copy *next = returns ? last + 1 : copy + 1; copy < next; copy++) {
+        /* A resend that does not come back to the newest change was cut short. */
+        for (zd_copy *next = returns ? last + 1 : happened ? copy + 1 : end; copy < next; copy++) {
             if (happened)
                 count_as_change(work, copy);
             else
                 count_as_repeat(work, copy);
         }
     }
+}
+
+/* The end of the messages from `start` on that were all seen before, and sent with no restart. */
+static zd_copy *end_of_run(const reader *work, zd_copy *start, const zd_copy *end)
+{
+    zd_copy *copy = start;
+    while (copy < end && copy->change->origin.source == start->change->origin.source &&
+           was_seen(work, copy) &&
+           (copy == start || copy->change->captured - copy[-1].change->captured < restart_min))
+        copy++;
+    return copy;
 }
 
 /* A replay under another column list stores a message again, under the same origin. The copies are
@@ -182,12 +194,9 @@ static void count_occurrences(zd_copies copies, size_t contents, zd_arena *scrat
     ZD_SORT(copies, compare_places);
     zd_copy *end = copies.items + set_replays_aside(copies, scratch);
     for (zd_copy *copy = copies.items, *next; copy < end; copy = next) {
-        uint64_t source = copy->change->origin.source;
-        if (copy > copies.items && copy[-1].change->origin.source != source)
+        if (copy > copies.items && copy[-1].change->origin.source != copy->change->origin.source)
             work.newest = NULL;
-        for (next = copy;
-             next < end && next->change->origin.source == source && was_seen(&work, next);)
-            next++;
+        next = end_of_run(&work, copy, end);
         if (next == copy)
             count_as_change(&work, next++);
         else

@@ -67,6 +67,8 @@ static void take_truncate(zd_worker *worker, const zd_schema *schema, const zd_c
 {
     const zd_table *table = schema->table;
     zd_writes_add_truncate(worker->writes, schema->id, truncate, table->truncates_close);
+    worker->tables[table - worker->config->tables.items].ignored_truncates +=
+        !table->truncates_close;
     if (table->truncates_close || !zd_throttle_allows(worker->throttle, 20))
         return;
     ZD_SCOPED(zd_text_free) char *where = describe_origin(worker->entry);

@@ -35,9 +35,9 @@ struct zd_service {
     pthread_mutex_t steering;  /* held to stop live intake, or to change what it owns */
     /* Loads and backfills share this. A rebuild has it alone, since it replaces a table. */
     pthread_rwlock_t jobs;
-    pthread_mutex_t flushing;       /* also guards the mappings against a rebuild */
-    zd_mappings mappings;           /* one for each table of the config; NULL until it is rebuilt */
-    uint64_t *invalid_values_saved; /* for each table; `flushing` guards it */
+    pthread_mutex_t flushing;     /* also guards the mappings against a rebuild */
+    zd_mappings mappings;         /* one for each table of the config; NULL until it is rebuilt */
+    zd_table_tally *saved_counts; /* for each table; `flushing` guards it */
     pthread_t flusher, backer;
 
     pthread_mutex_t lock; /* guards the rest */
@@ -73,9 +73,9 @@ void zd_find_dead_letters(const zd_config *config, const zd_letter_counts *count
 void zd_find_key_problems(const zd_config *config, const zd_manifest *manifest,
                           const zd_saved_problem_list *saved, zd_problems *problems);
 
-/* invalid_values.c */
+/* counted_problems.c */
 /* Saves a problem for each table whose count has risen. The caller holds `flushing`. */
-bool zd_service_save_invalid_values(zd_service *service, zd_error *err);
+bool zd_service_save_counted_problems(zd_service *service, zd_error *err);
 
 /* field_problems.c */
 /* It knows the fields that the source had in earlier runs. */

@@ -121,6 +121,7 @@ static void count_batch(zd_pipeline *pipeline, zd_job *job, const zd_worker *wor
         pipeline->tables[i].changes += worker->tables[i].changes;
         pipeline->tables[i].late += worker->tables[i].late;
         pipeline->tables[i].invalid_values += worker->tables[i].invalid_values;
+        pipeline->tables[i].ignored_truncates += worker->tables[i].ignored_truncates;
     }
     if (job->first_rejection.text[0] == '\0')
         job->first_rejection = worker->first_rejection;

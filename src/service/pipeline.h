@@ -68,7 +68,7 @@ uint64_t zd_sum(const uint64_t *counts, size_t count);
 uint64_t zd_message_digest(zd_slice value, int64_t time);
 
 typedef struct {
-    uint64_t changes, late, invalid_values;
+    uint64_t changes, late, invalid_values, ignored_truncates;
 } zd_table_tally;
 
 typedef struct zd_pipeline zd_pipeline;

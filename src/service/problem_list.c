@@ -16,6 +16,7 @@ const char *const zd_problem_names[] = {
     [ZD_PROBLEM_MISSING_FIELD] = "missing_field",
     [ZD_PROBLEM_NEW_FIELD] = "new_field",
     [ZD_PROBLEM_NEW_SNAPSHOT] = "new_snapshot",
+    [ZD_PROBLEM_TRUNCATE_IGNORED] = "truncate_ignored",
     [ZD_PROBLEM_WATERMARK_STUCK] = "watermark_stuck",
     [ZD_PROBLEM_NO_BACKUP] = "no_backup",
     [ZD_PROBLEM_INVALID_VALUES] = "invalid_values",
@@ -34,7 +35,8 @@ bool zd_problem_can_be_acknowledged(zd_problem_code code)
 {
     return code == ZD_PROBLEM_MESSAGES_MISSED || code == ZD_PROBLEM_KEY_NOT_UNIQUE ||
            code == ZD_PROBLEM_NEW_SNAPSHOT || code == ZD_PROBLEM_NEW_FIELD ||
-           code == ZD_PROBLEM_MISSING_FIELD || code == ZD_PROBLEM_INVALID_VALUES;
+           code == ZD_PROBLEM_MISSING_FIELD || code == ZD_PROBLEM_INVALID_VALUES ||
+           code == ZD_PROBLEM_TRUNCATE_IGNORED;
 }
 
 static int compare_problems(const void *left, const void *right)

@@ -13,7 +13,8 @@ bool zd_saved_problem_applies(const zd_config *config, const zd_saved_problem *s
     if (saved->problem.table == NULL)
         return true;
     const zd_table *table = zd_config_table(config, saved->problem.table, &(zd_error){0});
-    return table != NULL && !zd_field_problem_is_fixed(table, saved);
+    return table != NULL && !zd_field_problem_is_fixed(table, saved) &&
+           !(saved->problem.code == ZD_PROBLEM_TRUNCATE_IGNORED && table->truncates_close);
 }
 
 static void add_saved(zd_service *service, zd_saved_problem_list *list, zd_problems *problems)

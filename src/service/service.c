@@ -7,7 +7,7 @@
 bool zd_service_review_sources(zd_service *service, zd_console *console, zd_error *err)
 {
     return zd_service_review_fields(service, console, err) &&
-           zd_service_save_invalid_values(service, err);
+           zd_service_save_counted_problems(service, err);
 }
 
 static bool start_writing(zd_service *service, zd_error *err)
@@ -22,7 +22,7 @@ static bool start_writing(zd_service *service, zd_error *err)
             return false;
         ZD_PUSH(service->mappings, mapping);
     }
-    service->invalid_values_saved = zd_alloc(service->config->tables.count, sizeof(uint64_t));
+    service->saved_counts = zd_alloc(service->config->tables.count, sizeof(zd_table_tally));
     service->pipeline = zd_pipeline_new(service->config, &service->outlet);
     if (service->outlet.relay == NULL)
         service->watermarks = zd_watermarks_new(service->config, service->shard, service->pipeline);
@@ -78,7 +78,7 @@ void zd_service_close(zd_service *service)
     ZD_EACH (mapping, service->mappings)
         zd_mapping_free(*mapping);
     free(service->mappings.items);
-    free(service->invalid_values_saved);
+    free(service->saved_counts);
     json_decref(service->outlet.documents);
     free(service->saved_problems.folder);
     zd_shard_close(service->shard);

@@ -80,10 +80,12 @@ static void add_key_not_unique(const zd_table_listing *listing, zd_problems *pro
     char *message = zd_format("%s, an insert or a row of the same snapshot had the key of a live "
                               "row, so different rows may have become one",
                               zd_count_of((uint64_t)listing->key_conflicts, "time").text),
-         *action = zd_format("Set `key` to the source's whole primary key, and run `zipperd "
-                             "backfill --rebuild --table %s`. If the key is right, run `zipperd "
-                             "acknowledge key_not_unique --table %s`.",
-                             listing->name, listing->name);
+         *action = zd_format(
+             "Set `key` to the source's whole primary key, and run `zipperd "
+             "backfill --rebuild --table %s`. If the key is right, a delete or a truncate "
+             "was missed or ignored: run `zipperd "
+             "acknowledge key_not_unique --table %s`.",
+             listing->name, listing->name);
     zd_problems_add(problems,
                     (zd_problem){ZD_PROBLEM_KEY_NOT_UNIQUE, listing->name, message, action});
 }

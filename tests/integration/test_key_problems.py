@@ -107,3 +107,12 @@ def test_a_cluster_adds_up_its_shards_and_a_reshard_keeps_the_sum(site, cluster,
     cluster.configure(shards=3)
     first.call("reshard")
     assert conflicts(first) == [("t", "8 times")]
+
+
+def test_a_truncate_that_closes_nothing_is_a_problem_until_it_does(site):
+    site.table()
+    site.load([debezium("c", 1, row("a")), debezium("t", 2, None)])
+    assert [table for table, _ in messages(site, "truncate_ignored")] == ["t"]
+    site.table('truncates = "close";')
+    site.call("flush")
+    assert messages(site, "truncate_ignored") == [] and site.chains() == [(1, "a", 1, 2)]

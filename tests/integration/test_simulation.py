@@ -23,7 +23,8 @@ COLUMNS = '{ name = "id"; from = ["id", "_id"]; type = "long"; }, { name = "v"; 
 def run_databases(rng, first_key, producer):
     """One table or, now and then, two on two servers between which rows move at the end."""
     traits = {
-        name: getattr(producer, name) for name in ("changes_keys", "defers_uniqueness", "spaces_key_changes", "waits")
+        name: getattr(producer, name)
+        for name in ("changes_keys", "defers_uniqueness", "spaces_key_changes", "fails_over", "waits")
     }
     databases = [Database(rng, first_key + KEYS * n, f"t_{n}", **traits) for n in range(rng.choice([1, 1, 1, 2]))]
     for database in databases:

@@ -47,6 +47,7 @@ class Database:
     # Whether to leave out what no evidence can settle once a key's changes lie in several partitions with no
     # positions: a change of key in a long statement, or of a row that equals another, or twice in one second.
     spaces_key_changes: bool = False
+    fails_over: bool = False
     waits: tuple[int, ...] = (1200, 45_000, 400_000)  # how long before its commit a long statement began
     keys_changed_in: int = 0  # a second
     now: int = 1_000_000
@@ -131,9 +132,17 @@ class Database:
             for changes in filter(None, kind()):
                 self.apply(changes)
                 statements.append(Statement(self.now, changes))
-        if statements and not (self.spaces_key_changes and self.changes_keys) and rng.random() < 0.18:
+        if statements and self.may_wait(statements[0]) and rng.random() < 0.18:
             statements[0].began = self.long_ago()
         self.commit(statements)
+
+    def may_wait(self, statement: Statement) -> bool:
+        """Just after a failover, only a before-image tells a long statement from an old one that came late."""
+        inserts = any(
+            not change.before or change.before["id"] != (change.after or change.before)["id"]
+            for change in statement.changes
+        )
+        return not (self.spaces_key_changes and self.changes_keys) and not (self.fails_over and inserts)
 
     def long_ago(self) -> int:
         """When a statement began that waited for a lock, or scanned for minutes, while others committed.
