@@ -49,10 +49,18 @@ typedef struct {
 
 /* Keeps a pointer to the candidate, if it is the nearest so far. */
 void zd_nearest_offer(zd_nearest *nearest, const char *candidate);
-/* Whether it is near enough to be what was meant. */
+/* Whether the candidate is close enough to suggest: one name begins the other, or at most a third
+ * of the letters differ. False if no candidate was offered. */
 bool zd_nearest_is_close(const zd_nearest *nearest);
-/* `names` ends with NULL. */
-const char *zd_nearest_of(const char *wanted, const char *const *names);
+/* Returns NULL if no name is close enough to suggest. `names` ends with NULL. */
+const char *zd_close_name(const char *wanted, const char *const *names);
+
+typedef struct {
+    char text[1024];
+} zd_hint;
+
+/* The end of a message about an unknown name. It suggests a close name, or else lists them all. */
+zd_hint zd_name_hint(const char *wanted, const char *const *names);
 
 void zd_put_base64(zd_buf *out, zd_slice bytes);
 /* Takes the standard and the URL-safe alphabet, padded. If false, out is as it was. */

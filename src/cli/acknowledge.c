@@ -8,8 +8,8 @@ static bool read_code(const zd_call *call, zd_problem_code *code, zd_error *err)
     const char *name = call->operands.items[0];
     int index = zd_name_index(zd_problem_names, name);
     if (index < 0)
-        return zd_fail_usage(err, "there is no problem code \"%s\"; did you mean \"%s\"?", name,
-                             zd_nearest_of(name, zd_problem_names));
+        return zd_fail_usage(err, "there is no problem code \"%s\"; %s", name,
+                             zd_name_hint(name, zd_problem_names).text);
     *code = (zd_problem_code)index;
     return zd_problem_can_be_acknowledged(*code) ||
            zd_fail_usage(err,

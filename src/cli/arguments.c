@@ -51,6 +51,9 @@ static bool fail_unknown(const zd_command *command, const char *given, zd_error 
     for (int option = 0; option < ZD_OPTIONS; option++)
         if (takes(command, option))
             zd_nearest_offer(&nearest, options[option].name);
+    if (!zd_nearest_is_close(&nearest))
+        return zd_fail_usage(err, "%s has no option %s; see `zipperd %s --help`", command->name,
+                             given, command->name);
     return zd_fail_usage(err, "%s has no option %s; did you mean --%s?", command->name, given,
                          nearest.name);
 }
@@ -181,8 +184,8 @@ static bool choose(const zd_call *call, zd_option option, const char *const *nam
 {
     const char *given = call->options[option];
     return given == NULL || (*choice = zd_name_index(names, given)) >= 0 ||
-           zd_fail_usage(err, "--%s can't be \"%s\"; did you mean \"%s\"?", options[option].name,
-                         given, zd_nearest_of(given, names));
+           zd_fail_usage(err, "--%s can't be \"%s\"; %s", options[option].name, given,
+                         zd_name_hint(given, names).text);
 }
 
 bool zd_call_set_log(const zd_call *call, zd_error *err)
@@ -199,6 +202,6 @@ bool zd_parse_output(const char *name, zd_output *out, zd_error *err)
 {
     int output = zd_name_index(zd_output_names, name);
     *out = ZD_MAX(output, 0);
-    return output >= 0 || zd_fail_usage(err, "there is no output \"%s\"; did you mean \"%s\"?",
-                                        name, zd_nearest_of(name, zd_output_names));
+    return output >= 0 || zd_fail_usage(err, "there is no output \"%s\"; %s", name,
+                                        zd_name_hint(name, zd_output_names).text);
 }

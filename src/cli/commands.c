@@ -21,9 +21,11 @@ const zd_command *zd_find_command(const char *name, zd_error *err)
     if (name[0] == '-')
         zd_fail_usage(err,
                       "the command comes first, as in `zipperd run -c FILE`; see `zipperd --help`");
-    else
+    else if (zd_nearest_is_close(&nearest))
         zd_fail_usage(err, "there is no command \"%s\"; did you mean \"%s\"? See `zipperd --help`",
                       name, nearest.name);
+    else
+        zd_fail_usage(err, "there is no command \"%s\"; see `zipperd --help`", name);
     return NULL;
 }
 

@@ -17,8 +17,8 @@ static bool check(const zd_call *call, zd_error *err)
     if (discards(call) && call->options[ZD_OPTION_JSON] != NULL)
         return zd_fail_usage(err, "--json is for `rejected list`");
     return cause == NULL || zd_letter_cause_named(cause, &(int){0}) ||
-           zd_fail_usage(err, "--cause can't be \"%s\"; did you mean \"%s\"?", cause,
-                         zd_nearest_of(cause, zd_cause_names));
+           zd_fail_usage(err, "--cause can't be \"%s\"; %s", cause,
+                         zd_name_hint(cause, zd_cause_names).text);
 }
 
 /* A table that has left the config may still have letters, so its name is wrong only if none had.

@@ -229,8 +229,12 @@ const zd_table *zd_config_table(const zd_config *config, const char *name, zd_er
             return table;
         zd_nearest_offer(&nearest, table->name);
     }
-    zd_fail_usage(err, "%s has no table \"%s\"; did you mean \"%s\"?", config->path, name,
-                  nearest.name);
+    if (zd_nearest_is_close(&nearest))
+        zd_fail_usage(err, "%s has no table \"%s\"; did you mean \"%s\"?", config->path, name,
+                      nearest.name);
+    else
+        zd_fail_usage(err, "%s has no table \"%s\"; use a name from its 'tables'", config->path,
+                      name);
     return NULL;
 }
 

@@ -44,12 +44,15 @@ bool zd_type_parse(const char *text, zd_type *out, zd_error *err)
                    text, ZD_DECIMAL_DIGITS_MAX);
     int kind = zd_name_index(zd_kind_names, text);
     *out = (zd_type){.kind = kind < 0 ? ZD_STRING : (zd_kind)kind};
-    return kind >= 0 ||
-           zd_fail_usage(
-               err,
-               "unknown type \"%s\"; the nearest is \"%s\", of string, int, long, double, "
-               "boolean, bytes, decimal(p,s), date, timestamp and datetime",
-               text, zd_nearest_of(text, zd_kind_names));
+    if (kind >= 0)
+        return true;
+    const char *close_name = zd_close_name(text, zd_kind_names);
+    if (close_name != NULL)
+        return zd_fail_usage(err, "unknown type \"%s\"; did you mean \"%s\"?", text, close_name);
+    return zd_fail_usage(err,
+                         "unknown type \"%s\"; choose from string, int, long, double, boolean, "
+                         "bytes, decimal(p,s), date, timestamp and datetime",
+                         text);
 }
 
 zd_type_text zd_type_name(zd_type type)

@@ -61,8 +61,8 @@ static void refuse_unknown(zd_settings *file, const config_setting_t *setting,
         zd_settings_fault(file, setting, "unknown setting '%s'; did you mean '%s'?", setting->name,
                           nearest.name);
     else
-        zd_settings_fault(file, setting, "unknown setting '%s'; the nearest is '%s', of %s",
-                          setting->name, nearest.name, zd_buf_text(&all));
+        zd_settings_fault(file, setting, "unknown setting '%s'; choose from %s", setting->name,
+                          zd_buf_text(&all));
 }
 
 zd_group zd_group_open(zd_settings *file, const config_setting_t *setting,

@@ -39,9 +39,14 @@ static int find_column(zd_group group, const char *by, const zd_table *table, co
     zd_nearest nearest = {.wanted = name};
     ZD_EACH (column, table->columns)
         zd_nearest_offer(&nearest, column->name);
-    zd_settings_fault(group.file, zd_group_place(group, by),
-                      "'%s' names \"%s\", which is not a column; did you mean \"%s\"?", by, name,
-                      nearest.name);
+    if (zd_nearest_is_close(&nearest))
+        zd_settings_fault(group.file, zd_group_place(group, by),
+                          "'%s' names \"%s\", which is not a column; did you mean \"%s\"?", by,
+                          name, nearest.name);
+    else
+        zd_settings_fault(group.file, zd_group_place(group, by),
+                          "'%s' names \"%s\", which is not a column; use a name from 'columns'", by,
+                          name);
     return ZD_NO_COLUMN;
 }
 

@@ -53,6 +53,26 @@ def test_a_mistyped_command_is_met_with_the_nearest():
     assert "backfill" in zipperd("bakfill", code=2).stderr
 
 
+@pytest.mark.parametrize(
+    "arguments, hint",
+    [
+        (["erase"], '"erase"; see `zipperd --help`'),
+        (["laod"], 'did you mean "load"?'),
+        (["load", "--recursive", "-"], "--recursive; see `zipperd load --help`"),
+        (["load", "--tabel", "t", "-"], "did you mean --table?"),
+        (["history", "orders", "1"], "use a name from its 'tables'"),
+        (["files", "t", "parquet"], '"parquet"; choose from zipper'),
+        (["status", "--log-format", "xml"], '"xml"; choose from text and json'),
+        (["rejected", "list", "--cause", "weather"], '"weather"; choose from '),
+        (["acknowledge", "everything"], '"everything"; choose from '),
+    ],
+)
+def test_a_name_is_suggested_only_when_it_is_close(site, arguments, hint):
+    site.table()
+    said = site.call(*arguments, code=2).stderr
+    assert hint in said and ("did you mean" in said) == ("did you mean" in hint)
+
+
 def test_a_config_that_is_missing_is_named(site):
     assert "-c" in zipperd("flush", code=2).stderr
     assert str(site.config) in site.call("flush", code=2).stderr

@@ -139,6 +139,9 @@ TEST(an_unknown_table_is_met_with_the_nearest)
     assert_ptr_equal(zd_config_table(config, "t", &err), config->tables.items);
     assert_null(zd_config_table(config, "tt", &err));
     assert_string_equal(err.text, "/usr/z.conf has no table \"tt\"; did you mean \"t\"?");
+    assert_null(zd_config_table(config, "orders", &err));
+    assert_string_equal(err.text,
+                        "/usr/z.conf has no table \"orders\"; use a name from its 'tables'");
     assert_int_equal(err.code, ZD_EXIT_USAGE);
 }
 

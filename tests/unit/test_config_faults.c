@@ -101,15 +101,20 @@ TEST(an_unknown_name_is_met_with_the_nearest)
                  "z.conf:3: 'time' names \"ID\", which is not a column; did you mean \"id\"?");
     assert_fault(in_column("name = \"v\"; typ = \"int\";"),
                  "z.conf:4: unknown setting 'typ'; did you mean 'type'?");
-    assert_fault(
-        in_column("name = \"v\"; type = \"bool\";"),
-        "z.conf:4: unknown type \"bool\"; the nearest is \"boolean\", of string, int, long, double, boolean, bytes, decimal(p,s), date, timestamp and datetime");
+    assert_fault(in_column("name = \"v\"; type = \"bool\";"),
+                 "z.conf:4: unknown type \"bool\"; did you mean \"boolean\"?");
 }
 
 TEST(a_name_that_is_like_none_is_met_with_them_all)
 {
     assert_fault(in_table("deleted_when = { column = \"gone\"; in = [1]; };"),
-                 "z.conf:3: unknown setting 'column'; the nearest is 'in', of field and in");
+                 "z.conf:3: unknown setting 'column'; choose from field and in");
+    assert_fault(
+        in_table("time = \"modified\";"),
+        "z.conf:3: 'time' names \"modified\", which is not a column; use a name from 'columns'");
+    assert_fault(
+        in_column("name = \"v\"; type = \"varchar\";"),
+        "z.conf:4: unknown type \"varchar\"; choose from string, int, long, double, boolean, bytes, decimal(p,s), date, timestamp and datetime");
 }
 
 TEST(backups_may_not_lie_inside_the_state)

@@ -17,9 +17,26 @@ TEST(trimming_and_clipping_keep_whole_characters)
 TEST(the_nearest_name_is_the_fewest_edits_away)
 {
     const char *const names[] = {"created", "closed_when", "deleted_when", "deletes", NULL};
-    assert_string_equal(zd_nearest_of("closed_wen", names), "closed_when");
-    assert_string_equal(zd_nearest_of("DELETE", names), "deletes");
-    assert_string_equal(zd_nearest_of("delete_when", names), "deleted_when");
+    assert_string_equal(zd_close_name("closed_wen", names), "closed_when");
+    assert_string_equal(zd_close_name("DELETE", names), "deletes");
+    assert_string_equal(zd_close_name("delete_when", names), "deleted_when");
+}
+
+TEST(only_a_close_name_is_suggested)
+{
+    const char *const names[] = {"run", "load", "restore", "acknowledge", "t", NULL};
+    assert_string_equal(zd_close_name("rnu", names), "run");
+    assert_string_equal(zd_close_name("laod", names), "load");
+    assert_string_equal(zd_close_name("ack", names), "acknowledge");
+    const char *const unlike[] = {"erase", "list", "lost", "remove", "x", ""};
+    for (size_t i = 0; i < ZD_COUNT(unlike); i++)
+        assert_null(zd_close_name(unlike[i], names));
+    assert_null(zd_close_name("run", (const char *const[]){NULL}));
+
+    zd_hint hint = zd_name_hint("laod", names);
+    assert_string_equal(hint.text, "did you mean \"load\"?");
+    hint = zd_name_hint("erase", names);
+    assert_string_equal(hint.text, "choose from run, load, restore, acknowledge and t");
 }
 
 TEST(base64_is_read_in_both_alphabets)
@@ -81,6 +98,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(trimming_and_clipping_keep_whole_characters),
         cmocka_unit_test(the_nearest_name_is_the_fewest_edits_away),
+        cmocka_unit_test(only_a_close_name_is_suggested),
         cmocka_unit_test(base64_is_read_in_both_alphabets),
         cmocka_unit_test(what_is_not_base64_adds_nothing),
         cmocka_unit_test(hex_takes_whole_bytes_in_either_case),
