@@ -43,9 +43,9 @@ bool zd_cluster_snapshot(zd_cluster *cluster, const zd_table *table, int32_t day
                          zd_console *console, uint64_t *rows, zd_error *err);
 bool zd_cluster_verify(zd_cluster *cluster, zd_console *console, zd_findings *out, zd_error *err);
 bool zd_cluster_repair(zd_cluster *cluster, zd_console *console, zd_error *err);
-bool zd_cluster_list_letters(zd_cluster *cluster, const zd_letter_filter *filter,
-                             zd_console *console, const zd_letter_sink *sink, zd_error *err);
-bool zd_cluster_discard_letters(zd_cluster *cluster, const zd_letter_filter *filter,
+bool zd_cluster_list_letters(zd_cluster *cluster, const zd_dead_letter_filter *filter,
+                             zd_console *console, const zd_dead_letter_sink *sink, zd_error *err);
+bool zd_cluster_discard_letters(zd_cluster *cluster, const zd_dead_letter_filter *filter,
                                 zd_console *console, uint64_t *discarded, zd_error *err);
 
 /* Moves the stored tables, whether one machine's or a stopped cluster's, into the shards that the

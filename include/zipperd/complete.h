@@ -2,7 +2,7 @@
 #pragma once
 
 #include "zipperd/manifest.h"
-#include "zipperd/seat.h"
+#include "zipperd/shard_context.h"
 
 #define ZD_NO_DAY INT32_MIN
 
@@ -16,5 +16,5 @@ bool zd_check_day_complete(const zd_manifest *manifest, const zd_table *table, i
                            zd_error *err);
 /* Fails unless the table's folders hold the files of the listing, and none of another commit. Given
  * a seat, that goes for the files of its shard alone. */
-bool zd_check_folders_follow(const char *output_dir, const zd_seat *seat,
+bool zd_check_folders_follow(const char *output_dir, const zd_shard_context *shard_context,
                              const zd_table_listing *table, zd_error *err);

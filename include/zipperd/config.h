@@ -198,7 +198,8 @@ typedef struct {
         int replicas;       /* 0 to go by the number of brokers */
         zd_outline outline; /* of the settings on which all nodes must agree, as they are written */
     } cluster;
-    const struct zd_seat *seat; /* NULL, except in the copy that one shard of a cluster is given */
+    const struct zd_shard_context
+        *shard_context; /* NULL, except in the copy that one shard of a cluster is given */
     zd_arena arena;
 } zd_config;
 

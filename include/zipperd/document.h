@@ -10,7 +10,8 @@ void zd_document_free(json_t **document);
 json_t *zd_document_parse(zd_slice text, const char *what, zd_error *err);
 json_t *zd_document_read(const char *path, zd_error *err);
 /* It appears whole, by way of the draft. It is not synced. */
-bool zd_document_post(const json_t *document, const char *draft, const char *path, zd_error *err);
+bool zd_document_publish(const json_t *document, const char *draft, const char *path,
+                         zd_error *err);
 void zd_document_print(zd_buf *out, const json_t *document, size_t flags);
 
 /* Text from outside, such as a file's name. If it is not UTF-8,

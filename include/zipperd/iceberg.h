@@ -27,7 +27,8 @@ bool zd_iceberg_publish(zd_iceberg *iceberg, zd_error *err);
 /* In a cluster, many write each table, and whoever links the next version first has made it. A turn
  * is this, then a fresh look at the manifests, and then the two above. So a version never shows
  * less than the one before. A turn that is lost fails. Snapshots expire by their age. */
-bool zd_iceberg_start_turn(zd_iceberg *iceberg, const zd_manifest *manifest, zd_error *err);
+bool zd_iceberg_start_commit_attempt(zd_iceberg *iceberg, const zd_manifest *manifest,
+                                     zd_error *err);
 
 /* Adds the paths of the output's metadata that are missing, or not what the manifest calls for. */
 bool zd_iceberg_verify(const zd_config *config, const zd_manifest *manifest,

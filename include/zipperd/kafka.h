@@ -14,18 +14,20 @@ typedef struct {
     char *topic;
     int32_t partition;
     int64_t offset;
-} zd_place;
+} zd_partition_offset;
 
-typedef ZD_LIST(zd_place) zd_places;
+typedef ZD_LIST(zd_partition_offset) zd_partition_offsets;
 
 /* Copies the topic. */
-void zd_places_add(zd_places *places, const char *topic, int32_t partition, int64_t offset);
+void zd_partition_offsets_add(zd_partition_offsets *places, const char *topic, int32_t partition,
+                              int64_t offset);
 /* The places must be in order of topic and number. NULL if it is not among them. */
-const zd_place *zd_places_find(const zd_places *places, const char *topic, int32_t partition);
-zd_places zd_places_copy(const zd_places *places);
-bool zd_places_have_topic(const zd_places *places, const char *topic);
-void zd_places_sort(zd_places *places);
-void zd_places_free(zd_places *places);
+const zd_partition_offset *zd_partition_offsets_find(const zd_partition_offsets *places,
+                                                     const char *topic, int32_t partition);
+zd_partition_offsets zd_partition_offsets_copy(const zd_partition_offsets *places);
+bool zd_partition_offsets_have_topic(const zd_partition_offsets *places, const char *topic);
+void zd_partition_offsets_sort(zd_partition_offsets *places);
+void zd_partition_offsets_free(zd_partition_offsets *places);
 
 /* The offset of a partition that has no leader, or whose leader does not answer. */
 #define ZD_UNKNOWN_OFFSET ((int64_t)-1)
@@ -33,22 +35,23 @@ void zd_places_free(zd_places *places);
 /* Every partition of the topics that `wanted` accepts, by topic and number. Its offset is 0, or
  * ZD_UNKNOWN_OFFSET if it has no leader. */
 bool zd_kafka_partitions(zd_kafka *kafka, bool (*wanted)(const void *context, const char *topic),
-                         const void *context, int64_t timeout, zd_places *out, zd_error *err);
+                         const void *context, int64_t timeout, zd_partition_offsets *out,
+                         zd_error *err);
 
 #define ZD_EARLIEST INT64_MIN
 #define ZD_LATEST INT64_MAX
 
 /* For each place, the offset of the first message at or after `when`, or else the partition's end.
  * `when` is an instant or one of the two above. */
-bool zd_kafka_offsets(zd_kafka *kafka, const zd_places *places, int64_t when, int64_t timeout,
-                      int64_t *out, zd_error *err);
+bool zd_kafka_offsets(zd_kafka *kafka, const zd_partition_offsets *places, int64_t when,
+                      int64_t timeout, int64_t *out, zd_error *err);
 /* Moves each place to ZD_EARLIEST or ZD_LATEST, or else marks it ZD_UNKNOWN_OFFSET. Places that are
  * already so marked are skipped. It fails only if no broker, or no leader, answers. */
-bool zd_kafka_available_offsets(zd_kafka *kafka, zd_places *places, int64_t when, int64_t timeout,
-                                zd_error *err);
+bool zd_kafka_available_offsets(zd_kafka *kafka, zd_partition_offsets *places, int64_t when,
+                                int64_t timeout, zd_error *err);
 
 /* Reads these partitions from these offsets, in place of any others. */
-bool zd_kafka_assign(zd_kafka *kafka, const zd_places *places, zd_error *err);
+bool zd_kafka_assign(zd_kafka *kafka, const zd_partition_offsets *places, zd_error *err);
 /* Stops fetching a partition that is read far enough. */
 void zd_kafka_pause(zd_kafka *kafka, const char *topic, int32_t partition);
 
@@ -72,8 +75,8 @@ typedef void zd_peek_taker(void *context, const zd_delivery *delivery);
 
 /* Gives `take` the first delivery from each place, and leaves reading where it is. A place that
  * cannot be read within the timeout is left out. */
-bool zd_kafka_peek(zd_kafka *kafka, const zd_places *places, int64_t timeout, zd_peek_taker *take,
-                   void *context, zd_error *err);
+bool zd_kafka_peek(zd_kafka *kafka, const zd_partition_offsets *places, int64_t timeout,
+                   zd_peek_taker *take, void *context, zd_error *err);
 
 /* Copies offsets to the consumer group, for the sake of lag tools. Nothing depends on the group, so
  * a failure is only logged. Use from one thread at a time. */
@@ -81,9 +84,9 @@ typedef struct zd_committer zd_committer;
 
 zd_committer *zd_committer_open(const zd_config *config, zd_error *err);
 /* Never waits. While an earlier commit has no answer, it sends nothing. */
-void zd_committer_send(zd_committer *committer, const zd_places *offsets);
+void zd_committer_send(zd_committer *committer, const zd_partition_offsets *offsets);
 /* Waits up to a second for the last commit, unless commits have been failing. */
-void zd_committer_finish(zd_committer *committer, const zd_places *offsets);
+void zd_committer_finish(zd_committer *committer, const zd_partition_offsets *offsets);
 /* Accepts NULL. */
 void zd_committer_close(zd_committer *committer);
 

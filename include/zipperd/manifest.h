@@ -6,7 +6,7 @@
 #include "zipperd/document.h"
 
 /* A charter has the second. Other manifests keep the first, which more releases can read. */
-enum { ZD_MANIFEST_FORMAT = 1, ZD_CHARTER_FORMAT = 2 };
+enum { ZD_MANIFEST_FORMAT = 1, ZD_CLUSTER_METADATA_FORMAT = 2 };
 
 #define ZD_NO_WATERMARK INT64_MIN
 
@@ -50,8 +50,8 @@ typedef struct {
     uint64_t pair;   /* shared with the one state that belongs to this output */
     uint64_t token;  /* random, to tell this commit from any other of its number */
     int64_t time;
-    json_t *intake;  /* what went into it: offsets, loads and backfills */
-    json_t *charter; /* NULL, unless the files are a cluster's. Its shards' manifests list them. */
+    json_t *ingestion; /* what went into it: offsets, loads and backfills */
+    json_t *metadata; /* NULL, unless the files are a cluster's. Its shards' manifests list them. */
     ZD_LIST(zd_table_listing) tables;
     ZD_LIST(const char *) replaced; /* by this commit: paths below the output directory */
     zd_arena arena;
@@ -65,7 +65,8 @@ bool zd_manifest_range(const char *folder, uint64_t *oldest, uint64_t *newest, z
 bool zd_manifest_read_newest(const char *folder, zd_manifest *out, zd_error *err);
 /* Makes it appear, whole, from a draft in `desk`. If that last step is what failed, as when its
  * number is taken, err->busy is set. The folder is not yet synced. */
-bool zd_manifest_link(const char *folder, const char *desk, zd_manifest *manifest, zd_error *err);
+bool zd_manifest_link(const char *folder, const char *fencing_dir, zd_manifest *manifest,
+                      zd_error *err);
 /* Deletes those below a number. */
 bool zd_manifest_prune(const char *folder, uint64_t number, zd_error *err);
 /* Its tables and their files. */

@@ -66,9 +66,9 @@ bool zd_publisher_relink(zd_publisher *publisher, const zd_findings *findings, z
 /* The next commit, in the making. */
 typedef struct zd_commit zd_commit;
 /* One table's part of it, which the commit owns. */
-typedef struct zd_revision zd_revision;
+typedef struct zd_table_update zd_table_update;
 /* One thread's part of that, which the revision owns. */
-typedef struct zd_portion zd_portion;
+typedef struct zd_fold_task zd_fold_task;
 
 /* How many may fold or write at once. */
 size_t zd_flush_threads(const zd_config *config);
@@ -99,29 +99,29 @@ bool zd_commit_retire_unlisted(zd_commit *commit, zd_error *err);
 void zd_commit_start_over(zd_commit *commit);
 
 /* Once for each table. Borrows the schema. */
-zd_revision *zd_commit_revise(zd_commit *commit, const zd_schema *schema);
+zd_table_update *zd_commit_update_table(zd_commit *commit, const zd_schema *schema);
 /* Whether the settings have changed, so that every key must be given, not only those touched. */
-bool zd_revision_wants_all(const zd_revision *revision);
+bool zd_table_update_wants_all(const zd_table_update *table_update);
 /* Drops the table's lost files, so that their rows are written again. */
-void zd_revision_drop_lost(zd_revision *revision, const zd_findings *findings);
+void zd_table_update_drop_lost(zd_table_update *table_update, const zd_findings *findings);
 /* Says that every key will be given. */
-void zd_revision_expect_all(zd_revision *revision);
-/* Empties the day's snapshot. zd_portion_snapshot_row then fills it. */
-void zd_revision_start_snapshot(zd_revision *revision, int32_t day);
+void zd_table_update_expect_all(zd_table_update *table_update);
+/* Empties the day's snapshot. zd_fold_task_snapshot_row then fills it. */
+void zd_table_update_start_snapshot(zd_table_update *table_update, int32_t day);
 
 /* Each portion takes keys in ascending order,
  * all greater than those of the portions begun before it. */
-zd_portion *zd_revision_portion(zd_revision *revision);
+zd_fold_task *zd_table_update_new_task(zd_table_update *table_update);
 /* Folds a key, and plans the edits that its rows need. `placed` is what an earlier commit gave for
  * the key, or empty; `now_placed` gets what to give next time. */
-bool zd_portion_chain(zd_portion *portion, zd_fold *fold, zd_slice key, const zd_history *history,
-                      zd_slice placed, zd_buf *now_placed, zd_error *err);
+bool zd_fold_task_chain(zd_fold_task *task, zd_fold *fold, zd_slice key, const zd_history *history,
+                        zd_slice placed, zd_buf *now_placed, zd_error *err);
 /* Leaves the rows of a key that can't be folded as they are. False if the revision would lose them,
  * because it replaces the files that hold them. */
-bool zd_portion_keep_chain(zd_portion *portion, zd_slice key, zd_slice placed, zd_buf *now_placed);
-bool zd_portion_snapshot_row(zd_portion *portion, zd_slice key, zd_slice row, zd_error *err);
+bool zd_fold_task_keep_chain(zd_fold_task *task, zd_slice key, zd_slice placed, zd_buf *now_placed);
+bool zd_fold_task_snapshot_row(zd_fold_task *task, zd_slice key, zd_slice row, zd_error *err);
 /* The revision takes it in, and frees it. */
-bool zd_portion_finish(zd_portion *portion, zd_error *err);
+bool zd_fold_task_finish(zd_fold_task *task, zd_error *err);
 
 /* Writes and syncs the new files. The console, for progress, may be NULL. */
 bool zd_commit_write(zd_commit *commit, zd_console *console, zd_error *err);
@@ -129,4 +129,4 @@ bool zd_commit_write(zd_commit *commit, zd_console *console, zd_error *err);
  * adds those that are missing or damaged. */
 bool zd_commit_find_lost(const zd_commit *commit, zd_findings *out, zd_error *err);
 /* The commit itself. Borrows `intake`. Afterwards, call zd_publisher_follow. */
-bool zd_commit_make(zd_commit *commit, json_t *intake, zd_error *err);
+bool zd_commit_make(zd_commit *commit, json_t *ingestion, zd_error *err);

@@ -26,11 +26,12 @@ struct zd_relay {
                   zd_retry_result *out, zd_error *err);
 
     /* Finds out how far these partitions have been read, by whomever. */
-    bool (*locate)(zd_relay *relay, zd_kafka *kafka, const zd_places *places, zd_error *err);
+    bool (*locate)(zd_relay *relay, zd_kafka *kafka, const zd_partition_offsets *places,
+                   zd_error *err);
     /* As those of the store. */
     bool (*file_source)(zd_relay *relay, const char *name, uint64_t *source, zd_error *err);
-    bool (*partition_source)(zd_relay *relay, const char *topic, int32_t partition, bool new_life,
-                             uint64_t *source, zd_error *err);
+    bool (*partition_source)(zd_relay *relay, const char *topic, int32_t partition,
+                             bool new_incarnation, uint64_t *source, zd_error *err);
     void (*read_cursor)(zd_relay *relay, zd_cursor *cursor);
     /* Their topics last as long as the relay. */
     void (*list_cursors)(zd_relay *relay, zd_cursors *out);
@@ -38,7 +39,7 @@ struct zd_relay {
     /* Whether live intake of the partition is this process's work. */
     bool (*owns)(zd_relay *relay, const char *topic, int32_t partition);
     /* As zd_service_note_ends. */
-    void (*note_ends)(zd_relay *relay, const zd_table *only, const zd_places *ends);
+    void (*note_ends)(zd_relay *relay, const zd_table *only, const zd_partition_offsets *ends);
     /* Tells the group how far the partitions that it owns are safe. */
     void (*commit)(zd_relay *relay);
 };
@@ -66,7 +67,8 @@ bool zd_service_note_load(zd_service *service, uint32_t table_id, int64_t logged
 /* The store's document in which that is kept, as {"logged"}. The caller frees the name. */
 char *zd_load_document(uint32_t table_id);
 /* Every partition that one table reads or, if `only` is NULL, that any does, with its end. */
-void zd_service_note_ends(zd_service *service, const zd_table *only, const zd_places *ends);
+void zd_service_note_ends(zd_service *service, const zd_table *only,
+                          const zd_partition_offsets *ends);
 /* Says that the ends move on, and where to ask for them again. */
 void zd_service_follow_ends(zd_service *service, zd_kafka *kafka);
 /* A change that was logged before this instant is late. */
@@ -97,6 +99,6 @@ void zd_report_manifest(json_t *report, const zd_config *config, const zd_manife
 /* Adds the problems that are the whole cluster's: those that the service with the relay has saved,
  * and those that follow from the shards' commits. */
 void zd_report_cluster_problems(json_t *report, zd_service *service, const zd_manifest *manifest,
-                                const zd_letter_counts *letters);
+                                const zd_dead_letter_counts *letters);
 /* Sets "lag" from the partitions, and "problem" to that of the flushes or of Kafka, if any. */
 void zd_report_conclude(json_t *report);

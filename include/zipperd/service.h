@@ -18,7 +18,7 @@ zd_shard *zd_service_shard(const zd_service *service);
 bool zd_service_flush(zd_service *service, zd_console *console, zd_error *err);
 /* Ends a run of intake: flushes, unless a restored state is still catching up, and makes a backup
  * if the config has a place for one. */
-bool zd_service_wind_up(zd_service *service, zd_console *console, zd_error *err);
+bool zd_service_finalize(zd_service *service, zd_console *console, zd_error *err);
 /* Brings the next regular flush forward to now, and does not wait for it. */
 void zd_service_flush_soon(zd_service *service);
 

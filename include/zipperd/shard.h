@@ -4,7 +4,7 @@
 #include "zipperd/file.h"
 #include "zipperd/problem.h"
 #include "zipperd/publish.h"
-#include "zipperd/seat.h"
+#include "zipperd/shard_context.h"
 #include "zipperd/store.h"
 
 typedef struct zd_shard zd_shard;
@@ -70,7 +70,7 @@ bool zd_shard_repair(zd_shard *shard, const zd_findings *findings, zd_console *c
 bool zd_shard_verify(zd_shard *shard, zd_console *console, zd_findings *out, zd_error *err);
 
 /* As a line of the _rejected files has it. The caller frees it. */
-json_t *zd_letter_to_json(const zd_letter *letter);
+json_t *zd_dead_letter_to_json(const zd_dead_letter *letter);
 
 /* A rebuild fills a new, empty table beside the old one. Unless it is adopted,
  * it is thrown away. */
@@ -110,22 +110,23 @@ bool zd_shard_is_catching_up(zd_shard *shard, zd_error *why);
 bool zd_shard_note_gap(zd_shard *shard, const zd_table *table, const char *topic, int partition,
                        int64_t offset, zd_error *err);
 /* Lets it flush all the same. */
-void zd_shard_waive_debts(zd_shard *shard);
+void zd_shard_override_missing_inputs(zd_shard *shard);
 
 /* With a seat, changes come through one partition of the cluster's internal topic. The store keeps
  * the next offset of that under this cursor, and each manifest as its intake's "tail". */
-static inline zd_cursor zd_tail_cursor(int64_t next)
+static inline zd_cursor zd_applied_offset_key(int64_t next)
 {
     return (zd_cursor){.topic = "tail", .next = next, .last = -1};
 }
 
 /* What a manifest's intake calls one table's place in one partition. The caller frees it. */
-char *zd_intake_name(const char *table, const char *topic, int partition);
+char *zd_ingestion_name(const char *table, const char *topic, int partition);
 
-bool zd_store_tail(zd_store *store, int64_t *next, zd_error *err);
+bool zd_store_applied_offset(zd_store *store, int64_t *next, zd_error *err);
 /* Looks at the state of a config that has a seat, or at the lack of one. `follows` is whether there
  * are journals for all commits since its last. */
-bool zd_shard_examine(const zd_config *config, bool *follows, int64_t *tail, zd_error *err);
+bool zd_shard_examine(const zd_config *config, bool *follows, int64_t *applied_offset,
+                      zd_error *err);
 /* Fails if the tables' folders hold any file. */
 bool zd_check_nothing_published(const zd_config *config, zd_error *err);
 /* Takes state_dir until *fd is closed, or fails with err->busy. */

@@ -64,8 +64,8 @@ typedef ZD_LIST(zd_cursor) zd_cursors;
 
 bool zd_store_new_file_source(zd_store *store, const char *name, uint64_t *source, zd_error *err);
 /* With `new_life`, the partition gets a new number, and loses its cursors. */
-bool zd_store_partition_source(zd_store *store, const char *topic, int32_t partition, bool new_life,
-                               uint64_t *source, zd_error *err);
+bool zd_store_partition_source(zd_store *store, const char *topic, int32_t partition,
+                               bool new_incarnation, uint64_t *source, zd_error *err);
 /* Takes table_id, topic, partition and source, and fills in the rest. */
 bool zd_store_read_cursor(zd_store *store, zd_cursor *cursor, zd_error *err);
 
@@ -96,32 +96,33 @@ typedef struct {
     const char *reader; /* the one table that it was meant for, or empty */
     bool csv_row, unusable;
     zd_notation notation; /* of that row of CSV */
-} zd_letter;
+} zd_dead_letter;
 
 /* What letters are counted by. */
 typedef struct {
     const char *table; /* that refused them or that they were meant for, or empty */
     const char *topic; /* empty, unless the table is */
     int cause;
-} zd_letter_group;
+} zd_dead_letter_group;
 
 typedef struct {
-    zd_letter_group group;
+    zd_dead_letter_group group;
     int64_t letters;
-} zd_letter_count;
+} zd_dead_letter_count;
 
 /* Sorted by group. Zero is an empty list. */
 typedef struct {
-    zd_letter_count *items;
+    zd_dead_letter_count *items;
     size_t count, capacity;
     zd_arena arena;
-} zd_letter_counts;
+} zd_dead_letter_counts;
 
-zd_letter_group zd_letter_group_of(const zd_letter *letter);
-void zd_letter_counts_add(zd_letter_counts *counts, zd_letter_group group, int64_t more);
-json_t *zd_letter_counts_to_json(const zd_letter_counts *counts);
-void zd_letter_counts_add_json(zd_letter_counts *counts, const json_t *list);
-void zd_letter_counts_free(zd_letter_counts *counts);
+zd_dead_letter_group zd_dead_letter_group_of(const zd_dead_letter *letter);
+void zd_dead_letter_counts_add(zd_dead_letter_counts *counts, zd_dead_letter_group group,
+                               int64_t more);
+json_t *zd_dead_letter_counts_to_json(const zd_dead_letter_counts *counts);
+void zd_dead_letter_counts_add_json(zd_dead_letter_counts *counts, const json_t *list);
+void zd_dead_letter_counts_free(zd_dead_letter_counts *counts);
 /* Counts the letters of a state that has no counts yet, once, and stores the result. */
 bool zd_store_start_counting_letters(zd_store *store, zd_error *err);
 
@@ -139,10 +140,15 @@ void zd_writes_add_truncate(zd_writes *writes, uint32_t table_id, const zd_chang
                             bool touches_all);
 void zd_writes_set_cursor(zd_writes *writes, const zd_cursor *cursor);
 
-typedef enum { ZD_LETTER_ADD, ZD_LETTER_REPLACE, ZD_LETTER_REMOVE } zd_letter_action;
+typedef enum {
+    ZD_DEAD_LETTER_ADD,
+    ZD_DEAD_LETTER_REPLACE,
+    ZD_DEAD_LETTER_REMOVE
+} zd_dead_letter_action;
 
 /* Adding a letter that is already there changes nothing. */
-void zd_writes_letter(zd_writes *writes, zd_letter_action action, const zd_letter *letter);
+void zd_writes_letter(zd_writes *writes, zd_dead_letter_action action,
+                      const zd_dead_letter *letter);
 /* Both leave the writes empty. If more follows at once, they may be held in memory, to be stored
  * with it. */
 bool zd_writes_apply(zd_writes *writes, bool more_follows, zd_error *err);
@@ -187,9 +193,9 @@ typedef struct zd_view zd_view;
 
 zd_view *zd_store_view(zd_store *store);
 /* A view that also knows what was touched since the last one that was retired. One at a time. */
-zd_view *zd_store_seal(zd_store *store, zd_error *err);
+zd_view *zd_store_freeze(zd_store *store, zd_error *err);
 /* Says that all it saw touched has been published. */
-bool zd_view_retire(zd_view *view, zd_error *err);
+bool zd_view_clear_dirty(zd_view *view, zd_error *err);
 /* These leave a table's touched keys, or one key, to the next sealed view. Call before retiring. */
 bool zd_view_defer_table(zd_view *view, uint32_t table_id, zd_error *err);
 bool zd_view_defer_key(zd_view *view, uint32_t table_id, zd_slice key, zd_error *err);
@@ -203,7 +209,7 @@ typedef struct {
 
 typedef ZD_LIST(zd_touch) zd_touches;
 
-bool zd_view_touched_tables(zd_view *view, zd_touches *out, zd_error *err);
+bool zd_view_dirty_tables(zd_view *view, zd_touches *out, zd_error *err);
 /* As zd_store_get. */
 bool zd_view_get(zd_view *view, const char *name, json_t **out, zd_error *err);
 /* These two borrow from the view. */
@@ -214,16 +220,16 @@ bool zd_view_cursors(zd_view *view, zd_cursors *out, zd_error *err);
 typedef ZD_LIST(uint64_t) zd_bundles;
 #define ZD_ALL_BUNDLES UINT64_MAX
 
-bool zd_view_touched_bundles(zd_view *view, zd_bundles *out, zd_error *err);
+bool zd_view_dirty_bundles(zd_view *view, zd_bundles *out, zd_error *err);
 bool zd_view_all_bundles(zd_view *view, zd_bundles *out, zd_error *err);
 bool zd_view_letters(zd_view *view, uint64_t bundle,
-                     bool (*take)(void *context, const zd_letter *letter, zd_error *err),
+                     bool (*take)(void *context, const zd_dead_letter *letter, zd_error *err),
                      void *context, zd_error *err);
 /* All letters from this number on. */
 bool zd_view_letters_from(zd_view *view, uint64_t first,
-                          bool (*take)(void *context, const zd_letter *letter, zd_error *err),
+                          bool (*take)(void *context, const zd_dead_letter *letter, zd_error *err),
                           void *context, zd_error *err);
-bool zd_view_count_letters(zd_view *view, zd_letter_counts *out, zd_error *err);
+bool zd_view_count_letters(zd_view *view, zd_dead_letter_counts *out, zd_error *err);
 
 typedef struct {
     zd_slice key;
@@ -233,7 +239,7 @@ typedef struct {
 
 typedef struct {
     uint32_t table_id;
-    enum { ZD_TOUCHED_KEYS, ZD_ALL_KEYS, ZD_ONE_KEY } which;
+    enum { ZD_DIRTY_KEYS, ZD_ALL_KEYS, ZD_ONE_KEY } which;
     zd_slice key; /* the one, or else the least; empty for no bound */
     void *context;
     bool (*take)(void *context, const zd_stored_key *stored, zd_error *err);

@@ -38,7 +38,7 @@ json_t *zd_document_read(const char *path, zd_error *err)
                                           : NULL;
 }
 
-bool zd_document_post(const json_t *document, const char *draft, const char *path, zd_error *err)
+bool zd_document_publish(const json_t *document, const char *draft, const char *path, zd_error *err)
 {
     ZD_SCOPED(zd_buf_free) zd_buf text = {0};
     zd_document_print(&text, document, JSON_COMPACT);

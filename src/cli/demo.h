@@ -25,7 +25,7 @@ typedef struct {
 /* One message. It tells of one step of one order. */
 typedef struct {
     size_t order, step;
-    int64_t arrival;
+    int64_t insert;
 } zd_shop_event;
 
 /* The first order is the one on show. Its payment comes late and its shipment twice. Its delivery

@@ -87,29 +87,29 @@ bool zd_shop_holds_back(const zd_shop *shop, size_t order, size_t step)
 static void send_order(zd_shop *shop, size_t index, dice *with)
 {
     const zd_order *order = &shop->orders.items[index];
-    int64_t next_arrival = 0;
+    int64_t next_insert = 0;
     for (size_t step = order->steps.count; step-- > 0;) {
         if (zd_shop_holds_back(shop, index, step))
             continue;
-        bool late = index == 0 ? step == payment_step : next_arrival && chance(with, late_percent);
+        bool late = index == 0 ? step == payment_step : next_insert && chance(with, late_percent);
         zd_shop_event event = {index, step, order->steps.items[step].time};
         if (late)
-            event.arrival = next_arrival + roll(with, minute, 6 * ZD_HOUR);
+            event.insert = next_insert + roll(with, minute, 6 * ZD_HOUR);
         shop->late += late;
-        next_arrival = event.arrival;
+        next_insert = event.insert;
         ZD_PUSH(shop->events, event);
 
         if (index == 0 ? step == shipment_step : chance(with, repeat_percent)) {
-            event.arrival += roll(with, minute, ZD_DAY);
+            event.insert += roll(with, minute, ZD_DAY);
             shop->repeated++;
             ZD_PUSH(shop->events, event);
         }
     }
 }
 
-static int compare_arrivals(const void *a, const void *b)
+static int compare_inserts(const void *a, const void *b)
 {
-    return ZD_COMPARE(((const zd_shop_event *)a)->arrival, ((const zd_shop_event *)b)->arrival);
+    return ZD_COMPARE(((const zd_shop_event *)a)->insert, ((const zd_shop_event *)b)->insert);
 }
 
 zd_shop zd_shop_make(const zd_zone *zone)
@@ -120,7 +120,7 @@ zd_shop zd_shop_make(const zd_zone *zone)
         add_order(&shop, &with);
         send_order(&shop, i, &with);
     }
-    ZD_SORT(shop.events, compare_arrivals);
+    ZD_SORT(shop.events, compare_inserts);
     return shop;
 }
 

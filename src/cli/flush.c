@@ -3,7 +3,7 @@
 static bool run(const zd_call *call, zd_error *err)
 {
     if (call->options[ZD_OPTION_FORCE] != NULL)
-        zd_shard_waive_debts(zd_service_shard(call->service));
+        zd_shard_override_missing_inputs(zd_service_shard(call->service));
     return zd_service_flush(call->service, call->console, err);
 }
 

@@ -16,7 +16,7 @@ static bool check(const zd_call *call, zd_error *err)
         return zd_fail_usage(err, "rejected takes list or discard, not \"%s\"", verb);
     if (discards(call) && call->options[ZD_OPTION_JSON] != NULL)
         return zd_fail_usage(err, "--json is for `rejected list`");
-    return cause == NULL || zd_letter_cause_named(cause, &(int){0}) ||
+    return cause == NULL || zd_dead_letter_cause_named(cause, &(int){0}) ||
            zd_fail_usage(err, "--cause can't be \"%s\"; %s", cause,
                          zd_name_hint(cause, zd_cause_names).text);
 }
@@ -57,8 +57,8 @@ static bool print_letter(void *context, json_t *letter, zd_error *err)
     return list->console->write(list->console, zd_buf_slice(&line), err);
 }
 
-static bool list_own_letters(const zd_call *call, const zd_letter_filter *filter,
-                             const zd_letter_sink *sink, zd_error *err)
+static bool list_own_letters(const zd_call *call, const zd_dead_letter_filter *filter,
+                             const zd_dead_letter_sink *sink, zd_error *err)
 {
     zd_store *store = zd_shard_store(zd_service_shard(call->service));
     for (int64_t next = 0; next != ZD_NO_MORE_LETTERS;)
@@ -67,10 +67,10 @@ static bool list_own_letters(const zd_call *call, const zd_letter_filter *filter
     return true;
 }
 
-static bool list(const zd_call *call, const zd_letter_filter *filter, zd_error *err)
+static bool list(const zd_call *call, const zd_dead_letter_filter *filter, zd_error *err)
 {
     listing printed = {call->console, call->options[ZD_OPTION_JSON] != NULL, 0};
-    zd_letter_sink sink = {&printed, print_letter};
+    zd_dead_letter_sink sink = {&printed, print_letter};
     if (!(call->cluster ? zd_cluster_list_letters(call->cluster, filter, call->console, &sink, err)
                         : list_own_letters(call, filter, &sink, err)) ||
         !check_table(call, printed.letters, err))
@@ -81,7 +81,7 @@ static bool list(const zd_call *call, const zd_letter_filter *filter, zd_error *
     return true;
 }
 
-static bool discard(const zd_call *call, const zd_letter_filter *filter, zd_error *err)
+static bool discard(const zd_call *call, const zd_dead_letter_filter *filter, zd_error *err)
 {
     uint64_t discarded;
     if (!(call->cluster
@@ -89,7 +89,7 @@ static bool discard(const zd_call *call, const zd_letter_filter *filter, zd_erro
               : zd_discard_letters(call->service, zd_shard_store(zd_service_shard(call->service)),
                                    filter, call->console, &discarded, err)) ||
         !check_table(call, discarded, err) ||
-        !zd_service_wind_up(call->service, call->console, err))
+        !zd_service_finalize(call->service, call->console, err))
         return false;
     zd_tell(call->console, ZD_INFO, "discarded %s", zd_count_of(discarded, "dead letter").text);
     return true;
@@ -97,8 +97,8 @@ static bool discard(const zd_call *call, const zd_letter_filter *filter, zd_erro
 
 static bool run(const zd_call *call, zd_error *err)
 {
-    zd_letter_filter filter = {call->config, call->options[ZD_OPTION_TABLE],
-                               call->options[ZD_OPTION_CAUSE]};
+    zd_dead_letter_filter filter = {call->config, call->options[ZD_OPTION_TABLE],
+                                    call->options[ZD_OPTION_CAUSE]};
     return (discards(call) ? discard : list)(call, &filter, err);
 }
 

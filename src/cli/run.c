@@ -73,7 +73,7 @@ static bool run(const zd_call *given, zd_error *err)
     ok = zd_service_stop_live(call.service, err) && ok;
     zd_error later_failure;
     if (!(call.cluster ? zd_cluster_leave(call.cluster, &later_failure)
-                       : zd_service_wind_up(call.service, call.console, &later_failure))) {
+                       : zd_service_finalize(call.service, call.console, &later_failure))) {
         if (!ok)
             zd_log(ZD_ERROR, "%s", err->text);
         *err = later_failure;

@@ -1,13 +1,13 @@
 #include "command.h"
 
-static bool print_findings(const zd_call *call, const zd_findings *findings, size_t *mendable,
+static bool print_findings(const zd_call *call, const zd_findings *findings, size_t *fixable,
                            zd_error *err)
 {
     static const char *const words[] = {
         [ZD_MISSING] = "missing", [ZD_DAMAGED] = "damaged", [ZD_FOREIGN] = "foreign"};
-    *mendable = 0;
+    *fixable = 0;
     ZD_EACH (finding, *findings) {
-        *mendable += finding->kind != ZD_FOREIGN;
+        *fixable += finding->kind != ZD_FOREIGN;
         if (!zd_print(call->console, err, "%s %s\n", words[finding->kind], finding->path))
             return false;
     }
@@ -43,10 +43,10 @@ static bool repair(const zd_call *call, zd_findings *findings, zd_error *err)
 static bool run(const zd_call *call, zd_error *err)
 {
     ZD_SCOPED(zd_findings_free) zd_findings findings = {0};
-    size_t mendable;
+    size_t fixable;
     if (!verify(call, &findings, err) ||
         (call->options[ZD_OPTION_REPAIR] && !repair(call, &findings, err)) ||
-        !print_findings(call, &findings, &mendable, err))
+        !print_findings(call, &findings, &fixable, err))
         return false;
     if (findings.count == 0)
         zd_tell(call->console, ZD_INFO, "every file is sound");
@@ -54,7 +54,7 @@ static bool run(const zd_call *call, zd_error *err)
         if (finding->is_backup)
             return zd_fail(err, "the newest backup can't be restored; `zipperd verify --repair` "
                                 "makes a new one, and writes any other damaged file again");
-    if (mendable > 0)
+    if (fixable > 0)
         return zd_fail(err,
                        "files are missing or damaged; `zipperd verify --repair` writes them again");
     return findings.count == 0 ||

@@ -14,7 +14,7 @@ typedef struct {
     const json_t *request;
     const zd_table *table; /* or NULL */
     zd_console *console;
-} errand;
+} handler;
 
 static json_t *request_for(const char *command, const zd_table *table)
 {
@@ -50,12 +50,12 @@ static uint64_t sum_of(const json_t *answers, const char *name)
 static bool have_all(zd_cluster *cluster, const char *command, zd_console *console, zd_error *err)
 {
     ZD_SCOPED(zd_document_free)
-    json_t *answers =
-        zd_ask_owners(cluster, (zd_question){request_for(command, NULL), -1, true}, console, err);
+    json_t *answers = zd_ask_owners(
+        cluster, (zd_owner_request){request_for(command, NULL), -1, true}, console, err);
     return answers != NULL;
 }
 
-static json_t *flush_shard(const errand *work, zd_error *err)
+static json_t *flush_shard(const handler *work, zd_error *err)
 {
     return zd_service_flush(work->service, NULL, err) ? json_object() : NULL;
 }
@@ -78,7 +78,7 @@ static bool list_version(void *versions, const zd_version *version, zd_error *er
     return true;
 }
 
-static json_t *fold_chain(const errand *work, zd_error *err)
+static json_t *fold_chain(const handler *work, zd_error *err)
 {
     ZD_SCOPED(zd_buf_free) zd_buf key = {0};
     ZD_SCOPED(zd_document_free) json_t *versions = json_array();
@@ -107,8 +107,8 @@ bool zd_cluster_history(zd_cluster *cluster, const zd_table *table, zd_slice key
                         zd_console *console, zd_chain *chain, const zd_fold_sink *sink,
                         zd_error *err)
 {
-    zd_question question = {request_for("history", table),
-                            zd_shard_of(key, cluster->config->cluster.shards), false};
+    zd_owner_request question = {request_for("history", table),
+                                 zd_shard_of(key, cluster->config->cluster.shards), false};
     json_object_set_new(question.request, "key", bytes_to_json(key));
     ZD_SCOPED(zd_document_free) json_t *answers = zd_ask_owners(cluster, question, console, err);
     const json_t *answer = json_array_get(answers, 0), *version;
@@ -121,7 +121,7 @@ bool zd_cluster_history(zd_cluster *cluster, const zd_table *table, zd_slice key
     return answers != NULL;
 }
 
-static json_t *snapshot_shard(const errand *work, zd_error *err)
+static json_t *snapshot_shard(const handler *work, zd_error *err)
 {
     uint64_t rows;
     return zd_shard_snapshot(work->shard, work->table,
@@ -133,7 +133,7 @@ static json_t *snapshot_shard(const errand *work, zd_error *err)
 bool zd_cluster_snapshot(zd_cluster *cluster, const zd_table *table, int32_t day,
                          zd_console *console, uint64_t *rows, zd_error *err)
 {
-    zd_question question = {request_for("snapshot", table), -1, true};
+    zd_owner_request question = {request_for("snapshot", table), -1, true};
     json_object_set_new(question.request, "day", json_integer(day));
     ZD_SCOPED(zd_document_free) json_t *answers = zd_ask_owners(cluster, question, console, err);
     *rows = sum_of(answers, "rows");
@@ -142,7 +142,7 @@ bool zd_cluster_snapshot(zd_cluster *cluster, const zd_table *table, int32_t day
                           "until this is run again, the day may have rows twice or not at all");
 }
 
-static json_t *verify_shard(const errand *work, zd_error *err)
+static json_t *verify_shard(const handler *work, zd_error *err)
 {
     ZD_SCOPED(zd_findings_free) zd_findings findings = {0};
     if (!zd_shard_verify(work->shard, NULL, &findings, err))
@@ -159,8 +159,8 @@ static json_t *verify_shard(const errand *work, zd_error *err)
 bool zd_cluster_verify(zd_cluster *cluster, zd_console *console, zd_findings *out, zd_error *err)
 {
     ZD_SCOPED(zd_document_free)
-    json_t *answers =
-        zd_ask_owners(cluster, (zd_question){request_for("verify", NULL), -1, false}, console, err);
+    json_t *answers = zd_ask_owners(
+        cluster, (zd_owner_request){request_for("verify", NULL), -1, false}, console, err);
     size_t shard, index;
     const json_t *answer, *finding;
     json_array_foreach (answers, shard, answer) {
@@ -173,14 +173,14 @@ bool zd_cluster_verify(zd_cluster *cluster, zd_console *console, zd_findings *ou
                                        .is_backup = flag(finding, "backup")});
         }
     }
-    return answers != NULL &&
-           (cluster->charter.token == 0 || zd_commons_verify(cluster->commons, out, err));
+    return answers != NULL && (cluster->metadata.token == 0 ||
+                               zd_iceberg_committer_verify(cluster->iceberg_committer, out, err));
 }
 
-static json_t *repair_shard(const errand *work, zd_error *err)
+static json_t *repair_shard(const handler *work, zd_error *err)
 {
     ZD_SCOPED(zd_findings_free) zd_findings findings = {0};
-    return zd_commons_repair(work->cluster->commons, err) &&
+    return zd_iceberg_committer_repair(work->cluster->iceberg_committer, err) &&
                    zd_shard_verify(work->shard, NULL, &findings, err) &&
                    zd_shard_repair(work->shard, &findings, NULL, err)
                ? json_object()
@@ -193,7 +193,7 @@ bool zd_cluster_repair(zd_cluster *cluster, zd_console *console, zd_error *err)
 }
 
 /* What comes of its letters goes by way of the internal topic, like any other change. */
-static json_t *retry_letters(const errand *work, zd_error *err)
+static json_t *retry_letters(const handler *work, zd_error *err)
 {
     zd_retry_result done;
     zd_notation notation = zd_notation_unpack((uint8_t)zd_member_long(work->request, "notation"));
@@ -214,7 +214,7 @@ static bool retry(zd_relay *relay, const zd_table *table, zd_notation notation, 
     json_object_set_new(request, "notation", json_integer(zd_notation_pack(notation)));
     ZD_SCOPED(zd_document_free)
     json_t *answers =
-        zd_ask_owners(zd_cluster_of(relay), (zd_question){request, -1, true}, console, err);
+        zd_ask_owners(zd_cluster_of(relay), (zd_owner_request){request, -1, true}, console, err);
     *out = (zd_retry_result){sum_of(answers, "letters"),
                              sum_of(answers, "left_alone"),
                              sum_of(answers, "resolved"),
@@ -229,18 +229,18 @@ static bool retry(zd_relay *relay, const zd_table *table, zd_notation notation, 
 }
 
 /* The table does not go as "table", since it need not be in the config. */
-static json_t *request_with_filter(const char *command, const zd_letter_filter *filter)
+static json_t *request_with_filter(const char *command, const zd_dead_letter_filter *filter)
 {
     return json_pack("{ss so* ss*}", "command", command, "only_table",
                      filter->table ? zd_document_text(filter->table) : NULL, "only_cause",
                      filter->cause);
 }
 
-static zd_letter_filter filter_of(const errand *work)
+static zd_dead_letter_filter filter_of(const handler *work)
 {
-    return (zd_letter_filter){work->cluster->config,
-                              json_string_value(json_object_get(work->request, "only_table")),
-                              json_string_value(json_object_get(work->request, "only_cause"))};
+    return (zd_dead_letter_filter){work->cluster->config,
+                                   json_string_value(json_object_get(work->request, "only_table")),
+                                   json_string_value(json_object_get(work->request, "only_cause"))};
 }
 
 static bool append_letter(void *letters, json_t *letter, zd_error *err)
@@ -250,19 +250,19 @@ static bool append_letter(void *letters, json_t *letter, zd_error *err)
     return true;
 }
 
-static json_t *list_letters(const errand *work, zd_error *err)
+static json_t *list_letters(const handler *work, zd_error *err)
 {
     ZD_SCOPED(zd_document_free) json_t *letters = json_array();
-    zd_letter_filter filter = filter_of(work);
+    zd_dead_letter_filter filter = filter_of(work);
     int64_t next = zd_member_long(work->request, "next");
     return zd_list_letters_page(zd_shard_store(work->shard), &filter, &next,
-                                &(zd_letter_sink){letters, append_letter}, err)
+                                &(zd_dead_letter_sink){letters, append_letter}, err)
                ? json_pack("{sO sI}", "letters", letters, "next", (json_int_t)next)
                : NULL;
 }
 
-static bool ask_for_letters(zd_cluster *cluster, zd_question question, int64_t *next,
-                            zd_console *console, const zd_letter_sink *sink, zd_error *err)
+static bool ask_for_letters(zd_cluster *cluster, zd_owner_request question, int64_t *next,
+                            zd_console *console, const zd_dead_letter_sink *sink, zd_error *err)
 {
     json_object_set_new(question.request, "next", json_integer(*next));
     ZD_SCOPED(zd_document_free) json_t *answers = zd_ask_owners(cluster, question, console, err);
@@ -276,12 +276,12 @@ static bool ask_for_letters(zd_cluster *cluster, zd_question question, int64_t *
     return answers != NULL;
 }
 
-bool zd_cluster_list_letters(zd_cluster *cluster, const zd_letter_filter *filter,
-                             zd_console *console, const zd_letter_sink *sink, zd_error *err)
+bool zd_cluster_list_letters(zd_cluster *cluster, const zd_dead_letter_filter *filter,
+                             zd_console *console, const zd_dead_letter_sink *sink, zd_error *err)
 {
-    for (int shard = 0; shard < cluster->charter.shards; shard++) {
+    for (int shard = 0; shard < cluster->metadata.shards; shard++) {
         for (int64_t next = 0; next != ZD_NO_MORE_LETTERS;) {
-            zd_question question = {request_with_filter("list_letters", filter), shard, false};
+            zd_owner_request question = {request_with_filter("list_letters", filter), shard, false};
             if (!ask_for_letters(cluster, question, &next, console, sink, err))
                 return false;
         }
@@ -290,9 +290,9 @@ bool zd_cluster_list_letters(zd_cluster *cluster, const zd_letter_filter *filter
 }
 
 /* The removals go by way of the internal topic, so that a later owner applies them too. */
-static json_t *discard_letters(const errand *work, zd_error *err)
+static json_t *discard_letters(const handler *work, zd_error *err)
 {
-    zd_letter_filter filter = filter_of(work);
+    zd_dead_letter_filter filter = filter_of(work);
     uint64_t discarded;
     return zd_discard_letters(work->cluster->service, zd_shard_store(work->shard), &filter,
                               work->console, &discarded, err)
@@ -300,10 +300,10 @@ static json_t *discard_letters(const errand *work, zd_error *err)
                : NULL;
 }
 
-bool zd_cluster_discard_letters(zd_cluster *cluster, const zd_letter_filter *filter,
+bool zd_cluster_discard_letters(zd_cluster *cluster, const zd_dead_letter_filter *filter,
                                 zd_console *console, uint64_t *discarded, zd_error *err)
 {
-    zd_question question = {request_with_filter("discard_letters", filter), -1, true};
+    zd_owner_request question = {request_with_filter("discard_letters", filter), -1, true};
     ZD_SCOPED(zd_document_free) json_t *answers = zd_ask_owners(cluster, question, console, err);
     *discarded = sum_of(answers, "discarded");
     return answers != NULL;
@@ -312,7 +312,7 @@ bool zd_cluster_discard_letters(zd_cluster *cluster, const zd_letter_filter *fil
 static const struct {
     const char *name;
     bool needs_table;
-    json_t *(*carry_out)(const errand *work, zd_error *err);
+    json_t *(*carry_out)(const handler *work, zd_error *err);
 } commands[] = {
     {"flush", false, flush_shard},         {"history", true, fold_chain},
     {"snapshot", true, snapshot_shard},    {"verify", false, verify_shard},
@@ -320,12 +320,12 @@ static const struct {
     {"list_letters", false, list_letters}, {"discard_letters", false, discard_letters},
 };
 
-json_t *zd_carry_out(zd_cluster *cluster, zd_service *service, const json_t *request,
-                     zd_console *console, zd_error *err)
+json_t *zd_execute_request(zd_cluster *cluster, zd_service *service, const json_t *request,
+                           zd_console *console, zd_error *err)
 {
     const char *name = zd_member_text(request, "command"),
                *table = zd_member_text(request, "table");
-    errand work = {cluster, service, zd_service_shard(service), request, NULL, console};
+    handler work = {cluster, service, zd_service_shard(service), request, NULL, console};
     for (size_t i = 0; i < ZD_COUNT(commands); i++) {
         if (strcmp(commands[i].name, name) != 0)
             continue;

@@ -1,11 +1,11 @@
 /* What the cluster's files share. */
 #pragma once
 
-#include "book.h"
-#include "commons.h"
-#include "overview.h"
-#include "sources.h"
-#include "topic.h"
+#include "iceberg_committer.h"
+#include "internal_topic.h"
+#include "merged_manifest.h"
+#include "offset_map.h"
+#include "source_numbers.h"
 
 #include "zipperd/cluster.h"
 #include "zipperd/relay.h"
@@ -17,40 +17,40 @@ typedef struct zd_node zd_node;
 typedef struct {
     pthread_mutex_t lock;  /* guards all of it */
     zd_producer *producer; /* NULL until it is needed */
-    zd_buf *parcels;       /* one for each shard */
-    zd_book written;       /* how far its writes have gone */
-    zd_book marked;        /* and how far the shards have been told so */
-} zd_router;
+    zd_buf *batches;       /* one for each shard */
+    zd_offset_map written; /* how far its writes have gone */
+    zd_offset_map marked;  /* and how far the shards have been told so */
+} zd_shuffle_writer;
 
 /* How far the source partitions are safe in the internal topic, and which are this node's. */
 typedef struct {
     pthread_mutex_t lock; /* guards the next three */
     zd_sources sources;
-    zd_book safe;
-    zd_places owned;
+    zd_offset_map safe;
+    zd_partition_offsets owned;
 
     pthread_mutex_t grouping;  /* guards the rest */
     zd_membership *membership; /* NULL unless this is a node that reads topics */
     uint64_t committed;        /* a digest of what the group was last told */
-} zd_intake;
+} zd_ingestion;
 
 struct zd_cluster {
     zd_relay relay; /* first, so that each is the other */
     const zd_config *config;
-    zd_charter charter;
+    zd_cluster_metadata metadata;
     zd_internal_topic topic;
-    zd_commons *commons;
+    zd_iceberg_committer *iceberg_committer;
     zd_service *service;
-    zd_router router;
-    zd_intake intake;
+    zd_shuffle_writer writer;
+    zd_ingestion ingestion;
 
-    pthread_mutex_t overseeing;
-    zd_overview overview;
+    pthread_mutex_t merged_manifest_lock;
+    zd_merged_manifest merged_manifest;
 
     /* Of the source partitions, as zd_service_note_ends was last given them. */
     struct {
         pthread_mutex_t lock;
-        zd_places places;
+        zd_partition_offsets places;
         const zd_table *only;
         uint64_t edition;
     } ends;
@@ -76,37 +76,37 @@ bool zd_cluster_stand_in(zd_cluster *cluster, zd_error *err);
 
 /* These three each fill in their part of the relay. */
 
-/* router.c */
-void zd_router_init(zd_cluster *cluster);
-void zd_router_free(zd_cluster *cluster);
+/* shuffle_writer.c */
+void zd_shuffle_writer_init(zd_cluster *cluster);
+void zd_shuffle_writer_free(zd_cluster *cluster);
 
-/* intake.c */
-void zd_intake_init(zd_cluster *cluster);
-void zd_intake_free(zd_intake *intake);
-void zd_intake_note_safe(zd_intake *intake, const zd_cursors *cursors);
+/* ingestion.c */
+void zd_ingestion_init(zd_cluster *cluster);
+void zd_ingestion_free(zd_ingestion *ingestion);
+void zd_ingestion_note_safe(zd_ingestion *ingestion, const zd_cursors *cursors);
 /* Joins the first group, and follows the partitions that it is given. */
-bool zd_intake_start(zd_cluster *cluster, zd_error *err);
-bool zd_intake_stop(zd_cluster *cluster, zd_error *err);
+bool zd_ingestion_start(zd_cluster *cluster, zd_error *err);
+bool zd_ingestion_stop(zd_cluster *cluster, zd_error *err);
 /* Fails if there is a source partition that no node of the cluster says it reads. */
-bool zd_intake_check_covered(zd_cluster *cluster, zd_error *err);
-void zd_intake_subscribe(zd_intake *intake, const zd_places *partitions);
+bool zd_ingestion_check_covered(zd_cluster *cluster, zd_error *err);
+void zd_ingestion_subscribe(zd_ingestion *ingestion, const zd_partition_offsets *partitions);
 
 /* commands.c */
 void zd_commands_init(zd_cluster *cluster);
 /* The owner's side. Returns the answer, or NULL. */
-json_t *zd_carry_out(zd_cluster *cluster, zd_service *service, const json_t *request,
-                     zd_console *console, zd_error *err);
+json_t *zd_execute_request(zd_cluster *cluster, zd_service *service, const json_t *request,
+                           zd_console *console, zd_error *err);
 
-/* requests.c */
+/* request_client.c */
 
 typedef struct {
     json_t *request;  /* {"command", ...}, which this takes */
     int shard;        /* or -1 for all */
     bool needs_kafka; /* it must follow all that is in the internal topic, or fail */
-} zd_question;
+} zd_owner_request;
 
 /* Returns the owners' answers as an array, which is empty if there is no cluster yet, or NULL. */
-json_t *zd_ask_owners(zd_cluster *cluster, zd_question question, zd_console *console,
+json_t *zd_ask_owners(zd_cluster *cluster, zd_owner_request question, zd_console *console,
                       zd_error *err);
 
 /* node.c */
@@ -116,26 +116,30 @@ bool zd_node_stop(zd_node *node, zd_error *err);
 /* Of this process alone, and with nothing that the files say but its own shards' chains. */
 json_t *zd_node_report(zd_node *node);
 
-/* roster.c */
+/* node_registry.c */
 
 /* The reports that running nodes have posted, as an array. */
-json_t *zd_roster_read(const zd_charter *charter);
+json_t *zd_node_registry_read(const zd_cluster_metadata *metadata);
 /* The entry for the shard in the report of its owner, or NULL. */
-json_t *zd_roster_shard(const zd_charter *charter, const json_t *roster, int shard);
-bool zd_roster_has_open(const zd_charter *charter, const json_t *roster, int shard);
+json_t *zd_node_registry_shard(const zd_cluster_metadata *metadata, const json_t *registry,
+                               int shard);
+bool zd_node_registry_has_open(const zd_cluster_metadata *metadata, const json_t *registry,
+                               int shard);
 /* The furthest that any node says it has got with the partition, or NULL. */
-json_t *zd_roster_lag(const json_t *roster, const char *topic, int64_t partition);
-bool zd_roster_post(const zd_charter *charter, const char *node, json_t *report, zd_error *err);
+json_t *zd_node_registry_lag(const json_t *registry, const char *topic, int64_t partition);
+bool zd_node_registry_send_heartbeat(const zd_cluster_metadata *metadata, const char *node,
+                                     json_t *report, zd_error *err);
 /* A node that fails to do this is missed after a while. */
-void zd_roster_withdraw(const zd_charter *charter, const char *node);
+void zd_node_registry_withdraw(const zd_cluster_metadata *metadata, const char *node);
 
-/* sweep.c */
+/* cleanup.c */
 
 /* All that they left, in Kafka too. The caller holds the locks of the output and the state. */
-bool zd_drop_other_charters(const zd_config *config, const zd_charter *charter, zd_error *err);
+bool zd_drop_other_clusters(const zd_config *config, const zd_cluster_metadata *metadata,
+                            zd_error *err);
 /* These three only warn if they fail. */
-void zd_sweep_posts(const zd_charter *charter);
+void zd_sweep_heartbeats(const zd_cluster_metadata *metadata);
 /* Deletes the folders that are named for any other. */
-void zd_sweep_other_charters(const char *folder, const zd_charter *charter);
+void zd_sweep_other_clusters(const char *folder, const zd_cluster_metadata *metadata);
 /* Of a shard that this node does not own, if another has it open. */
 void zd_sweep_local_state(const zd_cluster *cluster, int shard);

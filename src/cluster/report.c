@@ -1,5 +1,5 @@
 /* The reports that users see: of this node, and of the whole. */
-#include "tally.h"
+#include "report_totals.h"
 
 static json_t *own_report(zd_cluster *cluster)
 {
@@ -14,10 +14,10 @@ static int64_t end_in(const json_t *lag)
 }
 
 /* `offset` and `end` are what is known without the nodes' word. */
-static json_t *joint_lag(const json_t *roster, const char *topic, int32_t partition, int64_t offset,
-                         int64_t end)
+static json_t *joint_lag(const json_t *registry, const char *topic, int32_t partition,
+                         int64_t offset, int64_t end)
 {
-    const json_t *posted = zd_roster_lag(roster, topic, partition),
+    const json_t *posted = zd_node_registry_lag(registry, topic, partition),
                  *seconds = json_object_get(posted, "lag_seconds");
     return zd_partition_report(topic, partition, ZD_MAX(offset, zd_member_long(posted, "offset")),
                                ZD_MAX(end, end_in(posted)),
@@ -27,41 +27,42 @@ static json_t *joint_lag(const json_t *roster, const char *topic, int32_t partit
 /* What the broker has, as far as it was asked. */
 typedef struct {
     json_t *sources; /* the "kafka" part of a report, or NULL */
-    zd_places shard_ends;
+    zd_partition_offsets shard_ends;
 } survey;
 
-static void list_source_lag(zd_cluster *cluster, const json_t *roster, const survey *asked,
+static void list_source_lag(zd_cluster *cluster, const json_t *registry, const survey *asked,
                             json_t *out)
 {
     size_t index;
     const json_t *lag;
     json_array_foreach (json_object_get(asked->sources, "partitions"), index, lag)
-        json_array_append_new(out, joint_lag(roster, zd_member_text(lag, "topic"),
+        json_array_append_new(out, joint_lag(registry, zd_member_text(lag, "topic"),
                                              (int32_t)zd_member_long(lag, "partition"),
                                              zd_member_long(lag, "offset"), end_in(lag)));
     ZD_LOCK(&cluster->ends.lock);
     ZD_EACH (end, cluster->ends.places)
         if (!json_is_true(json_object_get(asked->sources, "up")))
             json_array_append_new(
-                out, joint_lag(roster, end->topic, end->partition, 0, ZD_UNKNOWN_OFFSET));
+                out, joint_lag(registry, end->topic, end->partition, 0, ZD_UNKNOWN_OFFSET));
 }
 
 /* The caller holds `overseeing`. */
-static void list_shards(zd_cluster *cluster, const json_t *roster, const survey *asked,
+static void list_shards(zd_cluster *cluster, const json_t *registry, const survey *asked,
                         json_t *report)
 {
-    const zd_charter *charter = &cluster->charter;
+    const zd_cluster_metadata *metadata = &cluster->metadata;
     json_t *shards = json_array();
-    for (int shard = 0; shard < charter->shards; shard++) {
-        const json_t *entry = zd_roster_shard(charter, roster, shard);
+    for (int shard = 0; shard < metadata->shards; shard++) {
+        const json_t *entry = zd_node_registry_shard(metadata, registry, shard);
         json_array_append_new(shards, entry ? json_deep_copy(entry)
                                             : json_pack("{si sn sb sn}", "shard", shard, "node",
                                                         "open", false, "problem"));
-        const zd_place *end = zd_places_find(&asked->shard_ends, charter->topic, shard);
+        const zd_partition_offset *end =
+            zd_partition_offsets_find(&asked->shard_ends, metadata->topic, shard);
         json_array_append_new(
             zd_report_part(report, "kafka", "partitions"),
-            joint_lag(roster, charter->topic, shard,
-                      zd_member_long(cluster->overview.parts[shard].intake, "tail"),
+            joint_lag(registry, metadata->topic, shard,
+                      zd_member_long(cluster->merged_manifest.parts[shard].ingestion, "tail"),
                       end ? end->offset : ZD_UNKNOWN_OFFSET));
         ZD_SCOPED(zd_text_free) char *problem = zd_format("shard %d has no owner", shard);
         if (entry == NULL && json_is_true(json_object_get(report, "running")))
@@ -73,28 +74,28 @@ static void list_shards(zd_cluster *cluster, const json_t *roster, const survey 
 /* Returns the roster, with this node's report as it is now. */
 static json_t *add_other_nodes(const zd_cluster *cluster, json_t *report)
 {
-    ZD_SCOPED(zd_document_free) json_t *posted = zd_roster_read(&cluster->charter);
-    json_t *roster = json_pack("[o]", json_deep_copy(report)), *node;
+    ZD_SCOPED(zd_document_free) json_t *posted = zd_node_registry_read(&cluster->metadata);
+    json_t *registry = json_pack("[o]", json_deep_copy(report)), *node;
     size_t index;
     json_array_foreach (posted, index, node) {
         if (json_equal(zd_report_part(node, "cluster", "node"),
                        zd_report_part(report, "cluster", "node")))
             continue;
         zd_report_add_node(report, node);
-        json_array_append(roster, node);
+        json_array_append(registry, node);
     }
     json_object_set_new(
         report, "running",
         json_boolean(json_array_size(zd_report_part(report, "cluster", "nodes")) > 0));
-    return roster;
+    return registry;
 }
 
 /* These are read from the shared folder, so that a shard with no owner has them too. */
-static void add_backup_problems(const zd_charter *charter, json_t *report)
+static void add_backup_problems(const zd_cluster_metadata *metadata, json_t *report)
 {
     ZD_SCOPED(zd_problems_free) zd_problems problems = {0};
-    for (int shard = 0; charter->token != 0 && shard < charter->shards; shard++) {
-        ZD_SCOPED(zd_text_free) char *folder = zd_charter_shard_folder(charter, shard);
+    for (int shard = 0; metadata->token != 0 && shard < metadata->shards; shard++) {
+        ZD_SCOPED(zd_text_free) char *folder = zd_cluster_metadata_shard_folder(metadata, shard);
         zd_add_saved_backup_problems(folder, &problems);
     }
     zd_report_add_problems(report, &problems);
@@ -104,16 +105,19 @@ static void add_backup_problems(const zd_charter *charter, json_t *report)
 static void add_published(zd_cluster *cluster, json_t *report)
 {
     zd_error err;
-    if (cluster->charter.token != 0 && !zd_overview_refresh(&cluster->overview, &err))
+    if (cluster->metadata.token != 0 &&
+        !zd_merged_manifest_refresh(&cluster->merged_manifest, &err))
         zd_report_problem(report, err.text);
-    zd_report_manifest(report, cluster->config, &cluster->overview.whole);
+    zd_report_manifest(report, cluster->config, &cluster->merged_manifest.whole);
 
-    ZD_SCOPED(zd_letter_counts_free) zd_letter_counts letters = {0};
-    for (int shard = 0; cluster->overview.parts != NULL && shard < cluster->charter.shards; shard++)
-        zd_letter_counts_add_json(
-            &letters, json_object_get(cluster->overview.parts[shard].intake, "dead_letters"));
-    zd_report_cluster_problems(report, cluster->service, &cluster->overview.whole, &letters);
-    add_backup_problems(&cluster->charter, report);
+    ZD_SCOPED(zd_dead_letter_counts_free) zd_dead_letter_counts letters = {0};
+    for (int shard = 0; cluster->merged_manifest.parts != NULL && shard < cluster->metadata.shards;
+         shard++)
+        zd_dead_letter_counts_add_json(
+            &letters,
+            json_object_get(cluster->merged_manifest.parts[shard].ingestion, "dead_letters"));
+    zd_report_cluster_problems(report, cluster->service, &cluster->merged_manifest.whole, &letters);
+    add_backup_problems(&cluster->metadata, report);
 }
 
 static json_t *conclude(json_t *report)
@@ -129,14 +133,14 @@ static json_t *conclude(json_t *report)
 static json_t *whole_report(zd_cluster *cluster, const survey *asked)
 {
     json_t *report = own_report(cluster), *partitions = json_array();
-    ZD_SCOPED(zd_document_free) json_t *roster = add_other_nodes(cluster, report);
-    list_source_lag(cluster, roster, asked, partitions);
+    ZD_SCOPED(zd_document_free) json_t *registry = add_other_nodes(cluster, report);
+    list_source_lag(cluster, registry, asked, partitions);
     json_object_set_new(json_object_get(report, "kafka"), "partitions", partitions);
     if (json_is_false(json_object_get(asked->sources, "up")))
         zd_report_kafka_down(report, zd_member_text(asked->sources, "problem"));
-    ZD_LOCK(&cluster->overseeing);
+    ZD_LOCK(&cluster->merged_manifest_lock);
     add_published(cluster, report);
-    list_shards(cluster, roster, asked, report);
+    list_shards(cluster, registry, asked, report);
     return conclude(report);
 }
 
@@ -145,7 +149,7 @@ static json_t *node_report(zd_cluster *cluster)
 {
     json_t *report = own_report(cluster), *table;
     ZD_SCOPED(zd_document_free) json_t *own = json_deep_copy(json_object_get(report, "tables"));
-    ZD_LOCK(&cluster->overseeing);
+    ZD_LOCK(&cluster->merged_manifest_lock);
     add_published(cluster, report);
     size_t index;
     json_array_foreach (json_object_get(report, "tables"), index, table)
@@ -169,13 +173,13 @@ json_t *zd_cluster_status(zd_cluster *cluster)
     ZD_SCOPED(zd_problems_free) zd_problems problems = {0};
     survey asked = {.sources = zd_service_ask_lag(cluster->service, &problems)};
     zd_error err;
-    if (cluster->charter.token != 0 && json_is_true(json_object_get(asked.sources, "up")) &&
+    if (cluster->metadata.token != 0 && json_is_true(json_object_get(asked.sources, "up")) &&
         !zd_topic_offsets(&cluster->topic, ZD_LATEST, &asked.shard_ends, &err))
         json_object_update_new(asked.sources, json_pack("{sb so}", "up", false, "problem",
                                                         zd_document_text(err.text)));
     json_t *report = whole_report(cluster, &asked);
     zd_report_add_problems(report, &problems);
     json_decref(asked.sources);
-    zd_places_free(&asked.shard_ends);
+    zd_partition_offsets_free(&asked.shard_ends);
     return report;
 }

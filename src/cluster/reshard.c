@@ -8,8 +8,8 @@
  *   6. Delete what the old writers kept.
  *
  * Up to 4 the old arrangement stands, whole. Past it, running this again does 5 and 6. */
-#include "estate.h"
 #include "parts.h"
+#include "reshard_source.h"
 
 #include "zipperd/clock.h"
 
@@ -19,26 +19,26 @@ typedef struct {
     const zd_config *config;
     zd_console *console;
     int output_lock, state_lock;
-    zd_estate estate;
+    zd_reshard_source reshard_source;
     zd_transfer transfer;
 
     /* For one machine, these are only a place to fill its state in. */
     zd_manifest draft;
-    zd_charter charter;
-    ZD_LIST(zd_berth) berths;
-    zd_commons *commons;
+    zd_cluster_metadata metadata;
+    ZD_LIST(zd_shard_claim) shard_claims;
+    zd_iceberg_committer *iceberg_committer;
 } reshard;
 
 static void reshard_free(reshard *work)
 {
     zd_transfer_free(&work->transfer);
-    zd_commons_free(work->commons);
-    ZD_EACH (berth, work->berths)
-        zd_berth_free(berth);
-    free(work->berths.items);
-    zd_charter_free(&work->charter);
+    zd_iceberg_committer_free(work->iceberg_committer);
+    ZD_EACH (shard_claim, work->shard_claims)
+        zd_shard_claim_free(shard_claim);
+    free(work->shard_claims.items);
+    zd_cluster_metadata_free(&work->metadata);
     zd_manifest_free(&work->draft);
-    zd_estate_close(&work->estate);
+    zd_reshard_source_close(&work->reshard_source);
     zd_fd_close(&work->state_lock);
     zd_fd_close(&work->output_lock);
 }
@@ -49,19 +49,20 @@ static bool take_locks(reshard *work, zd_error *err)
            zd_lock_state(work->config, &work->state_lock, err);
 }
 
-static bool make_berths(reshard *work, zd_error *err)
+static bool make_shard_claims(reshard *work, zd_error *err)
 {
     const zd_config *config = work->config;
-    const zd_estate *estate = &work->estate;
-    work->draft = zd_charter_draft(config, &estate->published, estate->catalog, estate->sources);
-    work->charter = zd_charter_of(config->output_dir, &work->draft);
-    work->charter.shards = ZD_MAX(config->cluster.shards, 1);
-    work->berths.items = zd_alloc((size_t)work->charter.shards, sizeof(zd_berth));
-    for (int shard = 0; shard < work->charter.shards; shard++) {
-        zd_berth *berth = &work->berths.items[work->berths.count++];
-        zd_berth_init(berth, config, &work->charter, shard);
-        berth->seat.unseen = true;
-        if (!zd_berth_claim(berth, err))
+    const zd_reshard_source *reshard_source = &work->reshard_source;
+    work->draft = zd_cluster_metadata_draft(config, &reshard_source->published,
+                                            reshard_source->catalog, reshard_source->sources);
+    work->metadata = zd_cluster_metadata_of(config->output_dir, &work->draft);
+    work->metadata.shards = ZD_MAX(config->cluster.shards, 1);
+    work->shard_claims.items = zd_alloc((size_t)work->metadata.shards, sizeof(zd_shard_claim));
+    for (int shard = 0; shard < work->metadata.shards; shard++) {
+        zd_shard_claim *shard_claim = &work->shard_claims.items[work->shard_claims.count++];
+        zd_shard_claim_init(shard_claim, config, &work->metadata, shard);
+        shard_claim->shard_context.unseen = true;
+        if (!zd_shard_claim_acquire(shard_claim, err))
             return false;
     }
     return true;
@@ -69,16 +70,16 @@ static bool make_berths(reshard *work, zd_error *err)
 
 /* What a new writer goes on from. No schema has its tables' id, so the first flush replaces all
  * files but those of snapshots, and of tables that have left the config. */
-static zd_manifest inheritance(const reshard *work, bool with_files)
+static zd_manifest seed_manifest(const reshard *work, bool with_files)
 {
-    zd_manifest manifest = zd_manifest_copy(&work->estate.published);
+    zd_manifest manifest = zd_manifest_copy(&work->reshard_source.published);
     manifest.number = work->draft.number;
     manifest.pair = work->draft.pair;
     manifest.token = zd_random();
     manifest.time = zd_now();
     ZD_EACH (table, manifest.tables) {
         table->id = UINT32_MAX;
-        if (work->estate.incomplete)
+        if (work->reshard_source.incomplete)
             table->watermark = ZD_NO_WATERMARK;
         for (int output = 0; !with_files && output < ZD_OUTPUTS; output++)
             table->outputs[output].files.count = 0;
@@ -93,7 +94,7 @@ static bool commit_root(reshard *work, zd_manifest *manifest, zd_error *err)
     ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(work->config->output_dir);
     if (work->console->interrupted(work->console))
         return zd_fail(err, "interrupted");
-    return zd_estate_check_unchanged(&work->estate, err) &&
+    return zd_reshard_source_check_unchanged(&work->reshard_source, err) &&
            zd_manifest_link(folder, folder, manifest, err) && zd_folder_sync(folder, err);
 }
 
@@ -101,30 +102,30 @@ static bool flush_with(const zd_config *config, bool succeeding, zd_console *con
 {
     zd_service *service =
         zd_service_open(config, (zd_shard_mode){.writer = true, .succeeding = succeeding}, err);
-    bool ok = service != NULL && zd_service_wind_up(service, console, err);
+    bool ok = service != NULL && zd_service_finalize(service, console, err);
     zd_service_close(service);
     return ok;
 }
 
 static bool share(void *context, zd_error *err)
 {
-    return zd_commons_update(((reshard *)context)->commons, err);
+    return zd_iceberg_committer_update(((reshard *)context)->iceberg_committer, err);
 }
 
 static bool show_cluster(reshard *work, zd_error *err)
 {
     ZD_SCOPED(zd_manifest_free) zd_manifest whole = {0};
-    work->commons = zd_commons_new(work->config, &work->charter);
-    if (!zd_charter_keep_spare(&work->charter, work->config, err) ||
-        !zd_commons_update(work->commons, err) ||
+    work->iceberg_committer = zd_iceberg_committer_new(work->config, &work->metadata);
+    if (!zd_cluster_metadata_back_up(&work->metadata, work->config, err) ||
+        !zd_iceberg_committer_update(work->iceberg_committer, err) ||
         !zd_read_published(work->config->output_dir, &whole, err) ||
         !zd_show_files(work->config, &whole, err))
         return false;
-    ZD_EACH (berth, work->berths) {
-        berth->seat.unseen = false;
-        berth->seat.context = work;
-        berth->seat.share = share;
-        if (!flush_with(&berth->config, true, work->console, err))
+    ZD_EACH (shard_claim, work->shard_claims) {
+        shard_claim->shard_context.unseen = false;
+        shard_claim->shard_context.context = work;
+        shard_claim->shard_context.share = share;
+        if (!flush_with(&shard_claim->config, true, work->console, err))
             return false;
     }
     return true;
@@ -138,10 +139,12 @@ static bool in_force_but(zd_error *err)
 static bool become_cluster(reshard *work, zd_error *err)
 {
     zd_transfer_free(&work->transfer);
-    ZD_EACH (berth, work->berths) {
-        ZD_SCOPED(zd_manifest_free) zd_manifest seed = inheritance(work, berth->seat.shard == 0);
-        if (!zd_manifest_link(berth->seat.folder, berth->seat.desk, &seed, err) ||
-            !flush_with(&berth->config, false, work->console, err))
+    ZD_EACH (shard_claim, work->shard_claims) {
+        ZD_SCOPED(zd_manifest_free)
+        zd_manifest seed = seed_manifest(work, shard_claim->shard_context.shard == 0);
+        if (!zd_manifest_link(shard_claim->shard_context.folder,
+                              shard_claim->shard_context.fencing_dir, &seed, err) ||
+            !flush_with(&shard_claim->config, false, work->console, err))
             return false;
     }
     return commit_root(work, &work->draft, err) && (show_cluster(work, err) || in_force_but(err));
@@ -150,26 +153,27 @@ static bool become_cluster(reshard *work, zd_error *err)
 static bool become_machine(reshard *work, zd_error *err)
 {
     const zd_config *config = work->config;
-    ZD_SCOPED(zd_manifest_free) zd_manifest manifest = inheritance(work, true);
+    ZD_SCOPED(zd_manifest_free) zd_manifest manifest = seed_manifest(work, true);
     zd_store *store = work->transfer.destinations.items[0].store;
-    if (!zd_store_import_sources(store, work->estate.sources, err) ||
-        !zd_store_pair_with(store, &manifest, work->estate.catalog, err))
+    if (!zd_store_import_sources(store, work->reshard_source.sources, err) ||
+        !zd_store_pair_with(store, &manifest, work->reshard_source.catalog, err))
         return false;
     zd_transfer_free(&work->transfer);
     ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(config->output_dir);
     return zd_drop_state(config, manifest.pair, err) &&
-           zd_store_move(work->berths.items[0].config.state_dir, config->state_dir, err) &&
+           zd_store_move(work->shard_claims.items[0].config.state_dir, config->state_dir, err) &&
            commit_root(work, &manifest, err) &&
            (zd_manifest_prune(folder, manifest.number, err) || in_force_but(err));
 }
 
 static bool copy_problems(const reshard *work, zd_error *err)
 {
-    const zd_estate *old = &work->estate;
+    const zd_reshard_source *old = &work->reshard_source;
     ZD_SCOPED(zd_text_free)
-    char *from = old->shard ? NULL : zd_charter_path(&old->charter, "problems"),
-         *to =
-             work->config->cluster.shards > 0 ? zd_charter_path(&work->charter, "problems") : NULL;
+    char *from = old->shard ? NULL : zd_cluster_metadata_path(&old->metadata, "problems"),
+         *to = work->config->cluster.shards > 0
+                   ? zd_cluster_metadata_path(&work->metadata, "problems")
+                   : NULL;
     return zd_copy_saved_problems(
         work->config, (zd_problems_location){from ? NULL : zd_shard_store(old->shard), from},
         (zd_problems_location){to ? NULL : work->transfer.destinations.items[0].store, to}, err);
@@ -177,16 +181,16 @@ static bool copy_problems(const reshard *work, zd_error *err)
 
 static bool move_states(reshard *work, const zd_manifest *root, bool force, zd_error *err)
 {
-    zd_estate *estate = &work->estate;
-    if ((root->charter != NULL && !take_locks(work, err)) ||
-        !zd_estate_open(estate, work->config, root, err) ||
+    zd_reshard_source *reshard_source = &work->reshard_source;
+    if ((root->metadata != NULL && !take_locks(work, err)) ||
+        !zd_reshard_source_open(reshard_source, work->config, root, err) ||
         /* An earlier try may have left a whole copy. */
-        !zd_drop_other_charters(work->config, &estate->charter, err) ||
-        !zd_sweep_data_files(work->config, estate->published.number, err) ||
-        !make_berths(work, err) ||
-        !zd_transfer_start(&work->transfer, work->berths.items, work->berths.count, estate->catalog,
-                           work->console, err) ||
-        !zd_estate_transfer(estate, &work->transfer, force, err) ||
+        !zd_drop_other_clusters(work->config, &reshard_source->metadata, err) ||
+        !zd_sweep_data_files(work->config, reshard_source->published.number, err) ||
+        !make_shard_claims(work, err) ||
+        !zd_transfer_start(&work->transfer, work->shard_claims.items, work->shard_claims.count,
+                           reshard_source->catalog, work->console, err) ||
+        !zd_reshard_source_transfer(reshard_source, &work->transfer, force, err) ||
         !zd_transfer_finish(&work->transfer, err) || !copy_problems(work, err))
         return false;
     zd_count_text changes = zd_count_of(work->transfer.changes, "change");
@@ -195,7 +199,7 @@ static bool move_states(reshard *work, const zd_manifest *root, bool force, zd_e
         return false;
     zd_tell(work->console, ZD_INFO, "moved %s to %s", changes.text,
             shards > 0 ? zd_count_of((uint64_t)shards, "shard").text : "one machine");
-    if (estate->incomplete)
+    if (reshard_source->incomplete)
         zd_tell(
             work->console, ZD_WARNING,
             "whatever the internal topic had lost is read again from the tables' topics by `zipperd "
@@ -215,31 +219,33 @@ static bool finish(const zd_config *config, zd_console *console, zd_error *err)
          !flush_with(config, true, console, err)) ||
         !take_locks(&work, err) || !zd_manifest_read_newest(manifests, &work.draft, err))
         return false;
-    const zd_charter *charter = &work.charter;
-    work.charter = zd_charter_of(config->output_dir, &work.draft);
-    if (charter->token == 0)
-        return zd_drop_other_charters(config, charter, err);
-    ZD_SCOPED(zd_document_free) json_t *roster = zd_roster_read(charter);
-    return (json_array_size(roster) > 0 || show_cluster(&work, err)) &&
-           zd_manifest_prune(manifests, charter->base, err) &&
-           zd_drop_state(config, charter->pair, err) &&
-           zd_drop_backups(config, charter->pair, err) &&
-           zd_drop_other_charters(config, charter, err);
+    const zd_cluster_metadata *metadata = &work.metadata;
+    work.metadata = zd_cluster_metadata_of(config->output_dir, &work.draft);
+    if (metadata->token == 0)
+        return zd_drop_other_clusters(config, metadata, err);
+    ZD_SCOPED(zd_document_free) json_t *registry = zd_node_registry_read(metadata);
+    return (json_array_size(registry) > 0 || show_cluster(&work, err)) &&
+           zd_manifest_prune(manifests, metadata->base, err) &&
+           zd_drop_state(config, metadata->pair, err) &&
+           zd_drop_backups(config, metadata->pair, err) &&
+           zd_drop_other_clusters(config, metadata, err);
 }
 
 static bool is_as_configured(const zd_config *config, const zd_manifest *root)
 {
-    ZD_SCOPED(zd_charter_free) zd_charter charter = zd_charter_of(config->output_dir, root);
-    if (charter.token == 0 || config->cluster.shards == 0)
-        return charter.shards == config->cluster.shards;
-    return zd_charter_admits(&charter, config, &(zd_error){0});
+    ZD_SCOPED(zd_cluster_metadata_free)
+    zd_cluster_metadata metadata = zd_cluster_metadata_of(config->output_dir, root);
+    if (metadata.token == 0 || config->cluster.shards == 0)
+        return metadata.shards == config->cluster.shards;
+    return zd_cluster_metadata_check_config(&metadata, config, &(zd_error){0});
 }
 
 static bool check_no_other(const zd_config *config, const zd_manifest *root, zd_error *err)
 {
-    ZD_SCOPED(zd_charter_free) zd_charter charter = zd_charter_of(config->output_dir, root);
+    ZD_SCOPED(zd_cluster_metadata_free)
+    zd_cluster_metadata metadata = zd_cluster_metadata_of(config->output_dir, root);
     ZD_SCOPED(zd_fd_close) int hold = -1;
-    return charter.token == 0 || zd_charter_hold(&charter, &hold, err);
+    return metadata.token == 0 || zd_cluster_metadata_lock(&metadata, &hold, err);
 }
 
 bool zd_reshard(const zd_config *config, bool force, zd_console *console, zd_error *err)
@@ -250,7 +256,7 @@ bool zd_reshard(const zd_config *config, bool force, zd_console *console, zd_err
         return false;
     bool has_state = zd_store_exists(config->state_dir);
     if (root.number == 0 && !has_state && force &&
-        !(zd_charter_use_spare(config, err) && zd_manifest_read_newest(folder, &root, err)))
+        !(zd_cluster_metadata_restore(config, err) && zd_manifest_read_newest(folder, &root, err)))
         return false;
     if (root.number == 0 && !has_state)
         return zd_fail(
@@ -260,7 +266,7 @@ bool zd_reshard(const zd_config *config, bool force, zd_console *console, zd_err
     if (!check_no_other(config, &root, err))
         return false;
     zd_raise_file_limit(); /* all the new stores are open at once */
-    if (is_as_configured(config, &root) && !(force && root.charter != NULL)) {
+    if (is_as_configured(config, &root) && !(force && root.metadata != NULL)) {
         zd_tell(console, ZD_INFO, "%s is already as %s has it", config->output_dir, config->path);
         /* Whoever has a lock is writing, and puts the folders right. */
         return finish(config, console, err) || err->busy;

@@ -10,7 +10,7 @@
 enum { row_fields_max = 4 * ZD_COLUMNS_MAX };
 
 struct zd_changer {
-    const zd_delivery *delivery;
+    const zd_parsed_message *parsed;
     const zd_envelope *envelope;
     const zd_mapping *mapping;
     const zd_table *table;
@@ -141,7 +141,7 @@ static bool check_log_time(const zd_table *table, const zd_change *change, zd_fa
 
 static void to_sink(const zd_changer *changer, zd_slice key, const zd_change *change)
 {
-    const zd_decode_sink *sink = changer->delivery->sink;
+    const zd_decode_sink *sink = changer->parsed->sink;
     sink->change(sink->context, changer->mapping->schema, key, change);
 }
 
@@ -169,10 +169,10 @@ static bool is_same_scalar(const zd_json *a, const zd_json *b)
 static uint64_t digest_before(const zd_changer *changer, const zd_json *row, const zd_json *old)
 {
     uint64_t sum = changer->row.sum;
-    zd_cursor fields = {.parent = row};
+    zd_member_finder fields = {.parent = row};
     if (old != NULL)
         ZD_JSON_EACH (former, old) {
-            const zd_json *replaced = zd_cursor_find(&fields, former->key);
+            const zd_json *replaced = zd_member_finder_find(&fields, former->key);
             if (replaced != NULL && is_same_scalar(former, replaced))
                 continue;
             uint64_t name = zd_digest_name(former->key);
@@ -206,7 +206,7 @@ static void bind_former(zd_changer *changer, const zd_json *old)
 
 static void fill_from_kafka_key(zd_changer *changer)
 {
-    zd_contents key = changer->delivery->read_key(changer->delivery->context, changer->envelope);
+    zd_contents key = changer->parsed->read_key(changer->parsed->context, changer->envelope);
     if (!zd_json_is(key.payload, ZD_JSON_OBJECT) || key.payload->span > row_fields_max)
         return;
     zd_image_bind(&changer->kafka_key, changer->mapping, changer->envelope, key.payload,
@@ -322,7 +322,7 @@ static bool check_row(const zd_json *row, const zd_json *old, const zd_json *typ
 static zd_change start_change(const zd_changer *changer, int index)
 {
     zd_change change = changer->envelope->change;
-    change.origin = changer->delivery->message->origin;
+    change.origin = changer->parsed->message->origin;
     change.origin.index = (uint32_t)index;
     change.layout = (uint32_t)changer->mapping->schema->layouts.count - 1;
     return change;
@@ -330,13 +330,13 @@ static zd_change start_change(const zd_changer *changer, int index)
 
 static void reject(const zd_changer *changer, int index, const zd_fault *fault)
 {
-    const zd_decode_sink *sink = changer->delivery->sink;
+    const zd_decode_sink *sink = changer->parsed->sink;
     sink->reject(sink->context, changer->mapping->schema, index, fault->cause, fault->error.text);
 }
 
 static void deliver_row(zd_changer *changer, int index, const zd_json *row, const zd_json *old)
 {
-    int only = changer->delivery->message->only_row;
+    int only = changer->parsed->message->only_row;
     if (only != ZD_ANY_ROW && only != index)
         return;
     if (!zd_json_is(old, ZD_JSON_OBJECT))
@@ -370,11 +370,11 @@ static void deliver_truncate(const zd_changer *changer)
         reject(changer, ZD_ANY_ROW, &fault);
 }
 
-zd_value_notes zd_changer_deliver(zd_changer *changer, const zd_delivery *delivery,
+zd_value_notes zd_changer_deliver(zd_changer *changer, const zd_parsed_message *parsed,
                                   const zd_mapping *mapping)
 {
-    const zd_envelope *envelope = delivery->envelope;
-    changer->delivery = delivery;
+    const zd_envelope *envelope = parsed->envelope;
+    changer->parsed = parsed;
     changer->envelope = envelope;
     changer->mapping = mapping;
     changer->table = mapping->schema->table;

@@ -14,9 +14,9 @@ typedef struct {
     /* Reads the Kafka key, which few rows need. Its payload is NULL if it is of no use. */
     zd_contents (*read_key)(void *context, const zd_envelope *envelope);
     void *context;
-} zd_delivery;
+} zd_parsed_message;
 
 zd_changer *zd_changer_new(size_t nodes_max);
 void zd_changer_free(zd_changer *changer);
-zd_value_notes zd_changer_deliver(zd_changer *changer, const zd_delivery *delivery,
+zd_value_notes zd_changer_deliver(zd_changer *changer, const zd_parsed_message *parsed,
                                   const zd_mapping *mapping);

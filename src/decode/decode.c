@@ -139,9 +139,9 @@ static bool read_envelope(const zd_message *message, const zd_contents *value,
     return zd_plain_row.read(value, out, err);
 }
 
-static void deliver(zd_decoder *decoder, const zd_delivery *delivery, const zd_mapping *mapping)
+static void deliver(zd_decoder *decoder, const zd_parsed_message *parsed, const zd_mapping *mapping)
 {
-    zd_value_notes notes = zd_changer_deliver(decoder->changer, delivery, mapping);
+    zd_value_notes notes = zd_changer_deliver(decoder->changer, parsed, mapping);
     if (notes.replaced > 0 || notes.notations != 0)
         ZD_PUSH(decoder->last_notes, (zd_table_notes){mapping->schema->table, notes});
 }
@@ -151,7 +151,7 @@ static void offer(zd_decoder *decoder, const zd_contents *value, zd_mapping *con
 {
     zd_envelope envelope;
     zd_error fault;
-    zd_delivery delivery = {decoder->message, &envelope, sink, read_key, decoder};
+    zd_parsed_message parsed = {decoder->message, &envelope, sink, read_key, decoder};
     zd_skip skip = ZD_SKIP_OTHER_TABLE;
     bool read = false, used = false;
 
@@ -167,7 +167,7 @@ static void offer(zd_decoder *decoder, const zd_contents *value, zd_mapping *con
             continue;
         used = true;
         if (read)
-            deliver(decoder, &delivery, tables[i]);
+            deliver(decoder, &parsed, tables[i]);
         else
             sink->reject(sink->context, tables[i]->schema, ZD_ANY_ROW, ZD_CAUSE_SHAPE, fault.text);
     }

@@ -18,15 +18,15 @@ void zd_image_free(zd_image *image)
     zd_converter_free(&image->converter);
 }
 
-const zd_json *zd_cursor_find(zd_cursor *cursor, zd_slice name)
+const zd_json *zd_member_finder_find(zd_member_finder *finder, zd_slice name)
 {
-    const zd_json *parent = cursor->parent;
+    const zd_json *parent = finder->parent;
     if (parent == NULL)
         return NULL;
     for (size_t passed = 1; passed < parent->span;) {
-        bool wrap = cursor->next == NULL || cursor->next == parent + parent->span;
-        const zd_json *child = wrap ? parent + 1 : cursor->next;
-        cursor->next = child + child->span;
+        bool wrap = finder->next == NULL || finder->next == parent + parent->span;
+        const zd_json *child = wrap ? parent + 1 : finder->next;
+        finder->next = child + child->span;
         passed += child->span;
         if (zd_slice_equal(name, parent->type == ZD_JSON_OBJECT
                                      ? child->key
@@ -37,7 +37,7 @@ const zd_json *zd_cursor_find(zd_cursor *cursor, zd_slice name)
 }
 
 static void bind_value(zd_binding *binding, const zd_json *member, zd_producer producer,
-                       zd_cursor *types)
+                       zd_member_finder *types)
 {
     bool by_debezium = producer == ZD_BY_DEBEZIUM;
     binding->named = true;
@@ -47,7 +47,7 @@ static void bind_value(zd_binding *binding, const zd_json *member, zd_producer p
         binding->encoding.form = ZD_AS_UNTYPED_DEBEZIUM;
         return;
     }
-    const zd_json *type = zd_cursor_find(types, member->key);
+    const zd_json *type = zd_member_finder_find(types, member->key);
     binding->encoding =
         producer == ZD_BY_CANAL ? zd_mysql_encoding(type) : zd_connect_encoding(type, producer);
 }
@@ -70,7 +70,7 @@ static bool outranks(const zd_field_name *name, zd_slice key, const zd_binding *
 }
 
 static void bind_member(zd_image *image, const zd_json *member, uint64_t digest,
-                        zd_producer producer, zd_cursor *types)
+                        zd_producer producer, zd_member_finder *types)
 {
     size_t at = digest;
     for (const zd_field_name *name; (name = next_name(image->mapping, digest, &at)) != NULL;) {
@@ -141,12 +141,12 @@ void zd_image_bind(zd_image *image, const zd_mapping *mapping, const zd_envelope
     image->converter.notation = envelope->notation;
     image->converter.row = row;
     image->converter.log_time = envelope->change.log_time;
-    zd_cursor cursor = {.parent = types};
+    zd_member_finder finder = {.parent = types};
     size_t place = 0;
     if (row != NULL)
         ZD_JSON_EACH (member, row) {
             uint64_t name = digest_of_name(image, place++, member->key);
-            bind_member(image, member, name, envelope->producer, &cursor);
+            bind_member(image, member, name, envelope->producer, &finder);
             image->names += name;
             if (!envelope->flattened || !zd_is_added_field(member->key))
                 image->sum += zd_digest_field(name, member);

@@ -59,7 +59,7 @@ void zd_image_put_json_slots(const zd_image *image, zd_buf *out);
 /* Finds members in about the order that they are in, each in a step or two. */
 typedef struct {
     const zd_json *parent, *next;
-} zd_cursor;
+} zd_member_finder;
 
 /* The member of that name or, in an array, the object whose "field" is that name. */
-const zd_json *zd_cursor_find(zd_cursor *cursor, zd_slice name);
+const zd_json *zd_member_finder_find(zd_member_finder *finder, zd_slice name);

@@ -105,12 +105,12 @@ static bool study_row(sampler *s, size_t table_at, const zd_envelope *envelope, 
 {
     if (!zd_json_is(row, ZD_JSON_OBJECT))
         return true;
-    zd_cursor types = {.parent = envelope->types};
+    zd_member_finder types = {.parent = envelope->types};
     ZD_JSON_EACH (value, row) {
         bool nameable = value->key.len > 0 && !memchr(value->key.data, '\0', value->key.len);
         if (!nameable || (envelope->flattened && zd_is_added_field(value->key)))
             continue;
-        const zd_json *declared = zd_cursor_find(&types, value->key);
+        const zd_json *declared = zd_member_finder_find(&types, value->key);
         size_t at = column_index(s, table_at, row, value->key, declared);
         if (at >= ZD_COLUMNS_MAX)
             return zd_fail(err, "%s has more fields than the %d columns that a table may have",

@@ -108,8 +108,8 @@ static bool remove_where(zd_ice_table *table, verdict *must_go, const void *cont
 static bool is_leftover(const zd_ice_table *table, zd_ice_file file, const void *unused)
 {
     (void)unused;
-    ZD_EACH (unsound, table->unsound)
-        if (file.kind == ZD_ICE_VERSION && file.version == unsound->version)
+    ZD_EACH (invalid, table->invalid)
+        if (file.kind == ZD_ICE_VERSION && file.version == invalid->version)
             return true;
     return !table->shared && (file.kind == ZD_ICE_DRAFT || file.version > table->state.version);
 }

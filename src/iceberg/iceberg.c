@@ -55,7 +55,7 @@ static void table_free(zd_ice_table *table)
     free(table->store);
     free(table->uuid);
     free(table->files.items);
-    free(table->unsound.items);
+    free(table->invalid.items);
     zd_ice_state_free(&table->state);
     *table = (zd_ice_table){0};
 }
@@ -131,7 +131,7 @@ static bool advance(const zd_iceberg *iceberg, zd_ice_table *table, zd_ice_sourc
     uint64_t oldest_commit =
         table->shared ? oldest_by_age(iceberg->config, state) : iceberg->oldest_commit;
     table->is_ahead = drop_expired(state, oldest_commit) || new_schema || new_spec ||
-                      new_snapshot || table->unsound.count > 0;
+                      new_snapshot || table->invalid.count > 0;
     return true;
 }
 
@@ -177,7 +177,8 @@ static bool catch_up(const zd_config *config, zd_ice_table *table, zd_ice_source
     return open_table(table, source, err);
 }
 
-bool zd_iceberg_start_turn(zd_iceberg *iceberg, const zd_manifest *manifest, zd_error *err)
+bool zd_iceberg_start_commit_attempt(zd_iceberg *iceberg, const zd_manifest *manifest,
+                                     zd_error *err)
 {
     if (iceberg->is_prepared)
         zd_iceberg_forget(iceberg);
@@ -256,7 +257,7 @@ bool zd_iceberg_verify(const zd_config *config, const zd_manifest *manifest,
     if (!zd_ice_list_folder(&found, err))
         return false;
     zd_ice_recover(&found, manifest, faulty);
-    if (found.unsound.count > 0)
+    if (found.invalid.count > 0)
         return true;
 
     const zd_output_listing *listing = zd_ice_listing(source);

@@ -69,7 +69,7 @@ typedef struct {
     zd_ice_files files;     /* in the folder; the lists are in the order of their versions */
     uint64_t expired_below; /* the version at which the last expiry stopped */
     zd_ice_state state;
-    zd_ice_files unsound; /* versions, whose place the next one takes too */
+    zd_ice_files invalid; /* versions, whose place the next one takes too */
     bool is_ahead;        /* the state needs a new version */
     zd_names *unsynced;   /* of the zd_iceberg_prepare under way */
 } zd_ice_table;

@@ -135,7 +135,7 @@ static json_t *offsets_of(zd_ice_source source)
     ZD_SCOPED(zd_text_free) char *prefix = zd_format("%s ", source.table->name);
     const char *place; /* "TABLE TOPIC PARTITION" */
     const json_t *offset;
-    json_object_foreach (json_object_get(source.commit->intake, "offsets"), place, offset) {
+    json_object_foreach (json_object_get(source.commit->ingestion, "offsets"), place, offset) {
         if (!zd_slice_starts(zd_slice_of(place), zd_slice_of(prefix)))
             continue;
         const char *topic = place + strlen(prefix);

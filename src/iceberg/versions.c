@@ -125,8 +125,8 @@ bool zd_ice_write_hint(zd_ice_table *table, zd_error *err)
 uint64_t zd_ice_next_version(const zd_ice_table *table)
 {
     uint64_t last = table->state.version;
-    ZD_EACH (unsound, table->unsound)
-        last = ZD_MAX(last, unsound->version);
+    ZD_EACH (invalid, table->invalid)
+        last = ZD_MAX(last, invalid->version);
     return last + 1;
 }
 
@@ -150,10 +150,10 @@ bool zd_ice_write_version(zd_ice_table *table, zd_error *err)
     }
     table->state.version = version.version;
     /* A reader counts up from the version that it knows, and would stop at a gap. */
-    ZD_EACH (unsound, table->unsound)
-        if (!link_version(table, draft, *unsound, err))
+    ZD_EACH (invalid, table->invalid)
+        if (!link_version(table, draft, *invalid, err))
             return false;
-    table->unsound.count = 0;
+    table->invalid.count = 0;
     return zd_ice_write_hint(table, err) && zd_file_remove(draft, err);
 }
 
@@ -233,7 +233,7 @@ void zd_ice_recover(zd_ice_table *table, const zd_manifest *commit, zd_names *fa
             }
             zd_ice_state_free(&table->state);
         }
-        ZD_PUSH(table->unsound, version);
+        ZD_PUSH(table->invalid, version);
         /* Versions in a row may share a manifest. */
         ZD_PUSH(*faulty, zd_ice_path(table, culprit));
         if (faulty->count > 1 &&

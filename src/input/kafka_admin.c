@@ -104,11 +104,11 @@ bool zd_kafka_delete_topic(zd_kafka *kafka, const char *topic, zd_error *err)
                         RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART, err);
 }
 
-bool zd_kafka_trim(zd_kafka *kafka, zd_place place, zd_error *err)
+bool zd_kafka_trim(zd_kafka *kafka, zd_partition_offset place, zd_error *err)
 {
     ZD_SCOPED(request_free) request asked = request_new(kafka, "trim", place.topic);
     ZD_SCOPED(zd_kafka_list_free)
-    rd_kafka_topic_partition_list_t *list = zd_kafka_list(&(zd_places){&place, 1, 1});
+    rd_kafka_topic_partition_list_t *list = zd_kafka_list(&(zd_partition_offsets){&place, 1, 1});
     rd_kafka_DeleteRecords_t *deletion = rd_kafka_DeleteRecords_new(list);
     rd_kafka_DeleteRecords(kafka->client, &deletion, 1, asked.options, asked.replies);
     rd_kafka_DeleteRecords_destroy(deletion);

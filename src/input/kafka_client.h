@@ -55,7 +55,7 @@ void zd_kafka_note_failure(zd_kafka *kafka, const char *text);
 bool zd_kafka_fail(zd_kafka *kafka, const char *doing, rd_kafka_resp_err_t code, zd_error *err);
 
 /* kafka_topics.c */
-rd_kafka_topic_partition_list_t *zd_kafka_list(const zd_places *places);
+rd_kafka_topic_partition_list_t *zd_kafka_list(const zd_partition_offsets *places);
 void zd_kafka_list_free(rd_kafka_topic_partition_list_t **list);
 
 /* kafka_consumer.c */

@@ -45,7 +45,7 @@ static void take_reply(zd_committer *committer, int64_t deadline)
     }
 }
 
-static void send_if_changed(zd_committer *committer, const zd_places *offsets)
+static void send_if_changed(zd_committer *committer, const zd_partition_offsets *offsets)
 {
     uint64_t digest = 0;
     ZD_EACH (place, *offsets)
@@ -74,7 +74,7 @@ static void discard_errors(zd_committer *committer)
         rd_kafka_message_destroy(error);
 }
 
-void zd_committer_send(zd_committer *committer, const zd_places *offsets)
+void zd_committer_send(zd_committer *committer, const zd_partition_offsets *offsets)
 {
     const zd_config *config = committer->kafka->config;
     discard_errors(committer);
@@ -89,7 +89,7 @@ void zd_committer_send(zd_committer *committer, const zd_places *offsets)
     send_if_changed(committer, offsets);
 }
 
-void zd_committer_finish(zd_committer *committer, const zd_places *offsets)
+void zd_committer_finish(zd_committer *committer, const zd_partition_offsets *offsets)
 {
     take_reply(committer, 0);
     if (is_failing(committer))

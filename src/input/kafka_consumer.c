@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-bool zd_kafka_assign(zd_kafka *kafka, const zd_places *places, zd_error *err)
+bool zd_kafka_assign(zd_kafka *kafka, const zd_partition_offsets *places, zd_error *err)
 {
     zd_kafka_list_free(&kafka->reading);
     kafka->reading = zd_kafka_list(places);

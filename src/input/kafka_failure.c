@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 /* Older ones repeat their nonce, which Kafka 4 takes for a wrong password. */
-static const int first_version_with_sound_scram = 0x020601ff;
+static const int first_version_with_valid_scram = 0x020601ff;
 
 static const struct {
     const char *sign; /* in librdkafka's text */
@@ -49,7 +49,7 @@ bool zd_kafka_fail(zd_kafka *kafka, const char *doing, rd_kafka_resp_err_t code,
         i++;
     zd_fail(err, "cannot %s Kafka at %s (%s); check %s in %s", causes[i].action,
             config->kafka.brokers, failure, causes[i].advice, config->path);
-    if (strstr(failure, "SCRAM") != NULL && rd_kafka_version() < first_version_with_sound_scram)
+    if (strstr(failure, "SCRAM") != NULL && rd_kafka_version() < first_version_with_valid_scram)
         zd_fail(err, "%s. With Kafka 4, SCRAM needs librdkafka 2.6.1 or later, and this is %s",
                 err->text, rd_kafka_version_str());
     return false;

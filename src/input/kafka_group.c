@@ -13,7 +13,7 @@ static const int poll_timeout_ms = 100, commit_timeout_ms = 1000, close_timeout_
 
 struct zd_membership {
     zd_kafka *kafka;
-    zd_membership_terms terms;
+    zd_membership_settings settings;
     pthread_t thread;
     atomic_bool stopping;
     bool was_assigned, closing;
@@ -24,23 +24,23 @@ static void take_rebalance(rd_kafka_t *client, rd_kafka_resp_err_t event,
                            rd_kafka_topic_partition_list_t *list, void *context)
 {
     zd_membership *membership = ((zd_kafka *)context)->user;
-    const zd_membership_terms *terms = &membership->terms;
-    ZD_SCOPED(zd_places_free) zd_places places = {0};
+    const zd_membership_settings *settings = &membership->settings;
+    ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets places = {0};
     for (int i = 0; i < list->cnt; i++)
-        zd_places_add(&places, list->elems[i].topic, list->elems[i].partition, 0);
-    zd_places_sort(&places);
+        zd_partition_offsets_add(&places, list->elems[i].topic, list->elems[i].partition, 0);
+    zd_partition_offsets_sort(&places);
 
     bool gains = event == RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
     membership->was_assigned |= gains;
     if (gains && !membership->closing)
-        terms->gain(terms->context, &places);
+        settings->gain(settings->context, &places);
     else if (!membership->closing)
-        terms->lose(terms->context, &places, !rd_kafka_assignment_lost(client));
+        settings->lose(settings->context, &places, !rd_kafka_assignment_lost(client));
 
     ZD_SCOPED(zd_kafka_list_free)
     rd_kafka_topic_partition_list_t *none = rd_kafka_topic_partition_list_new(0);
     /* Either fails only once the client is closing or has failed, which the poll reports. */
-    if (terms->cooperative)
+    if (settings->cooperative)
         rd_kafka_error_destroy(
             (gains ? rd_kafka_incremental_assign : rd_kafka_incremental_unassign)(client, none));
     else
@@ -63,7 +63,7 @@ static void *keep_place(void *argument)
         /* Codes below 0 are of connections, which whoever asks a question reports. */
         if ((news->err > 0 || news->err == RD_KAFKA_RESP_ERR__FATAL) &&
             zd_throttle_allows(&kafka->throttle, 2))
-            zd_log(ZD_WARNING, "Kafka's group %s: %s", membership->terms.group,
+            zd_log(ZD_WARNING, "Kafka's group %s: %s", membership->settings.group,
                    rd_kafka_message_errstr(news));
         rd_kafka_message_destroy(news);
     }
@@ -76,11 +76,11 @@ static void *leave_group(void *argument)
     return NULL;
 }
 
-zd_membership *zd_membership_start(const zd_config *config, zd_membership_terms terms,
+zd_membership *zd_membership_start(const zd_config *config, zd_membership_settings settings,
                                    zd_error *err)
 {
     zd_membership *membership = zd_alloc(1, sizeof *membership);
-    membership->terms = terms;
+    membership->settings = settings;
     /* The leader must see new partitions about as soon as the watcher does. */
     const char *const defaults[] = {"session.timeout.ms",
                                     "10000",
@@ -89,8 +89,8 @@ zd_membership *zd_membership_start(const zd_config *config, zd_membership_terms 
                                     "topic.metadata.refresh.interval.ms",
                                     "5000",
                                     NULL};
-    const char *const fixed[] = {"group.id", terms.group, "partition.assignment.strategy",
-                                 terms.cooperative ? "cooperative-sticky" : "roundrobin", NULL};
+    const char *const fixed[] = {"group.id", settings.group, "partition.assignment.strategy",
+                                 settings.cooperative ? "cooperative-sticky" : "roundrobin", NULL};
     membership->kafka = zd_kafka_open_as(
         config,
         (zd_kafka_role){RD_KAFKA_CONSUMER, ZD_KIB, defaults, fixed, set_callbacks, membership},
@@ -114,13 +114,13 @@ void zd_membership_stop(zd_membership *membership)
      * aborts in destroying a cooperative member that was never given any. So either is left to the
      * process's end, and a group that was not told notices by the session's timeout. */
     if (zd_thread_try("kafka-close", leave_group, membership, close_timeout_s) &&
-        (membership->was_assigned || !membership->terms.cooperative)) {
+        (membership->was_assigned || !membership->settings.cooperative)) {
         zd_kafka_close(membership->kafka);
         free(membership);
     }
 }
 
-void zd_membership_subscribe(zd_membership *membership, const zd_places *places)
+void zd_membership_subscribe(zd_membership *membership, const zd_partition_offsets *places)
 {
     ZD_SCOPED(zd_kafka_list_free)
     rd_kafka_topic_partition_list_t *topics = rd_kafka_topic_partition_list_new(1);
@@ -141,7 +141,8 @@ int64_t zd_membership_session(const zd_membership *membership)
     return (int64_t)zd_kafka_setting(membership->kafka, "session.timeout.ms") * ZD_MILLISECOND;
 }
 
-bool zd_membership_commit(zd_membership *membership, const zd_places *places, const zd_names *notes)
+bool zd_membership_commit(zd_membership *membership, const zd_partition_offsets *places,
+                          const zd_names *notes)
 {
     ZD_SCOPED(zd_kafka_list_free) rd_kafka_topic_partition_list_t *list = zd_kafka_list(places);
     for (int i = 0; i < list->cnt; i++) {
@@ -158,8 +159,8 @@ bool zd_membership_commit(zd_membership *membership, const zd_places *places, co
     return done;
 }
 
-bool zd_kafka_committed(zd_kafka *kafka, zd_places *places, int64_t timeout, zd_names *notes,
-                        zd_error *err)
+bool zd_kafka_committed(zd_kafka *kafka, zd_partition_offsets *places, int64_t timeout,
+                        zd_names *notes, zd_error *err)
 {
     ZD_SCOPED(zd_kafka_list_free) rd_kafka_topic_partition_list_t *list = zd_kafka_list(places);
     rd_kafka_resp_err_t code =

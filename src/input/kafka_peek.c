@@ -30,8 +30,8 @@ static bool peek(zd_kafka *peeker, int64_t timeout, zd_peek_taker *take, void *c
     return true;
 }
 
-bool zd_kafka_peek(zd_kafka *kafka, const zd_places *places, int64_t timeout, zd_peek_taker *take,
-                   void *context, zd_error *err)
+bool zd_kafka_peek(zd_kafka *kafka, const zd_partition_offsets *places, int64_t timeout,
+                   zd_peek_taker *take, void *context, zd_error *err)
 {
     if (places->count == 0)
         return true;
@@ -48,11 +48,12 @@ bool zd_kafka_peek(zd_kafka *kafka, const zd_places *places, int64_t timeout, zd
 }
 
 /* Each try has a new client, since one reports the same failure only every 30 seconds. */
-static bool is_too_large(const zd_config *config, zd_place *place)
+static bool is_too_large(const zd_config *config, zd_partition_offset *place)
 {
     zd_error ignored;
     zd_kafka *probe = zd_kafka_open_peeker(config, &ignored);
-    bool ok = probe != NULL && zd_kafka_assign(probe, &(zd_places){place, 1, 1}, &ignored);
+    bool ok =
+        probe != NULL && zd_kafka_assign(probe, &(zd_partition_offsets){place, 1, 1}, &ignored);
     zd_delivery delivery = {.kind = ZD_NOTHING};
     int64_t deadline = zd_uptime() + probe_timeout;
     while (ok && delivery.kind == ZD_NOTHING && !probe->refused_response && zd_uptime() < deadline)
@@ -63,21 +64,21 @@ static bool is_too_large(const zd_config *config, zd_place *place)
 }
 
 /* Where each partition that is being read has got to. */
-static void list_positions(zd_kafka *kafka, zd_places *out)
+static void list_positions(zd_kafka *kafka, zd_partition_offsets *out)
 {
     ZD_SCOPED(zd_kafka_list_free)
     rd_kafka_topic_partition_list_t *positions = rd_kafka_topic_partition_list_copy(kafka->reading);
     rd_kafka_position(kafka->client, positions);
     for (int i = 0; i < positions->cnt; i++) {
         const rd_kafka_topic_partition_t *start = &kafka->reading->elems[i];
-        zd_places_add(out, start->topic, start->partition,
-                      ZD_MAX(start->offset, positions->elems[i].offset));
+        zd_partition_offsets_add(out, start->topic, start->partition,
+                                 ZD_MAX(start->offset, positions->elems[i].offset));
     }
 }
 
 bool zd_kafka_check_sizes(zd_kafka *kafka, zd_error *err)
 {
-    ZD_SCOPED(zd_places_free) zd_places positions = {0};
+    ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets positions = {0};
     list_positions(kafka, &positions);
     ZD_EACH (place, positions)
         if (is_too_large(kafka->config, place))

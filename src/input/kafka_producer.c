@@ -102,7 +102,7 @@ void zd_producer_close(zd_producer *producer)
 }
 
 /* Here and below, the caller holds the lock. */
-static bool check_sound(const zd_producer *producer, zd_error *err)
+static bool check_valid(const zd_producer *producer, zd_error *err)
 {
     char cause[512];
     if (producer->failure == RD_KAFKA_RESP_ERR_NO_ERROR)
@@ -140,13 +140,13 @@ bool zd_producer_send(zd_producer *producer, int partition, zd_slice value, zd_e
             RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY), RD_KAFKA_V_END);
     producer->sent[partition]++;
     producer->held_bytes += value.len + ZD_KAFKA_MESSAGE_OVERHEAD;
-    return check_sound(producer, err);
+    return check_valid(producer, err);
 }
 
 bool zd_producer_wait_for_room(zd_producer *producer, int64_t timeout, zd_error *err)
 {
     ZD_LOCK(&producer->lock);
-    for (int64_t deadline = zd_uptime() + timeout; check_sound(producer, err);) {
+    for (int64_t deadline = zd_uptime() + timeout; check_valid(producer, err);) {
         if (producer->held_bytes < producer->held_bytes_max)
             return true;
         if (!wait_for_answer(producer, deadline, err))
@@ -164,7 +164,7 @@ bool zd_producer_settle(zd_producer *producer, int64_t timeout, zd_error *err)
     bool ok = true;
     for (size_t i = 0; i < count; i++)
         while (ok && producer->acknowledged[i] < sent[i])
-            ok = check_sound(producer, err) && wait_for_answer(producer, deadline, err);
+            ok = check_valid(producer, err) && wait_for_answer(producer, deadline, err);
     free(sent);
     return ok;
 }

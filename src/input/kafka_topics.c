@@ -5,28 +5,29 @@
 
 #include <stdlib.h>
 
-void zd_places_add(zd_places *places, const char *topic, int32_t partition, int64_t offset)
+void zd_partition_offsets_add(zd_partition_offsets *places, const char *topic, int32_t partition,
+                              int64_t offset)
 {
-    ZD_PUSH(*places, (zd_place){zd_format("%s", topic), partition, offset});
+    ZD_PUSH(*places, (zd_partition_offset){zd_format("%s", topic), partition, offset});
 }
 
-zd_places zd_places_copy(const zd_places *places)
+zd_partition_offsets zd_partition_offsets_copy(const zd_partition_offsets *places)
 {
-    zd_places copy = {0};
+    zd_partition_offsets copy = {0};
     ZD_EACH (place, *places)
-        zd_places_add(&copy, place->topic, place->partition, place->offset);
+        zd_partition_offsets_add(&copy, place->topic, place->partition, place->offset);
     return copy;
 }
 
-void zd_places_free(zd_places *places)
+void zd_partition_offsets_free(zd_partition_offsets *places)
 {
     ZD_EACH (place, *places)
         free(place->topic);
     free(places->items);
-    *places = (zd_places){0};
+    *places = (zd_partition_offsets){0};
 }
 
-rd_kafka_topic_partition_list_t *zd_kafka_list(const zd_places *places)
+rd_kafka_topic_partition_list_t *zd_kafka_list(const zd_partition_offsets *places)
 {
     rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new((int)places->count);
     ZD_EACH (place, *places)
@@ -42,19 +43,20 @@ void zd_kafka_list_free(rd_kafka_topic_partition_list_t **list)
 
 static int compare_places(const void *left, const void *right)
 {
-    const zd_place *a = left, *b = right;
+    const zd_partition_offset *a = left, *b = right;
     int order = strcmp(a->topic, b->topic);
     return order ? order : ZD_COMPARE(a->partition, b->partition);
 }
 
-void zd_places_sort(zd_places *places)
+void zd_partition_offsets_sort(zd_partition_offsets *places)
 {
     ZD_SORT(*places, compare_places);
 }
 
-const zd_place *zd_places_find(const zd_places *places, const char *topic, int32_t partition)
+const zd_partition_offset *zd_partition_offsets_find(const zd_partition_offsets *places,
+                                                     const char *topic, int32_t partition)
 {
-    zd_place wanted = {(char *)topic, partition, 0};
+    zd_partition_offset wanted = {(char *)topic, partition, 0};
     return places->count == 0
                ? NULL
                : bsearch(&wanted, places->items, places->count, sizeof wanted, compare_places);
@@ -62,13 +64,13 @@ const zd_place *zd_places_find(const zd_places *places, const char *topic, int32
 
 static int compare_to_topic(const void *topic, const void *place)
 {
-    return strcmp(topic, ((const zd_place *)place)->topic);
+    return strcmp(topic, ((const zd_partition_offset *)place)->topic);
 }
 
-bool zd_places_have_topic(const zd_places *places, const char *topic)
+bool zd_partition_offsets_have_topic(const zd_partition_offsets *places, const char *topic)
 {
-    return places->count > 0 &&
-           bsearch(topic, places->items, places->count, sizeof(zd_place), compare_to_topic) != NULL;
+    return places->count > 0 && bsearch(topic, places->items, places->count,
+                                        sizeof(zd_partition_offset), compare_to_topic) != NULL;
 }
 
 /* NULL on failure. */
@@ -86,7 +88,8 @@ static const rd_kafka_metadata_t *get_metadata(zd_kafka *kafka, int64_t timeout,
 }
 
 bool zd_kafka_partitions(zd_kafka *kafka, bool (*wanted)(const void *context, const char *topic),
-                         const void *context, int64_t timeout, zd_places *out, zd_error *err)
+                         const void *context, int64_t timeout, zd_partition_offsets *out,
+                         zd_error *err)
 {
     const rd_kafka_metadata_t *metadata = get_metadata(kafka, timeout, err);
     if (metadata == NULL)
@@ -95,16 +98,16 @@ bool zd_kafka_partitions(zd_kafka *kafka, bool (*wanted)(const void *context, co
          topic < metadata->topics + metadata->topic_cnt; topic++)
         if (wanted(context, topic->topic))
             for (int i = 0; i < topic->partition_cnt; i++)
-                zd_places_add(out, topic->topic, topic->partitions[i].id,
-                              topic->partitions[i].leader < 0 ? ZD_UNKNOWN_OFFSET : 0);
+                zd_partition_offsets_add(out, topic->topic, topic->partitions[i].id,
+                                         topic->partitions[i].leader < 0 ? ZD_UNKNOWN_OFFSET : 0);
     rd_kafka_metadata_destroy(metadata);
-    zd_places_sort(out);
+    zd_partition_offsets_sort(out);
     return true;
 }
 
 /* Fills those of `out` that are below 0. Where no message is as late as `time_ms`, they stay so. */
-static bool ask_offsets(zd_kafka *kafka, const zd_places *places, int64_t time_ms, int64_t timeout,
-                        int64_t *out, zd_error *err)
+static bool ask_offsets(zd_kafka *kafka, const zd_partition_offsets *places, int64_t time_ms,
+                        int64_t timeout, int64_t *out, zd_error *err)
 {
     rd_kafka_topic_partition_list_t *list = zd_kafka_list(places);
     for (int i = 0; i < list->cnt; i++)
@@ -122,8 +125,8 @@ static bool ask_offsets(zd_kafka *kafka, const zd_places *places, int64_t time_m
     return code == RD_KAFKA_RESP_ERR_NO_ERROR || zd_kafka_fail(kafka, "get offsets", code, err);
 }
 
-bool zd_kafka_offsets(zd_kafka *kafka, const zd_places *places, int64_t when, int64_t timeout,
-                      int64_t *out, zd_error *err)
+bool zd_kafka_offsets(zd_kafka *kafka, const zd_partition_offsets *places, int64_t when,
+                      int64_t timeout, int64_t *out, zd_error *err)
 {
     for (size_t i = 0; i < places->count; i++)
         out[i] = -1;
@@ -138,41 +141,43 @@ bool zd_kafka_offsets(zd_kafka *kafka, const zd_places *places, int64_t when, in
 }
 
 /* Asks about `some` of the places, and copies the answers into `all`. */
-static bool move_places(zd_kafka *kafka, const zd_places *some, int64_t when, int64_t timeout,
-                        zd_places *all, zd_error *err)
+static bool move_places(zd_kafka *kafka, const zd_partition_offsets *some, int64_t when,
+                        int64_t timeout, zd_partition_offsets *all, zd_error *err)
 {
     int64_t *offsets = zd_alloc(some->count, sizeof *offsets);
     bool ok = zd_kafka_offsets(kafka, some, when, timeout, offsets, err);
     for (size_t i = 0; ok && i < some->count; i++) {
-        const zd_place *place = zd_places_find(all, some->items[i].topic, some->items[i].partition);
+        const zd_partition_offset *place =
+            zd_partition_offsets_find(all, some->items[i].topic, some->items[i].partition);
         all->items[place - all->items].offset = offsets[i];
     }
     free(offsets);
     return ok;
 }
 
-static zd_places led_by(const rd_kafka_metadata_t *metadata, int32_t broker,
-                        const zd_places *places)
+static zd_partition_offsets led_by(const rd_kafka_metadata_t *metadata, int32_t broker,
+                                   const zd_partition_offsets *places)
 {
-    zd_places led = {0};
+    zd_partition_offsets led = {0};
     for (const rd_kafka_metadata_topic_t *topic = metadata->topics;
          topic < metadata->topics + metadata->topic_cnt; topic++)
         for (int i = 0; i < topic->partition_cnt; i++)
             if (topic->partitions[i].leader == broker &&
-                zd_places_find(places, topic->topic, topic->partitions[i].id) != NULL)
-                zd_places_add(&led, topic->topic, topic->partitions[i].id, 0);
+                zd_partition_offsets_find(places, topic->topic, topic->partitions[i].id) != NULL)
+                zd_partition_offsets_add(&led, topic->topic, topic->partitions[i].id, 0);
     return led;
 }
 
-static bool ask_each_leader(zd_kafka *kafka, const zd_places *asked, int64_t when, int64_t timeout,
-                            zd_places *all, zd_error *err)
+static bool ask_each_leader(zd_kafka *kafka, const zd_partition_offsets *asked, int64_t when,
+                            int64_t timeout, zd_partition_offsets *all, zd_error *err)
 {
     const rd_kafka_metadata_t *metadata = get_metadata(kafka, timeout, err);
     if (metadata == NULL)
         return false;
     int leaders = 0, answers = 0;
     for (int i = 0; i < metadata->broker_cnt; i++) {
-        ZD_SCOPED(zd_places_free) zd_places led = led_by(metadata, metadata->brokers[i].id, asked);
+        ZD_SCOPED(zd_partition_offsets_free)
+        zd_partition_offsets led = led_by(metadata, metadata->brokers[i].id, asked);
         if (led.count == 0)
             continue;
         leaders++;
@@ -182,13 +187,13 @@ static bool ask_each_leader(zd_kafka *kafka, const zd_places *asked, int64_t whe
     return answers > 0 || leaders == 0;
 }
 
-bool zd_kafka_available_offsets(zd_kafka *kafka, zd_places *places, int64_t when, int64_t timeout,
-                                zd_error *err)
+bool zd_kafka_available_offsets(zd_kafka *kafka, zd_partition_offsets *places, int64_t when,
+                                int64_t timeout, zd_error *err)
 {
-    ZD_SCOPED(zd_places_free) zd_places asked = {0};
+    ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets asked = {0};
     ZD_EACH (place, *places) {
         if (place->offset != ZD_UNKNOWN_OFFSET)
-            zd_places_add(&asked, place->topic, place->partition, 0);
+            zd_partition_offsets_add(&asked, place->topic, place->partition, 0);
         place->offset = ZD_UNKNOWN_OFFSET;
     }
     /* librdkafka asks all leaders at once, but returns nothing unless all of them answer. */

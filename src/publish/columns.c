@@ -17,20 +17,20 @@ static json_t *columns_of(const zd_schema *schema, zd_output output)
     return columns;
 }
 
-void zd_revision_describe(zd_revision *revision)
+void zd_table_update_describe(zd_table_update *table_update)
 {
-    const zd_schema *schema = revision->schema;
+    const zd_schema *schema = table_update->schema;
     int key_id = schema->column_ids[schema->table->key.items[0]];
     for (int output = 0; output < ZD_OUTPUTS; output++) {
-        zd_output_listing *listing = &zd_revision_listing(revision)->outputs[output];
+        zd_output_listing *listing = &zd_table_update_listing(table_update)->outputs[output];
         json_t *columns = listing->layout != 0 ? columns_of(schema, output) : NULL;
         if (columns != NULL &&
             (listing->key_id != key_id || !json_equal(listing->columns, columns))) {
             /* The other outputs are written again when the key changes. */
             if (output == ZD_SNAPSHOT && listing->key_id != key_id)
-                listing->keyed_since = revision->commit->next.number;
+                listing->keyed_since = table_update->commit->next.number;
             listing->key_id = key_id;
-            revision->commit->differs = true;
+            table_update->commit->differs = true;
         }
         json_decref(listing->columns);
         listing->columns = columns;

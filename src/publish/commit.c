@@ -31,14 +31,14 @@ zd_commit *zd_commit_begin(zd_publisher *publisher, uint64_t pair)
 void zd_commit_free(zd_commit *commit)
 {
     zd_spool_free(&commit->spool);
-    ZD_EACH (revision, commit->revisions) {
-        ZD_EACH (edit, (*revision)->edits)
-            ZD_EACH (path, (*edit)->created)
+    ZD_EACH (table_update, commit->table_updates) {
+        ZD_EACH (update, (*table_update)->partition_updates)
+            ZD_EACH (path, (*update)->created)
                 if (!commit->may_be_made)
                     unlink(*path); /* nothing names it, so a leftover costs only its space */
-        zd_revision_free(*revision);
+        zd_table_update_free(*table_update);
     }
-    free(commit->revisions.items);
+    free(commit->table_updates.items);
     zd_manifest_free(&commit->next);
     free(commit);
 }
@@ -106,7 +106,7 @@ static bool retire_unlisted(zd_commit *commit, const zd_table_listing *table, zd
         return false;
     ZD_EACH (path, paths) {
         if (zd_commit_of_file(*path) == 0 || !zd_is_our_path(*path) ||
-            !zd_seat_answers_for(config->seat, *path) ||
+            !zd_shard_context_owns_file(config->shard_context, *path) ||
             zd_is_listed(&table->outputs[output], *path))
             continue;
         ZD_SCOPED(zd_text_free) char *stored = zd_stored_path(table->name, output, *path);
@@ -133,58 +133,59 @@ void zd_commit_start_over(zd_commit *commit)
 }
 
 typedef struct {
-    ZD_LIST(zd_edit *) edits;
+    ZD_LIST(zd_partition_update *) partition_updates;
     uint64_t bytes;
     pthread_mutex_t lock;
-    uint64_t edits_done, bytes_done;
+    uint64_t partition_updates_done, bytes_done;
     zd_progress progress;
     zd_error damage; /* the last that was met */
 } writing;
 
-static bool write_edit(void *context, size_t index, zd_error *err)
+static bool write_partition_update(void *context, size_t index, zd_error *err)
 {
     writing *work = context;
-    zd_edit *edit = work->edits.items[index];
-    bool written = zd_edit_write(edit, err);
+    zd_partition_update *update = work->partition_updates.items[index];
+    bool written = zd_partition_update_write(update, err);
     if (!written && !err->damaged)
         return false;
     ZD_LOCK(&work->lock);
     /* The other edits go on, so that one attempt finds every table that has a damaged file. */
     if (!written) {
-        edit->revision->met_damage = true;
+        update->table_update->met_damage = true;
         work->damage = *err;
     }
-    work->bytes_done += edit->arriving_bytes;
-    zd_progress_show(&work->progress, ++work->edits_done,
+    work->bytes_done += update->arriving_bytes;
+    zd_progress_show(&work->progress, ++work->partition_updates_done,
                      (double)work->bytes_done / (double)(work->bytes + 1));
     return true;
 }
 
 static int compare_largest_first(const void *a, const void *b)
 {
-    return ZD_COMPARE((*(zd_edit *const *)b)->arriving_bytes,
-                      (*(zd_edit *const *)a)->arriving_bytes);
+    return ZD_COMPARE((*(zd_partition_update *const *)b)->arriving_bytes,
+                      (*(zd_partition_update *const *)a)->arriving_bytes);
 }
 
 bool zd_commit_write(zd_commit *commit, zd_console *console, zd_error *err)
 {
-    const zd_seat *seat = commit->publisher->config->seat;
-    if (commit->publisher->in_doubt && seat != NULL)
-        return zd_folder_remove(seat->desk, err) &&
+    const zd_shard_context *shard_context = commit->publisher->config->shard_context;
+    if (commit->publisher->in_doubt && shard_context != NULL)
+        return zd_folder_remove(shard_context->fencing_dir, err) &&
                zd_fail(err, "shard %d must be opened again, after a commit that failed",
-                       seat->shard);
+                       shard_context->shard);
     writing work = {.lock = PTHREAD_MUTEX_INITIALIZER,
                     .progress = zd_progress_start(console, "writing", "partitions")};
-    ZD_EACH (revision, commit->revisions) {
-        ZD_EACH (edit, (*revision)->edits) {
-            ZD_PUSH(work.edits, *edit);
-            work.bytes += (*edit)->arriving_bytes;
+    ZD_EACH (table_update, commit->table_updates) {
+        ZD_EACH (update, (*table_update)->partition_updates) {
+            ZD_PUSH(work.partition_updates, *update);
+            work.bytes += (*update)->arriving_bytes;
         }
     }
-    ZD_SORT(work.edits, compare_largest_first);
-    bool ok = zd_run_parallel(work.edits.count, zd_flush_threads(commit->publisher->config),
-                              write_edit, &work, err);
-    free(work.edits.items);
+    ZD_SORT(work.partition_updates, compare_largest_first);
+    bool ok =
+        zd_run_parallel(work.partition_updates.count, zd_flush_threads(commit->publisher->config),
+                        write_partition_update, &work, err);
+    free(work.partition_updates.items);
     if (ok && work.damage.damaged)
         *err = work.damage;
     return ok && !work.damage.damaged;
@@ -206,21 +207,21 @@ static zd_data_files merge_listed(zd_data_files old, zd_data_files edited)
     return files;
 }
 
-static void list_new_files(zd_revision *revision, zd_output output)
+static void list_new_files(zd_table_update *table_update, zd_output output)
 {
-    zd_manifest *next = &revision->commit->next;
-    zd_output_listing *listing = &zd_revision_listing(revision)->outputs[output];
+    zd_manifest *next = &table_update->commit->next;
+    zd_output_listing *listing = &zd_table_update_listing(table_update)->outputs[output];
     zd_data_files edited = {0};
-    ZD_EACH (each, revision->edits) {
-        zd_edit *edit = *each;
-        if (zd_partition_output(edit->partition) != output)
+    ZD_EACH (each, table_update->partition_updates) {
+        zd_partition_update *update = *each;
+        if (zd_partition_output(update->partition) != output)
             continue;
-        ZD_EACH (file, edit->files)
+        ZD_EACH (file, update->files)
             ZD_PUSH(edited, zd_data_file_copy(&next->arena, file->file));
-        ZD_EACH (path, edit->retired)
-            zd_revision_retire(revision, output, *path);
+        ZD_EACH (path, update->retired)
+            zd_table_update_retire(table_update, output, *path);
         /* No file is empty, so this marks those that the edit has accounted for. */
-        zd_data_files former = zd_files_below(listing, zd_buf_text(&edit->folder));
+        zd_data_files former = zd_files_below(listing, zd_buf_text(&update->folder));
         ZD_EACH (file, former)
             file->rows = 0;
     }
@@ -231,19 +232,19 @@ static void list_new_files(zd_revision *revision, zd_output output)
     listing->files = files;
 }
 
-static void note_stale_folders(const zd_revision *revision)
+static void note_stale_folders(const zd_table_update *table_update)
 {
-    zd_publisher *publisher = revision->commit->publisher;
-    const zd_output_listing *outputs = zd_revision_listing(revision)->outputs;
-    uint64_t number = revision->commit->next.number;
+    zd_publisher *publisher = table_update->commit->publisher;
+    const zd_output_listing *outputs = zd_table_update_listing(table_update)->outputs;
+    uint64_t number = table_update->commit->next.number;
     for (int output = 0; output < ZD_OUTPUTS; output++)
-        if (outputs[output].since == number || revision->lost[output].count > 0)
-            zd_publisher_note_stale(publisher, revision->table, output, "");
-    ZD_EACH (edit, revision->edits) {
-        zd_output output = zd_partition_output((*edit)->partition);
+        if (outputs[output].since == number || table_update->lost[output].count > 0)
+            zd_publisher_note_stale(publisher, table_update->table, output, "");
+    ZD_EACH (update, table_update->partition_updates) {
+        zd_output output = zd_partition_output((*update)->partition);
         if (outputs[output].since != number)
-            zd_publisher_note_stale(publisher, revision->table, output,
-                                    zd_buf_text(&(*edit)->folder));
+            zd_publisher_note_stale(publisher, table_update->table, output,
+                                    zd_buf_text(&(*update)->folder));
     }
 }
 
@@ -252,32 +253,34 @@ static void note_stale_folders(const zd_revision *revision)
  * desk, and whoever takes the shard next goes by what is there. */
 static bool link_manifest(zd_commit *commit, zd_error *err)
 {
-    const zd_seat *seat = commit->publisher->config->seat;
+    const zd_shard_context *shard_context = commit->publisher->config->shard_context;
     const char *folder = commit->publisher->folder;
-    bool linked = zd_manifest_link(folder, seat ? seat->desk : folder, &commit->next, err);
+    bool linked = zd_manifest_link(folder, shard_context ? shard_context->fencing_dir : folder,
+                                   &commit->next, err);
     commit->may_be_made = linked || err->busy;
     commit->publisher->in_doubt = !linked && commit->may_be_made;
-    if (commit->publisher->in_doubt && seat != NULL)
-        zd_folder_remove(seat->desk, &(zd_error){0}); /* the next flush tries again */
+    if (commit->publisher->in_doubt && shard_context != NULL)
+        zd_folder_remove(shard_context->fencing_dir,
+                         &(zd_error){0}); /* the next flush tries again */
     if (!linked)
         err->busy = false;
     return linked;
 }
 
-bool zd_commit_make(zd_commit *commit, json_t *intake, zd_error *err)
+bool zd_commit_make(zd_commit *commit, json_t *ingestion, zd_error *err)
 {
     zd_publisher *publisher = commit->publisher;
-    ZD_EACH (revision, commit->revisions)
+    ZD_EACH (table_update, commit->table_updates)
         for (int output = 0; output < ZD_OUTPUTS; output++)
-            list_new_files(*revision, output);
+            list_new_files(*table_update, output);
     commit->next.time = zd_now();
-    commit->next.intake = json_incref(intake);
+    commit->next.ingestion = json_incref(ingestion);
     if (!link_manifest(commit, err))
         return false;
 
     publisher->manifest_unsynced = publisher->expiry_due = true;
-    ZD_EACH (revision, commit->revisions)
-        note_stale_folders(*revision);
+    ZD_EACH (table_update, commit->table_updates)
+        note_stale_folders(*table_update);
     zd_publisher_swap_manifest(publisher, &commit->next);
     return true;
 }

@@ -56,23 +56,23 @@ typedef struct {
 
 /* What a commit does to one partition. A chain that changes departs, and arrives again. */
 typedef struct {
-    zd_revision *revision;
+    zd_table_update *table_update;
     const zd_file_shape *shape;
     zd_partition partition;
     zd_buf folder, last_cells;
 
-    zd_stream departures;    /* keys */
-    zd_stream arrivals;      /* parcels of rows */
+    zd_stream deletes;       /* keys */
+    zd_stream inserts;       /* parcels of rows */
     uint64_t arriving_bytes; /* of the rows */
-    size_t widest_arrival;
+    size_t widest_insert;
 
     ZD_LIST(zd_edited_file) files; /* the old at first, and the new once it is written */
     zd_names retired;              /* paths of old files that it replaces */
     zd_names created;              /* absolute paths, to delete if the commit fails */
     zd_arena arena;
-} zd_edit;
+} zd_partition_update;
 
-struct zd_revision {
+struct zd_table_update {
     zd_commit *commit;
     const zd_schema *schema;
     size_t table; /* its index in the manifest */
@@ -84,9 +84,9 @@ struct zd_revision {
     zd_data_files lost[ZD_OUTPUTS];
 
     pthread_mutex_t lock; /* guards the rest while portions are at work */
-    ZD_LIST(zd_portion *) portions;
-    size_t gathered;          /* how many of them have been taken in, and freed */
-    ZD_LIST(zd_edit *) edits; /* by partition */
+    ZD_LIST(zd_fold_task *) tasks;
+    size_t gathered; /* how many of them have been taken in, and freed */
+    ZD_LIST(zd_partition_update *) partition_updates; /* by partition */
 };
 
 struct zd_commit {
@@ -94,20 +94,21 @@ struct zd_commit {
     zd_manifest next;
     bool differs, may_be_made;
     zd_spool spool;
-    ZD_LIST(zd_revision *) revisions;
+    ZD_LIST(zd_table_update *) table_updates;
 };
 
-zd_table_listing *zd_revision_listing(const zd_revision *revision);
+zd_table_listing *zd_table_update_listing(const zd_table_update *table_update);
 /* Brings the listing's account of each output's columns up to date. */
-void zd_revision_describe(zd_revision *revision);
+void zd_table_update_describe(zd_table_update *table_update);
 /* Lists a file among those that the commit replaces. */
-void zd_revision_retire(zd_revision *revision, zd_output output, const char *path);
-zd_edit *zd_revision_edit(zd_revision *revision, zd_partition partition);
+void zd_table_update_retire(zd_table_update *table_update, zd_output output, const char *path);
+zd_partition_update *zd_table_update_partition(zd_table_update *table_update,
+                                               zd_partition partition);
 
-void zd_revision_free(zd_revision *revision);
+void zd_table_update_free(zd_table_update *table_update);
 
 /* Writes the partition's new files. Different edits may be written at once. */
-bool zd_edit_write(zd_edit *edit, zd_error *err);
+bool zd_partition_update_write(zd_partition_update *update, zd_error *err);
 /* Writes the rows of these files that stay, and the arrivals if asked, as new files of the edit. */
-bool zd_merge_files(zd_edit *edit, const zd_edited_file *files, size_t count, bool with_arrivals,
-                    zd_error *err);
+bool zd_merge_files(zd_partition_update *update, const zd_edited_file *files, size_t count,
+                    bool with_inserts, zd_error *err);

@@ -43,17 +43,18 @@ bool zd_check_day_complete(const zd_manifest *manifest, const zd_table *table, i
 }
 
 /* Both lists are sorted. Files that are not ours do not count. */
-static bool same_files(const zd_seat *seat, const zd_names *present, zd_data_files wanted)
+static bool same_files(const zd_shard_context *shard_context, const zd_names *present,
+                       zd_data_files wanted)
 {
     size_t found = 0;
     ZD_EACH (path, *present)
-        if (zd_commit_of_file(*path) != 0 && zd_seat_answers_for(seat, *path) &&
+        if (zd_commit_of_file(*path) != 0 && zd_shard_context_owns_file(shard_context, *path) &&
             (found == wanted.count || strcmp(wanted.items[found++].path, *path) != 0))
             return false;
     return found == wanted.count;
 }
 
-bool zd_check_folders_follow(const char *output_dir, const zd_seat *seat,
+bool zd_check_folders_follow(const char *output_dir, const zd_shard_context *shard_context,
                              const zd_table_listing *table, zd_error *err)
 {
     for (int output = 0; output < ZD_OUTPUTS; output++) {
@@ -62,7 +63,7 @@ bool zd_check_folders_follow(const char *output_dir, const zd_seat *seat,
         ZD_SCOPED(zd_names_free) zd_names present = {0};
         if (!zd_folder_list(folder, &present, err))
             return false;
-        if (!same_files(seat, &present, table->outputs[output].files))
+        if (!same_files(shard_context, &present, table->outputs[output].files))
             return zd_fail(err,
                            "%s does not show the last commit; if no flush is under way, start the "
                            "service or run `zipperd verify --repair`",

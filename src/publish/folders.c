@@ -21,9 +21,10 @@ typedef struct {
 } link_roots;
 
 /* By way of the desk, so that a shard's former owner adds nothing. Sets errno. */
-static bool link_from_desk(const char *desk, const char *from, const char *to, const char *folder)
+static bool link_from_fencing_dir(const char *fencing_dir, const char *from, const char *to,
+                                  const char *folder)
 {
-    ZD_SCOPED(zd_text_free) char *held = zd_format("%s/link", desk);
+    ZD_SCOPED(zd_text_free) char *held = zd_format("%s/link", fencing_dir);
     if ((unlink(held) != 0 && errno != ENOENT) || !zd_file_link(from, held))
         return false;
     /* Another shard removes the folder if it takes the last file out. */
@@ -41,11 +42,11 @@ static bool add_link(link_roots roots, const char *path, zd_error *err)
     ZD_SCOPED(zd_text_free) char *from = zd_format("%s%s", roots.store, path);
     ZD_SCOPED(zd_text_free) char *to = zd_format("%s/%s", roots.visible, path);
     ZD_SCOPED(zd_text_free) char *folder = zd_format("%s", to);
-    const zd_seat *seat = roots.config->seat;
-    if (seat == NULL && !zd_folder_make(dirname(folder), err))
+    const zd_shard_context *shard_context = roots.config->shard_context;
+    if (shard_context == NULL && !zd_folder_make(dirname(folder), err))
         return false;
-    if (seat ? link_from_desk(seat->desk, from, to, dirname(folder))
-             : zd_file_link(from, to) || errno == EEXIST)
+    if (shard_context ? link_from_fencing_dir(shard_context->fencing_dir, from, to, dirname(folder))
+                      : zd_file_link(from, to) || errno == EEXIST)
         return true;
     bool not_found = errno == ENOENT;
     zd_fail_errno(err, "cannot link %s to %s", from, to);
@@ -69,10 +70,10 @@ bool zd_remove_below(const char *root, const char *path, zd_error *err)
 /* A shard leaves alone what the others wrote, and what its successor did. */
 static bool is_ours_to_remove(link_roots roots, const char *path)
 {
-    const zd_seat *seat = roots.config->seat;
+    const zd_shard_context *shard_context = roots.config->shard_context;
     uint64_t written = zd_commit_of_file(path);
-    return written != 0 && (seat == NULL || written <= roots.commit) &&
-           zd_seat_answers_for(seat, path);
+    return written != 0 && (shard_context == NULL || written <= roots.commit) &&
+           zd_shard_context_owns_file(shard_context, path);
 }
 
 /* `present` has the paths now in `folder`, relative to it. Both lists are sorted. */
@@ -144,10 +145,10 @@ bool zd_folder_align(const zd_config *config, uint64_t commit, const zd_table_li
     link_roots roots = {store, visible, config, commit};
     if (!zd_folder_list(listed, &present, err))
         return false;
-    if (config->seat != NULL && *folder == '\0' && listing->layout != 0 &&
+    if (config->shard_context != NULL && *folder == '\0' && listing->layout != 0 &&
         !zd_folder_make(visible, err))
         return false;
-    if (*folder != '\0' || config->seat != NULL)
+    if (*folder != '\0' || config->shard_context != NULL)
         return relink(roots, folder, zd_files_below(listing, folder), &present, err);
 
     ZD_SCOPED(zd_text_free)

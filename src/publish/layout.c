@@ -20,10 +20,10 @@ char *zd_stored_path(const char *table, zd_output output, const char *path)
     return zd_format("%s/_store/%s/%s", table, zd_output_names[output], path);
 }
 
-char *zd_new_file_path(const zd_seat *seat, const char *folder, uint64_t commit)
+char *zd_new_file_path(const zd_shard_context *shard_context, const char *folder, uint64_t commit)
 {
-    return zd_format("%ss%d-%" PRIu64 "-%016" PRIx64 ".avro", folder, seat ? seat->shard : 0,
-                     commit, zd_random());
+    return zd_format("%ss%d-%" PRIu64 "-%016" PRIx64 ".avro", folder,
+                     shard_context ? shard_context->shard : 0, commit, zd_random());
 }
 
 uint64_t zd_commit_of_file(const char *path)
@@ -39,12 +39,13 @@ uint64_t zd_commit_of_file(const char *path)
     return ours ? commit : 0;
 }
 
-bool zd_seat_answers_for(const zd_seat *seat, const char *path)
+bool zd_shard_context_owns_file(const zd_shard_context *shard_context, const char *path)
 {
-    if (seat == NULL)
+    if (shard_context == NULL)
         return true;
-    long shard = zd_commit_of_file(path) > seat->base ? strtol(basename(path) + 1, NULL, 10) : 0;
-    return seat->shard == (shard < seat->shards ? shard : 0);
+    long shard =
+        zd_commit_of_file(path) > shard_context->base ? strtol(basename(path) + 1, NULL, 10) : 0;
+    return shard_context->shard == (shard < shard_context->shards ? shard : 0);
 }
 
 /* 0 unless it is a manifest's name. */

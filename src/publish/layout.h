@@ -8,16 +8,16 @@
 
 #include "zipperd/file.h"
 #include "zipperd/manifest.h"
-#include "zipperd/seat.h"
+#include "zipperd/shard_context.h"
 
 /* The caller frees each path. */
 char *zd_manifest_path(const char *folder, uint64_t number);
-char *zd_new_file_path(const zd_seat *seat, const char *folder, uint64_t commit);
+char *zd_new_file_path(const zd_shard_context *shard_context, const char *folder, uint64_t commit);
 /* The commit that wrote a data file, or 0 if the name is not one of ours. */
 uint64_t zd_commit_of_file(const char *path);
 /* Whether this shard answers for a file. The first does for all that no other does, as one machine
  * does, whose seat is NULL. */
-bool zd_seat_answers_for(const zd_seat *seat, const char *path);
+bool zd_shard_context_owns_file(const zd_shard_context *shard_context, const char *path);
 
 /* Only its number, time and what it replaced can be relied on.
  * The caller frees *out in any case. */

@@ -126,8 +126,8 @@ void zd_manifest_free(zd_manifest *manifest)
     }
     free(manifest->tables.items);
     free(manifest->replaced.items);
-    json_decref(manifest->intake);
-    json_decref(manifest->charter);
+    json_decref(manifest->ingestion);
+    json_decref(manifest->metadata);
     zd_arena_free(&manifest->arena);
     *manifest = (zd_manifest){0};
 }

@@ -100,15 +100,16 @@ static void print_manifest(zd_buf *out, zd_manifest *manifest)
     ZD_EACH (path, manifest->replaced)
         json_array_append_new(replaced, json_string(*path));
     print_open(out, json_pack("{si sI so so sI so}", "format",
-                              manifest->charter ? ZD_CHARTER_FORMAT : ZD_MANIFEST_FORMAT, "commit",
-                              (json_int_t)manifest->number, "pair", zd_document_hex(manifest->pair),
-                              "token", zd_document_hex(manifest->token), "time_ms",
+                              manifest->metadata ? ZD_CLUSTER_METADATA_FORMAT : ZD_MANIFEST_FORMAT,
+                              "commit", (json_int_t)manifest->number, "pair",
+                              zd_document_hex(manifest->pair), "token",
+                              zd_document_hex(manifest->token), "time_ms",
                               (json_int_t)(manifest->time / ZD_MILLISECOND), "replaced", replaced));
     zd_put(out, zd_slice_of(",\n\"intake\":"));
-    zd_document_print(out, manifest->intake ? manifest->intake : json_null(), JSON_COMPACT);
-    if (manifest->charter != NULL) {
+    zd_document_print(out, manifest->ingestion ? manifest->ingestion : json_null(), JSON_COMPACT);
+    if (manifest->metadata != NULL) {
         zd_put(out, zd_slice_of(",\"charter\":"));
-        zd_document_print(out, manifest->charter, JSON_COMPACT);
+        zd_document_print(out, manifest->metadata, JSON_COMPACT);
     }
     zd_put(out, zd_slice_of(",\"tables\":{"));
     ZD_EACH (table, manifest->tables)
@@ -116,14 +117,16 @@ static void print_manifest(zd_buf *out, zd_manifest *manifest)
     end_list(out, "}}\n");
 }
 
-bool zd_manifest_link(const char *folder, const char *desk, zd_manifest *manifest, zd_error *err)
+bool zd_manifest_link(const char *folder, const char *fencing_dir, zd_manifest *manifest,
+                      zd_error *err)
 {
     ZD_SCOPED(zd_buf_free) zd_buf text = {0};
     print_manifest(&text, manifest);
 
     ZD_SCOPED(zd_text_free) char *path = zd_manifest_path(folder, manifest->number);
     ZD_SCOPED(zd_text_free)
-    char *draft = zd_format("%s/%s.%016" PRIx64 ".tmp", desk, basename(path), manifest->token);
+    char *draft =
+        zd_format("%s/%s.%016" PRIx64 ".tmp", fencing_dir, basename(path), manifest->token);
     bool linked = zd_file_write(draft, zd_buf_slice(&text), err);
     if (linked && !zd_file_link(draft, path)) {
         linked = zd_fail_errno(err, "cannot commit %s", path);
@@ -217,8 +220,8 @@ static bool from_json(json_t *document, zd_manifest *out)
     out->number = (uint64_t)zd_member_long(document, "commit");
     out->pair = zd_document_unhex(json_object_get(document, "pair"));
     out->token = zd_document_unhex(json_object_get(document, "token"));
-    out->intake = json_incref(json_object_get(document, "intake"));
-    out->charter = json_incref(json_object_get(document, "charter"));
+    out->ingestion = json_incref(json_object_get(document, "intake"));
+    out->metadata = json_incref(json_object_get(document, "charter"));
 
     const char *name;
     json_t *value;
@@ -270,11 +273,11 @@ static bool read_manifest(const char *folder, uint64_t number, bool whole, zd_ma
     if (document == NULL)
         return false;
     int64_t format = zd_member_long(document, "format");
-    if (format > ZD_CHARTER_FORMAT)
+    if (format > ZD_CLUSTER_METADATA_FORMAT)
         return zd_fail(err,
                        "%s has manifest format %" PRId64
                        ", and this zipperd reads up to %d; run a newer release",
-                       path, format, ZD_CHARTER_FORMAT);
+                       path, format, ZD_CLUSTER_METADATA_FORMAT);
     return (from_json(document, out) && out->number == number &&
             (!whole || json_is_object(json_object_get(document, "tables")))) ||
            zd_fail(err, "%s is damaged", path);

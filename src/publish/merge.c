@@ -1,6 +1,6 @@
 /* Merges rows by key into new files of bounded size. A block that no other row falls into, and that
  * loses none, is copied as it is. */
-#include "portion.h"
+#include "fold_task.h"
 
 #include "zipperd/cell.h"
 
@@ -9,7 +9,7 @@
 /* An old file, or the arrivals. */
 typedef struct {
     zd_avro_reader *reader;
-    zd_stream_reader arrivals;
+    zd_stream_reader inserts;
     zd_data_file file; /* for the arrivals, only the codec and the widest row */
     bool loses_rows;
 
@@ -23,11 +23,11 @@ typedef struct {
 } input;
 
 typedef struct {
-    zd_edit *edit;
+    zd_partition_update *update;
     const zd_config *config;
     ZD_LIST(input) inputs;
-    zd_stream_reader departures;
-    zd_slice departure; /* the next; data is NULL after the last */
+    zd_stream_reader deletes;
+    zd_slice delete; /* the next; data is NULL after the last */
     zd_slice *cells;
 
     zd_avro_writer *writer;
@@ -38,7 +38,7 @@ typedef struct {
 static zd_slice take_row(const merger *merge, zd_scan *rows)
 {
     const char *start = rows->at;
-    ZD_EACH (field, merge->edit->shape->fields)
+    ZD_EACH (field, merge->update->shape->fields)
         zd_cell_take(rows, field->type.kind);
     return (zd_slice){start, (size_t)(rows->at - start)};
 }
@@ -46,7 +46,7 @@ static zd_slice take_row(const merger *merge, zd_scan *rows)
 /* False if the row is cut short ahead of its key. */
 static bool key_of(merger *merge, zd_slice row, zd_buf *key)
 {
-    const zd_file_shape *shape = merge->edit->shape;
+    const zd_file_shape *shape = merge->update->shape;
     zd_scan scan = zd_scan_of(row);
     for (size_t i = 0; i < shape->fields_to_key; i++)
         merge->cells[i] = zd_cell_take(&scan, shape->fields.items[i].type.kind);
@@ -81,16 +81,16 @@ static bool unpack(merger *merge, input *in, zd_error *err)
     return next_row(merge, in, err);
 }
 
-static bool next_parcel(merger *merge, input *in, zd_error *err)
+static bool next_insert_block(merger *merge, input *in, zd_error *err)
 {
     zd_slice record;
-    if (!zd_stream_next(&in->arrivals, &record, err))
+    if (!zd_stream_next(&in->inserts, &record, err))
         return false;
-    zd_parcel parcel = zd_parcel_read(record);
-    in->block = parcel.block;
+    zd_insert_block insert_block = zd_insert_block_read(record);
+    in->block = insert_block.block;
     in->packed = true;
-    zd_buf_set(&in->key, parcel.first_key);
-    zd_buf_set(&in->bound, parcel.last_key);
+    zd_buf_set(&in->key, insert_block.first_key);
+    zd_buf_set(&in->bound, insert_block.last_key);
     return in->block.row_count == 0 || in->block.stored.data != NULL || unpack(merge, in, err);
 }
 
@@ -141,7 +141,7 @@ static bool advance(merger *merge, input *in, zd_error *err)
 {
     return (!zd_scan_done(&in->unread) ? next_row
             : in->reader               ? next_block
-                                       : next_parcel)(merge, in, err);
+                                       : next_insert_block)(merge, in, err);
 }
 
 static bool finish_file(merger *merge, zd_error *err)
@@ -153,16 +153,16 @@ static bool finish_file(merger *merge, zd_error *err)
     if (!zd_avro_finish(writer, &merge->file, err))
         return false;
     merge->file.last_key =
-        (zd_slice){zd_arena_copy(&merge->edit->arena, merge->last_key.data, merge->last_key.len),
+        (zd_slice){zd_arena_copy(&merge->update->arena, merge->last_key.data, merge->last_key.len),
                    merge->last_key.len};
-    ZD_PUSH(merge->edit->files, (zd_edited_file){.file = merge->file});
+    ZD_PUSH(merge->update->files, (zd_edited_file){.file = merge->file});
     return true;
 }
 
 /* Has a file open that can take more rows, with these keys. */
 static bool make_room(merger *merge, const zd_buf *first_key, zd_slice last_key, zd_error *err)
 {
-    zd_edit *edit = merge->edit;
+    zd_partition_update *update = merge->update;
     bool full = merge->writer && zd_avro_size(merge->writer) + 2 * (uint64_t)ZD_BLOCK_BYTES >
                                      merge->config->flush.file_bytes;
     if (full && !finish_file(merge, err))
@@ -172,14 +172,16 @@ static bool make_room(merger *merge, const zd_buf *first_key, zd_slice last_key,
         return true;
 
     ZD_SCOPED(zd_text_free)
-    char *path = zd_new_file_path(edit->revision->commit->publisher->config->seat,
-                                  zd_buf_text(&edit->folder), edit->revision->commit->next.number);
-    merge->file.path = zd_arena_text(&edit->arena, path);
+    char *path =
+        zd_new_file_path(update->table_update->commit->publisher->config->shard_context,
+                         zd_buf_text(&update->folder), update->table_update->commit->next.number);
+    merge->file.path = zd_arena_text(&update->arena, path);
     merge->file.first_key =
-        (zd_slice){zd_arena_copy(&edit->arena, first_key->data, first_key->len), first_key->len};
-    const char *full_path = *ZD_PUSH(edit->created, zd_format("%s%s", edit->shape->store, path));
+        (zd_slice){zd_arena_copy(&update->arena, first_key->data, first_key->len), first_key->len};
+    const char *full_path =
+        *ZD_PUSH(update->created, zd_format("%s%s", update->shape->store, path));
     merge->writer =
-        zd_avro_create(full_path, edit->shape->avro_schema, NULL, merge->file.codec, err);
+        zd_avro_create(full_path, update->shape->avro_schema, NULL, merge->file.codec, err);
     return merge->writer != NULL;
 }
 
@@ -190,15 +192,15 @@ static bool is_clear_until(const merger *merge, const input *in, zd_slice key)
         if (other != in && other->block.row_count > 0 &&
             zd_slice_compare(zd_buf_slice(&other->key), key) <= 0)
             return false;
-    return !in->loses_rows || merge->departure.data == NULL ||
-           zd_slice_compare(merge->departure, key) > 0;
+    return !in->loses_rows || merge->delete.data == NULL ||
+           zd_slice_compare(merge->delete, key) > 0;
 }
 
 static bool move_on(merger *merge, input *in, zd_error *err)
 {
-    while (merge->departure.data != NULL &&
-           zd_slice_compare(merge->departure, zd_buf_slice(&in->key)) < 0)
-        if (!zd_stream_next(&merge->departures, &merge->departure, err))
+    while (merge->delete.data != NULL &&
+           zd_slice_compare(merge->delete, zd_buf_slice(&in->key)) < 0)
+        if (!zd_stream_next(&merge->deletes, &merge->delete, err))
             return false;
 
     zd_slice bound = zd_buf_slice(&in->bound);
@@ -208,7 +210,7 @@ static bool move_on(merger *merge, input *in, zd_error *err)
     if (in->packed && !unpack(merge, in, err))
         return false;
     zd_slice key = zd_buf_slice(&in->key);
-    if (in->loses_rows && merge->departure.data != NULL && zd_slice_equal(merge->departure, key))
+    if (in->loses_rows && merge->delete.data != NULL && zd_slice_equal(merge->delete, key))
         return true;
     return make_room(merge, &in->key, key, err) && zd_avro_append(merge->writer, in->row, err);
 }
@@ -231,13 +233,14 @@ static void cover(zd_data_file *file, uint64_t oldest, uint64_t newest, uint64_t
     file->widest_row = ZD_MAX(file->widest_row, widest_row);
 }
 
-static bool open_inputs(merger *merge, const zd_edited_file *files, size_t count,
-                        bool with_arrivals, zd_error *err)
+static bool open_inputs(merger *merge, const zd_edited_file *files, size_t count, bool with_inserts,
+                        zd_error *err)
 {
-    zd_edit *edit = merge->edit;
-    const zd_commit *commit = edit->revision->commit;
+    zd_partition_update *update = merge->update;
+    const zd_commit *commit = update->table_update->commit;
     for (const zd_edited_file *old = files; old < files + count; old++) {
-        ZD_SCOPED(zd_text_free) char *path = zd_format("%s%s", edit->shape->store, old->file.path);
+        ZD_SCOPED(zd_text_free)
+        char *path = zd_format("%s%s", update->shape->store, old->file.path);
         zd_avro_reader *reader = zd_avro_open(path, &old->file, err);
         if (reader == NULL)
             return false;
@@ -245,16 +248,16 @@ static bool open_inputs(merger *merge, const zd_edited_file *files, size_t count
                 (input){.reader = reader, .file = old->file, .loses_rows = old->loses_rows});
         cover(&merge->file, old->file.oldest, old->file.newest, old->file.widest_row);
     }
-    if (with_arrivals) {
+    if (with_inserts) {
         ZD_PUSH(merge->inputs,
-                (input){.arrivals = {.spool = &commit->spool, .stream = &edit->arrivals},
-                        .file = {.codec = merge->file.codec, .widest_row = edit->widest_arrival}});
-        cover(&merge->file, commit->next.number, commit->next.number, edit->widest_arrival);
+                (input){.inserts = {.spool = &commit->spool, .stream = &update->inserts},
+                        .file = {.codec = merge->file.codec, .widest_row = update->widest_insert}});
+        cover(&merge->file, commit->next.number, commit->next.number, update->widest_insert);
     }
     ZD_EACH (in, merge->inputs)
         if (!advance(merge, in, err))
             return false;
-    return zd_stream_next(&merge->departures, &merge->departure, err);
+    return zd_stream_next(&merge->deletes, &merge->delete, err);
 }
 
 static void merger_free(merger *merge)
@@ -262,32 +265,32 @@ static void merger_free(merger *merge)
     ZD_EACH (in, merge->inputs) {
         zd_buf_free(&in->key);
         zd_avro_close(in->reader);
-        zd_stream_reader_free(&in->arrivals);
+        zd_stream_reader_free(&in->inserts);
         zd_buf_free(&in->bound);
         zd_buf_free(&in->unpacked);
     }
     free(merge->inputs.items);
-    zd_stream_reader_free(&merge->departures);
+    zd_stream_reader_free(&merge->deletes);
     free(merge->cells);
 
     zd_avro_abandon(merge->writer);
     zd_buf_free(&merge->last_key);
 }
 
-bool zd_merge_files(zd_edit *edit, const zd_edited_file *files, size_t count, bool with_arrivals,
-                    zd_error *err)
+bool zd_merge_files(zd_partition_update *update, const zd_edited_file *files, size_t count,
+                    bool with_inserts, zd_error *err)
 {
-    const zd_commit *commit = edit->revision->commit;
+    const zd_commit *commit = update->table_update->commit;
     const zd_config *config = commit->publisher->config;
     ZD_SCOPED(merger_free)
     merger merge = {
-        .edit = edit,
+        .update = update,
         .config = config,
-        .departures = {.spool = &commit->spool, .stream = &edit->departures},
-        .cells = zd_alloc(edit->shape->fields_to_key, sizeof(zd_slice)),
+        .deletes = {.spool = &commit->spool, .stream = &update->deletes},
+        .cells = zd_alloc(update->shape->fields_to_key, sizeof(zd_slice)),
         .file = {.codec = config->flush.codec, .oldest = UINT64_MAX},
     };
-    if (!open_inputs(&merge, files, count, with_arrivals, err))
+    if (!open_inputs(&merge, files, count, with_inserts, err))
         return false;
     for (input *in; (in = lowest_input(&merge)) != NULL;)
         if (!move_on(&merge, in, err) || !advance(&merge, in, err))

@@ -1,7 +1,7 @@
 /* Compares where a chain's rows are with where they belong. An equal digest means no work.
  *
  * Each key keeps its summary, then the partition, commit and digest of each placement. */
-#include "portion.h"
+#include "fold_task.h"
 
 #include "zipperd/clock.h"
 
@@ -32,84 +32,84 @@ static chain_summary take_summary(zd_scan *scan)
 /* These two are settled when the fold ends. The days of `changes` come after them. */
 enum { zipper_placement, latest_placement, fixed_placements };
 
-static zd_buf *start_row(zd_portion *portion, uint32_t placement)
+static zd_buf *start_row(zd_fold_task *task, uint32_t placement)
 {
-    portion->record.len = 0;
-    zd_put_u32(&portion->record, placement);
-    return &portion->record;
+    task->record.len = 0;
+    zd_put_u32(&task->record, placement);
+    return &task->record;
 }
 
-static bool finish_row(zd_portion *portion, uint32_t placement, zd_error *err)
+static bool finish_row(zd_fold_task *task, uint32_t placement, zd_error *err)
 {
-    zd_slice record = zd_buf_slice(&portion->record);
-    uint64_t *digest = &portion->wanted.items[placement].digest;
+    zd_slice record = zd_buf_slice(&task->record);
+    uint64_t *digest = &task->wanted.items[placement].digest;
     *digest = zd_hash(zd_slice_from(record, sizeof placement), *digest) | 1;
-    return zd_stream_append(&portion->waiting, &portion->waiting_room, record, err);
+    return zd_stream_append(&task->waiting, &task->waiting_room, record, err);
 }
 
 static bool take_version(void *context, const zd_version *version, zd_error *err)
 {
-    zd_portion *portion = context;
-    zd_output_put_version(start_row(portion, zipper_placement), portion->revision->schema->table,
+    zd_fold_task *task = context;
+    zd_output_put_version(start_row(task, zipper_placement), task->table_update->schema->table,
                           version);
-    return finish_row(portion, zipper_placement, err);
+    return finish_row(task, zipper_placement, err);
 }
 
 static bool take_event(void *context, const zd_event *event, zd_error *err)
 {
-    zd_portion *portion = context;
-    const zd_table *table = portion->revision->schema->table;
+    zd_fold_task *task = context;
+    const zd_table *table = task->table_update->schema->table;
     zd_partition partition = zd_partition_of(
         table, ZD_CHANGES, zd_day_of(zd_zone_wall(table->zone, event->log_time)), false);
-    uint32_t placement = (uint32_t)portion->wanted.count - 1;
-    while (placement >= fixed_placements && portion->wanted.items[placement].partition != partition)
+    uint32_t placement = (uint32_t)task->wanted.count - 1;
+    while (placement >= fixed_placements && task->wanted.items[placement].partition != partition)
         placement--;
     if (placement < fixed_placements) {
-        placement = (uint32_t)portion->wanted.count;
-        ZD_PUSH(portion->wanted, (zd_placement){.partition = partition});
+        placement = (uint32_t)task->wanted.count;
+        ZD_PUSH(task->wanted, (zd_placement){.partition = partition});
     }
-    zd_output_put_event(start_row(portion, placement), event);
-    return finish_row(portion, placement, err);
+    zd_output_put_event(start_row(task, placement), event);
+    return finish_row(task, placement, err);
 }
 
 /* Fills portion->wanted. A placement with no rows keeps a digest of 0. */
-static bool fold_rows(zd_portion *portion, zd_fold *fold, const zd_history *history,
-                      zd_chain *chain, zd_error *err)
+static bool fold_rows(zd_fold_task *task, zd_fold *fold, const zd_history *history, zd_chain *chain,
+                      zd_error *err)
 {
-    const zd_table *table = portion->revision->schema->table;
-    portion->waiting.parts.count = portion->waiting.tail.len = 0;
-    zd_spool_free(&portion->waiting_room);
-    for (portion->wanted.count = 0; portion->wanted.count < fixed_placements;)
-        ZD_PUSH(portion->wanted, (zd_placement){0});
+    const zd_table *table = task->table_update->schema->table;
+    task->waiting.parts.count = task->waiting.tail.len = 0;
+    zd_spool_free(&task->waiting_room);
+    for (task->wanted.count = 0; task->wanted.count < fixed_placements;)
+        ZD_PUSH(task->wanted, (zd_placement){0});
 
-    zd_fold_sink sink = {portion, table->outputs[ZD_ZIPPER] ? take_version : NULL,
+    zd_fold_sink sink = {task, table->outputs[ZD_ZIPPER] ? take_version : NULL,
                          table->outputs[ZD_CHANGES] ? take_event : NULL};
     if (!zd_fold_key(fold, history, &sink, chain, err))
         return false;
-    portion->wanted.items[zipper_placement].partition =
+    task->wanted.items[zipper_placement].partition =
         zd_partition_of(table, ZD_ZIPPER, chain->day, chain->closed);
-    portion->wanted.items[latest_placement].partition =
+    task->wanted.items[latest_placement].partition =
         zd_partition_of(table, ZD_LATEST, chain->day, false);
     if (!table->outputs[ZD_LATEST] || !chain->live)
         return true;
-    zd_put(start_row(portion, latest_placement), chain->latest);
-    return finish_row(portion, latest_placement, err);
+    zd_put(start_row(task, latest_placement), chain->latest);
+    return finish_row(task, latest_placement, err);
 }
 
 /* Fills portion->placed, leaving out what went with an output's earlier layout. */
-static chain_summary read_placed(zd_portion *portion, zd_slice placed)
+static chain_summary read_placed(zd_fold_task *task, zd_slice placed)
 {
-    const zd_output_listing *outputs = zd_revision_listing(portion->revision)->outputs;
+    const zd_output_listing *outputs = zd_table_update_listing(task->table_update)->outputs;
     zd_scan scan = zd_scan_of(placed);
     chain_summary summary = take_summary(&scan);
-    for (portion->placed.count = 0; !zd_scan_done(&scan);) {
+    for (task->placed.count = 0; !zd_scan_done(&scan);) {
         zd_placement placement = {.partition = (zd_partition)zd_take_long(&scan)};
         placement.commit = (uint64_t)zd_take_long(&scan);
         placement.digest = zd_take_u64(&scan);
         zd_output output = zd_partition_output(placement.partition);
         if (output < ZD_SNAPSHOT && placement.commit >= outputs[output].since &&
-            outputs[output].since != portion->revision->commit->next.number)
-            ZD_PUSH(portion->placed, placement);
+            outputs[output].since != task->table_update->commit->next.number)
+            ZD_PUSH(task->placed, placement);
     }
     return summary;
 }
@@ -129,11 +129,12 @@ static bool may_hold(const zd_data_file *file, zd_slice key, const zd_placement 
            zd_slice_compare(key, file->last_key) <= 0;
 }
 
-static bool may_be_lost(const zd_revision *revision, zd_slice key, const zd_placement *placed)
+static bool may_be_lost(const zd_table_update *table_update, zd_slice key,
+                        const zd_placement *placed)
 {
-    ZD_EACH (file, revision->lost[zd_partition_output(placed->partition)]) {
+    ZD_EACH (file, table_update->lost[zd_partition_output(placed->partition)]) {
         ZD_SCOPED(zd_buf_free) zd_buf folder = {0}, cells = {0};
-        zd_partition_describe(revision->schema->table, placed->partition, &folder, &cells);
+        zd_partition_describe(table_update->schema->table, placed->partition, &folder, &cells);
         if (zd_slice_starts(zd_slice_of(file->path), zd_buf_slice(&folder)) &&
             may_hold(file, key, placed))
             return true;
@@ -142,11 +143,11 @@ static bool may_be_lost(const zd_revision *revision, zd_slice key, const zd_plac
 }
 
 /* Takes over the commit of an equal old placement, and strikes that one out. */
-static bool is_in_place(zd_portion *portion, zd_slice key, zd_placement *wanted)
+static bool is_in_place(zd_fold_task *task, zd_slice key, zd_placement *wanted)
 {
-    ZD_EACH (placed, portion->placed) {
+    ZD_EACH (placed, task->placed) {
         if (placed->partition == wanted->partition && placed->digest == wanted->digest &&
-            !may_be_lost(portion->revision, key, placed)) {
+            !may_be_lost(task->table_update, key, placed)) {
             wanted->commit = placed->commit;
             placed->digest = 0;
             return true;
@@ -155,87 +156,88 @@ static bool is_in_place(zd_portion *portion, zd_slice key, zd_placement *wanted)
     return false;
 }
 
-static bool depart(zd_portion *portion, zd_slice key, const zd_placement *placed, zd_error *err)
+static bool depart(zd_fold_task *task, zd_slice key, const zd_placement *placed, zd_error *err)
 {
-    zd_lane *lane = zd_portion_lane(portion, placed->partition);
-    ZD_EACH (each, lane->edit->files)
+    zd_partition_buffer *buffer = zd_fold_task_buffer(task, placed->partition);
+    ZD_EACH (each, buffer->update->files)
         if (!each->loses_rows && may_hold(&each->file, key, placed))
             each->loses_rows = true;
-    return zd_lane_add_departure(portion, lane, key, err);
+    return zd_partition_buffer_add_delete(task, buffer, key, err);
 }
 
-static bool send_waiting_rows(zd_portion *portion, zd_slice key, zd_error *err)
+static bool send_waiting_rows(zd_fold_task *task, zd_slice key, zd_error *err)
 {
     ZD_SCOPED(zd_stream_reader_free)
-    zd_stream_reader reader = {.spool = &portion->waiting_room, .stream = &portion->waiting};
+    zd_stream_reader reader = {.spool = &task->waiting_room, .stream = &task->waiting};
     for (zd_slice record; zd_stream_next(&reader, &record, err);) {
         if (record.data == NULL)
             return true;
         zd_scan scan = zd_scan_of(record);
-        zd_lane *lane = portion->wanted.items[zd_take_u32(&scan)].lane;
-        if (lane != NULL && !zd_lane_add_row(portion, lane, key, zd_scan_rest(&scan), err))
+        zd_partition_buffer *buffer = task->wanted.items[zd_take_u32(&scan)].buffer;
+        if (buffer != NULL &&
+            !zd_partition_buffer_add_row(task, buffer, key, zd_scan_rest(&scan), err))
             return false;
     }
     return false;
 }
 
-static void count_chain(zd_portion *portion, chain_summary summary, int step)
+static void count_chain(zd_fold_task *task, chain_summary summary, int step)
 {
-    portion->active_chains += summary.status == active_chain ? step : 0;
-    portion->history_chains += summary.status == history_chain ? step : 0;
-    portion->key_conflicts += summary.key_conflicts * step;
+    task->active_chains += summary.status == active_chain ? step : 0;
+    task->history_chains += summary.status == history_chain ? step : 0;
+    task->key_conflicts += summary.key_conflicts * step;
 }
 
-bool zd_portion_chain(zd_portion *portion, zd_fold *fold, zd_slice key, const zd_history *history,
-                      zd_slice placed, zd_buf *now_placed, zd_error *err)
+bool zd_fold_task_chain(zd_fold_task *task, zd_fold *fold, zd_slice key, const zd_history *history,
+                        zd_slice placed, zd_buf *now_placed, zd_error *err)
 {
     zd_chain chain;
-    if (!fold_rows(portion, fold, history, &chain, err))
+    if (!fold_rows(task, fold, history, &chain, err))
         return false;
-    chain_summary old_summary = read_placed(portion, placed);
+    chain_summary old_summary = read_placed(task, placed);
     int status = !chain.exists ? no_chain : chain.closed ? history_chain : active_chain;
     chain_summary summary = {status, chain.key_conflicts};
-    if (!portion->revision->takes_all)
-        count_chain(portion, old_summary, -1);
-    count_chain(portion, summary, +1);
+    if (!task->table_update->takes_all)
+        count_chain(task, old_summary, -1);
+    count_chain(task, summary, +1);
     /* A manifest keeps whole milliseconds, and the time must compare equal after a restart. */
-    portion->resnapshot_time =
-        ZD_MAX(portion->resnapshot_time, chain.resnapshot_time / ZD_MILLISECOND * ZD_MILLISECOND);
+    task->resnapshot_time =
+        ZD_MAX(task->resnapshot_time, chain.resnapshot_time / ZD_MILLISECOND * ZD_MILLISECOND);
 
     bool moves = false;
     now_placed->len = 0;
     put_summary(now_placed, summary);
-    ZD_EACH (wanted, portion->wanted) {
+    ZD_EACH (wanted, task->wanted) {
         if (wanted->digest == 0)
             continue;
-        if (!is_in_place(portion, key, wanted)) {
+        if (!is_in_place(task, key, wanted)) {
             moves = true;
-            wanted->commit = portion->revision->commit->next.number;
-            wanted->lane = zd_portion_lane(portion, wanted->partition);
+            wanted->commit = task->table_update->commit->next.number;
+            wanted->buffer = zd_fold_task_buffer(task, wanted->partition);
         }
         put_placement(now_placed, wanted);
     }
     if (!moves && zd_slice_equal(placed, zd_buf_slice(now_placed)))
         return true;
 
-    portion->differs = true;
-    ZD_EACH (old, portion->placed)
-        if (old->digest != 0 && !depart(portion, key, old, err))
+    task->differs = true;
+    ZD_EACH (old, task->placed)
+        if (old->digest != 0 && !depart(task, key, old, err))
             return false;
-    return send_waiting_rows(portion, key, err);
+    return send_waiting_rows(task, key, err);
 }
 
-bool zd_portion_keep_chain(zd_portion *portion, zd_slice key, zd_slice placed, zd_buf *now_placed)
+bool zd_fold_task_keep_chain(zd_fold_task *task, zd_slice key, zd_slice placed, zd_buf *now_placed)
 {
-    chain_summary summary = read_placed(portion, placed);
-    if (portion->revision->takes_all)
-        count_chain(portion, summary, +1);
+    chain_summary summary = read_placed(task, placed);
+    if (task->table_update->takes_all)
+        count_chain(task, summary, +1);
     now_placed->len = 0;
     put_summary(now_placed, summary);
-    ZD_EACH (old, portion->placed) {
-        if (may_be_lost(portion->revision, key, old))
+    ZD_EACH (old, task->placed) {
+        if (may_be_lost(task->table_update, key, old))
             return false;
         put_placement(now_placed, old);
     }
-    return !portion->revision->discards_rows;
+    return !task->table_update->discards_rows;
 }

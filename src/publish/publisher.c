@@ -34,21 +34,22 @@ bool zd_publisher_exists(const char *output_dir)
 
 zd_publisher *zd_publisher_open(const zd_config *config, bool writer, zd_error *err)
 {
-    const zd_seat *seat = config->seat;
+    const zd_shard_context *shard_context = config->shard_context;
     zd_publisher *publisher = zd_alloc(1, sizeof *publisher);
     *publisher = (zd_publisher){.config = config,
-                                .folder = seat ? zd_format("%s", seat->folder)
-                                               : zd_manifest_folder(config->output_dir),
+                                .folder = shard_context ? zd_format("%s", shard_context->folder)
+                                                        : zd_manifest_folder(config->output_dir),
                                 .lock_fd = -1,
                                 .lock = PTHREAD_MUTEX_INITIALIZER,
                                 .iceberg = zd_iceberg_new(config)};
-    if ((writer && seat == NULL && !zd_lock_output(config->output_dir, &publisher->lock_fd, err)) ||
+    if ((writer && shard_context == NULL &&
+         !zd_lock_output(config->output_dir, &publisher->lock_fd, err)) ||
         !zd_manifest_read_newest(publisher->folder, &publisher->manifest, err)) {
         zd_publisher_close(publisher);
         return NULL;
     }
-    if (seat != NULL && publisher->manifest.number == 0)
-        publisher->manifest.number = seat->base;
+    if (shard_context != NULL && publisher->manifest.number == 0)
+        publisher->manifest.number = shard_context->base;
     return publisher;
 }
 
@@ -135,7 +136,7 @@ bool zd_publisher_sweep(zd_publisher *publisher, zd_error *err)
     zd_publisher_note_all_stale(publisher);
     /* A cluster's shard may have a successor already, so it deletes only by way of a commit. */
     uint64_t newest;
-    if ((publisher->config->seat == NULL && !sweep_output(publisher, err)) ||
+    if ((publisher->config->shard_context == NULL && !sweep_output(publisher, err)) ||
         !zd_manifest_range(publisher->folder, &publisher->oldest_manifest, &newest, err))
         return false;
     if (newest == 0)
@@ -175,7 +176,7 @@ static bool delete_expired(zd_publisher *publisher, zd_error *err)
         ZD_SCOPED(zd_text_free) char *full = zd_format("%s/%s", config->output_dir, *path);
         if (!zd_file_remove(full, err))
             return false;
-        if (config->seat == NULL) /* another shard may be about to write there */
+        if (config->shard_context == NULL) /* another shard may be about to write there */
             zd_folder_prune(config->output_dir, *path);
     }
     zd_names_free(&publisher->expired);
@@ -185,16 +186,18 @@ static bool delete_expired(zd_publisher *publisher, zd_error *err)
 /* Syncs the manifest too. */
 static bool show_metadata(zd_publisher *publisher, zd_error *err)
 {
-    const zd_seat *seat = publisher->config->seat;
+    const zd_shard_context *shard_context = publisher->config->shard_context;
     ZD_SCOPED(zd_names_free) zd_names unsynced = {0};
     if (publisher->manifest_unsynced)
         ZD_PUSH(unsynced, zd_format("%s", publisher->folder));
-    if ((seat == NULL && !zd_iceberg_prepare(publisher->iceberg, &publisher->manifest,
-                                             publisher->oldest_manifest, &unsynced, err)) ||
+    if ((shard_context == NULL &&
+         !zd_iceberg_prepare(publisher->iceberg, &publisher->manifest, publisher->oldest_manifest,
+                             &unsynced, err)) ||
         !zd_sync_all(&unsynced, err))
         return false;
     publisher->manifest_unsynced = false;
-    return seat ? seat->share(seat->context, err) : zd_iceberg_publish(publisher->iceberg, err);
+    return shard_context ? shard_context->share(shard_context->context, err)
+                         : zd_iceberg_publish(publisher->iceberg, err);
 }
 
 static bool show_commit(zd_publisher *publisher, zd_error *err)
@@ -240,10 +243,10 @@ static bool resolve_failed_link(zd_publisher *publisher, zd_error *err)
 
 bool zd_publisher_follow(zd_publisher *publisher, zd_error *err)
 {
-    if (publisher->in_doubt && publisher->config->seat == NULL &&
+    if (publisher->in_doubt && publisher->config->shard_context == NULL &&
         !resolve_failed_link(publisher, err))
         return false;
-    if (publisher->config->seat != NULL && publisher->config->seat->unseen)
+    if (publisher->config->shard_context != NULL && publisher->config->shard_context->unseen)
         return zd_folder_sync(publisher->folder, err);
     if (publisher->expiry_due)
         note_expired(publisher);
@@ -261,7 +264,8 @@ bool zd_publisher_follow(zd_publisher *publisher, zd_error *err)
 bool zd_publisher_expire(zd_publisher *publisher, zd_error *err)
 {
     int64_t started = zd_uptime();
-    bool inspects = publisher->config->seat != NULL && started >= publisher->next_inspection;
+    bool inspects =
+        publisher->config->shard_context != NULL && started >= publisher->next_inspection;
     if (inspects)
         zd_publisher_note_all_stale(publisher);
     publisher->expiry_due = true;

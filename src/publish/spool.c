@@ -71,7 +71,7 @@ bool zd_stream_append(zd_stream *stream, zd_spool *spool, zd_slice record, zd_er
     return true;
 }
 
-bool zd_stream_seal(zd_stream *stream, zd_spool *spool, zd_error *err)
+bool zd_stream_freeze(zd_stream *stream, zd_spool *spool, zd_error *err)
 {
     bool ok = keep_tail(stream, spool, err);
     zd_buf_free(&stream->tail);

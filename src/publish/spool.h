@@ -34,7 +34,7 @@ typedef struct {
 
 bool zd_stream_append(zd_stream *stream, zd_spool *spool, zd_slice record, zd_error *err);
 /* Moves the tail to the spool, and frees its memory. */
-bool zd_stream_seal(zd_stream *stream, zd_spool *spool, zd_error *err);
+bool zd_stream_freeze(zd_stream *stream, zd_spool *spool, zd_error *err);
 /* Both must be sealed. */
 void zd_stream_join(zd_stream *stream, const zd_stream *more);
 void zd_stream_free(zd_stream *stream);

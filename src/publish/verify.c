@@ -7,7 +7,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-typedef enum { sound, missing, damaged } condition;
+typedef enum { valid, missing, damaged } condition;
 
 void zd_findings_free(zd_findings *findings)
 {
@@ -33,7 +33,7 @@ static bool examine(const char *path, const zd_data_file *file, condition *out, 
     while ((got = TEMP_FAILURE_RETRY(read(fd, bytes, sizeof bytes))) > 0)
         XXH3_64bits_update(checksum, bytes, (size_t)got);
     /* A file that can't be read is as good as damaged. */
-    *out = got == 0 && XXH3_64bits_digest(checksum) == file->checksum ? sound : damaged;
+    *out = got == 0 && XXH3_64bits_digest(checksum) == file->checksum ? valid : damaged;
     XXH3_freeState(checksum);
     return true;
 }
@@ -49,11 +49,11 @@ static bool verify_file(const char *stored, const char *visible, zd_output outpu
     else if (!examine(visible, file, &linked, err))
         return false;
 
-    condition found = linked != sound ? linked : kept;
-    if (found != sound)
+    condition found = linked != valid ? linked : kept;
+    if (found != valid)
         ZD_PUSH(*out, (zd_finding){found == missing ? ZD_MISSING : ZD_DAMAGED, output,
-                                   zd_format("%s", linked != sound ? visible : stored),
-                                   .lost = kept != sound ? zd_format("%s", file->path) : NULL});
+                                   zd_format("%s", linked != valid ? visible : stored),
+                                   .lost = kept != valid ? zd_format("%s", file->path) : NULL});
     return true;
 }
 
@@ -77,7 +77,8 @@ static bool verify_output(const zd_config *config, const zd_table_listing *table
     if (!zd_folder_list(folder, &present, err))
         return false;
     ZD_EACH (path, present)
-        if (zd_seat_answers_for(config->seat, *path) && !zd_is_listed(listing, *path))
+        if (zd_shard_context_owns_file(config->shard_context, *path) &&
+            !zd_is_listed(listing, *path))
             ZD_PUSH(*out,
                     (zd_finding){ZD_FOREIGN, output, .path = zd_format("%s/%s", folder, *path)});
     return true;
@@ -107,20 +108,20 @@ bool zd_publisher_verify(zd_publisher *publisher, zd_console *console, zd_findin
             if (!verify_output(publisher->config, table, output, &progress, &checked, out, err))
                 return false;
     /* No one shard's manifest says what a cluster's Iceberg tables should hold. */
-    return publisher->config->seat != NULL ||
+    return publisher->config->shard_context != NULL ||
            zd_verify_metadata(publisher->config, &publisher->manifest, out, err);
 }
 
-static bool find_lost(const zd_revision *revision, zd_output output, zd_findings *out,
+static bool find_lost(const zd_table_update *table_update, zd_output output, zd_findings *out,
                       zd_error *err)
 {
-    ZD_EACH (file, zd_revision_listing(revision)->outputs[output].files) {
+    ZD_EACH (file, zd_table_update_listing(table_update)->outputs[output].files) {
         ZD_SCOPED(zd_text_free)
-        char *path = zd_format("%s%s", revision->shapes[output].store, file->path);
+        char *path = zd_format("%s%s", table_update->shapes[output].store, file->path);
         condition found;
         if (!examine(path, file, &found, err))
             return false;
-        if (found != sound)
+        if (found != valid)
             ZD_PUSH(*out, (zd_finding){found == missing ? ZD_MISSING : ZD_DAMAGED, output,
                                        zd_format("%s", path), .lost = zd_format("%s", file->path)});
     }
@@ -130,9 +131,9 @@ static bool find_lost(const zd_revision *revision, zd_output output, zd_findings
 bool zd_commit_find_lost(const zd_commit *commit, zd_findings *out, zd_error *err)
 {
     /* Snapshots are left out, since a flush does not read them and could not write them again. */
-    ZD_EACH (revision, commit->revisions)
-        for (int output = 0; (*revision)->met_damage && output < ZD_SNAPSHOT; output++)
-            if (!find_lost(*revision, output, out, err))
+    ZD_EACH (table_update, commit->table_updates)
+        for (int output = 0; (*table_update)->met_damage && output < ZD_SNAPSHOT; output++)
+            if (!find_lost(*table_update, output, out, err))
                 return false;
     return true;
 }

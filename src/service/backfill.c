@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-static zd_live *live_intake(zd_service *service)
+static zd_live *live_ingestion(zd_service *service)
 {
     ZD_LOCK(&service->lock);
     return service->live;
@@ -90,7 +90,7 @@ static bool rebuild_tables(rebuild *work, zd_replay_options replay, zd_error *er
          (!replays || zd_replay(service, work->job, work->tables, &replay, work->console, err));
 
     /* Live intake went on filling the old tables. Stop it, and let the new ones draw level. */
-    zd_live *live = ok ? live_intake(service) : NULL;
+    zd_live *live = ok ? live_ingestion(service) : NULL;
     if (live != NULL) {
         zd_live_pause(live);
         replay.resumes = true;
@@ -122,7 +122,7 @@ bool zd_backfill(zd_service *service, const zd_backfill_options *options, zd_con
     zd_job job = {.pipeline = service->pipeline};
     /* Cursors that live intake is using are its own to move. */
     zd_replay_options replay = {options->from, options->to, options->topic,
-                                options->rebuild || live_intake(service) == NULL, false};
+                                options->rebuild || live_ingestion(service) == NULL, false};
     zd_input input = {.kind = options->rebuild ? ZD_INPUT_REBUILD : ZD_INPUT_BACKFILL,
                       .table = options->load.table,
                       .topic = options->topic,

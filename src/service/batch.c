@@ -113,7 +113,7 @@ static void keep_letter(zd_worker *worker, const zd_schema *schema, int row, zd_
 {
     const zd_entry *entry = worker->entry;
     const zd_feed *feed = entry->feed;
-    zd_letter letter = {
+    zd_dead_letter letter = {
         .table = schema ? schema->table->name : "",
         .row = row,
         .message = entry->value,
@@ -134,7 +134,8 @@ static void keep_letter(zd_worker *worker, const zd_schema *schema, int row, zd_
     bool same_letter =
         feed->retry && feed->retry->row == row && strcmp(feed->retry->table, letter.table) == 0;
     worker->retry_failed |= same_letter;
-    zd_writes_letter(worker->writes, same_letter ? ZD_LETTER_REPLACE : ZD_LETTER_ADD, &letter);
+    zd_writes_letter(worker->writes, same_letter ? ZD_DEAD_LETTER_REPLACE : ZD_DEAD_LETTER_ADD,
+                     &letter);
 }
 
 static void take_rejection(void *context, const zd_schema *schema, int row, zd_cause cause,
@@ -172,14 +173,14 @@ static void take_rejection(void *context, const zd_schema *schema, int row, zd_c
 static void remove_earlier_letter(zd_worker *worker, const zd_table *table)
 {
     const zd_entry *entry = worker->entry;
-    zd_writes_letter(worker->writes, ZD_LETTER_REMOVE,
-                     &(zd_letter){.table = table->name,
-                                  .message = entry->value,
-                                  .size = entry->size,
-                                  .reason = "",
-                                  .where = "",
-                                  .topic = "",
-                                  .reader = ""});
+    zd_writes_letter(worker->writes, ZD_DEAD_LETTER_REMOVE,
+                     &(zd_dead_letter){.table = table->name,
+                                       .message = entry->value,
+                                       .size = entry->size,
+                                       .reason = "",
+                                       .where = "",
+                                       .topic = "",
+                                       .reader = ""});
 }
 
 static void take_notes(zd_worker *worker, const zd_table *table, zd_value_notes notes)
@@ -216,7 +217,7 @@ static bool decode_message(zd_worker *worker, const zd_entry *entry, zd_error *e
 
 static void reject_unusable(zd_worker *worker, const zd_entry *entry)
 {
-    const zd_letter *retry = entry->feed->retry;
+    const zd_dead_letter *retry = entry->feed->retry;
     const zd_schema *schema =
         retry && *retry->table == '\0' ? NULL : zd_mapping_schema(entry->feed->tables[0]);
     take_rejection(worker, schema, retry ? retry->row : ZD_ANY_ROW,
@@ -237,7 +238,7 @@ static bool decode_entry(zd_worker *worker, zd_entry *entry, zd_error *err)
     worker->tally.messages++;
 
     if (entry->feed->retry != NULL && !worker->retry_failed) {
-        zd_writes_letter(worker->writes, ZD_LETTER_REMOVE, entry->feed->retry);
+        zd_writes_letter(worker->writes, ZD_DEAD_LETTER_REMOVE, entry->feed->retry);
         worker->tally.resolved += zd_sum(worker->tally.rejected, ZD_CAUSES) == rejected_before;
     }
     return true;

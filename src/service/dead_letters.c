@@ -4,20 +4,20 @@
 
 static const size_t page_bytes = ZD_MIB;
 
-const char *zd_letter_cause_name(int cause)
+const char *zd_dead_letter_cause_name(int cause)
 {
     return cause >= 0 && cause < ZD_CAUSES ? zd_cause_names[cause] : "unknown";
 }
 
-bool zd_letter_cause_named(const char *name, int *cause)
+bool zd_dead_letter_cause_named(const char *name, int *cause)
 {
     for (*cause = ZD_CAUSE_UNKNOWN; *cause < ZD_CAUSES; ++*cause)
-        if (strcmp(zd_letter_cause_name(*cause), name) == 0)
+        if (strcmp(zd_dead_letter_cause_name(*cause), name) == 0)
             return true;
     return false;
 }
 
-const char *zd_letter_table(const zd_config *config, zd_letter_group group)
+const char *zd_dead_letter_table(const zd_config *config, zd_dead_letter_group group)
 {
     if (*group.table != '\0')
         return group.table;
@@ -32,43 +32,44 @@ const char *zd_letter_table(const zd_config *config, zd_letter_group group)
     return only;
 }
 
-bool zd_letter_matches(const zd_letter_filter *filter, const zd_letter *letter)
+bool zd_dead_letter_matches(const zd_dead_letter_filter *filter, const zd_dead_letter *letter)
 {
-    if (filter->cause != NULL && strcmp(zd_letter_cause_name(letter->cause), filter->cause) != 0)
+    if (filter->cause != NULL &&
+        strcmp(zd_dead_letter_cause_name(letter->cause), filter->cause) != 0)
         return false;
     if (filter->table == NULL)
         return true;
-    const char *table = zd_letter_table(filter->config, zd_letter_group_of(letter));
+    const char *table = zd_dead_letter_table(filter->config, zd_dead_letter_group_of(letter));
     return table != NULL && strcmp(table, filter->table) == 0;
 }
 
 typedef struct {
-    const zd_letter_filter *filter;
-    const zd_letter_sink *sink;
+    const zd_dead_letter_filter *filter;
+    const zd_dead_letter_sink *sink;
     size_t bytes;
     int64_t next;
 } page;
 
-static bool list_letter(void *context, const zd_letter *letter, zd_error *err)
+static bool list_letter(void *context, const zd_dead_letter *letter, zd_error *err)
 {
     page *listed = context;
     if (listed->bytes > page_bytes) {
         listed->next = (int64_t)letter->number;
         return false;
     }
-    if (!zd_letter_matches(listed->filter, letter))
+    if (!zd_dead_letter_matches(listed->filter, letter))
         return true;
     listed->bytes += letter->message.len + strlen(letter->reason);
-    ZD_SCOPED(zd_document_free) json_t *object = zd_letter_to_json(letter);
-    json_object_update_new(
-        object, json_pack("{ss? ss}", "table",
-                          zd_letter_table(listed->filter->config, zd_letter_group_of(letter)),
-                          "cause", zd_letter_cause_name(letter->cause)));
+    ZD_SCOPED(zd_document_free) json_t *object = zd_dead_letter_to_json(letter);
+    json_object_update_new(object, json_pack("{ss? ss}", "table",
+                                             zd_dead_letter_table(listed->filter->config,
+                                                                  zd_dead_letter_group_of(letter)),
+                                             "cause", zd_dead_letter_cause_name(letter->cause)));
     return listed->sink->take(listed->sink->context, object, err);
 }
 
-bool zd_list_letters_page(zd_store *store, const zd_letter_filter *filter, int64_t *next,
-                          const zd_letter_sink *sink, zd_error *err)
+bool zd_list_letters_page(zd_store *store, const zd_dead_letter_filter *filter, int64_t *next,
+                          const zd_dead_letter_sink *sink, zd_error *err)
 {
     page listed = {filter, sink, 0, ZD_NO_MORE_LETTERS};
     zd_view *view = store ? zd_store_view(store) : NULL;
@@ -81,7 +82,7 @@ bool zd_list_letters_page(zd_store *store, const zd_letter_filter *filter, int64
 
 typedef struct {
     zd_outlet *outlet;
-    const zd_letter_filter *filter;
+    const zd_dead_letter_filter *filter;
     zd_console *console;
     zd_progress progress;
     zd_writes *writes;
@@ -109,17 +110,17 @@ static bool write_removals(discarding *work, zd_error *err)
     return ok;
 }
 
-static bool discard_letter(void *context, const zd_letter *letter, zd_error *err)
+static bool discard_letter(void *context, const zd_dead_letter *letter, zd_error *err)
 {
     discarding *work = context;
-    if (!zd_letter_matches(work->filter, letter))
+    if (!zd_dead_letter_matches(work->filter, letter))
         return true;
     work->discarded++;
-    zd_writes_letter(work->writes, ZD_LETTER_REMOVE, letter);
+    zd_writes_letter(work->writes, ZD_DEAD_LETTER_REMOVE, letter);
     return zd_writes_size(work->writes) < page_bytes || write_removals(work, err);
 }
 
-bool zd_discard_letters(zd_service *service, zd_store *store, const zd_letter_filter *filter,
+bool zd_discard_letters(zd_service *service, zd_store *store, const zd_dead_letter_filter *filter,
                         zd_console *console, uint64_t *discarded, zd_error *err)
 {
     if (!zd_store_drain(store, err))

@@ -47,9 +47,9 @@ static const struct {
                               "Wait for `zipperd backfill --rebuild` to finish, or interrupt it."},
 };
 
-static zd_error describe_waiting(const zd_places *waiting, zd_wait_cause cause)
+static zd_error describe_waiting(const zd_partition_offsets *waiting, zd_wait_cause cause)
 {
-    const zd_place *first = waiting->items;
+    const zd_partition_offset *first = waiting->items;
     zd_error text;
     if (waiting->count == 1)
         zd_fail(&text, "%s[%d] has %s", first->topic, first->partition, waits[cause].state);
@@ -60,13 +60,13 @@ static zd_error describe_waiting(const zd_places *waiting, zd_wait_cause cause)
 }
 
 void zd_add_waiting_partitions(zd_problems *problems, const zd_config *config,
-                               const zd_places *waiting, zd_wait_cause cause)
+                               const zd_partition_offsets *waiting, zd_wait_cause cause)
 {
     ZD_EACH (table, config->tables) {
-        ZD_SCOPED(zd_places_free) zd_places own = {0};
+        ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets own = {0};
         ZD_EACH (place, *waiting)
             if (zd_table_reads_topic(table, place->topic))
-                zd_places_add(&own, place->topic, place->partition, 0);
+                zd_partition_offsets_add(&own, place->topic, place->partition, 0);
         if (own.count > 0)
             zd_problems_add(problems,
                             (zd_problem){ZD_PROBLEM_INTAKE_STALLED, table->name,
@@ -74,7 +74,7 @@ void zd_add_waiting_partitions(zd_problems *problems, const zd_config *config,
     }
 }
 
-static bool reads_any(const zd_table *table, const zd_places *present)
+static bool reads_any(const zd_table *table, const zd_partition_offsets *present)
 {
     ZD_EACH (place, *present)
         if (zd_table_reads_topic(table, place->topic))
@@ -82,8 +82,8 @@ static bool reads_any(const zd_table *table, const zd_places *present)
     return false;
 }
 
-void zd_add_missing_topics(zd_problems *problems, zd_service *service, const zd_places *present,
-                           const zd_cursors *cursors)
+void zd_add_missing_topics(zd_problems *problems, zd_service *service,
+                           const zd_partition_offsets *present, const zd_cursors *cursors)
 {
     ZD_EACH (table, service->config->tables) {
         const zd_schema *schema = zd_shard_schema(service->shard, table);

@@ -15,11 +15,11 @@ typedef enum {
 
 /* One problem for each table that reads any of these partitions. */
 void zd_add_waiting_partitions(zd_problems *problems, const zd_config *config,
-                               const zd_places *waiting, zd_wait_cause cause);
+                               const zd_partition_offsets *waiting, zd_wait_cause cause);
 
 /* `present` has every partition that any table reads. */
-void zd_add_missing_topics(zd_problems *problems, zd_service *service, const zd_places *present,
-                           const zd_cursors *cursors);
+void zd_add_missing_topics(zd_problems *problems, zd_service *service,
+                           const zd_partition_offsets *present, const zd_cursors *cursors);
 
 /* Messages that a table will never get. */
 typedef struct {

@@ -11,16 +11,16 @@ static const int64_t question_timeout = 3 * ZD_SECOND;
 typedef struct {
     zd_service *service;
     zd_saved_cursors saved;
-    zd_places earliest, ends; /* of the same partitions */
-    bool *reborn;             /* one for each */
+    zd_partition_offsets earliest, ends; /* of the same partitions */
+    bool *recreated;                     /* one for each */
 } survey;
 
 static void survey_free(survey *found)
 {
     zd_saved_cursors_free(&found->saved);
-    zd_places_free(&found->earliest);
-    zd_places_free(&found->ends);
-    free(found->reborn);
+    zd_partition_offsets_free(&found->earliest);
+    zd_partition_offsets_free(&found->ends);
+    free(found->recreated);
 }
 
 static bool ask_broker(survey *found, zd_kafka *kafka, zd_error *err)
@@ -32,15 +32,16 @@ static bool ask_broker(survey *found, zd_kafka *kafka, zd_error *err)
         !zd_outlet_list_cursors(&service->outlet, &found->saved, err) ||
         !zd_kafka_available_offsets(kafka, &found->earliest, ZD_EARLIEST, question_timeout, err))
         return false;
-    found->ends = zd_places_copy(&found->earliest);
-    found->reborn = zd_alloc(found->ends.count, sizeof *found->reborn);
+    found->ends = zd_partition_offsets_copy(&found->earliest);
+    found->recreated = zd_alloc(found->ends.count, sizeof *found->recreated);
     return zd_kafka_available_offsets(kafka, &found->ends, ZD_LATEST, question_timeout, err) &&
-           zd_check_reborn(&service->outlet, kafka, &found->ends, question_timeout, found->reborn,
-                           err);
+           zd_check_recreated(&service->outlet, kafka, &found->ends, question_timeout,
+                              found->recreated, err);
 }
 
 /* -1 if the table has read nothing of the partition. */
-static int64_t saved_offset(const survey *found, uint32_t table_id, const zd_place *place)
+static int64_t saved_offset(const survey *found, uint32_t table_id,
+                            const zd_partition_offset *place)
 {
     ZD_EACH (cursor, found->saved.cursors)
         if (cursor->table_id == table_id && cursor->partition == place->partition &&
@@ -53,12 +54,12 @@ static int64_t saved_offset(const survey *found, uint32_t table_id, const zd_pla
 static int64_t resume_offset(const survey *found, const zd_schema *schema, size_t index,
                              zd_problems *problems)
 {
-    const zd_place *end = &found->ends.items[index];
+    const zd_partition_offset *end = &found->ends.items[index];
     int64_t next = saved_offset(found, schema->id, end),
             earliest = ZD_MAX(found->earliest.items[index].offset, 0);
     if (next < 0 || end->offset == ZD_UNKNOWN_OFFSET)
         return ZD_MAX(next, earliest);
-    bool recreated = found->reborn[index] || next > end->offset;
+    bool recreated = found->recreated[index] || next > end->offset;
     if (!recreated && next >= earliest)
         return next;
     zd_add_missed(problems, &(zd_missed){schema->table, end->topic, end->partition, recreated, next,
@@ -69,9 +70,9 @@ static int64_t resume_offset(const survey *found, const zd_schema *schema, size_
 static void describe(const survey *found, json_t *partitions, zd_problems *problems)
 {
     zd_service *service = found->service;
-    ZD_SCOPED(zd_places_free) zd_places unavailable = {0};
+    ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets unavailable = {0};
     for (size_t i = 0; i < found->ends.count; i++) {
-        const zd_place *end = &found->ends.items[i];
+        const zd_partition_offset *end = &found->ends.items[i];
         int64_t lowest = INT64_MAX;
         ZD_EACH (table, service->config->tables) {
             const zd_schema *schema = zd_shard_schema(service->shard, table);
@@ -83,7 +84,7 @@ static void describe(const survey *found, json_t *partitions, zd_problems *probl
         json_array_append_new(
             partitions, zd_partition_report(end->topic, end->partition, lowest, end->offset, -1));
         if (end->offset == ZD_UNKNOWN_OFFSET)
-            zd_places_add(&unavailable, end->topic, end->partition, 0);
+            zd_partition_offsets_add(&unavailable, end->topic, end->partition, 0);
     }
     zd_add_waiting_partitions(problems, service->config, &unavailable, ZD_WAITS_FOR_LEADER);
     zd_add_missing_topics(problems, service, &found->ends, &found->saved.cursors);

@@ -23,7 +23,7 @@ bool zd_live_wait(zd_live *live, int64_t duration)
     return !live->stopping;
 }
 
-static bool check_gap(zd_service *service, const zd_intake_partition *partition, size_t table,
+static bool check_gap(zd_service *service, const zd_ingestion_partition *partition, size_t table,
                       zd_error *err)
 {
     const zd_feed *feed = &partition->feed;
@@ -47,7 +47,7 @@ static bool check_gap(zd_service *service, const zd_intake_partition *partition,
 
 /* Counts the offsets that a table has missed,
  * and moves the cursors past them so as to do that once. */
-static bool pass_gap(zd_live *live, zd_intake_partition *partition, zd_error *err)
+static bool pass_gap(zd_live *live, zd_ingestion_partition *partition, zd_error *err)
 {
     int64_t missed = 0;
     for (size_t i = 0; i < partition->feed.table_count; i++)
@@ -58,7 +58,7 @@ static bool pass_gap(zd_live *live, zd_intake_partition *partition, zd_error *er
     return missed == 0 || zd_partition_take(partition, &news, &live->job, err);
 }
 
-static bool plan_partition(zd_live *live, zd_intake_partition *partition, zd_error *err)
+static bool plan_partition(zd_live *live, zd_ingestion_partition *partition, zd_error *err)
 {
     zd_feed *feed = &partition->feed;
     partition->finished = partition->theirs =
@@ -83,12 +83,12 @@ static bool plan_partition(zd_live *live, zd_intake_partition *partition, zd_err
             feed->last_digest = cursor->last_digest;
         }
     }
-    partition->has_witness = feed->last >= 0;
+    partition->has_fingerprint = feed->last >= 0;
     feed->applied = partition->start = feed->routes[0].from;
     return pass_gap(live, partition, err);
 }
 
-static bool note_missing_topics(zd_live *live, const zd_places *present, zd_error *err)
+static bool note_missing_topics(zd_live *live, const zd_partition_offsets *present, zd_error *err)
 {
     ZD_SCOPED(zd_saved_cursors_free) zd_saved_cursors saved = {0};
     if (!zd_outlet_list_cursors(&live->service->outlet, &saved, err))
@@ -122,11 +122,12 @@ static bool plan(reader *state, zd_error *err)
     return zd_partitions_assign(partitions, live->kafka, err);
 }
 
-static void note_if_first(reader *state, zd_intake_partition *partition, const zd_delivery *message)
+static void note_if_first(reader *state, zd_ingestion_partition *partition,
+                          const zd_delivery *message)
 {
-    if (partition->has_witness || message->kind != ZD_MESSAGE)
+    if (partition->has_fingerprint || message->kind != ZD_MESSAGE)
         return;
-    partition->has_witness = true;
+    partition->has_fingerprint = true;
     ZD_PUSH(state->firsts, (zd_first_message){partition->feed.source, message->offset,
                                               zd_message_digest(message->value, message->time)});
 }
@@ -145,7 +146,7 @@ static bool pump(reader *state, zd_error *err)
              !zd_job_submit(&live->job, err)))
             return false;
 
-        zd_intake_partition *partition = zd_partition_of_delivery(&state->partitions, &delivery);
+        zd_ingestion_partition *partition = zd_partition_of_delivery(&state->partitions, &delivery);
         if (partition == NULL || partition->finished)
             continue;
         if (delivery.kind == ZD_OUT_OF_RANGE)
@@ -177,7 +178,7 @@ static bool read_until_stale(reader *state, zd_error *err)
     zd_live_unwatch(live);
     zd_partitions_free(partitions);
     free(partitions->tables.items);
-    ok = ok && zd_kafka_assign(live->kafka, &(zd_places){0}, err);
+    ok = ok && zd_kafka_assign(live->kafka, &(zd_partition_offsets){0}, err);
     if (ok && !live->plan_is_stale)
         zd_live_wait(live, poll_timeout);
     return ok;
@@ -194,7 +195,7 @@ static bool may_read(zd_live *live)
     }
     live->paused = false;
     live->plan_is_stale = false;
-    live->job.hurried = false;
+    live->job.cancelled = false;
     live->job.abandoned = false;
     return !live->stopping;
 }
@@ -225,7 +226,7 @@ static void interrupt_reader(zd_live *live, bool *flag)
     ZD_LOCK(&live->lock);
     *flag = true;
     live->plan_is_stale = true;
-    live->job.hurried = true;
+    live->job.cancelled = true;
     pthread_cond_broadcast(&live->changed);
 }
 
@@ -278,7 +279,7 @@ bool zd_service_start_live(zd_service *service, zd_error *err)
     *live = (zd_live){.service = service,
                       .kafka = kafka,
                       .committer = committer,
-                      .job = {.pipeline = service->pipeline, .patient = true},
+                      .job = {.pipeline = service->pipeline, .retries_forever = true},
                       .lock = PTHREAD_MUTEX_INITIALIZER,
                       .changed = PTHREAD_COND_INITIALIZER};
     zd_fail(&live->trouble, "Kafka at %s has not answered yet", service->config->kafka.brokers);
@@ -311,7 +312,7 @@ bool zd_service_stop_live(zd_service *service, zd_error *err)
     bool ok = !live->failed;
     if (!ok)
         *err = live->failure;
-    zd_places_free(&live->places);
+    zd_partition_offsets_free(&live->places);
     zd_problems_free(&live->missing_topics);
     free(live->gauges);
     free(live);

@@ -37,8 +37,8 @@ struct zd_live {
     bool failed;
     zd_error failure;
 
-    zd_places places; /* being watched */
-    zd_gauge *gauges; /* one for each */
+    zd_partition_offsets places; /* being watched */
+    zd_gauge *gauges;            /* one for each */
     bool up;
     zd_error trouble;
     zd_error plan_failure;      /* why the reader has no plan; its text is empty if it has one */

@@ -48,12 +48,12 @@ bool zd_outlet_file_source(zd_outlet *outlet, const char *name, uint64_t *source
 }
 
 bool zd_outlet_partition_source(zd_outlet *outlet, const char *topic, int32_t partition,
-                                bool new_life, uint64_t *source, zd_error *err)
+                                bool new_incarnation, uint64_t *source, zd_error *err)
 {
     zd_relay *relay = outlet->relay;
-    return relay
-               ? relay->partition_source(relay, topic, partition, new_life, source, err)
-               : zd_store_partition_source(outlet->store, topic, partition, new_life, source, err);
+    return relay ? relay->partition_source(relay, topic, partition, new_incarnation, source, err)
+                 : zd_store_partition_source(outlet->store, topic, partition, new_incarnation,
+                                             source, err);
 }
 
 bool zd_outlet_read_cursor(zd_outlet *outlet, zd_cursor *cursor, zd_error *err)
@@ -78,7 +78,8 @@ void zd_saved_cursors_free(zd_saved_cursors *saved)
     zd_view_free(saved->view);
 }
 
-bool zd_outlet_locate(zd_outlet *outlet, zd_kafka *kafka, const zd_places *places, zd_error *err)
+bool zd_outlet_locate(zd_outlet *outlet, zd_kafka *kafka, const zd_partition_offsets *places,
+                      zd_error *err)
 {
     return outlet->relay == NULL || outlet->relay->locate(outlet->relay, kafka, places, err);
 }

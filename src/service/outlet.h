@@ -24,7 +24,7 @@ bool zd_outlet_get(zd_outlet *outlet, const char *name, json_t **out, zd_error *
 bool zd_outlet_put(zd_outlet *outlet, const char *name, const json_t *document, zd_error *err);
 bool zd_outlet_file_source(zd_outlet *outlet, const char *name, uint64_t *source, zd_error *err);
 bool zd_outlet_partition_source(zd_outlet *outlet, const char *topic, int32_t partition,
-                                bool new_life, uint64_t *source, zd_error *err);
+                                bool new_incarnation, uint64_t *source, zd_error *err);
 bool zd_outlet_read_cursor(zd_outlet *outlet, zd_cursor *cursor, zd_error *err);
 
 typedef struct {
@@ -36,5 +36,6 @@ bool zd_outlet_list_cursors(zd_outlet *outlet, zd_saved_cursors *out, zd_error *
 void zd_saved_cursors_free(zd_saved_cursors *saved);
 
 /* Call before the partitions' ends are asked for, so that no cursor is ahead of those. */
-bool zd_outlet_locate(zd_outlet *outlet, zd_kafka *kafka, const zd_places *places, zd_error *err);
+bool zd_outlet_locate(zd_outlet *outlet, zd_kafka *kafka, const zd_partition_offsets *places,
+                      zd_error *err);
 bool zd_outlet_owns(zd_outlet *outlet, const char *topic, int32_t partition);

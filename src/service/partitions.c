@@ -21,8 +21,8 @@ static bool is_wanted(const void *context, const char *topic)
     return false;
 }
 
-static void start_feed(zd_partitions *partitions, zd_intake_partition *partition,
-                       const zd_place *place)
+static void start_feed(zd_partitions *partitions, zd_ingestion_partition *partition,
+                       const zd_partition_offset *place)
 {
     size_t tables = partitions->tables.count;
     zd_feed *feed = &partition->feed;
@@ -44,7 +44,7 @@ static void start_feed(zd_partitions *partitions, zd_intake_partition *partition
 static bool find_offsets(zd_partitions *partitions, zd_kafka *kafka, int64_t when, int64_t timeout,
                          int64_t *out, zd_error *err)
 {
-    zd_places *places = &partitions->places;
+    zd_partition_offsets *places = &partitions->places;
     if (!partitions->allows_unavailable)
         return zd_kafka_offsets(kafka, places, when, timeout, out, err);
     bool ok = zd_kafka_available_offsets(kafka, places, when, timeout, err);
@@ -55,7 +55,7 @@ static bool find_offsets(zd_partitions *partitions, zd_kafka *kafka, int64_t whe
 
 bool zd_partitions_find(zd_partitions *partitions, zd_kafka *kafka, int64_t timeout, zd_error *err)
 {
-    zd_places *places = &partitions->places;
+    zd_partition_offsets *places = &partitions->places;
     if (!zd_kafka_partitions(kafka, is_wanted, partitions, timeout, places, err) ||
         (partitions->outlet && !zd_outlet_locate(partitions->outlet, kafka, places, err)))
         return false;
@@ -66,9 +66,9 @@ bool zd_partitions_find(zd_partitions *partitions, zd_kafka *kafka, int64_t time
         return false;
 
     partitions->items =
-        zd_arena_alloc(&partitions->arena, places->count, sizeof(zd_intake_partition));
+        zd_arena_alloc(&partitions->arena, places->count, sizeof(zd_ingestion_partition));
     for (size_t i = 0; i < places->count; i++) {
-        zd_intake_partition *partition = &partitions->items[partitions->count++];
+        zd_ingestion_partition *partition = &partitions->items[partitions->count++];
         partition->earliest = earliest[i];
         partition->end = ends[i];
         places->items[i].offset =
@@ -81,21 +81,21 @@ bool zd_partitions_find(zd_partitions *partitions, zd_kafka *kafka, int64_t time
 bool zd_partitions_recognize(zd_partitions *partitions, zd_kafka *kafka, int64_t timeout,
                              zd_error *err)
 {
-    bool *reborn = zd_arena_alloc(&partitions->arena, partitions->count, sizeof(bool));
-    if (!zd_find_reborn(partitions->outlet, kafka, &partitions->places, ZD_THOROUGH, timeout,
-                        reborn, err))
+    bool *recreated = zd_arena_alloc(&partitions->arena, partitions->count, sizeof(bool));
+    if (!zd_find_recreated(partitions->outlet, kafka, &partitions->places, ZD_THOROUGH, timeout,
+                           recreated, err))
         return false;
     for (size_t i = 0; i < partitions->count; i++)
-        partitions->items[i].reborn = reborn[i];
+        partitions->items[i].recreated = recreated[i];
     return true;
 }
 
-static bool read_cursors(zd_intake_partition *partition, zd_outlet *outlet, bool new_life,
+static bool read_cursors(zd_ingestion_partition *partition, zd_outlet *outlet, bool new_incarnation,
                          zd_error *err)
 {
     zd_feed *feed = &partition->feed;
-    if (!zd_outlet_partition_source(outlet, feed->name, feed->partition, new_life, &feed->source,
-                                    err))
+    if (!zd_outlet_partition_source(outlet, feed->name, feed->partition, new_incarnation,
+                                    &feed->source, err))
         return false;
     for (size_t i = 0; i < feed->table_count; i++) {
         zd_mapping *table = feed->tables[i];
@@ -116,14 +116,14 @@ static bool read_cursors(zd_intake_partition *partition, zd_outlet *outlet, bool
     return true;
 }
 
-bool zd_partition_read_cursors(zd_intake_partition *partition, zd_service *service, bool may_renew,
-                               zd_error *err)
+bool zd_partition_read_cursors(zd_ingestion_partition *partition, zd_service *service,
+                               bool may_renew, zd_error *err)
 {
     const zd_feed *feed = &partition->feed;
     if (!read_cursors(partition, &service->outlet, false, err))
         return false;
     bool has_shrunk = partition->cursors[feed->table_count - 1].next > partition->end;
-    if (!may_renew || !(has_shrunk || partition->reborn))
+    if (!may_renew || !(has_shrunk || partition->recreated))
         return true;
     zd_log(ZD_WARNING,
            "%s[%d] is not the partition that was read before, so it is read from its start",
@@ -140,34 +140,34 @@ bool zd_partition_read_cursors(zd_intake_partition *partition, zd_service *servi
 
 bool zd_partitions_assign(zd_partitions *partitions, zd_kafka *kafka, zd_error *err)
 {
-    ZD_SCOPED(zd_places_free) zd_places starts = {0};
+    ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets starts = {0};
     ZD_EACH (partition, *partitions)
         if (!partition->finished)
-            zd_places_add(&starts, partition->feed.name, partition->feed.partition,
-                          partition->start);
+            zd_partition_offsets_add(&starts, partition->feed.name, partition->feed.partition,
+                                     partition->start);
     return zd_kafka_assign(kafka, &starts, err);
 }
 
 static int compare_to_delivery(const void *key, const void *item)
 {
     const zd_delivery *delivery = key;
-    const zd_feed *feed = &((const zd_intake_partition *)item)->feed;
+    const zd_feed *feed = &((const zd_ingestion_partition *)item)->feed;
     int order = strcmp(delivery->topic, feed->name);
     return order ? order : ZD_COMPARE(delivery->partition, feed->partition);
 }
 
-zd_intake_partition *zd_partition_of_delivery(zd_partitions *partitions,
-                                              const zd_delivery *delivery)
+zd_ingestion_partition *zd_partition_of_delivery(zd_partitions *partitions,
+                                                 const zd_delivery *delivery)
 {
     if (delivery->kind == ZD_NOTHING || partitions->count == 0)
         return NULL;
     if (partitions->recent == NULL || compare_to_delivery(delivery, partitions->recent) != 0)
         partitions->recent = bsearch(delivery, partitions->items, partitions->count,
-                                     sizeof(zd_intake_partition), compare_to_delivery);
+                                     sizeof(zd_ingestion_partition), compare_to_delivery);
     return partitions->recent;
 }
 
-bool zd_partition_take(zd_intake_partition *partition, const zd_delivery *delivery, zd_job *job,
+bool zd_partition_take(zd_ingestion_partition *partition, const zd_delivery *delivery, zd_job *job,
                        zd_error *err)
 {
     zd_feed *feed = &partition->feed;
@@ -190,19 +190,20 @@ bool zd_partition_take(zd_intake_partition *partition, const zd_delivery *delive
 const char *zd_partitions_missing_topic(const zd_partitions *partitions)
 {
     if (partitions->only_topic != NULL)
-        return zd_places_have_topic(&partitions->places, partitions->only_topic)
+        return zd_partition_offsets_have_topic(&partitions->places, partitions->only_topic)
                    ? NULL
                    : partitions->only_topic;
     ZD_EACH (table, partitions->tables)
         ZD_EACH (topic, zd_mapping_schema(*table)->table->topics)
-            if (topic->pattern == NULL && !zd_places_have_topic(&partitions->places, topic->name))
+            if (topic->pattern == NULL &&
+                !zd_partition_offsets_have_topic(&partitions->places, topic->name))
                 return topic->name;
     return NULL;
 }
 
 void zd_partitions_free(zd_partitions *partitions)
 {
-    zd_places_free(&partitions->places);
+    zd_partition_offsets_free(&partitions->places);
     zd_arena_free(&partitions->arena);
     partitions->items = partitions->recent = NULL;
     partitions->count = 0;

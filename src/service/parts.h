@@ -1,10 +1,10 @@
 /* What the service's files share. */
 #pragma once
 
+#include "partition_fingerprint.h"
 #include "pipeline.h"
 #include "saved_problems.h"
 #include "watermark.h"
-#include "witness.h"
 
 #include "zipperd/kafka.h"
 #include "zipperd/service.h"
@@ -41,7 +41,7 @@ struct zd_service {
     pthread_t flusher, backer;
 
     pthread_mutex_t lock; /* guards the rest */
-    pthread_cond_t wakes_upkeep;
+    pthread_cond_t wakes_maintenance;
     bool closing, flush_wanted;
     zd_flush_stats flushes;
     uint64_t backup_failures;
@@ -68,7 +68,7 @@ void zd_service_report_problems(zd_service *service, json_t *report);
 zd_problem zd_flush_problem(const zd_error *failure);
 
 /* table_problems.c */
-void zd_find_dead_letters(const zd_config *config, const zd_letter_counts *counts,
+void zd_find_dead_letters(const zd_config *config, const zd_dead_letter_counts *counts,
                           zd_problems *problems);
 void zd_find_key_problems(const zd_config *config, const zd_manifest *manifest,
                           const zd_saved_problem_list *saved, zd_problems *problems);
@@ -85,9 +85,9 @@ bool zd_service_review_fields(zd_service *service, zd_console *console, zd_error
 /* Whether it is a new_field or a missing_field that the table's config has since dealt with. */
 bool zd_field_problem_is_fixed(const zd_table *table, const zd_saved_problem *saved);
 
-/* upkeep.c */
-void zd_upkeep_start(zd_service *service);
-void zd_upkeep_stop(zd_service *service);
+/* maintenance.c */
+void zd_maintenance_start(zd_service *service);
+void zd_maintenance_stop(zd_service *service);
 
 /* load.c */
 bool zd_load_files(zd_service *service, zd_job *job, zd_mappings tables,
@@ -102,21 +102,21 @@ typedef struct {
     int64_t start, stop;   /* what to read */
     int64_t polled;        /* the offset after the last delivery */
     bool finished;
-    bool theirs;      /* live intake of it is another node's work */
-    bool reborn;      /* it is not the partition that was read before, as far as is known */
-    bool has_witness; /* some message of it has been read */
-} zd_intake_partition;
+    bool theirs;          /* live intake of it is another node's work */
+    bool recreated;       /* it is not the partition that was read before, as far as is known */
+    bool has_fingerprint; /* some message of it has been read */
+} zd_ingestion_partition;
 
 typedef struct {
     zd_outlet *outlet; /* may be NULL if no cursors will be read */
     zd_mappings tables;
-    const char *only_topic;     /* or NULL */
-    bool any_table;             /* all tables take only_topic, whether or not they list it */
-    bool allows_unavailable;    /* a partition with no leader is marked, and is no failure */
-    zd_places places;           /* each at its end, or at 0 if it is empty */
-    zd_intake_partition *items; /* one for each place */
+    const char *only_topic;        /* or NULL */
+    bool any_table;                /* all tables take only_topic, whether or not they list it */
+    bool allows_unavailable;       /* a partition with no leader is marked, and is no failure */
+    zd_partition_offsets places;   /* each at its end, or at 0 if it is empty */
+    zd_ingestion_partition *items; /* one for each place */
     size_t count;
-    zd_intake_partition *recent;
+    zd_ingestion_partition *recent;
     zd_arena arena;
 } zd_partitions;
 
@@ -127,15 +127,15 @@ bool zd_partitions_recognize(zd_partitions *partitions, zd_kafka *kafka, int64_t
                              zd_error *err);
 /* Fills in the feed's source and the cursors, and sorts the tables by those. With `may_renew`, a
  * partition that is reborn, or shorter than was read, gets a new source and so no cursors. */
-bool zd_partition_read_cursors(zd_intake_partition *partition, zd_service *service, bool may_renew,
-                               zd_error *err);
+bool zd_partition_read_cursors(zd_ingestion_partition *partition, zd_service *service,
+                               bool may_renew, zd_error *err);
 /* Starts reading each that is not finished, at its `start`. */
 bool zd_partitions_assign(zd_partitions *partitions, zd_kafka *kafka, zd_error *err);
 /* NULL if it is none of these. */
-zd_intake_partition *zd_partition_of_delivery(zd_partitions *partitions,
-                                              const zd_delivery *delivery);
+zd_ingestion_partition *zd_partition_of_delivery(zd_partitions *partitions,
+                                                 const zd_delivery *delivery);
 /* Adds a message, or the news that the partition has none below an offset. */
-bool zd_partition_take(zd_intake_partition *partition, const zd_delivery *delivery, zd_job *job,
+bool zd_partition_take(zd_ingestion_partition *partition, const zd_delivery *delivery, zd_job *job,
                        zd_error *err);
 /* A topic that a table names and the broker lacks, or NULL. */
 const char *zd_partitions_missing_topic(const zd_partitions *partitions);

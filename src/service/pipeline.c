@@ -68,10 +68,10 @@ static bool may_wait(zd_job *job, int64_t since, const zd_error *why)
     if (zd_throttle_allows(&pipeline->throttle, 1))
         zd_log(ZD_WARNING, "intake is paused: %s", why->text);
     ZD_LOCK(&pipeline->lock);
-    if (job->patient && zd_stop_requested())
-        job->hurried = true;
-    return !job->hurried && !job->failed &&
-           (job->patient || (!zd_stop_requested() && zd_uptime() - since <= patience));
+    if (job->retries_forever && zd_stop_requested())
+        job->cancelled = true;
+    return !job->cancelled && !job->failed &&
+           (job->retries_forever || (!zd_stop_requested() && zd_uptime() - since <= patience));
 }
 
 static bool wait_for_outlet(zd_job *job, bool (*wait)(zd_outlet *, zd_error *), zd_error *err)
@@ -154,7 +154,7 @@ static void process(zd_pipeline *pipeline, zd_worker *worker, zd_batch *batch)
     zd_error fault;
     if (!wait_for_outlet(job, zd_outlet_wait_for_room, &fault) ||
         !zd_worker_write(worker, batch, &fault)) {
-        end_job(job, fault.busy && job->hurried ? NULL : &fault);
+        end_job(job, fault.busy && job->cancelled ? NULL : &fault);
         return;
     }
     count_batch(pipeline, job, worker);
@@ -164,7 +164,7 @@ static void process(zd_pipeline *pipeline, zd_worker *worker, zd_batch *batch)
             "stopped at %s (on_error = \"stop\"). Fix the config, or go past it with on_error = \"reject\"",
             worker->first_rejection.text);
     if (worker->stopped || !decoded)
-        end_job(job, worker->stopped || !job->hurried ? &err : NULL);
+        end_job(job, worker->stopped || !job->cancelled ? &err : NULL);
 }
 
 static void recycle(zd_pipeline *pipeline, zd_batch *batch)
@@ -210,7 +210,7 @@ zd_pipeline *zd_pipeline_new(const zd_config *config, zd_outlet *outlet)
     };
     ZD_EACH (table, config->tables)
         zd_pipeline_set_complete(pipeline, table, INT64_MIN);
-    while (config->seat == NULL && pipeline->workers.count < workers)
+    while (config->shard_context == NULL && pipeline->workers.count < workers)
         ZD_PUSH(pipeline->workers, zd_thread_start("decode", work, pipeline));
     return pipeline;
 }
@@ -382,10 +382,10 @@ bool zd_job_finish(zd_job *job, zd_error *err)
     zd_job_submit(job, err);
     bool ok = wait_for_batches(job, err);
     /* With nothing of its own on the way, it need not wait for what others sent. */
-    if (job->pipeline->outlet->relay != NULL && !job->patient && job->tally.messages == 0)
+    if (job->pipeline->outlet->relay != NULL && !job->retries_forever && job->tally.messages == 0)
         return ok;
     zd_error fault;
-    if (wait_for_outlet(job, zd_outlet_drain, &fault) || !ok || (fault.busy && job->hurried))
+    if (wait_for_outlet(job, zd_outlet_drain, &fault) || !ok || (fault.busy && job->cancelled))
         return ok;
     return zd_fail(err, "%s", fault.text);
 }

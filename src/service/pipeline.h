@@ -26,8 +26,8 @@ typedef struct {
     const char *name;  /* of the file or the topic */
     int32_t partition; /* -1 for a file */
     uint64_t source;
-    const char *reader;     /* the one table that the user chose, or empty */
-    const zd_letter *retry; /* the dead letter that it stands for, or NULL */
+    const char *reader;          /* the one table that the user chose, or empty */
+    const zd_dead_letter *retry; /* the dead letter that it stands for, or NULL */
 
     size_t table_count;
     zd_mapping **tables;    /* in order of `from` */
@@ -99,9 +99,9 @@ bool zd_pipeline_is_behind(zd_pipeline *pipeline);
 /* Start with {pipeline}, and use from one thread. */
 typedef struct {
     zd_pipeline *pipeline;
-    bool patient; /* waits for the schema registry or the relay however long it takes */
+    bool retries_forever; /* waits for the schema registry or the relay however long it takes */
     atomic_bool
-        hurried; /* waits for them no longer, and leaves the rest unread without a failure */
+        cancelled; /* waits for them no longer, and leaves the rest unread without a failure */
     struct zd_batch *filling;
 
     /* The pipeline's, until the job is finished. */

@@ -44,7 +44,7 @@ static void add_flush_failure(zd_service *service, zd_problems *problems)
 
 static void add_dead_letters(const zd_config *config, zd_store *store, zd_problems *problems)
 {
-    ZD_SCOPED(zd_letter_counts_free) zd_letter_counts counts = {0};
+    ZD_SCOPED(zd_dead_letter_counts_free) zd_dead_letter_counts counts = {0};
     zd_view *view = zd_store_view(store);
     zd_error err;
     if (!zd_view_count_letters(view, &counts, &err))
@@ -72,7 +72,7 @@ static void add_stored(zd_service *service, zd_problems *problems)
     ZD_SCOPED(zd_saved_problem_list_free) zd_saved_problem_list saved = {0};
     add_saved(service, &saved, problems);
     /* A shard has only a part of each table. The cluster's report adds the parts up. */
-    if (service->config->seat != NULL)
+    if (service->config->shard_context != NULL)
         return;
     add_dead_letters(service->config, service->outlet.store, problems);
     zd_publisher_view(zd_shard_publisher(service->shard), add_published,
@@ -80,7 +80,7 @@ static void add_stored(zd_service *service, zd_problems *problems)
 }
 
 void zd_report_cluster_problems(json_t *report, zd_service *service, const zd_manifest *manifest,
-                                const zd_letter_counts *letters)
+                                const zd_dead_letter_counts *letters)
 {
     ZD_SCOPED(zd_problems_free) zd_problems problems = {0};
     ZD_SCOPED(zd_saved_problem_list_free) zd_saved_problem_list saved = {0};

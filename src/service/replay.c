@@ -80,7 +80,7 @@ typedef struct {
 
 static bool check_named_partitions(const replay *work, const bound *limit, zd_error *err)
 {
-    const zd_places *places = &work->partitions.places;
+    const zd_partition_offsets *places = &work->partitions.places;
     if (limit->offsets.count > 0 &&
         strcmp(places->items[0].topic, places->items[places->count - 1].topic) != 0)
         return zd_fail_usage(err, "an offset is of one topic, but there are several; add --topic");
@@ -109,7 +109,7 @@ static bool find_partitions(replay *work, zd_error *err)
 }
 
 /* Takes `start` and `stop` as the bounds' times gave them. */
-static void choose_range(replay *work, zd_intake_partition *partition)
+static void choose_range(replay *work, zd_ingestion_partition *partition)
 {
     const zd_feed *feed = &partition->feed;
     const named_offset *from = find_offset(&work->from, feed->partition),
@@ -130,7 +130,7 @@ static void choose_range(replay *work, zd_intake_partition *partition)
     partition->finished = left_out || partition->start >= partition->stop;
 }
 
-static bool plan_partition(replay *work, zd_intake_partition *partition, zd_error *err)
+static bool plan_partition(replay *work, zd_ingestion_partition *partition, zd_error *err)
 {
     bool moves_cursors = work->options->moves_cursors;
     if (!zd_partition_read_cursors(partition, work->service, moves_cursors, err))
@@ -179,7 +179,7 @@ static bool plan(replay *work, zd_error *err)
     return zd_partitions_assign(partitions, work->kafka, err);
 }
 
-static bool take_delivery(replay *work, zd_intake_partition *partition, zd_delivery *delivery,
+static bool take_delivery(replay *work, zd_ingestion_partition *partition, zd_delivery *delivery,
                           zd_error *err)
 {
     const zd_feed *feed = &partition->feed;
@@ -210,7 +210,7 @@ static bool pump(replay *work, zd_error *err)
         zd_delivery delivery;
         if (!zd_kafka_poll(work->kafka, 100 * ZD_MILLISECOND, &delivery, err))
             return false;
-        zd_intake_partition *partition = zd_partition_of_delivery(&work->partitions, &delivery);
+        zd_ingestion_partition *partition = zd_partition_of_delivery(&work->partitions, &delivery);
         if (partition != NULL && !partition->finished &&
             !take_delivery(work, partition, &delivery, err))
             return false;

@@ -15,7 +15,7 @@ typedef struct {
     uint64_t letters, left_alone;
 } retrying;
 
-static bool was_meant_for(const zd_letter *letter, const zd_table *table)
+static bool was_meant_for(const zd_dead_letter *letter, const zd_table *table)
 {
     const char *named = *letter->table ? letter->table : letter->reader;
     if (*named != '\0')
@@ -23,10 +23,10 @@ static bool was_meant_for(const zd_letter *letter, const zd_table *table)
     return *letter->topic == '\0' || zd_table_reads_topic(table, letter->topic);
 }
 
-static const zd_letter *copy_letter(zd_arena *arena, const zd_letter *letter)
+static const zd_dead_letter *copy_letter(zd_arena *arena, const zd_dead_letter *letter)
 {
-    zd_letter *copy = zd_arena_alloc(arena, 1, sizeof *copy);
-    *copy = (zd_letter){
+    zd_dead_letter *copy = zd_arena_alloc(arena, 1, sizeof *copy);
+    *copy = (zd_dead_letter){
         .table = zd_arena_text(arena, letter->table),
         .row = letter->row,
         .message = {zd_arena_copy(arena, letter->message.data, letter->message.len),
@@ -40,7 +40,7 @@ static const zd_letter *copy_letter(zd_arena *arena, const zd_letter *letter)
     return copy;
 }
 
-static bool retry_letter(void *context, const zd_letter *letter, zd_error *err)
+static bool retry_letter(void *context, const zd_dead_letter *letter, zd_error *err)
 {
     retrying *work = context;
     if (work->console->interrupted(work->console))

@@ -56,7 +56,7 @@ static size_t plan(sampling *work, bool newest)
     return unfinished;
 }
 
-static bool take(sampling *work, zd_intake_partition *partition, const zd_delivery *delivery,
+static bool take(sampling *work, zd_ingestion_partition *partition, const zd_delivery *delivery,
                  zd_error *err)
 {
     bool is_message = delivery->kind == ZD_MESSAGE;
@@ -77,7 +77,7 @@ static bool read_end(sampling *work, bool newest, zd_error *err)
         zd_delivery delivery;
         if (!zd_kafka_poll(work->kafka, ZD_SECOND, &delivery, err))
             return false;
-        zd_intake_partition *partition = zd_partition_of_delivery(&work->partitions, &delivery);
+        zd_ingestion_partition *partition = zd_partition_of_delivery(&work->partitions, &delivery);
         if (partition == NULL || partition->finished)
             continue;
         if (!take(work, partition, &delivery, err))
@@ -85,7 +85,7 @@ static bool read_end(sampling *work, bool newest, zd_error *err)
         heard = zd_uptime();
         unfinished -= partition->finished;
     }
-    return zd_kafka_assign(work->kafka, &(zd_places){0}, err);
+    return zd_kafka_assign(work->kafka, &(zd_partition_offsets){0}, err);
 }
 
 static bool read_topics(sampling *work, zd_error *err)

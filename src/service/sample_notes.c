@@ -40,7 +40,7 @@ static void append_text(json_t *object, const char *list, const char *text)
     json_array_append_new(json_object_get(object, list), zd_document_text(text));
 }
 
-void zd_note_partition(zd_sample_notes *notes, const zd_intake_partition *partition)
+void zd_note_partition(zd_sample_notes *notes, const zd_ingestion_partition *partition)
 {
     const char *name = partition->feed.name;
     if (json_object_get(notes->topics, name) == NULL)
@@ -152,7 +152,7 @@ bool zd_note_message(zd_sample_notes *notes, const zd_feed *feed, const zd_deliv
     return true;
 }
 
-static bool is_among(const zd_topic *topic, const zd_places *places)
+static bool is_among(const zd_topic *topic, const zd_partition_offsets *places)
 {
     ZD_EACH (place, *places)
         if (topic->pattern ? regexec(topic->pattern, place->topic, 0, NULL, 0) == 0
@@ -161,7 +161,7 @@ static bool is_among(const zd_topic *topic, const zd_places *places)
     return false;
 }
 
-void zd_note_table(zd_sample_notes *notes, zd_mapping *mapping, const zd_places *places)
+void zd_note_table(zd_sample_notes *notes, zd_mapping *mapping, const zd_partition_offsets *places)
 {
     const zd_table *table = zd_mapping_schema(mapping)->table;
     json_t *noted = json_object_get(notes->tables, table->name);

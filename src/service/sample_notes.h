@@ -19,9 +19,9 @@ zd_sample_notes zd_sample_notes_new(const zd_config *config);
 void zd_sample_notes_free(zd_sample_notes *notes);
 
 /* Comes ahead of the partition's messages. */
-void zd_note_partition(zd_sample_notes *notes, const zd_intake_partition *partition);
+void zd_note_partition(zd_sample_notes *notes, const zd_ingestion_partition *partition);
 /* False if the schema registry does not answer. */
 bool zd_note_message(zd_sample_notes *notes, const zd_feed *feed, const zd_delivery *delivery,
                      zd_error *err);
 /* Comes after all messages. `places` are the partitions that the broker has. */
-void zd_note_table(zd_sample_notes *notes, zd_mapping *mapping, const zd_places *places);
+void zd_note_table(zd_sample_notes *notes, zd_mapping *mapping, const zd_partition_offsets *places);

@@ -26,7 +26,7 @@ static bool start_writing(zd_service *service, zd_error *err)
     service->pipeline = zd_pipeline_new(service->config, &service->outlet);
     if (service->outlet.relay == NULL)
         service->watermarks = zd_watermarks_new(service->config, service->shard, service->pipeline);
-    zd_upkeep_start(service);
+    zd_maintenance_start(service);
     return true;
 }
 
@@ -48,7 +48,7 @@ static zd_service *open_with(const zd_config *config, zd_shard *shard, zd_relay 
         .jobs = PTHREAD_RWLOCK_INITIALIZER,
         .flushing = PTHREAD_MUTEX_INITIALIZER,
         .lock = PTHREAD_MUTEX_INITIALIZER,
-        .wakes_upkeep = PTHREAD_COND_INITIALIZER,
+        .wakes_maintenance = PTHREAD_COND_INITIALIZER,
     };
     if (!writer || start_writing(service, err))
         return service;
@@ -72,7 +72,7 @@ void zd_service_close(zd_service *service)
     if (service == NULL)
         return;
     if (service->pipeline != NULL)
-        zd_upkeep_stop(service);
+        zd_maintenance_stop(service);
     zd_watermarks_free(service->watermarks);
     zd_pipeline_free(service->pipeline);
     ZD_EACH (mapping, service->mappings)
@@ -105,7 +105,8 @@ bool zd_service_note_load(zd_service *service, uint32_t table_id, int64_t logged
                        zd_watermarks_note_load(service->watermarks, table_id, logged, err);
 }
 
-void zd_service_note_ends(zd_service *service, const zd_table *only, const zd_places *ends)
+void zd_service_note_ends(zd_service *service, const zd_table *only,
+                          const zd_partition_offsets *ends)
 {
     zd_relay *relay = service->outlet.relay;
     if (relay != NULL)
@@ -164,7 +165,7 @@ bool zd_service_end_job(zd_service *service, zd_job *job, bool ok, int64_t start
     if (!ok && job->tally.messages == 0)
         return false;
     zd_error later_failure;
-    if (!zd_service_wind_up(service, console, &later_failure)) {
+    if (!zd_service_finalize(service, console, &later_failure)) {
         if (!ok)
             zd_tell(console, ZD_ERROR, "%s", err->text);
         *err = later_failure;

@@ -10,16 +10,16 @@
 enum { key_conflicts_min = 2 };
 
 /* The counts in [first, end) are of one table, or of no one table if its name is empty. */
-static void add_dead_letters(const zd_letter_count *first, const zd_letter_count *end,
+static void add_dead_letters(const zd_dead_letter_count *first, const zd_dead_letter_count *end,
                              zd_problems *problems)
 {
     const char *table = *first->group.table ? first->group.table : NULL;
     ZD_SCOPED(zd_buf_free) zd_buf causes = {0};
     uint64_t total = 0;
-    for (const zd_letter_count *count = first; count < end; count++) {
+    for (const zd_dead_letter_count *count = first; count < end; count++) {
         zd_buf_printf(&causes, "%s%s %s", count > first ? ", " : "",
                       zd_count((uint64_t)count->letters).text,
-                      zd_letter_cause_name(count->group.cause));
+                      zd_dead_letter_cause_name(count->group.cause));
         total += (uint64_t)count->letters;
     }
     ZD_SCOPED(zd_text_free)
@@ -34,18 +34,18 @@ static void add_dead_letters(const zd_letter_count *first, const zd_letter_count
     zd_problems_add(problems, (zd_problem){ZD_PROBLEM_DEAD_LETTERS, table, message, action});
 }
 
-void zd_find_dead_letters(const zd_config *config, const zd_letter_counts *counts,
+void zd_find_dead_letters(const zd_config *config, const zd_dead_letter_counts *counts,
                           zd_problems *problems)
 {
-    ZD_SCOPED(zd_letter_counts_free) zd_letter_counts by_table = {0};
+    ZD_SCOPED(zd_dead_letter_counts_free) zd_dead_letter_counts by_table = {0};
     ZD_EACH (count, *counts) {
-        const char *table = zd_letter_table(config, count->group);
+        const char *table = zd_dead_letter_table(config, count->group);
         if (count->letters > 0)
-            zd_letter_counts_add(&by_table,
-                                 (zd_letter_group){table ? table : "", "", count->group.cause},
-                                 count->letters);
+            zd_dead_letter_counts_add(
+                &by_table, (zd_dead_letter_group){table ? table : "", "", count->group.cause},
+                count->letters);
     }
-    const zd_letter_count *items = by_table.items;
+    const zd_dead_letter_count *items = by_table.items;
     for (size_t first = 0, end = 0; first < by_table.count; first = end) {
         while (end < by_table.count &&
                strcmp(items[end].group.table, items[first].group.table) == 0)

@@ -34,7 +34,7 @@ void zd_live_note_plan_failure(zd_live *live, const zd_error *failure)
         zd_log(ZD_WARNING, "%s. Still trying", failure->text);
 }
 
-static bool same_places(const zd_places *a, const zd_places *b)
+static bool same_places(const zd_partition_offsets *a, const zd_partition_offsets *b)
 {
     if (a->count != b->count)
         return false;
@@ -56,7 +56,7 @@ static int64_t reached_by(const zd_gauge *gauge)
     return ZD_MIN(applied_of(gauge), gauge->safe);
 }
 
-static void warn_unavailable(zd_live *live, const zd_place *place)
+static void warn_unavailable(zd_live *live, const zd_partition_offset *place)
 {
     static zd_throttle throttle;
     if (zd_throttle_allows(&throttle, 10))
@@ -64,7 +64,7 @@ static void warn_unavailable(zd_live *live, const zd_place *place)
                place->topic, place->partition, live->service->config->kafka.brokers);
 }
 
-static zd_gauge new_gauge(zd_live *live, const zd_intake_partition *partition)
+static zd_gauge new_gauge(zd_live *live, const zd_ingestion_partition *partition)
 {
     zd_gauge gauge = {.end = partition->end,
                       .found_at = zd_now(),
@@ -75,8 +75,8 @@ static zd_gauge new_gauge(zd_live *live, const zd_intake_partition *partition)
                       .seen = partition->start,
                       .waiting_since = zd_uptime()};
     /* A new plan is no progress, or a reader that only ever plans would not count as stalled. */
-    const zd_place *place =
-        zd_places_find(&live->places, partition->feed.name, partition->feed.partition);
+    const zd_partition_offset *place =
+        zd_partition_offsets_find(&live->places, partition->feed.name, partition->feed.partition);
     const zd_gauge *former = place ? &live->gauges[place - live->places.items] : NULL;
     if (former != NULL && !former->theirs && former->seen == gauge.seen) {
         gauge.waiting_since = former->waiting_since;
@@ -96,8 +96,8 @@ void zd_live_watch(zd_live *live, const zd_partitions *partitions)
     }
     free(live->gauges);
     live->gauges = gauges;
-    zd_places_free(&live->places);
-    live->places = zd_places_copy(&partitions->places);
+    zd_partition_offsets_free(&live->places);
+    live->places = zd_partition_offsets_copy(&partitions->places);
     live->plan_failure = (zd_error){0};
 }
 
@@ -116,29 +116,29 @@ static int64_t end_of(const zd_gauge *gauge)
     return gauge->end;
 }
 
-static zd_places watched_places(zd_live *live, int64_t (*offset_of)(const zd_gauge *))
+static zd_partition_offsets watched_places(zd_live *live, int64_t (*offset_of)(const zd_gauge *))
 {
     ZD_LOCK(&live->lock);
-    zd_places places = zd_places_copy(&live->places);
+    zd_partition_offsets places = zd_partition_offsets_copy(&live->places);
     for (size_t i = 0; i < places.count; i++)
         places.items[i].offset = offset_of(&live->gauges[i]);
     return places;
 }
 
 /* While intake works off a backlog, a partition may wait long for its turn. That is no stall. */
-static void note_progress(zd_gauge *gauge, bool intake_is_busy)
+static void note_progress(zd_gauge *gauge, bool ingestion_is_busy)
 {
     int64_t reached = reached_by(gauge);
-    if (intake_is_busy || reached != gauge->seen || reached >= gauge->end)
+    if (ingestion_is_busy || reached != gauge->seen || reached >= gauge->end)
         gauge->waiting_since = zd_uptime();
     gauge->seen = reached;
     gauge->stalled = zd_uptime() - gauge->waiting_since > stall_after;
 }
 
 /* False if these are no longer the places being watched. */
-static bool note_ends(zd_live *live, const zd_places *ends, int64_t asked_at)
+static bool note_ends(zd_live *live, const zd_partition_offsets *ends, int64_t asked_at)
 {
-    bool intake_is_busy = zd_pipeline_is_behind(live->service->pipeline);
+    bool ingestion_is_busy = zd_pipeline_is_behind(live->service->pipeline);
     ZD_LOCK(&live->lock);
     if (!same_places(ends, &live->places))
         return false;
@@ -152,12 +152,12 @@ static bool note_ends(zd_live *live, const zd_places *ends, int64_t asked_at)
             gauge->caught_up_at = asked_at;
         if (available && gauge->unassigned && gauge->feed != NULL)
             live->plan_is_stale = true;
-        note_progress(gauge, intake_is_busy);
+        note_progress(gauge, ingestion_is_busy);
     }
     return true;
 }
 
-static void note_safe(zd_live *live, const zd_places *applied)
+static void note_safe(zd_live *live, const zd_partition_offsets *applied)
 {
     ZD_LOCK(&live->lock);
     if (same_places(applied, &live->places))
@@ -167,11 +167,12 @@ static void note_safe(zd_live *live, const zd_places *applied)
 
 void zd_live_commit(zd_live *live, bool last)
 {
-    ZD_SCOPED(zd_places_free) zd_places applied = watched_places(live, applied_of);
+    ZD_SCOPED(zd_partition_offsets_free)
+    zd_partition_offsets applied = watched_places(live, applied_of);
     zd_relay *relay = live->service->outlet.relay;
     if (relay != NULL) {
-        zd_error told_by_intake;
-        if (relay->drain(relay, &told_by_intake))
+        zd_error told_by_ingestion;
+        if (relay->drain(relay, &told_by_ingestion))
             note_safe(live, &applied);
         relay->commit(relay);
     } else if (last) {
@@ -184,7 +185,9 @@ void zd_live_commit(zd_live *live, bool last)
 /* Partitions that are unavailable are tried again only when the topics are listed. */
 static bool refresh(zd_live *live, bool list_topics, zd_error *err)
 {
-    ZD_SCOPED(zd_places_free) zd_places ends = watched_places(live, end_of), present = {0};
+    ZD_SCOPED(zd_partition_offsets_free)
+    zd_partition_offsets ends = watched_places(live, end_of),
+                         present = {0};
     if (list_topics || ends.count == 0) {
         if (!zd_kafka_partitions(live->kafka, zd_config_reads_topic, live->service->config,
                                  question_timeout, &present, err))
@@ -192,7 +195,8 @@ static bool refresh(zd_live *live, bool list_topics, zd_error *err)
         if (!same_places(&ends, &present))
             live->plan_is_stale = true;
         ZD_EACH (end, ends) {
-            const zd_place *listed = zd_places_find(&present, end->topic, end->partition);
+            const zd_partition_offset *listed =
+                zd_partition_offsets_find(&present, end->topic, end->partition);
             end->offset = listed ? listed->offset : ZD_UNKNOWN_OFFSET;
         }
     }
@@ -210,15 +214,16 @@ static int64_t end_if_ours(const zd_gauge *gauge)
     return gauge->theirs ? ZD_UNKNOWN_OFFSET : gauge->end;
 }
 
-static bool look_for_reborn(zd_live *live, unsigned round, zd_error *err)
+static bool look_for_recreated(zd_live *live, unsigned round, zd_error *err)
 {
-    ZD_SCOPED(zd_places_free) zd_places watched = watched_places(live, end_if_ours);
-    bool *reborn = zd_alloc(watched.count, sizeof *reborn);
-    bool ok = zd_find_reborn(&live->service->outlet, live->kafka, &watched, round, question_timeout,
-                             reborn, err);
-    if (memchr(reborn, true, watched.count) != NULL)
+    ZD_SCOPED(zd_partition_offsets_free)
+    zd_partition_offsets watched = watched_places(live, end_if_ours);
+    bool *recreated = zd_alloc(watched.count, sizeof *recreated);
+    bool ok = zd_find_recreated(&live->service->outlet, live->kafka, &watched, round,
+                                question_timeout, recreated, err);
+    if (memchr(recreated, true, watched.count) != NULL)
         live->plan_is_stale = true;
-    free(reborn);
+    free(recreated);
     return ok;
 }
 
@@ -229,7 +234,7 @@ void *zd_watch(void *argument)
     for (unsigned round = 1, hearings = 0; zd_live_wait(live, refresh_interval); round++) {
         zd_error trouble;
         ok = refresh(live, round % refreshes_per_topic_list == 0 || !ok, &trouble) &&
-             (round % refreshes_per_hearing != 1 || look_for_reborn(live, ++hearings, &trouble));
+             (round % refreshes_per_hearing != 1 || look_for_recreated(live, ++hearings, &trouble));
         zd_live_note_broker(live, ok ? NULL : &trouble);
         if (ok)
             zd_live_commit(live, false);
@@ -265,11 +270,11 @@ static void add_obstacles(const zd_live *live, zd_problems *problems)
         return;
     }
     for (zd_wait_cause cause = 0; cause < ZD_WAIT_CAUSES; cause++) {
-        ZD_SCOPED(zd_places_free) zd_places waiting = {0};
+        ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets waiting = {0};
         for (size_t i = 0; i < live->places.count; i++)
             if (is_waiting(live, &live->gauges[i], cause))
-                zd_places_add(&waiting, live->places.items[i].topic,
-                              live->places.items[i].partition, 0);
+                zd_partition_offsets_add(&waiting, live->places.items[i].topic,
+                                         live->places.items[i].partition, 0);
         zd_add_waiting_partitions(problems, live->service->config, &waiting, cause);
     }
 }
@@ -287,7 +292,7 @@ json_t *zd_live_report(zd_live *live, zd_problems *problems)
     json_t *partitions = json_array();
     for (size_t i = 0; i < live->places.count; i++) {
         const zd_gauge *gauge = &live->gauges[i];
-        const zd_place *place = &live->places.items[i];
+        const zd_partition_offset *place = &live->places.items[i];
         if (!gauge->theirs)
             json_array_append_new(
                 partitions, zd_partition_report(place->topic, place->partition, reached_by(gauge),

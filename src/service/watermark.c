@@ -19,17 +19,18 @@ struct zd_watermarks {
     zd_pipeline *pipeline;
 
     pthread_mutex_t lock; /* guards the rest, and the documents of loads */
-    zd_places ends;
+    zd_partition_offsets ends;
     const zd_table *only;
     zd_kafka *live;
 };
 
-void zd_watermarks_note_ends(zd_watermarks *marks, const zd_table *only, const zd_places *ends)
+void zd_watermarks_note_ends(zd_watermarks *marks, const zd_table *only,
+                             const zd_partition_offsets *ends)
 {
     ZD_LOCK(&marks->lock);
     marks->only = only;
-    zd_places_free(&marks->ends);
-    marks->ends = zd_places_copy(ends);
+    zd_partition_offsets_free(&marks->ends);
+    marks->ends = zd_partition_offsets_copy(ends);
 }
 
 /* With no answer, no partition is known, and no watermark rises. The caller holds the lock. */
@@ -38,7 +39,7 @@ static void ask_for_ends(zd_watermarks *marks)
     zd_error told_by_the_watcher;
     if (!zd_kafka_available_offsets(marks->live, &marks->ends, ZD_LATEST, question_timeout,
                                     &told_by_the_watcher))
-        zd_places_free(&marks->ends);
+        zd_partition_offsets_free(&marks->ends);
 }
 
 void zd_watermarks_start_live(zd_watermarks *marks, zd_kafka *kafka)
@@ -53,7 +54,7 @@ void zd_watermarks_stop_live(zd_watermarks *marks, bool broker_is_up)
     if (broker_is_up)
         ask_for_ends(marks);
     else
-        zd_places_free(&marks->ends);
+        zd_partition_offsets_free(&marks->ends);
     marks->live = NULL;
 }
 
@@ -82,9 +83,10 @@ static int compare_cursors(const void *left, const void *right)
                                         : strcmp(a->topic, b->topic);
 }
 
-static void add_if_missing(zd_names *missing, const char *topic, const zd_places *present)
+static void add_if_missing(zd_names *missing, const char *topic,
+                           const zd_partition_offsets *present)
 {
-    if (zd_places_have_topic(present, topic))
+    if (zd_partition_offsets_have_topic(present, topic))
         return;
     ZD_EACH (listed, *missing)
         if (strcmp(*listed, topic) == 0)
@@ -92,7 +94,7 @@ static void add_if_missing(zd_names *missing, const char *topic, const zd_places
     ZD_PUSH(*missing, zd_format("%s", topic));
 }
 
-zd_names zd_missing_topics(const zd_schema *schema, const zd_places *present,
+zd_names zd_missing_topics(const zd_schema *schema, const zd_partition_offsets *present,
                            const zd_cursors *cursors)
 {
     zd_names missing = {0};
@@ -256,6 +258,6 @@ void zd_watermarks_free(zd_watermarks *marks)
 {
     if (marks == NULL)
         return;
-    zd_places_free(&marks->ends);
+    zd_partition_offsets_free(&marks->ends);
     free(marks);
 }

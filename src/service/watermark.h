@@ -19,7 +19,8 @@ zd_watermarks *zd_watermarks_new(const zd_config *config, zd_shard *shard, zd_pi
 void zd_watermarks_free(zd_watermarks *marks);
 
 /* Every partition that one table reads or, if `only` is NULL, that any does, with its end. */
-void zd_watermarks_note_ends(zd_watermarks *marks, const zd_table *only, const zd_places *ends);
+void zd_watermarks_note_ends(zd_watermarks *marks, const zd_table *only,
+                             const zd_partition_offsets *ends);
 /* While live intake runs, the ends move on, and this is where to ask for them again. */
 void zd_watermarks_start_live(zd_watermarks *marks, zd_kafka *kafka);
 /* Call once nothing more is read. */
@@ -27,7 +28,7 @@ void zd_watermarks_stop_live(zd_watermarks *marks, bool broker_is_up);
 
 /* The topics that hold a table's watermark back: those that it names or has read, and that are not
  * among the `present` partitions. */
-zd_names zd_missing_topics(const zd_schema *schema, const zd_places *present,
+zd_names zd_missing_topics(const zd_schema *schema, const zd_partition_offsets *present,
                            const zd_cursors *cursors);
 
 /* For a load that has been stored to its end. */

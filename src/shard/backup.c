@@ -46,8 +46,8 @@ bool zd_shard_back_up(zd_shard *shard, zd_error *err)
 {
     ZD_LOCK(&shard->backing_up);
     bool check_all = zd_shard_backup_is_failing(shard);
-    bool ok = shard->config->seat != NULL
-                  ? zd_seat_back_up(shard, check_all, err)
+    bool ok = shard->config->shard_context != NULL
+                  ? zd_shard_context_back_up(shard, check_all, err)
                   : mark_folder(shard, err) && zd_store_back_up(shard->store, check_all, err);
     zd_backup_status_note(shard, ok ? NULL : err);
     return ok;
@@ -60,7 +60,7 @@ static bool find_faults(zd_shard *shard, zd_console *console, zd_names *faulty, 
     ZD_SCOPED(zd_backups_free) zd_backups backups = {0};
     uint64_t pair = shard->pair;
     if (!zd_backups_read(config->backup.dir, &backups, err) ||
-        (config->seat == NULL && !read_mark(config, &pair, err)))
+        (config->shard_context == NULL && !read_mark(config, &pair, err)))
         return false;
     if (backups.count == 0) {
         if (shard->backup_status.ever_made)

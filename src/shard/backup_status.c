@@ -9,7 +9,7 @@ static char *status_path(const char *folder)
 
 static const char *folder_of(const zd_config *config)
 {
-    return config->seat ? config->seat->folder : config->state_dir;
+    return config->shard_context ? config->shard_context->folder : config->state_dir;
 }
 
 /* One that can't be read counts as a failure, so the next backup checks all and replaces it. */
@@ -32,7 +32,8 @@ static bool write_status(const zd_config *config, const zd_backup_status *status
     const char *folder = folder_of(config);
     ZD_SCOPED(zd_text_free)
     char *path = status_path(folder),
-         *draft = zd_format("%s/backup-status.tmp", config->seat ? config->seat->desk : folder);
+         *draft = zd_format("%s/backup-status.tmp",
+                            config->shard_context ? config->shard_context->fencing_dir : folder);
     ZD_SCOPED(zd_document_free)
     json_t *saved = json_pack("{sb so}", "ever_made", status->ever_made, "failure",
                               zd_document_text(status->failure.text));

@@ -46,21 +46,21 @@ static zd_touch take_touch(zd_touches *touches, uint32_t table_id)
     return (zd_touch){0};
 }
 
-static bool revise_table(flush *work, const zd_schema *schema, zd_damage *damage, zd_error *err)
+static bool update_table(flush *work, const zd_schema *schema, zd_damage *damage, zd_error *err)
 {
     zd_touch touch = take_touch(&work->touches, schema->id);
     if (damage->whole)
         return zd_view_defer_table(work->view, schema->id, err);
     damage->keys = 0;
-    zd_revision *revision = zd_commit_revise(work->commit, schema);
+    zd_table_update *table_update = zd_commit_update_table(work->commit, schema);
     if (work->findings != NULL)
-        zd_revision_drop_lost(revision, work->findings);
-    zd_revision_drop_lost(revision, &work->lost);
-    bool all = touch.all || zd_revision_wants_all(revision);
+        zd_table_update_drop_lost(table_update, work->findings);
+    zd_table_update_drop_lost(table_update, &work->lost);
+    bool all = touch.all || zd_table_update_wants_all(table_update);
     if (all)
-        zd_revision_expect_all(revision);
-    if ((!all && touch.table_id == 0) ||
-        zd_shard_refold(work->shard, work->view, schema, all, revision, damage, work->console, err))
+        zd_table_update_expect_all(table_update);
+    if ((!all && touch.table_id == 0) || zd_shard_refold(work->shard, work->view, schema, all,
+                                                         table_update, damage, work->console, err))
         return true;
     if (!err->damaged)
         return false;
@@ -70,16 +70,16 @@ static bool revise_table(flush *work, const zd_schema *schema, zd_damage *damage
     return true;
 }
 
-static bool revise_tables(flush *work, zd_error *err)
+static bool update_tables(flush *work, zd_error *err)
 {
-    if (!zd_view_touched_tables(work->view, &work->touches, err))
+    if (!zd_view_dirty_tables(work->view, &work->touches, err))
         return false;
     for (size_t i = 0; i < work->shard->config->tables.count; i++) {
         zd_damage *damage = &work->shard->damage[i];
         const zd_schema *schema = zd_shard_schema(work->shard, damage->table);
         if (schema == NULL)
             continue;
-        if (!revise_table(work, schema, damage, err))
+        if (!update_table(work, schema, damage, err))
             return false;
         zd_commit_hold_back(work->commit, damage->table->name, zd_is_held_back(damage));
     }
@@ -89,14 +89,14 @@ static bool revise_tables(flush *work, zd_error *err)
     return !work->try_again || zd_fail(err, "the state is damaged");
 }
 
-bool zd_shard_commit(zd_shard *shard, zd_commit *commit, json_t *intake, zd_console *console,
+bool zd_shard_commit(zd_shard *shard, zd_commit *commit, json_t *ingestion, zd_console *console,
                      zd_error *err)
 {
     shard->staged_token = zd_commit_token(commit);
     return zd_commit_write(commit, console, err) &&
-           (shard->config->seat == NULL || zd_seat_write_journal(shard, err)) &&
+           (shard->config->shard_context == NULL || zd_shard_context_write_journal(shard, err)) &&
            zd_pairing_save(shard, err) && zd_store_sync(shard->store, err) &&
-           zd_commit_make(commit, intake, err) && zd_pairing_settle(shard, err);
+           zd_commit_make(commit, ingestion, err) && zd_pairing_settle(shard, err);
 }
 
 static bool publish(flush *work, zd_error *err)
@@ -104,16 +104,17 @@ static bool publish(flush *work, zd_error *err)
     zd_shard *shard = work->shard;
     bool all_letters = work->findings != NULL || shard->restored || shard->succeeding;
     if ((shard->succeeding && !zd_commit_retire_unlisted(work->commit, err)) ||
-        (shard->config->seat && !zd_seat_note_progress(shard, work->view, work->commit, err)) ||
-        !revise_tables(work, err) ||
+        (shard->config->shard_context &&
+         !zd_shard_context_note_progress(shard, work->view, work->commit, err)) ||
+        !update_tables(work, err) ||
         (shard->hook.run && !shard->hook.run(shard->hook.context, work->view, work->commit, err)) ||
         !zd_store_sync(shard->store, err) ||
         !zd_publish_letters(shard->config, work->view, all_letters, err))
         return false;
     if (zd_commit_is_empty(work->commit))
         return true;
-    ZD_SCOPED(zd_document_free) json_t *intake = zd_ledger_intake(shard, work->view, err);
-    return intake != NULL && zd_shard_commit(shard, work->commit, intake, work->console, err);
+    ZD_SCOPED(zd_document_free) json_t *ingestion = zd_input_log_ingestion(shard, work->view, err);
+    return ingestion != NULL && zd_shard_commit(shard, work->commit, ingestion, work->console, err);
 }
 
 static bool attempt(flush *work, zd_error *err)
@@ -140,9 +141,9 @@ static bool attempt(flush *work, zd_error *err)
 bool zd_shard_flush_locked(zd_shard *shard, const zd_findings *findings, zd_console *console,
                            zd_error *err)
 {
-    bool owes;
-    zd_view *view = zd_pairing_settle(shard, err) && zd_ledger_check(shard, &owes, err)
-                        ? zd_store_seal(shard->store, err)
+    bool lacks_input;
+    zd_view *view = zd_pairing_settle(shard, err) && zd_input_log_check(shard, &lacks_input, err)
+                        ? zd_store_freeze(shard->store, err)
                         : NULL;
     if (view == NULL)
         return false;
@@ -153,7 +154,7 @@ bool zd_shard_flush_locked(zd_shard *shard, const zd_findings *findings, zd_cons
     /* Settling drops what the failed attempt had staged. */
     while (!ok && work.try_again && zd_pairing_settle(shard, err))
         ok = attempt(&work, err);
-    ok = ok && zd_view_retire(view, err);
+    ok = ok && zd_view_clear_dirty(view, err);
     shard->succeeding &= !ok;
 
     free(work.touches.items);

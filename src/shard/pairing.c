@@ -70,12 +70,12 @@ bool zd_drop_state(const zd_config *config, uint64_t pair, zd_error *err)
 
 bool zd_check_not_a_cluster(const zd_config *config, const zd_manifest *manifest, zd_error *err)
 {
-    return manifest->charter == NULL ||
+    return manifest->metadata == NULL ||
            zd_fail(err,
                    "%s belongs to a cluster of %" PRId64
                    " shards, but %s has no `cluster` section; add "
                    "it, or bring the tables back to one machine with `zipperd reshard`",
-                   config->output_dir, zd_member_long(manifest->charter, "shards"), config->path);
+                   config->output_dir, zd_member_long(manifest->metadata, "shards"), config->path);
 }
 
 bool zd_check_nothing_published(const zd_config *config, zd_error *err)

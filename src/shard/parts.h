@@ -35,14 +35,14 @@ struct zd_shard {
     bool succeeding;         /* it has yet to commit after another writer */
 
     /* From a backup, and yet to publish. Its chain index says nothing about the present files. */
-    atomic_bool restored, debts_waived;
+    atomic_bool restored, missing_inputs_overridden;
 
     pthread_mutex_t backing_up;         /* held to make or verify a backup */
     pthread_mutex_t backup_status_lock; /* a writer of the status holds both */
     zd_backup_status backup_status;
 
-    pthread_mutex_t ledger_lock;
-    json_t *ledger;
+    pthread_mutex_t input_log_lock;
+    json_t *input_log;
 
     pthread_mutex_t catalog_lock; /* guards the rest */
     json_t *catalog;
@@ -55,14 +55,14 @@ static inline const zd_schema **zd_schema_slot(const zd_shard *shard, const zd_t
     return &shard->schemas[table - shard->config->tables.items];
 }
 
-/* ledger.c */
-bool zd_ledger_open(zd_shard *shard, bool writer, zd_error *err);
+/* input_log.c */
+bool zd_input_log_open(zd_shard *shard, bool writer, zd_error *err);
 /* What a manifest says went into it. The caller frees it. */
-json_t *zd_ledger_intake(zd_shard *shard, zd_view *view, zd_error *err);
+json_t *zd_input_log_ingestion(zd_shard *shard, zd_view *view, zd_error *err);
 /* Notes a debt if a topic was made again between the backup and the newest commit. */
-bool zd_ledger_compare_lives(zd_shard *shard, zd_error *err);
+bool zd_input_log_compare_incarnations(zd_shard *shard, zd_error *err);
 /* Fails if the state may not publish yet. The caller holds `publishing`. */
-bool zd_ledger_check(zd_shard *shard, bool *owes, zd_error *err);
+bool zd_input_log_check(zd_shard *shard, bool *lacks_input, zd_error *err);
 
 /* pairing.c */
 /* The file whose presence marks a restored state. The caller frees the path. */
@@ -74,15 +74,16 @@ bool zd_pairing_save(zd_shard *shard, zd_error *err);
 /* Finishes the newest commit: the folders, then the chain index. It may be repeated. */
 bool zd_pairing_settle(zd_shard *shard, zd_error *err);
 
-/* seat.c: for a shard of a cluster */
+/* shard_context.c: for a shard of a cluster */
 /* Brings the chain index up to the newest commit, whoever made that. */
-bool zd_seat_take(zd_shard *shard, zd_error *err);
-bool zd_seat_write_journal(zd_shard *shard, zd_error *err);
-/* As zd_ledger_check. */
-bool zd_seat_check(zd_shard *shard, bool *owes, zd_error *err);
+bool zd_shard_context_take(zd_shard *shard, zd_error *err);
+bool zd_shard_context_write_journal(zd_shard *shard, zd_error *err);
+/* As zd_input_log_check. */
+bool zd_shard_context_check(zd_shard *shard, bool *lacks_input, zd_error *err);
 /* Has the commit made if the view is further into the internal topic than the last one was. */
-bool zd_seat_note_progress(zd_shard *shard, zd_view *view, zd_commit *commit, zd_error *err);
-bool zd_seat_back_up(zd_shard *shard, bool check_all, zd_error *err);
+bool zd_shard_context_note_progress(zd_shard *shard, zd_view *view, zd_commit *commit,
+                                    zd_error *err);
+bool zd_shard_context_back_up(zd_shard *shard, bool check_all, zd_error *err);
 
 /* backup.c */
 bool zd_verify_backup(zd_shard *shard, zd_console *console, zd_findings *out, zd_error *err);
@@ -114,7 +115,8 @@ bool zd_publish_letters(const zd_config *config, zd_view *view, bool all, zd_err
  * Damaged keys are counted in *damage and deferred. If that is not enough to publish the others, it
  * fails with err->damaged. */
 bool zd_shard_refold(zd_shard *shard, zd_view *view, const zd_schema *schema, bool all,
-                     zd_revision *revision, zd_damage *damage, zd_console *console, zd_error *err);
+                     zd_table_update *table_update, zd_damage *damage, zd_console *console,
+                     zd_error *err);
 
 /* damage.c */
 static inline bool zd_is_held_back(const zd_damage *damage)
@@ -127,7 +129,7 @@ bool zd_check_undamaged(const zd_damage *tables, size_t count, zd_error *err);
 
 /* flush.c */
 /* Writes the files, makes the commit and settles it. */
-bool zd_shard_commit(zd_shard *shard, zd_commit *commit, json_t *intake, zd_console *console,
+bool zd_shard_commit(zd_shard *shard, zd_commit *commit, json_t *ingestion, zd_console *console,
                      zd_error *err);
 /* Publishes all that damage in the state does not hold back, and fills shard->damage. The caller
  * holds `publishing`. `findings` may be NULL. */

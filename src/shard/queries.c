@@ -43,8 +43,8 @@ bool zd_shard_history(zd_shard *shard, const zd_table *table, zd_slice key, zd_c
     *chain = (zd_chain){0};
     if (shard->store == NULL)
         return true;
-    zd_error told_by_intake; /* a store that can't be written can still be read */
-    zd_store_drain(shard->store, &told_by_intake);
+    zd_error told_by_ingestion; /* a store that can't be written can still be read */
+    zd_store_drain(shard->store, &told_by_ingestion);
     const zd_schema *schema;
     zd_view *view = view_with_schema(shard, table, &schema);
     lookup query = {new_fold(view, schema, err), chain, sink};
@@ -61,7 +61,7 @@ bool zd_shard_history(zd_shard *shard, const zd_table *table, zd_slice key, zd_c
 
 typedef struct {
     zd_fold *fold;
-    zd_portion *portion;
+    zd_fold_task *task;
     zd_slice key;
     int64_t day_end;
     uint64_t keys, rows;
@@ -75,7 +75,7 @@ static bool take_if_live(void *context, const zd_version *version, zd_error *err
         (!version->open && version->end < work->day_end))
         return true;
     work->rows++;
-    return zd_portion_snapshot_row(work->portion, work->key, version->row, err);
+    return zd_fold_task_snapshot_row(work->task, work->key, version->row, err);
 }
 
 static bool fold_for_snapshot(void *context, const zd_stored_key *stored, zd_error *err)
@@ -101,11 +101,11 @@ bool zd_shard_snapshot(zd_shard *shard, const zd_table *table, int32_t day, zd_c
     const zd_schema *schema;
     zd_view *view = view_with_schema(shard, table, &schema);
     zd_commit *commit = zd_commit_begin(shard->publisher, shard->pair);
-    zd_revision *revision = zd_commit_revise(commit, schema);
-    zd_revision_start_snapshot(revision, day);
+    zd_table_update *table_update = zd_commit_update_table(commit, schema);
+    zd_table_update_start_snapshot(table_update, day);
     snapshot work = {
         .fold = new_fold(view, schema, err),
-        .portion = zd_revision_portion(revision),
+        .task = zd_table_update_new_task(table_update),
         .day_end = zd_zone_instant(table->zone, (day + 1) * ZD_DAY),
         .progress = zd_progress_start(console, "folding", "chains"),
     };
@@ -113,8 +113,8 @@ bool zd_shard_snapshot(zd_shard *shard, const zd_table *table, int32_t day, zd_c
     zd_walk walk = {
         .table_id = schema->id, .which = ZD_ALL_KEYS, .context = &work, .take = fold_for_snapshot};
     bool ok = work.fold != NULL && zd_view_walk(view, &walk, err) &&
-              zd_portion_finish(work.portion, err) &&
-              zd_shard_commit(shard, commit, zd_publisher_manifest(shard->publisher)->intake,
+              zd_fold_task_finish(work.task, err) &&
+              zd_shard_commit(shard, commit, zd_publisher_manifest(shard->publisher)->ingestion,
                               console, err);
     *rows = work.rows;
 

@@ -15,7 +15,7 @@ typedef struct {
     const zd_schema *schema;
     zd_changes truncates;
     zd_walks walks;
-    ZD_LIST(zd_portion *) portions; /* one for each walk */
+    ZD_LIST(zd_fold_task *) tasks; /* one for each walk */
 
     pthread_mutex_t lock; /* guards the rest */
     zd_progress progress;
@@ -25,7 +25,7 @@ typedef struct {
 
 typedef struct {
     refolding *whole;
-    zd_portion *portion;
+    zd_fold_task *task;
     zd_fold *fold;
     zd_staging staging;
     zd_buf placed;
@@ -65,7 +65,7 @@ static bool skip_damaged_key(void *context, const zd_stored_key *stored, zd_erro
     zd_key_print(&key, stored->key, whole->schema->table);
     zd_fail_damaged(err, "key %.*s: %s", ZD_SHOW(zd_clip(zd_buf_slice(&key), key_bytes_shown)),
                     err->text);
-    if (!zd_portion_keep_chain(work->portion, stored->key, stored->placed, &work->placed))
+    if (!zd_fold_task_keep_chain(work->task, stored->key, stored->placed, &work->placed))
         return false;
     count_damaged(whole, err);
     return zd_view_defer_key(whole->view, whole->schema->id, stored->key, err) &&
@@ -99,8 +99,8 @@ static bool refold_key(void *context, const zd_stored_key *stored, zd_error *err
     range *work = context;
     if (++work->folded % keys_per_report == 0)
         report(work->whole, keys_per_report, false);
-    if (zd_portion_chain(work->portion, work->fold, stored->key, stored->history, stored->placed,
-                         &work->placed, err))
+    if (zd_fold_task_chain(work->task, work->fold, stored->key, stored->history, stored->placed,
+                           &work->placed, err))
         return stage(work, stored, err);
     return is_damaged(work, stored->history) && skip_damaged_key(work, stored, err);
 }
@@ -109,13 +109,13 @@ static bool refold_range(void *context, size_t index, zd_error *err)
 {
     refolding *whole = context;
     range work = {.whole = whole,
-                  .portion = whole->portions.items[index],
+                  .task = whole->tasks.items[index],
                   .fold = zd_fold_new(whole->schema, &whole->truncates),
                   .staging.store = whole->store};
     zd_walk walk = whole->walks.items[index];
     walk.context = &work;
     bool ok = zd_view_walk(whole->view, &walk, err) && zd_staging_write(&work.staging, err) &&
-              zd_portion_finish(work.portion, err);
+              zd_fold_task_finish(work.task, err);
     report(whole, work.folded % keys_per_report, true);
     zd_fold_free(work.fold);
     zd_staging_free(&work.staging);
@@ -124,7 +124,8 @@ static bool refold_range(void *context, size_t index, zd_error *err)
 }
 
 bool zd_shard_refold(zd_shard *shard, zd_view *view, const zd_schema *schema, bool all,
-                     zd_revision *revision, zd_damage *damage, zd_console *console, zd_error *err)
+                     zd_table_update *table_update, zd_damage *damage, zd_console *console,
+                     zd_error *err)
 {
     refolding work = {.store = shard->store,
                       .view = view,
@@ -133,18 +134,18 @@ bool zd_shard_refold(zd_shard *shard, zd_view *view, const zd_schema *schema, bo
                       .lock = PTHREAD_MUTEX_INITIALIZER,
                       .progress = zd_progress_start(console, "folding", "chains")};
     zd_walk whole = {.table_id = schema->id,
-                     .which = all ? ZD_ALL_KEYS : ZD_TOUCHED_KEYS,
+                     .which = all ? ZD_ALL_KEYS : ZD_DIRTY_KEYS,
                      .take = refold_key,
                      .take_damaged = skip_damaged_key};
     size_t threads = zd_flush_threads(shard->config);
     bool ok = zd_view_truncates(view, schema->id, &work.truncates, err) &&
               zd_view_split(view, &whole, threads * ranges_per_thread, &work.walks, err);
-    while (work.portions.count < work.walks.count)
-        ZD_PUSH(work.portions, zd_revision_portion(revision));
+    while (work.tasks.count < work.walks.count)
+        ZD_PUSH(work.tasks, zd_table_update_new_task(table_update));
     ok = ok && zd_run_parallel(work.walks.count, threads, refold_range, &work, err);
 
     free(work.truncates.items);
     free(work.walks.items);
-    free(work.portions.items);
+    free(work.tasks.items);
     return ok;
 }

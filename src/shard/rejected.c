@@ -30,7 +30,7 @@ static void set_bytes(json_t *object, const char *name, zd_slice bytes)
     json_object_set_new(object, other_name, json_string(zd_buf_text(&encoded)));
 }
 
-json_t *zd_letter_to_json(const zd_letter *letter)
+json_t *zd_dead_letter_to_json(const zd_dead_letter *letter)
 {
     json_t *object =
         json_pack("{so so ss*}", "reason", zd_document_text(letter->reason), "origin",
@@ -43,10 +43,10 @@ json_t *zd_letter_to_json(const zd_letter *letter)
     return object;
 }
 
-static bool write_letter(void *context, const zd_letter *letter, zd_error *err)
+static bool write_letter(void *context, const zd_dead_letter *letter, zd_error *err)
 {
     bundle_file *file = context;
-    ZD_SCOPED(zd_document_free) json_t *object = zd_letter_to_json(letter);
+    ZD_SCOPED(zd_document_free) json_t *object = zd_dead_letter_to_json(letter);
     file->letters++;
     file->line.len = 0;
     zd_document_print(&file->line, object, JSON_COMPACT);
@@ -56,23 +56,25 @@ static bool write_letter(void *context, const zd_letter *letter, zd_error *err)
 }
 
 typedef struct {
-    const zd_seat *seat;
+    const zd_shard_context *shard_context;
     char *folder;
     char *prefix; /* of this writer's files: in a cluster, its base and the shard */
-} mailbox;
+} dead_letter_directory;
 
-static void mailbox_free(mailbox *box)
+static void dead_letter_directory_free(dead_letter_directory *box)
 {
     free(box->folder);
     free(box->prefix);
 }
 
-static bool publish_bundle(const mailbox *box, zd_view *view, uint64_t bundle, zd_error *err)
+static bool publish_bundle(const dead_letter_directory *box, zd_view *view, uint64_t bundle,
+                           zd_error *err)
 {
     ZD_SCOPED(zd_text_free)
     char *path = zd_format("%s/%s%08" PRIu64 ".jsonl", box->folder, box->prefix, bundle);
     ZD_SCOPED(zd_text_free)
-    char *draft = zd_format("%s/.draft", box->seat ? box->seat->desk : box->folder);
+    char *draft =
+        zd_format("%s/.draft", box->shard_context ? box->shard_context->fencing_dir : box->folder);
     bundle_file file = {.path = draft, .fd = zd_file_create(draft, err)};
     bool written = file.fd >= 0 && zd_view_letters(view, bundle, write_letter, &file, err);
     zd_buf_free(&file.line);
@@ -90,7 +92,8 @@ static bool publish_bundle(const mailbox *box, zd_view *view, uint64_t bundle, z
 }
 
 /* Those that have a file, which a restored state may know nothing of. */
-static void add_published_bundles(const mailbox *box, const zd_names *names, zd_bundles *bundles)
+static void add_published_bundles(const dead_letter_directory *box, const zd_names *names,
+                                  zd_bundles *bundles)
 {
     ZD_EACH (name, *names) {
         if (!zd_slice_starts(zd_slice_of(*name), zd_slice_of(box->prefix)))
@@ -102,15 +105,15 @@ static void add_published_bundles(const mailbox *box, const zd_names *names, zd_
 }
 
 /* The letters of the writers before a reshard have all been written again, under other names. */
-static bool remove_outdated(const mailbox *box, const zd_names *names, zd_error *err)
+static bool remove_outdated(const dead_letter_directory *box, const zd_names *names, zd_error *err)
 {
     ZD_EACH (name, *names) {
         bool is_clusters = fnmatch("[0-9]*-s[0-9]*-[0-9]*.jsonl", *name, 0) == 0,
              is_machines = strspn(*name, "0123456789") == 8 && strcmp(*name + 8, ".jsonl") == 0;
-        bool outdated =
-            box->seat == NULL
-                ? is_clusters
-                : is_machines || (is_clusters && strtoull(*name, NULL, 10) < box->seat->base);
+        bool outdated = box->shard_context == NULL
+                            ? is_clusters
+                            : is_machines || (is_clusters &&
+                                              strtoull(*name, NULL, 10) < box->shard_context->base);
         ZD_SCOPED(zd_text_free) char *path = zd_format("%s/%s", box->folder, *name);
         if (outdated && !zd_file_remove(path, err))
             return false;
@@ -120,16 +123,17 @@ static bool remove_outdated(const mailbox *box, const zd_names *names, zd_error 
 
 bool zd_publish_letters(const zd_config *config, zd_view *view, bool all, zd_error *err)
 {
-    const zd_seat *seat = config->seat;
-    if (seat != NULL && seat->unseen)
+    const zd_shard_context *shard_context = config->shard_context;
+    if (shard_context != NULL && shard_context->unseen)
         return true;
-    ZD_SCOPED(mailbox_free)
-    mailbox box = {seat, zd_format("%s/_rejected", config->output_dir),
-                   seat ? zd_format("%" PRIu64 "-s%d-", seat->base, seat->shard)
-                        : zd_format("%s", "")};
+    ZD_SCOPED(dead_letter_directory_free)
+    dead_letter_directory box = {
+        shard_context, zd_format("%s/_rejected", config->output_dir),
+        shard_context ? zd_format("%" PRIu64 "-s%d-", shard_context->base, shard_context->shard)
+                      : zd_format("%s", "")};
     ZD_SCOPED(zd_names_free) zd_names names = {0};
     zd_bundles bundles = {0};
-    bool ok = zd_view_touched_bundles(view, &bundles, err) &&
+    bool ok = zd_view_dirty_bundles(view, &bundles, err) &&
               (!all || (zd_view_all_bundles(view, &bundles, err) &&
                         zd_folder_list(box.folder, &names, err)));
     add_published_bundles(&box, &names, &bundles);

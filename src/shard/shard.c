@@ -57,12 +57,12 @@ static bool open_to_write(zd_shard *shard, zd_shard_mode mode, zd_error *err)
     return zd_pairing_save(shard, err) && zd_store_sync(shard->store, err);
 }
 
-static bool open_seated(zd_shard *shard, zd_error *err)
+static bool open_in_cluster(zd_shard *shard, zd_error *err)
 {
-    shard->catalog = json_deep_copy(shard->config->seat->catalog);
+    shard->catalog = json_deep_copy(shard->config->shard_context->catalog);
     shard->publisher = zd_publisher_open(shard->config, true, err);
     return shard->publisher != NULL && open_store(shard, ZD_TO_SERVE, err) &&
-           zd_seat_take(shard, err);
+           zd_shard_context_take(shard, err);
 }
 
 static zd_shard *shard_new(const zd_config *config)
@@ -74,7 +74,7 @@ static zd_shard *shard_new(const zd_config *config)
                         .damage = zd_alloc(config->tables.count, sizeof(zd_damage)),
                         .backing_up = PTHREAD_MUTEX_INITIALIZER,
                         .backup_status_lock = PTHREAD_MUTEX_INITIALIZER,
-                        .ledger_lock = PTHREAD_MUTEX_INITIALIZER,
+                        .input_log_lock = PTHREAD_MUTEX_INITIALIZER,
                         .catalog_lock = PTHREAD_MUTEX_INITIALIZER};
     return shard;
 }
@@ -83,7 +83,7 @@ zd_shard *zd_shard_open_catalog(const zd_config *config, const json_t *catalog, 
 {
     zd_shard *shard = shard_new(config);
     shard->catalog = json_deep_copy(catalog);
-    if (zd_catalog_open(shard, (zd_shard_mode){0}, err) && zd_ledger_open(shard, false, err))
+    if (zd_catalog_open(shard, (zd_shard_mode){0}, err) && zd_input_log_open(shard, false, err))
         return shard;
     zd_shard_close(shard);
     return NULL;
@@ -94,12 +94,13 @@ zd_shard *zd_shard_open(const zd_config *config, zd_shard_mode mode, zd_error *e
     zd_shard *shard = shard_new(config);
     shard->succeeding = mode.succeeding;
     zd_backup_status_open(shard);
-    if ((config->seat ? open_seated(shard, err)
-                      : (mode.writer ? open_to_write : open_to_read)(shard, mode, err)) &&
-        zd_catalog_open(shard, mode, err) && zd_ledger_open(shard, mode.writer, err) &&
-        (!mode.writer || (zd_publisher_sweep(shard->publisher, err) &&
-                          zd_store_start_counting_letters(shard->store, err) &&
-                          zd_pairing_settle(shard, err) && zd_ledger_compare_lives(shard, err))))
+    if ((config->shard_context ? open_in_cluster(shard, err)
+                               : (mode.writer ? open_to_write : open_to_read)(shard, mode, err)) &&
+        zd_catalog_open(shard, mode, err) && zd_input_log_open(shard, mode.writer, err) &&
+        (!mode.writer ||
+         (zd_publisher_sweep(shard->publisher, err) &&
+          zd_store_start_counting_letters(shard->store, err) && zd_pairing_settle(shard, err) &&
+          zd_input_log_compare_incarnations(shard, err))))
         return shard;
     zd_shard_close(shard);
     return NULL;
@@ -113,7 +114,7 @@ void zd_shard_close(zd_shard *shard)
     zd_fd_close(&shard->lock_fd);
     zd_publisher_close(shard->publisher);
     json_decref(shard->catalog);
-    json_decref(shard->ledger);
+    json_decref(shard->input_log);
     zd_arena_free(&shard->arena);
     free(shard->damage);
     free(shard);

@@ -20,7 +20,7 @@ static bool list_letters(const zd_writes *writes, const zd_item_sink *sink, zd_e
     ZD_SCOPED(zd_buf_free) zd_buf key = {0}, value = {0};
     zd_queued_letter letter = {0};
     for (zd_scan scan = zd_scan_of(zd_buf_slice(&writes->letters.bytes)); !zd_scan_done(&scan);) {
-        zd_letter_dequeue(&scan, &letter);
+        zd_dead_letter_dequeue(&scan, &letter);
         key.len = value.len = 0;
         zd_put_byte(&key, letter.action);
         zd_put(&key, letter.id);
@@ -71,7 +71,7 @@ static bool add_letter(zd_writes *writes, const zd_item *item)
     letter.id = zd_scan_rest(&key);
     letter.details = zd_take_sized(&value);
     letter.message = zd_scan_rest(&value);
-    return !value.broken && zd_letter_requeue(&writes->letters, &letter);
+    return !value.broken && zd_dead_letter_requeue(&writes->letters, &letter);
 }
 
 bool zd_writes_add_item(zd_writes *writes, const zd_item *item)
@@ -100,7 +100,7 @@ zd_slice zd_item_subject(const zd_item *item)
 
 bool zd_item_removes_letter(const zd_item *item)
 {
-    return item->kind == ZD_ITEM_LETTER && *item->key.data == ZD_LETTER_REMOVE;
+    return item->kind == ZD_ITEM_LETTER && *item->key.data == ZD_DEAD_LETTER_REMOVE;
 }
 
 uint32_t zd_item_table(const zd_item *item)

@@ -144,11 +144,11 @@ zd_range zd_space_open(const zd_store *store, const rocksdb_snapshot_t *snapshot
     return zd_range_open(store, snapshot, ZD_DEFAULT_FAMILY, (zd_slice){(char[]){(char)space}, 1});
 }
 
-zd_range zd_touched_open(const zd_view *view, uint32_t table_id)
+zd_range zd_dirty_open(const zd_view *view, uint32_t table_id)
 {
     ZD_SCOPED(zd_buf_free) zd_buf prefix = {0};
-    return zd_range_open(view->store, view->snapshot, ZD_TOUCHED_FAMILY,
-                         zd_buf_slice(zd_touched_in(&prefix, view->epoch, table_id)));
+    return zd_range_open(view->store, view->snapshot, ZD_DIRTY_FAMILY,
+                         zd_buf_slice(zd_dirty_in(&prefix, view->epoch, table_id)));
 }
 
 static void look(zd_range *range)

@@ -21,22 +21,22 @@ typedef enum {
     ZD_DEFAULT_FAMILY,
     ZD_CHANGES_FAMILY,
     ZD_CHAINS_FAMILY,
-    ZD_TOUCHED_FAMILY,
+    ZD_DIRTY_FAMILY,
     ZD_FAMILIES
 } zd_column_family;
 
 typedef enum {
-    ZD_CURSORS = 'C',        /* table, partition, topic */
-    ZD_DOCUMENTS = 'D',      /* name */
-    ZD_LETTER_NUMBERS = 'I', /* a letter's identity */
-    ZD_LETTERS = 'L',        /* number */
-    ZD_PARTITIONS = 'P',     /* partition, topic: its present source number */
-    ZD_STAGED = 'R',         /* a part's first table and row key */
-    ZD_SOURCES = 'S',        /* serial number: its name */
-    ZD_TRUNCATES = 'T',      /* table, change's tag */
+    ZD_CURSORS = 'C',             /* table, partition, topic */
+    ZD_DOCUMENTS = 'D',           /* name */
+    ZD_DEAD_LETTER_NUMBERS = 'I', /* a letter's identity */
+    ZD_DEAD_LETTERS = 'L',        /* number */
+    ZD_PARTITIONS = 'P',          /* partition, topic: its present source number */
+    ZD_STAGED = 'R',              /* a part's first table and row key */
+    ZD_SOURCES = 'S',             /* serial number: its name */
+    ZD_TRUNCATES = 'T',           /* table, change's tag */
 } zd_space;
 
-enum { ZD_LETTERS_TABLE = 0, ZD_BUNDLE_LETTERS = 1024, ZD_RECENT_KEYS = 1 << 17 };
+enum { ZD_DEAD_LETTERS_TABLE = 0, ZD_BUNDLE_LETTERS = 1024, ZD_RECENT_KEYS = 1 << 17 };
 
 /* With this bit in its table, a touched key is one of a thin sample of them. */
 #define ZD_LANDMARKS ((uint32_t)1 << 31)
@@ -137,7 +137,7 @@ static inline zd_buf *zd_key_in(zd_buf *key, zd_space space)
 }
 
 /* The same for the touched family. */
-static inline zd_buf *zd_touched_in(zd_buf *key, uint64_t epoch, uint32_t table_id)
+static inline zd_buf *zd_dirty_in(zd_buf *key, uint64_t epoch, uint32_t table_id)
 {
     key->len = 0;
     zd_put_u64(key, epoch);
@@ -160,7 +160,7 @@ typedef struct {
 zd_range zd_range_open(const zd_store *store, const rocksdb_snapshot_t *snapshot,
                        zd_column_family family, zd_slice prefix);
 zd_range zd_space_open(const zd_store *store, const rocksdb_snapshot_t *snapshot, zd_space space);
-zd_range zd_touched_open(const zd_view *view, uint32_t table_id);
+zd_range zd_dirty_open(const zd_view *view, uint32_t table_id);
 void zd_range_seek(zd_range *range, zd_slice key);
 void zd_range_next(zd_range *range);
 void zd_range_last(zd_range *range);
@@ -206,23 +206,24 @@ void zd_touch_key(zd_store *store, rocksdb_writebatch_t *batch, zd_slice table_a
 typedef struct {
     zd_buf bytes;
     zd_slice last_message;
-} zd_letter_queue;
+} zd_dead_letter_queue;
 
 typedef struct {
-    zd_letter_action action;
+    zd_dead_letter_action action;
     zd_slice id, details, message;
 } zd_queued_letter;
 
-void zd_letter_enqueue(zd_letter_queue *queue, zd_letter_action action, const zd_letter *letter);
+void zd_dead_letter_enqueue(zd_dead_letter_queue *queue, zd_dead_letter_action action,
+                            const zd_dead_letter *letter);
 /* Reads the queue's bytes. Pass the same `letter` each time. */
-void zd_letter_dequeue(zd_scan *bytes, zd_queued_letter *letter);
+void zd_dead_letter_dequeue(zd_scan *bytes, zd_queued_letter *letter);
 /* False if it is damaged. */
-bool zd_letter_requeue(zd_letter_queue *queue, const zd_queued_letter *letter);
+bool zd_dead_letter_requeue(zd_dead_letter_queue *queue, const zd_queued_letter *letter);
 /* It may write the batch along the way. The caller holds the lock. */
-bool zd_letters_apply(zd_store *store, rocksdb_writebatch_t *batch, const zd_letter_queue *queue,
-                      zd_error *err);
-void zd_letter_counts_put(zd_store *store, rocksdb_writebatch_t *batch,
-                          const zd_letter_counts *counts);
+bool zd_dead_letters_apply(zd_store *store, rocksdb_writebatch_t *batch,
+                           const zd_dead_letter_queue *queue, zd_error *err);
+void zd_dead_letter_counts_put(zd_store *store, rocksdb_writebatch_t *batch,
+                               const zd_dead_letter_counts *counts);
 void zd_cursor_put_key(zd_buf *out, const zd_cursor *cursor);
 void zd_cursor_put_value(zd_buf *out, const zd_cursor *cursor);
 /* The key is short of its space. False if it is damaged. */

@@ -13,15 +13,15 @@ static void prefetch_entry(const char *entry)
 }
 
 /* `flag` is 0 or ZD_LANDMARKS. */
-static bool touch(zd_bulk *touched, zd_slice key, uint32_t flag, zd_buf *scratch, zd_error *err)
+static bool touch(zd_bulk *dirty, zd_slice key, uint32_t flag, zd_buf *scratch, zd_error *err)
 {
     zd_scan chain = zd_scan_of(zd_chain_key(key));
-    zd_touched_in(scratch, touched->store->epoch, zd_take_u32(&chain) | flag);
+    zd_dirty_in(scratch, dirty->store->epoch, zd_take_u32(&chain) | flag);
     zd_put(scratch, zd_scan_rest(&chain));
-    return zd_bulk_put(touched, zd_buf_slice(scratch), zd_slice_of(""), err);
+    return zd_bulk_put(dirty, zd_buf_slice(scratch), zd_slice_of(""), err);
 }
 
-static bool write_changes(zd_bulk *changes, zd_bulk *touched, zd_buf *scratch,
+static bool write_changes(zd_bulk *changes, zd_bulk *dirty, zd_buf *scratch,
                           const zd_sortable *items, size_t count, zd_error *err)
 {
     zd_slice last = {0};
@@ -29,7 +29,7 @@ static bool write_changes(zd_bulk *changes, zd_bulk *touched, zd_buf *scratch,
         prefetch_entry(items[ZD_MIN(i + ZD_LOOKAHEAD, count - 1)].entry);
         zd_pair change = zd_pair_at(items[i].entry);
         if (i == 0 || !zd_slice_equal(zd_chain_key(last), zd_chain_key(change.key))) {
-            if (!touch(touched, change.key, 0, scratch, err))
+            if (!touch(dirty, change.key, 0, scratch, err))
                 return false;
         } else if (zd_slice_equal(last, change.key)) {
             continue; /* a backfill and live intake both read it */
@@ -41,14 +41,14 @@ static bool write_changes(zd_bulk *changes, zd_bulk *touched, zd_buf *scratch,
     return true;
 }
 
-static bool write_landmarks(zd_bulk *touched, zd_buf *scratch, const zd_sortable *items,
-                            size_t count, zd_error *err)
+static bool write_landmarks(zd_bulk *dirty, zd_buf *scratch, const zd_sortable *items, size_t count,
+                            zd_error *err)
 {
     for (size_t i = changes_per_landmark; i < count; i += changes_per_landmark) {
         zd_slice key = zd_pair_at(items[i].entry).key,
                  earlier = zd_pair_at(items[i - changes_per_landmark].entry).key;
         if (!zd_slice_equal(zd_chain_key(key), zd_chain_key(earlier)) &&
-            !touch(touched, key, ZD_LANDMARKS, scratch, err))
+            !touch(dirty, key, ZD_LANDMARKS, scratch, err))
             return false;
     }
     return true;
@@ -56,14 +56,14 @@ static bool write_landmarks(zd_bulk *touched, zd_buf *scratch, const zd_sortable
 
 static bool write_sorted(zd_store *store, const zd_sortable *items, size_t count, zd_error *err)
 {
-    ZD_SCOPED(zd_bulk_free) zd_bulk touched = zd_bulk_start(store, ZD_TOUCHED_FAMILY);
+    ZD_SCOPED(zd_bulk_free) zd_bulk dirty = zd_bulk_start(store, ZD_DIRTY_FAMILY);
     ZD_SCOPED(zd_bulk_free) zd_bulk changes = zd_bulk_start(store, ZD_CHANGES_FAMILY);
     ZD_SCOPED(zd_buf_free) zd_buf scratch = {0};
 
     /* In this order: a change that no flush would look for is worse than a key touched in vain. */
-    return write_changes(&changes, &touched, &scratch, items, count, err) &&
-           write_landmarks(&touched, &scratch, items, count, err) &&
-           zd_bulk_finish(&touched, err) && zd_bulk_finish(&changes, err);
+    return write_changes(&changes, &dirty, &scratch, items, count, err) &&
+           write_landmarks(&dirty, &scratch, items, count, err) && zd_bulk_finish(&dirty, err) &&
+           zd_bulk_finish(&changes, err);
 }
 
 bool zd_run_ingest(const zd_writes *writes, zd_error *err)

@@ -59,24 +59,24 @@ static bool drop_cursors(zd_store *store, rocksdb_writebatch_t *batch, zd_slice 
     return zd_range_check(&cursors, err);
 }
 
-bool zd_store_partition_source(zd_store *store, const char *topic, int32_t partition, bool new_life,
-                               uint64_t *source, zd_error *err)
+bool zd_store_partition_source(zd_store *store, const char *topic, int32_t partition,
+                               bool new_incarnation, uint64_t *source, zd_error *err)
 {
     ZD_SCOPED(zd_buf_free) zd_buf key = {0}, value = {0};
     put_partition(zd_key_in(&key, ZD_PARTITIONS), topic, partition);
     /* First without the lock, which a stalled write may hold. */
     if (!read_source(store, zd_buf_slice(&key), source, err))
         return false;
-    if (*source != 0 && !new_life)
+    if (*source != 0 && !new_incarnation)
         return true;
     ZD_LOCK(&store->lock);
     if (!read_source(store, zd_buf_slice(&key), source, err))
         return false;
-    if (*source != 0 && !new_life)
+    if (*source != 0 && !new_incarnation)
         return true;
 
     ZD_SCOPED(zd_rocks_batch_free) rocksdb_writebatch_t *batch = rocksdb_writebatch_create();
-    if (new_life && !drop_cursors(store, batch, zd_slice_from(zd_buf_slice(&key), 1), err))
+    if (new_incarnation && !drop_cursors(store, batch, zd_slice_from(zd_buf_slice(&key), 1), err))
         return false;
     ZD_SCOPED(zd_text_free) char *name = zd_format("%s[%d]", topic, partition);
     *source = zd_partition_source(partition, next_serial(store, batch, name));

@@ -43,10 +43,10 @@ static bool find_cuts(zd_view *view, const zd_walk *whole, size_t wanted, sample
             part_keys_min, out, err))
         return false;
     if (out->count < wanted &&
-        !take_sample(view, zd_touched_open(view, whole->table_id | ZD_LANDMARKS), 1, out, err))
+        !take_sample(view, zd_dirty_open(view, whole->table_id | ZD_LANDMARKS), 1, out, err))
         return false;
     return out->count >= wanted ||
-           take_sample(view, zd_touched_open(view, whole->table_id), part_keys_min, out, err);
+           take_sample(view, zd_dirty_open(view, whole->table_id), part_keys_min, out, err);
 }
 
 bool zd_view_split(zd_view *view, const zd_walk *whole, size_t parts_max, zd_walks *out,

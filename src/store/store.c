@@ -76,16 +76,17 @@ static rocksdb_options_t *options_for(const zd_config *config, zd_store_purpose 
     rocksdb_options_set_max_write_buffer_number(options, 2);
     rocksdb_options_set_compression(options, rocksdb_lz4_compression);
     rocksdb_options_set_level_compaction_dynamic_level_bytes(options, true);
-    if (large || family == ZD_TOUCHED_FAMILY) {
+    if (large || family == ZD_DIRTY_FAMILY) {
         /* A backlog is read back once, in key order, so compacting it early would buy little. A
          * service also seeks, and each seek visits every one of these files. */
-        bool patient = purpose == ZD_TO_RUN_JOB;
-        rocksdb_options_set_level0_file_num_compaction_trigger(options, patient ? 192 : 32);
+        bool defers_compaction = purpose == ZD_TO_RUN_JOB;
+        rocksdb_options_set_level0_file_num_compaction_trigger(options,
+                                                               defers_compaction ? 192 : 32);
         rocksdb_options_set_level0_slowdown_writes_trigger(options, 224);
         rocksdb_options_set_level0_stop_writes_trigger(options, 256);
         /* Level 0 is also compacted when it reaches this size. */
-        rocksdb_options_set_max_bytes_for_level_base(options,
-                                                     (patient ? 24 : 4) * config->memory_bytes);
+        rocksdb_options_set_max_bytes_for_level_base(options, (defers_compaction ? 24 : 4) *
+                                                                  config->memory_bytes);
     }
 
     /* A partitioned index lives in the cache, so memory does not grow with the table. */
@@ -147,9 +148,9 @@ static bool read_ends(zd_range opened, uint64_t *first, uint64_t *last, zd_error
 static bool resume_counters(zd_store *store, zd_error *err)
 {
     uint64_t first, last_letter, last_source;
-    if (!read_ends(zd_range_open(store, NULL, ZD_TOUCHED_FAMILY, (zd_slice){0}),
-                   &store->oldest_epoch, &store->epoch, err) ||
-        !read_ends(zd_space_open(store, NULL, ZD_LETTERS), &first, &last_letter, err) ||
+    if (!read_ends(zd_range_open(store, NULL, ZD_DIRTY_FAMILY, (zd_slice){0}), &store->oldest_epoch,
+                   &store->epoch, err) ||
+        !read_ends(zd_space_open(store, NULL, ZD_DEAD_LETTERS), &first, &last_letter, err) ||
         !read_ends(zd_space_open(store, NULL, ZD_SOURCES), &first, &last_source, err))
         return false;
     if (store->epoch == 0)

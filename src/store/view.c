@@ -28,7 +28,7 @@ static zd_range open_epoch(const zd_store *store, const rocksdb_snapshot_t *snap
 {
     ZD_SCOPED(zd_buf_free) zd_buf prefix = {0};
     zd_put_u64(&prefix, epoch);
-    return zd_range_open(store, snapshot, ZD_TOUCHED_FAMILY, zd_buf_slice(&prefix));
+    return zd_range_open(store, snapshot, ZD_DIRTY_FAMILY, zd_buf_slice(&prefix));
 }
 
 /* Forgets the oldest epoch, along with whatever else the batch does. */
@@ -37,7 +37,7 @@ static bool drop_oldest_epoch(zd_store *store, rocksdb_writebatch_t *batch, zd_e
     ZD_SCOPED(zd_range_close) zd_range range = open_epoch(store, NULL, store->oldest_epoch);
     zd_range_seek(&range, (zd_slice){0});
     if (range.valid)
-        zd_rocks_delete_prefix(store, batch, ZD_TOUCHED_FAMILY,
+        zd_rocks_delete_prefix(store, batch, ZD_DIRTY_FAMILY,
                                (zd_slice){range.target.data, range.prefix_len});
     if (!zd_range_check(&range, err) || !zd_rocks_write(store, batch, err))
         return false;
@@ -45,7 +45,7 @@ static bool drop_oldest_epoch(zd_store *store, rocksdb_writebatch_t *batch, zd_e
         return true;
 
     /* Each range deletion in a memtable slows every iterator over it. */
-    return zd_rocks_flush(store, ZD_TOUCHED_FAMILY, err);
+    return zd_rocks_flush(store, ZD_DIRTY_FAMILY, err);
 }
 
 /* Copies a range of touched keys into the present epoch. The last of them are left in the batch. */
@@ -58,7 +58,7 @@ static bool carry(zd_store *store, zd_range *range, rocksdb_writebatch_t *batch,
         zd_put_u64(&key, store->epoch);
         zd_put(&key, zd_slice_from(prefix, sizeof store->epoch));
         zd_put(&key, range->key);
-        zd_rocks_put(store, batch, ZD_TOUCHED_FAMILY, zd_buf_slice(&key), range->value);
+        zd_rocks_put(store, batch, ZD_DIRTY_FAMILY, zd_buf_slice(&key), range->value);
         if (rocksdb_writebatch_count(batch) == carried_per_write &&
             !zd_rocks_write(store, batch, err))
             return false;
@@ -76,7 +76,7 @@ static bool carry_oldest_epoch(zd_store *store, zd_error *err)
 
 bool zd_view_defer_table(zd_view *view, uint32_t table_id, zd_error *err)
 {
-    ZD_SCOPED(zd_range_close) zd_range range = zd_touched_open(view, table_id);
+    ZD_SCOPED(zd_range_close) zd_range range = zd_dirty_open(view, table_id);
     ZD_SCOPED(zd_rocks_batch_free) rocksdb_writebatch_t *batch = rocksdb_writebatch_create();
     return carry(view->store, &range, batch, err) && zd_rocks_write(view->store, batch, err);
 }
@@ -84,9 +84,9 @@ bool zd_view_defer_table(zd_view *view, uint32_t table_id, zd_error *err)
 bool zd_view_defer_key(zd_view *view, uint32_t table_id, zd_slice key, zd_error *err)
 {
     ZD_SCOPED(zd_rocks_batch_free) rocksdb_writebatch_t *batch = rocksdb_writebatch_create();
-    ZD_SCOPED(zd_buf_free) zd_buf touched = {0};
-    zd_put(zd_touched_in(&touched, view->store->epoch, table_id), key);
-    zd_rocks_put(view->store, batch, ZD_TOUCHED_FAMILY, zd_buf_slice(&touched), zd_slice_of(""));
+    ZD_SCOPED(zd_buf_free) zd_buf dirty = {0};
+    zd_put(zd_dirty_in(&dirty, view->store->epoch, table_id), key);
+    zd_rocks_put(view->store, batch, ZD_DIRTY_FAMILY, zd_buf_slice(&dirty), zd_slice_of(""));
     return zd_rocks_write(view->store, batch, err);
 }
 
@@ -98,7 +98,7 @@ static zd_view *end_epoch(zd_store *store)
     return view;
 }
 
-zd_view *zd_store_seal(zd_store *store, zd_error *err)
+zd_view *zd_store_freeze(zd_store *store, zd_error *err)
 {
     while (store->oldest_epoch < store->epoch)
         if (!carry_oldest_epoch(store, err))
@@ -107,17 +107,17 @@ zd_view *zd_store_seal(zd_store *store, zd_error *err)
     return zd_backlog_drain(store->backlog, err) ? end_epoch(store) : NULL;
 }
 
-bool zd_view_retire(zd_view *view, zd_error *err)
+bool zd_view_clear_dirty(zd_view *view, zd_error *err)
 {
     ZD_SCOPED(zd_rocks_batch_free) rocksdb_writebatch_t *batch = rocksdb_writebatch_create();
     return drop_oldest_epoch(view->store, batch, err);
 }
 
-bool zd_view_touched_tables(zd_view *view, zd_touches *out, zd_error *err)
+bool zd_view_dirty_tables(zd_view *view, zd_touches *out, zd_error *err)
 {
     ZD_SCOPED(zd_range_close) zd_range range = open_epoch(view->store, view->snapshot, view->epoch);
     ZD_SCOPED(zd_buf_free) zd_buf next = {0};
-    for (uint32_t table_id = ZD_LETTERS_TABLE;;) {
+    for (uint32_t table_id = ZD_DEAD_LETTERS_TABLE;;) {
         next.len = 0;
         zd_put_u32(&next, table_id + 1);
         zd_range_seek(&range, zd_buf_slice(&next));

@@ -113,14 +113,14 @@ static bool visit_all(walker *at, zd_error *err)
     return zd_range_check(&at->changes, err);
 }
 
-static bool visit_touched(walker *at, const zd_view *view, zd_error *err)
+static bool visit_dirty(walker *at, const zd_view *view, zd_error *err)
 {
-    ZD_SCOPED(zd_range_close) zd_range touched = zd_touched_open(view, at->walk->table_id);
-    for (zd_range_seek(&touched, at->walk->key); touched.valid && is_within(at->walk, touched.key);
-         zd_range_next(&touched))
-        if (!visit(at, touched.key, err))
+    ZD_SCOPED(zd_range_close) zd_range dirty = zd_dirty_open(view, at->walk->table_id);
+    for (zd_range_seek(&dirty, at->walk->key); dirty.valid && is_within(at->walk, dirty.key);
+         zd_range_next(&dirty))
+        if (!visit(at, dirty.key, err))
             return false;
-    return zd_range_check(&touched, err);
+    return zd_range_check(&dirty, err);
 }
 
 bool zd_view_walk(zd_view *view, const zd_walk *walk, zd_error *err)
@@ -134,7 +134,7 @@ bool zd_view_walk(zd_view *view, const zd_walk *walk, zd_error *err)
 
     bool ok = walk->which == ZD_ONE_KEY    ? visit(&at, walk->key, err)
               : walk->which == ZD_ALL_KEYS ? visit_all(&at, err)
-                                           : visit_touched(&at, view, err);
+                                           : visit_dirty(&at, view, err);
 
     rocksdb_pinnableslice_destroy(at.fetched);
     zd_range_close(&at.changes);

@@ -115,9 +115,9 @@ void zd_writes_set_cursor(zd_writes *writes, const zd_cursor *cursor)
     end_entry(&writes->rest, key_at, value_at);
 }
 
-void zd_writes_letter(zd_writes *writes, zd_letter_action action, const zd_letter *letter)
+void zd_writes_letter(zd_writes *writes, zd_dead_letter_action action, const zd_dead_letter *letter)
 {
-    zd_letter_enqueue(&writes->letters, action, letter);
+    zd_dead_letter_enqueue(&writes->letters, action, letter);
 }
 
 void zd_touch_key(zd_store *store, rocksdb_writebatch_t *batch, zd_slice table_and_key,
@@ -131,7 +131,7 @@ void zd_touch_key(zd_store *store, rocksdb_writebatch_t *batch, zd_slice table_a
     scratch->len = 0;
     zd_put_u64(scratch, store->epoch);
     zd_put(scratch, table_and_key);
-    zd_rocks_put(store, batch, ZD_TOUCHED_FAMILY, zd_buf_slice(scratch), zd_slice_of(""));
+    zd_rocks_put(store, batch, ZD_DIRTY_FAMILY, zd_buf_slice(scratch), zd_slice_of(""));
 }
 
 bool zd_writes_log(const zd_writes *writes, zd_error *err)
@@ -147,7 +147,7 @@ bool zd_writes_log(const zd_writes *writes, zd_error *err)
         if (zd_rocks_batch_is_full(batch) && !zd_rocks_write(store, batch, err))
             return false;
     }
-    if (!zd_letters_apply(store, batch, &writes->letters, err))
+    if (!zd_dead_letters_apply(store, batch, &writes->letters, err))
         return false;
     for (zd_scan ids = zd_scan_of(zd_buf_slice(&writes->whole_tables)); !zd_scan_done(&ids);)
         zd_touch_key(store, batch, zd_take(&ids, sizeof(uint32_t)), &scratch);

@@ -9,7 +9,7 @@ struct zd_writes {
     zd_buf changes;
     zd_buf sizes;        /* a uint32_t for each change, to find them without visiting each */
     zd_buf whole_tables; /* ids of those that are touched in every key */
-    zd_letter_queue letters;
+    zd_dead_letter_queue letters;
     zd_buf rest; /* truncates and cursors, for the default family */
 };
 

@@ -16,9 +16,9 @@ const char *__lsan_default_suppressions(void)
 void fuzz(zd_slice input)
 {
     registered_schema = take_until(&input, '\n');
-    ZD_SCOPED(intake_close) intake in = intake_open(sample_config());
+    ZD_SCOPED(ingestion_close) ingestion in = ingestion_open(sample_config());
     /* The second time, the schema is known and Avro-C's value is used again. */
     for (int time = 0; time < 2; time++)
-        intake_offer(&in, (zd_message){.value = input, .key = input});
-    intake_fold(&in);
+        ingestion_offer(&in, (zd_message){.value = input, .key = input});
+    ingestion_fold(&in);
 }

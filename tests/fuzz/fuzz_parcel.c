@@ -1,20 +1,20 @@
 /* A message of a cluster's internal topic. */
-#include "../../src/cluster/parcel.h"
+#include "../../src/cluster/shuffle_batch.h"
 #include "fuzzing.h"
 
 /* Its sound entries, as zipperd would write them. */
 static zd_buf rewrite(zd_slice message, zd_writes *writes)
 {
-    zd_parcel parcel = zd_parcel_open(message);
+    zd_shuffle_batch batch = zd_shuffle_batch_open(message);
     zd_buf copy = {0};
-    zd_parcel_start(&copy, parcel.more_follows);
-    for (zd_parcel_entry entry; zd_parcel_next(&parcel, &entry);) {
-        if (entry.kind == ZD_PARCEL_MARK)
-            zd_parcel_put_mark(&copy, &entry.cursor, entry.marked_before);
-        else if (entry.kind == ZD_PARCEL_LOAD)
-            zd_parcel_put_load(&copy, entry.cursor.table_id, entry.cursor.logged);
+    zd_shuffle_batch_start(&copy, batch.more_follows);
+    for (zd_shuffle_entry entry; zd_shuffle_batch_next(&batch, &entry);) {
+        if (entry.kind == ZD_SHUFFLE_OFFSET_MARKER)
+            zd_shuffle_batch_put_marker(&copy, &entry.cursor, entry.marked_before);
+        else if (entry.kind == ZD_SHUFFLE_LOAD)
+            zd_shuffle_batch_put_load(&copy, entry.cursor.table_id, entry.cursor.logged);
         else if (zd_writes_add_item(writes, &entry.item))
-            zd_parcel_put_item(&copy, &entry.item);
+            zd_shuffle_batch_put_item(&copy, &entry.item);
     }
     return copy;
 }

@@ -24,7 +24,7 @@ static zd_config *table_of_each_type(void)
 }
 
 /* The cell that the table makes of the text, or an empty slice if it refuses it. */
-static zd_slice convert(intake *in, const intake_table *table, zd_slice text)
+static zd_slice convert(ingestion *in, const ingestion_table *table, zd_slice text)
 {
     ZD_SCOPED(zd_buf_free) zd_buf row = {0};
     zd_buf_printf(&row, "{\"id\":1,\"at\":\"2024-10-04\",\"v\":");
@@ -32,7 +32,7 @@ static zd_slice convert(intake *in, const intake_table *table, zd_slice text)
     zd_put_byte(&row, '}');
 
     size_t known = table->changes.count;
-    intake_offer_to(in, table, (zd_message){.value = zd_buf_slice(&row), .csv_row = true});
+    ingestion_offer_to(in, table, (zd_message){.value = zd_buf_slice(&row), .csv_row = true});
     if (table->changes.count == known)
         return zd_slice_of("");
     zd_scan body = zd_scan_of(table->changes.items[known].body);
@@ -44,7 +44,7 @@ void fuzz(zd_slice input)
 {
     static zd_config *config;
     config = config ? config : table_of_each_type();
-    ZD_SCOPED(intake_close) intake in = intake_open(config);
+    ZD_SCOPED(ingestion_close) ingestion in = ingestion_open(config);
     ZD_EACH (table, in.tables) {
         zd_type type = table->schema.table->columns.items->type;
         zd_slice cell = convert(&in, table, input);

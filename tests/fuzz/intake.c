@@ -7,11 +7,11 @@
 
 #include <stdlib.h>
 
-intake intake_open(const zd_config *config)
+ingestion ingestion_open(const zd_config *config)
 {
     size_t count = config->tables.count;
-    intake in = {.decoder = zd_decoder_new(config), .tables.count = count};
-    in.tables.items = zd_arena_alloc(&in.arena, count, sizeof(intake_table));
+    ingestion in = {.decoder = zd_decoder_new(config), .tables.count = count};
+    in.tables.items = zd_arena_alloc(&in.arena, count, sizeof(ingestion_table));
     in.mappings = zd_arena_alloc(&in.arena, count, sizeof(zd_mapping *));
     for (size_t i = 0; i < count; i++) {
         in.tables.items[i].schema = schema_of(&config->tables.items[i], &in.arena);
@@ -20,7 +20,7 @@ intake intake_open(const zd_config *config)
     return in;
 }
 
-void intake_close(intake *in)
+void ingestion_close(ingestion *in)
 {
     for (size_t i = 0; i < in->tables.count; i++) {
         zd_review review = zd_mapping_review(in->mappings[i]);
@@ -51,7 +51,7 @@ static void check_cells(const zd_table *table, zd_scan *row)
 static void take_change(void *context, const zd_schema *schema, zd_slice key,
                         const zd_change *change)
 {
-    intake *in = context;
+    ingestion *in = context;
     in->answers++;
     if (change->op != ZD_TRUNCATE) {
         assert(key.len > 0);
@@ -70,7 +70,7 @@ static void take_change(void *context, const zd_schema *schema, zd_slice key,
     assert(zd_change_read((zd_slice){kept.data, ZD_CHANGE_TAG_BYTES},
                           zd_slice_from(kept, ZD_CHANGE_TAG_BYTES), &read));
 
-    intake_table *table = (intake_table *)schema;
+    ingestion_table *table = (ingestion_table *)schema;
     zd_changes *list = change->op == ZD_TRUNCATE ? &table->truncates : &table->changes;
     ZD_PUSH(*list, read);
 }
@@ -80,7 +80,7 @@ static void take_rejection(void *context, const zd_schema *schema, int row, zd_c
 {
     assert(cause < ZD_CAUSES && (schema != NULL || row == ZD_ANY_ROW));
     check_message(reason);
-    intake *in = context;
+    ingestion *in = context;
     in->answers++;
     in->past_a_limit += cause == ZD_CAUSE_LIMIT;
 }
@@ -88,7 +88,7 @@ static void take_rejection(void *context, const zd_schema *schema, int row, zd_c
 static void take_skip(void *context, zd_skip kind)
 {
     assert(kind < ZD_SKIPS);
-    ((intake *)context)->answers++;
+    ((ingestion *)context)->answers++;
 }
 
 /* Exactly as much as the decoder is promised. */
@@ -98,7 +98,7 @@ static char *padded(zd_slice bytes)
     return bytes.len > 0 ? memcpy(copy, bytes.data, bytes.len) : copy;
 }
 
-static void offer(intake *in, zd_message message, zd_mapping *const *tables, size_t table_count)
+static void offer(ingestion *in, zd_message message, zd_mapping *const *tables, size_t table_count)
 {
     ZD_SCOPED(zd_text_free) char *value = padded(message.value);
     ZD_SCOPED(zd_text_free) char *key = padded(message.key);
@@ -116,12 +116,12 @@ static void offer(intake *in, zd_message message, zd_mapping *const *tables, siz
     assert(decoded == (in->answers > 0));
 }
 
-void intake_offer(intake *in, zd_message message)
+void ingestion_offer(ingestion *in, zd_message message)
 {
     offer(in, message, in->mappings, in->tables.count);
 }
 
-void intake_offer_to(intake *in, const intake_table *table, zd_message message)
+void ingestion_offer_to(ingestion *in, const ingestion_table *table, zd_message message)
 {
     offer(in, message, &in->mappings[table - in->tables.items], 1);
 }
@@ -148,7 +148,7 @@ static bool take_version(void *context, const zd_version *version, zd_error *err
     return true;
 }
 
-static uint64_t digest_of_chain(const intake_table *table)
+static uint64_t digest_of_chain(const ingestion_table *table)
 {
     chain_so_far so_far = {.table = table->schema.table};
     zd_fold *fold = zd_fold_new(&table->schema, &table->truncates);
@@ -169,7 +169,7 @@ static void reverse(zd_changes *changes)
     }
 }
 
-void intake_fold(intake *in)
+void ingestion_fold(ingestion *in)
 {
     ZD_EACH (table, in->tables) {
         uint64_t digest = digest_of_chain(table);

@@ -128,16 +128,16 @@ static void check_table(rig *test, zd_view *view, int table, zd_walk whole)
 
 static void check_all_came_back(rig *test)
 {
-    zd_view *view = zd_store_seal(test->store, &test->err);
+    zd_view *view = zd_store_freeze(test->store, &test->err);
     assert_non_null(view);
     zd_touches touches = {0};
     zd_cursors cursors = {0};
-    assert_true(zd_view_touched_tables(view, &touches, &test->err) &&
+    assert_true(zd_view_dirty_tables(view, &touches, &test->err) &&
                 zd_view_cursors(view, &cursors, &test->err));
     assert_int_equal(touches.count, tables);
     assert_int_equal(cursors.items[0].next, test->places);
     for (int table = 0; table < tables; table++) {
-        check_table(test, view, table, (zd_walk){.which = ZD_TOUCHED_KEYS});
+        check_table(test, view, table, (zd_walk){.which = ZD_DIRTY_KEYS});
         check_table(test, view, table, (zd_walk){.which = ZD_ALL_KEYS});
     }
     free(touches.items);
@@ -186,8 +186,8 @@ static void a_new_start_has_no_retired_epochs_to_walk(void **state)
     dice luck = dice_for(4);
     for (int flush = 0; flush < 5; flush++) {
         send(test, &luck, 1, false);
-        zd_view *view = zd_store_seal(test->store, &test->err);
-        assert_true(view != NULL && zd_view_retire(view, &test->err));
+        zd_view *view = zd_store_freeze(test->store, &test->err);
+        assert_true(view != NULL && zd_view_clear_dirty(view, &test->err));
         zd_view_free(view);
     }
     send(test, &luck, 1, false);

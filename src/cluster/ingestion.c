@@ -1,0 +1,304 @@
+/* The first stage's start: which source partitions this node reads, and from where.
+ *
+ * All below a cursor is safe once its mark is in the internal topic. Three things say so: this
+ * process's own marks, the group's offsets, and the manifests of all shards. The group's count only
+ * with the note that a node of this cluster gave them. So the worst that a lost, reset or foreign
+ * offset can do is to have some messages read again. */
+#include "parts.h"
+
+#include "zipperd/clock.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static const int64_t question_timeout = 3 * ZD_SECOND;
+
+void zd_ingestion_note_safe(zd_ingestion *ingestion, const zd_cursors *cursors)
+{
+    ZD_LOCK(&ingestion->lock);
+    ZD_EACH (cursor, *cursors)
+        zd_offset_map_note(&ingestion->safe, cursor);
+}
+
+/* With nothing read. The caller holds the lock, here and in the next two. */
+static zd_cursor cursor_of(const zd_cluster *cluster, const zd_table *table,
+                           const zd_partition_offset *place)
+{
+    return (zd_cursor){
+        .table_id = zd_cluster_schema(cluster, table)->id,
+        .partition = place->partition,
+        .topic = place->topic,
+        .source = zd_sources_of(&cluster->ingestion.sources, place->topic, place->partition),
+        .next = -1,
+        .last = -1,
+    };
+}
+
+static char *note_for(const zd_cluster *cluster, const zd_partition_offset *place)
+{
+    return zd_format("zipperd %s %016" PRIx64, cluster->metadata.name,
+                     zd_sources_of(&cluster->ingestion.sources, place->topic, place->partition));
+}
+
+/* Moves the cursor to where the shard that is furthest behind has published. */
+static void follow_manifests(const zd_merged_manifest *merged_manifest, const zd_table *table,
+                             zd_cursor *cursor)
+{
+    ZD_SCOPED(zd_text_free)
+    char *name = zd_ingestion_name(table->name, cursor->topic, cursor->partition);
+    zd_cursor lowest = *cursor;
+    for (int shard = 0; shard < merged_manifest->metadata->shards; shard++) {
+        const json_t *ingestion = merged_manifest->parts[shard].ingestion;
+        if (zd_document_unhex(json_object_get(json_object_get(ingestion, "lives"), name)) !=
+            cursor->source)
+            return;
+        int64_t next = zd_member_long(json_object_get(ingestion, "offsets"), name);
+        if (shard > 0 && next >= lowest.next)
+            continue;
+        const json_t *fingerprint = json_object_get(json_object_get(ingestion, "witnesses"), name);
+        lowest.next = next;
+        lowest.last = zd_member_long(fingerprint, "offset");
+        lowest.last_digest = zd_document_unhex(json_object_get(fingerprint, "digest"));
+    }
+    *cursor = lowest;
+}
+
+/* Partitions that were read once and that Kafka no longer has keep a cursor, as they do on one
+ * machine. That is how their topic is known to be missing. */
+static void note_former_partitions(zd_cluster *cluster, const zd_partition_offsets *present)
+{
+    ZD_SCOPED(zd_partition_offsets_free)
+    zd_partition_offsets known = zd_sources_partitions(&cluster->ingestion.sources);
+    ZD_EACH (place, known) {
+        if (zd_partition_offsets_have_topic(present, place->topic))
+            continue;
+        ZD_EACH (table, cluster->config->tables) {
+            zd_cursor cursor = cursor_of(cluster, table, place);
+            if (zd_table_reads_topic(table, place->topic))
+                zd_offset_map_note(&cluster->ingestion.safe, &cursor);
+        }
+    }
+}
+
+static bool note_positions(zd_cluster *cluster, const zd_partition_offsets *committed,
+                           const zd_names *notes, zd_error *err)
+{
+    zd_ingestion *ingestion = &cluster->ingestion;
+    ZD_LOCK(&ingestion->lock);
+    if (!zd_sources_refresh(&ingestion->sources, err))
+        return false;
+    note_former_partitions(cluster, committed);
+    ZD_EACH (place, *committed) {
+        ZD_SCOPED(zd_text_free) char *note = note_for(cluster, place);
+        bool is_ours = strcmp(note, notes->items[place - committed->items]) == 0;
+        ZD_EACH (table, cluster->config->tables) {
+            zd_cursor cursor = cursor_of(cluster, table, place);
+            if (cursor.source == 0 || !zd_table_reads_topic(table, place->topic))
+                continue;
+            follow_manifests(&cluster->merged_manifest, table, &cursor);
+            if (is_ours)
+                cursor.next = ZD_MAX(cursor.next, place->offset);
+            zd_offset_map_note(&ingestion->safe, &cursor);
+        }
+    }
+    return true;
+}
+
+static bool locate(zd_relay *relay, zd_kafka *kafka, const zd_partition_offsets *places,
+                   zd_error *err)
+{
+    zd_cluster *cluster = zd_cluster_of(relay);
+    if (cluster->metadata.token == 0)
+        return true;
+    ZD_SCOPED(zd_partition_offsets_free)
+    zd_partition_offsets committed = zd_partition_offsets_copy(places);
+    ZD_SCOPED(zd_names_free) zd_names notes = {0};
+    if (!zd_kafka_committed(kafka, &committed, question_timeout, &notes, err))
+        return false;
+    ZD_LOCK(&cluster->merged_manifest_lock);
+    return zd_merged_manifest_refresh(&cluster->merged_manifest, err) &&
+           note_positions(cluster, &committed, &notes, err);
+}
+
+static bool file_source(zd_relay *relay, const char *name, uint64_t *source, zd_error *err)
+{
+    /* So that a load fails at once, and whole, if Kafka is away. */
+    ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets ends = {0};
+    if (!zd_topic_offsets(&zd_cluster_of(relay)->topic, ZD_LATEST, &ends, err))
+        return zd_fail(err, "%s", err->text);
+    zd_ingestion *ingestion = &zd_cluster_of(relay)->ingestion;
+    ZD_LOCK(&ingestion->lock);
+    return zd_sources_add_file(&ingestion->sources, name, source, err);
+}
+
+static bool partition_source(zd_relay *relay, const char *topic, int32_t partition,
+                             bool new_incarnation, uint64_t *source, zd_error *err)
+{
+    zd_ingestion *ingestion = &zd_cluster_of(relay)->ingestion;
+    ZD_LOCK(&ingestion->lock);
+    bool ok = (!new_incarnation && zd_sources_of(&ingestion->sources, topic, partition) != 0) ||
+              zd_sources_renew(&ingestion->sources, topic, partition, err);
+    *source = zd_sources_of(&ingestion->sources, topic, partition);
+    return ok;
+}
+
+static void read_cursor(zd_relay *relay, zd_cursor *cursor)
+{
+    zd_ingestion *ingestion = &zd_cluster_of(relay)->ingestion;
+    ZD_LOCK(&ingestion->lock);
+    const zd_cursor *safe = zd_offset_map_find(&ingestion->safe, cursor);
+    cursor->next = cursor->last = -1;
+    if (safe != NULL && safe->source == cursor->source)
+        *cursor = *safe;
+}
+
+static void list_cursors(zd_relay *relay, zd_cursors *out)
+{
+    zd_ingestion *ingestion = &zd_cluster_of(relay)->ingestion;
+    ZD_LOCK(&ingestion->lock);
+    ZD_EACH (cursor, ingestion->safe.cursors)
+        ZD_PUSH(*out, *cursor);
+}
+
+static bool owns(zd_relay *relay, const char *topic, int32_t partition)
+{
+    zd_ingestion *ingestion = &zd_cluster_of(relay)->ingestion;
+    ZD_LOCK(&ingestion->lock);
+    return zd_partition_offsets_find(&ingestion->owned, topic, partition) != NULL;
+}
+
+/* The lowest over the tables that read it, or -1. The caller holds the lock. */
+static int64_t safe_offset(const zd_cluster *cluster, const zd_partition_offset *place)
+{
+    int64_t lowest = INT64_MAX;
+    ZD_EACH (table, cluster->config->tables) {
+        zd_cursor unread = cursor_of(cluster, table, place);
+        const zd_cursor *safe = zd_offset_map_find(&cluster->ingestion.safe, &unread);
+        if (zd_table_reads_topic(table, place->topic))
+            lowest = ZD_MIN(lowest, safe && safe->source == unread.source ? safe->next : -1);
+    }
+    return lowest;
+}
+
+/* Returns a digest of them. */
+static uint64_t list_safe_offsets(zd_cluster *cluster, zd_partition_offsets *out, zd_names *notes)
+{
+    ZD_LOCK(&cluster->ingestion.lock);
+    uint64_t digest = 0;
+    ZD_EACH (place, cluster->ingestion.owned) {
+        int64_t offset = safe_offset(cluster, place);
+        if (offset < 0)
+            continue;
+        zd_partition_offsets_add(out, place->topic, place->partition, offset);
+        digest = zd_hash(zd_slice_of(*ZD_PUSH(*notes, note_for(cluster, place))),
+                         digest + (uint64_t)offset);
+    }
+    return digest;
+}
+
+static void commit(zd_relay *relay)
+{
+    zd_cluster *cluster = zd_cluster_of(relay);
+    zd_ingestion *ingestion = &cluster->ingestion;
+    ZD_LOCK(&ingestion->grouping);
+    ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets offsets = {0};
+    ZD_SCOPED(zd_names_free) zd_names notes = {0};
+    uint64_t digest = list_safe_offsets(cluster, &offsets, &notes);
+    if (ingestion->membership != NULL && offsets.count > 0 && digest != ingestion->committed &&
+        zd_membership_commit(ingestion->membership, &offsets, &notes))
+        ingestion->committed = digest;
+}
+
+typedef struct {
+    zd_ingestion *ingestion;
+    const zd_partition_offsets *owned;
+} assignment;
+
+static void set_owned(void *context)
+{
+    const assignment *given = context;
+    ZD_LOCK(&given->ingestion->lock);
+    zd_partition_offsets_free(&given->ingestion->owned);
+    given->ingestion->owned = zd_partition_offsets_copy(given->owned);
+}
+
+static void gain(void *context, const zd_partition_offsets *places)
+{
+    zd_cluster *cluster = context;
+    zd_log(ZD_DEBUG, "reading %s", zd_count_of(places->count, "source partition").text);
+    zd_service_steer(cluster->service, set_owned, &(assignment){&cluster->ingestion, places});
+}
+
+/* This group takes all partitions back at each rebalance. That is cheap, since none has a state. */
+static void lose(void *context, const zd_partition_offsets *places, bool orderly)
+{
+    (void)places, (void)orderly;
+    gain(context, &(zd_partition_offsets){0});
+}
+
+/* Returns the one before. */
+static zd_membership *set_membership(zd_ingestion *ingestion, zd_membership *membership)
+{
+    ZD_LOCK(&ingestion->grouping);
+    zd_membership *former = ingestion->membership;
+    ingestion->membership = membership;
+    return former;
+}
+
+bool zd_ingestion_start(zd_cluster *cluster, zd_error *err)
+{
+    zd_membership *membership = zd_membership_start(
+        cluster->config,
+        (zd_membership_settings){cluster->config->kafka.group, false, cluster, gain, lose}, err);
+    set_membership(&cluster->ingestion, membership);
+    return membership != NULL && zd_service_start_live(cluster->service, err);
+}
+
+bool zd_ingestion_stop(zd_cluster *cluster, zd_error *err)
+{
+    bool ok = zd_service_stop_live(cluster->service, err);
+    zd_membership_stop(set_membership(&cluster->ingestion, NULL));
+    return ok;
+}
+
+bool zd_ingestion_check_covered(zd_cluster *cluster, zd_error *err)
+{
+    ZD_SCOPED(zd_document_free) json_t *registry = zd_node_registry_read(&cluster->metadata);
+    ZD_LOCK(&cluster->ends.lock);
+    ZD_EACH (place, cluster->ends.places)
+        if (zd_node_registry_lag(registry, place->topic, place->partition) == NULL)
+            return zd_fail(err,
+                           "no node of this cluster reads %s[%d]; check that all nodes share "
+                           "output_dir, and that nothing else is in the group \"%s\"",
+                           place->topic, place->partition, cluster->config->kafka.group);
+    return true;
+}
+
+void zd_ingestion_subscribe(zd_ingestion *ingestion, const zd_partition_offsets *partitions)
+{
+    ZD_LOCK(&ingestion->grouping);
+    if (ingestion->membership != NULL)
+        zd_membership_subscribe(ingestion->membership, partitions);
+}
+
+void zd_ingestion_init(zd_cluster *cluster)
+{
+    cluster->ingestion = (zd_ingestion){.lock = PTHREAD_MUTEX_INITIALIZER,
+                                        .sources.metadata = &cluster->metadata,
+                                        .grouping = PTHREAD_MUTEX_INITIALIZER};
+    zd_relay *relay = &cluster->relay;
+    relay->locate = locate;
+    relay->file_source = file_source;
+    relay->partition_source = partition_source;
+    relay->read_cursor = read_cursor;
+    relay->list_cursors = list_cursors;
+    relay->owns = owns;
+    relay->commit = commit;
+}
+
+void zd_ingestion_free(zd_ingestion *ingestion)
+{
+    zd_sources_free(&ingestion->sources);
+    zd_offset_map_free(&ingestion->safe);
+    zd_partition_offsets_free(&ingestion->owned);
+}

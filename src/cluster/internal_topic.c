@@ -1,0 +1,116 @@
+#include "internal_topic.h"
+
+#include "zipperd/clock.h"
+
+#include <poll.h>
+#include <stdlib.h>
+
+static const int64_t question_timeout = 3 * ZD_SECOND;
+static const int retry_delay_ms = 100;
+
+bool zd_topic_open(zd_internal_topic *topic, const zd_config *config,
+                   const zd_cluster_metadata *metadata, zd_error *err)
+{
+    *topic = (zd_internal_topic){config, metadata, .kafka = zd_kafka_open(config, err)};
+    return topic->kafka != NULL;
+}
+
+void zd_topic_close(zd_internal_topic *topic)
+{
+    zd_kafka_close(topic->kafka);
+    topic->kafka = NULL;
+}
+
+void zd_topic_tidy(zd_internal_topic *topic)
+{
+    zd_kafka_poll(topic->kafka, 0, &(zd_delivery){0}, &(zd_error){0});
+}
+
+size_t zd_topic_message_bytes_max(const zd_config *config)
+{
+    ZD_EACH (property, config->kafka.properties)
+        if (strcmp(property->name, "message.max.bytes") == 0)
+            return strtoull(property->value, NULL, 10);
+    return 96 * ZD_MIB; /* a broker takes requests of up to 100 MiB */
+}
+
+static bool is_named(const void *name, const char *topic)
+{
+    return strcmp(name, topic) == 0;
+}
+
+static bool create(zd_internal_topic *topic, zd_error *err)
+{
+    const zd_config *config = topic->config;
+    zd_topic_plan plan = {topic->metadata->topic, topic->metadata->shards, config->cluster.replicas,
+                          zd_topic_message_bytes_max(config)};
+    if (!zd_cluster_metadata_check_current(topic->metadata, err))
+        return false;
+    if (!zd_kafka_create_topic(topic->kafka, &plan, err))
+        return zd_fail(err, "%s (see cluster.replicas, and what Kafka allows this client)",
+                       err->text);
+    /* A client that asks about it too soon goes on thinking that there is none. */
+    for (int64_t since = zd_uptime(); zd_uptime() - since < question_timeout;
+         poll(NULL, 0, retry_delay_ms)) {
+        ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets partitions = {0};
+        if (!zd_kafka_partitions(topic->kafka, is_named, plan.name, question_timeout, &partitions,
+                                 err))
+            return false;
+        if (partitions.count > 0)
+            break;
+    }
+    return true;
+}
+
+static bool ensure(zd_internal_topic *topic, zd_error *err)
+{
+    const zd_cluster_metadata *metadata = topic->metadata;
+    /* A topic made again would give its offsets out anew, and the shards would pass over them. */
+    ZD_SCOPED(zd_text_free)
+    char *folder = zd_cluster_metadata_path(metadata, ""),
+         *marker = zd_cluster_metadata_path(metadata, "topic");
+    bool made_before = zd_file_exists(marker);
+    ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets partitions = {0};
+    if (!zd_kafka_partitions(topic->kafka, is_named, metadata->topic, question_timeout, &partitions,
+                             err))
+        return false;
+    topic->gone = made_before && partitions.count == 0;
+    if (made_before)
+        return !topic->gone ||
+               zd_fail(err,
+                       "Kafka at %s no longer has the cluster's topic %s. If it is gone for good, "
+                       "stop the nodes and run `zipperd reshard --force`",
+                       topic->config->kafka.brokers, metadata->topic);
+    return (partitions.count > 0 || create(topic, err)) && zd_folder_make(folder, err) &&
+           zd_file_write(marker, zd_slice_of(metadata->topic), err) && zd_folder_sync(folder, err);
+}
+
+bool zd_topic_ensure(zd_internal_topic *topic, zd_error *err)
+{
+    bool ok = topic->seen || ensure(topic, err);
+    topic->seen = ok;
+    if (!ok)
+        err->busy = true;
+    return ok;
+}
+
+bool zd_topic_offsets(zd_internal_topic *topic, int64_t when, zd_partition_offsets *out,
+                      zd_error *err)
+{
+    const zd_cluster_metadata *metadata = topic->metadata;
+    for (int shard = 0; shard < metadata->shards; shard++)
+        zd_partition_offsets_add(out, metadata->topic, shard, 0);
+    int64_t *offsets = zd_alloc(out->count, sizeof *offsets);
+    /* A topic that was just made has no leaders for a moment. */
+    bool ok = false;
+    for (int64_t since = zd_uptime(); !ok && zd_uptime() - since < question_timeout;) {
+        ok = zd_topic_ensure(topic, err) &&
+             zd_kafka_offsets(topic->kafka, out, when, question_timeout, offsets, err);
+        poll(NULL, 0, ok ? 0 : retry_delay_ms);
+    }
+    for (size_t i = 0; i < out->count; i++)
+        out->items[i].offset = offsets[i];
+    free(offsets);
+    topic->seen = ok; /* the next call finds out whether it is gone */
+    return ok;
+}

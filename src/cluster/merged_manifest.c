@@ -1,0 +1,141 @@
+#include "merged_manifest.h"
+
+#include "zipperd/cluster.h"
+#include "zipperd/complete.h"
+
+#include <stdlib.h>
+
+static bool read_part(zd_merged_manifest *merged_manifest, int shard, zd_error *err)
+{
+    ZD_SCOPED(zd_text_free)
+    char *folder = zd_cluster_metadata_shard_folder(merged_manifest->metadata, shard);
+    zd_manifest *part = &merged_manifest->parts[shard];
+    uint64_t oldest, newest;
+    if (!zd_manifest_range(folder, &oldest, &newest, err))
+        return false;
+    if (newest == part->number)
+        return true;
+    zd_manifest_free(part);
+    if (zd_manifest_read_newest(folder, part, err))
+        return true;
+    zd_manifest_free(part);
+    return false;
+}
+
+static int64_t lowest_watermark(const zd_merged_manifest *merged_manifest, const char *table)
+{
+    int64_t lowest = INT64_MAX;
+    for (int shard = 0; shard < merged_manifest->metadata->shards; shard++) {
+        const zd_table_listing *listing = zd_manifest_table(&merged_manifest->parts[shard], table);
+        lowest = ZD_MIN(lowest, listing ? listing->watermark : ZD_NO_WATERMARK);
+    }
+    return lowest;
+}
+
+static void join_parts(zd_merged_manifest *merged_manifest, uint64_t token)
+{
+    const zd_cluster_metadata *metadata = merged_manifest->metadata;
+    zd_manifest *whole = &merged_manifest->whole;
+    zd_manifest_free(whole);
+    *whole = (zd_manifest){.pair = metadata->pair, .token = token};
+    for (const zd_manifest *part = merged_manifest->parts;
+         part < merged_manifest->parts + metadata->shards; part++) {
+        if (part->number == 0)
+            continue;
+        whole->number = ZD_MAX(whole->number, metadata->base) + part->number - metadata->base;
+        whole->time = ZD_MAX(whole->time, part->time);
+        zd_manifest_absorb(whole, part);
+    }
+    zd_manifest_sort(whole);
+    ZD_EACH (table, whole->tables)
+        table->watermark = lowest_watermark(merged_manifest, table->name);
+}
+
+static bool gather(zd_merged_manifest *merged_manifest, zd_error *err)
+{
+    const zd_cluster_metadata *metadata = merged_manifest->metadata;
+    if (merged_manifest->parts == NULL)
+        merged_manifest->parts = zd_alloc((size_t)metadata->shards, sizeof(zd_manifest));
+    uint64_t token = metadata->token;
+    for (int shard = 0; shard < metadata->shards; shard++) {
+        if (!read_part(merged_manifest, shard, err))
+            return false;
+        token = zd_hash(zd_slice_of(metadata->name), token + merged_manifest->parts[shard].token);
+    }
+    if (token != merged_manifest->whole.token)
+        join_parts(merged_manifest, token);
+    return true;
+}
+
+bool zd_merged_manifest_refresh(zd_merged_manifest *merged_manifest, zd_error *err)
+{
+    /* Afterwards, since a reshard deletes the shards' folders once it has replaced the charter. */
+    bool gathered = gather(merged_manifest, err);
+    return zd_cluster_metadata_check_current(merged_manifest->metadata, err) && gathered;
+}
+
+void zd_merged_manifest_free(zd_merged_manifest *merged_manifest)
+{
+    for (int shard = 0; merged_manifest->parts != NULL && shard < merged_manifest->metadata->shards;
+         shard++)
+        zd_manifest_free(&merged_manifest->parts[shard]);
+    free(merged_manifest->parts);
+    zd_manifest_free(&merged_manifest->whole);
+    *merged_manifest = (zd_merged_manifest){0};
+}
+
+/* What an output directory has published. One machine's has no parts. */
+typedef struct {
+    zd_cluster_metadata metadata;
+    zd_merged_manifest merged_manifest;
+} publication;
+
+static void publication_free(publication *found)
+{
+    zd_merged_manifest_free(&found->merged_manifest);
+    zd_cluster_metadata_free(&found->metadata);
+}
+
+static bool read_publication(const char *output_dir, publication *out, zd_error *err)
+{
+    ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(output_dir);
+    do {
+        publication_free(out);
+        out->merged_manifest.metadata = &out->metadata;
+        if (!zd_manifest_read_newest(folder, &out->merged_manifest.whole, err))
+            return false;
+        out->metadata = zd_cluster_metadata_of(output_dir, &out->merged_manifest.whole);
+        if (out->metadata.token == 0 || zd_merged_manifest_refresh(&out->merged_manifest, err))
+            return true;
+    } while (err->busy);
+    return false;
+}
+
+bool zd_read_published(const char *output_dir, zd_manifest *out, zd_error *err)
+{
+    ZD_SCOPED(publication_free) publication found = {0};
+    bool ok = read_publication(output_dir, &found, err);
+    *out = found.merged_manifest.whole;
+    found.merged_manifest.whole = (zd_manifest){0};
+    return ok;
+}
+
+bool zd_look_for_day(const char *output_dir, const zd_table *table, int32_t day, bool *shown,
+                     zd_error *err)
+{
+    ZD_SCOPED(publication_free) publication found = {0};
+    if (!read_publication(output_dir, &found, err))
+        return false;
+    const zd_manifest *whole = &found.merged_manifest.whole;
+    *shown =
+        zd_check_day_complete(whole, table, day, err) &&
+        (found.metadata.token != 0 ||
+         zd_check_folders_follow(output_dir, NULL, zd_manifest_table(whole, table->name), err));
+    for (int shard = 0; *shown && shard < found.metadata.shards; shard++) {
+        zd_shard_context shard_context = zd_cluster_metadata_shard_context(&found.metadata, shard);
+        *shown = zd_check_folders_follow(
+            output_dir, &shard_context,
+            zd_manifest_table(&found.merged_manifest.parts[shard], table->name), err);
+    }
+    return true;
+}

@@ -1,0 +1,68 @@
+/* With a copy of its charter, a cluster's backups are enough to make its output again. */
+#include "cluster_metadata.h"
+
+#include "zipperd/clock.h"
+#include "zipperd/file.h"
+#include "zipperd/thread.h"
+
+#include <inttypes.h>
+
+/* The claims of source numbers went with the output, so new ones start well past any of those. */
+static const int64_t serials_skipped = 1 << 20;
+
+static char *backup_path(const zd_config *config, const char *name)
+{
+    return zd_format("%s/%s/spare", config->backup.dir, name);
+}
+
+bool zd_cluster_metadata_back_up(const zd_cluster_metadata *metadata, const zd_config *config,
+                                 zd_error *err)
+{
+    ZD_SCOPED(zd_text_free)
+    char *folder = zd_format("%s/%s", config->backup.dir, metadata->name),
+         *path = backup_path(config, metadata->name),
+         *draft = zd_format("%s.%016" PRIx64, path, zd_random());
+    ZD_SCOPED(zd_document_free)
+    json_t *spare = json_pack("{so so sI sO}", "token", zd_document_hex(metadata->token), "pair",
+                              zd_document_hex(metadata->pair), "base", (json_int_t)metadata->base,
+                              "terms", metadata->shared_config);
+    ZD_SCOPED(zd_buf_free) zd_buf text = {0};
+    zd_document_print(&text, spare, JSON_COMPACT);
+    return zd_file_exists(path) ||
+           (zd_folder_make(folder, err) && zd_file_write(draft, zd_buf_slice(&text), err) &&
+            zd_file_rename(draft, path, err) && zd_folder_sync(folder, err));
+}
+
+static bool read_if_newer(const char *path, zd_manifest *newest, zd_error *err)
+{
+    ZD_SCOPED(zd_document_free) json_t *spare = zd_document_read(path, err);
+    if ((uint64_t)zd_member_long(spare, "base") <= newest->number)
+        return spare != NULL;
+    zd_manifest_free(newest);
+    *newest = (zd_manifest){.number = (uint64_t)zd_member_long(spare, "base"),
+                            .pair = zd_document_unhex(json_object_get(spare, "pair")),
+                            .token = zd_document_unhex(json_object_get(spare, "token")),
+                            .time = zd_now(),
+                            .metadata = json_incref(json_object_get(spare, "terms"))};
+    return true;
+}
+
+bool zd_cluster_metadata_restore(const zd_config *config, zd_error *err)
+{
+    ZD_SCOPED(zd_names_free) zd_names names = {0};
+    ZD_SCOPED(zd_manifest_free) zd_manifest newest = {0};
+    bool ok = config->backup.dir == NULL || zd_folder_entries(config->backup.dir, &names, err);
+    ZD_EACH (name, names) {
+        ZD_SCOPED(zd_text_free) char *path = backup_path(config, *name);
+        if (ok && zd_is_cluster_token(*name) && zd_file_exists(path))
+            ok = read_if_newer(path, &newest, err);
+    }
+    if (!ok || newest.metadata == NULL)
+        return ok;
+    json_int_t last = zd_member_long(json_object_get(newest.metadata, "sources"), "last");
+    json_object_set_new(newest.metadata, "sources",
+                        json_pack("{sI s{}}", "last", last + serials_skipped, "partitions"));
+    ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(config->output_dir);
+    return zd_folder_make(folder, err) && zd_manifest_link(folder, folder, &newest, err) &&
+           zd_folder_sync(folder, err);
+}

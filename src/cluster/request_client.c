@@ -1,0 +1,151 @@
+/* The asker's side of what request_server.h describes. */
+#include "parts.h"
+
+#include "zipperd/clock.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+static const int answer_check_ms = 20;
+static const int64_t node_registry_interval = ZD_SECOND, owner_patience = 60 * ZD_SECOND;
+
+typedef struct {
+    int shard;
+    char *asked, *answered; /* paths */
+    json_t *answer;         /* NULL until it comes */
+    int64_t attended_at;    /* when its shard was last seen with an owner that can serve it */
+} pending_request;
+
+typedef ZD_LIST(pending_request) pending_requests;
+
+static void pending_requests_free(pending_requests *list)
+{
+    zd_error swept_later;
+    ZD_EACH (each, *list) {
+        if (each->answer == NULL)
+            zd_file_remove(each->asked, &swept_later);
+        zd_file_remove(each->answered, &swept_later);
+        free(each->asked);
+        free(each->answered);
+        json_decref(each->answer);
+    }
+    free(list->items);
+}
+
+static bool make_private_folder(const zd_cluster_metadata *metadata, const char *folder,
+                                zd_error *err)
+{
+    ZD_SCOPED(zd_text_free) char *parent = zd_cluster_metadata_path(metadata, "");
+    return zd_cluster_metadata_check_current(metadata, err) && zd_folder_make(parent, err) &&
+           (mkdir(folder, 0700) == 0 || errno == EEXIST ||
+            zd_fail_errno(err, "cannot make the folder %s", folder));
+}
+
+static bool send_requests(zd_cluster *cluster, zd_owner_request question, pending_requests *out,
+                          zd_error *err)
+{
+    ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets ends = {0};
+    bool has_ends = zd_topic_offsets(&cluster->topic, ZD_LATEST, &ends, err);
+    ZD_SCOPED(zd_document_free) json_t *registry = zd_node_registry_read(&cluster->metadata);
+    ZD_SCOPED(zd_text_free) char *folder = zd_cluster_metadata_path(&cluster->metadata, "requests");
+    if ((!has_ends && question.needs_kafka) ||
+        !make_private_folder(&cluster->metadata, folder, err))
+        return false;
+
+    ZD_EACH (end, ends) {
+        if (question.shard >= 0 && question.shard != end->partition)
+            continue;
+        /* Without Kafka, a shard that is not open gets no owner. */
+        if (!has_ends && !zd_node_registry_has_open(&cluster->metadata, registry, end->partition))
+            return false;
+        ZD_SCOPED(zd_text_free)
+        char *draft = zd_format("%s/%d-%016" PRIx64, folder, end->partition, zd_random());
+        const pending_request *posted =
+            ZD_PUSH(*out, (pending_request){end->partition, zd_format("%s.ask", draft),
+                                            zd_format("%s.answer", draft), NULL, zd_uptime()});
+        json_object_set_new(question.request, "after", json_integer(has_ends ? end->offset : 0));
+        if (!zd_document_publish(question.request, draft, posted->asked, err))
+            return false;
+    }
+    return true;
+}
+
+static bool look_for_answer(pending_request *waiting, zd_error *err)
+{
+    if (waiting->answer != NULL || !zd_file_exists(waiting->answered))
+        return true;
+    if ((waiting->answer = zd_document_read(waiting->answered, err)) == NULL)
+        return false;
+    const char *failure = zd_member_text(waiting->answer, "failure");
+    if (*failure == '\0')
+        return true;
+    zd_fail(err, "shard %d: %s", waiting->shard, failure);
+    err->damaged = json_is_true(json_object_get(waiting->answer, "damaged"));
+    return false;
+}
+
+static bool check_attended(zd_cluster *cluster, pending_requests *list, zd_error *err)
+{
+    ZD_SCOPED(zd_document_free) json_t *registry = zd_node_registry_read(&cluster->metadata);
+    if (!zd_cluster_metadata_check_current(&cluster->metadata, err) ||
+        (json_array_size(registry) == 0 && !zd_cluster_stand_in(cluster, err)))
+        return false;
+    ZD_EACH (waiting, *list) {
+        const json_t *shard = zd_node_registry_shard(&cluster->metadata, registry, waiting->shard);
+        const char *problem = zd_member_text(shard, "problem");
+        if (waiting->answer != NULL || (shard != NULL && *problem == '\0'))
+            waiting->attended_at = zd_uptime();
+        else if (zd_uptime() - waiting->attended_at > owner_patience)
+            return zd_fail(err, "shard %d has had no owner for %d s: %s", waiting->shard,
+                           (int)(owner_patience / ZD_SECOND),
+                           *problem ? problem : "see `zipperd status` and the nodes' logs");
+    }
+    return true;
+}
+
+static bool await_answers(zd_cluster *cluster, pending_requests *list, zd_console *console,
+                          zd_error *err)
+{
+    for (int64_t next_check = 0;; poll(NULL, 0, answer_check_ms)) {
+        size_t answered = 0;
+        ZD_EACH (waiting, *list) {
+            if (!look_for_answer(waiting, err))
+                return false;
+            answered += waiting->answer != NULL;
+        }
+        if (answered == list->count)
+            return true;
+        if (console->interrupted(console))
+            return zd_fail(err, "interrupted while waiting for the shards");
+        if (zd_uptime() < next_check)
+            continue;
+        if (!check_attended(cluster, list, err))
+            return false;
+        ZD_SCOPED(zd_text_free)
+        char *text = zd_format("waiting for %s", zd_count_of(list->count - answered, "shard").text);
+        if (next_check > 0)
+            console->progress(console, text);
+        next_check = zd_uptime() + node_registry_interval;
+    }
+}
+
+json_t *zd_ask_owners(zd_cluster *cluster, zd_owner_request question, zd_console *console,
+                      zd_error *err)
+{
+    ZD_SCOPED(pending_requests_free) pending_requests list = {0};
+    bool ok = cluster->metadata.token == 0 ||
+              (send_requests(cluster, question, &list, err) &&
+               await_answers(cluster, &list, console ? console : zd_terminal(), err));
+    json_decref(question.request);
+    if (!ok) {
+        err->busy = false; /* it is no lock that a second run might get */
+        return NULL;
+    }
+    json_t *answers = json_array();
+    ZD_EACH (each, list)
+        json_array_append(answers, each->answer);
+    return answers;
+}

@@ -1,0 +1,37 @@
+/* What a reshard inherits: one machine's state, or the shards of a cluster that has stopped. While
+ * it is open, their former writers are locked out. */
+#pragma once
+
+#include "internal_topic.h"
+#include "state_transfer.h"
+
+#include "zipperd/shard.h"
+
+typedef struct {
+    zd_manifest published; /* every current file */
+    json_t *catalog;       /* as it goes on under the new config */
+    json_t *sources;
+    bool incomplete; /* it may lack changes that the files have */
+
+    /* One machine's. */
+    zd_config own_config;
+    zd_shard *shard;
+
+    /* A cluster's. */
+    zd_cluster_metadata metadata;
+    zd_internal_topic topic;
+    zd_partition_offsets ends; /* of the topic, as it was copied */
+    ZD_LIST(zd_shard_claim) shard_claims;
+} zd_reshard_source;
+
+/* `root` is the output's newest manifest. For a cluster, the caller holds the locks of the output
+ * and the state. On failure too, the caller closes *out, which must not move. */
+bool zd_reshard_source_open(zd_reshard_source *out, const zd_config *config,
+                            const zd_manifest *root, zd_error *err);
+/* It may be repeated. */
+void zd_reshard_source_close(zd_reshard_source *reshard_source);
+/* With `force`, it goes on without what the internal topic has lost. */
+bool zd_reshard_source_transfer(zd_reshard_source *reshard_source, zd_transfer *transfer,
+                                bool force, zd_error *err);
+/* Fails if more has come into the internal topic since the transfer. */
+bool zd_reshard_source_check_unchanged(zd_reshard_source *reshard_source, zd_error *err);

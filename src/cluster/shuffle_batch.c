@@ -1,0 +1,114 @@
+#include "shuffle_batch.h"
+
+static const char magic[] = "zd";
+
+/* An item's kind is its own. */
+enum { marker_kind = 'm', load_kind = 'l' };
+
+void zd_shuffle_batch_start(zd_buf *batch, bool more_follows)
+{
+    zd_buf_set(batch, zd_slice_of(magic));
+    zd_put_byte(batch, ZD_SHUFFLE_FORMAT);
+    zd_put_byte(batch, more_follows);
+}
+
+void zd_shuffle_batch_put_item(zd_buf *batch, const zd_item *item)
+{
+    zd_put_byte(batch, item->kind);
+    zd_put_sized(batch, item->key);
+    zd_put_sized(batch, item->value);
+}
+
+static void put_table_and_time(zd_buf *batch, int kind, uint32_t table_id, int64_t logged)
+{
+    zd_put_byte(batch, kind);
+    zd_put_u32(batch, table_id);
+    zd_put_long(batch, logged);
+}
+
+void zd_shuffle_batch_put_load(zd_buf *batch, uint32_t table_id, int64_t logged)
+{
+    put_table_and_time(batch, load_kind, table_id, logged);
+}
+
+void zd_shuffle_batch_put_marker(zd_buf *batch, const zd_cursor *cursor, int64_t marked_before)
+{
+    put_table_and_time(batch, marker_kind, cursor->table_id, cursor->logged);
+    /* With its NUL, so that a reader can point at it. */
+    zd_put_sized(batch, (zd_slice){cursor->topic, strlen(cursor->topic) + 1});
+    zd_put_u32(batch, (uint32_t)cursor->partition);
+    zd_put_u64(batch, cursor->source);
+    zd_put_long(batch, cursor->next);
+    zd_put_long(batch, cursor->last);
+    zd_put_u64(batch, cursor->last_digest);
+    zd_put_long(batch, marked_before);
+}
+
+zd_shuffle_batch zd_shuffle_batch_open(zd_slice message)
+{
+    zd_shuffle_batch batch = {.entries = zd_scan_of(message)};
+    if (zd_slice_is(zd_take(&batch.entries, strlen(magic)), magic)) {
+        batch.format = zd_take_byte(&batch.entries);
+        batch.more_follows = zd_take_byte(&batch.entries);
+    }
+    return batch;
+}
+
+static void take_marker(zd_scan *scan, zd_shuffle_entry *marker)
+{
+    zd_cursor *cursor = &marker->cursor;
+    zd_slice topic = zd_take_sized(scan);
+    if (topic.len == 0 || topic.data[topic.len - 1] != '\0')
+        zd_scan_break(scan);
+    cursor->topic = topic.data;
+    cursor->partition = (int32_t)zd_take_u32(scan);
+    cursor->source = zd_take_u64(scan);
+    cursor->next = zd_take_long(scan);
+    cursor->last = zd_take_long(scan);
+    cursor->last_digest = zd_take_u64(scan);
+    marker->marked_before = zd_take_long(scan);
+}
+
+bool zd_shuffle_batch_next(zd_shuffle_batch *batch, zd_shuffle_entry *out)
+{
+    zd_scan *scan = &batch->entries;
+    if (zd_scan_done(scan))
+        return false;
+    uint8_t kind = zd_take_byte(scan);
+    if (kind < ZD_ITEM_KINDS) {
+        out->kind = ZD_SHUFFLE_ITEM;
+        out->item.kind = kind;
+        out->item.key = zd_take_sized(scan);
+        out->item.value = zd_take_sized(scan);
+        return !scan->broken;
+    }
+    out->kind = kind == marker_kind ? ZD_SHUFFLE_OFFSET_MARKER : ZD_SHUFFLE_LOAD;
+    out->cursor.table_id = zd_take_u32(scan);
+    out->cursor.logged = zd_take_long(scan);
+    if (kind == marker_kind)
+        take_marker(scan, out);
+    else if (kind != load_kind)
+        zd_scan_break(scan);
+    return !scan->broken;
+}
+
+bool zd_marker_follows(const zd_shuffle_entry *marker, const zd_offset_map *offset_map)
+{
+    const zd_cursor *known = zd_offset_map_find(offset_map, &marker->cursor);
+    if (known == NULL || known->source < marker->cursor.source)
+        return marker->marked_before <= 0;
+    return known->source > marker->cursor.source || known->next >= marker->marked_before;
+}
+
+uint64_t zd_shuffle_batch_digest(zd_slice message, int64_t time)
+{
+    return zd_hash((zd_slice){message.data, ZD_MIN(message.len, ZD_KIB)},
+                   (uint64_t)time + message.len);
+}
+
+bool zd_fail_topic_lost(zd_error *err)
+{
+    return zd_fail(err,
+                   "Kafka has lost some messages of the internal topic; stop the nodes and run "
+                   "`zipperd reshard --force`");
+}

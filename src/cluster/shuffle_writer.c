@@ -1,0 +1,187 @@
+/* The first stage's end: writes go to their shards as parcels. Marks follow about once a second, to
+ * all shards, and say how far the parcels before them have got. */
+#include "parts.h"
+#include "shuffle_batch.h"
+
+#include "zipperd/clock.h"
+
+#include <poll.h>
+#include <stdlib.h>
+
+static const size_t shuffle_batch_bytes = 512 * ZD_KIB;
+static const int64_t wait_timeout = 2 * ZD_SECOND, settle_timeout = 30 * ZD_SECOND;
+
+typedef struct {
+    zd_shuffle_writer *writer;
+    int shards;
+    size_t shuffle_batch_bytes;
+    bool more_follows;
+    bool removals, has_removals; /* of dead letters: whether it is their turn, and there are any */
+} sending;
+
+/* The caller holds the router's lock. */
+static bool send_shuffle_batch(zd_shuffle_writer *writer, int shard, zd_error *err)
+{
+    zd_buf *batch = &writer->batches[shard];
+    bool ok =
+        batch->len == 0 || zd_producer_send(writer->producer, shard, zd_buf_slice(batch), err);
+    batch->len = 0;
+    if (batch->capacity > 4 * shuffle_batch_bytes)
+        zd_buf_free(batch);
+    return ok;
+}
+
+static bool send_to_all(zd_cluster *cluster, const zd_buf *batch, zd_error *err)
+{
+    for (int shard = 0; shard < cluster->metadata.shards; shard++)
+        if (!zd_producer_send(cluster->writer.producer, shard, zd_buf_slice(batch), err))
+            return false;
+    return true;
+}
+
+static bool pack_for(const sending *work, int shard, const zd_item *item, zd_error *err)
+{
+    zd_buf *batch = &work->writer->batches[shard];
+    if (batch->len + item->value.len > work->shuffle_batch_bytes &&
+        !send_shuffle_batch(work->writer, shard, err))
+        return false;
+    if (batch->len == 0)
+        zd_shuffle_batch_start(batch, work->more_follows);
+    zd_shuffle_batch_put_item(batch, item);
+    return true;
+}
+
+static bool pack_item(void *context, const zd_item *item, zd_error *err)
+{
+    sending *work = context;
+    work->has_removals |= zd_item_removes_letter(item);
+    if (zd_item_removes_letter(item) != work->removals)
+        return true;
+    zd_slice subject = zd_item_subject(item);
+    if (subject.data != NULL)
+        return pack_for(work, zd_shard_of(subject, work->shards), item, err);
+    for (int shard = 0; shard < work->shards; shard++)
+        if (!pack_for(work, shard, item, err))
+            return false;
+    return true;
+}
+
+/* A failure between this and the sending is the producer's, after which it sends no mark. */
+static void note_cursor(void *context, const zd_cursor *cursor)
+{
+    zd_offset_map_note(&((const sending *)context)->writer->written, cursor);
+}
+
+static bool send_items(sending *work, const zd_writes *writes, zd_error *err)
+{
+    ZD_LOCK(&work->writer->lock);
+    bool ok = zd_writes_list(writes, &(zd_item_sink){work, pack_item, note_cursor}, err);
+    for (int shard = 0; ok && shard < work->shards; shard++)
+        ok = send_shuffle_batch(work->writer, shard, err);
+    return ok;
+}
+
+static bool write_shuffle_batches(zd_relay *relay, const zd_writes *writes, bool more_follows,
+                                  zd_error *err)
+{
+    zd_cluster *cluster = zd_cluster_of(relay);
+    sending work = {&cluster->writer, cluster->metadata.shards,
+                    ZD_MIN(shuffle_batch_bytes, zd_topic_message_bytes_max(cluster->config) / 2),
+                    .more_follows = more_follows};
+    if (!send_items(&work, writes, err))
+        return false;
+    /* A letter goes only once its changes are safe, since they may be for other shards. */
+    work.removals = true;
+    return !work.has_removals || (zd_producer_settle(work.writer->producer, settle_timeout, err) &&
+                                  send_items(&work, writes, err));
+}
+
+static zd_producer *open_producer(zd_cluster *cluster, zd_error *err)
+{
+    zd_shuffle_writer *writer = &cluster->writer;
+    ZD_LOCK(&writer->lock);
+    if (writer->producer == NULL && zd_topic_ensure(&cluster->topic, err))
+        writer->producer =
+            zd_producer_open(cluster->config, cluster->metadata.topic, cluster->metadata.shards,
+                             zd_topic_message_bytes_max(cluster->config), err);
+    return writer->producer;
+}
+
+static bool wait_for_room(zd_relay *relay, zd_error *err)
+{
+    zd_cluster *cluster = zd_cluster_of(relay);
+    zd_producer *producer = open_producer(cluster, err);
+    if (producer == NULL && err->busy)
+        poll(NULL, 0, wait_timeout / ZD_MILLISECOND);
+    return producer != NULL && zd_producer_wait_for_room(producer, wait_timeout, err);
+}
+
+static bool has_moved(const zd_cursor *cursor, const zd_cursor *earlier)
+{
+    return earlier == NULL || earlier->source != cursor->source || earlier->next != cursor->next;
+}
+
+/* Lists all that has been marked so far. *producer is NULL if nothing was ever sent. */
+static bool send_markers(zd_cluster *cluster, zd_cursors *marked, zd_producer **producer,
+                         zd_error *err)
+{
+    zd_shuffle_writer *writer = &cluster->writer;
+    ZD_LOCK(&writer->lock);
+    *producer = writer->producer;
+    ZD_SCOPED(zd_buf_free) zd_buf batch = {0};
+    ZD_EACH (cursor, writer->written.cursors) {
+        ZD_PUSH(*marked, *cursor);
+        if (!has_moved(cursor, zd_offset_map_find(&writer->marked, cursor)))
+            continue;
+        if (batch.len == 0)
+            zd_shuffle_batch_start(&batch, false);
+        zd_cursor safe = *cursor;
+        cluster->relay.read_cursor(&cluster->relay, &safe);
+        zd_shuffle_batch_put_marker(&batch, zd_offset_map_note(&writer->marked, cursor), safe.next);
+    }
+    return batch.len == 0 || send_to_all(cluster, &batch, err);
+}
+
+static bool drain(zd_relay *relay, zd_error *err)
+{
+    zd_cluster *cluster = zd_cluster_of(relay);
+    zd_cursors marked = {0};
+    zd_producer *producer;
+    bool ok = send_markers(cluster, &marked, &producer, err) &&
+              (producer == NULL || zd_producer_settle(producer, wait_timeout, err));
+    if (ok)
+        zd_ingestion_note_safe(&cluster->ingestion, &marked);
+    free(marked.items);
+    return ok;
+}
+
+static bool note_load(zd_relay *relay, uint32_t table_id, int64_t logged, zd_error *err)
+{
+    zd_cluster *cluster = zd_cluster_of(relay);
+    ZD_SCOPED(zd_buf_free) zd_buf batch = {0};
+    zd_shuffle_batch_start(&batch, false);
+    zd_shuffle_batch_put_load(&batch, table_id, logged);
+    return open_producer(cluster, err) != NULL && send_to_all(cluster, &batch, err);
+}
+
+void zd_shuffle_writer_init(zd_cluster *cluster)
+{
+    cluster->writer =
+        (zd_shuffle_writer){.lock = PTHREAD_MUTEX_INITIALIZER,
+                            .batches = zd_alloc((size_t)cluster->metadata.shards, sizeof(zd_buf))};
+    cluster->relay.wait_for_room = wait_for_room;
+    cluster->relay.drain = drain;
+    cluster->relay.write = write_shuffle_batches;
+    cluster->relay.note_load = note_load;
+}
+
+void zd_shuffle_writer_free(zd_cluster *cluster)
+{
+    zd_shuffle_writer *writer = &cluster->writer;
+    zd_producer_close(writer->producer);
+    for (int shard = 0; shard < cluster->metadata.shards; shard++)
+        zd_buf_free(&writer->batches[shard]);
+    free(writer->batches);
+    zd_offset_map_free(&writer->written);
+    zd_offset_map_free(&writer->marked);
+}

@@ -1,0 +1,235 @@
+/* A table's part of a commit: what its settings ask of the outputs,
+ * and the edit of each partition. */
+#include "fold_task.h"
+
+#include "zipperd/thread.h"
+
+#include <stdlib.h>
+
+static void put_values(zd_buf *out, zd_texts values)
+{
+    zd_put_long(out, (int64_t)values.count);
+    ZD_EACH (value, values)
+        zd_put_sized(out, zd_slice_of(*value));
+}
+
+/* It rises with each release whose fold gives other rows, so that an upgrade folds all keys again.
+ */
+enum { rules_version = 2 };
+
+/* Covers every setting that can change a row without changing a file's layout. */
+static uint64_t rules_digest(const zd_table *table)
+{
+    ZD_SCOPED(zd_buf_free) zd_buf rules = {0};
+    const int64_t settings[] = {table->time,        table->created,         table->closed_column,
+                                table->deletes,     table->truncates_close, table->backdate_first,
+                                table->daily_grain, table->open_end_null,   table->open_end};
+    zd_put_long(&rules, rules_version);
+    for (size_t i = 0; i < ZD_COUNT(settings); i++)
+        zd_put_long(&rules, settings[i]);
+    put_values(&rules, table->closed_values);
+    put_values(&rules, table->deleted_values);
+    ZD_EACH (column, table->columns)
+        zd_put_long(&rules, 4 * column->merge + 2 * column->json + column->track);
+    return zd_hash(zd_buf_slice(&rules), 0) | 1;
+}
+
+static zd_file_shape shape_of(const zd_config *config, const zd_schema *schema, zd_output output)
+{
+    ZD_SCOPED(zd_text_free) char *stored = zd_stored_path(schema->table->name, output, "");
+    zd_file_shape shape = {
+        .table = schema->table,
+        .fields = zd_output_fields(schema, output),
+        .avro_schema = zd_output_avro_schema(schema, output, false),
+        .store = zd_format("%s/%s", config->output_dir, stored),
+    };
+    ZD_EACH (column, schema->table->key)
+        shape.fields_to_key = ZD_MAX(shape.fields_to_key, (size_t)*column + 1);
+    return shape;
+}
+
+zd_table_listing *zd_table_update_listing(const zd_table_update *table_update)
+{
+    return &table_update->commit->next.tables.items[table_update->table];
+}
+
+void zd_table_update_retire(zd_table_update *table_update, zd_output output, const char *path)
+{
+    zd_manifest *next = &table_update->commit->next;
+    ZD_SCOPED(zd_text_free)
+    char *stored = zd_stored_path(table_update->schema->table->name, output, path);
+    ZD_PUSH(next->replaced, zd_arena_text(&next->arena, stored));
+}
+
+static void start_afresh(zd_table_update *table_update, zd_output output, uint64_t layout)
+{
+    zd_output_listing *listing = &zd_table_update_listing(table_update)->outputs[output];
+    ZD_EACH (file, listing->files)
+        zd_table_update_retire(table_update, output, file->path);
+    table_update->discards_rows |= listing->files.count > 0 && layout != 0;
+    listing->files.count = 0;
+    listing->layout = layout;
+    listing->since = table_update->commit->next.number;
+}
+
+zd_table_update *zd_commit_update_table(zd_commit *commit, const zd_schema *schema)
+{
+    const zd_config *config = commit->publisher->config;
+    const zd_table *table = schema->table;
+    zd_manifest *next = &commit->next;
+    zd_table_listing *listing = zd_manifest_table(next, table->name);
+    if (listing == NULL)
+        listing = ZD_PUSH(next->tables,
+                          (zd_table_listing){.name = zd_arena_text(&next->arena, table->name),
+                                             .watermark = ZD_NO_WATERMARK});
+
+    zd_table_update *table_update = zd_alloc(1, sizeof *table_update);
+    ZD_PUSH(commit->table_updates, table_update);
+    table_update->commit = commit;
+    table_update->schema = schema;
+    table_update->table = (size_t)(listing - next->tables.items);
+    table_update->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+
+    bool rebuilt = listing->id != schema->id;
+    table_update->wants_all = rebuilt || listing->rules != rules_digest(table);
+    listing->id = schema->id;
+    listing->rules = rules_digest(table);
+    for (int output = 0; output < ZD_SNAPSHOT; output++) {
+        uint64_t layout = 0;
+        if (table->outputs[output]) {
+            table_update->shapes[output] = shape_of(config, schema, output);
+            layout = zd_hash(zd_slice_of(table_update->shapes[output].avro_schema),
+                             table->partitioning) |
+                     1;
+        }
+        if (layout != listing->outputs[output].layout || (rebuilt && layout != 0)) {
+            start_afresh(table_update, output, layout);
+            table_update->wants_all = true;
+        }
+    }
+    zd_table_update_describe(table_update);
+    commit->differs |= table_update->wants_all;
+    return table_update;
+}
+
+bool zd_table_update_wants_all(const zd_table_update *table_update)
+{
+    return table_update->wants_all;
+}
+
+static bool is_lost(const zd_findings *findings, const char *path)
+{
+    ZD_EACH (finding, *findings)
+        if (finding->lost != NULL && strcmp(finding->lost, path) == 0)
+            return true;
+    return false;
+}
+
+void zd_table_update_drop_lost(zd_table_update *table_update, const zd_findings *findings)
+{
+    for (int output = 0; output < ZD_OUTPUTS; output++) {
+        zd_data_files *files = &zd_table_update_listing(table_update)->outputs[output].files;
+        size_t kept = 0;
+        ZD_EACH (file, *files) {
+            if (!is_lost(findings, file->path)) {
+                files->items[kept++] = *file;
+                continue;
+            }
+            ZD_PUSH(table_update->lost[output], *file);
+            zd_table_update_retire(table_update, output, file->path);
+            table_update->wants_all = table_update->commit->differs = true;
+        }
+        files->count = kept;
+    }
+}
+
+void zd_table_update_expect_all(zd_table_update *table_update)
+{
+    table_update->takes_all = true;
+    zd_listing_reset_counts(zd_table_update_listing(table_update));
+}
+
+static zd_partition_update *partition_update_new(zd_table_update *table_update,
+                                                 zd_partition partition)
+{
+    zd_output output = zd_partition_output(partition);
+    zd_partition_update *update = zd_alloc(1, sizeof *update);
+    update->table_update = table_update;
+    update->shape = &table_update->shapes[output];
+    update->partition = partition;
+    zd_partition_describe(table_update->schema->table, partition, &update->folder,
+                          &update->last_cells);
+    zd_data_files files = zd_files_below(&zd_table_update_listing(table_update)->outputs[output],
+                                         zd_buf_text(&update->folder));
+    ZD_EACH (file, files)
+        ZD_PUSH(update->files, (zd_edited_file){.file = *file});
+    return update;
+}
+
+zd_partition_update *zd_table_update_partition(zd_table_update *table_update,
+                                               zd_partition partition)
+{
+    ZD_LOCK(&table_update->lock);
+    size_t at = 0;
+    for (size_t above = table_update->partition_updates.count; at < above;) {
+        size_t middle = (at + above) / 2;
+        if (table_update->partition_updates.items[middle]->partition == partition)
+            return table_update->partition_updates.items[middle];
+        if (table_update->partition_updates.items[middle]->partition < partition)
+            at = middle + 1;
+        else
+            above = middle;
+    }
+    zd_partition_update *update = partition_update_new(table_update, partition);
+    return *ZD_PUSH_AT(table_update->partition_updates, at, update);
+}
+
+void zd_table_update_start_snapshot(zd_table_update *table_update, int32_t day)
+{
+    zd_commit *commit = table_update->commit;
+    zd_file_shape *shape = &table_update->shapes[ZD_SNAPSHOT];
+    *shape = shape_of(commit->publisher->config, table_update->schema, ZD_SNAPSHOT);
+    /* Each day keeps the columns that it was written with, so there is no one layout to compare. */
+    if (zd_table_update_listing(table_update)->outputs[ZD_SNAPSHOT].since == 0)
+        start_afresh(table_update, ZD_SNAPSHOT, 1);
+    zd_table_update_describe(table_update);
+
+    zd_partition_update *update = zd_table_update_partition(
+        table_update, zd_partition_of(shape->table, ZD_SNAPSHOT, day, false));
+    ZD_EACH (file, update->files)
+        ZD_PUSH(update->retired, zd_format("%s", file->file.path));
+    update->files.count = 0;
+    table_update->snapshot = update->partition;
+    commit->differs = true;
+}
+
+static void partition_update_free(zd_partition_update *update)
+{
+    zd_buf_free(&update->folder);
+    zd_buf_free(&update->last_cells);
+    zd_stream_free(&update->deletes);
+    zd_stream_free(&update->inserts);
+    free(update->files.items);
+    zd_names_free(&update->retired);
+    zd_names_free(&update->created);
+    zd_arena_free(&update->arena);
+    free(update);
+}
+
+void zd_table_update_free(zd_table_update *table_update)
+{
+    for (zd_file_shape *shape = table_update->shapes; shape < table_update->shapes + ZD_OUTPUTS;
+         shape++) {
+        free(shape->fields.items);
+        free(shape->avro_schema);
+        free(shape->store);
+        free(table_update->lost[shape - table_update->shapes].items);
+    }
+    ZD_EACH (update, table_update->partition_updates)
+        partition_update_free(*update);
+    free(table_update->partition_updates.items);
+    while (table_update->gathered < table_update->tasks.count)
+        zd_fold_task_free(table_update->tasks.items[table_update->gathered++]);
+    free(table_update->tasks.items);
+    free(table_update);
+}

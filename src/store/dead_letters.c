@@ -1,0 +1,266 @@
+/* Dead letters. Each is kept once, under the number that it got when it first came. */
+#include "rocks.h"
+
+#include <xxhash.h>
+
+typedef XXH128_canonical_t identity;
+
+/* The flags. The bits between them hold the cause plus 1, so that 0 is an unknown cause. */
+enum { csv_row = 1, unusable = 2, cause_shift = 2, notation_follows = 128 };
+enum { same_message = 4 }; /* beside a queued action */
+enum { letters_per_write = 256 };
+
+/* With its NUL, so that a reader can point into the record. */
+static void put_text(zd_buf *out, const char *text)
+{
+    zd_put_sized(out, (zd_slice){text, strlen(text) + 1});
+}
+
+static const char *take_text(zd_scan *scan)
+{
+    zd_slice text = zd_take_sized(scan);
+    if (text.len > 0 && text.data[text.len - 1] == '\0')
+        return text.data;
+    zd_scan_break(scan);
+    return "";
+}
+
+void zd_dead_letter_enqueue(zd_dead_letter_queue *queue, zd_dead_letter_action action,
+                            const zd_dead_letter *letter)
+{
+    zd_buf *out = &queue->bytes;
+    bool same = out->len > 0 && letter->message.data == queue->last_message.data &&
+                letter->message.len == queue->last_message.len;
+    queue->last_message = letter->message;
+    zd_put_byte(out, action | (same ? same_message : 0));
+    if (!same)
+        zd_put_sized(out, letter->message);
+
+    ZD_SCOPED(zd_buf_free) zd_buf details = {0};
+    put_text(&details, letter->table);
+    zd_put_long(&details, letter->row);
+    zd_put_long(&details, (int64_t)letter->size);
+    identity id;
+    XXH128_canonicalFromHash(&id, XXH3_128bits_withSeed(letter->message.data, letter->message.len,
+                                                        zd_hash(zd_buf_slice(&details), 0)));
+
+    put_text(&details, letter->reason);
+    put_text(&details, letter->where);
+    zd_put_sized(&details, letter->key);
+    zd_put_u64(&details, letter->origin.source);
+    zd_put_u64(&details, letter->origin.place);
+    put_text(&details, letter->topic);
+    put_text(&details, letter->reader);
+    uint8_t notation = zd_notation_pack(letter->notation);
+    zd_put_byte(&details, (letter->csv_row ? csv_row : 0) | (letter->unusable ? unusable : 0) |
+                              (letter->cause + 1) << cause_shift |
+                              (notation ? notation_follows : 0));
+    if (notation != 0)
+        zd_put_byte(&details, notation);
+    zd_put(out, (zd_slice){(const char *)&id, sizeof id});
+    zd_put_sized(out, zd_buf_slice(&details));
+}
+
+/* A record is the details, then the message. */
+static bool read_letter(zd_slice record, zd_dead_letter *letter)
+{
+    zd_scan scan = zd_scan_of(record);
+    *letter = (zd_dead_letter){.table = take_text(&scan)};
+    letter->row = (int)zd_take_long(&scan);
+
+    letter->size = (size_t)zd_take_long(&scan);
+    letter->reason = take_text(&scan);
+    letter->where = take_text(&scan);
+    letter->key = zd_take_sized(&scan);
+    letter->origin.source = zd_take_u64(&scan);
+    letter->origin.place = zd_take_u64(&scan);
+    letter->topic = take_text(&scan);
+    letter->reader = take_text(&scan);
+    uint8_t flags = zd_take_byte(&scan);
+    letter->csv_row = flags & csv_row;
+    letter->unusable = flags & unusable;
+    letter->cause = ((flags & ~notation_follows) >> cause_shift) - 1;
+    if (flags & notation_follows)
+        letter->notation = zd_notation_unpack(zd_take_byte(&scan));
+    letter->message = zd_scan_rest(&scan);
+    return !scan.broken;
+}
+
+void zd_dead_letter_dequeue(zd_scan *bytes, zd_queued_letter *letter)
+{
+    uint8_t first = zd_take_byte(bytes);
+    letter->action = first & ~same_message;
+    letter->message = first & same_message ? letter->message : zd_take_sized(bytes);
+    letter->id = zd_take(bytes, sizeof(identity));
+    letter->details = zd_take_sized(bytes);
+}
+
+bool zd_dead_letter_requeue(zd_dead_letter_queue *queue, const zd_queued_letter *letter)
+{
+    if (letter->action > ZD_DEAD_LETTER_REMOVE || letter->id.len != sizeof(identity) ||
+        !read_letter(letter->details, &(zd_dead_letter){0}))
+        return false;
+    queue->last_message = (zd_slice){0};
+    zd_put_byte(&queue->bytes, letter->action);
+    zd_put_sized(&queue->bytes, letter->message);
+    zd_put(&queue->bytes, letter->id);
+    zd_put_sized(&queue->bytes, letter->details);
+    return true;
+}
+
+static bool count_record(zd_store *store, zd_slice record, int step, zd_dead_letter_counts *counts,
+                         zd_error *err)
+{
+    zd_dead_letter letter;
+    if (!read_letter(record, &letter))
+        return zd_rocks_damaged(store, "dead letter", err);
+    zd_dead_letter_counts_add(counts, zd_dead_letter_group_of(&letter), step);
+    return true;
+}
+
+/* Takes the letter that is stored under the key out of the counts. */
+static bool uncount_stored(zd_store *store, zd_slice key, zd_dead_letter_counts *counts,
+                           zd_error *err)
+{
+    ZD_SCOPED(zd_buf_free) zd_buf record = {0};
+    bool found;
+    return zd_rocks_get(store, key, &record, &found, err) &&
+           (!found || count_record(store, zd_buf_slice(&record), -1, counts, err));
+}
+
+static bool apply_one(zd_store *store, rocksdb_writebatch_t *batch, const zd_queued_letter *letter,
+                      zd_dead_letter_counts *counts, zd_error *err)
+{
+    ZD_SCOPED(zd_buf_free) zd_buf id_key = {0}, number = {0}, key = {0}, record = {0};
+    zd_put(zd_key_in(&id_key, ZD_DEAD_LETTER_NUMBERS), letter->id);
+    bool known;
+    if (!zd_rocks_get(store, zd_buf_slice(&id_key), &number, &known, err))
+        return false;
+    if (letter->action == (known ? ZD_DEAD_LETTER_ADD : ZD_DEAD_LETTER_REMOVE))
+        return true;
+    if (!known)
+        zd_put_u64(&number, store->next_letter++);
+
+    zd_put(zd_key_in(&key, ZD_DEAD_LETTERS), zd_buf_slice(&number));
+    if ((known && !uncount_stored(store, zd_buf_slice(&key), counts, err)) ||
+        (letter->action != ZD_DEAD_LETTER_REMOVE &&
+         !count_record(store, letter->details, 1, counts, err)))
+        return false;
+    if (letter->action == ZD_DEAD_LETTER_REMOVE) {
+        zd_rocks_delete(store, batch, zd_buf_slice(&id_key));
+        zd_rocks_delete(store, batch, zd_buf_slice(&key));
+    } else {
+        zd_rocks_put(store, batch, ZD_DEFAULT_FAMILY, zd_buf_slice(&id_key), zd_buf_slice(&number));
+        zd_put(&record, letter->details);
+        zd_put(&record, letter->message);
+        zd_rocks_put(store, batch, ZD_DEFAULT_FAMILY, zd_buf_slice(&key), zd_buf_slice(&record));
+    }
+
+    zd_scan scan = zd_scan_of(zd_buf_slice(&number));
+    key.len = 0;
+    zd_put_u32(&key, ZD_DEAD_LETTERS_TABLE);
+    zd_put_u64(&key, zd_take_u64(&scan) / ZD_BUNDLE_LETTERS);
+    zd_touch_key(store, batch, zd_buf_slice(&key), &id_key);
+    return true;
+}
+
+static bool is_among(const identity *ids, size_t count, zd_slice id)
+{
+    while (count > 0 && memcmp(&ids[count - 1], id.data, sizeof *ids) != 0)
+        count--;
+    return count > 0;
+}
+
+bool zd_dead_letters_apply(zd_store *store, rocksdb_writebatch_t *batch,
+                           const zd_dead_letter_queue *queue, zd_error *err)
+{
+    if (queue->bytes.len == 0)
+        return true;
+    ZD_SCOPED(zd_dead_letter_counts_free) zd_dead_letter_counts counts = {0};
+    if (!zd_view_count_letters(&(zd_view){.store = store}, &counts, err))
+        return false;
+
+    /* A read does not see the batch,
+     * so that is written before any of its letters comes up again. */
+    identity unwritten[letters_per_write];
+    size_t count = 0;
+    zd_queued_letter letter = {0};
+    for (zd_scan scan = zd_scan_of(zd_buf_slice(&queue->bytes)); !zd_scan_done(&scan);) {
+        zd_dead_letter_dequeue(&scan, &letter);
+        if (count == letters_per_write || zd_rocks_batch_is_full(batch) ||
+            is_among(unwritten, count, letter.id)) {
+            zd_dead_letter_counts_put(store, batch, &counts);
+            if (!zd_rocks_write(store, batch, err))
+                return false;
+            count = 0;
+        }
+        if (!apply_one(store, batch, &letter, &counts, err))
+            return false;
+        memcpy(&unwritten[count++], letter.id.data, letter.id.len);
+    }
+    zd_dead_letter_counts_put(store, batch, &counts);
+    return true;
+}
+
+bool zd_view_dirty_bundles(zd_view *view, zd_bundles *out, zd_error *err)
+{
+    ZD_SCOPED(zd_range_close) zd_range range = zd_dirty_open(view, ZD_DEAD_LETTERS_TABLE);
+    ZD_RANGE_EACH (&range) {
+        zd_scan key = zd_scan_of(range.key);
+        ZD_PUSH(*out, zd_take_u64(&key));
+    }
+    return zd_range_check(&range, err);
+}
+
+bool zd_view_all_bundles(zd_view *view, zd_bundles *out, zd_error *err)
+{
+    ZD_SCOPED(zd_range_close)
+    zd_range range = zd_space_open(view->store, view->snapshot, ZD_DEAD_LETTERS);
+    ZD_RANGE_EACH (&range) {
+        zd_scan key = zd_scan_of(range.key);
+        uint64_t bundle = zd_take_u64(&key) / ZD_BUNDLE_LETTERS;
+        if (out->count == 0 || out->items[out->count - 1] != bundle)
+            ZD_PUSH(*out, bundle);
+    }
+    return zd_range_check(&range, err);
+}
+
+static bool walk_letters(zd_view *view, uint64_t first, uint64_t last,
+                         bool (*take)(void *context, const zd_dead_letter *letter, zd_error *err),
+                         void *context, zd_error *err)
+{
+    ZD_SCOPED(zd_buf_free) zd_buf first_key = {0};
+    zd_put_u64(&first_key, first);
+    ZD_SCOPED(zd_range_close)
+    zd_range range = zd_space_open(view->store, view->snapshot, ZD_DEAD_LETTERS);
+    for (zd_range_seek(&range, zd_buf_slice(&first_key)); range.valid; zd_range_next(&range)) {
+        zd_scan key = zd_scan_of(range.key);
+        uint64_t number = zd_take_u64(&key);
+        if (number > last)
+            break;
+        zd_dead_letter letter;
+        if (!read_letter(range.value, &letter))
+            return zd_rocks_damaged(view->store, "dead letter", err);
+        letter.number = number;
+        if (!take(context, &letter, err))
+            return false;
+    }
+    return zd_range_check(&range, err);
+}
+
+bool zd_view_letters_from(zd_view *view, uint64_t first,
+                          bool (*take)(void *context, const zd_dead_letter *letter, zd_error *err),
+                          void *context, zd_error *err)
+{
+    return walk_letters(view, first, UINT64_MAX, take, context, err);
+}
+
+bool zd_view_letters(zd_view *view, uint64_t bundle,
+                     bool (*take)(void *context, const zd_dead_letter *letter, zd_error *err),
+                     void *context, zd_error *err)
+{
+    if (bundle == ZD_ALL_BUNDLES)
+        return zd_view_letters_from(view, 0, take, context, err);
+    uint64_t first = bundle * ZD_BUNDLE_LETTERS;
+    return walk_letters(view, first, first + ZD_BUNDLE_LETTERS - 1, take, context, err);
+}
