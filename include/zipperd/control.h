@@ -6,7 +6,7 @@
 
 typedef struct zd_control zd_control;
 
-/* Called on a thread of its own for each request. */
+/* Each request calls the handler on a new thread. */
 typedef zd_exit zd_control_handler(void *context, zd_slice request, zd_console *console);
 
 /* The caller must hold the state's lock. */
@@ -17,5 +17,6 @@ void zd_control_stop(zd_control *control);
 
 /* *fd is -1 if no service is running. */
 bool zd_control_connect(const char *state_dir, int *fd, zd_error *err);
-/* Sends the request, and lends the console to the service until it is done. */
+/* Sends the request. Until the command ends, the service prints and opens files through
+ * `console`. */
 bool zd_control_call(int fd, zd_slice request, zd_console *console, zd_exit *code, zd_error *err);

@@ -25,7 +25,8 @@ typedef enum {
 } zd_problem_code;
 extern const char *const zd_problem_names[];
 
-/* Whether it is about something that has happened, so that only a user can say it is dealt with. */
+/* Whether the code describes a past event. Only a user can say that such a problem is dealt
+ * with. */
 bool zd_problem_can_be_acknowledged(zd_problem_code code);
 
 typedef struct {
@@ -35,7 +36,7 @@ typedef struct {
     const char *action;  /* what to do next */
 } zd_problem;
 
-/* Zero is an empty list. */
+/* A zeroed struct is an empty list. */
 typedef struct {
     zd_problem *items;
     size_t count, capacity;
@@ -48,10 +49,11 @@ void zd_problems_free(zd_problems *problems);
 
 /* {code, severity, table, message, action} */
 json_t *zd_problem_to_json(const zd_problem *problem);
-/* Borrows from the JSON. False if the code is unknown, as that of a newer release may be. */
+/* *out borrows from the JSON. Returns false for an unknown code, which a newer release may
+ * write. */
 bool zd_problem_from_json(const json_t *json, zd_problem *out);
 
 /* Adds to the report's "problems", which stay sorted and free of duplicates. */
 void zd_report_add_problems(json_t *report, const zd_problems *more);
-/* Adds those of a report to the list. */
+/* Adds a report's problems to the list. */
 void zd_problems_read(zd_problems *problems, const json_t *report);

@@ -3,8 +3,8 @@
 
 #include "zipperd/service.h"
 
-/* From each end of a topic. The oldest are what a new table reads first, and the newest show the
- * source as it is now. */
+/* How many messages are read from each end of a topic. A new table reads the oldest messages first,
+ * and the newest messages show the source as it is now. */
 enum { ZD_SAMPLE_MESSAGES = 500 };
 
 /* The service may be a reader. NULL if the broker or the schema registry does not answer.

@@ -1,5 +1,5 @@
-/* A shard with its pipeline. `run`, `backfill`, `load` and `demo` are this, with different inputs.
- * Any thread may call it. */
+/* A service is a shard with its pipeline. `run`, `backfill`, `load` and `demo` each use one, with
+ * different inputs. Any thread may call these functions. */
 #pragma once
 
 #include "zipperd/notation.h"
@@ -8,7 +8,8 @@
 
 typedef struct zd_service zd_service;
 
-/* A writer flushes every interval_s until it is closed. It borrows the config. */
+/* A service that is opened as a writer flushes every interval_s until it is closed. The service
+ * borrows the config. */
 zd_service *zd_service_open(const zd_config *config, zd_shard_mode mode, zd_error *err);
 /* Does not flush. Accepts NULL. */
 void zd_service_close(zd_service *service);
@@ -16,22 +17,22 @@ zd_shard *zd_service_shard(const zd_service *service);
 
 /* The console, for warnings and progress, may be NULL. */
 bool zd_service_flush(zd_service *service, zd_console *console, zd_error *err);
-/* Ends a run of intake: flushes, unless a restored state is still catching up, and makes a backup
- * if the config has a place for one. */
+/* Finishes a run of ingestion. It flushes, unless a restored state is still catching up, and makes
+ * a backup if backup.dir is set. */
 bool zd_service_finalize(zd_service *service, zd_console *console, zd_error *err);
 /* Brings the next regular flush forward to now, and does not wait for it. */
 void zd_service_flush_soon(zd_service *service);
 
-/* Follows the tables' topics from where the state left off. What it can't go on from, it keeps for
- * zd_service_stop_live, and asks the process to stop. */
+/* Starts to consume the tables' topics from the saved offsets. After a fatal error, ingestion asks
+ * the process to stop, and zd_service_stop_live returns that error. */
 bool zd_service_start_live(zd_service *service, zd_error *err);
 /* Returns once all that was read is applied. */
 bool zd_service_stop_live(zd_service *service, zd_error *err);
 
-/* Lag and counts, as `status --json` prints them. Without live intake, it asks the broker. */
+/* Lag and counts, as `status --json` prints them. Without live ingestion, it asks the broker. */
 json_t *zd_service_report(zd_service *service);
-/* Ends the problems with this code, of one table or, if `only` is NULL, of all. The manifest is the
- * newest, of all shards. */
+/* Acknowledges the problems with this code, for one table or, if `only` is NULL, for all. Pass the
+ * newest manifest, merged over all shards. */
 bool zd_service_acknowledge(zd_service *service, const zd_manifest *manifest, zd_problem_code code,
                             const zd_table *only, uint64_t *ended, zd_error *err);
 
@@ -39,9 +40,9 @@ typedef struct {
     const zd_table *table; /* NULL for all */
     zd_texts files;
     enum { ZD_BY_EXTENSION, ZD_EVENTS, ZD_CSV } format;
-    zd_texts columns;     /* of CSV with no header */
+    zd_texts columns;     /* for CSV with no header */
     const char *encoding; /* or NULL */
-    zd_notation notation; /* of CSV, as far as the user has said */
+    zd_notation notation; /* for CSV, from the user's options */
 } zd_load_options;
 
 typedef struct {
@@ -50,8 +51,8 @@ typedef struct {
     bool rebuild, force;
 } zd_backfill_options;
 
-/* Each flushes, and tells the console what it did. If all went well but some input was rejected,
- * it fails with ZD_EXIT_REJECTED. */
+/* Each of these functions flushes, and prints a summary to the console. If the work succeeded but
+ * some input was rejected, the function fails with ZD_EXIT_REJECTED. */
 bool zd_load(zd_service *service, const zd_load_options *options, zd_console *console,
              zd_error *err);
 bool zd_load_rejected(zd_service *service, const zd_load_options *options, zd_console *console,
@@ -59,10 +60,11 @@ bool zd_load_rejected(zd_service *service, const zd_load_options *options, zd_co
 bool zd_backfill(zd_service *service, const zd_backfill_options *options, zd_console *console,
                  zd_error *err);
 
-/* /metrics, /healthz, /readyz and the status page. */
+/* The HTTP server for /metrics, /healthz, /readyz and the status page. */
 typedef struct zd_http zd_http;
 
-/* In a cluster, the page shows the whole. Metrics and readiness are of this node alone. */
+/* Supplies reports to the HTTP server. In a cluster, the status page asks for the `whole` cluster,
+ * but metrics and readiness cover only this node. */
 typedef struct {
     void *context;
     json_t *(*report)(void *context, bool whole);

@@ -1,3 +1,4 @@
+/* `acknowledge` takes a problem off the list. */
 #include "command.h"
 
 #include "zipperd/problem.h"

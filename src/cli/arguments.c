@@ -1,4 +1,4 @@
-/* The command line, and its form on the control socket. */
+/* Parses the command line, and encodes and decodes it for the control socket. */
 #include "command.h"
 
 #include "zipperd/clock.h"
@@ -71,7 +71,8 @@ static bool check_counts(const zd_call *call, zd_error *err)
 
 enum { not_an_option = 1 };
 
-/* As getopt_long, with operands in their turn. A negative number is one: a key may be -1. */
+/* Works like getopt_long, but returns operands in their order among the options. A negative number
+ * counts as an operand, since a key may be -1. */
 static int next_argument(int argc, char **argv, int *option)
 {
     if (optind < argc && argv[optind][0] == '-' && zd_is_digit(argv[optind][1])) {
@@ -86,7 +87,7 @@ bool zd_parse_arguments(int argc, char **argv, zd_call *call, zd_error *err)
     call->command = zd_find_command(argv[0], err);
     if (call->command == NULL)
         return false;
-    /* The operands are gathered over the arguments that have been read. */
+    /* The operands are collected in argv itself, overwriting arguments that were already read. */
     call->operands.items = (const char **)argv + 1;
     for (int letter, option = 0; (letter = next_argument(argc, argv, &option)) != -1;) {
         if (letter == not_an_option) {

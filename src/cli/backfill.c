@@ -1,3 +1,4 @@
+/* The options and help of `backfill`. The work is in service/backfill.c. */
 #include "command.h"
 
 static bool has_file_option(const zd_call *call)

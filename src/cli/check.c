@@ -1,3 +1,4 @@
+/* `check` tries the config, the broker and a sample of each topic, and prints what it found. */
 #include "command.h"
 
 #include "zipperd/file.h"
@@ -19,7 +20,7 @@ static void findings_free(findings *found)
     zd_buf_free(&found->text);
 }
 
-/* Escapes ASCII's control characters, and the second set that UTF-8 has from U+0080. */
+/* Escapes the ASCII control characters, and the C1 control characters U+0080 to U+009F. */
 static void put_printable(zd_buf *out, zd_slice text)
 {
     for (size_t i = 0; i < text.len; i++) {
@@ -33,8 +34,8 @@ static void put_printable(zd_buf *out, zd_slice text)
     }
 }
 
-/* One line. All output passes through here, since much of it is others' text. */
-ZD_PRINTF(2, 3) static void say(findings *found, const char *format, ...)
+/* Adds one line, with control characters escaped, since much of the text comes from messages. */
+ZD_PRINTF(2, 3) static void add_line(findings *found, const char *format, ...)
 {
     ZD_SCOPED(zd_buf_free) zd_buf line = {0};
     va_list args;
@@ -45,8 +46,8 @@ ZD_PRINTF(2, 3) static void say(findings *found, const char *format, ...)
     zd_put_byte(&found->text, '\n');
 }
 
-/* Returns their sum. */
-static uint64_t say_counts(findings *found, const char *label, json_t *counts)
+/* Returns the sum of the counts. */
+static uint64_t add_counts(findings *found, const char *label, json_t *counts)
 {
     ZD_SCOPED(zd_buf_free) zd_buf list = {0};
     uint64_t sum = 0;
@@ -62,27 +63,27 @@ static uint64_t say_counts(findings *found, const char *label, json_t *counts)
     if (seen > names_shown)
         zd_buf_printf(&list, " and %zu more", seen - names_shown);
     if (seen > 0)
-        say(found, "  %-9s %s", label, zd_buf_text(&list));
+        add_line(found, "  %-9s %s", label, zd_buf_text(&list));
     return sum;
 }
 
-static void say_topic(findings *found, const char *name, const json_t *topic)
+static void add_topic(findings *found, const char *name, const json_t *topic)
 {
     uint64_t messages = zd_member_long(topic, "messages");
     zd_put_byte(&found->text, '\n');
-    say(found, "Topic %s: %s, %s", name,
-        zd_count_of(zd_member_long(topic, "partitions"), "partition").text,
-        messages ? zd_count_of(messages, "message").text : "empty so far");
+    add_line(found, "Topic %s: %s, %s", name,
+             zd_count_of(zd_member_long(topic, "partitions"), "partition").text,
+             messages ? zd_count_of(messages, "message").text : "empty so far");
     if (messages > 0)
-        say(found, "  %-9s %s", "sampled", zd_count(zd_member_long(topic, "sampled")).text);
-    say_counts(found, "formats", json_object_get(topic, "formats"));
-    say_counts(found, "sources", json_object_get(topic, "sources"));
-    say_counts(found, "skipped", json_object_get(topic, "skipped"));
-    found->rejected += say_counts(found, "rejected", json_object_get(topic, "rejected"));
+        add_line(found, "  %-9s %s", "sampled", zd_count(zd_member_long(topic, "sampled")).text);
+    add_counts(found, "formats", json_object_get(topic, "formats"));
+    add_counts(found, "sources", json_object_get(topic, "sources"));
+    add_counts(found, "skipped", json_object_get(topic, "skipped"));
+    found->rejected += add_counts(found, "rejected", json_object_get(topic, "rejected"));
     size_t index;
     const json_t *rejection;
     json_array_foreach (json_object_get(topic, "rejections"), index, rejection)
-        say(found, "    %s", json_string_value(rejection));
+        add_line(found, "    %s", json_string_value(rejection));
 }
 
 static void put_value(zd_buf *out, const json_t *value, zd_kind kind)
@@ -108,7 +109,7 @@ static char *describe_from(const zd_column *column)
     return zd_format("%s", zd_buf_text(&text));
 }
 
-static void say_row(findings *found, const zd_table *table, const json_t *row)
+static void add_row(findings *found, const zd_table *table, const json_t *row)
 {
     int name_width = (int)strlen("COLUMN"), type_width = (int)strlen("TYPE"),
         field_width = (int)strlen("FROM");
@@ -120,17 +121,18 @@ static void say_row(findings *found, const zd_table *table, const json_t *row)
         field_width = ZD_MAX(field_width, (int)strlen(field));
     }
     zd_put_byte(&found->text, '\n');
-    say(found, "  The %s at %s, logged %s:", zd_member_text(row, "op"),
-        zd_member_text(row, "origin"), zd_member_text(row, "log_time"));
-    say(found, "    %-*s  %-*s  %-*s  VALUE", name_width, "COLUMN", type_width, "TYPE", field_width,
-        "FROM");
+    add_line(found, "  The %s at %s, logged %s:", zd_member_text(row, "op"),
+             zd_member_text(row, "origin"), zd_member_text(row, "log_time"));
+    add_line(found, "    %-*s  %-*s  %-*s  VALUE", name_width, "COLUMN", type_width, "TYPE",
+             field_width, "FROM");
     for (size_t i = 0; i < fields.count; i++) {
         const zd_column *column = &table->columns.items[i];
         ZD_SCOPED(zd_buf_free) zd_buf value = {0};
         put_value(&value, json_object_get(json_object_get(row, "values"), column->name),
                   column->type.kind);
-        say(found, "    %-*s  %-*s  %-*s  %s", name_width, column->name, type_width,
-            zd_type_name(column->type).text, field_width, fields.items[i], zd_buf_text(&value));
+        add_line(found, "    %-*s  %-*s  %-*s  %s", name_width, column->name, type_width,
+                 zd_type_name(column->type).text, field_width, fields.items[i],
+                 zd_buf_text(&value));
     }
 }
 
@@ -151,32 +153,32 @@ static bool misses_every_row(const zd_table *table, const json_t *sample)
     return has_rows && !has_rejections;
 }
 
-static void say_table(findings *found, const zd_table *table, const json_t *sample)
+static void add_table(findings *found, const zd_table *table, const json_t *sample)
 {
     const json_t *noted = json_object_get(json_object_get(sample, "tables"), table->name), *item;
     size_t index;
     zd_put_byte(&found->text, '\n');
     if (table->topics.count == 0)
-        say(found, "Table %s: no topics, so only `zipperd load` fills it", table->name);
+        add_line(found, "Table %s: no topics, so only `zipperd load` fills it", table->name);
     else
-        say(found, "Table %s: %s in the sample", table->name,
-            zd_count_of(zd_member_long(noted, "changes"), "change").text);
+        add_line(found, "Table %s: %s in the sample", table->name,
+                 zd_count_of(zd_member_long(noted, "changes"), "change").text);
 
     json_array_foreach (json_object_get(noted, "missing_topics"), index, item) {
-        say(found, "  missing: Kafka has no topic %s", json_string_value(item));
+        add_line(found, "  missing: Kafka has no topic %s", json_string_value(item));
         if (found->missing_topic == NULL)
             found->missing_topic = json_string_value(item);
     }
     json_array_foreach (json_object_get(noted, "warnings"), index, item) {
-        say(found, "  warning: %s", json_string_value(item));
+        add_line(found, "  warning: %s", json_string_value(item));
         found->warnings++;
     }
     if (misses_every_row(table, sample)) {
-        say(found, "  warning: source = \"%s\" takes none of the sampled rows", table->source);
+        add_line(found, "  warning: source = \"%s\" takes none of the sampled rows", table->source);
         found->warnings++;
     }
     json_array_foreach (json_object_get(noted, "rows"), index, item)
-        say_row(found, table, item);
+        add_row(found, table, item);
 }
 
 static bool send_text(findings *found, zd_console *console, zd_error *err)
@@ -186,15 +188,15 @@ static bool send_text(findings *found, zd_console *console, zd_error *err)
     return console->write(console, text, err);
 }
 
-static bool judge(findings *found, const zd_call *call, zd_error *err)
+static bool report_result(findings *found, const zd_call *call, zd_error *err)
 {
     if (found->missing_topic == NULL && found->rejected == 0) {
         zd_put_byte(&found->text, '\n');
         if (found->warnings > 0)
-            say(found, "It would run, but see the %s.",
-                zd_count_of(found->warnings, "warning").text);
+            add_line(found, "It would run, but see the %s.",
+                     zd_count_of(found->warnings, "warning").text);
         else
-            say(found, "All is well.");
+            add_line(found, "All is well.");
     }
     if (!send_text(found, call->console, err))
         return false;
@@ -212,17 +214,17 @@ static bool check_with(const zd_call *call, bool differs, zd_error *err)
 {
     const zd_config *config = call->config;
     ZD_SCOPED(findings_free) findings found = {0};
-    say(&found, "Config  %s is valid, with %s", config->path,
-        zd_count_of(config->tables.count, "table").text);
+    add_line(&found, "Config  %s is valid, with %s", config->path,
+             zd_count_of(config->tables.count, "table").text);
     found.warnings += differs;
     if (config->cluster.shards > 0)
-        say(&found, "Cluster %s %s", config->output_dir,
-            differs ? "can follow this config, but warning: only after `zipperd reshard`"
-                    : "takes a node with this config");
+        add_line(&found, "Cluster %s %s", config->output_dir,
+                 differs ? "can follow this config, but warning: only after `zipperd reshard`"
+                         : "takes a node with this config");
     else
-        say(&found, "State   %s %s", config->state_dir,
-            zd_shard_store(zd_service_shard(call->service)) ? "can follow this config"
-                                                            : "is not made yet");
+        add_line(&found, "State   %s %s", config->state_dir,
+                 zd_shard_store(zd_service_shard(call->service)) ? "can follow this config"
+                                                                 : "is not made yet");
     if (!send_text(&found, call->console, err))
         return false;
 
@@ -230,14 +232,14 @@ static bool check_with(const zd_call *call, bool differs, zd_error *err)
     if (sample == NULL)
         return false;
     if (zd_config_has_topics(config))
-        say(&found, "Kafka   %s answers", config->kafka.brokers);
+        add_line(&found, "Kafka   %s answers", config->kafka.brokers);
     const char *name;
     const json_t *topic;
     json_object_foreach (json_object_get(sample, "topics"), name, topic)
-        say_topic(&found, name, topic);
+        add_topic(&found, name, topic);
     ZD_EACH (table, config->tables)
-        say_table(&found, table, sample);
-    return judge(&found, call, err);
+        add_table(&found, table, sample);
+    return report_result(&found, call, err);
 }
 
 static bool run(const zd_call *given, zd_error *err)

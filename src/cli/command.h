@@ -51,7 +51,8 @@ typedef struct {
 typedef enum {
     ZD_NEEDS_NOTHING,
     ZD_NEEDS_CONFIG,
-    /* A running service carries these two out. Otherwise the process opens the state itself. */
+    /* A running service executes commands of these two kinds. With no service, the process opens
+     * the state itself. */
     ZD_NEEDS_TO_READ,
     ZD_NEEDS_TO_WRITE,
 } zd_needs;
@@ -59,12 +60,12 @@ typedef enum {
 struct zd_command {
     const char *name, *synopsis, *summary;
     const char *help; /* its options, and examples */
-    unsigned options; /* a bit for each that it takes, beside those that all do */
+    unsigned options; /* a bit for each option, besides the common ones */
     size_t operands_min, operands_max;
     zd_needs needs;
     /* Whether this call writes, although the command needs only to read. May be NULL. */
     bool (*writes)(const zd_call *call);
-    /* Finds bad usage before the state is opened. May be NULL. */
+    /* Detects bad usage before the state is opened. May be NULL. */
     bool (*check)(const zd_call *call, zd_error *err);
     bool (*run)(const zd_call *call, zd_error *err);
 };
@@ -78,19 +79,19 @@ extern const zd_command zd_run_command, zd_backfill_command, zd_load_command, zd
 
 /* commands.c */
 const zd_command *zd_find_command(const char *name, zd_error *err);
-/* Of the command or, if that is NULL, of the program. */
+/* Prints the help of the command or, if `command` is NULL, of the program. */
 bool zd_print_help(const zd_command *command, zd_console *console, zd_error *err);
 
 /* arguments.c */
 /* argv[0] is the command's name. */
 bool zd_parse_arguments(int argc, char **argv, zd_call *call, zd_error *err);
-/* For the control socket. */
+/* These two functions encode and decode a call for the control socket. */
 void zd_call_encode(const zd_call *call, zd_buf *out);
 bool zd_call_decode(zd_slice request, zd_arena *arena, zd_call *call, uint64_t *config_digest,
                     zd_error *err);
 /* The table of --table, which is NULL if that was not given. */
 bool zd_call_table(const zd_call *call, const zd_table **table, zd_error *err);
-/* The operands TABLE and DAY. */
+/* Parses the operands TABLE and DAY. */
 bool zd_call_table_and_day(const zd_call *call, const zd_table **table, int32_t *day,
                            zd_error *err);
 /* Sets the log up as --log-format and --log-level say. */
@@ -98,15 +99,15 @@ bool zd_call_set_log(const zd_call *call, zd_error *err);
 bool zd_parse_output(const char *name, zd_output *out, zd_error *err);
 
 /* dispatch.c */
-/* Carries out a call whose config is read, here or through the service. */
+/* Executes a call, in this process or in the running service. The call's config is already read. */
 zd_exit zd_dispatch(zd_call *call);
-/* The service's side of that. `context` is the zd_call of `run`. */
+/* Executes a call that came over the control socket. `context` is the zd_call of `run`. */
 zd_exit zd_serve_request(void *context, zd_slice request, zd_console *console);
 /* Sets the call's service, and its cluster if the config has one. */
 bool zd_call_open(zd_call *call, zd_shard_mode mode, zd_error *err);
 void zd_call_close(zd_call *call);
-/* Pauses if another process has the lock, such as a command that is just ending. False once there
- * is no point in another try. */
+/* If another process has the state's lock, such as a command that is just ending, this sleeps
+ * briefly and returns true. Returns false for any other error, or once the wait has timed out. */
 bool zd_worth_retrying(const zd_error *err, int64_t since);
 zd_exit zd_report_failure(zd_console *console, const zd_error *err);
 

@@ -1,3 +1,4 @@
+/* The table of commands, and the help text. */
 #include "command.h"
 
 #include "zipperd/text.h"

@@ -1,3 +1,4 @@
+/* `ddl` prints the definitions of a table's outputs for a query engine. */
 #include "command.h"
 
 #include "zipperd/define.h"
@@ -16,7 +17,7 @@ static bool run(const zd_call *call, zd_error *err)
     for (zd_output output = 0; output < ZD_OUTPUTS; output++)
         outputs[output] = only ? output == chosen : table->outputs[output];
 
-    /* The state is asked for the columns' ids, which the files have too. */
+    /* The column ids come from the state, so that they match those in the files. */
     const zd_schema *schema = zd_shard_schema(zd_service_shard(call->service), table);
     ZD_SCOPED(zd_buf_free) zd_buf out = {0};
     return zd_print_ddl(call->config, schema, (zd_dialect)dialect, outputs, &out, err) &&

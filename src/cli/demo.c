@@ -6,12 +6,13 @@
 
 #include <poll.h>
 
-/* The broker drops what passes about 5 MB in a partition, so the orders are spread thinly. */
+/* The embedded broker keeps only about 5 MB in a partition, so the orders need several
+ * partitions. */
 enum { partition_count = 8 };
 enum { lag_lines = 6, lag_check_ms = 5 };
 
 static const char full_bar[] = "########################################";
-static const int64_t patience = 60 * ZD_SECOND;
+static const int64_t catch_up_timeout = 60 * ZD_SECOND;
 
 static bool send_orders(zd_embedded_broker *broker, const zd_shop *shop, zd_console *console,
                         zd_error *err)
@@ -60,7 +61,7 @@ static bool watch_lag(const zd_call *call, int64_t sent, zd_error *err)
         }
         if (lag == 0)
             return true;
-        if (zd_stop_requested() || elapsed > patience)
+        if (zd_stop_requested() || elapsed > catch_up_timeout)
             return zd_fail(err, "intake stopped short of the end of the topic");
     }
 }
@@ -82,7 +83,7 @@ static bool build_table(const zd_call *call, const zd_shop *shop, zd_error *err)
                     zd_count(versions).text, zd_count(shop->orders.count).text);
 }
 
-static bool perform(zd_call call, zd_embedded_broker *broker, const char *folder, zd_error *err)
+static bool run_demo(zd_call call, zd_embedded_broker *broker, const char *folder, zd_error *err)
 {
     ZD_SCOPED(zd_shop_free) zd_shop shop = zd_shop_make(call.config->zone);
     call.service =
@@ -104,7 +105,7 @@ static bool run(const zd_call *call, zd_error *err)
     if (broker != NULL)
         config->kafka.brokers = zd_embedded_broker_address(broker);
     bool ok = broker != NULL &&
-              perform((zd_call){.console = call->console, .config = config}, broker, folder, err);
+              run_demo((zd_call){.console = call->console, .config = config}, broker, folder, err);
     zd_embedded_broker_stop(broker);
     zd_config_free(config);
     return ok;

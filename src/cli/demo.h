@@ -22,14 +22,14 @@ typedef struct {
     } steps;
 } zd_order;
 
-/* One message. It tells of one step of one order. */
+/* One message, which describes one step of one order. */
 typedef struct {
     size_t order, step;
-    int64_t insert;
+    int64_t arrival;
 } zd_shop_event;
 
-/* The first order is the one on show. Its payment comes late and its shipment twice. Its delivery
- * does not come at all, but is held back for the user to load. */
+/* The demo shows the first order as its example. That order's payment arrives late, and its
+ * shipment arrives twice. Its delivery is not sent, but is held back for the user to load. */
 typedef struct {
     const zd_zone *zone;
     ZD_LIST(zd_order) orders;
@@ -38,11 +38,11 @@ typedef struct {
     size_t late, repeated;
 } zd_shop;
 
-/* The same shop every time. */
+/* Generates the same orders every time. */
 zd_shop zd_shop_make(const zd_zone *zone);
 void zd_shop_free(zd_shop *shop);
 bool zd_shop_holds_back(const zd_shop *shop, size_t order, size_t step);
-/* As Debezium sends it from MySQL. */
+/* Appends the event as the JSON that Debezium sends for MySQL. */
 void zd_shop_put_event(zd_buf *out, const zd_shop *shop, zd_shop_event event);
 
 /* demo_audit.c */
@@ -53,7 +53,7 @@ bool zd_demo_audit(zd_service *service, const zd_table *table, const zd_shop *sh
 /* demo_folder.c */
 /* Makes the folder `wanted` or, if that is NULL, a temporary one. The caller frees its path. */
 char *zd_demo_make_folder(const char *wanted, zd_error *err);
-/* Leaves a config there that works with no broker, and returns the one that reads from Kafka. */
+/* Writes a config that needs no broker into the folder. Returns a config that reads from Kafka. */
 zd_config *zd_demo_make_config(const char *folder, zd_error *err);
 
 /* demo_tour.c */

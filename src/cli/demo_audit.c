@@ -1,4 +1,4 @@
-/* The demo's result, against what the shop knows that it did. */
+/* Checks the demo's result against the shop's own record of its orders. */
 #include "demo.h"
 
 #include "zipperd/decode.h"

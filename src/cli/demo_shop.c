@@ -27,16 +27,16 @@ static const struct {
 
 typedef struct {
     unsigned short state[3];
-} dice;
+} random_state;
 
-static int64_t roll(dice *with, int64_t low, int64_t high)
+static int64_t random_between(random_state *rng, int64_t low, int64_t high)
 {
-    return low + (int64_t)(erand48(with->state) * (double)(high - low));
+    return low + (int64_t)(erand48(rng->state) * (double)(high - low));
 }
 
-static bool chance(dice *with, int percent)
+static bool chance(random_state *rng, int percent)
 {
-    return roll(with, 0, 100) < percent;
+    return random_between(rng, 0, 100) < percent;
 }
 
 /* The order's next step, in whole seconds as MySQL's DATETIME has them. */
@@ -47,30 +47,30 @@ static void add_step(zd_order *order, int status, int64_t delay)
         (zd_order_step){status, last + delay - delay % ZD_SECOND};
 }
 
-static void live_out(zd_order *order, dice *with, bool on_show)
+static void add_later_steps(zd_order *order, random_state *rng, bool is_example)
 {
-    if (!on_show && chance(with, 10)) {
+    if (!is_example && chance(rng, 10)) {
         add_step(order, closed, 30 * minute);
         return;
     }
-    add_step(order, paid, roll(with, minute, 25 * minute));
-    add_step(order, shipping, roll(with, 2 * ZD_HOUR, 20 * ZD_HOUR));
-    add_step(order, received, roll(with, ZD_DAY, 2 * ZD_DAY));
-    add_step(order, !on_show && chance(with, 5) ? returned : closed,
-             roll(with, 2 * ZD_HOUR, 3 * ZD_DAY));
+    add_step(order, paid, random_between(rng, minute, 25 * minute));
+    add_step(order, shipping, random_between(rng, 2 * ZD_HOUR, 20 * ZD_HOUR));
+    add_step(order, received, random_between(rng, ZD_DAY, 2 * ZD_DAY));
+    add_step(order, !is_example && chance(rng, 5) ? returned : closed,
+             random_between(rng, 2 * ZD_HOUR, 3 * ZD_DAY));
 }
 
-static void add_order(zd_shop *shop, dice *with)
+static void add_order(zd_shop *shop, random_state *rng)
 {
     size_t index = shop->orders.count;
     int64_t opening = zd_zone_instant(shop->zone, opening_wall),
             span = days_open * ZD_DAY - opening_wall % ZD_DAY;
     zd_order *order = ZD_PUSH(shop->orders, (zd_order){0});
     (void)snprintf(order->number, sizeof order->number, "%u", 100001 + (unsigned)index);
-    order->buyer = (int)roll(with, 1000, 5000);
-    order->price = (int)roll(with, 20, 900) * 100;
+    order->buyer = (int)random_between(rng, 1000, 5000);
+    order->price = (int)random_between(rng, 20, 900) * 100;
     add_step(order, unpaid, opening + span / order_count * (int64_t)index);
-    live_out(order, with, index == 0);
+    add_later_steps(order, rng, index == 0);
 
     /* What would happen after the week is over has not happened yet. */
     while (order->steps.items[order->steps.count - 1].time >= opening + span)
@@ -84,43 +84,43 @@ bool zd_shop_holds_back(const zd_shop *shop, size_t order, size_t step)
 }
 
 /* Goes backwards, since a late step is one that arrives after the step that followed it. */
-static void send_order(zd_shop *shop, size_t index, dice *with)
+static void send_order(zd_shop *shop, size_t index, random_state *rng)
 {
     const zd_order *order = &shop->orders.items[index];
-    int64_t next_insert = 0;
+    int64_t next_arrival = 0;
     for (size_t step = order->steps.count; step-- > 0;) {
         if (zd_shop_holds_back(shop, index, step))
             continue;
-        bool late = index == 0 ? step == payment_step : next_insert && chance(with, late_percent);
+        bool late = index == 0 ? step == payment_step : next_arrival && chance(rng, late_percent);
         zd_shop_event event = {index, step, order->steps.items[step].time};
         if (late)
-            event.insert = next_insert + roll(with, minute, 6 * ZD_HOUR);
+            event.arrival = next_arrival + random_between(rng, minute, 6 * ZD_HOUR);
         shop->late += late;
-        next_insert = event.insert;
+        next_arrival = event.arrival;
         ZD_PUSH(shop->events, event);
 
-        if (index == 0 ? step == shipment_step : chance(with, repeat_percent)) {
-            event.insert += roll(with, minute, ZD_DAY);
+        if (index == 0 ? step == shipment_step : chance(rng, repeat_percent)) {
+            event.arrival += random_between(rng, minute, ZD_DAY);
             shop->repeated++;
             ZD_PUSH(shop->events, event);
         }
     }
 }
 
-static int compare_inserts(const void *a, const void *b)
+static int compare_arrivals(const void *a, const void *b)
 {
-    return ZD_COMPARE(((const zd_shop_event *)a)->insert, ((const zd_shop_event *)b)->insert);
+    return ZD_COMPARE(((const zd_shop_event *)a)->arrival, ((const zd_shop_event *)b)->arrival);
 }
 
 zd_shop zd_shop_make(const zd_zone *zone)
 {
     zd_shop shop = {.zone = zone, .held_back = {.order = 0, .step = delivery_step}};
-    dice with = {{2024, 10, 4}};
+    random_state rng = {{2024, 10, 4}};
     for (size_t i = 0; i < order_count; i++) {
-        add_order(&shop, &with);
-        send_order(&shop, i, &with);
+        add_order(&shop, &rng);
+        send_order(&shop, i, &rng);
     }
-    ZD_SORT(shop.events, compare_inserts);
+    ZD_SORT(shop.events, compare_arrivals);
     return shop;
 }
 

@@ -1,4 +1,5 @@
-/* Where a command runs: in the service if there is one, or else here. The code is the same. */
+/* Runs a command in the running service if there is one, or else in this process. Both cases use
+ * the same code. */
 #include "command.h"
 
 #include "zipperd/clock.h"
@@ -8,7 +9,7 @@
 #include <poll.h>
 
 /* Enough for a service to start, or a short command to end. */
-static const int64_t lock_patience = 3 * ZD_SECOND;
+static const int64_t lock_timeout = 3 * ZD_SECOND;
 static const int lock_retry_ms = 50;
 
 zd_exit zd_report_failure(zd_console *console, const zd_error *err)
@@ -19,7 +20,7 @@ zd_exit zd_report_failure(zd_console *console, const zd_error *err)
 
 bool zd_worth_retrying(const zd_error *err, int64_t since)
 {
-    if (!err->busy || zd_uptime() - since > lock_patience)
+    if (!err->busy || zd_uptime() - since > lock_timeout)
         return false;
     poll(NULL, 0, lock_retry_ms);
     return true;

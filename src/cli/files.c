@@ -1,3 +1,4 @@
+/* `files` lists the files of the newest commit. */
 #include "command.h"
 
 static bool run(const zd_call *call, zd_error *err)

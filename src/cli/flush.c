@@ -1,3 +1,4 @@
+/* `flush` writes all applied changes to the files now. */
 #include "command.h"
 
 static bool run(const zd_call *call, zd_error *err)

@@ -1,3 +1,4 @@
+/* `history` prints the chain of one key, as text or as JSON. */
 #include "command.h"
 
 #include "zipperd/cell.h"
@@ -62,7 +63,7 @@ static bool read_query(const zd_call *call, query *asked, zd_error *err)
     return true;
 }
 
-/* As JSON, which also keeps control characters from reaching a terminal. */
+/* Prints the value as JSON, which also keeps control characters from reaching a terminal. */
 static void print_value(query *asked, zd_slice cell, zd_type type)
 {
     if (!zd_cell_has_value(cell)) {
@@ -104,7 +105,7 @@ static void print_heading(query *asked, const zd_version *version)
                   version->deleted ? ", deleted" : "");
 }
 
-/* The first version whole, and then only what changed. */
+/* Prints every column of the first version, and only the changed columns of later versions. */
 static void print_as_text(query *asked, const zd_version *version)
 {
     int width = 0;

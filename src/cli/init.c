@@ -1,3 +1,4 @@
+/* `init` prints a config that is drafted from a CREATE TABLE or from sample events. */
 #include "command.h"
 
 #include "zipperd/define.h"

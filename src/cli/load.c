@@ -1,3 +1,4 @@
+/* The options and help of `load`. The work is in service/load.c and service/retry.c. */
 #include "command.h"
 
 #include "zipperd/text.h"

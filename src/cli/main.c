@@ -1,3 +1,4 @@
+/* The entry point. It sets up the process, parses the command line and runs the command. */
 #include "command.h"
 
 #include <malloc.h>
@@ -47,9 +48,11 @@ int main(int argc, char **argv)
 {
     /* A fixed threshold makes glibc hand large buffers back, which memory_mb relies on. */
     mallopt(M_MMAP_THRESHOLD, 4 * ZD_MIB);
-    /* It fixes this one too, at a size that would have each fetch from Kafka fault its pages in. */
+    /* Setting the mmap threshold also freezes the trim threshold. Its default is so low that each
+     * fetch from Kafka would fault its pages in again. */
     mallopt(M_TRIM_THRESHOLD, 8 * ZD_MIB);
-    /* Both then show as failed writes, with a message. */
+    /* With these signals ignored, a closed pipe or a file size limit fails the write with a
+     * message. */
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGXFSZ, SIG_IGN);
     zd_exit code = run_command_line(argc - 1, argv + 1);

@@ -1,3 +1,4 @@
+/* `rejected` lists or discards dead letters. */
 #include "command.h"
 
 #include "zipperd/text.h"
@@ -21,8 +22,8 @@ static bool check(const zd_call *call, zd_error *err)
                          zd_name_hint(cause, zd_cause_names).text);
 }
 
-/* A table that has left the config may still have letters, so its name is wrong only if none had.
- */
+/* A table that was removed from the config may still have dead letters. So an unknown table name is
+ * an error only if no dead letter matched it. */
 static bool check_table(const zd_call *call, uint64_t letters, zd_error *err)
 {
     const zd_table *table;
@@ -35,7 +36,7 @@ typedef struct {
     uint64_t letters;
 } listing;
 
-static bool print_letter(void *context, json_t *letter, zd_error *err)
+static bool print_dead_letter(void *context, json_t *letter, zd_error *err)
 {
     listing *list = context;
     ZD_SCOPED(zd_buf_free) zd_buf line = {0};
@@ -57,8 +58,8 @@ static bool print_letter(void *context, json_t *letter, zd_error *err)
     return list->console->write(list->console, zd_buf_slice(&line), err);
 }
 
-static bool list_own_letters(const zd_call *call, const zd_dead_letter_filter *filter,
-                             const zd_dead_letter_sink *sink, zd_error *err)
+static bool list_local_dead_letters(const zd_call *call, const zd_dead_letter_filter *filter,
+                                    const zd_dead_letter_sink *sink, zd_error *err)
 {
     zd_store *store = zd_shard_store(zd_service_shard(call->service));
     for (int64_t next = 0; next != ZD_NO_MORE_LETTERS;)
@@ -70,9 +71,9 @@ static bool list_own_letters(const zd_call *call, const zd_dead_letter_filter *f
 static bool list(const zd_call *call, const zd_dead_letter_filter *filter, zd_error *err)
 {
     listing printed = {call->console, call->options[ZD_OPTION_JSON] != NULL, 0};
-    zd_dead_letter_sink sink = {&printed, print_letter};
+    zd_dead_letter_sink sink = {&printed, print_dead_letter};
     if (!(call->cluster ? zd_cluster_list_letters(call->cluster, filter, call->console, &sink, err)
-                        : list_own_letters(call, filter, &sink, err)) ||
+                        : list_local_dead_letters(call, filter, &sink, err)) ||
         !check_table(call, printed.letters, err))
         return false;
     if (printed.as_json)

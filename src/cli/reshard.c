@@ -1,3 +1,4 @@
+/* The options and help of `reshard`. The work is in cluster/reshard.c. */
 #include "command.h"
 
 static bool run(const zd_call *call, zd_error *err)

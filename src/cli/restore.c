@@ -1,3 +1,4 @@
+/* `restore` lists the backups, or fills an empty state_dir from one. */
 #include "command.h"
 
 #include "zipperd/backup.h"

@@ -1,3 +1,4 @@
+/* `run` runs the service until a signal or a fatal error stops it. */
 #include "command.h"
 
 #include "zipperd/clock.h"
@@ -36,7 +37,8 @@ static bool serve(zd_call *call, zd_error *err)
                    config->path);
         /* Changed settings, and whatever a crash left unflushed, need not wait for the interval. */
         zd_service_flush_soon(call->service);
-        /* Ready for commands. Kafka may still be away, which must not fail the start. */
+        /* The service now accepts commands. Kafka may still be down, which must not fail the
+         * start. */
         tell_systemd("READY=1");
         while (!zd_stop_requested())
             poll(NULL, 0, stop_check_ms);

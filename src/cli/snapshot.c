@@ -1,3 +1,4 @@
+/* `snapshot` writes every row that was live at the end of a day. */
 #include "command.h"
 
 #include "zipperd/clock.h"
@@ -10,7 +11,8 @@ static bool check(const zd_call *call, zd_error *err)
     return zd_call_table_and_day(call, &table, &day, err);
 }
 
-/* Comes ahead of the snapshot, so that the watermark vouches for no more than goes into it. */
+/* Call it before the snapshot, so that the checked watermark covers only changes that the snapshot
+ * includes. */
 static bool warn_unless_complete(const zd_call *call, const zd_table *table, int32_t day,
                                  zd_error *err)
 {

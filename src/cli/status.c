@@ -1,3 +1,4 @@
+/* `status` prints the report, as text or as JSON. */
 #include "command.h"
 
 #include <inttypes.h>

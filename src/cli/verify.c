@@ -1,3 +1,4 @@
+/* `verify` finds files that are missing, damaged or foreign, and can repair them. */
 #include "command.h"
 
 static bool print_findings(const zd_call *call, const zd_findings *findings, size_t *fixable,

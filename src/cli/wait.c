@@ -1,5 +1,5 @@
-/* It reads only the output directory, so it runs wherever that is mounted,
- * service or no service. */
+/* `wait` blocks until a day is complete. It reads only the output directory, so it works wherever
+ * that is mounted, with or without a running service. */
 #include "command.h"
 
 #include "zipperd/clock.h"
@@ -8,8 +8,9 @@
 #include <stdlib.h>
 
 static const int64_t shortest_pause = 200 * ZD_MILLISECOND, longest_pause = 60 * ZD_SECOND;
-/* A large table's manifest takes a while to read, so a pause is this many times the last look. */
-static const int64_t pause_per_look = 20;
+/* A large table's manifest takes a while to read, so each pause grows by this many times the
+ * duration of the last check. */
+static const int64_t pause_factor = 20;
 
 static bool read_deadline(const char *seconds, int64_t *deadline, zd_error *err)
 {
@@ -44,7 +45,7 @@ static bool run(const zd_call *call, zd_error *err)
             return zd_fail_within(err, "timed out");
         if (first)
             zd_tell(call->console, ZD_INFO, "waiting: %s", err->text);
-        int64_t pause = ZD_MIN(shortest_pause + pause_per_look * (now - started), longest_pause);
+        int64_t pause = ZD_MIN(shortest_pause + pause_factor * (now - started), longest_pause);
         poll(NULL, 0, (int)(ZD_MIN(pause, deadline - now) / ZD_MILLISECOND) + 1);
     }
 }

@@ -1,4 +1,5 @@
-/* `backfill`: a replay into the tables as they are, or into new ones that then take their place. */
+/* `backfill` replays topics into the existing tables. With --rebuild, it fills new tables that then
+ * replace the old ones. */
 #include "parts.h"
 
 #include "zipperd/clock.h"
@@ -16,7 +17,7 @@ typedef struct {
     const zd_backfill_options *options;
     zd_console *console;
     zd_job *job;
-    zd_mappings tables; /* the new ones */
+    zd_mappings tables; /* the new tables */
 } rebuild;
 
 static bool start_tables(rebuild *work, zd_error *err)
@@ -89,7 +90,7 @@ static bool rebuild_tables(rebuild *work, zd_replay_options replay, zd_error *er
     ok = ok &&
          (!replays || zd_replay(service, work->job, work->tables, &replay, work->console, err));
 
-    /* Live intake went on filling the old tables. Stop it, and let the new ones draw level. */
+    /* Live ingestion kept filling the old tables. Pause it, and let the new tables catch up. */
     zd_live *live = ok ? live_ingestion(service) : NULL;
     if (live != NULL) {
         zd_live_pause(live);
@@ -120,7 +121,7 @@ bool zd_backfill(zd_service *service, const zd_backfill_options *options, zd_con
         return false;
     int64_t started = zd_uptime();
     zd_job job = {.pipeline = service->pipeline};
-    /* Cursors that live intake is using are its own to move. */
+    /* While live ingestion runs, only it may move the saved offsets of the existing tables. */
     zd_replay_options replay = {options->from, options->to, options->topic,
                                 options->rebuild || live_ingestion(service) == NULL, false};
     zd_input input = {.kind = options->rebuild ? ZD_INPUT_REBUILD : ZD_INPUT_BACKFILL,

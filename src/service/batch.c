@@ -1,3 +1,4 @@
+/* Decodes a batch of messages, and writes its changes, dead letters and offsets. */
 #include "batch.h"
 
 #include "zipperd/clock.h"
@@ -6,7 +7,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* Each bad row's letter holds the whole message, and one message may have thousands. */
+/* The dead letter of each bad row holds the whole message, and one message may have thousands of
+ * bad rows. This limits the copies of one message. */
 static const size_t copies_bytes_max = 16 * ZD_MIB;
 
 zd_worker zd_worker_new(const zd_config *config, zd_outlet *outlet, zd_throttle *throttle,
@@ -60,7 +62,7 @@ static char *describe_origin(const zd_entry *entry)
         return zd_format("%s", feed->retry->where);
     return feed->partition < 0
                ? zd_format("%s:%" PRIu64, feed->name, entry->line)
-               : zd_format("%s[%d]@%" PRId64, feed->name, feed->partition, entry->place);
+               : zd_format("%s[%d]@%" PRId64, feed->name, feed->partition, entry->offset);
 }
 
 static void take_truncate(zd_worker *worker, const zd_schema *schema, const zd_change *truncate)
@@ -78,8 +80,8 @@ static void take_truncate(zd_worker *worker, const zd_schema *schema, const zd_c
         where, table->name);
 }
 
-/* A watermark never falls, so one wild time must not raise it for good. A database's snapshot is
- * timed by the clock, which runs on while the log is stuck. */
+/* A watermark never falls, so a time in the future must not raise it. Nor may the rows of a
+ * database snapshot: their time comes from the clock, which runs on while the log is stuck. */
 static void note_logged(zd_worker *worker, const zd_change *change)
 {
     if ((change->op != ZD_SNAPSHOT_ROW || change->family == ZD_PLAIN) &&
@@ -108,8 +110,8 @@ static void take_skip(void *context, zd_skip kind)
     ((zd_worker *)context)->tally.skipped[kind]++;
 }
 
-static void keep_letter(zd_worker *worker, const zd_schema *schema, int row, zd_cause cause,
-                        const char *reason, const char *where)
+static void add_dead_letter(zd_worker *worker, const zd_schema *schema, int row, zd_cause cause,
+                            const char *reason, const char *where)
 {
     const zd_entry *entry = worker->entry;
     const zd_feed *feed = entry->feed;
@@ -122,7 +124,7 @@ static void keep_letter(zd_worker *worker, const zd_schema *schema, int row, zd_
         .reason = reason,
         .where = where,
         .key = entry->key,
-        .origin = {feed->source, (uint64_t)entry->place, 0},
+        .origin = {feed->source, (uint64_t)entry->offset, 0},
         .topic = feed->retry           ? feed->retry->topic
                  : feed->partition < 0 ? ""
                                        : feed->name,
@@ -131,10 +133,10 @@ static void keep_letter(zd_worker *worker, const zd_schema *schema, int row, zd_
         .unusable = entry->kind == ZD_ENTRY_UNUSABLE,
         .notation = entry->notation,
     };
-    bool same_letter =
+    bool same_dead_letter =
         feed->retry && feed->retry->row == row && strcmp(feed->retry->table, letter.table) == 0;
-    worker->retry_failed |= same_letter;
-    zd_writes_letter(worker->writes, same_letter ? ZD_DEAD_LETTER_REPLACE : ZD_DEAD_LETTER_ADD,
+    worker->retry_failed |= same_dead_letter;
+    zd_writes_letter(worker->writes, same_dead_letter ? ZD_DEAD_LETTER_REPLACE : ZD_DEAD_LETTER_ADD,
                      &letter);
 }
 
@@ -157,20 +159,21 @@ static void take_rejection(void *context, const zd_schema *schema, int row, zd_c
         zd_log(ZD_WARNING, "rejected %s: %s", where, reason);
 
     ZD_SCOPED(zd_text_free) char *summary = NULL;
-    if (row != ZD_ANY_ROW && worker->letters++ * entry->value.len > copies_bytes_max) {
-        if (worker->summed_up == schema)
+    if (row != ZD_ANY_ROW && worker->rejected_rows++ * entry->value.len > copies_bytes_max) {
+        if (worker->summarized_table == schema)
             return;
-        worker->summed_up = schema;
+        worker->summarized_table = schema;
         summary =
             zd_format("row %d: %s. This letter stands for any later bad rows too", row, reason);
         reason = summary;
         row = ZD_ANY_ROW;
     }
-    keep_letter(worker, schema, row, cause, reason, where);
+    add_dead_letter(worker, schema, row, cause, reason, where);
 }
 
-/* A row that needed an option is a dead letter if its file was first loaded without that. */
-static void remove_earlier_letter(zd_worker *worker, const zd_table *table)
+/* If the file was first loaded without the option that this row needs, the row became a dead
+ * letter. The row has now been decoded, so that dead letter is removed. */
+static void remove_earlier_dead_letter(zd_worker *worker, const zd_table *table)
 {
     const zd_entry *entry = worker->entry;
     zd_writes_letter(worker->writes, ZD_DEAD_LETTER_REMOVE,
@@ -188,20 +191,20 @@ static void take_notes(zd_worker *worker, const zd_table *table, zd_value_notes 
     zd_value_notes_add(&worker->tally.values, notes);
     worker->tables[table - worker->config->tables.items].invalid_values += notes.replaced;
     if (notes.notations & ZD_SAW_SETTLED_VALUE && worker->entry->feed->retry == NULL)
-        remove_earlier_letter(worker, table);
+        remove_earlier_dead_letter(worker, table);
 }
 
 static bool decode_message(zd_worker *worker, const zd_entry *entry, zd_error *err)
 {
     const zd_feed *feed = entry->feed;
     size_t tables = feed->table_count;
-    while (feed->routes && tables > 0 && feed->routes[tables - 1].from > entry->place)
+    while (feed->routes && tables > 0 && feed->routes[tables - 1].from > entry->offset)
         tables--;
     zd_message message = {
         .value = entry->value,
         .key = entry->key,
         .size = entry->size,
-        .origin = {feed->source, (uint64_t)entry->place, 0},
+        .origin = {feed->source, (uint64_t)entry->offset, 0},
         .csv_row = entry->kind == ZD_ENTRY_CSV_ROW,
         .notation = entry->notation,
         .only_row = feed->retry ? feed->retry->row : ZD_ANY_ROW,
@@ -228,8 +231,8 @@ static bool decode_entry(zd_worker *worker, zd_entry *entry, zd_error *err)
 {
     worker->entry = entry;
     worker->retry_failed = false;
-    worker->letters = 0;
-    worker->summed_up = NULL;
+    worker->rejected_rows = 0;
+    worker->summarized_table = NULL;
     uint64_t rejected_before = entry->feed->retry ? zd_sum(worker->tally.rejected, ZD_CAUSES) : 0;
     if (entry->kind == ZD_ENTRY_UNUSABLE)
         reject_unusable(worker, entry);
@@ -259,7 +262,7 @@ bool zd_worker_decode(zd_worker *worker, const zd_batch *batch, zd_error *err)
 static void set_cursors(zd_worker *worker, zd_feed *feed)
 {
     if (feed->newest_message != NULL) {
-        feed->last = feed->newest_message->place;
+        feed->last = feed->newest_message->offset;
         feed->last_digest =
             zd_message_digest(feed->newest_message->value, feed->newest_message->time);
     }
@@ -269,7 +272,7 @@ static void set_cursors(zd_worker *worker, zd_feed *feed)
             .partition = feed->partition,
             .topic = feed->name,
             .source = feed->source,
-            .next = feed->newest->place + 1,
+            .next = feed->newest->offset + 1,
             .last = feed->last,
             .last_digest = feed->last_digest,
             .logged = ZD_MAX(feed->logged, feed->saved[i].logged),
@@ -303,7 +306,7 @@ bool zd_worker_write(zd_worker *worker, const zd_batch *batch, zd_error *err)
         if (ok && feed->newest_message != NULL)
             feed->next_time = feed->newest_message->time;
         if (ok)
-            feed->applied = feed->newest->place + 1;
+            feed->applied = feed->newest->offset + 1;
         feed->newest = feed->newest_message = NULL;
     }
     return ok;

@@ -8,10 +8,10 @@
 typedef struct zd_batch {
     struct zd_batch *next;
     zd_job *job;
-    uint64_t turn;
+    uint64_t sequence;
     bool full;
     ZD_LIST(zd_entry) entries;
-    char *bytes; /* of the entries that fit; the arena has the rest */
+    char *bytes; /* holds the entries that fit; the arena has the rest */
     size_t used;
     zd_arena arena;
 } zd_batch;
@@ -24,12 +24,13 @@ typedef struct {
     zd_outlet *outlet;
     zd_writes *writes;
 
-    /* Of the batch in hand. */
+    /* These members describe the current batch. */
     int64_t now;
     zd_entry *entry;
-    size_t done;                /* entries */
-    size_t letters;             /* of the entry in hand */
-    const zd_schema *summed_up; /* the table that has a letter for all its further rows */
+    size_t done;          /* how many entries are decoded */
+    size_t rejected_rows; /* in the current entry */
+    /* One dead letter covers all further bad rows of this table in the current entry. */
+    const zd_schema *summarized_table;
     bool retry_failed, stopped;
     zd_tally tally;
     zd_table_tally *tables;
@@ -41,8 +42,10 @@ zd_worker zd_worker_new(const zd_config *config, zd_outlet *outlet, zd_throttle 
                         const _Atomic int64_t *complete_until);
 void zd_worker_free(zd_worker *worker);
 void zd_worker_reset(zd_worker *worker);
-/* Decodes entries from worker->done on. It fails only while the schema registry can't answer, and
- * may then be called again. With on_error = "stop", a bad message sets worker->stopped. */
+/* Decodes entries, starting at worker->done. It fails only while the schema registry does not
+ * answer, and may then be called again. With on_error = "stop", a bad message sets
+ * worker->stopped. */
 bool zd_worker_decode(zd_worker *worker, const zd_batch *batch, zd_error *err);
-/* Writes what was decoded, with the offsets after it. One worker at a time. */
+/* Writes what was decoded, together with the next offsets. Only one worker may call it at a
+ * time. */
 bool zd_worker_write(zd_worker *worker, const zd_batch *batch, zd_error *err);

@@ -1,3 +1,4 @@
+/* The client side of the control socket. */
 #include "control_wire.h"
 
 #include "zipperd/file.h"
@@ -24,7 +25,7 @@ bool zd_control_connect(const char *state_dir, int *fd, zd_error *err)
     return no_service;
 }
 
-static bool lend_file(int socket, const char *path, zd_console *console)
+static bool send_file_descriptor(int socket, const char *path, zd_console *console)
 {
     zd_error refusal = {0};
     ZD_SCOPED(zd_fd_close) int fd = console->open(console, path, &refusal);
@@ -45,7 +46,7 @@ bool zd_control_call(int fd, zd_slice request, zd_console *console, zd_exit *cod
         if (frame.kind == ZD_FRAME_PROGRESS)
             console->progress(console, text);
         if (frame.kind == ZD_FRAME_OPEN)
-            connected = lend_file(fd, text, console);
+            connected = send_file_descriptor(fd, text, console);
         if (frame.kind == ZD_FRAME_EXIT) {
             *code = (zd_exit)text[0];
             return true;

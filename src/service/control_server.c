@@ -1,3 +1,4 @@
+/* The server side of the control socket. Each client gets a thread and a console. */
 #include "control_wire.h"
 
 #include "zipperd/file.h"
@@ -25,7 +26,7 @@ struct zd_control {
 };
 
 typedef struct {
-    zd_console console; /* first, so that each is the other */
+    zd_console console; /* first, so that a console can be cast to its client */
     zd_control *control;
     int socket;
 } client;
@@ -100,11 +101,11 @@ static void *serve_client(void *argument)
     return NULL;
 }
 
-static void welcome(zd_control *control, int socket)
+static void start_client_thread(zd_control *control, int socket)
 {
-    struct timeval patience = {.tv_sec = 1};
-    setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-    setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+    struct timeval timeout = {.tv_sec = 1};
+    setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
+    setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
     client *peer = zd_alloc(1, sizeof *peer);
     *peer = (client){{client_write, client_log, client_progress, client_open, client_interrupted},
                      control,
@@ -120,7 +121,7 @@ static void *accept_clients(void *argument)
     while (!control->stopping) {
         int socket = accept4(control->listener, NULL, NULL, SOCK_CLOEXEC);
         if (socket >= 0)
-            welcome(control, socket);
+            start_client_thread(control, socket);
         else if (!control->stopping)
             poll(NULL, 0, 100); /* out of descriptors, most likely */
     }

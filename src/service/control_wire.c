@@ -1,3 +1,4 @@
+/* Sends and receives the frames that control_wire.h describes. */
 #include "control_wire.h"
 
 #include "zipperd/file.h"
@@ -12,7 +13,7 @@ static const size_t frame_bytes_max = 16 * ZD_MIB;
 
 typedef struct {
     alignas(struct cmsghdr) char bytes[CMSG_SPACE(sizeof(int))];
-} fd_envelope;
+} ancillary_buffer;
 
 struct sockaddr_un zd_control_address(int folder_fd)
 {
@@ -22,8 +23,8 @@ struct sockaddr_un zd_control_address(int folder_fd)
     return address;
 }
 
-/* The service's sockets time out each second,
- * so that a stuck client can't keep it from stopping. */
+/* The service's sockets time out each second, so that a stuck client cannot keep the service from
+ * stopping. */
 static bool should_retry(void)
 {
     return errno == EINTR || (errno == EAGAIN && !zd_stop_requested());
@@ -36,14 +37,14 @@ bool zd_frame_send(int socket, zd_frame_kind kind, zd_slice bytes, int fd)
     zd_put_u32(&frame, (uint32_t)bytes.len);
     zd_put(&frame, bytes);
 
-    fd_envelope envelope = {0};
+    ancillary_buffer ancillary = {0};
     for (size_t done = 0; done < frame.len;) {
         struct msghdr message = {.msg_iov = &(struct iovec){frame.data + done, frame.len - done},
                                  .msg_iovlen = 1};
         if (fd >= 0 && done == 0) {
-            message.msg_control = &envelope;
-            message.msg_controllen = sizeof envelope;
-            struct cmsghdr *header = (struct cmsghdr *)&envelope;
+            message.msg_control = &ancillary;
+            message.msg_controllen = sizeof ancillary;
+            struct cmsghdr *header = (struct cmsghdr *)&ancillary;
             *header = (struct cmsghdr){
                 .cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
             memcpy(CMSG_DATA(header), &fd, sizeof fd);
@@ -61,11 +62,11 @@ static bool receive_bytes(int socket, zd_frame *frame, size_t len)
     frame->bytes.len = 0;
     char *bytes = zd_buf_reserve(&frame->bytes, len);
     while (frame->bytes.len < len) {
-        fd_envelope envelope;
+        ancillary_buffer ancillary;
         struct msghdr message = {
             .msg_iov = &(struct iovec){bytes + frame->bytes.len, len - frame->bytes.len},
             .msg_iovlen = 1,
-            .msg_control = &envelope,
+            .msg_control = &ancillary,
             .msg_controllen = CMSG_LEN(sizeof(int))};
         ssize_t got = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
         if (got < 0 && should_retry())

@@ -27,11 +27,11 @@ typedef struct {
     int fd; /* or -1 */
 } zd_frame;
 
-/* `fd` goes along unless it is -1. Both are false if the other side has gone or makes no sense, or
- * if it is slow and the process is stopping. */
+/* `fd` is sent with the frame, unless it is -1. Both functions return false if the peer has
+ * disconnected or sent an invalid frame, or if the peer is slow and this process is stopping. */
 bool zd_frame_send(int socket, zd_frame_kind kind, zd_slice bytes, int fd);
 bool zd_frame_receive(int socket, zd_frame *frame);
 void zd_frame_free(zd_frame *frame);
 
-/* A socket's address holds only 107 bytes, so it goes by way of the open folder. */
+/* A socket address holds only 107 bytes, so the path names the open folder by its descriptor. */
 struct sockaddr_un zd_control_address(int folder_fd);

@@ -1,3 +1,4 @@
+/* Filters, lists and discards dead letters. */
 #include "zipperd/dead_letters.h"
 
 #include "parts.h"
@@ -50,7 +51,7 @@ typedef struct {
     int64_t next;
 } page;
 
-static bool list_letter(void *context, const zd_dead_letter *letter, zd_error *err)
+static bool list_dead_letter(void *context, const zd_dead_letter *letter, zd_error *err)
 {
     page *listed = context;
     if (listed->bytes > page_bytes) {
@@ -74,7 +75,7 @@ bool zd_list_letters_page(zd_store *store, const zd_dead_letter_filter *filter, 
     page listed = {filter, sink, 0, ZD_NO_MORE_LETTERS};
     zd_view *view = store ? zd_store_view(store) : NULL;
     bool reached_end =
-        view == NULL || zd_view_letters_from(view, (uint64_t)*next, list_letter, &listed, err);
+        view == NULL || zd_view_letters_from(view, (uint64_t)*next, list_dead_letter, &listed, err);
     zd_view_free(view);
     *next = listed.next;
     return reached_end || listed.next != ZD_NO_MORE_LETTERS;
@@ -110,7 +111,7 @@ static bool write_removals(discarding *work, zd_error *err)
     return ok;
 }
 
-static bool discard_letter(void *context, const zd_dead_letter *letter, zd_error *err)
+static bool discard_dead_letter(void *context, const zd_dead_letter *letter, zd_error *err)
 {
     discarding *work = context;
     if (!zd_dead_letter_matches(work->filter, letter))
@@ -133,7 +134,7 @@ bool zd_discard_letters(zd_service *service, zd_store *store, const zd_dead_lett
         .writes = zd_writes_new(service->outlet.store),
     };
     zd_view *view = zd_store_view(store);
-    bool ok = zd_view_letters(view, ZD_ALL_BUNDLES, discard_letter, &work, err) &&
+    bool ok = zd_view_letters(view, ZD_ALL_BUNDLES, discard_dead_letter, &work, err) &&
               write_removals(&work, err) && wait_for(&work, zd_outlet_drain, err);
     zd_view_free(view);
     zd_writes_free(work.writes);

@@ -12,7 +12,7 @@
 #include <ctype.h>
 #include <strings.h>
 
-/* A source may use data as its names. One more problem stands for all past this many. */
+/* A source may use data as field names. Past this limit, one more problem covers all the rest. */
 enum { new_fields_listed_max = 20 };
 static const char more_fields_subject[] = "";
 
@@ -38,7 +38,7 @@ zd_mapping *zd_service_new_mapping(zd_service *service, const zd_schema *schema,
     return zd_mapping_new(schema, &fields);
 }
 
-static bool is_taken(const zd_table *table, const char *field)
+static bool table_reads_field(const zd_table *table, const char *field)
 {
     ZD_EACH (column, table->columns)
         ZD_EACH (name, column->from)
@@ -47,7 +47,7 @@ static bool is_taken(const zd_table *table, const char *field)
     return table->deleted_field != NULL && strcasecmp(table->deleted_field, field) == 0;
 }
 
-/* As `"a" or "b"`. It is also the subject of their missing_field. */
+/* Formats the names as `"a" or "b"`. This text is also the subject of a missing_field problem. */
 static char *quote_names(zd_texts names)
 {
     ZD_SCOPED(zd_buf_free) zd_buf text = {0};
@@ -65,7 +65,7 @@ static bool is_subject(zd_texts names, const char *subject)
 bool zd_field_problem_is_fixed(const zd_table *table, const zd_saved_problem *saved)
 {
     if (saved->problem.code == ZD_PROBLEM_NEW_FIELD)
-        return is_taken(table, saved->subject);
+        return table_reads_field(table, saved->subject);
     if (saved->problem.code != ZD_PROBLEM_MISSING_FIELD)
         return false;
     ZD_EACH (column, table->columns)
@@ -77,22 +77,24 @@ bool zd_field_problem_is_fixed(const zd_table *table, const zd_saved_problem *sa
 
 typedef struct {
     zd_saved_problems *store;
-    const zd_saved_problem_list *listed; /* as they were ahead of this review */
+    const zd_saved_problem_list *listed; /* as saved before this review */
     const zd_table *table;
     const zd_review *review;
     json_t *saved;
 } comparison;
 
-static bool is_of(const comparison *work, const zd_saved_problem *saved, zd_problem_code code)
+static bool is_table_problem(const comparison *work, const zd_saved_problem *saved,
+                             zd_problem_code code)
 {
     const char *table = saved->problem.table;
     return saved->problem.code == code && table != NULL && strcmp(table, work->table->name) == 0;
 }
 
-/* `place` is how many of the table's new fields are listed already. */
-static bool save_new_field(const comparison *work, const char *field, size_t place, zd_error *err)
+/* `already_listed` is the number of the table's new fields that have a problem so far. */
+static bool save_new_field(const comparison *work, const char *field, size_t already_listed,
+                           zd_error *err)
 {
-    bool named = place < new_fields_listed_max;
+    bool named = already_listed < new_fields_listed_max;
     const char *table = work->table->name;
     ZD_SCOPED(zd_text_free)
     char *message = named ? zd_format("the source has a new field \"%s\", which no column takes, "
@@ -109,7 +111,7 @@ static bool save_new_field(const comparison *work, const char *field, size_t pla
                            named ? field : more_fields_subject, err);
 }
 
-/* Names are compared without regard to case. False if the set had it. */
+/* Names are compared without regard to case. Returns false if the set already had the name. */
 static bool add_to_set(json_t *set, const char *name)
 {
     ZD_SCOPED(zd_text_free) char *key = zd_format("%s", name);
@@ -139,15 +141,15 @@ static bool compare_known(const comparison *work, zd_error *err)
 
     size_t listed = 0;
     ZD_EACH (saved, *work->listed)
-        listed +=
-            is_of(work, saved, ZD_PROBLEM_NEW_FIELD) && !is_taken(work->table, saved->subject);
+        listed += is_table_problem(work, saved, ZD_PROBLEM_NEW_FIELD) &&
+                  !table_reads_field(work->table, saved->subject);
     ZD_EACH (name, work->review->fields) {
         if (!add_to_set(known, *name))
             continue;
         json_array_append_new(fields, zd_document_text(*name));
         /* Another node may have saved the fields after this one started. */
-        bool is_new =
-            old.count > 0 ? !is_taken(work->table, *name) : is_among(&work->review->added, *name);
+        bool is_new = old.count > 0 ? !table_reads_field(work->table, *name)
+                                    : is_among(&work->review->added, *name);
         if (is_new && !save_new_field(work, *name, listed++, err))
             return false;
     }
@@ -174,7 +176,7 @@ static bool save_missing_field(const comparison *work, const char *subject, cons
 
 static bool compare_missing(const comparison *work, zd_error *err)
 {
-    /* One row from the future must not outrank all that follow it. */
+    /* Cap the time, or one row from the future would make all later rows look too old. */
     int64_t log_time = ZD_MIN(work->review->log_time, zd_now());
     const json_t *saved_time = json_object_get(work->saved, "log_time");
     if (!work->review->has_complete_row ||
@@ -196,7 +198,8 @@ static bool compare_missing(const comparison *work, zd_error *err)
             return false;
     }
     ZD_EACH (saved, *work->listed)
-        if (is_of(work, saved, ZD_PROBLEM_MISSING_FIELD) && !is_among(&now, saved->subject) &&
+        if (is_table_problem(work, saved, ZD_PROBLEM_MISSING_FIELD) &&
+            !is_among(&now, saved->subject) &&
             !zd_problem_clear(work->store, ZD_PROBLEM_MISSING_FIELD, work->table->name,
                               saved->subject, err))
             return false;
@@ -230,7 +233,7 @@ static bool review_source(zd_saved_problems *store, const zd_saved_problem_list 
 bool zd_service_review_fields(zd_service *service, zd_console *console, zd_error *err)
 {
     ZD_SCOPED(zd_saved_problem_list_free) zd_saved_problem_list listed = {0};
-    /* Every report lists a failure to read these, so it need not stop a flush too. */
+    /* A failure to read the saved problems shows in every report, so it need not stop a flush. */
     (void)zd_saved_problems_list(&service->saved_problems, &listed, &(zd_error){0});
     ZD_EACH (mapping, service->mappings)
         if (*mapping != NULL &&

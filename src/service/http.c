@@ -15,7 +15,7 @@ struct zd_http {
     struct MHD_Daemon *daemon;
     zd_trend *trend;
     char *address, *policy;
-    /* The daemon's thread's. The first has gone longest without a request. */
+    /* Only the daemon's thread uses this list. The first client has been idle the longest. */
     struct MHD_Connection *clients[clients_max];
     size_t client_count;
 };
@@ -97,7 +97,7 @@ static reply answer(zd_http *http, const char *method, const char *path)
     return out;
 }
 
-/* False if it was not there. */
+/* Returns false if the connection was not in the list. */
 static bool forget_client(zd_http *http, const struct MHD_Connection *connection)
 {
     size_t kept = 0, count = http->client_count;
@@ -108,8 +108,8 @@ static bool forget_client(zd_http *http, const struct MHD_Connection *connection
     return kept < count;
 }
 
-/* At its limit the daemon would accept nobody, so idle clients could keep a scrape out. Instead
- * each newcomer takes the place of the idlest. */
+/* At its connection limit the daemon would accept nobody, so idle clients could block a scrape.
+ * Instead, each new client replaces the client that has been idle the longest. */
 static void take_client(void *context, struct MHD_Connection *connection, void **state,
                         enum MHD_ConnectionNotificationCode event)
 {
@@ -121,7 +121,8 @@ static void take_client(void *context, struct MHD_Connection *connection, void *
     }
     if (http->client_count == clients_max) {
         struct MHD_Connection *idlest = http->clients[0];
-        /* The daemon then sees it end, and closes it. If this fails, it has ended already. */
+        /* The daemon sees the shutdown and closes the connection. If the call fails, the connection
+         * has already ended. */
         (void)shutdown(
             MHD_get_connection_info(idlest, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
             SHUT_RDWR);

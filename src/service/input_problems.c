@@ -1,3 +1,4 @@
+/* Builds the problems that concern Kafka and the schema registry. */
 #include "input_problems.h"
 
 #include "zipperd/clock.h"
@@ -64,9 +65,10 @@ void zd_add_waiting_partitions(zd_problems *problems, const zd_config *config,
 {
     ZD_EACH (table, config->tables) {
         ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets own = {0};
-        ZD_EACH (place, *waiting)
-            if (zd_table_reads_topic(table, place->topic))
-                zd_partition_offsets_add(&own, place->topic, place->partition, 0);
+        ZD_EACH (partition_offset, *waiting)
+            if (zd_table_reads_topic(table, partition_offset->topic))
+                zd_partition_offsets_add(&own, partition_offset->topic, partition_offset->partition,
+                                         0);
         if (own.count > 0)
             zd_problems_add(problems,
                             (zd_problem){ZD_PROBLEM_INTAKE_STALLED, table->name,
@@ -76,8 +78,8 @@ void zd_add_waiting_partitions(zd_problems *problems, const zd_config *config,
 
 static bool reads_any(const zd_table *table, const zd_partition_offsets *present)
 {
-    ZD_EACH (place, *present)
-        if (zd_table_reads_topic(table, place->topic))
+    ZD_EACH (partition_offset, *present)
+        if (zd_table_reads_topic(table, partition_offset->topic))
             return true;
     return false;
 }
@@ -144,7 +146,8 @@ void zd_add_missed(zd_problems *problems, const zd_missed *missed)
 bool zd_save_missed(zd_service *service, const zd_missed *missed, zd_error *err)
 {
     zd_error message = zd_describe_missed(missed);
-    /* A gap that grows replaces its record, and a later gap gets its own. */
+    /* The subject names the gap's first offset. So a gap that grows replaces its saved problem, and
+     * a later gap gets a new one. */
     ZD_SCOPED(zd_text_free)
     char *subject = missed->recreated ? zd_format("%s", missed->topic)
                                       : zd_format("%s[%d]@%" PRId64, missed->topic,

@@ -1,9 +1,10 @@
-/* The problems of Kafka's side. Live intake and a `status` with no service word them alike. */
+/* The problems that concern Kafka. Live ingestion and a `status` with no running service share
+ * these functions, so that both use the same wording. */
 #pragma once
 
 #include "parts.h"
 
-extern const char zd_registry_pause[]; /* its message */
+extern const char zd_registry_pause[]; /* the message of the problem below */
 void zd_add_registry_pause(zd_problems *problems);
 
 typedef enum {
@@ -26,15 +27,15 @@ typedef struct {
     const zd_table *table;
     const char *topic;
     int32_t partition;
-    bool recreated;     /* its topic was made again; otherwise retention has deleted a range */
-    int64_t first, end; /* that range */
+    bool recreated;     /* the topic was recreated; otherwise retention deleted a range */
+    int64_t first, end; /* the deleted range */
 } zd_missed;
 
 zd_error zd_describe_missed(const zd_missed *missed);
 void zd_add_missed(zd_problems *problems, const zd_missed *missed);
-/* Keeps it in the list until a user acknowledges it. */
+/* Saves the problem, so that it stays listed until a user acknowledges it. */
 bool zd_save_missed(zd_service *service, const zd_missed *missed, zd_error *err);
 
-/* The manifest is of all shards. */
+/* The manifest must cover all shards. */
 void zd_add_stuck_watermarks(zd_problems *problems, const zd_config *config,
                              const zd_manifest *manifest);

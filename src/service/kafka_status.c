@@ -1,21 +1,21 @@
-/* Lag and the problems of input, from the saved cursors and what the broker says now. This is how
- * `status` knows them without live intake. It changes nothing. */
+/* Computes lag and input problems from the saved offsets and the broker's current offsets. `status`
+ * uses this when live ingestion is not running. It changes nothing. */
 #include "input_problems.h"
 
 #include "zipperd/clock.h"
 
 #include <stdlib.h>
 
-static const int64_t question_timeout = 3 * ZD_SECOND;
+static const int64_t request_timeout = 3 * ZD_SECOND;
 
 typedef struct {
     zd_service *service;
     zd_saved_cursors saved;
     zd_partition_offsets earliest, ends; /* of the same partitions */
-    bool *recreated;                     /* one for each */
-} survey;
+    bool *recreated;                     /* one for each partition */
+} offset_status;
 
-static void survey_free(survey *found)
+static void offset_status_free(offset_status *found)
 {
     zd_saved_cursors_free(&found->saved);
     zd_partition_offsets_free(&found->earliest);
@@ -23,35 +23,35 @@ static void survey_free(survey *found)
     free(found->recreated);
 }
 
-static bool ask_broker(survey *found, zd_kafka *kafka, zd_error *err)
+static bool ask_broker(offset_status *found, zd_kafka *kafka, zd_error *err)
 {
     zd_service *service = found->service;
-    if (!zd_kafka_partitions(kafka, zd_config_reads_topic, service->config, question_timeout,
+    if (!zd_kafka_partitions(kafka, zd_config_reads_topic, service->config, request_timeout,
                              &found->earliest, err) ||
         !zd_outlet_locate(&service->outlet, kafka, &found->earliest, err) ||
         !zd_outlet_list_cursors(&service->outlet, &found->saved, err) ||
-        !zd_kafka_available_offsets(kafka, &found->earliest, ZD_EARLIEST, question_timeout, err))
+        !zd_kafka_available_offsets(kafka, &found->earliest, ZD_EARLIEST, request_timeout, err))
         return false;
     found->ends = zd_partition_offsets_copy(&found->earliest);
     found->recreated = zd_alloc(found->ends.count, sizeof *found->recreated);
-    return zd_kafka_available_offsets(kafka, &found->ends, ZD_LATEST, question_timeout, err) &&
-           zd_check_recreated(&service->outlet, kafka, &found->ends, question_timeout,
+    return zd_kafka_available_offsets(kafka, &found->ends, ZD_LATEST, request_timeout, err) &&
+           zd_check_recreated(&service->outlet, kafka, &found->ends, request_timeout,
                               found->recreated, err);
 }
 
 /* -1 if the table has read nothing of the partition. */
-static int64_t saved_offset(const survey *found, uint32_t table_id,
-                            const zd_partition_offset *place)
+static int64_t saved_offset(const offset_status *found, uint32_t table_id,
+                            const zd_partition_offset *partition_offset)
 {
     ZD_EACH (cursor, found->saved.cursors)
-        if (cursor->table_id == table_id && cursor->partition == place->partition &&
-            strcmp(cursor->topic, place->topic) == 0)
+        if (cursor->table_id == table_id && cursor->partition == partition_offset->partition &&
+            strcmp(cursor->topic, partition_offset->topic) == 0)
             return cursor->next;
     return -1;
 }
 
 /* Returns where the table would go on reading, and adds what it has missed to the problems. */
-static int64_t resume_offset(const survey *found, const zd_schema *schema, size_t index,
+static int64_t resume_offset(const offset_status *found, const zd_schema *schema, size_t index,
                              zd_problems *problems)
 {
     const zd_partition_offset *end = &found->ends.items[index];
@@ -67,7 +67,7 @@ static int64_t resume_offset(const survey *found, const zd_schema *schema, size_
     return earliest;
 }
 
-static void describe(const survey *found, json_t *partitions, zd_problems *problems)
+static void describe(const offset_status *found, json_t *partitions, zd_problems *problems)
 {
     zd_service *service = found->service;
     ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets unavailable = {0};
@@ -92,7 +92,7 @@ static void describe(const survey *found, json_t *partitions, zd_problems *probl
 
 json_t *zd_service_ask_lag(zd_service *service, zd_problems *problems)
 {
-    ZD_SCOPED(survey_free) survey found = {.service = service};
+    ZD_SCOPED(offset_status_free) offset_status found = {.service = service};
     json_t *partitions = json_array();
     zd_error err;
     zd_kafka *kafka = zd_kafka_open(service->config, &err);

@@ -1,4 +1,4 @@
-/* The reader of live intake. */
+/* The reader thread of live ingestion, and the functions that start, pause and stop it. */
 #include "live.h"
 
 #include "zipperd/clock.h"
@@ -6,12 +6,12 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-static const int64_t question_timeout = 3 * ZD_SECOND, poll_timeout = 100 * ZD_MILLISECOND;
+static const int64_t request_timeout = 3 * ZD_SECOND, poll_timeout = 100 * ZD_MILLISECOND;
 
 typedef struct {
     zd_live *live;
     zd_partitions partitions;
-    zd_first_messages firsts; /* that are not yet saved as witnesses */
+    zd_first_messages first_messages; /* not yet saved as fingerprints */
     const char *warned_of;
 } reader;
 
@@ -45,25 +45,25 @@ static bool check_gap(zd_service *service, const zd_ingestion_partition *partiti
     return zd_shard_note_gap(service->shard, behind, feed->name, feed->partition, next, err);
 }
 
-/* Counts the offsets that a table has missed,
- * and moves the cursors past them so as to do that once. */
-static bool pass_gap(zd_live *live, zd_ingestion_partition *partition, zd_error *err)
+/* Counts the offsets that a table has missed. It also moves the saved offsets past the gap, so that
+ * the gap is counted only once. */
+static bool skip_gap(zd_live *live, zd_ingestion_partition *partition, zd_error *err)
 {
     int64_t missed = 0;
     for (size_t i = 0; i < partition->feed.table_count; i++)
         if (partition->cursors[i].next >= 0)
             missed = ZD_MAX(missed, partition->earliest - partition->cursors[i].next);
     live->missed_messages += missed;
-    zd_delivery news = {.kind = ZD_PARTITION_END, .offset = partition->earliest};
-    return missed == 0 || zd_partition_take(partition, &news, &live->job, err);
+    zd_delivery partition_end = {.kind = ZD_PARTITION_END, .offset = partition->earliest};
+    return missed == 0 || zd_partition_take(partition, &partition_end, &live->job, err);
 }
 
 static bool plan_partition(zd_live *live, zd_ingestion_partition *partition, zd_error *err)
 {
     zd_feed *feed = &partition->feed;
-    partition->finished = partition->theirs =
+    partition->finished = partition->owned_elsewhere =
         !zd_outlet_owns(&live->service->outlet, feed->name, feed->partition);
-    if (partition->theirs)
+    if (partition->owned_elsewhere)
         return true;
     partition->finished = partition->end == ZD_UNKNOWN_OFFSET;
     if (!zd_partition_read_cursors(partition, live->service, !partition->finished, err))
@@ -85,7 +85,7 @@ static bool plan_partition(zd_live *live, zd_ingestion_partition *partition, zd_
     }
     partition->has_fingerprint = feed->last >= 0;
     feed->applied = partition->start = feed->routes[0].from;
-    return pass_gap(live, partition, err);
+    return skip_gap(live, partition, err);
 }
 
 static bool note_missing_topics(zd_live *live, const zd_partition_offsets *present, zd_error *err)
@@ -115,10 +115,10 @@ static bool plan(reader *state, zd_error *err)
     if (missing != NULL && missing != state->warned_of)
         zd_log(ZD_WARNING, "Kafka has no topic %s yet; waiting for it", missing);
     state->warned_of = missing;
-    if (!note_missing_topics(live, &partitions->places, err))
+    if (!note_missing_topics(live, &partitions->offsets, err))
         return false;
     zd_live_watch(live, partitions);
-    zd_service_note_ends(live->service, NULL, &partitions->places);
+    zd_service_note_ends(live->service, NULL, &partitions->offsets);
     return zd_partitions_assign(partitions, live->kafka, err);
 }
 
@@ -128,21 +128,22 @@ static void note_if_first(reader *state, zd_ingestion_partition *partition,
     if (partition->has_fingerprint || message->kind != ZD_MESSAGE)
         return;
     partition->has_fingerprint = true;
-    ZD_PUSH(state->firsts, (zd_first_message){partition->feed.source, message->offset,
-                                              zd_message_digest(message->value, message->time)});
+    ZD_PUSH(state->first_messages,
+            (zd_first_message){partition->feed.source, message->offset,
+                               zd_message_digest(message->value, message->time)});
 }
 
-static bool pump(reader *state, zd_error *err)
+static bool poll_messages(reader *state, zd_error *err)
 {
     zd_live *live = state->live;
     for (int64_t timeout = 0; !live->plan_is_stale;) {
         zd_delivery delivery;
         if (!zd_kafka_poll(live->kafka, timeout, &delivery, err))
             return false;
-        /* A batch goes on as soon as nothing more is at hand. */
+        /* Submit the batch as soon as no more messages are waiting. */
         timeout = delivery.kind == ZD_NOTHING ? poll_timeout : 0;
         if (delivery.kind == ZD_NOTHING &&
-            (!zd_trust_first_messages(&live->service->outlet, &state->firsts, err) ||
+            (!zd_trust_first_messages(&live->service->outlet, &state->first_messages, err) ||
              !zd_job_submit(&live->job, err)))
             return false;
 
@@ -163,16 +164,16 @@ static bool read_until_stale(reader *state, zd_error *err)
     zd_live *live = state->live;
     zd_partitions *partitions = &state->partitions;
     partitions->tables = zd_service_mappings(live->service, NULL);
-    zd_error trouble;
-    bool found = zd_partitions_find(partitions, live->kafka, question_timeout, &trouble) &&
-                 zd_partitions_recognize(partitions, live->kafka, question_timeout, &trouble);
+    zd_error error;
+    bool found = zd_partitions_find(partitions, live->kafka, request_timeout, &error) &&
+                 zd_partitions_find_recreated(partitions, live->kafka, request_timeout, &error);
     bool ok = !found || plan(state, err);
     if (found)
         zd_live_note_broker(live, NULL);
     else
-        zd_live_note_plan_failure(live, &trouble);
-    ok = ok && (!found || pump(state, err)) &&
-         zd_trust_first_messages(&live->service->outlet, &state->firsts, err);
+        zd_live_note_plan_failure(live, &error);
+    ok = ok && (!found || poll_messages(state, err)) &&
+         zd_trust_first_messages(&live->service->outlet, &state->first_messages, err);
     ok = zd_job_finish(&live->job, err) && ok;
 
     zd_live_unwatch(live);
@@ -184,7 +185,7 @@ static bool read_until_stale(reader *state, zd_error *err)
     return ok;
 }
 
-/* Waits out a pause. False once it is time to stop. */
+/* Blocks while ingestion is paused. Returns false once it is time to stop. */
 static bool may_read(zd_live *live)
 {
     ZD_LOCK(&live->lock);
@@ -209,7 +210,7 @@ static void *read_live(void *argument)
     bool ok = true;
     while (ok && may_read(live))
         ok = read_until_stale(&state, &live->failure);
-    free(state.firsts.items);
+    free(state.first_messages.items);
     if (!ok)
         zd_request_stop();
 
@@ -220,7 +221,7 @@ static void *read_live(void *argument)
     return NULL;
 }
 
-/* Sets one of the flags that the reader obeys, and ends its present plan. */
+/* Sets one of the reader's flags, and makes the reader end its current plan. */
 static void interrupt_reader(zd_live *live, bool *flag)
 {
     ZD_LOCK(&live->lock);
@@ -247,7 +248,7 @@ void zd_live_resume(zd_live *live)
 
 void zd_service_steer(zd_service *service, void (*change)(void *context), void *context)
 {
-    ZD_LOCK(&service->steering);
+    ZD_LOCK(&service->live_control);
     zd_live *live = service->live;
     if (live != NULL) {
         zd_live_pause(live);
@@ -282,9 +283,9 @@ bool zd_service_start_live(zd_service *service, zd_error *err)
                       .job = {.pipeline = service->pipeline, .retries_forever = true},
                       .lock = PTHREAD_MUTEX_INITIALIZER,
                       .changed = PTHREAD_COND_INITIALIZER};
-    zd_fail(&live->trouble, "Kafka at %s has not answered yet", service->config->kafka.brokers);
+    zd_fail(&live->error, "Kafka at %s has not answered yet", service->config->kafka.brokers);
     zd_fail(&live->plan_failure, "intake has not started yet");
-    ZD_LOCK(&service->steering);
+    ZD_LOCK(&service->live_control);
     zd_service_follow_ends(service, kafka);
     live->reader = zd_thread_start("kafka-read", read_live, live);
     live->watcher = zd_thread_start("kafka-watch", zd_watch, live);
@@ -294,7 +295,7 @@ bool zd_service_start_live(zd_service *service, zd_error *err)
 
 bool zd_service_stop_live(zd_service *service, zd_error *err)
 {
-    ZD_LOCK(&service->steering);
+    ZD_LOCK(&service->live_control);
     zd_live *live = service->live;
     if (live == NULL)
         return true;
@@ -312,7 +313,7 @@ bool zd_service_stop_live(zd_service *service, zd_error *err)
     bool ok = !live->failed;
     if (!ok)
         *err = live->failure;
-    zd_partition_offsets_free(&live->places);
+    zd_partition_offsets_free(&live->offsets);
     zd_problems_free(&live->missing_topics);
     free(live->gauges);
     free(live);

@@ -1,6 +1,7 @@
-/* Live intake has two threads. The reader plans where to start and polls. The watcher asks where
- * the partitions end, so lag stays true however stalled the reader is. When the set of partitions
- * changes, or one is reborn, the reader drains and plans again. */
+/* Live ingestion has two threads. The reader makes a plan, which says where to start in each
+ * partition, and polls. The watcher fetches the end offsets, so lag stays correct even if the
+ * reader stalls. When the set of partitions changes, or a partition is recreated, the reader drains
+ * the pipeline and makes a new plan. */
 #pragma once
 
 #include "input_problems.h"
@@ -12,12 +13,14 @@ typedef struct {
     int64_t end; /* or ZD_UNKNOWN_OFFSET */
     int64_t found_at, caught_up_at;
     const zd_feed *feed; /* NULL between plans */
-    int64_t applied;     /* what the feed had reached, between plans */
-    int64_t safe;        /* the same, of what a relay has delivered; INT64_MAX without one */
-    bool theirs;
+    int64_t applied;     /* the feed's offset, kept between plans */
+    /* The offset up to which the relay has delivered the writes, or INT64_MAX without a relay. */
+    int64_t safe;
+    bool owned_elsewhere;
     bool unassigned; /* it was unavailable when the plan was made */
 
-    /* The offset that the watcher last saw, and the uptime since which lag has not moved it. */
+    /* The offset that the watcher last saw, and the uptime since which that offset has not moved
+     * although there is lag. */
     int64_t seen, waiting_since;
     bool stalled;
 } zd_gauge;
@@ -37,10 +40,10 @@ struct zd_live {
     bool failed;
     zd_error failure;
 
-    zd_partition_offsets places; /* being watched */
-    zd_gauge *gauges;            /* one for each */
+    zd_partition_offsets offsets; /* being watched */
+    zd_gauge *gauges;             /* one for each watched partition */
     bool up;
-    zd_error trouble;
+    zd_error error;
     zd_error plan_failure;      /* why the reader has no plan; its text is empty if it has one */
     zd_problems missing_topics; /* as of the last plan */
     zd_throttle throttle;
@@ -48,18 +51,18 @@ struct zd_live {
 
 /* watcher.c */
 void *zd_watch(void *argument); /* a zd_live */
-/* Says how the last question to the broker went. `trouble` is NULL if it was answered. */
-void zd_live_note_broker(zd_live *live, const zd_error *trouble);
-/* Says why the reader could make no plan. */
+/* Records the result of the last request to the broker. `error` is NULL if the broker answered. */
+void zd_live_note_broker(zd_live *live, const zd_error *error);
+/* Records why the reader could not make a plan. */
 void zd_live_note_plan_failure(zd_live *live, const zd_error *failure);
 /* Points the gauges at a new plan's feeds. */
 void zd_live_watch(zd_live *live, const zd_partitions *partitions);
-/* Lets go of the feeds, and keeps what they had reached. */
+/* Detaches the gauges from the feeds, and keeps the offsets that the feeds had reached. */
 void zd_live_unwatch(zd_live *live);
-/* Tells the consumer group how far intake has got. Only the last commit waits for an answer. */
+/* Commits the applied offsets to the consumer group. Only the last commit waits for an answer. */
 void zd_live_commit(zd_live *live, bool last);
 
 /* live.c */
 
-/* False once it is time to stop. */
+/* Waits for up to `duration`. Returns false once it is time to stop. */
 bool zd_live_wait(zd_live *live, int64_t duration);

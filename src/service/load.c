@@ -1,4 +1,4 @@
-/* Files into the pipeline. */
+/* `load` reads files into the pipeline. */
 #include "parts.h"
 
 #include "zipperd/clock.h"
@@ -26,7 +26,7 @@ typedef struct {
     zd_feed feed;
     zd_input input;
     bool reading_csv;
-    int64_t place; /* of the file's last record */
+    int64_t offset; /* given to the file's latest record */
     zd_progress progress;
     uint64_t records, bytes_before, bytes_total;
     bool sized;
@@ -59,8 +59,9 @@ static bool check_csv_fits(const loading *work, const char *path, zd_error *err)
                work->service->config->path, table->line, table->name, path);
 }
 
-/* Finds a mistyped name before anything is loaded, and the total size. */
-static bool survey_files(loading *work, zd_error *err)
+/* Opens every file first, to find a mistyped name before anything is loaded. Also sums the
+ * sizes. */
+static bool check_files(loading *work, zd_error *err)
 {
     work->sized = true;
     ZD_EACH (path, work->options->files) {
@@ -89,15 +90,15 @@ static bool take_record(void *context, const zd_record *record, zd_error *err)
 {
     loading *work = context;
     work->records++;
-    /* The place is part of a stored change's key, so messages on one line must not share it. */
-    work->place = ZD_MAX(work->place + 1, (int64_t)record->line);
+    /* The offset is part of a stored change's key, so messages on one line must not share it. */
+    work->offset = ZD_MAX(work->offset + 1, (int64_t)record->line);
 
     zd_entry entry = {
         .feed = &work->feed,
         .kind = record->fault       ? ZD_ENTRY_UNUSABLE
                 : work->reading_csv ? ZD_ENTRY_CSV_ROW
                                     : ZD_ENTRY_MESSAGE,
-        .place = work->place,
+        .offset = work->offset,
         .line = record->line,
         .value = record->value,
         .size = record->size,
@@ -170,8 +171,8 @@ static bool all_broken(const zd_tally *before, const zd_tally *after)
     return broken > 1 && broken == after->messages - before->messages;
 }
 
-/* A value that can be read only one way is read so, whatever the options say. If it disagrees with
- * the rest of the file, those that could be read either way are in doubt. */
+/* A value with only one possible reading is read that way, whatever the options say. If that
+ * reading disagrees with the rest of the file, the ambiguous values may have been misread. */
 static void warn_of_mixed_notations(const loading *work, unsigned saw)
 {
     zd_notation given = work->options->notation;
@@ -198,7 +199,7 @@ static bool load_file(loading *work, input_file *file, zd_error *err)
     if (file->fd < 0 && (file->fd = work->console->open(work->console, file->path, err)) < 0)
         return false;
     work->reading_csv = file->is_csv;
-    work->place = 0;
+    work->offset = 0;
     work->feed = (zd_feed){
         .name = strcmp(file->path, "-") == 0 ? "stdin" : file->path,
         .partition = -1,
@@ -249,7 +250,7 @@ bool zd_load_files(zd_service *service, zd_job *job, zd_mappings tables,
                     .options = options,
                     .console = console,
                     .progress = zd_progress_start(console, "loading", "messages")};
-    bool ok = survey_files(&work, err);
+    bool ok = check_files(&work, err);
     ZD_EACH (file, work.files) {
         ok = ok && load_file(&work, file, err);
         zd_fd_close(&file->fd);

@@ -1,4 +1,4 @@
-/* Flushes and backups: when asked for, and by the clock. */
+/* Runs flushes and backups, both on request and at regular intervals. */
 #include "parts.h"
 
 #include "zipperd/clock.h"
@@ -6,13 +6,14 @@
 const double zd_flush_buckets[] = {0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30, 120, 600};
 
 static const int64_t flush_retry_delay = 5 * ZD_SECOND, backup_retry_delay = 60 * ZD_SECOND;
-/* While intake is behind, it gets at least this many times what flushes take. */
+/* While ingestion is behind, the pause after a flush is at least this many times as long as the
+ * flush took. */
 static const int64_t ingestion_share = 4;
 
-/* A restored state that has not caught up holds its flushes back. One that takes no more writes is
- * broken, and only a new start mends that. A partial flush has published all but what damage in the
- * state holds back. Its error names a key, so it stays out of the report: the manifest has the
- * problem. */
+/* held_back means that a restored state has not caught up yet, and so may not flush. broken means
+ * that the state accepts no more writes, which only a restart fixes. partial means that the flush
+ * published everything except what damage in the state holds back. The error of a partial flush
+ * names a key, so it stays out of the report, which takes that problem from the manifest. */
 typedef enum { flushed, partial, held_back, failed, broken } flush_result;
 
 static bool has_committed(flush_result result)
@@ -116,7 +117,7 @@ bool zd_service_finalize(zd_service *service, zd_console *console, zd_error *err
     if (result == failed)
         return zd_fail_within(
             err, "the changes are stored, but the flush failed; the next one will publish them");
-    /* A cluster's shard is handed over all the same, and its next owner reports the damage. */
+    /* In a cluster, the shard is handed over despite the damage, and its next owner reports it. */
     bool fails = result == partial && service->config->shard_context == NULL;
     if (result != flushed && !fails)
         zd_tell(console, ZD_WARNING, "%s", err->text);
@@ -126,7 +127,8 @@ bool zd_service_finalize(zd_service *service, zd_console *console, zd_error *err
     return !fails || zd_fail(err, "the changes are stored, but %s", damage.text);
 }
 
-/* Waits for the moment, or for *wanted. False once the service is closing. */
+/* Waits until the uptime reaches `moment`, or *wanted is set. Returns false once the service is
+ * closing. */
 static bool wait_until(zd_service *service, int64_t moment, bool *wanted)
 {
     ZD_LOCK(&service->lock);
@@ -176,7 +178,7 @@ static void *back_up_regularly(void *argument)
     return NULL;
 }
 
-/* All the upkeep that there is with a relay. */
+/* A service with a relay has no state to flush or back up, so this is its only maintenance. */
 static void *review_regularly(void *argument)
 {
     zd_service *service = argument;
@@ -196,7 +198,7 @@ void zd_maintenance_start(zd_service *service)
         return;
     }
     service->flusher = zd_thread_start("flush", flush_regularly, service);
-    service->backer = zd_thread_start("backup", back_up_regularly, service);
+    service->backup_thread = zd_thread_start("backup", back_up_regularly, service);
 }
 
 static void wake(zd_service *service, bool *reason)
@@ -216,5 +218,5 @@ void zd_maintenance_stop(zd_service *service)
     wake(service, &service->closing);
     pthread_join(service->flusher, NULL);
     if (service->outlet.relay == NULL)
-        pthread_join(service->backer, NULL);
+        pthread_join(service->backup_thread, NULL);
 }

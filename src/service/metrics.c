@@ -43,7 +43,7 @@ static void print_counts(zd_buf *out, const char *name, const char *label, json_
                       json_number_value(count));
 }
 
-/* The figure is the table's `member` or, given `part`, that member's. */
+/* The value is the table's `member` or, if `part` is given, `part` inside that member. */
 static void print_by_table(zd_buf *out, const char *name, const char *type, const json_t *tables,
                            const char *member, const char *part, const char *help)
 {

@@ -1,3 +1,4 @@
+/* Sends each call to the relay or to the store. */
 #include "outlet.h"
 
 #include "zipperd/thread.h"
@@ -78,10 +79,10 @@ void zd_saved_cursors_free(zd_saved_cursors *saved)
     zd_view_free(saved->view);
 }
 
-bool zd_outlet_locate(zd_outlet *outlet, zd_kafka *kafka, const zd_partition_offsets *places,
+bool zd_outlet_locate(zd_outlet *outlet, zd_kafka *kafka, const zd_partition_offsets *offsets,
                       zd_error *err)
 {
-    return outlet->relay == NULL || outlet->relay->locate(outlet->relay, kafka, places, err);
+    return outlet->relay == NULL || outlet->relay->locate(outlet->relay, kafka, offsets, err);
 }
 
 bool zd_outlet_owns(zd_outlet *outlet, const char *topic, int32_t partition)

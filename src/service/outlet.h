@@ -1,4 +1,5 @@
-/* Where a service's work goes: into its shard's store or, if it has a relay, through that. */
+/* An outlet is where a service writes: the store of its shard or, in a cluster, the relay that
+ * sends the writes on to the shards. */
 #pragma once
 
 #include "zipperd/relay.h"
@@ -14,11 +15,11 @@ typedef struct {
     json_t *documents;
 } zd_outlet;
 
-/* These two may fail with err->busy, and be called again. */
+/* These two functions may fail with err->busy, and may then be called again. */
 bool zd_outlet_wait_for_room(zd_outlet *outlet, zd_error *err);
 bool zd_outlet_drain(zd_outlet *outlet, zd_error *err);
 
-/* These are as those of the store. */
+/* These functions behave like the matching functions of the store. */
 bool zd_outlet_write(zd_outlet *outlet, zd_writes *writes, bool more_follows, zd_error *err);
 bool zd_outlet_get(zd_outlet *outlet, const char *name, json_t **out, zd_error *err);
 bool zd_outlet_put(zd_outlet *outlet, const char *name, const json_t *document, zd_error *err);
@@ -29,13 +30,14 @@ bool zd_outlet_read_cursor(zd_outlet *outlet, zd_cursor *cursor, zd_error *err);
 
 typedef struct {
     zd_cursors cursors;
-    zd_view *view; /* that they borrow from, or NULL */
+    zd_view *view; /* the cursors borrow from it; may be NULL */
 } zd_saved_cursors;
 
 bool zd_outlet_list_cursors(zd_outlet *outlet, zd_saved_cursors *out, zd_error *err);
 void zd_saved_cursors_free(zd_saved_cursors *saved);
 
-/* Call before the partitions' ends are asked for, so that no cursor is ahead of those. */
-bool zd_outlet_locate(zd_outlet *outlet, zd_kafka *kafka, const zd_partition_offsets *places,
+/* Has the relay fetch how far the partitions have been read. Call it before fetching the end
+ * offsets, so that no saved offset is ahead of an end offset. */
+bool zd_outlet_locate(zd_outlet *outlet, zd_kafka *kafka, const zd_partition_offsets *offsets,
                       zd_error *err);
 bool zd_outlet_owns(zd_outlet *outlet, const char *topic, int32_t partition);

@@ -1,3 +1,4 @@
+/* Builds the Content-Security-Policy of the status page. */
 #include "page.h"
 
 #include "zipperd/text.h"

@@ -1,11 +1,12 @@
-/* Tells a partition from another of the same name. A topic that is deleted and made again gives its
- * offsets out anew, and librdkafka reads on without a word. So a message that was read before is
- * read again, as a witness: other bytes at its offset mean another partition.
+/* Distinguishes a partition from an earlier one of the same name. A topic that is deleted and
+ * created again reuses its offsets, and librdkafka keeps reading without an error. So the offset
+ * and digest of one message serve as the partition's fingerprint, and that message is read again.
+ * Different bytes at that offset mean that the partition was recreated.
  *
- * The newest message read is no proof by itself, since it may already be of the new partition. It
- * is trusted only once the witness before it has been seen again. The state keeps the trusted ones,
- * so a crash loses no evidence. The first message ever read has none before it, and is trusted at
- * once. */
+ * The newest message read proves nothing by itself, since it may already come from the new
+ * partition. It becomes the trusted fingerprint only after the previous fingerprint has been
+ * checked again. The state keeps the trusted fingerprints, so they survive a crash. The first
+ * message ever read has no previous fingerprint, and is trusted at once. */
 #include "partition_fingerprint.h"
 
 #include "pipeline.h"
@@ -13,10 +14,11 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* Maps each source number to its trusted witness. */
+/* This stored document maps each source number to its trusted fingerprint. "witnesses" is the
+ * released name for fingerprints. */
 static const char document_name[] = "witnesses";
 
-/* Each look at a partition fetches a batch, so those that are idle take turns. */
+/* Each check of a partition fetches a batch, so a round checks only some of the idle partitions. */
 static const size_t idle_partitions_per_round = 64;
 
 typedef struct {
@@ -27,18 +29,18 @@ typedef struct {
 typedef struct {
     uint64_t source;
     fingerprint trusted, newest;
-    const fingerprint *called; /* the one that is being read */
-    bool answered;             /* Kafka has shown what is at the trusted one's offset */
+    const fingerprint *checking; /* the fingerprint that is being read */
+    bool answered;               /* Kafka has answered for the trusted offset */
 } fingerprint_check;
 
 typedef struct {
-    const zd_partition_offsets *places;
-    fingerprint_check *items; /* one for each place */
+    const zd_partition_offsets *offsets;
+    fingerprint_check *items; /* one for each partition */
     bool *recreated;
     unsigned round;
-} hearing;
+} check_round;
 
-static void hearing_free(hearing *work)
+static void check_round_free(check_round *work)
 {
     free(work->items);
 }
@@ -64,24 +66,25 @@ static void set_trusted(json_t *document, uint64_t source, fingerprint trusted)
                                   zd_document_hex(trusted.digest)));
 }
 
-bool zd_trust_first_messages(zd_outlet *outlet, zd_first_messages *firsts, zd_error *err)
+bool zd_trust_first_messages(zd_outlet *outlet, zd_first_messages *first_messages, zd_error *err)
 {
-    if (firsts->count == 0)
+    if (first_messages->count == 0)
         return true;
     ZD_SCOPED(zd_document_free) json_t *document = NULL;
     if (!read_document(outlet, &document, err))
         return false;
-    ZD_EACH (first, *firsts)
+    ZD_EACH (first, *first_messages)
         set_trusted(document, first->source, (fingerprint){first->offset, first->digest});
-    firsts->count = 0;
+    first_messages->count = 0;
     return zd_outlet_put(outlet, document_name, document, err);
 }
 
 static bool read_trusted(const json_t *document, zd_outlet *outlet,
-                         const zd_partition_offset *place, fingerprint_check *item, zd_error *err)
+                         const zd_partition_offset *partition_offset, fingerprint_check *item,
+                         zd_error *err)
 {
-    if (!zd_outlet_partition_source(outlet, place->topic, place->partition, false, &item->source,
-                                    err))
+    if (!zd_outlet_partition_source(outlet, partition_offset->topic, partition_offset->partition,
+                                    false, &item->source, err))
         return false;
     ZD_SCOPED(zd_text_free) char *name = member_name(item->source);
     const json_t *stored = json_object_get(document, name);
@@ -91,22 +94,22 @@ static bool read_trusted(const json_t *document, zd_outlet *outlet,
     return true;
 }
 
-/* A partition that has no cursor has no witness. */
-static bool read_fingerprints(hearing *work, zd_outlet *outlet, zd_error *err)
+/* A partition that has no saved offset has no fingerprint. */
+static bool read_fingerprints(check_round *work, zd_outlet *outlet, zd_error *err)
 {
     ZD_SCOPED(zd_document_free) json_t *document = NULL;
     ZD_SCOPED(zd_saved_cursors_free) zd_saved_cursors saved = {0};
     if (!read_document(outlet, &document, err) || !zd_outlet_list_cursors(outlet, &saved, err))
         return false;
-    for (size_t i = 0; i < work->places->count; i++)
+    for (size_t i = 0; i < work->offsets->count; i++)
         work->items[i].trusted.offset = work->items[i].newest.offset = -1;
     ZD_EACH (cursor, saved.cursors) {
-        const zd_partition_offset *place =
-            zd_partition_offsets_find(work->places, cursor->topic, cursor->partition);
-        if (place == NULL)
+        const zd_partition_offset *partition_offset =
+            zd_partition_offsets_find(work->offsets, cursor->topic, cursor->partition);
+        if (partition_offset == NULL)
             continue;
-        fingerprint_check *item = &work->items[place - work->places->items];
-        if (item->source == 0 && !read_trusted(document, outlet, place, item, err))
+        fingerprint_check *item = &work->items[partition_offset - work->offsets->items];
+        if (item->source == 0 && !read_trusted(document, outlet, partition_offset, item, err))
             return false;
         if (item->source == cursor->source && cursor->last > item->newest.offset)
             item->newest = (fingerprint){cursor->last, cursor->last_digest};
@@ -114,18 +117,18 @@ static bool read_fingerprints(hearing *work, zd_outlet *outlet, zd_error *err)
     return true;
 }
 
-/* A witness that retention or compaction has removed says nothing. */
+/* If retention or compaction has removed the fingerprint's message, the check proves nothing. */
 static void compare_to_fingerprint(void *context, const zd_delivery *delivery)
 {
-    hearing *work = context;
+    check_round *work = context;
     size_t index =
-        (size_t)(zd_partition_offsets_find(work->places, delivery->topic, delivery->partition) -
-                 work->places->items);
+        (size_t)(zd_partition_offsets_find(work->offsets, delivery->topic, delivery->partition) -
+                 work->offsets->items);
     fingerprint_check *item = &work->items[index];
-    const fingerprint *called = item->called;
-    item->answered |= called == &item->trusted;
-    if (delivery->kind == ZD_MESSAGE && delivery->offset == called->offset &&
-        zd_message_digest(delivery->value, delivery->time) != called->digest)
+    const fingerprint *checking = item->checking;
+    item->answered |= checking == &item->trusted;
+    if (delivery->kind == ZD_MESSAGE && delivery->offset == checking->offset &&
+        zd_message_digest(delivery->value, delivery->time) != checking->digest)
         work->recreated[index] = true;
 }
 
@@ -134,36 +137,38 @@ static bool has_moved(const fingerprint_check *item)
     return item->newest.offset > item->trusted.offset;
 }
 
-static bool is_due(const hearing *work, size_t index)
+static bool is_due(const check_round *work, size_t index)
 {
-    size_t turns = 1 + work->places->count / idle_partitions_per_round;
-    return work->round == ZD_THOROUGH || index % turns == work->round % turns;
+    size_t rounds_per_cycle = 1 + work->offsets->count / idle_partitions_per_round;
+    return work->round == ZD_THOROUGH || index % rounds_per_cycle == work->round % rounds_per_cycle;
 }
 
-typedef enum { trusted_fingerprints, newest_fingerprints } summons;
+typedef enum { trusted_fingerprints, newest_fingerprints } fingerprint_kind;
 
-static bool hear(hearing *work, summons which, zd_kafka *kafka, int64_t timeout, zd_error *err)
+static bool check_fingerprints(check_round *work, fingerprint_kind which, zd_kafka *kafka,
+                               int64_t timeout, zd_error *err)
 {
     ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets wanted = {0};
-    for (size_t i = 0; i < work->places->count; i++) {
-        const zd_partition_offset *place = &work->places->items[i];
+    for (size_t i = 0; i < work->offsets->count; i++) {
+        const zd_partition_offset *partition_offset = &work->offsets->items[i];
         fingerprint_check *item = &work->items[i];
-        item->called = which == newest_fingerprints ? &item->newest : &item->trusted;
-        if (place->offset != ZD_UNKNOWN_OFFSET && item->called->offset >= 0 &&
+        item->checking = which == newest_fingerprints ? &item->newest : &item->trusted;
+        if (partition_offset->offset != ZD_UNKNOWN_OFFSET && item->checking->offset >= 0 &&
             (has_moved(item) || (which == trusted_fingerprints && is_due(work, i))))
-            zd_partition_offsets_add(&wanted, place->topic, place->partition, item->called->offset);
+            zd_partition_offsets_add(&wanted, partition_offset->topic, partition_offset->partition,
+                                     item->checking->offset);
     }
     return zd_kafka_peek(kafka, &wanted, timeout, compare_to_fingerprint, work, err);
 }
 
-static bool trust_newest(hearing *work, zd_outlet *outlet, zd_error *err)
+static bool trust_newest(check_round *work, zd_outlet *outlet, zd_error *err)
 {
     /* Read again, since the reader may have added first messages while Kafka was asked. */
     ZD_SCOPED(zd_document_free) json_t *document = NULL;
     if (!read_document(outlet, &document, err))
         return false;
     bool changed = false;
-    for (size_t i = 0; i < work->places->count; i++) {
+    for (size_t i = 0; i < work->offsets->count; i++) {
         const fingerprint_check *item = &work->items[i];
         if (work->recreated[i] || !has_moved(item) ||
             (item->trusted.offset >= 0 && !item->answered))
@@ -174,26 +179,27 @@ static bool trust_newest(hearing *work, zd_outlet *outlet, zd_error *err)
     return !changed || zd_outlet_put(outlet, document_name, document, err);
 }
 
-static bool examine(hearing *work, zd_outlet *outlet, zd_kafka *kafka, int64_t timeout,
+static bool examine(check_round *work, zd_outlet *outlet, zd_kafka *kafka, int64_t timeout,
                     zd_error *err)
 {
-    work->items = zd_alloc(work->places->count, sizeof(fingerprint_check));
-    memset(work->recreated, 0, work->places->count * sizeof *work->recreated);
+    work->items = zd_alloc(work->offsets->count, sizeof(fingerprint_check));
+    memset(work->recreated, 0, work->offsets->count * sizeof *work->recreated);
     return read_fingerprints(work, outlet, err) &&
-           hear(work, trusted_fingerprints, kafka, timeout, err) &&
-           (work->round != ZD_THOROUGH || hear(work, newest_fingerprints, kafka, timeout, err));
+           check_fingerprints(work, trusted_fingerprints, kafka, timeout, err) &&
+           (work->round != ZD_THOROUGH ||
+            check_fingerprints(work, newest_fingerprints, kafka, timeout, err));
 }
 
-bool zd_find_recreated(zd_outlet *outlet, zd_kafka *kafka, const zd_partition_offsets *places,
+bool zd_find_recreated(zd_outlet *outlet, zd_kafka *kafka, const zd_partition_offsets *offsets,
                        unsigned round, int64_t timeout, bool *recreated, zd_error *err)
 {
-    ZD_SCOPED(hearing_free) hearing work = {places, NULL, recreated, round};
+    ZD_SCOPED(check_round_free) check_round work = {offsets, NULL, recreated, round};
     return examine(&work, outlet, kafka, timeout, err) && trust_newest(&work, outlet, err);
 }
 
-bool zd_check_recreated(zd_outlet *outlet, zd_kafka *kafka, const zd_partition_offsets *places,
+bool zd_check_recreated(zd_outlet *outlet, zd_kafka *kafka, const zd_partition_offsets *offsets,
                         int64_t timeout, bool *recreated, zd_error *err)
 {
-    ZD_SCOPED(hearing_free) hearing work = {places, NULL, recreated, ZD_THOROUGH};
+    ZD_SCOPED(check_round_free) check_round work = {offsets, NULL, recreated, ZD_THOROUGH};
     return examine(&work, outlet, kafka, timeout, err);
 }

@@ -3,15 +3,16 @@
 
 #include "outlet.h"
 
-/* The round in which every partition is looked at. */
+/* The round number that checks every partition. */
 enum { ZD_THOROUGH = 0 };
 
-/* Sets one of `reborn` for each place, and skips those that are ZD_UNKNOWN_OFFSET. A caller that
- * looks regularly counts its rounds from 1, so that idle partitions can take turns. */
-bool zd_find_recreated(zd_outlet *outlet, zd_kafka *kafka, const zd_partition_offsets *places,
+/* Sets one element of `recreated` for each partition, and skips the partitions whose offset is
+ * ZD_UNKNOWN_OFFSET. A caller that checks regularly numbers its rounds from 1, so that each round
+ * checks different idle partitions. */
+bool zd_find_recreated(zd_outlet *outlet, zd_kafka *kafka, const zd_partition_offsets *offsets,
                        unsigned round, int64_t timeout, bool *recreated, zd_error *err);
 /* The same as a thorough round, but it stores nothing. */
-bool zd_check_recreated(zd_outlet *outlet, zd_kafka *kafka, const zd_partition_offsets *places,
+bool zd_check_recreated(zd_outlet *outlet, zd_kafka *kafka, const zd_partition_offsets *offsets,
                         int64_t timeout, bool *recreated, zd_error *err);
 
 typedef struct {
@@ -22,5 +23,6 @@ typedef struct {
 
 typedef ZD_LIST(zd_first_message) zd_first_messages;
 
-/* Stores the first message that was read of each of some partitions, and empties the list. */
-bool zd_trust_first_messages(zd_outlet *outlet, zd_first_messages *firsts, zd_error *err);
+/* Stores each of these messages as the trusted fingerprint of its partition, and empties the
+ * list. */
+bool zd_trust_first_messages(zd_outlet *outlet, zd_first_messages *first_messages, zd_error *err);

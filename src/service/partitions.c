@@ -1,4 +1,5 @@
-/* The partitions that some tables read, as feeds. Live intake and replays both start here. */
+/* Finds the partitions that a set of tables reads, and makes a feed for each. Live ingestion and
+ * replays both use this. */
 #include "input_problems.h"
 
 #include "zipperd/log.h"
@@ -22,12 +23,12 @@ static bool is_wanted(const void *context, const char *topic)
 }
 
 static void start_feed(zd_partitions *partitions, zd_ingestion_partition *partition,
-                       const zd_partition_offset *place)
+                       const zd_partition_offset *partition_offset)
 {
     size_t tables = partitions->tables.count;
     zd_feed *feed = &partition->feed;
-    feed->name = place->topic;
-    feed->partition = place->partition;
+    feed->name = partition_offset->topic;
+    feed->partition = partition_offset->partition;
     feed->reader = partitions->any_table && tables == 1
                        ? zd_mapping_schema(partitions->tables.items[0])->table->name
                        : "";
@@ -37,52 +38,52 @@ static void start_feed(zd_partitions *partitions, zd_ingestion_partition *partit
     feed->saved = partition->cursors =
         zd_arena_alloc(&partitions->arena, tables, sizeof(zd_cursor));
     ZD_EACH (table, partitions->tables)
-        if (table_takes(partitions, *table, place->topic))
+        if (table_takes(partitions, *table, partition_offset->topic))
             feed->tables[feed->table_count++] = *table;
 }
 
 static bool find_offsets(zd_partitions *partitions, zd_kafka *kafka, int64_t when, int64_t timeout,
                          int64_t *out, zd_error *err)
 {
-    zd_partition_offsets *places = &partitions->places;
+    zd_partition_offsets *offsets = &partitions->offsets;
     if (!partitions->allows_unavailable)
-        return zd_kafka_offsets(kafka, places, when, timeout, out, err);
-    bool ok = zd_kafka_available_offsets(kafka, places, when, timeout, err);
-    for (size_t i = 0; i < places->count; i++)
-        out[i] = places->items[i].offset;
+        return zd_kafka_offsets(kafka, offsets, when, timeout, out, err);
+    bool ok = zd_kafka_available_offsets(kafka, offsets, when, timeout, err);
+    for (size_t i = 0; i < offsets->count; i++)
+        out[i] = offsets->items[i].offset;
     return ok;
 }
 
 bool zd_partitions_find(zd_partitions *partitions, zd_kafka *kafka, int64_t timeout, zd_error *err)
 {
-    zd_partition_offsets *places = &partitions->places;
-    if (!zd_kafka_partitions(kafka, is_wanted, partitions, timeout, places, err) ||
-        (partitions->outlet && !zd_outlet_locate(partitions->outlet, kafka, places, err)))
+    zd_partition_offsets *offsets = &partitions->offsets;
+    if (!zd_kafka_partitions(kafka, is_wanted, partitions, timeout, offsets, err) ||
+        (partitions->outlet && !zd_outlet_locate(partitions->outlet, kafka, offsets, err)))
         return false;
-    int64_t *earliest = zd_arena_alloc(&partitions->arena, places->count, sizeof(int64_t));
-    int64_t *ends = zd_arena_alloc(&partitions->arena, places->count, sizeof(int64_t));
+    int64_t *earliest = zd_arena_alloc(&partitions->arena, offsets->count, sizeof(int64_t));
+    int64_t *ends = zd_arena_alloc(&partitions->arena, offsets->count, sizeof(int64_t));
     if (!find_offsets(partitions, kafka, ZD_EARLIEST, timeout, earliest, err) ||
         !find_offsets(partitions, kafka, ZD_LATEST, timeout, ends, err))
         return false;
 
     partitions->items =
-        zd_arena_alloc(&partitions->arena, places->count, sizeof(zd_ingestion_partition));
-    for (size_t i = 0; i < places->count; i++) {
+        zd_arena_alloc(&partitions->arena, offsets->count, sizeof(zd_ingestion_partition));
+    for (size_t i = 0; i < offsets->count; i++) {
         zd_ingestion_partition *partition = &partitions->items[partitions->count++];
         partition->earliest = earliest[i];
         partition->end = ends[i];
-        places->items[i].offset =
+        offsets->items[i].offset =
             ends[i] == ZD_UNKNOWN_OFFSET || earliest[i] < ends[i] ? ends[i] : 0;
-        start_feed(partitions, partition, &places->items[i]);
+        start_feed(partitions, partition, &offsets->items[i]);
     }
     return true;
 }
 
-bool zd_partitions_recognize(zd_partitions *partitions, zd_kafka *kafka, int64_t timeout,
-                             zd_error *err)
+bool zd_partitions_find_recreated(zd_partitions *partitions, zd_kafka *kafka, int64_t timeout,
+                                  zd_error *err)
 {
     bool *recreated = zd_arena_alloc(&partitions->arena, partitions->count, sizeof(bool));
-    if (!zd_find_recreated(partitions->outlet, kafka, &partitions->places, ZD_THOROUGH, timeout,
+    if (!zd_find_recreated(partitions->outlet, kafka, &partitions->offsets, ZD_THOROUGH, timeout,
                            recreated, err))
         return false;
     for (size_t i = 0; i < partitions->count; i++)
@@ -180,7 +181,7 @@ bool zd_partition_take(zd_ingestion_partition *partition, const zd_delivery *del
     partition->polled = next;
     zd_entry entry = {.feed = feed,
                       .kind = is_message ? ZD_ENTRY_MESSAGE : ZD_ENTRY_END,
-                      .place = next - 1,
+                      .offset = next - 1,
                       .time = delivery->time,
                       .value = delivery->value,
                       .key = delivery->key};
@@ -190,20 +191,20 @@ bool zd_partition_take(zd_ingestion_partition *partition, const zd_delivery *del
 const char *zd_partitions_missing_topic(const zd_partitions *partitions)
 {
     if (partitions->only_topic != NULL)
-        return zd_partition_offsets_have_topic(&partitions->places, partitions->only_topic)
+        return zd_partition_offsets_have_topic(&partitions->offsets, partitions->only_topic)
                    ? NULL
                    : partitions->only_topic;
     ZD_EACH (table, partitions->tables)
         ZD_EACH (topic, zd_mapping_schema(*table)->table->topics)
             if (topic->pattern == NULL &&
-                !zd_partition_offsets_have_topic(&partitions->places, topic->name))
+                !zd_partition_offsets_have_topic(&partitions->offsets, topic->name))
                 return topic->name;
     return NULL;
 }
 
 void zd_partitions_free(zd_partitions *partitions)
 {
-    zd_partition_offsets_free(&partitions->places);
+    zd_partition_offsets_free(&partitions->offsets);
     zd_arena_free(&partitions->arena);
     partitions->items = partitions->recent = NULL;
     partitions->count = 0;

@@ -1,4 +1,4 @@
-/* What the service's files share. */
+/* Internal declarations that the files of src/service share. */
 #pragma once
 
 #include "partition_fingerprint.h"
@@ -29,16 +29,18 @@ struct zd_service {
     zd_saved_problems saved_problems;
     int64_t started;
 
-    /* The rest is a writer's. */
+    /* Only a service that is opened as a writer uses the rest. */
     zd_pipeline *pipeline;
     zd_watermarks *watermarks; /* NULL with a relay */
-    pthread_mutex_t steering;  /* held to stop live intake, or to change what it owns */
-    /* Loads and backfills share this. A rebuild has it alone, since it replaces a table. */
+    /* Held to stop live ingestion, or to change which partitions it reads. */
+    pthread_mutex_t live_control;
+    /* Loads and backfills take this lock shared. A rebuild takes it exclusively, since it replaces
+     * a table. */
     pthread_rwlock_t jobs;
     pthread_mutex_t flushing;     /* also guards the mappings against a rebuild */
     zd_mappings mappings;         /* one for each table of the config; NULL until it is rebuilt */
     zd_table_tally *saved_counts; /* for each table; `flushing` guards it */
-    pthread_t flusher, backer;
+    pthread_t flusher, backup_thread;
 
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t wakes_maintenance;
@@ -50,20 +52,21 @@ struct zd_service {
 };
 
 /* service.c */
-/* Of one table or, if that is NULL, of all. Free the items. */
+/* Returns the mapping of one table or, if `table` is NULL, of all. The caller frees `items`. */
 zd_mappings zd_service_mappings(zd_service *service, const zd_table *table);
 bool zd_service_begin_job(zd_service *service, bool alone, zd_error *err);
-/* Ends what zd_service_begin_job began: flushes, and sums up. `ok` is how the work went. */
+/* Ends a job that zd_service_begin_job began: flushes, and prints a summary. `ok` says whether the
+ * work succeeded. */
 bool zd_service_end_job(zd_service *service, zd_job *job, bool ok, int64_t started,
                         zd_console *console, zd_error *err);
 
-/* Gives the warnings about the sources' fields. The caller holds `flushing`. */
+/* Reviews the sources' fields, and saves the counted problems. The caller holds `flushing`. */
 bool zd_service_review_sources(zd_service *service, zd_console *console, zd_error *err);
 
 /* problems.c */
-/* False if a change of the config has ended it. */
+/* Returns false if a change of the config has ended the problem. */
 bool zd_saved_problem_applies(const zd_config *config, const zd_saved_problem *saved);
-/* Sets the report's "problems". The rest of the report is there by then, for detectors to read. */
+/* Adds the stored problems, and those of flushes and backups, to the report's "problems". */
 void zd_service_report_problems(zd_service *service, json_t *report);
 zd_problem zd_flush_problem(const zd_error *failure);
 
@@ -78,11 +81,11 @@ void zd_find_key_problems(const zd_config *config, const zd_manifest *manifest,
 bool zd_service_save_counted_problems(zd_service *service, zd_error *err);
 
 /* field_problems.c */
-/* It knows the fields that the source had in earlier runs. */
+/* Makes a mapping that knows which fields the source had in earlier runs. */
 zd_mapping *zd_service_new_mapping(zd_service *service, const zd_schema *schema, zd_error *err);
 /* Logs the mappings' warnings, and saves or clears problems. The caller holds `flushing`. */
 bool zd_service_review_fields(zd_service *service, zd_console *console, zd_error *err);
-/* Whether it is a new_field or a missing_field that the table's config has since dealt with. */
+/* Whether the problem is a new_field or a missing_field that the table's config has since fixed. */
 bool zd_field_problem_is_fixed(const zd_table *table, const zd_saved_problem *saved);
 
 /* maintenance.c */
@@ -97,14 +100,14 @@ bool zd_load_files(zd_service *service, zd_job *job, zd_mappings tables,
 
 typedef struct {
     zd_feed feed;
-    int64_t earliest, end; /* as the broker said when it was found; end may be ZD_UNKNOWN_OFFSET */
-    zd_cursor *cursors;    /* of each of the feed's tables, as saved */
+    int64_t earliest, end; /* the broker's offsets; end may be ZD_UNKNOWN_OFFSET */
+    zd_cursor *cursors;    /* the saved offset of each of the feed's tables */
     int64_t start, stop;   /* what to read */
     int64_t polled;        /* the offset after the last delivery */
     bool finished;
-    bool theirs;          /* live intake of it is another node's work */
-    bool recreated;       /* it is not the partition that was read before, as far as is known */
-    bool has_fingerprint; /* some message of it has been read */
+    bool owned_elsewhere; /* another node reads it live */
+    bool recreated;       /* it is known to differ from the one read before */
+    bool has_fingerprint; /* at least one of its messages has been read */
 } zd_ingestion_partition;
 
 typedef struct {
@@ -113,28 +116,31 @@ typedef struct {
     const char *only_topic;        /* or NULL */
     bool any_table;                /* all tables take only_topic, whether or not they list it */
     bool allows_unavailable;       /* a partition with no leader is marked, and is no failure */
-    zd_partition_offsets places;   /* each at its end, or at 0 if it is empty */
-    zd_ingestion_partition *items; /* one for each place */
+    zd_partition_offsets offsets;  /* each at its end, or at 0 if it is empty */
+    zd_ingestion_partition *items; /* one for each of `offsets` */
     size_t count;
     zd_ingestion_partition *recent;
     zd_arena arena;
 } zd_partitions;
 
-/* Asks the broker. Takes the members before `places`, and fills in the rest. */
+/* Asks the broker for the partitions. The caller sets the members before `offsets`, and this
+ * function fills in the rest. */
 bool zd_partitions_find(zd_partitions *partitions, zd_kafka *kafka, int64_t timeout, zd_error *err);
-/* Asks the broker which of them are reborn. */
-bool zd_partitions_recognize(zd_partitions *partitions, zd_kafka *kafka, int64_t timeout,
-                             zd_error *err);
-/* Fills in the feed's source and the cursors, and sorts the tables by those. With `may_renew`, a
- * partition that is reborn, or shorter than was read, gets a new source and so no cursors. */
+/* Asks the broker which of the partitions have been recreated. */
+bool zd_partitions_find_recreated(zd_partitions *partitions, zd_kafka *kafka, int64_t timeout,
+                                  zd_error *err);
+/* Fills in the feed's source number and the saved offsets, and sorts the tables by those offsets.
+ * With `may_renew`, a partition that was recreated, or that ends before a saved offset, gets a new
+ * source number, and so has no saved offsets. */
 bool zd_partition_read_cursors(zd_ingestion_partition *partition, zd_service *service,
                                bool may_renew, zd_error *err);
-/* Starts reading each that is not finished, at its `start`. */
+/* Starts to read each unfinished partition at its `start`. */
 bool zd_partitions_assign(zd_partitions *partitions, zd_kafka *kafka, zd_error *err);
-/* NULL if it is none of these. */
+/* Returns NULL if the delivery belongs to none of these partitions. */
 zd_ingestion_partition *zd_partition_of_delivery(zd_partitions *partitions,
                                                  const zd_delivery *delivery);
-/* Adds a message, or the news that the partition has none below an offset. */
+/* Adds a message to the job. For any other delivery, it adds an entry which says that no more
+ * messages will come below that offset. */
 bool zd_partition_take(zd_ingestion_partition *partition, const zd_delivery *delivery, zd_job *job,
                        zd_error *err);
 /* A topic that a table names and the broker lacks, or NULL. */
@@ -146,8 +152,8 @@ void zd_partitions_free(zd_partitions *partitions);
 typedef struct {
     const char *from, *to; /* as the user wrote them, or NULL */
     const char *topic;     /* or NULL */
-    bool moves_cursors;    /* where nothing is left unread behind them */
-    bool resumes;          /* starts at the cursors, not at `from` */
+    bool moves_cursors;    /* unless that would skip unread messages */
+    bool resumes;          /* starts at the saved offsets, not at `from` */
 } zd_replay_options;
 
 bool zd_replay_has_topics(zd_mappings tables, const zd_replay_options *options);
@@ -158,9 +164,9 @@ bool zd_replay(zd_service *service, zd_job *job, zd_mappings tables,
 
 /* Returns once all that was read is applied. Lag is still measured. */
 void zd_live_pause(zd_live *live);
-/* Goes on with the tables as they now are. */
+/* Resumes ingestion with the current tables. */
 void zd_live_resume(zd_live *live);
-/* The "kafka" part of the report. It also adds the problems of intake. */
+/* The "kafka" part of the report. It also adds the problems of ingestion. */
 json_t *zd_live_report(zd_live *live, zd_problems *problems);
 
 /* metrics.c */

@@ -1,3 +1,5 @@
+/* The queue of batches, and the worker threads that decode them in parallel and write them in
+ * order. */
 #include "batch.h"
 
 #include "zipperd/clock.h"
@@ -8,7 +10,7 @@
 /* A batch this size stays in a core's cache, and a write of it is still cheap per change. */
 static const size_t batch_bytes = 1 * ZD_MIB, batch_entries_max = 2048;
 static const size_t kept_of_oversized = 1 * ZD_MIB;
-static const int64_t patience = 30 * ZD_SECOND;
+static const int64_t wait_timeout = 30 * ZD_SECOND;
 
 struct zd_pipeline {
     const zd_config *config;
@@ -19,20 +21,21 @@ struct zd_pipeline {
 
     pthread_mutex_t lock; /* guards the rest, and each job's results */
     pthread_cond_t has_work, batch_done;
-    zd_batch *first, *last, *spare;
+    zd_batch *first, *last, *free_batches;
     size_t queued_bytes, queued_bytes_max;
-    uint64_t turns_given, turn;
+    uint64_t next_to_queue, next_to_write;
     bool closing;
     int64_t last_wait;
     size_t paused_workers;
 
     zd_tally tally;
     zd_table_tally *tables;
-    /* When the oldest change was written that no flush has taken, and that none has finished. */
+    /* The uptime at which the oldest change was written that no flush has started on, and the same
+     * for the oldest change that no flush has finished. Each is 0 if there is no such change. */
     int64_t untaken_since, unflushed_since;
 };
 
-static size_t weight_of(const zd_batch *batch)
+static size_t memory_size_of(const zd_batch *batch)
 {
     return batch_bytes + batch->arena.used;
 }
@@ -61,7 +64,7 @@ static zd_batch *take_batch(zd_pipeline *pipeline)
     return batch;
 }
 
-/* False if it is time to give up. */
+/* Logs why the job is paused. Returns false if the job should stop waiting. */
 static bool may_wait(zd_job *job, int64_t since, const zd_error *why)
 {
     zd_pipeline *pipeline = job->pipeline;
@@ -71,7 +74,7 @@ static bool may_wait(zd_job *job, int64_t since, const zd_error *why)
     if (job->retries_forever && zd_stop_requested())
         job->cancelled = true;
     return !job->cancelled && !job->failed &&
-           (job->retries_forever || (!zd_stop_requested() && zd_uptime() - since <= patience));
+           (job->retries_forever || (!zd_stop_requested() && zd_uptime() - since <= wait_timeout));
 }
 
 static bool wait_for_outlet(zd_job *job, bool (*wait)(zd_outlet *, zd_error *), zd_error *err)
@@ -98,7 +101,7 @@ static bool wait_for_registry(zd_pipeline *pipeline, zd_job *job, int64_t since,
 static bool wait_for_turn(zd_pipeline *pipeline, const zd_batch *batch)
 {
     ZD_LOCK(&pipeline->lock);
-    while (pipeline->turn != batch->turn)
+    while (pipeline->next_to_write != batch->sequence)
         pthread_cond_wait(&pipeline->batch_done, &pipeline->lock);
     return !batch->job->failed && !batch->job->abandoned;
 }
@@ -136,7 +139,7 @@ static void end_job(zd_job *job, const zd_error *failure)
     job->abandoned = failure == NULL;
     if (failure != NULL)
         job->failure = *failure;
-    job->failure.busy = false; /* it is no lock that a second run might get */
+    job->failure.busy = false; /* `busy` would make the caller run the whole command again */
 }
 
 static void process(zd_pipeline *pipeline, zd_worker *worker, zd_batch *batch)
@@ -171,8 +174,8 @@ static void recycle(zd_pipeline *pipeline, zd_batch *batch)
 {
     batch->entries.count = batch->used = 0;
     zd_arena_reset(&batch->arena);
-    batch->next = pipeline->spare;
-    pipeline->spare = batch;
+    batch->next = pipeline->free_batches;
+    pipeline->free_batches = batch;
 }
 
 static void *work(void *argument)
@@ -184,8 +187,8 @@ static void *work(void *argument)
     for (zd_batch *batch; (batch = take_batch(pipeline)) != NULL;) {
         process(pipeline, &worker, batch);
         ZD_LOCK(&pipeline->lock);
-        pipeline->turn++;
-        pipeline->queued_bytes -= weight_of(batch);
+        pipeline->next_to_write++;
+        pipeline->queued_bytes -= memory_size_of(batch);
         batch->job->in_flight--;
         recycle(pipeline, batch);
         pthread_cond_broadcast(&pipeline->batch_done);
@@ -195,7 +198,7 @@ static void *work(void *argument)
 
 zd_pipeline *zd_pipeline_new(const zd_config *config, zd_outlet *outlet)
 {
-    /* Reading and storing have a thread each, so many more workers would only wait. */
+    /* Reading and storing have one thread each, so more than 8 decode workers would only wait. */
     size_t workers = ZD_MIN(ZD_MIN(zd_core_count(), 8), config->memory_bytes / (64 * ZD_MIB));
     zd_pipeline *pipeline = zd_alloc(1, sizeof *pipeline);
     *pipeline = (zd_pipeline){
@@ -229,9 +232,9 @@ void zd_pipeline_free(zd_pipeline *pipeline)
     tell_workers_to_stop(pipeline);
     ZD_EACH (worker, pipeline->workers)
         pthread_join(*worker, NULL);
-    while (pipeline->spare != NULL) {
-        zd_batch *batch = pipeline->spare;
-        pipeline->spare = batch->next;
+    while (pipeline->free_batches != NULL) {
+        zd_batch *batch = pipeline->free_batches;
+        pipeline->free_batches = batch->next;
         free(batch->entries.items);
         free(batch->bytes);
         zd_arena_free(&batch->arena);
@@ -295,9 +298,9 @@ static zd_batch *filling(zd_job *job)
         return job->filling;
     zd_pipeline *pipeline = job->pipeline;
     ZD_LOCK(&pipeline->lock);
-    zd_batch *batch = pipeline->spare;
+    zd_batch *batch = pipeline->free_batches;
     if (batch != NULL) {
-        pipeline->spare = batch->next;
+        pipeline->free_batches = batch->next;
     } else {
         batch = zd_alloc(1, sizeof *batch);
         batch->bytes = zd_alloc(2 * batch_bytes + ZD_MESSAGE_PADDING, 1);
@@ -355,15 +358,15 @@ bool zd_job_submit(zd_job *job, zd_error *err)
         return job_result(job, err);
 
     while (pipeline->queued_bytes > 0 &&
-           pipeline->queued_bytes + weight_of(batch) > pipeline->queued_bytes_max) {
+           pipeline->queued_bytes + memory_size_of(batch) > pipeline->queued_bytes_max) {
         pipeline->last_wait = zd_uptime();
         pthread_cond_wait(&pipeline->batch_done, &pipeline->lock);
     }
-    batch->turn = pipeline->turns_given++;
+    batch->sequence = pipeline->next_to_queue++;
     batch->next = NULL;
     *(pipeline->first ? &pipeline->last->next : &pipeline->first) = batch;
     pipeline->last = batch;
-    pipeline->queued_bytes += weight_of(batch);
+    pipeline->queued_bytes += memory_size_of(batch);
     job->in_flight++;
     pthread_cond_signal(&pipeline->has_work);
     return job_result(job, err);
@@ -381,7 +384,7 @@ bool zd_job_finish(zd_job *job, zd_error *err)
 {
     zd_job_submit(job, err);
     bool ok = wait_for_batches(job, err);
-    /* With nothing of its own on the way, it need not wait for what others sent. */
+    /* A job that sent nothing need not wait for the relay to deliver the writes of other jobs. */
     if (job->pipeline->outlet->relay != NULL && !job->retries_forever && job->tally.messages == 0)
         return ok;
     zd_error fault;

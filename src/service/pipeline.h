@@ -4,7 +4,7 @@
  *   job ──┼─► batches ──┤                  ├─► write, in the order of the batches
  *   job ──┘             └─ worker: decode ─┘
  *
- * A job is one input: live intake, a backfill or a load. It waits while the queue is full. */
+ * A job is one input: live ingestion, a backfill or a load. It waits while the queue is full. */
 #pragma once
 
 #include "outlet.h"
@@ -14,10 +14,10 @@
 
 #include <stdatomic.h>
 
-/* How one table takes a feed. */
+/* Says which part of a feed one table reads. */
 typedef struct {
-    int64_t from;        /* the first place that it takes */
-    int64_t cursor_from; /* its cursor moves only past here: INT64_MAX for never */
+    int64_t from;        /* the first offset that the table reads */
+    int64_t cursor_from; /* the lowest offset that may be saved; INT64_MAX for none */
 } zd_route;
 
 /* A file or a partition, and the tables that read it.
@@ -27,27 +27,27 @@ typedef struct {
     int32_t partition; /* -1 for a file */
     uint64_t source;
     const char *reader;          /* the one table that the user chose, or empty */
-    const zd_dead_letter *retry; /* the dead letter that it stands for, or NULL */
+    const zd_dead_letter *retry; /* the dead letter being retried, or NULL */
 
     size_t table_count;
     zd_mapping **tables;    /* in order of `from` */
-    zd_route *routes;       /* NULL if all take everything, and there are no cursors */
-    const zd_cursor *saved; /* each table's, as it was when the routes were planned */
+    zd_route *routes;       /* NULL if all tables read everything and save no offsets */
+    const zd_cursor *saved; /* each table's saved offset when the routes were planned */
 
-    /* The pipeline's, as it writes. */
+    /* The pipeline updates these members as it writes. */
     int64_t last;
     uint64_t last_digest;
     int64_t logged; /* the newest log time so far, or 0 */
     const struct zd_entry *newest, *newest_message;
-    _Atomic int64_t applied;   /* the place after the last that is in the store */
+    _Atomic int64_t applied;   /* the offset after the last one that was written */
     _Atomic int64_t next_time; /* no message still to apply is older */
 } zd_feed;
 
 typedef struct zd_entry {
     zd_feed *feed;
     enum { ZD_ENTRY_MESSAGE, ZD_ENTRY_CSV_ROW, ZD_ENTRY_UNUSABLE, ZD_ENTRY_END } kind;
-    int64_t place; /* for ZD_ENTRY_END, the last place that holds no message still to come */
-    uint64_t line; /* of a file */
+    int64_t offset; /* for ZD_ENTRY_END, no more messages will come up to this offset */
+    uint64_t line;  /* of a file */
     int64_t time;
     zd_slice value, key;
     size_t size;          /* of the whole value, if that is more than was kept */
@@ -64,7 +64,7 @@ typedef struct {
 } zd_tally;
 
 uint64_t zd_sum(const uint64_t *counts, size_t count);
-/* Tells one message of a partition from another that might take its offset. */
+/* Distinguishes a message from another that a recreated partition might have at the same offset. */
 uint64_t zd_message_digest(zd_slice value, int64_t time);
 
 typedef struct {
@@ -79,32 +79,32 @@ void zd_pipeline_free(zd_pipeline *pipeline);
 
 typedef struct {
     zd_tally tally;
-    zd_table_tally *tables;  /* for each of the config; the caller frees it */
+    zd_table_tally *tables;  /* one for each table; the caller frees it */
     int64_t unflushed_since; /* uptime, or 0 */
     bool paused;             /* by the schema registry */
 } zd_pipeline_stats;
 
 zd_pipeline_stats zd_pipeline_read_stats(zd_pipeline *pipeline);
-/* These bracket one flush at a time, for unflushed_since. */
+/* Call these before and after each flush, to keep unflushed_since correct. Flushes must not
+ * overlap. */
 void zd_pipeline_flush_starts(zd_pipeline *pipeline);
 void zd_pipeline_flush_succeeded(zd_pipeline *pipeline);
 /* From now on, a change of the table that was logged before this instant counts as late. */
 void zd_pipeline_set_complete(zd_pipeline *pipeline, const zd_table *table, int64_t until);
 int64_t zd_pipeline_complete_until(zd_pipeline *pipeline, const zd_table *table);
-/* Counts a write that went to the store by another way. */
+/* Records a write that reached the store without passing through the pipeline. */
 void zd_pipeline_note_write(zd_pipeline *pipeline, bool more_follows);
 /* Whether an input has had to wait for the queue in the last second. */
 bool zd_pipeline_is_behind(zd_pipeline *pipeline);
 
-/* Start with {pipeline}, and use from one thread. */
+/* One input of the pipeline. Initialize it as {pipeline}, and use it from one thread. */
 typedef struct {
     zd_pipeline *pipeline;
-    bool retries_forever; /* waits for the schema registry or the relay however long it takes */
-    atomic_bool
-        cancelled; /* waits for them no longer, and leaves the rest unread without a failure */
+    bool retries_forever;  /* while the schema registry or the relay does not answer */
+    atomic_bool cancelled; /* stops those retries, and drops the rest without a failure */
     struct zd_batch *filling;
 
-    /* The pipeline's, until the job is finished. */
+    /* The pipeline owns these members until the job is finished. */
     size_t in_flight;
     bool failed, abandoned;
     zd_error failure;
@@ -112,9 +112,10 @@ typedef struct {
     zd_error first_rejection;
 } zd_job;
 
-/* Copies the entry's bytes. Once any of these three has failed, later entries are dropped. */
+/* Copies the entry's bytes. After zd_job_add, zd_job_submit or zd_job_finish has failed, later
+ * entries are dropped. */
 bool zd_job_add(zd_job *job, const zd_entry *entry, zd_error *err);
-/* Sends on what has been added, though the batch is not full. */
+/* Queues the current batch, even if it is not full. */
 bool zd_job_submit(zd_job *job, zd_error *err);
 /* Returns once all that was added is written or dropped. More may be added afterwards. */
 bool zd_job_finish(zd_job *job, zd_error *err);

@@ -1,3 +1,4 @@
+/* The list of problems, and its JSON form. */
 #include "zipperd/problem.h"
 
 #include "zipperd/config.h"

@@ -34,7 +34,8 @@ zd_problem zd_flush_problem(const zd_error *failure)
         "Fix the cause. The changes are kept, and the next flush that succeeds publishes them."};
 }
 
-/* The failure is also saved, but the state may be what failed. */
+/* A flush failure is also saved in the state. This adds it from memory, because the state itself
+ * may have failed. */
 static void add_flush_failure(zd_service *service, zd_problems *problems)
 {
     ZD_LOCK(&service->lock);

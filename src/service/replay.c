@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-static const int64_t broker_patience = 10 * ZD_SECOND;
+static const int64_t broker_timeout = 10 * ZD_SECOND;
 
 typedef struct {
     int64_t partition, offset;
@@ -80,14 +80,14 @@ typedef struct {
 
 static bool check_named_partitions(const replay *work, const bound *limit, zd_error *err)
 {
-    const zd_partition_offsets *places = &work->partitions.places;
+    const zd_partition_offsets *offsets = &work->partitions.offsets;
     if (limit->offsets.count > 0 &&
-        strcmp(places->items[0].topic, places->items[places->count - 1].topic) != 0)
+        strcmp(offsets->items[0].topic, offsets->items[offsets->count - 1].topic) != 0)
         return zd_fail_usage(err, "an offset is of one topic, but there are several; add --topic");
     ZD_EACH (named, limit->offsets)
-        if ((uint64_t)named->partition >= places->count)
+        if ((uint64_t)named->partition >= offsets->count)
             return zd_fail_usage(err, "%s has no partition %" PRId64 "; it has %zu",
-                                 places->items[0].topic, named->partition, places->count);
+                                 offsets->items[0].topic, named->partition, offsets->count);
     return true;
 }
 
@@ -95,7 +95,7 @@ static bool find_partitions(replay *work, zd_error *err)
 {
     zd_partitions *partitions = &work->partitions;
     const char *brokers = work->service->config->kafka.brokers;
-    if (!zd_partitions_find(partitions, work->kafka, broker_patience, err))
+    if (!zd_partitions_find(partitions, work->kafka, broker_timeout, err))
         return false;
     const char *missing = zd_partitions_missing_topic(partitions);
     if (partitions->count == 0)
@@ -108,7 +108,7 @@ static bool find_partitions(replay *work, zd_error *err)
            check_named_partitions(work, &work->to, err);
 }
 
-/* Takes `start` and `stop` as the bounds' times gave them. */
+/* On entry, `start` and `stop` hold the offsets that the broker gave for --from and --to. */
 static void choose_range(replay *work, zd_ingestion_partition *partition)
 {
     const zd_feed *feed = &partition->feed;
@@ -140,7 +140,8 @@ static bool plan_partition(replay *work, zd_ingestion_partition *partition, zd_e
     for (size_t i = 0; i < partition->feed.table_count; i++) {
         int64_t cursor =
             partition->cursors[i].next < 0 ? partition->earliest : partition->cursors[i].next;
-        /* Past the cursor, not at it, so that the message it remembers is never forgotten. */
+        /* Save an offset only if it is past the saved one. Saving the same offset again could erase
+         * the fingerprint that is stored with it. */
         partition->feed.routes[i] = (zd_route){
             partition->start, moves_cursors && partition->start <= cursor ? cursor + 1 : INT64_MAX};
     }
@@ -156,13 +157,13 @@ static bool plan(replay *work, zd_error *err)
     zd_partitions *partitions = &work->partitions;
     if (!find_partitions(work, err) ||
         (work->options->moves_cursors &&
-         !zd_partitions_recognize(partitions, work->kafka, broker_patience, err)))
+         !zd_partitions_find_recreated(partitions, work->kafka, broker_timeout, err)))
         return false;
     int64_t *starts = zd_arena_alloc(&partitions->arena, partitions->count, sizeof(int64_t));
     int64_t *stops = zd_arena_alloc(&partitions->arena, partitions->count, sizeof(int64_t));
-    if (!zd_kafka_offsets(work->kafka, &partitions->places, work->from.when, broker_patience,
+    if (!zd_kafka_offsets(work->kafka, &partitions->offsets, work->from.when, broker_timeout,
                           starts, err) ||
-        !zd_kafka_offsets(work->kafka, &partitions->places, work->to.when, broker_patience, stops,
+        !zd_kafka_offsets(work->kafka, &partitions->offsets, work->to.when, broker_timeout, stops,
                           err))
         return false;
     for (size_t i = 0; i < partitions->count; i++) {
@@ -175,7 +176,7 @@ static bool plan(replay *work, zd_error *err)
                                ? zd_mapping_schema(partitions->tables.items[0])->table
                                : NULL;
     if (work->options->moves_cursors && partitions->only_topic == NULL)
-        zd_service_note_ends(work->service, only, &partitions->places);
+        zd_service_note_ends(work->service, only, &partitions->offsets);
     return zd_partitions_assign(partitions, work->kafka, err);
 }
 
@@ -202,7 +203,7 @@ static bool take_delivery(replay *work, zd_ingestion_partition *partition, zd_de
     return true;
 }
 
-static bool pump(replay *work, zd_error *err)
+static bool poll_messages(replay *work, zd_error *err)
 {
     zd_progress progress = zd_progress_start(work->console, "replaying", "messages");
     int64_t last_heard = zd_uptime();
@@ -224,7 +225,7 @@ static bool pump(replay *work, zd_error *err)
         if (work->console->interrupted(work->console))
             return zd_fail(err, "interrupted after %s of %s messages", zd_count(work->read).text,
                            zd_count(work->total).text);
-        if (zd_uptime() - last_heard > 3 * broker_patience)
+        if (zd_uptime() - last_heard > 3 * broker_timeout)
             return zd_fail(
                 err,
                 "Kafka at %s stopped answering after %s of %s messages; run the backfill again when it is back",
@@ -275,7 +276,7 @@ bool zd_replay(zd_service *service, zd_job *job, zd_mappings tables,
               parse_bound(config, "--to", options->to, ZD_LATEST, &work.to, err) &&
               (work.from.when <= work.to.when || zd_fail_usage(err, "--from is later than --to")) &&
               (work.kafka = zd_kafka_open(config, err)) != NULL && plan(&work, err) &&
-              pump(&work, err);
+              poll_messages(&work, err);
     ok = zd_job_finish(job, err) && ok;
     zd_kafka_close(work.kafka);
     zd_partitions_free(&work.partitions);

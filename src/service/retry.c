@@ -1,4 +1,4 @@
-/* Dead letters back into the pipeline, each at the origin that it first had. */
+/* Sends dead letters through the pipeline again, each with the origin that it first had. */
 #include "parts.h"
 
 #include "zipperd/clock.h"
@@ -23,7 +23,7 @@ static bool was_meant_for(const zd_dead_letter *letter, const zd_table *table)
     return *letter->topic == '\0' || zd_table_reads_topic(table, letter->topic);
 }
 
-static const zd_dead_letter *copy_letter(zd_arena *arena, const zd_dead_letter *letter)
+static const zd_dead_letter *copy_dead_letter(zd_arena *arena, const zd_dead_letter *letter)
 {
     zd_dead_letter *copy = zd_arena_alloc(arena, 1, sizeof *copy);
     *copy = (zd_dead_letter){
@@ -40,7 +40,7 @@ static const zd_dead_letter *copy_letter(zd_arena *arena, const zd_dead_letter *
     return copy;
 }
 
-static bool retry_letter(void *context, const zd_dead_letter *letter, zd_error *err)
+static bool retry_dead_letter(void *context, const zd_dead_letter *letter, zd_error *err)
 {
     retrying *work = context;
     if (work->console->interrupted(work->console))
@@ -53,29 +53,30 @@ static bool retry_letter(void *context, const zd_dead_letter *letter, zd_error *
     ZD_EACH (table, work->tables)
         if (was_meant_for(letter, zd_mapping_schema(*table)->table))
             feed->tables[feed->table_count++] = *table;
-    /* One that names no table may be for others too, and success would remove it for all. */
+    /* A dead letter that names no table may belong to other tables too, and a successful retry
+     * would remove it for all of them. */
     if (feed->table_count == 0 ||
         (!work->all_tables && *letter->table == '\0' && *letter->reader == '\0')) {
         work->left_alone++;
         return true;
     }
 
-    feed->retry = copy_letter(arena, letter);
+    feed->retry = copy_dead_letter(arena, letter);
     feed->source = letter->origin.source;
     feed->reader = feed->retry->reader;
     /* Only the start of an oversized message was kept, and a higher limit can't bring the rest
      * back. */
-    bool hopeless = letter->unusable || letter->size > letter->message.len;
+    bool unusable = letter->unusable || letter->size > letter->message.len;
     zd_entry entry = {
         .feed = feed,
-        .kind = hopeless          ? ZD_ENTRY_UNUSABLE
+        .kind = unusable          ? ZD_ENTRY_UNUSABLE
                 : letter->csv_row ? ZD_ENTRY_CSV_ROW
                                   : ZD_ENTRY_MESSAGE,
-        .place = (int64_t)letter->origin.place,
+        .offset = (int64_t)letter->origin.place,
         .value = letter->message,
         .key = letter->key,
         .size = letter->size,
-        .fault = hopeless ? letter->reason : NULL,
+        .fault = unusable ? letter->reason : NULL,
         .notation = zd_notation_with(letter->notation, work->notation),
     };
     return zd_job_add(&work->job, &entry, err);
@@ -96,7 +97,7 @@ bool zd_service_retry(zd_service *service, zd_store *store, const zd_table *tabl
     zd_view *view = zd_store_view(store);
     zd_input input = {.kind = ZD_INPUT_RETRY, .table = table};
     bool ok = zd_shard_begin_input(service->shard, &input, err) &&
-              zd_view_letters(view, ZD_ALL_BUNDLES, retry_letter, &work, err);
+              zd_view_letters(view, ZD_ALL_BUNDLES, retry_dead_letter, &work, err);
     ok = zd_job_finish(&work.job, err) && ok;
     const zd_tally *tally = &work.job.tally;
     ok = zd_shard_end_input(service->shard, &input, tally->changes > 0, ok, err);
@@ -129,7 +130,8 @@ bool zd_load_rejected(zd_service *service, const zd_load_options *options, zd_co
     if (result.left_alone > 0)
         zd_tell(console, ZD_INFO, "%s were not tried, being of other tables",
                 zd_count(result.left_alone).text);
-    /* The summary adds up the kinds of skips and rejections, so any one may stand for all. */
+    /* The summary shows only the totals of skips and rejections, so each total goes under the first
+     * kind. */
     zd_job whole = {.tally = {result.messages, result.changes, .skipped = {result.skipped},
                               .rejected = {result.rejected}},
                     .first_rejection = result.first_rejection};

@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-static const int64_t question_timeout = 5 * ZD_SECOND, silence_max = 15 * ZD_SECOND;
+static const int64_t request_timeout = 5 * ZD_SECOND, silence_max = 15 * ZD_SECOND;
 
 typedef struct {
     const zd_config *config;
@@ -26,7 +26,7 @@ static void sampling_free(sampling *work)
     free(work->partitions.tables.items);
 }
 
-/* Where there is a state, it knows which of the source's fields are new. */
+/* If a state exists, the mappings use it to tell which of the source's fields are new. */
 static bool map_tables(zd_service *service, zd_mappings *out, zd_error *err)
 {
     ZD_EACH (table, service->config->tables) {
@@ -39,8 +39,8 @@ static bool map_tables(zd_service *service, zd_mappings *out, zd_error *err)
     return true;
 }
 
-/* Sets what to read of each partition, and counts those that have any. The newest messages start
- * no sooner than the oldest stopped. */
+/* Sets the range to read in each partition, and returns how many ranges are not empty. The range of
+ * the newest messages never overlaps that of the oldest. */
 static size_t plan(sampling *work, bool newest)
 {
     size_t unfinished = 0;
@@ -92,7 +92,7 @@ static bool read_topics(sampling *work, zd_error *err)
 {
     work->kafka = zd_kafka_open(work->config, err);
     if (work->kafka == NULL ||
-        !zd_partitions_find(&work->partitions, work->kafka, question_timeout, err))
+        !zd_partitions_find(&work->partitions, work->kafka, request_timeout, err))
         return false;
     ZD_EACH (partition, work->partitions)
         zd_note_partition(&work->notes, partition);
@@ -107,6 +107,6 @@ json_t *zd_service_sample(zd_service *service, zd_error *err)
         (zd_config_has_topics(config) && !read_topics(&work, err)))
         return NULL;
     ZD_EACH (mapping, work.partitions.tables)
-        zd_note_table(&work.notes, *mapping, &work.partitions.places);
+        zd_note_table(&work.notes, *mapping, &work.partitions.offsets);
     return json_pack("{sO sO}", "topics", work.notes.topics, "tables", work.notes.tables);
 }

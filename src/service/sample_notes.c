@@ -1,3 +1,4 @@
+/* Decodes the sampled messages, and records the results as JSON. */
 #include "sample_notes.h"
 
 #include "zipperd/cell.h"
@@ -152,21 +153,21 @@ bool zd_note_message(zd_sample_notes *notes, const zd_feed *feed, const zd_deliv
     return true;
 }
 
-static bool is_among(const zd_topic *topic, const zd_partition_offsets *places)
+static bool is_among(const zd_topic *topic, const zd_partition_offsets *offsets)
 {
-    ZD_EACH (place, *places)
-        if (topic->pattern ? regexec(topic->pattern, place->topic, 0, NULL, 0) == 0
-                           : strcmp(topic->name, place->topic) == 0)
+    ZD_EACH (partition_offset, *offsets)
+        if (topic->pattern ? regexec(topic->pattern, partition_offset->topic, 0, NULL, 0) == 0
+                           : strcmp(topic->name, partition_offset->topic) == 0)
             return true;
     return false;
 }
 
-void zd_note_table(zd_sample_notes *notes, zd_mapping *mapping, const zd_partition_offsets *places)
+void zd_note_table(zd_sample_notes *notes, zd_mapping *mapping, const zd_partition_offsets *offsets)
 {
     const zd_table *table = zd_mapping_schema(mapping)->table;
     json_t *noted = json_object_get(notes->tables, table->name);
     ZD_EACH (topic, table->topics)
-        if (!is_among(topic, places))
+        if (!is_among(topic, offsets))
             append_text(noted, "missing_topics", topic->name);
 
     ZD_SCOPED(zd_review_free) zd_review review = zd_mapping_review(mapping);

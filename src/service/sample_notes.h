@@ -1,4 +1,4 @@
-/* What a sample's messages come to, as the document that sample.h describes. */
+/* Collects the results of a sample, as the document that sample.h describes. */
 #pragma once
 
 #include "parts.h"
@@ -10,7 +10,7 @@ typedef struct {
     zd_decoder *decoder;
     zd_identifier *identifier;
 
-    /* Of the message at hand. */
+    /* These members describe the current message. */
     json_t *topic;
     zd_buf origin, padded;
 } zd_sample_notes;
@@ -18,10 +18,11 @@ typedef struct {
 zd_sample_notes zd_sample_notes_new(const zd_config *config);
 void zd_sample_notes_free(zd_sample_notes *notes);
 
-/* Comes ahead of the partition's messages. */
+/* Call it before noting the partition's messages. */
 void zd_note_partition(zd_sample_notes *notes, const zd_ingestion_partition *partition);
 /* False if the schema registry does not answer. */
 bool zd_note_message(zd_sample_notes *notes, const zd_feed *feed, const zd_delivery *delivery,
                      zd_error *err);
-/* Comes after all messages. `places` are the partitions that the broker has. */
-void zd_note_table(zd_sample_notes *notes, zd_mapping *mapping, const zd_partition_offsets *places);
+/* Call it after all messages. `offsets` lists the partitions that the broker has. */
+void zd_note_table(zd_sample_notes *notes, zd_mapping *mapping,
+                   const zd_partition_offsets *offsets);

@@ -1,3 +1,4 @@
+/* Saves problems and known source fields, in the state or in a cluster's shared folder. */
 #include "saved_problems.h"
 
 #include "zipperd/file.h"
@@ -11,14 +12,14 @@
 static const char document_name[] = "problems", acknowledgement_subject[] = "acknowledged",
                   fields_folder[] = "source_fields";
 
-/* The subject is hashed, since it may be any text and the name may be a file's. */
+/* The subject is hashed, since it may be any text and the result may be used as a file name. */
 static char *record_name(zd_problem_code code, const char *table, const char *subject)
 {
     return zd_format("%s-%016" PRIx64 ".json", zd_problem_names[code],
                      zd_hash(zd_slice_of(subject), zd_hash(zd_slice_of(table ? table : ""), 0)));
 }
 
-/* Here and below, a record of NULL deletes. */
+/* Here and below, a NULL record deletes the saved record. */
 static bool put_in_store(zd_saved_problems *saved, const char *name, json_t *record, zd_error *err)
 {
     ZD_LOCK(&saved->lock);

@@ -1,6 +1,7 @@
-/* Problems that must outlast the process, since nothing would find them again. One machine and each
- * shard keep them in the state. A cluster's nodes, which have no state of their own, share a folder
- * with a file for each, so that they need no lock. Any thread may call these. */
+/* Problems that must outlast the process, since nothing would detect them again. A single machine
+ * and each shard keep them in the state. A cluster's nodes have no state of their own, so they
+ * share a folder. It has one file for each problem, so the nodes need no lock. Any thread may call
+ * these functions. */
 #pragma once
 
 #include "zipperd/problem.h"
@@ -22,7 +23,8 @@ bool zd_problem_save(zd_saved_problems *saved, zd_problem problem, const char *s
 bool zd_problem_clear(zd_saved_problems *saved, zd_problem_code code, const char *table,
                       const char *subject, zd_error *err);
 
-/* How far a problem that is found in the files has gone. A rebuild gives a table a new id. */
+/* The size of a problem that is found in the manifest. The amount grows when the problem happens
+ * again. A rebuild gives a table a new id. */
 typedef struct {
     uint32_t table_id;
     int64_t amount;
@@ -48,8 +50,8 @@ bool zd_problem_is_acknowledged(const zd_saved_problem_list *list, zd_problem_co
                                 const char *table, zd_problem_extent extent);
 void zd_saved_problem_list_free(zd_saved_problem_list *list);
 
-/* What is known of a table's source fields, which later rows are compared with. *out is NULL if
- * nothing is. Of two nodes that save at once, the last wins. */
+/* Gets or saves the known fields of a table's source, which later rows are compared with. *out is
+ * NULL if none are saved. If two nodes save at once, the last write wins. */
 bool zd_saved_fields_get(zd_saved_problems *saved, const char *table, json_t **out, zd_error *err);
 bool zd_saved_fields_put(zd_saved_problems *saved, const char *table, const json_t *fields,
                          zd_error *err);

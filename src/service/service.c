@@ -1,3 +1,4 @@
+/* Opens and closes a service, and begins and ends its jobs. */
 #include "parts.h"
 
 #include "zipperd/clock.h"
@@ -43,7 +44,7 @@ static zd_service *open_with(const zd_config *config, zd_shard *shard, zd_relay 
         .saved_problems = {zd_shard_store(shard),
                            problems_folder ? zd_format("%s", problems_folder) : NULL,
                            PTHREAD_MUTEX_INITIALIZER},
-        .steering = PTHREAD_MUTEX_INITIALIZER,
+        .live_control = PTHREAD_MUTEX_INITIALIZER,
         .started = zd_uptime(),
         .jobs = PTHREAD_RWLOCK_INITIALIZER,
         .flushing = PTHREAD_MUTEX_INITIALIZER,
@@ -142,7 +143,7 @@ bool zd_service_begin_job(zd_service *service, bool alone, zd_error *err)
                    alone ? "a load, a backfill or a rebuild" : "a rebuild");
 }
 
-static void sum_up(const zd_tally *tally, int64_t duration, zd_console *console)
+static void print_summary(const zd_tally *tally, int64_t duration, zd_console *console)
 {
     double seconds = (double)ZD_MAX(duration, 1) / ZD_SECOND;
     zd_tell(console, ZD_INFO, "%s in %.1f s (%s/s): %s, %s skipped, %s rejected",
@@ -171,7 +172,7 @@ bool zd_service_end_job(zd_service *service, zd_job *job, bool ok, int64_t start
         *err = later_failure;
         return false;
     }
-    sum_up(&job->tally, zd_uptime() - started, console);
+    print_summary(&job->tally, zd_uptime() - started, console);
 
     uint64_t rejected = zd_sum(job->tally.rejected, ZD_CAUSES);
     if (!ok || rejected == 0)

@@ -9,7 +9,8 @@
  * key causes them again and again. */
 enum { key_conflicts_min = 2 };
 
-/* The counts in [first, end) are of one table, or of no one table if its name is empty. */
+/* The counts in [first, end) belong to one table. Its name is empty for the dead letters that
+ * cannot be assigned to a table. */
 static void add_dead_letters(const zd_dead_letter_count *first, const zd_dead_letter_count *end,
                              zd_problems *problems)
 {

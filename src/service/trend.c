@@ -1,3 +1,4 @@
+/* Samples the report at a fixed interval, for the charts of the status page. */
 #include "trend.h"
 
 #include "zipperd/clock.h"
@@ -6,7 +7,7 @@
 #include <stdlib.h>
 
 enum { interval_s = 5, samples_max = 3600 / interval_s };
-/* A full series takes about 30 KB. Partitions past this go without. */
+/* A full series takes about 30 KB. Partitions past this limit get no series. */
 enum { series_max = 192 };
 
 struct zd_trend {

@@ -11,7 +11,7 @@
 
 #include <stdlib.h>
 
-static const int64_t question_timeout = 2 * ZD_SECOND;
+static const int64_t request_timeout = 2 * ZD_SECOND;
 
 struct zd_watermarks {
     const zd_config *config;
@@ -24,38 +24,39 @@ struct zd_watermarks {
     zd_kafka *live;
 };
 
-void zd_watermarks_note_ends(zd_watermarks *marks, const zd_table *only,
+void zd_watermarks_note_ends(zd_watermarks *watermarks, const zd_table *only,
                              const zd_partition_offsets *ends)
 {
-    ZD_LOCK(&marks->lock);
-    marks->only = only;
-    zd_partition_offsets_free(&marks->ends);
-    marks->ends = zd_partition_offsets_copy(ends);
+    ZD_LOCK(&watermarks->lock);
+    watermarks->only = only;
+    zd_partition_offsets_free(&watermarks->ends);
+    watermarks->ends = zd_partition_offsets_copy(ends);
 }
 
-/* With no answer, no partition is known, and no watermark rises. The caller holds the lock. */
-static void ask_for_ends(zd_watermarks *marks)
+/* If the broker does not answer, the end offsets are cleared, so no watermark rises. The caller
+ * holds the lock. */
+static void ask_for_ends(zd_watermarks *watermarks)
 {
-    zd_error told_by_the_watcher;
-    if (!zd_kafka_available_offsets(marks->live, &marks->ends, ZD_LATEST, question_timeout,
-                                    &told_by_the_watcher))
-        zd_partition_offsets_free(&marks->ends);
+    zd_error reported_by_the_watcher;
+    if (!zd_kafka_available_offsets(watermarks->live, &watermarks->ends, ZD_LATEST, request_timeout,
+                                    &reported_by_the_watcher))
+        zd_partition_offsets_free(&watermarks->ends);
 }
 
-void zd_watermarks_start_live(zd_watermarks *marks, zd_kafka *kafka)
+void zd_watermarks_start_live(zd_watermarks *watermarks, zd_kafka *kafka)
 {
-    ZD_LOCK(&marks->lock);
-    marks->live = kafka;
+    ZD_LOCK(&watermarks->lock);
+    watermarks->live = kafka;
 }
 
-void zd_watermarks_stop_live(zd_watermarks *marks, bool broker_is_up)
+void zd_watermarks_stop_live(zd_watermarks *watermarks, bool broker_is_up)
 {
-    ZD_LOCK(&marks->lock);
+    ZD_LOCK(&watermarks->lock);
     if (broker_is_up)
-        ask_for_ends(marks);
+        ask_for_ends(watermarks);
     else
-        zd_partition_offsets_free(&marks->ends);
-    marks->live = NULL;
+        zd_partition_offsets_free(&watermarks->ends);
+    watermarks->live = NULL;
 }
 
 char *zd_load_document(uint32_t table_id)
@@ -63,10 +64,11 @@ char *zd_load_document(uint32_t table_id)
     return zd_format("loaded/%u", table_id);
 }
 
-bool zd_watermarks_note_load(zd_watermarks *marks, uint32_t table_id, int64_t logged, zd_error *err)
+bool zd_watermarks_note_load(zd_watermarks *watermarks, uint32_t table_id, int64_t logged,
+                             zd_error *err)
 {
-    ZD_LOCK(&marks->lock);
-    zd_store *store = zd_shard_store(marks->shard);
+    ZD_LOCK(&watermarks->lock);
+    zd_store *store = zd_shard_store(watermarks->shard);
     ZD_SCOPED(zd_text_free) char *name = zd_load_document(table_id);
     ZD_SCOPED(zd_document_free)
     json_t *earlier = NULL, *now = json_pack("{sI}", "logged", (json_int_t)logged);
@@ -107,17 +109,18 @@ zd_names zd_missing_topics(const zd_schema *schema, const zd_partition_offsets *
     return missing;
 }
 
-/* Here and below, a time of 0 is none. The cursors are in the store's order. */
-static int64_t lowest_of_partitions(const zd_watermarks *marks, const zd_schema *schema,
+/* Here and below, a time of 0 means no time. The cursors are in the store's order. */
+static int64_t lowest_of_partitions(const zd_watermarks *watermarks, const zd_schema *schema,
                                     const zd_cursors *cursors)
 {
-    if (cursors->count == 0 || (marks->only != NULL && marks->only != schema->table))
+    if (cursors->count == 0 || (watermarks->only != NULL && watermarks->only != schema->table))
         return 0;
-    ZD_SCOPED(zd_names_free) zd_names missing = zd_missing_topics(schema, &marks->ends, cursors);
+    ZD_SCOPED(zd_names_free)
+    zd_names missing = zd_missing_topics(schema, &watermarks->ends, cursors);
     if (missing.count > 0)
         return 0;
     int64_t newest = 0, lowest = INT64_MAX;
-    ZD_EACH (end, marks->ends) {
+    ZD_EACH (end, watermarks->ends) {
         if (!zd_table_reads_topic(schema->table, end->topic))
             continue;
         zd_cursor unread = {
@@ -132,20 +135,21 @@ static int64_t lowest_of_partitions(const zd_watermarks *marks, const zd_schema 
     return ZD_MIN(lowest, newest);
 }
 
-static int64_t published_watermark(const zd_watermarks *marks, const zd_table *table)
+static int64_t published_watermark(const zd_watermarks *watermarks, const zd_table *table)
 {
-    const zd_table_listing *listing =
-        zd_manifest_table(zd_publisher_manifest(zd_shard_publisher(marks->shard)), table->name);
+    const zd_table_listing *listing = zd_manifest_table(
+        zd_publisher_manifest(zd_shard_publisher(watermarks->shard)), table->name);
     return listing ? listing->watermark : ZD_NO_WATERMARK;
 }
 
-static bool would_complete_a_day(const zd_watermarks *marks, const zd_cursors *cursors)
+static bool would_complete_a_day(const zd_watermarks *watermarks, const zd_cursors *cursors)
 {
-    ZD_EACH (table, marks->config->tables) {
-        const zd_schema *schema = zd_shard_schema(marks->shard, table);
-        int64_t watermark = schema ? lowest_of_partitions(marks, schema, cursors) : 0;
-        if (watermark != 0 && zd_last_complete_day(table, watermark) >
-                                  zd_last_complete_day(table, published_watermark(marks, table)))
+    ZD_EACH (table, watermarks->config->tables) {
+        const zd_schema *schema = zd_shard_schema(watermarks->shard, table);
+        int64_t watermark = schema ? lowest_of_partitions(watermarks, schema, cursors) : 0;
+        if (watermark != 0 &&
+            zd_last_complete_day(table, watermark) >
+                zd_last_complete_day(table, published_watermark(watermarks, table)))
             return true;
     }
     return false;
@@ -160,44 +164,45 @@ static bool measure_loads(zd_view *view, const zd_schema *schema, int64_t *water
     return ok;
 }
 
-static void count_late_from(zd_watermarks *marks, const zd_table *table, int64_t watermark)
+static void count_late_from(zd_watermarks *watermarks, const zd_table *table, int64_t watermark)
 {
     if (watermark != ZD_NO_WATERMARK)
         zd_pipeline_set_complete(
-            marks->pipeline, table,
+            watermarks->pipeline, table,
             zd_zone_instant(table->zone, (zd_last_complete_day(table, watermark) + 1) * ZD_DAY));
 }
 
-static bool raise_watermark(zd_watermarks *marks, const zd_schema *schema, zd_view *view,
+static bool raise_watermark(zd_watermarks *watermarks, const zd_schema *schema, zd_view *view,
                             const zd_cursors *cursors, zd_commit *commit, zd_error *err)
 {
     const zd_table *table = schema->table;
     int64_t watermark = 0;
     if (table->topics.count > 0)
-        watermark = lowest_of_partitions(marks, schema, cursors);
+        watermark = lowest_of_partitions(watermarks, schema, cursors);
     else if (!measure_loads(view, schema, &watermark, err))
         return false;
-    if (watermark != 0 && watermark > published_watermark(marks, table) &&
+    if (watermark != 0 && watermark > published_watermark(watermarks, table) &&
         !zd_is_in_future(watermark, zd_now())) {
         zd_commit_set_watermark(commit, table->name, watermark);
-        /* Already now, since whatever comes has missed this commit. */
-        count_late_from(marks, table, watermark);
+        /* Count from now, before the commit ends, since any later change has missed this commit. */
+        count_late_from(watermarks, table, watermark);
     }
     return true;
 }
 
 static bool raise_watermarks(void *context, zd_view *view, zd_commit *commit, zd_error *err)
 {
-    zd_watermarks *marks = context;
+    zd_watermarks *watermarks = context;
     zd_cursors cursors = {0};
     bool ok = zd_view_cursors(view, &cursors, err);
-    ZD_LOCK(&marks->lock);
-    /* The ends are up to a second old. That won't do to call a day complete. */
-    if (ok && marks->live != NULL && would_complete_a_day(marks, &cursors))
-        ask_for_ends(marks);
-    ZD_EACH (table, marks->config->tables) {
-        const zd_schema *schema = zd_shard_schema(marks->shard, table);
-        ok = ok && (schema == NULL || raise_watermark(marks, schema, view, &cursors, commit, err));
+    ZD_LOCK(&watermarks->lock);
+    /* The end offsets may be a second old, which is too old to declare a day complete. */
+    if (ok && watermarks->live != NULL && would_complete_a_day(watermarks, &cursors))
+        ask_for_ends(watermarks);
+    ZD_EACH (table, watermarks->config->tables) {
+        const zd_schema *schema = zd_shard_schema(watermarks->shard, table);
+        ok = ok &&
+             (schema == NULL || raise_watermark(watermarks, schema, view, &cursors, commit, err));
     }
     free(cursors.items);
     return ok;
@@ -245,19 +250,19 @@ bool zd_forget_future_times(const zd_config *config, zd_shard *shard, zd_error *
 
 zd_watermarks *zd_watermarks_new(const zd_config *config, zd_shard *shard, zd_pipeline *pipeline)
 {
-    zd_watermarks *marks = zd_alloc(1, sizeof *marks);
-    *marks = (zd_watermarks){
+    zd_watermarks *watermarks = zd_alloc(1, sizeof *watermarks);
+    *watermarks = (zd_watermarks){
         .config = config, .shard = shard, .pipeline = pipeline, .lock = PTHREAD_MUTEX_INITIALIZER};
     ZD_EACH (table, config->tables)
-        count_late_from(marks, table, published_watermark(marks, table));
-    zd_shard_on_flush(shard, (zd_flush_hook){marks, raise_watermarks});
-    return marks;
+        count_late_from(watermarks, table, published_watermark(watermarks, table));
+    zd_shard_on_flush(shard, (zd_flush_hook){watermarks, raise_watermarks});
+    return watermarks;
 }
 
-void zd_watermarks_free(zd_watermarks *marks)
+void zd_watermarks_free(zd_watermarks *watermarks)
 {
-    if (marks == NULL)
+    if (watermarks == NULL)
         return;
-    zd_partition_offsets_free(&marks->ends);
-    free(marks);
+    zd_partition_offsets_free(&watermarks->ends);
+    free(watermarks);
 }
