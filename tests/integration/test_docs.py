@@ -13,9 +13,10 @@ import pytest
 import manual
 import shop
 from harness import BINARY, ROOT, SCHEMAS, SHANGHAI, T0, Topic, assert_same, debezium, row, seconds, table_text, until
-from manual import DOCS
+from manual import DOCS, README
 
 CHAINS, METRICS = DOCS / "reference/chains.md", DOCS / "reference/metrics.md"
+CONNECTORS = DOCS / "getting-started/connectors.md"
 # Configs are fenced as conf, or left plain.
 CONFIGS = [block for block in manual.blocks("conf", "") if block.language or re.match(r"\w+ = ", block.text)]
 
@@ -82,6 +83,19 @@ def test_the_readme_has_a_way_with_no_topic(site):
     manual.draft_readme_config(site)
     manual.load_readme_shop(site)
     assert_holds_the_shop(site, manual.simulate_shop()[1])
+
+
+def test_the_chinese_readme_has_the_same_examples():
+    def without_comments(page):
+        texts = (text for _, _, text in manual.FENCE.findall(page.read_text()))
+        return [re.sub(r" *(#|-- ).*", "", text) for text in texts]
+
+    assert without_comments(ROOT / "README.zh-CN.md") == without_comments(README)
+
+
+def test_the_mysql_connector_has_the_settings_of_the_compose_stack():
+    documented = json.loads(manual.block_with("MySqlConnector", "json", CONNECTORS))
+    assert json.loads((ROOT / "deploy/compose/connector.json").read_text()).items() <= documented.items()
 
 
 def test_every_python_example_is_run():
