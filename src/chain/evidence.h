@@ -52,7 +52,7 @@ static inline bool zd_is_plain_row(const zd_change *change)
 }
 
 /* The delete of an old key lies in the new key's partition, apart from the key's other changes. */
-static inline bool zd_is_stray(const zd_change *change)
+static inline bool zd_deletes_old_key(const zd_change *change)
 {
     return change->op == ZD_DELETE && change->rekeyed;
 }

@@ -61,8 +61,9 @@ static bool may_overtake(const zd_entry *entry, const zd_entry *ahead)
     if (zd_share_offset(other, change) && other->log_time == change->log_time &&
         !zd_lacks_offset(other) && entry->server == ahead->server)
         return true;
-    /* Its place says nothing within its second: a file may hold one partition after another. */
-    if (zd_is_stray(other) && !change->has_position && other->log_time == change->log_time)
+    /* The place of an old key's delete says nothing within its second, since a file may hold one
+     * partition after another. */
+    if (zd_deletes_old_key(other) && !change->has_position && other->log_time == change->log_time)
         return true;
     /* Nothing else says which of two sources sent first within a millisecond. */
     if (entry->by_capture && entry->sent == ahead->sent && !change->has_position &&
@@ -107,11 +108,11 @@ static bool waited_for_lock(const matcher *work, size_t next)
 static bool may_start_chain(const matcher *work, size_t next, const zd_change *change)
 {
     const zd_change *first = zd_change_of(work->ordering.items[next]);
-    if (change->op != ZD_INSERT &&
-        (zd_image_before(change) == ZD_SOME_ROW || can_wait(work, change) || zd_is_stray(change)))
+    if (change->op != ZD_INSERT && (zd_image_before(change) == ZD_SOME_ROW ||
+                                    can_wait(work, change) || zd_deletes_old_key(change)))
         return false;
     return work->guesses || change->log_time == first->log_time ||
-           (zd_is_stray(first) && !change->rekeyed && waited_for_lock(work, next));
+           (zd_deletes_old_key(first) && !change->rekeyed && waited_for_lock(work, next));
 }
 
 static bool is_bootstrap_row(const zd_change *change)
@@ -121,14 +122,14 @@ static bool is_bootstrap_row(const zd_change *change)
 
 /* Maxwell queues changes during a bootstrap, and sends them after a row that may show them already.
  * `last` may be NULL. */
-static bool was_queued(const zd_change *last, const zd_change *change, const zd_change *stray)
+static bool was_queued(const zd_change *last, const zd_change *change, const zd_change *delete)
 {
     return last != NULL && is_bootstrap_row(last) && change->origin.source == last->origin.source &&
-           change->log_time <= stray->log_time;
+           change->log_time <= delete->log_time;
 }
 
-/* A row of Maxwell's bootstrap has its clock, which may be well after a stray delete's log time. It
- * was read first if it shows the deleted row, or if that row is written behind it. */
+/* A row of Maxwell's bootstrap has its clock, which may be well after the log time of an old key's
+ * delete. It was read first if it shows the deleted row, or if that row is written behind it. */
 static bool bootstrap_was_read_first(const matcher *work, size_t next, bool fits,
                                      const zd_change *row)
 {
@@ -143,28 +144,30 @@ static size_t find_fitting(const matcher *work, const zd_change *last, size_t ne
     const zd_change *first = zd_change_of(work->ordering.items[next]);
     uint64_t image = last != NULL ? zd_image_after(last) : ZD_NO_ROW;
     bool fits = zd_fits(image, first);
-    size_t stray = next;
+    size_t fallback = next;
     for (size_t i = next + 1; i < end_of_window(work, next); i++) {
         const zd_change *change = zd_change_of(work->ordering.items[i]);
-        if (zd_is_stray(first) && was_queued(last, change, first) && may_go_next(work, next, i))
+        if (zd_deletes_old_key(first) && was_queued(last, change, first) &&
+            may_go_next(work, next, i))
             return i;
         if (change->source_table != first->source_table || (fits && change->op == ZD_INSERT) ||
             (zd_is_snapshot_row(change) && !is_bootstrap_row(change)))
             break;
         bool goes_ahead;
         if (is_bootstrap_row(change))
-            goes_ahead = zd_is_stray(first) && bootstrap_was_read_first(work, next, fits, change);
+            goes_ahead =
+                zd_deletes_old_key(first) && bootstrap_was_read_first(work, next, fits, change);
         else if (last == NULL)
             goes_ahead = may_start_chain(work, next, change);
         else
             goes_ahead = zd_fits(image, change) && !(fits && change->rekeyed);
         if (!goes_ahead || !may_go_next(work, next, i))
             continue;
-        if (!zd_is_stray(change) || !can_wait(work, change))
+        if (!zd_deletes_old_key(change) || !can_wait(work, change))
             return i;
-        stray = stray == next ? i : stray;
+        fallback = fallback == next ? i : fallback;
     }
-    return stray;
+    return fallback;
 }
 
 /* The place of a snapshot row that shows what the change at `next` found, and may have been sent
@@ -184,6 +187,19 @@ static size_t find_snapshot_row(const matcher *work, size_t next)
     return next;
 }
 
+/* The place of an old key's delete of the row that `last` left, or else `next`. The bootstrap row
+ * at `next` shows another row, so it was read after that delete. */
+static size_t find_old_key_delete(const matcher *work, const zd_change *last, size_t next)
+{
+    for (size_t i = next + 1; i < end_of_window(work, next); i++) {
+        const zd_change *change = zd_change_of(work->ordering.items[i]);
+        if (zd_deletes_old_key(change) && zd_confirms(last, change) && !can_wait(work, change) &&
+            may_go_next(work, next, i))
+            return i;
+    }
+    return next;
+}
+
 /* Whether Debezium sent them for one change of a primary key that is not the table's key. */
 static bool are_halves(const zd_change *delete, const zd_change *insert)
 {
@@ -192,16 +208,18 @@ static bool are_halves(const zd_change *delete, const zd_change *insert)
            delete->position.row == insert->position.row && delete->log_time == insert->log_time;
 }
 
-/* The place of the change that goes next. A stray delete goes last of those that fit, since the
- * key's own partition may go on from the row and come back to it. */
+/* The place of the change that goes next. An old key's delete goes last of those that fit, since
+ * the key's own partition may go on from the row and come back to it. */
 static size_t choose(const matcher *work, const zd_change *last, size_t next)
 {
     const zd_change *first = zd_change_of(work->ordering.items[next]);
     size_t snapshot_row = work->guesses ? find_snapshot_row(work, next) : next;
     if (snapshot_row != next)
         return snapshot_row;
+    if (last != NULL && is_bootstrap_row(first) && zd_contradicts(last, first))
+        return find_old_key_delete(work, last, next);
     bool fits = zd_fits(last != NULL ? zd_image_after(last) : ZD_NO_ROW, first);
-    if ((fits && !zd_is_stray(first)) || !can_wait(work, first) ||
+    if ((fits && !zd_deletes_old_key(first)) || !can_wait(work, first) ||
         (last != NULL && last->source_table != first->source_table))
         return next;
     bool is_second_half = last != NULL && next + 1 < work->ordering.count &&

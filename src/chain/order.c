@@ -43,7 +43,7 @@ static bool is_plainly_in_order(const zd_sequence *sequence)
         if (!plainly_follows(sequence->items[i - 1].copies->change,
                              sequence->items[i].copies->change))
             return false;
-    return sequence->count < 2 || !zd_is_stray(sequence->items[0].copies->change);
+    return sequence->count < 2 || !zd_deletes_old_key(sequence->items[0].copies->change);
 }
 
 /* The order with the fewest contradictions so far. */

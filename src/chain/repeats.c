@@ -94,12 +94,20 @@ static void count_as_repeat(const reader *work, zd_copy *copy)
     copy->occurrence = sightings_of(work, copy)->occurrences;
 }
 
+/* TiCDC sends only what a transaction left of a row, and Maxwell numbers a transaction's rows. */
+static bool has_unique_position(const zd_change *change)
+{
+    return change->family == ZD_IN_ORDER && change->has_position && !zd_lacks_offset(change) &&
+           (change->position.file == 0 || change->position.row != 0);
+}
+
 /* Whether a message that was seen before can have happened again, straight after `ahead`. */
 static bool can_happen_again(const zd_change *ahead, const zd_change *change)
 {
     if (change->has_position ? !zd_share_offset(ahead, change) : change->log_time < ahead->log_time)
         return false;
-    if (change->op == ZD_TRUNCATE || change->transaction != ahead->transaction)
+    if (change->op == ZD_TRUNCATE || change->transaction != ahead->transaction ||
+        has_unique_position(change))
         return false;
     if (zd_image_before(change) != ZD_SOME_ROW)
         return zd_fits(zd_image_after(ahead), change);

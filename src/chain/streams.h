@@ -20,7 +20,8 @@ typedef struct {
     uint32_t server;      /* the change's own, or else that of its neighbours */
     bool by_capture;
 
-    /* It follows each change ahead of it in its stream whose mark is within its reach. */
+    /* `mark` is its place in the log, as one number. It follows each change ahead of it in its
+     * stream whose mark is at most its `reach`. */
     int64_t mark, reach;
     int64_t own_reach;     /* before its neighbours raised it */
     uint32_t stream_start; /* the index of its stream's first entry */
@@ -46,11 +47,10 @@ static inline const zd_change *zd_change_of(const zd_entry *entry)
 }
 
 zd_entries zd_find_streams(const zd_sequence *sequence, zd_arena *scratch);
-/* Has each change follow the one sent ahead of it wherever it fits that, however far back its
- * position or time is. False if they all did so already. */
+/* Makes each change follow the one sent ahead of it if its before-image fits, however far back its
+ * position or time is. False if that changes nothing. */
 bool zd_trust_order_sent(zd_entries entries);
-/* The opposite: takes each step back for a late delivery. False if they all were taken so already.
- */
+/* The opposite: treats each step back as a late delivery. False if that changes nothing. */
 bool zd_distrust_order_sent(zd_entries entries);
 /* Whether the marks hold `later` back behind `earlier`. Both are in one zd_entries. */
 bool zd_entry_follows(const zd_entry *later, const zd_entry *earlier);
