@@ -26,8 +26,8 @@ typedef struct {
 /* Changes nothing. A missing folder has none. */
 bool zd_backups_read(const char *dir, zd_backups *out, zd_error *err);
 void zd_backups_free(zd_backups *backups);
-/* Reads all its files, and adds the paths of those that are missing or damaged. The console, for
- * progress, may be NULL. */
+/* Reads all the backup's files, and adds the paths of those that are missing or damaged. The
+ * console, for progress, may be NULL. */
 bool zd_backup_verify(const char *dir, const zd_backup *backup, zd_console *console,
                       zd_names *faulty, zd_error *err);
 /* Adds up the sizes of its files without reading them. False if any is missing. */

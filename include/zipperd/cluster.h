@@ -1,6 +1,6 @@
 /* Several machines. Kafka's consumer groups share out the work, in two stages:
  *
- *   source partitions ─► router: decode ─► internal topic ─► tenure: one shard ─► files
+ *   source partitions ─► shuffle writer ─► internal topic ─► shard task ─► files
  *       first group                       one partition       second group
  *                                         for each shard
  *
@@ -18,7 +18,7 @@ typedef struct zd_cluster zd_cluster;
 zd_cluster *zd_cluster_open(const zd_config *config, bool founding, zd_error *err);
 /* Accepts NULL. */
 void zd_cluster_close(zd_cluster *cluster);
-/* What it reads goes to the shards, and its flush is theirs. */
+/* Returns the service that sends what it reads to the shards. Its flush makes all shards flush. */
 zd_service *zd_cluster_service(const zd_cluster *cluster);
 
 /* A reader of the config's tables, as they would be after a reshard. If a node with this config
@@ -27,15 +27,15 @@ zd_service *zd_cluster_preview(const zd_config *config, zd_error *difference, zd
 
 /* Makes this process a node. It fails with err->busy while another has the state_dir. */
 bool zd_cluster_join(zd_cluster *cluster, zd_error *err);
-/* Flushes and backs up its shards, and hands them over. */
+/* Flushes and backs up this node's shards, and hands them over. */
 bool zd_cluster_leave(zd_cluster *cluster, zd_error *err);
 
 zd_reporter zd_cluster_reporter(zd_cluster *cluster);
-/* The report of the whole, with the lag of both stages as the broker has it now. */
+/* Returns the whole cluster's report, with the lag of both stages as the broker has it now. */
 json_t *zd_cluster_status(zd_cluster *cluster);
 
-/* These are as those of a shard, and are carried out by the shards' owners. While no node runs,
- * this process stands in for them. */
+/* These work like the functions of one shard, and the shards' owners run them. If no node is
+ * running, this process becomes a temporary node to run them. */
 bool zd_cluster_history(zd_cluster *cluster, const zd_table *table, zd_slice key,
                         zd_console *console, zd_chain *chain, const zd_fold_sink *sink,
                         zd_error *err);
@@ -48,13 +48,14 @@ bool zd_cluster_list_letters(zd_cluster *cluster, const zd_dead_letter_filter *f
 bool zd_cluster_discard_letters(zd_cluster *cluster, const zd_dead_letter_filter *filter,
                                 zd_console *console, uint64_t *discarded, zd_error *err);
 
-/* Moves the stored tables, whether one machine's or a stopped cluster's, into the shards that the
- * config has or, if it has no cluster, into one state. `force` gives up changes that are gone. */
+/* Moves the stored tables of one machine or of a stopped cluster into the shards that the config
+ * has or, if it has no cluster, into one state. `force` accepts the loss of changes that are
+ * gone. */
 bool zd_reshard(const zd_config *config, bool force, zd_console *console, zd_error *err);
 
 /* These two read only the output directory, whether it is a cluster's or one machine's. */
 
-/* Every current file, as one manifest. On failure too, the caller frees *out. */
+/* Lists every current file in one manifest. The caller frees *out even after a failure. */
 bool zd_read_published(const char *output_dir, zd_manifest *out, zd_error *err);
 /* Sets *shown to whether the day is complete, and the folders show it. If not, err says why. */
 bool zd_look_for_day(const char *output_dir, const zd_table *table, int32_t day, bool *shown,

@@ -12,8 +12,8 @@ typedef struct zd_shard zd_shard;
 typedef struct {
     bool writer;
     bool serving; /* the writer stays, and flushes again and again */
-    /* Tables that are about to be rebuilt may differ from the state in ways that it can't follow:
-     * the one of this name or, if it is empty, all. NULL for none. */
+    /* The name of a table that is about to be rebuilt, or "" for all, or NULL for none. The config
+     * of such a table may differ from the state in ways that the state can't follow. */
     const char *rebuilding;
     /* The output directory may have been lost. */
     bool repairing;
@@ -24,8 +24,8 @@ typedef struct {
 /* Refuses a state and an output that are not a pair, and a config that the state can't follow. A
  * writer finishes what a crash left undone; it fails with err->busy while there is another. */
 zd_shard *zd_shard_open(const zd_config *config, zd_shard_mode mode, zd_error *err);
-/* One with no state and no output, that only has schemas: those that the config gives, going on
- * from a catalog, which may be NULL. */
+/* Opens a shard that has only schemas, with no state and no output. The schemas come from the
+ * config, and keep the ids in `catalog`, which may be NULL. */
 zd_shard *zd_shard_open_catalog(const zd_config *config, const json_t *catalog, zd_error *err);
 /* Accepts NULL. */
 void zd_shard_close(zd_shard *shard);
@@ -33,13 +33,13 @@ void zd_shard_close(zd_shard *shard);
 /* NULL for a reader where there is no state yet. */
 zd_store *zd_shard_store(const zd_shard *shard);
 zd_publisher *zd_shard_publisher(const zd_shard *shard);
-/* It lasts as long as the shard. NULL for a table that must be rebuilt first. */
+/* The schema lasts as long as the shard. It is NULL for a table that must be rebuilt first. */
 const zd_schema *zd_shard_schema(zd_shard *shard, const zd_table *table);
 
 /* The ids of all tables and columns. The caller frees it. */
 json_t *zd_shard_catalog(zd_shard *shard);
 
-/* Adds to each flush's commit, once its tables are revised. */
+/* A hook that adds to each flush's commit, after the tables are updated. */
 typedef struct {
     void *context;
     bool (*run)(void *context, zd_view *view, zd_commit *commit, zd_error *err);
@@ -69,7 +69,7 @@ bool zd_shard_repair(zd_shard *shard, const zd_findings *findings, zd_console *c
  * backup. */
 bool zd_shard_verify(zd_shard *shard, zd_console *console, zd_findings *out, zd_error *err);
 
-/* As a line of the _rejected files has it. The caller frees it. */
+/* Formats a dead letter as in the _rejected files. The caller frees the result. */
 json_t *zd_dead_letter_to_json(const zd_dead_letter *letter);
 
 /* A rebuild fills a new, empty table beside the old one. Unless it is adopted,
@@ -80,7 +80,7 @@ typedef struct {
     uint64_t changes;
     int64_t earliest, latest;        /* their log times */
     uint64_t emptied_changes;        /* that are still there, but lack a value that they had */
-    const zd_column *emptied_column; /* one column in which they do */
+    const zd_column *emptied_column; /* one of the columns that lost a value */
 } zd_loss;
 
 /* What the old table has and the new one lacks. */
@@ -88,7 +88,7 @@ bool zd_shard_measure_loss(zd_shard *shard, const zd_schema *rebuilt, zd_loss *o
 /* The next flush swaps an adopted table's folders. */
 bool zd_shard_end_rebuild(zd_shard *shard, const zd_schema *rebuilt, bool adopt, zd_error *err);
 
-/* To backup.dir, which the config must have. */
+/* Makes a backup in backup.dir, which the config must have. */
 bool zd_shard_back_up(zd_shard *shard, zd_error *err);
 /* Whether the last backup failed, or was found to be damaged, even in an earlier process. */
 bool zd_shard_backup_is_failing(zd_shard *shard);
@@ -105,48 +105,51 @@ bool zd_shard_restore(const zd_config *config, uint32_t number, zd_console *cons
 /* Whether this is a restored state that lacks something which the files have.
  * It can't flush then. */
 bool zd_shard_is_catching_up(zd_shard *shard, zd_error *why);
-/* Kafka has deleted the messages from `offset` on. If the files have them,
- * it can never catch up. */
+/* Notes that Kafka has deleted the messages from `offset` on. If the files have those messages, a
+ * restored state can never catch up. */
 bool zd_shard_note_gap(zd_shard *shard, const zd_table *table, const char *topic, int partition,
                        int64_t offset, zd_error *err);
-/* Lets it flush all the same. */
+/* Allows a flush although the restored state lacks history that the files have. */
 void zd_shard_override_missing_inputs(zd_shard *shard);
 
-/* With a seat, changes come through one partition of the cluster's internal topic. The store keeps
- * the next offset of that under this cursor, and each manifest as its intake's "tail". */
+/* In a cluster, a shard's changes come through one partition of the internal topic. The store keeps
+ * the next offset of that partition under this cursor, and each manifest keeps it in its
+ * `ingestion`. The stored name of this applied offset is "tail" in both. */
 static inline zd_cursor zd_applied_offset_key(int64_t next)
 {
     return (zd_cursor){.topic = "tail", .next = next, .last = -1};
 }
 
-/* What a manifest's intake calls one table's place in one partition. The caller frees it. */
+/* Returns the key under which a manifest's `ingestion` has one table's offset in one partition. The
+ * caller frees it. */
 char *zd_ingestion_name(const char *table, const char *topic, int partition);
 
 bool zd_store_applied_offset(zd_store *store, int64_t *next, zd_error *err);
-/* Looks at the state of a config that has a seat, or at the lack of one. `follows` is whether there
- * are journals for all commits since its last. */
+/* Examines the state of a cluster's shard, which need not exist. *follows is set if there are
+ * journals for all commits since the state's last commit. */
 bool zd_shard_examine(const zd_config *config, bool *follows, int64_t *applied_offset,
                       zd_error *err);
 /* Fails if the tables' folders hold any file. */
 bool zd_check_nothing_published(const zd_config *config, zd_error *err);
-/* Takes state_dir until *fd is closed, or fails with err->busy. */
+/* Locks state_dir until *fd is closed, or fails with err->busy. */
 bool zd_lock_state(const zd_config *config, int *fd, zd_error *err);
-/* Makes a new store one machine's, and the author of the manifest. */
+/* Pairs a new store with a single machine's output, as if the store had committed the manifest. */
 bool zd_store_pair_with(zd_store *store, const zd_manifest *manifest, const json_t *catalog,
                         zd_error *err);
 
-/* Input other than live intake, which a state restored from before it must be given again. */
+/* An input other than live ingestion. A state restored from an earlier backup must read it
+ * again. */
 typedef struct {
     enum { ZD_INPUT_LOAD, ZD_INPUT_RETRY, ZD_INPUT_BACKFILL, ZD_INPUT_REBUILD } kind;
     const zd_table *table;                /* NULL for all */
     const char *file, *topic, *from, *to; /* each may be NULL */
-    uint64_t digest;                      /* of what a file brought, by the end */
+    uint64_t digest;                      /* of a file's contents, once it is read to the end */
     uint64_t id;
 } zd_input;
 
 /* Call ahead of its first write. */
 bool zd_shard_begin_input(zd_shard *shard, zd_input *input, zd_error *err);
-/* `used` says that some of it was applied. If it is not `whole`,
- * this fails and leaves err alone. */
+/* `used` says that some of the input was applied. If the input is not `whole`, this returns false
+ * and leaves err unchanged. */
 bool zd_shard_end_input(zd_shard *shard, const zd_input *input, bool used, bool whole,
                         zd_error *err);

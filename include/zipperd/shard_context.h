@@ -6,18 +6,18 @@
 typedef struct zd_shard_context {
     int shard, shards;
     uint64_t pair;
-    uint64_t
-        base; /* the shard's commits count on from it; files up to it are older than the cluster */
+    /* The shard's commit numbers continue from this one. Files up to it predate the cluster. */
+    uint64_t base;
     const json_t *catalog;
 
     const char *folder; /* of the shard's manifests and journals */
-    /* Whatever the owner publishes is linked or renamed out of this folder. The next owner deletes
-     * it, and from then on every such call fails, however long this one was frozen. */
+    /* The owner links or renames all that it publishes out of this folder. The next owner deletes
+     * the folder, so every later such call fails, however long the former owner was paused. */
     const char *fencing_dir;
-    bool unseen; /* the cluster is not in force yet, so readers are shown nothing */
+    bool unseen; /* a reshard has not committed this cluster yet, so readers see nothing */
 
     void *context;
-    /* Brings the Iceberg tables, which all shards share, in line with their newest commits. */
+    /* Updates the Iceberg tables, which all shards share, to match the shards' newest commits. */
     bool (*share)(void *context, zd_error *err);
     /* A backup now holds all below this offset of the shard's partition. May be NULL. */
     void (*backed_up)(void *context, int64_t offset);

@@ -57,13 +57,13 @@ bool zd_applier_apply(zd_applier *applier, zd_error *err)
     return true;
 }
 
-/* No change that was logged at this instant or after is late. */
+/* A change that was logged at or after the returned time is not late for any table. */
 static int64_t end_of_lateness(const zd_applier *applier)
 {
     int64_t latest = INT64_MIN;
     ZD_EACH (table, applier->config->tables)
         latest = ZD_MAX(latest, zd_service_complete_until(applier->service, table));
-    /* An earlier owner has counted those that it published. */
+    /* An earlier owner has already counted the late changes that it published. */
     return applier->applied_offset.next < applier->published.next ? INT64_MIN : latest;
 }
 
@@ -80,7 +80,7 @@ static bool unpack(zd_applier *applier, zd_shuffle_batch *batch, zd_error *err)
 {
     int64_t lateness_ends = end_of_lateness(applier);
     for (zd_shuffle_entry entry; zd_shuffle_batch_next(batch, &entry);) {
-        /* The sender's clock may be wrong, or its release may have allowed more. */
+        /* The sender's clock may be wrong, or its release may have accepted later times. */
         if (entry.kind != ZD_SHUFFLE_ITEM && zd_is_in_future(entry.cursor.logged, zd_now()))
             entry.cursor.logged = 0;
         if (entry.kind == ZD_SHUFFLE_OFFSET_MARKER) {

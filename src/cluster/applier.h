@@ -1,4 +1,5 @@
-/* The second stage: parcels into one shard's store, each write with the offset after it. */
+/* The second stage of a cluster: applies shuffle batches from the internal topic to one shard's
+ * store. Each write also stores the offset of the next batch. */
 #pragma once
 
 #include "offset_map.h"
@@ -12,19 +13,20 @@ typedef struct {
     zd_service *service;
     _Atomic uint64_t *late; /* for each table of the config */
 
-    zd_cursor published;      /* the tail of the newest commit, as the shard was opened */
-    zd_cursor applied_offset; /* after the last parcel taken */
-    int64_t time;             /* when that was sent */
+    zd_cursor published;      /* the newest commit's offset when the shard was opened */
+    zd_cursor applied_offset; /* the offset after the last batch that was taken */
+    int64_t time;             /* when that batch was sent */
     zd_offset_map markers;
     zd_writes *writes;
     bool more_follows;
     int64_t applied;
 } zd_applier;
 
-/* Takes the first three members. On failure too, the caller frees it. */
+/* The caller sets the first three members, and frees the applier even after a failure. */
 bool zd_applier_start(zd_applier *applier, zd_error *err);
 void zd_applier_free(zd_applier *applier);
-/* Give it the last parcel that its state has, too, to be recognized. */
+/* Also pass the last batch that the state already has. Its digest shows whether Kafka has lost
+ * messages and reused their offsets. */
 bool zd_applier_take(zd_applier *applier, const zd_delivery *delivery, zd_error *err);
-/* Applies what was taken, though it is less than a full write. */
+/* Applies the batches taken so far, even if they do not fill a write. */
 bool zd_applier_apply(zd_applier *applier, zd_error *err);

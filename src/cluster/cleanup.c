@@ -61,7 +61,7 @@ void zd_sweep_local_state(const zd_cluster *cluster, int shard)
         warn(zd_store_remove(path, &err) && zd_folder_remove(path, &err), &err);
 }
 
-/* Its backups, its topic, and last the folder by which they are found. */
+/* Deletes a cluster's backups and topic. Its folder goes last, because a retry finds them by it. */
 static bool drop_cluster(const zd_config *config, const char *name, zd_error *err)
 {
     ZD_SCOPED(zd_text_free)
@@ -91,6 +91,6 @@ bool zd_drop_other_clusters(const zd_config *config, const zd_cluster_metadata *
         if (ok && zd_is_cluster_token(*name) && strcmp(*name, metadata->name) != 0)
             ok = drop_cluster(config, *name, err);
     if (metadata->token == 0)
-        rmdir(folder); /* it stays if it holds anything else */
+        rmdir(folder); /* this fails, as it should, if the folder is not empty */
     return ok;
 }

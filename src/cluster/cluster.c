@@ -1,3 +1,4 @@
+/* Opens and closes a cluster, and makes this process join or leave it as a node. */
 #include "parts.h"
 
 #include <stdlib.h>
@@ -7,10 +8,10 @@ static void note_ends(zd_relay *relay, const zd_table *only, const zd_partition_
     zd_cluster *cluster = zd_cluster_of(relay);
     zd_ingestion_subscribe(&cluster->ingestion, ends);
     ZD_LOCK(&cluster->ends.lock);
-    zd_partition_offsets_free(&cluster->ends.places);
-    cluster->ends.places = zd_partition_offsets_copy(ends);
+    zd_partition_offsets_free(&cluster->ends.partitions);
+    cluster->ends.partitions = zd_partition_offsets_copy(ends);
     cluster->ends.only = only;
-    cluster->ends.edition++;
+    cluster->ends.generation++;
 }
 
 static zd_service *open_service(const zd_config *config, const zd_cluster_metadata *metadata,
@@ -80,7 +81,7 @@ void zd_cluster_close(zd_cluster *cluster)
     zd_merged_manifest_free(&cluster->merged_manifest);
     zd_iceberg_committer_free(cluster->iceberg_committer);
     zd_topic_close(&cluster->topic);
-    zd_partition_offsets_free(&cluster->ends.places);
+    zd_partition_offsets_free(&cluster->ends.partitions);
     zd_cluster_metadata_free(&cluster->metadata);
     free(cluster);
 }
@@ -90,17 +91,17 @@ zd_service *zd_cluster_service(const zd_cluster *cluster)
     return cluster->service;
 }
 
-static bool start_node(zd_cluster *cluster, bool stands_in, zd_error *err)
+static bool start_node(zd_cluster *cluster, bool temporary, zd_error *err)
 {
     ZD_LOCK(&cluster->lock);
     if (cluster->node == NULL)
-        cluster->node = zd_node_start(cluster, stands_in, err);
+        cluster->node = zd_node_start(cluster, temporary, err);
     return cluster->node != NULL;
 }
 
-bool zd_cluster_stand_in(zd_cluster *cluster, zd_error *err)
+bool zd_cluster_start_temporary_node(zd_cluster *cluster, zd_error *err)
 {
-    /* Whoever has the state_dir is about to be a node, or to stand in. */
+    /* A process that has locked state_dir is about to own the shards, so that is no failure. */
     return start_node(cluster, true, err) || err->busy;
 }
 

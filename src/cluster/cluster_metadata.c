@@ -92,13 +92,13 @@ static bool refuse(const zd_config *config, int line, const char *setting, const
                    const char *theirs, zd_error *err)
 {
     ZD_SCOPED(zd_text_free)
-    char *place = line ? zd_format("%s:%d", config->path, line) : zd_format("%s", config->path),
+    char *location = line ? zd_format("%s:%d", config->path, line) : zd_format("%s", config->path),
          *here = ours ? zd_format("\"%.300s\"", ours) : zd_format("not set"),
          *there = theirs ? zd_format("\"%.300s\"", theirs) : zd_format("not set");
     return zd_fail_usage(err,
                          "%s: %s is %s here, but %s in the cluster of %s. Give all nodes the same "
                          "config; to change the cluster's, stop them and run `zipperd reshard`",
-                         place, setting, here, there, config->output_dir);
+                         location, setting, here, there, config->output_dir);
 }
 
 bool zd_cluster_metadata_check_config(const zd_cluster_metadata *metadata, const zd_config *config,
@@ -151,8 +151,8 @@ static bool ask_for_reshard(const zd_config *config, const char *folder, zd_erro
                    folder, config->path);
 }
 
-/* Whatever is there already belongs to someone else, and a new cluster would bury it. */
-static bool check_ground_is_clear(const zd_config *config, zd_error *err)
+/* Existing state, backups or output belong to something else, and a new cluster would hide them. */
+static bool check_no_existing_data(const zd_config *config, zd_error *err)
 {
     if (zd_store_exists(config->state_dir))
         return ask_for_reshard(config, config->state_dir, err);
@@ -169,10 +169,10 @@ static bool check_ground_is_clear(const zd_config *config, zd_error *err)
     return zd_check_nothing_published(config, err);
 }
 
-static bool found_cluster(const zd_config *config, const char *folder, zd_error *err)
+static bool create_cluster(const zd_config *config, const char *folder, zd_error *err)
 {
     zd_shard *schemas =
-        check_ground_is_clear(config, err) ? zd_shard_open_catalog(config, NULL, err) : NULL;
+        check_no_existing_data(config, err) ? zd_shard_open_catalog(config, NULL, err) : NULL;
     if (schemas == NULL)
         return false;
     ZD_SCOPED(zd_document_free) json_t *catalog = zd_shard_catalog(schemas);
@@ -191,12 +191,12 @@ bool zd_cluster_metadata_open(const zd_config *config, bool founding, zd_cluster
     if (!zd_manifest_read_newest(folder, &root, err))
         return false;
     if (root.number == 0 && founding) {
-        /* If it fails because another node was first, that one's will do. */
+        /* If another node created the cluster first, this node uses that cluster. */
         zd_error fault;
-        bool founded = found_cluster(config, folder, &fault);
+        bool created = create_cluster(config, folder, &fault);
         if (!zd_manifest_read_newest(folder, &root, err))
             return false;
-        if (!founded && root.number == 0)
+        if (!created && root.number == 0)
             return zd_fail(err, "%s", fault.text);
     }
     *out = zd_cluster_metadata_of(config->output_dir, &root);
@@ -206,10 +206,10 @@ bool zd_cluster_metadata_open(const zd_config *config, bool founding, zd_cluster
         return true;
     if (zd_cluster_metadata_check_config(out, config, err))
         return !founding || zd_cluster_metadata_back_up(out, config, err);
-    /* If a reshard is just making the difference, that is the better news. */
-    ZD_SCOPED(zd_fd_close) int hold = -1;
+    /* If a running reshard explains the difference, report the reshard instead. */
+    ZD_SCOPED(zd_fd_close) int metadata_lock = -1;
     zd_error reshard;
-    if (!zd_cluster_metadata_lock(out, &hold, &reshard) && reshard.busy)
+    if (!zd_cluster_metadata_lock(out, &metadata_lock, &reshard) && reshard.busy)
         *err = reshard;
     return false;
 }

@@ -1,11 +1,12 @@
-/* Each command that needs the shards' states: what the owner does, and then what the asker makes of
- * the answers. All may be carried out twice. */
+/* The commands that need the shards' states. For each there is the part that a shard's owner runs,
+ * and then the part that sends the requests and combines the answers. A request may run twice, so
+ * each must be safe to repeat. */
 #include "parts.h"
 
 #include "zipperd/clock.h"
 #include "zipperd/text.h"
 
-static const int64_t drain_patience = 30 * ZD_SECOND;
+static const int64_t drain_timeout = 30 * ZD_SECOND;
 
 typedef struct {
     zd_cluster *cluster;
@@ -47,7 +48,8 @@ static uint64_t sum_of(const json_t *answers, const char *name)
     return sum;
 }
 
-static bool have_all(zd_cluster *cluster, const char *command, zd_console *console, zd_error *err)
+static bool run_on_all_shards(zd_cluster *cluster, const char *command, zd_console *console,
+                              zd_error *err)
 {
     ZD_SCOPED(zd_document_free)
     json_t *answers = zd_ask_owners(
@@ -63,9 +65,9 @@ static json_t *flush_shard(const handler *work, zd_error *err)
 static bool flush(zd_relay *relay, zd_console *console, zd_error *err)
 {
     for (int64_t since = zd_uptime(); !relay->drain(relay, err);)
-        if (!err->busy || zd_stop_requested() || zd_uptime() - since > drain_patience)
+        if (!err->busy || zd_stop_requested() || zd_uptime() - since > drain_timeout)
             return zd_fail(err, "%s", err->text);
-    return have_all(zd_cluster_of(relay), "flush", console, err);
+    return run_on_all_shards(zd_cluster_of(relay), "flush", console, err);
 }
 
 static bool list_version(void *versions, const zd_version *version, zd_error *err)
@@ -107,10 +109,11 @@ bool zd_cluster_history(zd_cluster *cluster, const zd_table *table, zd_slice key
                         zd_console *console, zd_chain *chain, const zd_fold_sink *sink,
                         zd_error *err)
 {
-    zd_owner_request question = {request_for("history", table),
-                                 zd_shard_of(key, cluster->config->cluster.shards), false};
-    json_object_set_new(question.request, "key", bytes_to_json(key));
-    ZD_SCOPED(zd_document_free) json_t *answers = zd_ask_owners(cluster, question, console, err);
+    zd_owner_request owner_request = {request_for("history", table),
+                                      zd_shard_of(key, cluster->config->cluster.shards), false};
+    json_object_set_new(owner_request.request, "key", bytes_to_json(key));
+    ZD_SCOPED(zd_document_free)
+    json_t *answers = zd_ask_owners(cluster, owner_request, console, err);
     const json_t *answer = json_array_get(answers, 0), *version;
     *chain = (zd_chain){flag(answer, "exists"), flag(answer, "closed"), flag(answer, "live"),
                         .day = (int32_t)zd_member_long(answer, "day")};
@@ -133,9 +136,10 @@ static json_t *snapshot_shard(const handler *work, zd_error *err)
 bool zd_cluster_snapshot(zd_cluster *cluster, const zd_table *table, int32_t day,
                          zd_console *console, uint64_t *rows, zd_error *err)
 {
-    zd_owner_request question = {request_for("snapshot", table), -1, true};
-    json_object_set_new(question.request, "day", json_integer(day));
-    ZD_SCOPED(zd_document_free) json_t *answers = zd_ask_owners(cluster, question, console, err);
+    zd_owner_request owner_request = {request_for("snapshot", table), -1, true};
+    json_object_set_new(owner_request.request, "day", json_integer(day));
+    ZD_SCOPED(zd_document_free)
+    json_t *answers = zd_ask_owners(cluster, owner_request, console, err);
     *rows = sum_of(answers, "rows");
     return answers != NULL ||
            zd_fail_within(err,
@@ -189,10 +193,10 @@ static json_t *repair_shard(const handler *work, zd_error *err)
 
 bool zd_cluster_repair(zd_cluster *cluster, zd_console *console, zd_error *err)
 {
-    return have_all(cluster, "repair", console, err);
+    return run_on_all_shards(cluster, "repair", console, err);
 }
 
-/* What comes of its letters goes by way of the internal topic, like any other change. */
+/* The changes from the retried dead letters go through the internal topic, like all others. */
 static json_t *retry_letters(const handler *work, zd_error *err)
 {
     zd_retry_result done;
@@ -228,7 +232,7 @@ static bool retry(zd_relay *relay, const zd_table *table, zd_notation notation, 
     return answers != NULL;
 }
 
-/* The table does not go as "table", since it need not be in the config. */
+/* The table is sent as "only_table", because a "table" must be in the config and this need not. */
 static json_t *request_with_filter(const char *command, const zd_dead_letter_filter *filter)
 {
     return json_pack("{ss so* ss*}", "command", command, "only_table",
@@ -261,11 +265,12 @@ static json_t *list_letters(const handler *work, zd_error *err)
                : NULL;
 }
 
-static bool ask_for_letters(zd_cluster *cluster, zd_owner_request question, int64_t *next,
+static bool ask_for_letters(zd_cluster *cluster, zd_owner_request owner_request, int64_t *next,
                             zd_console *console, const zd_dead_letter_sink *sink, zd_error *err)
 {
-    json_object_set_new(question.request, "next", json_integer(*next));
-    ZD_SCOPED(zd_document_free) json_t *answers = zd_ask_owners(cluster, question, console, err);
+    json_object_set_new(owner_request.request, "next", json_integer(*next));
+    ZD_SCOPED(zd_document_free)
+    json_t *answers = zd_ask_owners(cluster, owner_request, console, err);
     const json_t *answer = json_array_get(answers, 0);
     *next = answer ? zd_member_long(answer, "next") : ZD_NO_MORE_LETTERS;
     size_t index;
@@ -281,8 +286,9 @@ bool zd_cluster_list_letters(zd_cluster *cluster, const zd_dead_letter_filter *f
 {
     for (int shard = 0; shard < cluster->metadata.shards; shard++) {
         for (int64_t next = 0; next != ZD_NO_MORE_LETTERS;) {
-            zd_owner_request question = {request_with_filter("list_letters", filter), shard, false};
-            if (!ask_for_letters(cluster, question, &next, console, sink, err))
+            zd_owner_request owner_request = {request_with_filter("list_letters", filter), shard,
+                                              false};
+            if (!ask_for_letters(cluster, owner_request, &next, console, sink, err))
                 return false;
         }
     }
@@ -303,8 +309,9 @@ static json_t *discard_letters(const handler *work, zd_error *err)
 bool zd_cluster_discard_letters(zd_cluster *cluster, const zd_dead_letter_filter *filter,
                                 zd_console *console, uint64_t *discarded, zd_error *err)
 {
-    zd_owner_request question = {request_with_filter("discard_letters", filter), -1, true};
-    ZD_SCOPED(zd_document_free) json_t *answers = zd_ask_owners(cluster, question, console, err);
+    zd_owner_request owner_request = {request_with_filter("discard_letters", filter), -1, true};
+    ZD_SCOPED(zd_document_free)
+    json_t *answers = zd_ask_owners(cluster, owner_request, console, err);
     *discarded = sum_of(answers, "discarded");
     return answers != NULL;
 }
@@ -312,7 +319,7 @@ bool zd_cluster_discard_letters(zd_cluster *cluster, const zd_dead_letter_filter
 static const struct {
     const char *name;
     bool needs_table;
-    json_t *(*carry_out)(const handler *work, zd_error *err);
+    json_t *(*execute)(const handler *work, zd_error *err);
 } commands[] = {
     {"flush", false, flush_shard},         {"history", true, fold_chain},
     {"snapshot", true, snapshot_shard},    {"verify", false, verify_shard},
@@ -332,7 +339,7 @@ json_t *zd_execute_request(zd_cluster *cluster, zd_service *service, const json_
         if ((commands[i].needs_table || *table != '\0') &&
             (work.table = zd_config_table(cluster->config, table, err)) == NULL)
             return NULL;
-        return commands[i].carry_out(&work, err);
+        return commands[i].execute(&work, err);
     }
     zd_fail(err, "its owner has no command \"%s\"; upgrade that node", name);
     return NULL;

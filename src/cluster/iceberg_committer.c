@@ -8,7 +8,7 @@
 #include <poll.h>
 #include <stdlib.h>
 
-enum { turns_max = 12, backoff_ms = 10, looks_max = 20, look_interval_ms = 100 };
+enum { attempts_max = 12, backoff_ms = 10, checks_max = 20, check_interval_ms = 100 };
 
 struct zd_iceberg_committer {
     const zd_config *config;
@@ -20,24 +20,25 @@ struct zd_iceberg_committer {
 zd_iceberg_committer *zd_iceberg_committer_new(const zd_config *config,
                                                const zd_cluster_metadata *metadata)
 {
-    zd_iceberg_committer *iceberg_committer = zd_alloc(1, sizeof *iceberg_committer);
-    *iceberg_committer = (zd_iceberg_committer){.config = config,
-                                                .lock = PTHREAD_MUTEX_INITIALIZER,
-                                                .merged_manifest.metadata = metadata,
-                                                .iceberg = zd_iceberg_new(config)};
-    return iceberg_committer;
+    zd_iceberg_committer *committer = zd_alloc(1, sizeof *committer);
+    *committer = (zd_iceberg_committer){.config = config,
+                                        .lock = PTHREAD_MUTEX_INITIALIZER,
+                                        .merged_manifest.metadata = metadata,
+                                        .iceberg = zd_iceberg_new(config)};
+    return committer;
 }
 
-void zd_iceberg_committer_free(zd_iceberg_committer *iceberg_committer)
+void zd_iceberg_committer_free(zd_iceberg_committer *committer)
 {
-    if (iceberg_committer == NULL)
+    if (committer == NULL)
         return;
-    zd_merged_manifest_free(&iceberg_committer->merged_manifest);
-    zd_iceberg_free(iceberg_committer->iceberg);
-    free(iceberg_committer);
+    zd_merged_manifest_free(&committer->merged_manifest);
+    zd_iceberg_free(committer->iceberg);
+    free(committer);
 }
 
-/* Another shard's manifest may be linked and not yet durable. No version may outlast it. */
+/* Another shard's manifest may be linked but not yet durable. Its folder must be synced too, so
+ * that after a crash no Iceberg version lists files of a commit that was lost. */
 static void list_manifest_folders(const zd_cluster_metadata *metadata, zd_names *out)
 {
     for (int shard = 0; shard < metadata->shards; shard++) {
@@ -47,61 +48,58 @@ static void list_manifest_folders(const zd_cluster_metadata *metadata, zd_names 
     }
 }
 
-static bool attempt_commit(zd_iceberg_committer *iceberg_committer, zd_error *err)
+static bool attempt_commit(zd_iceberg_committer *committer, zd_error *err)
 {
-    zd_merged_manifest *merged_manifest = &iceberg_committer->merged_manifest;
+    zd_merged_manifest *merged_manifest = &committer->merged_manifest;
     ZD_SCOPED(zd_names_free) zd_names unsynced = {0};
     if (!zd_merged_manifest_refresh(merged_manifest, err) ||
-        !zd_iceberg_start_commit_attempt(iceberg_committer->iceberg, &merged_manifest->whole,
-                                         err) ||
+        !zd_iceberg_start_commit_attempt(committer->iceberg, &merged_manifest->whole, err) ||
         !zd_merged_manifest_refresh(merged_manifest, err) ||
-        !zd_iceberg_prepare(iceberg_committer->iceberg, &merged_manifest->whole, 0, &unsynced, err))
+        !zd_iceberg_prepare(committer->iceberg, &merged_manifest->whole, 0, &unsynced, err))
         return false;
     if (unsynced.count > 0)
         list_manifest_folders(merged_manifest->metadata, &unsynced);
-    return zd_sync_all(&unsynced, err) && zd_iceberg_publish(iceberg_committer->iceberg, err);
+    return zd_sync_all(&unsynced, err) && zd_iceberg_publish(committer->iceberg, err);
 }
 
-bool zd_iceberg_committer_update(zd_iceberg_committer *iceberg_committer, zd_error *err)
+bool zd_iceberg_committer_update(zd_iceberg_committer *committer, zd_error *err)
 {
-    ZD_LOCK(&iceberg_committer->lock);
-    for (uint64_t turn = 1; !attempt_commit(iceberg_committer, err); turn++) {
-        if (turn == turns_max || err->busy)
+    ZD_LOCK(&committer->lock);
+    for (uint64_t attempt = 1; !attempt_commit(committer, err); attempt++) {
+        if (attempt == attempts_max || err->busy)
             return false;
-        poll(NULL, 0, (int)(zd_random() % (turn * turn * backoff_ms)));
+        poll(NULL, 0, (int)(zd_random() % (attempt * attempt * backoff_ms)));
     }
     return true;
 }
 
-static void forget(zd_iceberg_committer *iceberg_committer)
+static void forget(zd_iceberg_committer *committer)
 {
-    ZD_LOCK(&iceberg_committer->lock);
-    zd_iceberg_forget(iceberg_committer->iceberg);
+    ZD_LOCK(&committer->lock);
+    zd_iceberg_forget(committer->iceberg);
 }
 
-bool zd_iceberg_committer_repair(zd_iceberg_committer *iceberg_committer, zd_error *err)
+bool zd_iceberg_committer_repair(zd_iceberg_committer *committer, zd_error *err)
 {
-    forget(iceberg_committer);
-    return zd_iceberg_committer_update(iceberg_committer, err);
+    forget(committer);
+    return zd_iceberg_committer_update(committer, err);
 }
 
-static bool look(zd_iceberg_committer *iceberg_committer, zd_findings *out, zd_error *err)
+static bool verify_once(zd_iceberg_committer *committer, zd_findings *out, zd_error *err)
 {
-    ZD_LOCK(&iceberg_committer->lock);
-    return zd_merged_manifest_refresh(&iceberg_committer->merged_manifest, err) &&
-           zd_verify_metadata(iceberg_committer->config, &iceberg_committer->merged_manifest.whole,
-                              out, err);
+    ZD_LOCK(&committer->lock);
+    return zd_merged_manifest_refresh(&committer->merged_manifest, err) &&
+           zd_verify_metadata(committer->config, &committer->merged_manifest.whole, out, err);
 }
 
-bool zd_iceberg_committer_verify(zd_iceberg_committer *iceberg_committer, zd_findings *out,
-                                 zd_error *err)
+bool zd_iceberg_committer_verify(zd_iceberg_committer *committer, zd_findings *out, zd_error *err)
 {
-    /* They lag for a moment after each commit of any shard, so only what stays amiss is a fault. */
-    for (int looks = 1; looks < looks_max; looks++) {
+    /* The Iceberg tables lag briefly after each commit, so only a lasting finding is a fault. */
+    for (int checks = 1; checks < checks_max; checks++) {
         ZD_SCOPED(zd_findings_free) zd_findings found = {0};
-        if (look(iceberg_committer, &found, err) && found.count == 0)
+        if (verify_once(committer, &found, err) && found.count == 0)
             return true;
-        poll(NULL, 0, look_interval_ms);
+        poll(NULL, 0, check_interval_ms);
     }
-    return look(iceberg_committer, out, err);
+    return verify_once(committer, out, err);
 }

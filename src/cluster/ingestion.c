@@ -1,9 +1,8 @@
-/* The first stage's start: which source partitions this node reads, and from where.
- *
- * All below a cursor is safe once its mark is in the internal topic. Three things say so: this
- * process's own marks, the group's offsets, and the manifests of all shards. The group's count only
- * with the note that a node of this cluster gave them. So the worst that a lost, reset or foreign
- * offset can do is to have some messages read again. */
+/* The start of the first stage: decides which source partitions this node reads, and from which
+ * offsets. An offset is safe once its offset marker is in the internal topic. There are three
+ * sources for that: this process's own markers, the consumer group's offsets, and the manifests of
+ * all shards. A group offset counts only if it carries the note that this cluster's nodes commit
+ * with it. So a lost, reset or foreign offset can at worst cause some messages to be read again. */
 #include "parts.h"
 
 #include "zipperd/clock.h"
@@ -11,7 +10,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-static const int64_t question_timeout = 3 * ZD_SECOND;
+static const int64_t request_timeout = 3 * ZD_SECOND;
 
 void zd_ingestion_note_safe(zd_ingestion *ingestion, const zd_cursors *cursors)
 {
@@ -20,27 +19,28 @@ void zd_ingestion_note_safe(zd_ingestion *ingestion, const zd_cursors *cursors)
         zd_offset_map_note(&ingestion->safe, cursor);
 }
 
-/* With nothing read. The caller holds the lock, here and in the next two. */
+/* Returns a cursor that has read nothing. The caller holds the ingestion lock, as for note_for. */
 static zd_cursor cursor_of(const zd_cluster *cluster, const zd_table *table,
-                           const zd_partition_offset *place)
+                           const zd_partition_offset *position)
 {
     return (zd_cursor){
         .table_id = zd_cluster_schema(cluster, table)->id,
-        .partition = place->partition,
-        .topic = place->topic,
-        .source = zd_sources_of(&cluster->ingestion.sources, place->topic, place->partition),
+        .partition = position->partition,
+        .topic = position->topic,
+        .source = zd_sources_of(&cluster->ingestion.sources, position->topic, position->partition),
         .next = -1,
         .last = -1,
     };
 }
 
-static char *note_for(const zd_cluster *cluster, const zd_partition_offset *place)
+static char *note_for(const zd_cluster *cluster, const zd_partition_offset *position)
 {
-    return zd_format("zipperd %s %016" PRIx64, cluster->metadata.name,
-                     zd_sources_of(&cluster->ingestion.sources, place->topic, place->partition));
+    return zd_format(
+        "zipperd %s %016" PRIx64, cluster->metadata.name,
+        zd_sources_of(&cluster->ingestion.sources, position->topic, position->partition));
 }
 
-/* Moves the cursor to where the shard that is furthest behind has published. */
+/* Moves the cursor to the lowest offset that any shard has published. */
 static void follow_manifests(const zd_merged_manifest *merged_manifest, const zd_table *table,
                              zd_cursor *cursor)
 {
@@ -63,18 +63,18 @@ static void follow_manifests(const zd_merged_manifest *merged_manifest, const zd
     *cursor = lowest;
 }
 
-/* Partitions that were read once and that Kafka no longer has keep a cursor, as they do on one
- * machine. That is how their topic is known to be missing. */
+/* A partition that was read once keeps its cursor after Kafka loses its topic, as on a single
+ * machine. That cursor is how the missing topic is noticed. */
 static void note_former_partitions(zd_cluster *cluster, const zd_partition_offsets *present)
 {
     ZD_SCOPED(zd_partition_offsets_free)
     zd_partition_offsets known = zd_sources_partitions(&cluster->ingestion.sources);
-    ZD_EACH (place, known) {
-        if (zd_partition_offsets_have_topic(present, place->topic))
+    ZD_EACH (position, known) {
+        if (zd_partition_offsets_have_topic(present, position->topic))
             continue;
         ZD_EACH (table, cluster->config->tables) {
-            zd_cursor cursor = cursor_of(cluster, table, place);
-            if (zd_table_reads_topic(table, place->topic))
+            zd_cursor cursor = cursor_of(cluster, table, position);
+            if (zd_table_reads_topic(table, position->topic))
                 zd_offset_map_note(&cluster->ingestion.safe, &cursor);
         }
     }
@@ -88,32 +88,32 @@ static bool note_positions(zd_cluster *cluster, const zd_partition_offsets *comm
     if (!zd_sources_refresh(&ingestion->sources, err))
         return false;
     note_former_partitions(cluster, committed);
-    ZD_EACH (place, *committed) {
-        ZD_SCOPED(zd_text_free) char *note = note_for(cluster, place);
-        bool is_ours = strcmp(note, notes->items[place - committed->items]) == 0;
+    ZD_EACH (position, *committed) {
+        ZD_SCOPED(zd_text_free) char *note = note_for(cluster, position);
+        bool is_ours = strcmp(note, notes->items[position - committed->items]) == 0;
         ZD_EACH (table, cluster->config->tables) {
-            zd_cursor cursor = cursor_of(cluster, table, place);
-            if (cursor.source == 0 || !zd_table_reads_topic(table, place->topic))
+            zd_cursor cursor = cursor_of(cluster, table, position);
+            if (cursor.source == 0 || !zd_table_reads_topic(table, position->topic))
                 continue;
             follow_manifests(&cluster->merged_manifest, table, &cursor);
             if (is_ours)
-                cursor.next = ZD_MAX(cursor.next, place->offset);
+                cursor.next = ZD_MAX(cursor.next, position->offset);
             zd_offset_map_note(&ingestion->safe, &cursor);
         }
     }
     return true;
 }
 
-static bool locate(zd_relay *relay, zd_kafka *kafka, const zd_partition_offsets *places,
+static bool locate(zd_relay *relay, zd_kafka *kafka, const zd_partition_offsets *partitions,
                    zd_error *err)
 {
     zd_cluster *cluster = zd_cluster_of(relay);
     if (cluster->metadata.token == 0)
         return true;
     ZD_SCOPED(zd_partition_offsets_free)
-    zd_partition_offsets committed = zd_partition_offsets_copy(places);
+    zd_partition_offsets committed = zd_partition_offsets_copy(partitions);
     ZD_SCOPED(zd_names_free) zd_names notes = {0};
-    if (!zd_kafka_committed(kafka, &committed, question_timeout, &notes, err))
+    if (!zd_kafka_committed(kafka, &committed, request_timeout, &notes, err))
         return false;
     ZD_LOCK(&cluster->merged_manifest_lock);
     return zd_merged_manifest_refresh(&cluster->merged_manifest, err) &&
@@ -122,7 +122,7 @@ static bool locate(zd_relay *relay, zd_kafka *kafka, const zd_partition_offsets 
 
 static bool file_source(zd_relay *relay, const char *name, uint64_t *source, zd_error *err)
 {
-    /* So that a load fails at once, and whole, if Kafka is away. */
+    /* Ask Kafka first, so that a load fails before it does anything if Kafka is down. */
     ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets ends = {0};
     if (!zd_topic_offsets(&zd_cluster_of(relay)->topic, ZD_LATEST, &ends, err))
         return zd_fail(err, "%s", err->text);
@@ -167,30 +167,31 @@ static bool owns(zd_relay *relay, const char *topic, int32_t partition)
     return zd_partition_offsets_find(&ingestion->owned, topic, partition) != NULL;
 }
 
-/* The lowest over the tables that read it, or -1. The caller holds the lock. */
-static int64_t safe_offset(const zd_cluster *cluster, const zd_partition_offset *place)
+/* Returns the lowest safe offset among the tables that read the partition, or -1. The caller holds
+ * the ingestion lock. */
+static int64_t safe_offset(const zd_cluster *cluster, const zd_partition_offset *position)
 {
     int64_t lowest = INT64_MAX;
     ZD_EACH (table, cluster->config->tables) {
-        zd_cursor unread = cursor_of(cluster, table, place);
+        zd_cursor unread = cursor_of(cluster, table, position);
         const zd_cursor *safe = zd_offset_map_find(&cluster->ingestion.safe, &unread);
-        if (zd_table_reads_topic(table, place->topic))
+        if (zd_table_reads_topic(table, position->topic))
             lowest = ZD_MIN(lowest, safe && safe->source == unread.source ? safe->next : -1);
     }
     return lowest;
 }
 
-/* Returns a digest of them. */
+/* Returns a digest of the listed offsets and notes. */
 static uint64_t list_safe_offsets(zd_cluster *cluster, zd_partition_offsets *out, zd_names *notes)
 {
     ZD_LOCK(&cluster->ingestion.lock);
     uint64_t digest = 0;
-    ZD_EACH (place, cluster->ingestion.owned) {
-        int64_t offset = safe_offset(cluster, place);
+    ZD_EACH (position, cluster->ingestion.owned) {
+        int64_t offset = safe_offset(cluster, position);
         if (offset < 0)
             continue;
-        zd_partition_offsets_add(out, place->topic, place->partition, offset);
-        digest = zd_hash(zd_slice_of(*ZD_PUSH(*notes, note_for(cluster, place))),
+        zd_partition_offsets_add(out, position->topic, position->partition, offset);
+        digest = zd_hash(zd_slice_of(*ZD_PUSH(*notes, note_for(cluster, position))),
                          digest + (uint64_t)offset);
     }
     return digest;
@@ -200,7 +201,7 @@ static void commit(zd_relay *relay)
 {
     zd_cluster *cluster = zd_cluster_of(relay);
     zd_ingestion *ingestion = &cluster->ingestion;
-    ZD_LOCK(&ingestion->grouping);
+    ZD_LOCK(&ingestion->membership_lock);
     ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets offsets = {0};
     ZD_SCOPED(zd_names_free) zd_names notes = {0};
     uint64_t digest = list_safe_offsets(cluster, &offsets, &notes);
@@ -222,24 +223,24 @@ static void set_owned(void *context)
     given->ingestion->owned = zd_partition_offsets_copy(given->owned);
 }
 
-static void gain(void *context, const zd_partition_offsets *places)
+static void on_assign(void *context, const zd_partition_offsets *partitions)
 {
     zd_cluster *cluster = context;
-    zd_log(ZD_DEBUG, "reading %s", zd_count_of(places->count, "source partition").text);
-    zd_service_steer(cluster->service, set_owned, &(assignment){&cluster->ingestion, places});
+    zd_log(ZD_DEBUG, "reading %s", zd_count_of(partitions->count, "source partition").text);
+    zd_service_steer(cluster->service, set_owned, &(assignment){&cluster->ingestion, partitions});
 }
 
-/* This group takes all partitions back at each rebalance. That is cheap, since none has a state. */
-static void lose(void *context, const zd_partition_offsets *places, bool orderly)
+/* This group revokes all partitions at each rebalance, which is cheap because none has state. */
+static void on_revoke(void *context, const zd_partition_offsets *partitions, bool orderly)
 {
-    (void)places, (void)orderly;
-    gain(context, &(zd_partition_offsets){0});
+    (void)partitions, (void)orderly;
+    on_assign(context, &(zd_partition_offsets){0});
 }
 
-/* Returns the one before. */
+/* Returns the previous membership. */
 static zd_membership *set_membership(zd_ingestion *ingestion, zd_membership *membership)
 {
-    ZD_LOCK(&ingestion->grouping);
+    ZD_LOCK(&ingestion->membership_lock);
     zd_membership *former = ingestion->membership;
     ingestion->membership = membership;
     return former;
@@ -247,9 +248,11 @@ static zd_membership *set_membership(zd_ingestion *ingestion, zd_membership *mem
 
 bool zd_ingestion_start(zd_cluster *cluster, zd_error *err)
 {
-    zd_membership *membership = zd_membership_start(
-        cluster->config,
-        (zd_membership_settings){cluster->config->kafka.group, false, cluster, gain, lose}, err);
+    zd_membership *membership =
+        zd_membership_start(cluster->config,
+                            (zd_membership_settings){cluster->config->kafka.group, false, cluster,
+                                                     on_assign, on_revoke},
+                            err);
     set_membership(&cluster->ingestion, membership);
     return membership != NULL && zd_service_start_live(cluster->service, err);
 }
@@ -265,18 +268,18 @@ bool zd_ingestion_check_covered(zd_cluster *cluster, zd_error *err)
 {
     ZD_SCOPED(zd_document_free) json_t *registry = zd_node_registry_read(&cluster->metadata);
     ZD_LOCK(&cluster->ends.lock);
-    ZD_EACH (place, cluster->ends.places)
-        if (zd_node_registry_lag(registry, place->topic, place->partition) == NULL)
+    ZD_EACH (position, cluster->ends.partitions)
+        if (zd_node_registry_lag(registry, position->topic, position->partition) == NULL)
             return zd_fail(err,
                            "no node of this cluster reads %s[%d]; check that all nodes share "
                            "output_dir, and that nothing else is in the group \"%s\"",
-                           place->topic, place->partition, cluster->config->kafka.group);
+                           position->topic, position->partition, cluster->config->kafka.group);
     return true;
 }
 
 void zd_ingestion_subscribe(zd_ingestion *ingestion, const zd_partition_offsets *partitions)
 {
-    ZD_LOCK(&ingestion->grouping);
+    ZD_LOCK(&ingestion->membership_lock);
     if (ingestion->membership != NULL)
         zd_membership_subscribe(ingestion->membership, partitions);
 }
@@ -285,7 +288,7 @@ void zd_ingestion_init(zd_cluster *cluster)
 {
     cluster->ingestion = (zd_ingestion){.lock = PTHREAD_MUTEX_INITIALIZER,
                                         .sources.metadata = &cluster->metadata,
-                                        .grouping = PTHREAD_MUTEX_INITIALIZER};
+                                        .membership_lock = PTHREAD_MUTEX_INITIALIZER};
     zd_relay *relay = &cluster->relay;
     relay->locate = locate;
     relay->file_source = file_source;

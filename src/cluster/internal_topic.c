@@ -5,7 +5,7 @@
 #include <poll.h>
 #include <stdlib.h>
 
-static const int64_t question_timeout = 3 * ZD_SECOND;
+static const int64_t request_timeout = 3 * ZD_SECOND;
 static const int retry_delay_ms = 100;
 
 bool zd_topic_open(zd_internal_topic *topic, const zd_config *config,
@@ -21,7 +21,7 @@ void zd_topic_close(zd_internal_topic *topic)
     topic->kafka = NULL;
 }
 
-void zd_topic_tidy(zd_internal_topic *topic)
+void zd_topic_discard_events(zd_internal_topic *topic)
 {
     zd_kafka_poll(topic->kafka, 0, &(zd_delivery){0}, &(zd_error){0});
 }
@@ -49,11 +49,11 @@ static bool create(zd_internal_topic *topic, zd_error *err)
     if (!zd_kafka_create_topic(topic->kafka, &plan, err))
         return zd_fail(err, "%s (see cluster.replicas, and what Kafka allows this client)",
                        err->text);
-    /* A client that asks about it too soon goes on thinking that there is none. */
-    for (int64_t since = zd_uptime(); zd_uptime() - since < question_timeout;
+    /* A client that asks for the topic too soon keeps believing that it does not exist. */
+    for (int64_t since = zd_uptime(); zd_uptime() - since < request_timeout;
          poll(NULL, 0, retry_delay_ms)) {
         ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets partitions = {0};
-        if (!zd_kafka_partitions(topic->kafka, is_named, plan.name, question_timeout, &partitions,
+        if (!zd_kafka_partitions(topic->kafka, is_named, plan.name, request_timeout, &partitions,
                                  err))
             return false;
         if (partitions.count > 0)
@@ -65,13 +65,13 @@ static bool create(zd_internal_topic *topic, zd_error *err)
 static bool ensure(zd_internal_topic *topic, zd_error *err)
 {
     const zd_cluster_metadata *metadata = topic->metadata;
-    /* A topic made again would give its offsets out anew, and the shards would pass over them. */
+    /* A recreated topic would reuse its offsets, and the shards would skip those messages. */
     ZD_SCOPED(zd_text_free)
     char *folder = zd_cluster_metadata_path(metadata, ""),
          *marker = zd_cluster_metadata_path(metadata, "topic");
     bool made_before = zd_file_exists(marker);
     ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets partitions = {0};
-    if (!zd_kafka_partitions(topic->kafka, is_named, metadata->topic, question_timeout, &partitions,
+    if (!zd_kafka_partitions(topic->kafka, is_named, metadata->topic, request_timeout, &partitions,
                              err))
         return false;
     topic->gone = made_before && partitions.count == 0;
@@ -103,14 +103,14 @@ bool zd_topic_offsets(zd_internal_topic *topic, int64_t when, zd_partition_offse
     int64_t *offsets = zd_alloc(out->count, sizeof *offsets);
     /* A topic that was just made has no leaders for a moment. */
     bool ok = false;
-    for (int64_t since = zd_uptime(); !ok && zd_uptime() - since < question_timeout;) {
+    for (int64_t since = zd_uptime(); !ok && zd_uptime() - since < request_timeout;) {
         ok = zd_topic_ensure(topic, err) &&
-             zd_kafka_offsets(topic->kafka, out, when, question_timeout, offsets, err);
+             zd_kafka_offsets(topic->kafka, out, when, request_timeout, offsets, err);
         poll(NULL, 0, ok ? 0 : retry_delay_ms);
     }
     for (size_t i = 0; i < out->count; i++)
         out->items[i].offset = offsets[i];
     free(offsets);
-    topic->seen = ok; /* the next call finds out whether it is gone */
+    topic->seen = ok; /* after a failure, the next call checks whether the topic is gone */
     return ok;
 }

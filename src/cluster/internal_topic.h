@@ -1,4 +1,4 @@
-/* The internal topic, apart from its messages. Any thread may call these. */
+/* Creates the internal topic, and queries its offsets. Any thread may call these. */
 #pragma once
 
 #include "cluster_metadata.h"
@@ -10,7 +10,7 @@
 typedef struct {
     const zd_config *config;
     const zd_cluster_metadata *metadata;
-    zd_kafka *kafka; /* for questions */
+    zd_kafka *kafka; /* for metadata and admin requests */
     atomic_bool seen, gone;
 } zd_internal_topic;
 
@@ -18,11 +18,13 @@ bool zd_topic_open(zd_internal_topic *topic, const zd_config *config,
                    const zd_cluster_metadata *metadata, zd_error *err);
 void zd_topic_close(zd_internal_topic *topic);
 
-/* Makes it, unless it was ever made before. Any failure may pass, and has err->busy. */
+/* Creates the topic, unless it was created before. Any failure may be temporary, and sets
+ * err->busy. */
 bool zd_topic_ensure(zd_internal_topic *topic, zd_error *err);
 size_t zd_topic_message_bytes_max(const zd_config *config);
-/* Lets go of the client's news of connections, which would pile up. One thread only. */
-void zd_topic_tidy(zd_internal_topic *topic);
-/* Each shard's partition at ZD_EARLIEST or ZD_LATEST. */
+/* Discards the Kafka client's connection events, which would pile up. Only one thread may call
+ * it. */
+void zd_topic_discard_events(zd_internal_topic *topic);
+/* Lists the ZD_EARLIEST or ZD_LATEST offset of each shard's partition. */
 bool zd_topic_offsets(zd_internal_topic *topic, int64_t when, zd_partition_offsets *out,
                       zd_error *err);

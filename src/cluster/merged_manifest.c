@@ -69,7 +69,7 @@ static bool gather(zd_merged_manifest *merged_manifest, zd_error *err)
 
 bool zd_merged_manifest_refresh(zd_merged_manifest *merged_manifest, zd_error *err)
 {
-    /* Afterwards, since a reshard deletes the shards' folders once it has replaced the charter. */
+    /* Check last, because a reshard deletes the shards' folders after it replaces the metadata. */
     bool gathered = gather(merged_manifest, err);
     return zd_cluster_metadata_check_current(merged_manifest->metadata, err) && gathered;
 }
@@ -84,7 +84,7 @@ void zd_merged_manifest_free(zd_merged_manifest *merged_manifest)
     *merged_manifest = (zd_merged_manifest){0};
 }
 
-/* What an output directory has published. One machine's has no parts. */
+/* What an output directory has published. For a single machine, there are no per-shard parts. */
 typedef struct {
     zd_cluster_metadata metadata;
     zd_merged_manifest merged_manifest;

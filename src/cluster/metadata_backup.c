@@ -1,4 +1,5 @@
-/* With a copy of its charter, a cluster's backups are enough to make its output again. */
+/* Backs up and restores the cluster metadata. With this copy, a cluster's backups are enough to
+ * rebuild its output. The file is named "spare", and its "terms" are the shared config. */
 #include "cluster_metadata.h"
 
 #include "zipperd/clock.h"
@@ -7,7 +8,7 @@
 
 #include <inttypes.h>
 
-/* The claims of source numbers went with the output, so new ones start well past any of those. */
+/* The record of used source numbers is lost with the output, so new numbers start far past them. */
 static const int64_t serials_skipped = 1 << 20;
 
 static char *backup_path(const zd_config *config, const char *name)
@@ -23,11 +24,11 @@ bool zd_cluster_metadata_back_up(const zd_cluster_metadata *metadata, const zd_c
          *path = backup_path(config, metadata->name),
          *draft = zd_format("%s.%016" PRIx64, path, zd_random());
     ZD_SCOPED(zd_document_free)
-    json_t *spare = json_pack("{so so sI sO}", "token", zd_document_hex(metadata->token), "pair",
-                              zd_document_hex(metadata->pair), "base", (json_int_t)metadata->base,
-                              "terms", metadata->shared_config);
+    json_t *copy = json_pack("{so so sI sO}", "token", zd_document_hex(metadata->token), "pair",
+                             zd_document_hex(metadata->pair), "base", (json_int_t)metadata->base,
+                             "terms", metadata->shared_config);
     ZD_SCOPED(zd_buf_free) zd_buf text = {0};
-    zd_document_print(&text, spare, JSON_COMPACT);
+    zd_document_print(&text, copy, JSON_COMPACT);
     return zd_file_exists(path) ||
            (zd_folder_make(folder, err) && zd_file_write(draft, zd_buf_slice(&text), err) &&
             zd_file_rename(draft, path, err) && zd_folder_sync(folder, err));
@@ -35,15 +36,15 @@ bool zd_cluster_metadata_back_up(const zd_cluster_metadata *metadata, const zd_c
 
 static bool read_if_newer(const char *path, zd_manifest *newest, zd_error *err)
 {
-    ZD_SCOPED(zd_document_free) json_t *spare = zd_document_read(path, err);
-    if ((uint64_t)zd_member_long(spare, "base") <= newest->number)
-        return spare != NULL;
+    ZD_SCOPED(zd_document_free) json_t *copy = zd_document_read(path, err);
+    if ((uint64_t)zd_member_long(copy, "base") <= newest->number)
+        return copy != NULL;
     zd_manifest_free(newest);
-    *newest = (zd_manifest){.number = (uint64_t)zd_member_long(spare, "base"),
-                            .pair = zd_document_unhex(json_object_get(spare, "pair")),
-                            .token = zd_document_unhex(json_object_get(spare, "token")),
+    *newest = (zd_manifest){.number = (uint64_t)zd_member_long(copy, "base"),
+                            .pair = zd_document_unhex(json_object_get(copy, "pair")),
+                            .token = zd_document_unhex(json_object_get(copy, "token")),
                             .time = zd_now(),
-                            .metadata = json_incref(json_object_get(spare, "terms"))};
+                            .metadata = json_incref(json_object_get(copy, "terms"))};
     return true;
 }
 

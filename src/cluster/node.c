@@ -1,5 +1,5 @@
-/* A member of the second group: it starts and ends tenures as the group says. A second thread
- * measures their lag, and posts the node's report. */
+/* A node is a member of the shards' consumer group. It starts and stops shard tasks as the group
+ * assigns and revokes shards. A monitor thread measures their lag and sends the heartbeat. */
 #include "report_totals.h"
 #include "shard_task.h"
 
@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static const int64_t round_interval = ZD_SECOND, sessions_of_neglect = 4;
+static const int64_t round_interval = ZD_SECOND, unread_sessions_max = 4;
 /* A shard that comes back sooner, as in a rolling restart, may find its state still here. */
 static const int64_t sweep_interval = 600 * ZD_SECOND;
 
@@ -19,20 +19,21 @@ struct zd_node {
     char *name;
     zd_membership *membership;
     pthread_t monitor;
-    atomic_bool admitted, finishing; /* the group has spoken; it takes no more shards */
+    atomic_bool admitted;  /* the group has sent an assignment */
+    atomic_bool finishing; /* the node takes no more shards */
 
-    pthread_mutex_t moving; /* held while tenures start or end; guards the next three */
-    bool *recently_held;    /* for each shard: since the last sweep */
+    pthread_mutex_t tasks_lock; /* held while tasks start or stop; guards the next three */
+    bool *recently_held;        /* for each shard: whether it was held since the last sweep */
     bool failed;
     zd_error failure;
 
-    /* The landlord's lock guards the rest. */
+    /* The shard manager's lock guards the rest. */
     pthread_cond_t wakes_monitor;
     bool stopping;
     zd_shard_task **tasks; /* for each shard; NULL unless it is this node's */
     bool up;
-    zd_error trouble; /* with Kafka, unless it is up */
-    zd_error neglect; /* of a source partition; its text is empty if there is none */
+    zd_error kafka_error;      /* why Kafka is down, unless `up` is set */
+    zd_error unread_partition; /* names a source partition that no node reads, or has empty text */
 };
 
 static void set_shard_task(zd_node *node, int shard, zd_shard_task *task)
@@ -44,28 +45,28 @@ static void set_shard_task(zd_node *node, int shard, zd_shard_task *task)
     node->recently_held[shard] = true;
 }
 
-static void gain(void *context, const zd_partition_offsets *places)
+static void on_assign(void *context, const zd_partition_offsets *partitions)
 {
     zd_node *node = context;
-    ZD_LOCK(&node->moving);
+    ZD_LOCK(&node->tasks_lock);
     node->admitted = true;
-    ZD_EACH (place, *places)
-        if (!node->finishing && place->partition < node->shards &&
-            node->tasks[place->partition] == NULL)
-            set_shard_task(node, place->partition,
-                           zd_shard_task_start(&node->manager, place->partition));
+    ZD_EACH (assigned, *partitions)
+        if (!node->finishing && assigned->partition < node->shards &&
+            node->tasks[assigned->partition] == NULL)
+            set_shard_task(node, assigned->partition,
+                           zd_shard_task_start(&node->manager, assigned->partition));
 }
 
-/* Of those shards or, if `places` is NULL, of all. */
-static void end_shard_tasks(zd_node *node, const zd_partition_offsets *places,
+/* Stops the tasks of the given shards or, if `partitions` is NULL, of all shards. */
+static void end_shard_tasks(zd_node *node, const zd_partition_offsets *partitions,
                             zd_stop_mode stop_mode)
 {
     const char *topic = node->manager.cluster->metadata.topic;
-    ZD_LOCK(&node->moving);
+    ZD_LOCK(&node->tasks_lock);
     ZD_LIST(int) leaving = {0};
     for (int shard = 0; shard < node->shards; shard++)
         if (node->tasks[shard] != NULL &&
-            (places == NULL || zd_partition_offsets_find(places, topic, shard)))
+            (partitions == NULL || zd_partition_offsets_find(partitions, topic, shard)))
             zd_shard_task_request_stop(node->tasks[*ZD_PUSH(leaving, shard)], stop_mode);
     ZD_EACH (shard, leaving) {
         zd_error err;
@@ -75,57 +76,57 @@ static void end_shard_tasks(zd_node *node, const zd_partition_offsets *places,
             node->failure = err;
         }
         set_shard_task(node, *shard, NULL);
-        zd_log(node->manager.stands_in ? ZD_DEBUG : ZD_INFO, "%s shard %d",
+        zd_log(node->manager.temporary ? ZD_DEBUG : ZD_INFO, "%s shard %d",
                stop_mode == ZD_ABANDON ? "lost" : "gave up", *shard);
     }
     free(leaving.items);
 }
 
-static void lose(void *context, const zd_partition_offsets *places, bool orderly)
+static void on_revoke(void *context, const zd_partition_offsets *partitions, bool orderly)
 {
-    end_shard_tasks(context, places, orderly ? ZD_HAND_OVER : ZD_ABANDON);
+    end_shard_tasks(context, partitions, orderly ? ZD_HAND_OVER : ZD_ABANDON);
 }
 
 static bool measure_lag(zd_node *node, zd_partition_offsets *ends)
 {
-    zd_error trouble;
+    zd_error kafka_error;
     int64_t asked_at = zd_now();
-    bool up = zd_topic_offsets(&node->manager.cluster->topic, ZD_LATEST, ends, &trouble);
+    bool up = zd_topic_offsets(&node->manager.cluster->topic, ZD_LATEST, ends, &kafka_error);
     ZD_LOCK(&node->manager.lock);
     static zd_throttle throttle;
     if (!up && zd_throttle_allows(&throttle, 1))
-        zd_log(ZD_WARNING, "%s. Still trying", trouble.text);
+        zd_log(ZD_WARNING, "%s. Still trying", kafka_error.text);
     node->up = up;
-    node->trouble = up ? (zd_error){0} : trouble;
+    node->kafka_error = up ? (zd_error){0} : kafka_error;
     ZD_EACH (end, *ends)
         if (up && node->tasks[end->partition] != NULL)
             zd_shard_task_note_end(node->tasks[end->partition], end->offset, asked_at);
     return up;
 }
 
-/* A rebalance leaves partitions unread for a while too, so only several sessions of that count. */
+/* A rebalance also leaves partitions unread for a while, so warn only after several sessions. */
 static void check_coverage(zd_node *node, bool up, int64_t *covered_at)
 {
-    zd_error neglect = {0};
+    zd_error unread_partition = {0};
     int64_t age = zd_uptime() - *covered_at;
     if (age < node->manager.session)
         return;
-    if (!up || node->finishing || node->manager.stands_in ||
-        zd_ingestion_check_covered(node->manager.cluster, &neglect))
+    if (!up || node->finishing || node->manager.temporary ||
+        zd_ingestion_check_covered(node->manager.cluster, &unread_partition))
         *covered_at = zd_uptime();
-    else if (age < sessions_of_neglect * node->manager.session)
+    else if (age < unread_sessions_max * node->manager.session)
         return;
     ZD_LOCK(&node->manager.lock);
-    if (*neglect.text != '\0' && *node->neglect.text == '\0')
-        zd_log(ZD_WARNING, "%s", neglect.text);
-    node->neglect = neglect;
+    if (*unread_partition.text != '\0' && *node->unread_partition.text == '\0')
+        zd_log(ZD_WARNING, "%s", unread_partition.text);
+    node->unread_partition = unread_partition;
 }
 
 static void sweep(zd_node *node)
 {
     const zd_cluster *cluster = node->manager.cluster;
     zd_sweep_heartbeats(&cluster->metadata);
-    ZD_LOCK(&node->moving);
+    ZD_LOCK(&node->tasks_lock);
     for (int shard = 0; shard < node->shards; shard++) {
         if (node->tasks[shard] == NULL && !node->recently_held[shard])
             zd_sweep_local_state(cluster, shard);
@@ -135,13 +136,13 @@ static void sweep(zd_node *node)
 
 static void give_up(zd_node *node, const zd_error *why)
 {
-    ZD_LOCK(&node->moving);
+    ZD_LOCK(&node->tasks_lock);
     node->failed = true;
     node->failure = *why;
     zd_request_stop();
 }
 
-/* False if the node is of no more use. */
+/* Returns false if a reshard has replaced the cluster, so that the node must stop. */
 static bool send_heartbeat(zd_node *node)
 {
     static zd_throttle throttle;
@@ -167,7 +168,7 @@ static bool wait_for_round(zd_node *node)
     return !node->stopping;
 }
 
-static void *keep_house(void *argument)
+static void *run_monitor(void *argument)
 {
     zd_node *node = argument;
     int64_t swept_at = zd_uptime(), covered_at = swept_at;
@@ -177,7 +178,7 @@ static void *keep_house(void *argument)
         if (up)
             zd_membership_subscribe(node->membership, &ends);
         check_coverage(node, up, &covered_at);
-        zd_topic_tidy(&node->manager.cluster->topic);
+        zd_topic_discard_events(&node->manager.cluster->topic);
         if (zd_uptime() - swept_at > sweep_interval) {
             sweep(node);
             swept_at = zd_uptime();
@@ -190,7 +191,7 @@ static char *node_name(void)
 {
     char host[HOST_NAME_MAX + 1] = "";
     (void)gethostname(host, sizeof host - 1);
-    /* It goes into a metric's label and a file's name. */
+    /* The name goes into a metric's label and a file's name. */
     host[strspn(host, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.")] = '\0';
     return zd_format("%s:%d", host, (int)getpid());
 }
@@ -206,35 +207,35 @@ static void node_free(zd_node *node)
     free(node);
 }
 
-zd_node *zd_node_start(zd_cluster *cluster, bool stands_in, zd_error *err)
+zd_node *zd_node_start(zd_cluster *cluster, bool temporary, zd_error *err)
 {
     const zd_config *config = cluster->config;
     size_t shards = (size_t)cluster->metadata.shards;
     zd_node *node = zd_alloc(1, sizeof *node);
     *node = (zd_node){
-        .manager = {cluster, stands_in, .late = zd_alloc(config->tables.count, sizeof(uint64_t)),
+        .manager = {cluster, temporary, .late = zd_alloc(config->tables.count, sizeof(uint64_t)),
                     .lock = PTHREAD_MUTEX_INITIALIZER, .past = json_object()},
         .shards = (int)shards,
         .lock_fd = -1,
         .name = node_name(),
-        .moving = PTHREAD_MUTEX_INITIALIZER,
+        .tasks_lock = PTHREAD_MUTEX_INITIALIZER,
         .recently_held = zd_alloc(shards, sizeof(bool)),
         .wakes_monitor = PTHREAD_COND_INITIALIZER,
         .tasks = zd_alloc(shards, sizeof(zd_shard_task *)),
     };
-    zd_fail(&node->trouble, "Kafka at %s has not answered yet", config->kafka.brokers);
-    zd_membership_settings shared_config = {cluster->metadata.topic, true, node, gain, lose};
-    ZD_SCOPED(zd_fd_close) int hold = -1;
-    if (!zd_cluster_metadata_lock(&cluster->metadata, &hold, err) ||
+    zd_fail(&node->kafka_error, "Kafka at %s has not answered yet", config->kafka.brokers);
+    zd_membership_settings settings = {cluster->metadata.topic, true, node, on_assign, on_revoke};
+    ZD_SCOPED(zd_fd_close) int metadata_lock = -1;
+    if (!zd_cluster_metadata_lock(&cluster->metadata, &metadata_lock, err) ||
         !zd_lock_state(config, &node->lock_fd, err) ||
-        (node->membership = zd_membership_start(config, shared_config, err)) == NULL) {
+        (node->membership = zd_membership_start(config, settings, err)) == NULL) {
         node_free(node);
         return NULL;
     }
     zd_raise_file_limit(); /* each shard's store may keep 256 open */
     zd_sweep_other_clusters(config->state_dir, &cluster->metadata);
     node->manager.session = zd_membership_session(node->membership);
-    node->monitor = zd_thread_start("keeper", keep_house, node);
+    node->monitor = zd_thread_start("keeper", run_monitor, node);
     return node;
 }
 
@@ -259,7 +260,7 @@ bool zd_node_stop(zd_node *node, zd_error *err)
     ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets ends = {0};
     if (is_up(node))
         measure_lag(node, &ends);
-    /* While it is still a member, so that the next owners find the backups made. */
+    /* Stop the tasks before leaving the group, so that the next owners find finished backups. */
     end_shard_tasks(node, NULL, ZD_FINISH);
     stop_monitor(node);
     pthread_join(node->monitor, NULL);
@@ -274,14 +275,14 @@ json_t *zd_node_report(zd_node *node)
 {
     zd_shard_manager *manager = &node->manager;
     const zd_cluster *cluster = manager->cluster;
-    json_t *report = zd_report_start(cluster, node->name, !manager->stands_in);
+    json_t *report = zd_report_start(cluster, node->name, !manager->temporary);
     for (size_t i = 0; i < cluster->config->tables.count; i++)
         json_object_set_new(json_array_get(json_object_get(report, "tables"), i), "late_changes",
                             json_integer((json_int_t)manager->late[i]));
     ZD_LOCK(&manager->lock);
     if (!node->up)
-        zd_report_kafka_down(report, node->trouble.text);
-    zd_report_stall(report, node->neglect.text);
+        zd_report_kafka_down(report, node->kafka_error.text);
+    zd_report_stall(report, node->unread_partition.text);
     if (!node->admitted)
         zd_report_stall(report, "the node has not joined its group yet");
     zd_report_add_counts(report, manager->past);

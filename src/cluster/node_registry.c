@@ -1,5 +1,6 @@
-/* Each node posts its report every second. They are for `status`, and for commands to know whether
- * anyone will answer. No shard's ownership depends on them. */
+/* The registry of running nodes. Each node writes its report every second as a heartbeat. `status`
+ * reads the heartbeats, and commands use them to learn whether a node will answer. Shard ownership
+ * does not depend on them. */
 #include "report_totals.h"
 
 #include "zipperd/clock.h"
@@ -35,7 +36,7 @@ json_t *zd_node_registry_read(const zd_cluster_metadata *metadata)
 {
     ZD_SCOPED(zd_text_free) char *folder = zd_cluster_metadata_path(metadata, "nodes");
     ZD_SCOPED(zd_names_free) zd_names names = {0};
-    zd_error missing; /* a post that can't be read counts as none */
+    zd_error missing; /* a heartbeat that can't be read counts as absent */
     zd_folder_entries(folder, &names, &missing);
     json_t *registry = json_array();
     ZD_EACH (name, names) {

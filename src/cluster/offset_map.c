@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-static int compare_places(const zd_cursor *a, const zd_cursor *b)
+static int compare_keys(const zd_cursor *a, const zd_cursor *b)
 {
     if (a->table_id != b->table_id)
         return ZD_COMPARE(a->table_id, b->table_id);
@@ -10,47 +10,47 @@ static int compare_places(const zd_cursor *a, const zd_cursor *b)
                                         : strcmp(a->topic, b->topic);
 }
 
-/* Sets where it is, or else where it would go. */
-static bool search(const zd_offset_map *offset_map, const zd_cursor *like, size_t *at)
+/* Binary search. Sets *at to the cursor's index, or to the index at which it would be inserted. */
+static bool search(const zd_offset_map *offset_map, const zd_cursor *key, size_t *at)
 {
     *at = 0;
     for (size_t above = offset_map->cursors.count; *at < above;) {
         size_t middle = (*at + above) / 2;
-        if (compare_places(&offset_map->cursors.items[middle], like) < 0)
+        if (compare_keys(&offset_map->cursors.items[middle], key) < 0)
             *at = middle + 1;
         else
             above = middle;
     }
     return *at < offset_map->cursors.count &&
-           compare_places(&offset_map->cursors.items[*at], like) == 0;
+           compare_keys(&offset_map->cursors.items[*at], key) == 0;
 }
 
-const zd_cursor *zd_offset_map_find(const zd_offset_map *offset_map, const zd_cursor *like)
+const zd_cursor *zd_offset_map_find(const zd_offset_map *offset_map, const zd_cursor *key)
 {
     size_t at;
-    return search(offset_map, like, &at) ? &offset_map->cursors.items[at] : NULL;
+    return search(offset_map, key, &at) ? &offset_map->cursors.items[at] : NULL;
 }
 
-const zd_cursor *zd_offset_map_note(zd_offset_map *offset_map, const zd_cursor *news)
+const zd_cursor *zd_offset_map_note(zd_offset_map *offset_map, const zd_cursor *update)
 {
     size_t at;
-    bool known = search(offset_map, news, &at);
-    zd_cursor own = *news;
+    bool known = search(offset_map, update, &at);
+    zd_cursor own = *update;
     own.topic = known ? offset_map->cursors.items[at].topic
-                      : zd_arena_text(&offset_map->topics, news->topic);
+                      : zd_arena_text(&offset_map->topics, update->topic);
     if (!known)
         return ZD_PUSH_AT(offset_map->cursors, at, own);
 
     zd_cursor *cursor = &offset_map->cursors.items[at];
-    if (news->source > cursor->source)
+    if (update->source > cursor->source)
         *cursor = own;
-    if (news->source != cursor->source)
+    if (update->source != cursor->source)
         return cursor;
-    cursor->next = ZD_MAX(cursor->next, news->next);
-    cursor->logged = ZD_MAX(cursor->logged, news->logged);
-    if (news->last > cursor->last) {
-        cursor->last = news->last;
-        cursor->last_digest = news->last_digest;
+    cursor->next = ZD_MAX(cursor->next, update->next);
+    cursor->logged = ZD_MAX(cursor->logged, update->logged);
+    if (update->last > cursor->last) {
+        cursor->last = update->last;
+        cursor->last_digest = update->last_digest;
     }
     return cursor;
 }

@@ -1,4 +1,4 @@
-/* The reports that users see: of this node, and of the whole. */
+/* Builds the reports that users see: for this node, and for the whole cluster. */
 #include "report_totals.h"
 
 static json_t *own_report(zd_cluster *cluster)
@@ -13,41 +13,41 @@ static int64_t end_in(const json_t *lag)
                                                         : ZD_UNKNOWN_OFFSET;
 }
 
-/* `offset` and `end` are what is known without the nodes' word. */
-static json_t *joint_lag(const json_t *registry, const char *topic, int32_t partition,
-                         int64_t offset, int64_t end)
+/* `offset` and `end` are the values known without the nodes' heartbeats. */
+static json_t *merged_lag(const json_t *registry, const char *topic, int32_t partition,
+                          int64_t offset, int64_t end)
 {
-    const json_t *posted = zd_node_registry_lag(registry, topic, partition),
-                 *seconds = json_object_get(posted, "lag_seconds");
-    return zd_partition_report(topic, partition, ZD_MAX(offset, zd_member_long(posted, "offset")),
-                               ZD_MAX(end, end_in(posted)),
+    const json_t *reported = zd_node_registry_lag(registry, topic, partition),
+                 *seconds = json_object_get(reported, "lag_seconds");
+    return zd_partition_report(topic, partition, ZD_MAX(offset, zd_member_long(reported, "offset")),
+                               ZD_MAX(end, end_in(reported)),
                                json_is_number(seconds) ? json_number_value(seconds) : -1);
 }
 
-/* What the broker has, as far as it was asked. */
+/* The offsets that were queried from the broker, if any. */
 typedef struct {
     json_t *sources; /* the "kafka" part of a report, or NULL */
     zd_partition_offsets shard_ends;
-} survey;
+} broker_offsets;
 
-static void list_source_lag(zd_cluster *cluster, const json_t *registry, const survey *asked,
-                            json_t *out)
+static void list_source_lag(zd_cluster *cluster, const json_t *registry,
+                            const broker_offsets *asked, json_t *out)
 {
     size_t index;
     const json_t *lag;
     json_array_foreach (json_object_get(asked->sources, "partitions"), index, lag)
-        json_array_append_new(out, joint_lag(registry, zd_member_text(lag, "topic"),
-                                             (int32_t)zd_member_long(lag, "partition"),
-                                             zd_member_long(lag, "offset"), end_in(lag)));
+        json_array_append_new(out, merged_lag(registry, zd_member_text(lag, "topic"),
+                                              (int32_t)zd_member_long(lag, "partition"),
+                                              zd_member_long(lag, "offset"), end_in(lag)));
     ZD_LOCK(&cluster->ends.lock);
-    ZD_EACH (end, cluster->ends.places)
+    ZD_EACH (end, cluster->ends.partitions)
         if (!json_is_true(json_object_get(asked->sources, "up")))
             json_array_append_new(
-                out, joint_lag(registry, end->topic, end->partition, 0, ZD_UNKNOWN_OFFSET));
+                out, merged_lag(registry, end->topic, end->partition, 0, ZD_UNKNOWN_OFFSET));
 }
 
-/* The caller holds `overseeing`. */
-static void list_shards(zd_cluster *cluster, const json_t *registry, const survey *asked,
+/* The caller holds merged_manifest_lock. */
+static void list_shards(zd_cluster *cluster, const json_t *registry, const broker_offsets *asked,
                         json_t *report)
 {
     const zd_cluster_metadata *metadata = &cluster->metadata;
@@ -61,9 +61,9 @@ static void list_shards(zd_cluster *cluster, const json_t *registry, const surve
             zd_partition_offsets_find(&asked->shard_ends, metadata->topic, shard);
         json_array_append_new(
             zd_report_part(report, "kafka", "partitions"),
-            joint_lag(registry, metadata->topic, shard,
-                      zd_member_long(cluster->merged_manifest.parts[shard].ingestion, "tail"),
-                      end ? end->offset : ZD_UNKNOWN_OFFSET));
+            merged_lag(registry, metadata->topic, shard,
+                       zd_member_long(cluster->merged_manifest.parts[shard].ingestion, "tail"),
+                       end ? end->offset : ZD_UNKNOWN_OFFSET));
         ZD_SCOPED(zd_text_free) char *problem = zd_format("shard %d has no owner", shard);
         if (entry == NULL && json_is_true(json_object_get(report, "running")))
             zd_report_stall(report, problem);
@@ -71,13 +71,13 @@ static void list_shards(zd_cluster *cluster, const json_t *registry, const surve
     json_object_set_new(json_object_get(report, "cluster"), "shards", shards);
 }
 
-/* Returns the roster, with this node's report as it is now. */
+/* Returns the node registry, with this node's current report in place of its heartbeat. */
 static json_t *add_other_nodes(const zd_cluster *cluster, json_t *report)
 {
-    ZD_SCOPED(zd_document_free) json_t *posted = zd_node_registry_read(&cluster->metadata);
+    ZD_SCOPED(zd_document_free) json_t *reported = zd_node_registry_read(&cluster->metadata);
     json_t *registry = json_pack("[o]", json_deep_copy(report)), *node;
     size_t index;
-    json_array_foreach (posted, index, node) {
+    json_array_foreach (reported, index, node) {
         if (json_equal(zd_report_part(node, "cluster", "node"),
                        zd_report_part(report, "cluster", "node")))
             continue;
@@ -101,7 +101,7 @@ static void add_backup_problems(const zd_cluster_metadata *metadata, json_t *rep
     zd_report_add_problems(report, &problems);
 }
 
-/* The caller holds `overseeing`. */
+/* The caller holds merged_manifest_lock. */
 static void add_published(zd_cluster *cluster, json_t *report)
 {
     zd_error err;
@@ -130,7 +130,7 @@ static json_t *conclude(json_t *report)
     return report;
 }
 
-static json_t *whole_report(zd_cluster *cluster, const survey *asked)
+static json_t *whole_report(zd_cluster *cluster, const broker_offsets *asked)
 {
     json_t *report = own_report(cluster), *partitions = json_array();
     ZD_SCOPED(zd_document_free) json_t *registry = add_other_nodes(cluster, report);
@@ -144,7 +144,7 @@ static json_t *whole_report(zd_cluster *cluster, const survey *asked)
     return conclude(report);
 }
 
-/* Its chains are its own shards', so that a sum over the nodes is right. */
+/* The chain counts cover only this node's shards, so that their sum over the nodes is right. */
 static json_t *node_report(zd_cluster *cluster)
 {
     json_t *report = own_report(cluster), *table;
@@ -159,7 +159,7 @@ static json_t *node_report(zd_cluster *cluster)
 
 static json_t *report_for_http(void *cluster, bool whole)
 {
-    return whole ? whole_report(cluster, &(survey){0}) : node_report(cluster);
+    return whole ? whole_report(cluster, &(broker_offsets){0}) : node_report(cluster);
 }
 
 zd_reporter zd_cluster_reporter(zd_cluster *cluster)
@@ -171,7 +171,7 @@ json_t *zd_cluster_status(zd_cluster *cluster)
 {
     /* In this order, a change that has left the first stage is counted in the second. */
     ZD_SCOPED(zd_problems_free) zd_problems problems = {0};
-    survey asked = {.sources = zd_service_ask_lag(cluster->service, &problems)};
+    broker_offsets asked = {.sources = zd_service_ask_lag(cluster->service, &problems)};
     zd_error err;
     if (cluster->metadata.token != 0 && json_is_true(json_object_get(asked.sources, "up")) &&
         !zd_topic_offsets(&cluster->topic, ZD_LATEST, &asked.shard_ends, &err))

@@ -74,7 +74,7 @@ void zd_report_stall(json_t *report, const char *cause)
     zd_report_problem(report, cause);
 }
 
-/* `more` is of at least one shard. */
+/* `more` is the report of a shard or of a node. */
 static void add_maintenance(json_t *report, const json_t *more)
 {
     json_t *flush = json_object_get(report, "flush"), *backup = json_object_get(report, "backup");
@@ -82,7 +82,7 @@ static void add_maintenance(json_t *report, const json_t *more)
     keep_greater(flush, more_flush, "last_seconds");
     keep_greater(flush, more_flush, "unflushed_seconds");
     zd_report_problem(flush, zd_member_text(more_flush, "problem"));
-    /* The oldest is what an alert needs. A shard with none yet must not hide it. */
+    /* An alert needs the oldest backup time. A shard with no backup yet must not hide that time. */
     int64_t ours = zd_member_long(backup, "last_unix_time"),
             theirs = zd_member_long(json_object_get(more, "backup"), "last_unix_time");
     if (ours == 0 || (theirs != 0 && theirs < ours))
@@ -138,7 +138,7 @@ void zd_report_kafka_down(json_t *report, const char *problem)
     json_t *kafka = json_object_get(report, "kafka");
     bool was_up = json_is_true(json_object_get(kafka, "up"));
     json_object_set_new(kafka, "up", json_false());
-    /* If it was down already, the list has a cause. */
+    /* If Kafka was down already, the list of problems has the cause. */
     if (was_up) {
         ZD_SCOPED(zd_problems_free) zd_problems problems = {0};
         zd_add_kafka_down(&problems, problem);

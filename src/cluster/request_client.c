@@ -1,4 +1,4 @@
-/* The asker's side of what request_server.h describes. */
+/* Sends requests to the shards' owners and waits for their answers. See request_server.h. */
 #include "parts.h"
 
 #include "zipperd/clock.h"
@@ -10,13 +10,13 @@
 #include <sys/stat.h>
 
 static const int answer_check_ms = 20;
-static const int64_t node_registry_interval = ZD_SECOND, owner_patience = 60 * ZD_SECOND;
+static const int64_t node_registry_interval = ZD_SECOND, owner_timeout = 60 * ZD_SECOND;
 
 typedef struct {
     int shard;
     char *asked, *answered; /* paths */
     json_t *answer;         /* NULL until it comes */
-    int64_t attended_at;    /* when its shard was last seen with an owner that can serve it */
+    int64_t owner_seen_at;  /* when its shard was last seen with a working owner */
 } pending_request;
 
 typedef ZD_LIST(pending_request) pending_requests;
@@ -44,30 +44,31 @@ static bool make_private_folder(const zd_cluster_metadata *metadata, const char 
             zd_fail_errno(err, "cannot make the folder %s", folder));
 }
 
-static bool send_requests(zd_cluster *cluster, zd_owner_request question, pending_requests *out,
-                          zd_error *err)
+static bool send_requests(zd_cluster *cluster, zd_owner_request owner_request,
+                          pending_requests *out, zd_error *err)
 {
     ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets ends = {0};
     bool has_ends = zd_topic_offsets(&cluster->topic, ZD_LATEST, &ends, err);
     ZD_SCOPED(zd_document_free) json_t *registry = zd_node_registry_read(&cluster->metadata);
     ZD_SCOPED(zd_text_free) char *folder = zd_cluster_metadata_path(&cluster->metadata, "requests");
-    if ((!has_ends && question.needs_kafka) ||
+    if ((!has_ends && owner_request.needs_kafka) ||
         !make_private_folder(&cluster->metadata, folder, err))
         return false;
 
     ZD_EACH (end, ends) {
-        if (question.shard >= 0 && question.shard != end->partition)
+        if (owner_request.shard >= 0 && owner_request.shard != end->partition)
             continue;
         /* Without Kafka, a shard that is not open gets no owner. */
         if (!has_ends && !zd_node_registry_has_open(&cluster->metadata, registry, end->partition))
             return false;
         ZD_SCOPED(zd_text_free)
         char *draft = zd_format("%s/%d-%016" PRIx64, folder, end->partition, zd_random());
-        const pending_request *posted =
+        const pending_request *sent =
             ZD_PUSH(*out, (pending_request){end->partition, zd_format("%s.ask", draft),
                                             zd_format("%s.answer", draft), NULL, zd_uptime()});
-        json_object_set_new(question.request, "after", json_integer(has_ends ? end->offset : 0));
-        if (!zd_document_publish(question.request, draft, posted->asked, err))
+        json_object_set_new(owner_request.request, "after",
+                            json_integer(has_ends ? end->offset : 0));
+        if (!zd_document_publish(owner_request.request, draft, sent->asked, err))
             return false;
     }
     return true;
@@ -87,20 +88,20 @@ static bool look_for_answer(pending_request *waiting, zd_error *err)
     return false;
 }
 
-static bool check_attended(zd_cluster *cluster, pending_requests *list, zd_error *err)
+static bool check_owners(zd_cluster *cluster, pending_requests *list, zd_error *err)
 {
     ZD_SCOPED(zd_document_free) json_t *registry = zd_node_registry_read(&cluster->metadata);
     if (!zd_cluster_metadata_check_current(&cluster->metadata, err) ||
-        (json_array_size(registry) == 0 && !zd_cluster_stand_in(cluster, err)))
+        (json_array_size(registry) == 0 && !zd_cluster_start_temporary_node(cluster, err)))
         return false;
     ZD_EACH (waiting, *list) {
         const json_t *shard = zd_node_registry_shard(&cluster->metadata, registry, waiting->shard);
         const char *problem = zd_member_text(shard, "problem");
         if (waiting->answer != NULL || (shard != NULL && *problem == '\0'))
-            waiting->attended_at = zd_uptime();
-        else if (zd_uptime() - waiting->attended_at > owner_patience)
+            waiting->owner_seen_at = zd_uptime();
+        else if (zd_uptime() - waiting->owner_seen_at > owner_timeout)
             return zd_fail(err, "shard %d has had no owner for %d s: %s", waiting->shard,
-                           (int)(owner_patience / ZD_SECOND),
+                           (int)(owner_timeout / ZD_SECOND),
                            *problem ? problem : "see `zipperd status` and the nodes' logs");
     }
     return true;
@@ -122,7 +123,7 @@ static bool await_answers(zd_cluster *cluster, pending_requests *list, zd_consol
             return zd_fail(err, "interrupted while waiting for the shards");
         if (zd_uptime() < next_check)
             continue;
-        if (!check_attended(cluster, list, err))
+        if (!check_owners(cluster, list, err))
             return false;
         ZD_SCOPED(zd_text_free)
         char *text = zd_format("waiting for %s", zd_count_of(list->count - answered, "shard").text);
@@ -132,16 +133,16 @@ static bool await_answers(zd_cluster *cluster, pending_requests *list, zd_consol
     }
 }
 
-json_t *zd_ask_owners(zd_cluster *cluster, zd_owner_request question, zd_console *console,
+json_t *zd_ask_owners(zd_cluster *cluster, zd_owner_request owner_request, zd_console *console,
                       zd_error *err)
 {
     ZD_SCOPED(pending_requests_free) pending_requests list = {0};
     bool ok = cluster->metadata.token == 0 ||
-              (send_requests(cluster, question, &list, err) &&
+              (send_requests(cluster, owner_request, &list, err) &&
                await_answers(cluster, &list, console ? console : zd_terminal(), err));
-    json_decref(question.request);
+    json_decref(owner_request.request);
     if (!ok) {
-        err->busy = false; /* it is no lock that a second run might get */
+        err->busy = false; /* busy means a held lock, and this failure is not one */
         return NULL;
     }
     json_t *answers = json_array();

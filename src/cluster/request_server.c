@@ -6,9 +6,9 @@
 static const int progress_check_ms = 10;
 
 struct zd_request_handler {
-    zd_console console; /* first, so that each is the other */
+    zd_console console; /* first, so that it can be cast to the handler */
     zd_request_server *server;
-    char *name; /* of the request, without its ending */
+    char *name; /* the request's file name, without the extension */
     pthread_t thread;
     atomic_bool done;
 };
@@ -29,7 +29,7 @@ static bool is_stopping(zd_console *console)
     return ((zd_request_handler *)console)->server->stopping;
 }
 
-/* NULL if it is left to the next owner. */
+/* Returns NULL if the server is stopping, which leaves the request to the next owner. */
 static json_t *answer_to(zd_request_handler *handler, const json_t *request)
 {
     zd_request_server *server = handler->server;

@@ -1,20 +1,20 @@
-/* Commands reach a shard's owner through a folder that only zipperd's user can open, so that no row
- * crosses the HTTP port. The asker posts SHARD-ID.ask. The owner posts SHARD-ID.answer from its
- * desk, and only then removes the request: so a former owner can't answer, and the next one will.
- */
+/* Serves the requests for one shard. They pass through a folder that only zipperd's user can open,
+ * so that no row crosses the HTTP port. The client writes SHARD-ID.ask. The owner renames
+ * SHARD-ID.answer out of its fencing directory, and only then removes the request. So a former
+ * owner can't answer, and the next owner will. */
 #pragma once
 
 #include "parts.h"
 
 typedef struct zd_request_handler zd_request_handler;
 
-/* Takes the first five members. One that is all zero may be stopped. */
+/* The caller sets the first five members. It is safe to stop a zeroed server. */
 typedef struct {
     zd_cluster *cluster;
     zd_service *service;
     const zd_shard_context *shard_context;
     const _Atomic int64_t *applied; /* the offset that the shard has reached */
-    int64_t published;              /* no answer is given from a state that is short of this */
+    int64_t published;              /* requests wait until the state reaches this offset */
 
     ZD_LIST(zd_request_handler *) handlers;
     atomic_bool stopping;
@@ -22,5 +22,5 @@ typedef struct {
 
 /* Starts a thread for each new request. */
 void zd_request_server_work(zd_request_server *server);
-/* Waits for those that are under way. */
+/* Waits for the running handlers. */
 void zd_request_server_stop(zd_request_server *server);

@@ -3,11 +3,11 @@
  *   1. Lock out the old writers.
  *   2. Copy their states into new ones.
  *   3. For a cluster, have each new shard write its files and a backup, unseen by readers.
- *   4. Link the next manifest: a charter or, for one machine, a list of the old files.
+ *   4. Link the next manifest: new cluster metadata or, for one machine, a list of the old files.
  *   5. Show the new files.
  *   6. Delete what the old writers kept.
  *
- * Up to 4 the old arrangement stands, whole. Past it, running this again does 5 and 6. */
+ * Until step 4 the old layout stays complete. After step 4, a second run does steps 5 and 6. */
 #include "parts.h"
 #include "reshard_source.h"
 
@@ -22,7 +22,8 @@ typedef struct {
     zd_reshard_source reshard_source;
     zd_transfer transfer;
 
-    /* For one machine, these are only a place to fill its state in. */
+    /* If the target is a single machine, these only provide a folder in which to build its
+     * state. */
     zd_manifest draft;
     zd_cluster_metadata metadata;
     ZD_LIST(zd_shard_claim) shard_claims;
@@ -68,8 +69,8 @@ static bool make_shard_claims(reshard *work, zd_error *err)
     return true;
 }
 
-/* What a new writer goes on from. No schema has its tables' id, so the first flush replaces all
- * files but those of snapshots, and of tables that have left the config. */
+/* Returns the manifest that a new writer starts from. Its tables get an id that no schema has, so
+ * the first flush replaces all files, except snapshots and those of tables that left the config. */
 static zd_manifest seed_manifest(const reshard *work, bool with_files)
 {
     zd_manifest manifest = zd_manifest_copy(&work->reshard_source.published);
@@ -107,7 +108,7 @@ static bool flush_with(const zd_config *config, bool succeeding, zd_console *con
     return ok;
 }
 
-static bool share(void *context, zd_error *err)
+static bool update_iceberg(void *context, zd_error *err)
 {
     return zd_iceberg_committer_update(((reshard *)context)->iceberg_committer, err);
 }
@@ -124,14 +125,14 @@ static bool show_cluster(reshard *work, zd_error *err)
     ZD_EACH (shard_claim, work->shard_claims) {
         shard_claim->shard_context.unseen = false;
         shard_claim->shard_context.context = work;
-        shard_claim->shard_context.share = share;
+        shard_claim->shard_context.share = update_iceberg;
         if (!flush_with(&shard_claim->config, true, work->console, err))
             return false;
     }
     return true;
 }
 
-static bool in_force_but(zd_error *err)
+static bool fail_unfinished(zd_error *err)
 {
     return zd_fail_within(err, "the reshard is in force, but not finished, so run this again");
 }
@@ -147,7 +148,8 @@ static bool become_cluster(reshard *work, zd_error *err)
             !flush_with(&shard_claim->config, false, work->console, err))
             return false;
     }
-    return commit_root(work, &work->draft, err) && (show_cluster(work, err) || in_force_but(err));
+    return commit_root(work, &work->draft, err) &&
+           (show_cluster(work, err) || fail_unfinished(err));
 }
 
 static bool become_machine(reshard *work, zd_error *err)
@@ -163,7 +165,7 @@ static bool become_machine(reshard *work, zd_error *err)
     return zd_drop_state(config, manifest.pair, err) &&
            zd_store_move(work->shard_claims.items[0].config.state_dir, config->state_dir, err) &&
            commit_root(work, &manifest, err) &&
-           (zd_manifest_prune(folder, manifest.number, err) || in_force_but(err));
+           (zd_manifest_prune(folder, manifest.number, err) || fail_unfinished(err));
 }
 
 static bool copy_problems(const reshard *work, zd_error *err)
@@ -207,8 +209,8 @@ static bool move_states(reshard *work, const zd_manifest *root, bool force, zd_e
     return true;
 }
 
-/* Step 5 for one machine, and step 6. A cluster's folders are put right too, in case 5 was cut
- * short. */
+/* Does step 5 for a single machine, and step 6. It also repeats step 5 for a cluster, in case that
+ * step was interrupted. */
 static bool finish(const zd_config *config, zd_console *console, zd_error *err)
 {
     ZD_SCOPED(reshard_free) reshard work = {config, console, .output_lock = -1, .state_lock = -1};
@@ -240,12 +242,12 @@ static bool is_as_configured(const zd_config *config, const zd_manifest *root)
     return zd_cluster_metadata_check_config(&metadata, config, &(zd_error){0});
 }
 
-static bool check_no_other(const zd_config *config, const zd_manifest *root, zd_error *err)
+static bool check_no_other_reshard(const zd_config *config, const zd_manifest *root, zd_error *err)
 {
     ZD_SCOPED(zd_cluster_metadata_free)
     zd_cluster_metadata metadata = zd_cluster_metadata_of(config->output_dir, root);
-    ZD_SCOPED(zd_fd_close) int hold = -1;
-    return metadata.token == 0 || zd_cluster_metadata_lock(&metadata, &hold, err);
+    ZD_SCOPED(zd_fd_close) int metadata_lock = -1;
+    return metadata.token == 0 || zd_cluster_metadata_lock(&metadata, &metadata_lock, err);
 }
 
 bool zd_reshard(const zd_config *config, bool force, zd_console *console, zd_error *err)
@@ -263,16 +265,16 @@ bool zd_reshard(const zd_config *config, bool force, zd_console *console, zd_err
             err,
             "%s holds no tables to reshard; a new cluster needs only `zipperd run`, and one whose output is lost `zipperd reshard --force`",
             config->output_dir);
-    if (!check_no_other(config, &root, err))
+    if (!check_no_other_reshard(config, &root, err))
         return false;
     zd_raise_file_limit(); /* all the new stores are open at once */
     if (is_as_configured(config, &root) && !(force && root.metadata != NULL)) {
         zd_tell(console, ZD_INFO, "%s is already as %s has it", config->output_dir, config->path);
-        /* Whoever has a lock is writing, and puts the folders right. */
+        /* A process that holds a lock is a writer, and fixes the folders itself. */
         return finish(config, console, err) || err->busy;
     }
     reshard work = {config, console, .output_lock = -1, .state_lock = -1};
     bool moved = move_states(&work, &root, force, err);
     reshard_free(&work);
-    return moved && (finish(config, console, err) || in_force_but(err));
+    return moved && (finish(config, console, err) || fail_unfinished(err));
 }

@@ -8,8 +8,8 @@
 #include <poll.h>
 #include <stdlib.h>
 
-/* A node that was killed is on the roster for ten seconds more. */
-static const int64_t node_registry_patience = 12 * ZD_SECOND;
+/* A node that was killed stays in the node registry for ten more seconds. */
+static const int64_t node_stop_timeout = 12 * ZD_SECOND;
 static const int node_registry_check_ms = 200;
 
 static bool open_machine(zd_reshard_source *reshard_source, const zd_config *config, zd_error *err)
@@ -22,7 +22,7 @@ static bool open_machine(zd_reshard_source *reshard_source, const zd_config *con
         return false;
     reshard_source->catalog = zd_shard_catalog(reshard_source->shard);
     reshard_source->sources = zd_store_export_sources(zd_shard_store(reshard_source->shard), err);
-    /* So that the output has the state's pair, whatever happens next. */
+    /* Commit at least once, so that the output records the state's pair whatever happens next. */
     return reshard_source->sources != NULL &&
            (zd_publisher_manifest(zd_shard_publisher(reshard_source->shard))->number > 0 ||
             zd_shard_flush(reshard_source->shard, NULL, &(bool){false}, err));
@@ -34,7 +34,7 @@ static bool check_stopped(const zd_cluster_metadata *metadata, zd_error *err)
         ZD_SCOPED(zd_document_free) json_t *registry = zd_node_registry_read(metadata);
         if (json_array_size(registry) == 0)
             return true;
-        if (zd_uptime() - since > node_registry_patience)
+        if (zd_uptime() - since > node_stop_timeout)
             return zd_fail(
                 err, "the node %s is running; stop all nodes first",
                 zd_member_text(json_object_get(json_array_get(registry, 0), "cluster"), "node"));
@@ -100,7 +100,7 @@ void zd_reshard_source_close(zd_reshard_source *reshard_source)
     *reshard_source = (zd_reshard_source){0};
 }
 
-/* `earliest` is past `end` if the topic is gone. */
+/* `earliest` is greater than `end` if the topic is gone. */
 static bool transfer_shard(zd_reshard_source *reshard_source, zd_shard_claim *shard_claim,
                            int64_t earliest, int64_t end, zd_transfer *transfer, bool force,
                            zd_error *err)

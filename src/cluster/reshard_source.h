@@ -1,5 +1,5 @@
-/* What a reshard inherits: one machine's state, or the shards of a cluster that has stopped. While
- * it is open, their former writers are locked out. */
+/* The data that a reshard copies from: one machine's state, or the shards of a stopped cluster.
+ * While the source is open, its former writers are locked out. */
 #pragma once
 
 #include "internal_topic.h"
@@ -9,18 +9,18 @@
 
 typedef struct {
     zd_manifest published; /* every current file */
-    json_t *catalog;       /* as it goes on under the new config */
+    json_t *catalog;       /* updated for the new config */
     json_t *sources;
-    bool incomplete; /* it may lack changes that the files have */
+    bool incomplete; /* the state may lack changes that the files have */
 
-    /* One machine's. */
+    /* Set if the source is a single machine. */
     zd_config own_config;
     zd_shard *shard;
 
-    /* A cluster's. */
+    /* Set if the source is a cluster. */
     zd_cluster_metadata metadata;
     zd_internal_topic topic;
-    zd_partition_offsets ends; /* of the topic, as it was copied */
+    zd_partition_offsets ends; /* the topic's end offsets at the time of the copy */
     ZD_LIST(zd_shard_claim) shard_claims;
 } zd_reshard_source;
 
@@ -28,9 +28,9 @@ typedef struct {
  * and the state. On failure too, the caller closes *out, which must not move. */
 bool zd_reshard_source_open(zd_reshard_source *out, const zd_config *config,
                             const zd_manifest *root, zd_error *err);
-/* It may be repeated. */
+/* It is safe to call this twice. */
 void zd_reshard_source_close(zd_reshard_source *reshard_source);
-/* With `force`, it goes on without what the internal topic has lost. */
+/* With `force`, the transfer continues even if the internal topic has lost messages. */
 bool zd_reshard_source_transfer(zd_reshard_source *reshard_source, zd_transfer *transfer,
                                 bool force, zd_error *err);
 /* Fails if more has come into the internal topic since the transfer. */

@@ -13,7 +13,7 @@
 static const char owner_prefix[] = "owner-";
 static const size_t shard_memory_min = 32 * ZD_MIB;
 
-/* Takes the text. */
+/* Moves the text into the claim's arena, and frees the original. */
 static char *keep(zd_shard_claim *shard_claim, char *text)
 {
     char *kept = zd_arena_text(&shard_claim->arena, text);
@@ -35,11 +35,11 @@ void zd_shard_claim_init(zd_shard_claim *shard_claim, const zd_config *config,
         shard_claim, zd_format("%s/%s", shard_claim->shard_context.folder, shard_claim->owner));
     shard_claim->backups = keep(shard_claim, zd_format("%s/%s/%d/%s", config->backup.dir,
                                                        metadata->name, shard, shard_claim->owner));
-    /* One level down, because RocksDB would make the folder again if it were that. */
+    /* Use a subfolder, because RocksDB would recreate the owner's folder after a takeover. */
     shard_claim->config.backup.dir = keep(shard_claim, zd_format("%s/db", shard_claim->backups));
     shard_claim->config.state_dir =
         keep(shard_claim, zd_cluster_metadata_state_dir(metadata, config, shard));
-    /* One node may come to own them all. */
+    /* One node may come to own all the shards, so each gets a share of the memory. */
     shard_claim->config.memory_bytes =
         ZD_MAX(config->memory_bytes / (size_t)metadata->shards, shard_memory_min);
     shard_claim->config.shard_context = &shard_claim->shard_context;
@@ -50,8 +50,8 @@ void zd_shard_claim_free(zd_shard_claim *shard_claim)
     zd_arena_free(&shard_claim->arena);
 }
 
-/* Makes the folder, and lists the paths of other owners' beside it. */
-static bool move_in(const char *own, zd_names *others, zd_error *err)
+/* Creates this owner's folder, and lists the paths of the other owners' folders beside it. */
+static bool make_owner_folder(const char *own, zd_names *others, zd_error *err)
 {
     ZD_SCOPED(zd_text_free) char *parent = zd_format("%.*s", (int)(basename(own) - own - 1), own);
     ZD_SCOPED(zd_names_free) zd_names names = {0};
@@ -67,17 +67,17 @@ static bool move_in(const char *own, zd_names *others, zd_error *err)
 static bool clear_fencing_dirs(const zd_shard_claim *shard_claim, zd_error *err)
 {
     ZD_SCOPED(zd_names_free) zd_names fencing_dirs = {0};
-    bool ok = move_in(shard_claim->shard_context.fencing_dir, &fencing_dirs, err);
+    bool ok = make_owner_folder(shard_claim->shard_context.fencing_dir, &fencing_dirs, err);
     ZD_EACH (fencing_dir, fencing_dirs)
         ok = ok && zd_folder_remove(*fencing_dir, err);
     return ok;
 }
 
-/* Only one folder has backups. The others are of claims that got no further. */
+/* Only one folder has backups. The others are empty, and were left by unfinished claims. */
 static bool take_backups(const zd_shard_claim *shard_claim, zd_error *err)
 {
     ZD_SCOPED(zd_names_free) zd_names folders = {0};
-    if (!move_in(shard_claim->backups, &folders, err))
+    if (!make_owner_folder(shard_claim->backups, &folders, err))
         return false;
     ZD_EACH (folder, folders)
         if (rmdir(*folder) != 0 && !zd_file_rename(*folder, shard_claim->backups, err))
@@ -124,7 +124,8 @@ static bool find_backup(const zd_config *config, bool *found, zd_error *err)
     return ok;
 }
 
-/* What a restored copy must satisfy before it replaces the local state, which may be the last. */
+/* What a restored copy must satisfy before it replaces the local state, which may be the only
+ * copy. */
 typedef struct {
     const zd_config *local;
     int64_t earliest, end; /* of the partition */
@@ -171,7 +172,7 @@ bool zd_shard_claim_fetch_state(zd_shard_claim *shard_claim, int64_t earliest, i
                                 &(zd_restore_options){0, zd_terminal(), accept_usable,
                                                       &(replacement){config, earliest, end}},
                                 err);
-    /* The local state may be the last there is, so it goes only if the topic still has all. */
+    /* The local state may be the only copy, so delete it only if the topic can rebuild it. */
     zd_config stateless = *config;
     stateless.state_dir = shard_claim->shard_context.fencing_dir;
     return examine(&stateless, earliest, end, err) == usable &&

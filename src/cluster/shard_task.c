@@ -12,21 +12,21 @@
 #include <stdlib.h>
 
 static const int64_t tick = 100 * ZD_MILLISECOND, fresh_for = 2 * ZD_SECOND,
-                     finishing_patience = 10 * ZD_SECOND;
+                     finish_timeout = 10 * ZD_SECOND;
 
 struct zd_shard_task {
     zd_shard_manager *manager;
     zd_cluster *cluster;
     int shard;
     pthread_t thread;
-    int64_t given_at; /* uptime */
+    int64_t assigned_at; /* uptime */
     _Atomic zd_stop_mode stop_mode;
-    bool failed_to_leave;
+    bool hand_over_failed;
 
     _Atomic int64_t applied, end;
-    _Atomic int64_t waiting_since; /* nothing that is still to apply was sent before this */
+    _Atomic int64_t waiting_since; /* no unapplied batch was sent before this time */
 
-    /* Written under the landlord's lock. */
+    /* Written under the shard manager's lock. */
     zd_service *service; /* NULL unless the shard is open */
     char *owner;
     bool failing;
@@ -40,7 +40,7 @@ typedef struct {
     zd_kafka *kafka;
     zd_applier applier;
     zd_request_server server;
-    int64_t first_goal; /* the partition's end as it was claimed, or -1 once that is reached */
+    int64_t first_goal; /* the partition's end at the claim, or -1 once it is reached */
     uint64_t ends_seen;
 } zd_ownership_epoch;
 
@@ -66,15 +66,16 @@ static void set_service(zd_shard_task *task, zd_service *service, const char *ow
     task->owner = owner ? zd_format("%s", owner) : NULL;
 }
 
-/* It counts ticks, not the clock, so that time spent frozen is no part of it. */
-static bool rest(const zd_shard_task *task, int64_t duration)
+/* Counts ticks instead of reading the clock, so that time while the process is paused is left
+ * out. */
+static bool sleep_unless_stopped(const zd_shard_task *task, int64_t duration)
 {
     for (; duration > 0 && task->stop_mode == ZD_KEEP_RUNNING; duration -= tick)
         poll(NULL, 0, tick / ZD_MILLISECOND);
     return task->stop_mode == ZD_KEEP_RUNNING;
 }
 
-static bool share(void *context, zd_error *err)
+static bool update_iceberg(void *context, zd_error *err)
 {
     return zd_iceberg_committer_update(
         ((zd_ownership_epoch *)context)->task->cluster->iceberg_committer, err);
@@ -85,9 +86,9 @@ static void trim(void *context, int64_t offset)
     const zd_shard_task *task = ((zd_ownership_epoch *)context)->task;
     zd_cluster *cluster = task->cluster;
     zd_error err;
-    /* The last parcel stays, for the next owner to recognize. */
-    zd_partition_offset place = {(char *)cluster->metadata.topic, task->shard, offset - 1};
-    if (offset > 1 && !zd_kafka_trim(cluster->topic.kafka, place, &err))
+    /* Keep the last batch, so that the next owner can check its digest. */
+    zd_partition_offset trim_before = {(char *)cluster->metadata.topic, task->shard, offset - 1};
+    if (offset > 1 && !zd_kafka_trim(cluster->topic.kafka, trim_before, &err))
         zd_log(ZD_WARNING, "%s. The next backup will try again", err.text);
 }
 
@@ -101,8 +102,8 @@ static bool ask_offset(zd_shard_task *task, int64_t when, int64_t *out, zd_error
 
 static bool claim(zd_shard_claim *shard_claim, zd_error *err)
 {
-    ZD_SCOPED(zd_fd_close) int hold = -1;
-    return zd_cluster_metadata_lock(shard_claim->metadata, &hold, err) &&
+    ZD_SCOPED(zd_fd_close) int metadata_lock = -1;
+    return zd_cluster_metadata_lock(shard_claim->metadata, &metadata_lock, err) &&
            zd_shard_claim_acquire(shard_claim, err);
 }
 
@@ -111,7 +112,7 @@ static bool open_shard(zd_ownership_epoch *epoch, zd_error *err)
     zd_shard_task *task = epoch->task;
     zd_shard_claim *shard_claim = &epoch->shard_claim;
     shard_claim->shard_context.context = epoch;
-    shard_claim->shard_context.share = share;
+    shard_claim->shard_context.share = update_iceberg;
     shard_claim->shard_context.backed_up = trim;
     if (!claim(shard_claim, err))
         return false;
@@ -145,12 +146,12 @@ static void pass_on_source_ends(zd_ownership_epoch *epoch)
 {
     zd_cluster *cluster = epoch->task->cluster;
     ZD_LOCK(&cluster->ends.lock);
-    if (epoch->ends_seen != cluster->ends.edition)
-        zd_service_note_ends(epoch->task->service, cluster->ends.only, &cluster->ends.places);
-    epoch->ends_seen = cluster->ends.edition;
+    if (epoch->ends_seen != cluster->ends.generation)
+        zd_service_note_ends(epoch->task->service, cluster->ends.only, &cluster->ends.partitions);
+    epoch->ends_seen = cluster->ends.generation;
 }
 
-static bool tend(zd_ownership_epoch *epoch, zd_error *err)
+static bool run_periodic_work(zd_ownership_epoch *epoch, zd_error *err)
 {
     zd_shard_task *task = epoch->task;
     if (!zd_shard_claim_is_held(&epoch->shard_claim))
@@ -190,9 +191,9 @@ static bool serve(zd_ownership_epoch *epoch, zd_error *err)
 {
     zd_shard_task *task = epoch->task;
     while (task->stop_mode == ZD_KEEP_RUNNING)
-        if (!tend(epoch, err) || !read_some(epoch, zd_uptime() + tick, err))
+        if (!run_periodic_work(epoch, err) || !read_some(epoch, zd_uptime() + tick, err))
             return false;
-    for (int64_t deadline = zd_uptime() + finishing_patience, goal = task->end;
+    for (int64_t deadline = zd_uptime() + finish_timeout, goal = task->end;
          task->stop_mode == ZD_FINISH && task->applied < goal && zd_uptime() < deadline;)
         if (!read_some(epoch, zd_uptime() + tick, err))
             return false;
@@ -219,14 +220,14 @@ static void serve_one_epoch(zd_shard_task *task)
     zd_error err;
     bool ok = open_shard(&epoch, &err);
     if (ok) {
-        zd_log(task->manager->stands_in ? ZD_DEBUG : ZD_INFO, "took shard %d", task->shard);
+        zd_log(task->manager->temporary ? ZD_DEBUG : ZD_INFO, "took shard %d", task->shard);
         set_failure(task, NULL);
     }
     ok = ok && serve(&epoch, &err);
     zd_request_server_stop(&epoch.server);
     if (ok && task->stop_mode != ZD_ABANDON) {
         ok = hand_over(&epoch, &err);
-        task->failed_to_leave = !ok;
+        task->hand_over_failed = !ok;
     }
     if (!ok)
         set_failure(task, &err);
@@ -239,15 +240,16 @@ static void serve_one_epoch(zd_shard_task *task)
     zd_shard_claim_free(&epoch.shard_claim);
 }
 
-/* A node that was frozen or cut off may have lost the shard and not know it yet. Its claim would do
- * no damage, but it would throw out the rightful owner. So unless the group has only just spoken,
- * it waits for as long as the group needs to tell it. */
-static void *hold_shard(void *argument)
+/* A node that was paused or disconnected may have lost the shard without knowing it. Its claim
+ * would damage no data, but would fence the rightful owner. So unless the assignment is very
+ * recent, the task first waits one session, which is the time that the group needs to revoke the
+ * shard. */
+static void *run_task(void *argument)
 {
     zd_shard_task *task = argument;
-    if (zd_uptime() - task->given_at < fresh_for)
+    if (zd_uptime() - task->assigned_at < fresh_for)
         serve_one_epoch(task);
-    while (rest(task, task->manager->session))
+    while (sleep_unless_stopped(task, task->manager->session))
         serve_one_epoch(task);
     return NULL;
 }
@@ -258,10 +260,10 @@ zd_shard_task *zd_shard_task_start(zd_shard_manager *manager, int shard)
     *task = (zd_shard_task){.manager = manager,
                             .cluster = manager->cluster,
                             .shard = shard,
-                            .given_at = zd_uptime(),
+                            .assigned_at = zd_uptime(),
                             .applied = -1,
                             .waiting_since = zd_now()};
-    task->thread = zd_thread_start("shard", hold_shard, task);
+    task->thread = zd_thread_start("shard", run_task, task);
     return task;
 }
 
@@ -273,7 +275,7 @@ void zd_shard_task_request_stop(zd_shard_task *task, zd_stop_mode stop_mode)
 bool zd_shard_task_wait(zd_shard_task *task, zd_error *err)
 {
     pthread_join(task->thread, NULL);
-    return !task->failed_to_leave || zd_fail(err, "shard %d: %s", task->shard, task->failure.text);
+    return !task->hand_over_failed || zd_fail(err, "shard %d: %s", task->shard, task->failure.text);
 }
 
 void zd_shard_task_free(zd_shard_task *task)

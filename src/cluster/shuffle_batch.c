@@ -2,7 +2,7 @@
 
 static const char magic[] = "zd";
 
-/* An item's kind is its own. */
+/* The kind byte of an item is its own `kind`. These are the other two kinds of entry. */
 enum { marker_kind = 'm', load_kind = 'l' };
 
 void zd_shuffle_batch_start(zd_buf *batch, bool more_follows)
@@ -34,7 +34,7 @@ void zd_shuffle_batch_put_load(zd_buf *batch, uint32_t table_id, int64_t logged)
 void zd_shuffle_batch_put_marker(zd_buf *batch, const zd_cursor *cursor, int64_t marked_before)
 {
     put_table_and_time(batch, marker_kind, cursor->table_id, cursor->logged);
-    /* With its NUL, so that a reader can point at it. */
+    /* Include the NUL, so that a reader can use the topic name in place. */
     zd_put_sized(batch, (zd_slice){cursor->topic, strlen(cursor->topic) + 1});
     zd_put_u32(batch, (uint32_t)cursor->partition);
     zd_put_u64(batch, cursor->source);

@@ -1,12 +1,12 @@
-/* A parcel is one message of the internal topic: "zd", the format, whether the sender has more at
- * hand, and then entries. Each is a kind and what that kind has:
+/* A shuffle batch is one message of the internal topic. It holds "zd", the format number, a flag
+ * that the sender has more to send, and then entries. Each entry is a kind byte and its fields:
  *
  *   an item   its key and value, as the store has them
- *   a mark    a cursor: all that its table has for this shard below that offset came earlier;
- *             and the offset up to which earlier marks have said the same
+ *   a marker  a cursor, which says that the table's changes for this shard below that offset have
+ *             all been sent; and the offset that earlier markers have reached
  *   a load    a table's id and the newest log time of files that were loaded to their end
  *
- * Any of them may come twice, and from two senders at once. */
+ * Any entry may arrive twice, and from two senders at once. */
 #pragma once
 
 #include "offset_map.h"
@@ -27,20 +27,20 @@ typedef struct {
 } zd_shuffle_entry;
 
 typedef struct {
-    int format; /* 0 if the message is no parcel */
+    int format; /* 0 if the message is not a shuffle batch */
     bool more_follows;
-    zd_scan entries; /* broken if one was damaged */
+    zd_scan entries; /* marked as broken if an entry was damaged */
 } zd_shuffle_batch;
 
 zd_shuffle_batch zd_shuffle_batch_open(zd_slice message);
-/* The entry borrows from the message. False after the last sound one. */
+/* The entry borrows from the message. Returns false after the last valid entry. */
 bool zd_shuffle_batch_next(zd_shuffle_batch *batch, zd_shuffle_entry *out);
 
-/* Kafka can lose what it has acknowledged, as a lone broker does in a power cut, and then gives
- * those offsets out again. These tell. */
+/* Kafka can lose acknowledged messages, as a single broker does in a power cut, and then reuses
+ * their offsets. The functions below detect and report that. */
 
-/* Whether the marks that came before this one are in the book. */
+/* Returns whether the offset map has the markers that came before this one. */
 bool zd_marker_follows(const zd_shuffle_entry *marker, const zd_offset_map *offset_map);
-/* Tells one parcel from another at the same offset. */
+/* Distinguishes two batches that were given the same offset. */
 uint64_t zd_shuffle_batch_digest(zd_slice message, int64_t time);
 bool zd_fail_topic_lost(zd_error *err);

@@ -1,5 +1,6 @@
-/* The first stage's end: writes go to their shards as parcels. Marks follow about once a second, to
- * all shards, and say how far the parcels before them have got. */
+/* The end of the first stage: sends each write to its shard in a shuffle batch. About once a
+ * second, offset markers go to all shards, to say which source offsets the earlier batches
+ * cover. */
 #include "parts.h"
 #include "shuffle_batch.h"
 
@@ -9,17 +10,18 @@
 #include <stdlib.h>
 
 static const size_t shuffle_batch_bytes = 512 * ZD_KIB;
-static const int64_t wait_timeout = 2 * ZD_SECOND, settle_timeout = 30 * ZD_SECOND;
+static const int64_t wait_timeout = 2 * ZD_SECOND, delivery_timeout = 30 * ZD_SECOND;
 
 typedef struct {
     zd_shuffle_writer *writer;
     int shards;
     size_t shuffle_batch_bytes;
     bool more_follows;
-    bool removals, has_removals; /* of dead letters: whether it is their turn, and there are any */
+    bool removals;     /* this pass sends only the removals of dead letters */
+    bool has_removals; /* the writes include such a removal */
 } sending;
 
-/* The caller holds the router's lock. */
+/* The caller holds the writer's lock. */
 static bool send_shuffle_batch(zd_shuffle_writer *writer, int shard, zd_error *err)
 {
     zd_buf *batch = &writer->batches[shard];
@@ -66,7 +68,8 @@ static bool pack_item(void *context, const zd_item *item, zd_error *err)
     return true;
 }
 
-/* A failure between this and the sending is the producer's, after which it sends no mark. */
+/* It is safe to note the cursor before the items are sent, because a producer that fails to send
+ * them sends no marker afterwards. */
 static void note_cursor(void *context, const zd_cursor *cursor)
 {
     zd_offset_map_note(&((const sending *)context)->writer->written, cursor);
@@ -90,10 +93,11 @@ static bool write_shuffle_batches(zd_relay *relay, const zd_writes *writes, bool
                     .more_follows = more_follows};
     if (!send_items(&work, writes, err))
         return false;
-    /* A letter goes only once its changes are safe, since they may be for other shards. */
+    /* Remove a dead letter only once its changes are safe, since they may go to other shards. */
     work.removals = true;
-    return !work.has_removals || (zd_producer_settle(work.writer->producer, settle_timeout, err) &&
-                                  send_items(&work, writes, err));
+    return !work.has_removals ||
+           (zd_producer_settle(work.writer->producer, delivery_timeout, err) &&
+            send_items(&work, writes, err));
 }
 
 static zd_producer *open_producer(zd_cluster *cluster, zd_error *err)
@@ -121,7 +125,7 @@ static bool has_moved(const zd_cursor *cursor, const zd_cursor *earlier)
     return earlier == NULL || earlier->source != cursor->source || earlier->next != cursor->next;
 }
 
-/* Lists all that has been marked so far. *producer is NULL if nothing was ever sent. */
+/* Lists every cursor that has been marked so far. *producer is NULL if nothing was ever sent. */
 static bool send_markers(zd_cluster *cluster, zd_cursors *marked, zd_producer **producer,
                          zd_error *err)
 {

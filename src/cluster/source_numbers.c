@@ -1,4 +1,5 @@
-/* A claim is {"file": name}, or {"topic", "partition"}. Serials count on from the charter's. */
+/* A claim file holds {"file": name} or {"topic", "partition"}. Serial numbers continue from the
+ * last one in the cluster metadata. */
 #include "source_numbers.h"
 
 #include "zipperd/file.h"
@@ -74,18 +75,19 @@ uint64_t zd_sources_of(const zd_sources *sources, const char *topic, int32_t par
 
 zd_partition_offsets zd_sources_partitions(const zd_sources *sources)
 {
-    zd_partition_offsets places = {0};
+    zd_partition_offsets partitions = {0};
     const char *name;
     const json_t *source;
     json_object_foreach (json_object_get(sources->known, "partitions"), name, source) {
         size_t topic_len = strcspn(name, " ");
         ZD_SCOPED(zd_text_free) char *topic = zd_format("%.*s", (int)topic_len, name);
-        zd_partition_offsets_add(&places, topic, (int32_t)strtol(name + topic_len, NULL, 10), 0);
+        zd_partition_offsets_add(&partitions, topic, (int32_t)strtol(name + topic_len, NULL, 10),
+                                 0);
     }
-    return places;
+    return partitions;
 }
 
-/* Whoever wins the next serial, its claim is noted. */
+/* Tries to claim the next serial number, and notes the winning claim, whichever node made it. */
 static bool try_claim(zd_sources *sources, const json_t *claim, bool *won, zd_error *err)
 {
     ZD_SCOPED(zd_text_free)
@@ -98,7 +100,7 @@ static bool try_claim(zd_sources *sources, const json_t *claim, bool *won, zd_er
         return false;
     *won = zd_file_link(draft, path);
     bool ok = *won || errno == EEXIST || zd_fail_errno(err, "cannot make %s", path);
-    unlink(draft); /* a leftover means nothing to anyone */
+    unlink(draft); /* a leftover draft is harmless */
     return ok && zd_folder_sync(folder, err) && read_claim(sources, path, err);
 }
 
@@ -106,9 +108,9 @@ bool zd_sources_renew(zd_sources *sources, const char *topic, int32_t partition,
 {
     ZD_SCOPED(zd_document_free)
     json_t *claim = json_pack("{ss si}", "topic", topic, "partition", partition);
-    uint64_t outlived = zd_sources_of(sources, topic, partition);
+    uint64_t previous = zd_sources_of(sources, topic, partition);
     bool won, ok = zd_sources_refresh(sources, err);
-    while (ok && zd_sources_of(sources, topic, partition) == outlived)
+    while (ok && zd_sources_of(sources, topic, partition) == previous)
         ok = try_claim(sources, claim, &won, err);
     return ok;
 }

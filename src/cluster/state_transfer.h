@@ -1,5 +1,5 @@
-/* Copies all that some states hold into new ones, each change to the shard of its key. The chain
- * index stays behind: the new states write their files afresh. */
+/* Copies the old states of a reshard into the new ones, each change to the shard of its key. The
+ * chain index is not copied, because the new states write all their files again. */
 #pragma once
 
 #include "offset_map.h"
@@ -21,25 +21,25 @@ typedef struct {
     ZD_LIST(zd_destination) destinations;
     zd_writes *scratch;
 
-    /* A finished load is kept in these too, as a cursor of no partition. */
-    zd_offset_map current; /* how far the old state in hand has got */
-    zd_offset_map lowest;  /* and how far all of those before it have */
+    /* These maps also hold each finished load, as a cursor with no partition. */
+    zd_offset_map current; /* the offsets of the old state that is being copied */
+    zd_offset_map lowest;  /* the lowest offsets of the old states copied before it */
     size_t states;
-    bool has_gap; /* a partition lacks parcels, so the marks that went on from them were left out */
+    bool has_gap; /* batches were lost, so the markers after them were ignored */
 } zd_transfer;
 
-/* Makes a store in each berth. On failure too, the caller frees *out. */
+/* Creates a store for each shard claim. The caller frees *out even after a failure. */
 bool zd_transfer_start(zd_transfer *out, zd_shard_claim *shard_claims, size_t count,
                        const json_t *catalog, zd_console *console, zd_error *err);
-/* Closes the new stores. It may be repeated. */
+/* Closes the new stores. It is safe to call this twice. */
 void zd_transfer_free(zd_transfer *transfer);
 
-/* For each old state: its store, then the rest of its partition, if it has either, and then the
- * last of these. */
+/* Call these in order for each old state. Skip the first if it has no store, and the second if it
+ * has no partition of the internal topic. */
 bool zd_transfer_store(zd_transfer *transfer, zd_store *store, zd_error *err);
 bool zd_transfer_unapplied(zd_transfer *transfer, zd_kafka *kafka, zd_partition_offset from,
                            int64_t end, zd_error *err);
 void zd_transfer_end_state(zd_transfer *transfer);
 
-/* Makes it all durable. */
+/* Makes the new stores durable. */
 bool zd_transfer_finish(zd_transfer *transfer, zd_error *err);

@@ -7,18 +7,18 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-static char *mark_path(const zd_config *config)
+static char *pair_file_path(const zd_config *config)
 {
     return zd_format("%s/pair", config->backup.dir);
 }
 
-/* *pair is 0 if the folder has no mark. */
-static bool read_mark(const zd_config *config, uint64_t *pair, zd_error *err)
+/* Sets *pair to 0 if the folder has no "pair" file. */
+static bool read_pair_file(const zd_config *config, uint64_t *pair, zd_error *err)
 {
-    ZD_SCOPED(zd_text_free) char *path = mark_path(config);
+    ZD_SCOPED(zd_text_free) char *path = pair_file_path(config);
     ZD_SCOPED(zd_buf_free) zd_buf text = {0};
     bool ok = !zd_file_exists(path) || zd_file_read(path, &text, err);
-    /* A mark cut short was being written, ahead of the first backup. */
+    /* A file with no newline was cut short while being written, before the first backup. */
     *pair = text.len > 0 && text.data[text.len - 1] == '\n' ? strtoull(zd_buf_text(&text), NULL, 16)
                                                             : 0;
     return ok;
@@ -28,14 +28,14 @@ static bool mark_folder(zd_shard *shard, zd_error *err)
 {
     const zd_config *config = shard->config;
     uint64_t pair;
-    if (!zd_folder_make(config->backup.dir, err) || !read_mark(config, &pair, err))
+    if (!zd_folder_make(config->backup.dir, err) || !read_pair_file(config, &pair, err))
         return false;
     if (pair != 0 && pair != shard->pair)
         return zd_fail(
             err, "%s holds the backups of another state; choose another backup.dir, or empty it",
             config->backup.dir);
 
-    ZD_SCOPED(zd_text_free) char *path = mark_path(config);
+    ZD_SCOPED(zd_text_free) char *path = pair_file_path(config);
     ZD_SCOPED(zd_text_free) char *mark = zd_format("%016" PRIx64 "\n", shard->pair);
     return pair != 0 ||
            (zd_store_sync(shard->store, err) && zd_file_write(path, zd_slice_of(mark), err) &&
@@ -60,7 +60,7 @@ static bool find_faults(zd_shard *shard, zd_console *console, zd_names *faulty, 
     ZD_SCOPED(zd_backups_free) zd_backups backups = {0};
     uint64_t pair = shard->pair;
     if (!zd_backups_read(config->backup.dir, &backups, err) ||
-        (config->shard_context == NULL && !read_mark(config, &pair, err)))
+        (config->shard_context == NULL && !read_pair_file(config, &pair, err)))
         return false;
     if (backups.count == 0) {
         if (shard->backup_status.ever_made)
@@ -70,7 +70,7 @@ static bool find_faults(zd_shard *shard, zd_console *console, zd_names *faulty, 
         return true;
     }
     if (pair != shard->pair)
-        ZD_PUSH(*faulty, mark_path(config));
+        ZD_PUSH(*faulty, pair_file_path(config));
     return zd_backup_verify(config->backup.dir, &backups.items[backups.count - 1], console, faulty,
                             err);
 }
@@ -97,10 +97,10 @@ bool zd_verify_backup(zd_shard *shard, zd_console *console, zd_findings *out, zd
 
 bool zd_drop_backups(const zd_config *config, uint64_t pair, zd_error *err)
 {
-    /* What RocksDB makes there, and then the mark. */
+    /* The folders that RocksDB creates go first, and the "pair" file last. */
     static const char *const names[] = {"meta", "private", "shared", "shared_checksum", "pair"};
     uint64_t marked;
-    bool ok = read_mark(config, &marked, err);
+    bool ok = read_pair_file(config, &marked, err);
     for (size_t i = 0; ok && marked == pair && i < ZD_COUNT(names); i++) {
         ZD_SCOPED(zd_text_free) char *path = zd_format("%s/%s", config->backup.dir, names[i]);
         ok = zd_folder_remove(path, err);
@@ -116,7 +116,8 @@ static bool check_restorable(const zd_config *config, zd_error *err)
     uint64_t pair;
     ZD_SCOPED(zd_manifest_free) zd_manifest manifest = {0};
     ZD_SCOPED(zd_text_free) char *manifests = zd_manifest_folder(config->output_dir);
-    if (!read_mark(config, &pair, err) || !zd_manifest_read_newest(manifests, &manifest, err) ||
+    if (!read_pair_file(config, &pair, err) ||
+        !zd_manifest_read_newest(manifests, &manifest, err) ||
         !zd_check_not_a_cluster(config, &manifest, err))
         return false;
     if (pair == 0)
@@ -132,7 +133,7 @@ static bool accept_copy(void *context, const zd_config *copy, zd_error *err)
     zd_shard found = {.config = copy, .store = zd_store_open(copy, ZD_TO_READ, err)};
     bool opens = found.store != NULL && zd_pairing_read(&found, err);
     zd_store_close(found.store);
-    /* The flag goes in ahead of the state, so that no crash leaves a restored state without it. */
+    /* Write the flag before the state moves in, so that no crash leaves the state without it. */
     ZD_SCOPED(zd_text_free) char *path = zd_restored_flag(config);
     return opens && zd_file_write(path, zd_slice_of(""), err) &&
            zd_folder_sync(config->state_dir, err);

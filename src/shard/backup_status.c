@@ -12,7 +12,7 @@ static const char *folder_of(const zd_config *config)
     return config->shard_context ? config->shard_context->folder : config->state_dir;
 }
 
-/* One that can't be read counts as a failure, so the next backup checks all and replaces it. */
+/* An unreadable status counts as a failure, so the next backup checks all files and replaces it. */
 static zd_backup_status read_status(const char *folder)
 {
     zd_backup_status status = {0};

@@ -4,7 +4,8 @@
  *   entry: {"id", "timezone", "key": [names], "deleted_field", "last_column",
  *           "layouts": [{"reading": digest, "columns": [{"id", "name", "type"}]}]}
  *
- * A spare table is a rebuild under way, or what one replaced. The next start deletes it. */
+ * "spare" lists unused tables: a rebuild in progress, or a table that a rebuild replaced. The next
+ * start deletes them. */
 #include "parts.h"
 
 #include <stdlib.h>
@@ -33,7 +34,7 @@ static zd_type stored_type(const json_t *column)
     return type;
 }
 
-/* Whether cells of the one type are also cells of the other. */
+/* Returns whether every cell of type `old` is also a valid cell of type `now`. */
 static bool can_become(zd_type old, zd_type now)
 {
     if (old.kind == ZD_INT && now.kind == ZD_LONG)
@@ -49,7 +50,8 @@ static json_t *key_names(const zd_table *table)
     return names;
 }
 
-/* What the stored changes can't follow, as text to free, or NULL. */
+/* Describes a config change that the stored changes can't follow, or returns NULL. The caller frees
+ * the text. */
 static char *find_conflict(const json_t *entry, const zd_table *table)
 {
     ZD_SCOPED(zd_document_free) json_t *key = key_names(table);
@@ -92,8 +94,8 @@ static uint64_t reading_digest(const zd_table *table)
     return zd_hash(zd_buf_slice(&text), 0);
 }
 
-/* The entry for the table as it is configured now. Columns keep their ids where they can. With a
- * `new_id` it starts empty; with 0 it goes on from `old`. */
+/* Builds the entry for the table as it is configured now. Columns keep their ids where they can.
+ * With a `new_id`, the entry has no earlier layouts. With 0, it continues `old`. */
 static json_t *next_entry(const json_t *old, const zd_table *table, int64_t new_id)
 {
     json_int_t last_column = zd_member_long(old, "last_column");
@@ -167,7 +169,7 @@ static int64_t take_id(zd_shard *shard)
     return id;
 }
 
-static void keep_as_spare(zd_shard *shard, json_t *entry)
+static void mark_unused(zd_shard *shard, json_t *entry)
 {
     ZD_SCOPED(zd_text_free) char *id = zd_format("%u", (unsigned)zd_member_long(entry, "id"));
     json_object_set(json_object_get(shard->catalog, "spare"), id, entry);
@@ -191,7 +193,7 @@ static bool bind_table(zd_shard *shard, const zd_table *table, const char *rebui
                    "the table afresh with `zipperd backfill --rebuild --table %s`",
                    shard->config->path, table->line, table->name, conflict, table->name);
     if (conflict != NULL)
-        keep_as_spare(shard, old);
+        mark_unused(shard, old);
 
     json_t *entry = next_entry(old, table, old && !conflict ? 0 : take_id(shard));
     *zd_schema_slot(shard, table) = schema_of(&shard->arena, entry, table);
@@ -204,8 +206,8 @@ static bool save(zd_shard *shard, zd_error *err)
     return zd_store_put(shard->store, "catalog", shard->catalog, err);
 }
 
-/* Saves first: a table is deleted only once the stored catalog has let go of it. */
-static bool save_and_drop_spare(zd_shard *shard, uint32_t id, zd_error *err)
+/* Saves the catalog first, so that the stored catalog never uses a table that was deleted. */
+static bool save_and_drop_unused(zd_shard *shard, uint32_t id, zd_error *err)
 {
     if (!save(shard, err) || !zd_store_drop_table(shard->store, id, err))
         return false;
@@ -229,9 +231,10 @@ bool zd_catalog_open(zd_shard *shard, zd_shard_mode mode, zd_error *err)
     if (!mode.writer)
         return true;
 
-    for (void *spare; (spare = json_object_iter(json_object_get(shard->catalog, "spare"))) != NULL;)
-        if (!save_and_drop_spare(
-                shard, (uint32_t)zd_member_long(json_object_iter_value(spare), "id"), err))
+    for (void *unused;
+         (unused = json_object_iter(json_object_get(shard->catalog, "spare"))) != NULL;)
+        if (!save_and_drop_unused(
+                shard, (uint32_t)zd_member_long(json_object_iter_value(unused), "id"), err))
             return false;
     return save(shard, err);
 }
@@ -270,23 +273,23 @@ const zd_schema *zd_shard_start_rebuild(zd_shard *shard, const zd_table *table, 
     ZD_LOCK(&shard->catalog_lock);
     ZD_SCOPED(zd_document_free)
     json_t *entry = next_entry(current_entry(shard, table), table, take_id(shard));
-    keep_as_spare(shard, entry);
+    mark_unused(shard, entry);
     return save(shard, err) ? schema_of(&shard->arena, entry, table) : NULL;
 }
 
 static bool adopt_rebuilt(zd_shard *shard, const zd_schema *rebuilt, zd_error *err)
 {
     ZD_LOCK(&shard->catalog_lock);
-    json_t *spare = json_object_get(shard->catalog, "spare"),
+    json_t *unused = json_object_get(shard->catalog, "spare"),
            *old = current_entry(shard, rebuilt->table);
     uint32_t old_id = (uint32_t)zd_member_long(old, "id");
     ZD_SCOPED(zd_text_free) char *id = zd_format("%u", rebuilt->id);
-    keep_as_spare(shard, old);
+    mark_unused(shard, old);
     json_object_set(json_object_get(shard->catalog, "tables"), rebuilt->table->name,
-                    json_object_get(spare, id));
-    json_object_del(spare, id);
+                    json_object_get(unused, id));
+    json_object_del(unused, id);
     *zd_schema_slot(shard, rebuilt->table) = rebuilt;
-    return save_and_drop_spare(shard, old_id, err);
+    return save_and_drop_unused(shard, old_id, err);
 }
 
 bool zd_shard_end_rebuild(zd_shard *shard, const zd_schema *rebuilt, bool adopt, zd_error *err)
@@ -296,5 +299,5 @@ bool zd_shard_end_rebuild(zd_shard *shard, const zd_schema *rebuilt, bool adopt,
         return adopt_rebuilt(shard, rebuilt, err);
     }
     ZD_LOCK(&shard->catalog_lock);
-    return save_and_drop_spare(shard, rebuilt->id, err);
+    return save_and_drop_unused(shard, rebuilt->id, err);
 }

@@ -1,20 +1,20 @@
 /* A flush, top to bottom:
  *
- *   1. Settle the last commit, if a failure left that undone.
- *   2. Seal a view of the store. Intake goes on.
- *   3. Fold the touched keys, plan the edits, and stage the updates of the chain index.
+ *   1. Finalize the last commit, if a failure left that undone.
+ *   2. Freeze a view of the store. Ingestion continues.
+ *   3. Fold the dirty keys, plan the partition updates, and stage the updates of the chain index.
  *   4. Write and sync the new files. Sync the store, which must not lose what they show.
  *   5. Commit: link the next manifest.
- *   6. Settle: bring the folders in line, and adopt the staged updates.
- *   7. Forget what was touched.
+ *   6. Finalize: update the folders to match the manifest, and adopt the staged updates.
+ *   7. Clear the dirty keys.
  *
  * After a crash before 5, the next start deletes the new files. After one past 5, it does 6. Either
- * way the keys are still touched, and folding them again finds what is left to do.
+ * way the keys are still dirty, and folding them again finds what is left to do.
  *
  * Damage must not stop what it does not concern:
  *
- *   A key's changes        The key keeps its old rows, and stays touched.
- *   More of the state      3 and 4 are done again without that table, whose keys stay touched.
+ *   A key's changes        The key keeps its old rows, and stays dirty.
+ *   More of the state      3 and 4 are done again without that table, whose keys stay dirty.
  *   An old file, in 4      3 and 4 are done again, and write the file's rows from the state. */
 #include "parts.h"
 
@@ -27,19 +27,19 @@ typedef struct {
     const zd_findings *findings; /* what `verify` found, or NULL */
     zd_findings lost;            /* the files that this flush has found missing or damaged */
 
-    /* The rest is of one attempt. */
+    /* The remaining members belong to one attempt. */
     zd_commit *commit;
-    zd_touches touches;
+    zd_touches dirty_tables;
     bool try_again; /* it has found damage that another attempt can get around */
 } flush;
 
-/* Takes the table off the list of those touched. Its id is 0 if it was not there. */
-static zd_touch take_touch(zd_touches *touches, uint32_t table_id)
+/* Removes the table from the list of dirty tables. The result's id is 0 if it was not listed. */
+static zd_touch take_dirty_table(zd_touches *dirty_tables, uint32_t table_id)
 {
-    ZD_EACH (touch, *touches) {
-        if (touch->table_id == table_id) {
-            zd_touch taken = *touch;
-            *touch = touches->items[--touches->count];
+    ZD_EACH (dirty, *dirty_tables) {
+        if (dirty->table_id == table_id) {
+            zd_touch taken = *dirty;
+            *dirty = dirty_tables->items[--dirty_tables->count];
             return taken;
         }
     }
@@ -48,7 +48,7 @@ static zd_touch take_touch(zd_touches *touches, uint32_t table_id)
 
 static bool update_table(flush *work, const zd_schema *schema, zd_damage *damage, zd_error *err)
 {
-    zd_touch touch = take_touch(&work->touches, schema->id);
+    zd_touch dirty = take_dirty_table(&work->dirty_tables, schema->id);
     if (damage->whole)
         return zd_view_defer_table(work->view, schema->id, err);
     damage->keys = 0;
@@ -56,10 +56,10 @@ static bool update_table(flush *work, const zd_schema *schema, zd_damage *damage
     if (work->findings != NULL)
         zd_table_update_drop_lost(table_update, work->findings);
     zd_table_update_drop_lost(table_update, &work->lost);
-    bool all = touch.all || zd_table_update_wants_all(table_update);
+    bool all = dirty.all || zd_table_update_wants_all(table_update);
     if (all)
         zd_table_update_expect_all(table_update);
-    if ((!all && touch.table_id == 0) || zd_shard_refold(work->shard, work->view, schema, all,
+    if ((!all && dirty.table_id == 0) || zd_shard_refold(work->shard, work->view, schema, all,
                                                          table_update, damage, work->console, err))
         return true;
     if (!err->damaged)
@@ -72,7 +72,7 @@ static bool update_table(flush *work, const zd_schema *schema, zd_damage *damage
 
 static bool update_tables(flush *work, zd_error *err)
 {
-    if (!zd_view_dirty_tables(work->view, &work->touches, err))
+    if (!zd_view_dirty_tables(work->view, &work->dirty_tables, err))
         return false;
     for (size_t i = 0; i < work->shard->config->tables.count; i++) {
         zd_damage *damage = &work->shard->damage[i];
@@ -83,9 +83,9 @@ static bool update_tables(flush *work, zd_error *err)
             return false;
         zd_commit_hold_back(work->commit, damage->table->name, zd_is_held_back(damage));
     }
-    /* These are of tables that have left the config, or are being rebuilt. */
-    ZD_EACH (touch, work->touches)
-        zd_commit_pass_over(work->commit, touch->table_id);
+    /* The remaining dirty tables have left the config, or are being rebuilt. */
+    ZD_EACH (dirty, work->dirty_tables)
+        zd_commit_pass_over(work->commit, dirty->table_id);
     return !work->try_again || zd_fail(err, "the state is damaged");
 }
 
@@ -122,7 +122,7 @@ static bool attempt(flush *work, zd_error *err)
     zd_shard *shard = work->shard;
     size_t lost = work->lost.count;
     work->try_again = false;
-    work->touches.count = 0;
+    work->dirty_tables.count = 0;
     work->commit = zd_commit_begin(shard->publisher, shard->pair);
     if (shard->restored)
         zd_commit_start_over(work->commit);
@@ -151,13 +151,13 @@ bool zd_shard_flush_locked(zd_shard *shard, const zd_findings *findings, zd_cons
         shard->damage[i] = (zd_damage){.table = &shard->config->tables.items[i]};
     flush work = {.shard = shard, .view = view, .findings = findings, .console = console};
     bool ok = attempt(&work, err);
-    /* Settling drops what the failed attempt had staged. */
+    /* zd_pairing_settle drops the index updates that the failed attempt staged. */
     while (!ok && work.try_again && zd_pairing_settle(shard, err))
         ok = attempt(&work, err);
     ok = ok && zd_view_clear_dirty(view, err);
     shard->succeeding &= !ok;
 
-    free(work.touches.items);
+    free(work.dirty_tables.items);
     zd_findings_free(&work.lost);
     zd_view_free(view);
     return ok;

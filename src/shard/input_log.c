@@ -1,10 +1,12 @@
-/* What went into the tables: how far each partition was read, and a ledger of the other inputs.
- * Each manifest has a copy. A restored state compares that with its own, to learn what it owes. */
+/* Records what went into the tables: how far each partition was read, and a log of the other
+ * inputs. Each manifest has a copy. A restored state compares that copy with its own, to learn
+ * which inputs it lacks. In the stored JSON, "ledger" is the input log, "lives" are the partitions'
+ * incarnations, "witnesses" are their fingerprints, and "tail" is a shard's applied offset. */
 #include "parts.h"
 
 #include <stdlib.h>
 
-/* The ledger is in every manifest, so it can't grow without end. */
+/* The input log is in every manifest, so its size must be limited. */
 enum { entries_max = 1024, named_max = 6 };
 
 static const char *const kind_names[] = {"load", "load --rejected", "backfill",
@@ -21,7 +23,7 @@ bool zd_input_log_open(zd_shard *shard, bool writer, zd_error *err)
         return false;
     if (shard->input_log == NULL)
         shard->input_log = json_array();
-    /* What a crash cut short is over, and this state has all that there was of it. */
+    /* An input that a crash interrupted has ended, and this state has all that was read of it. */
     bool changed = false;
     size_t index;
     json_t *entry;
@@ -54,7 +56,7 @@ bool zd_shard_begin_input(zd_shard *shard, zd_input *input, zd_error *err)
     return save(shard, err);
 }
 
-/* The index of the entry, or the ledger's size. */
+/* Returns the index of the entry, or the size of the log if the entry is not there. */
 static size_t find_entry(const json_t *input_log, uint64_t id)
 {
     size_t index = 0;
@@ -73,7 +75,7 @@ bool zd_shard_end_input(zd_shard *shard, const zd_input *input, bool used, bool 
     json_object_set_new(entry, "whole", json_boolean(whole));
     if (whole && input->kind == ZD_INPUT_LOAD)
         json_object_set_new(entry, "digest", zd_document_hex(input->digest));
-    /* One that found nothing to do may still be the repeat that a restored state waits for. */
+    /* Keep an input that changed nothing if it may be the repeat that a restored state needs. */
     if (!used && !(whole && shard->restored))
         json_array_remove(shard->input_log, index);
     zd_error later_failure;
@@ -85,7 +87,8 @@ char *zd_ingestion_name(const char *table, const char *topic, int partition)
     return zd_format("%s %s %d", table, topic, partition);
 }
 
-/* A cluster's status takes them from its shards' commits, since it has none of their states. */
+/* A cluster's status reads these counts from the shards' commits, since it can't open the
+ * states. */
 static bool count_letters(zd_view *view, json_t **list, zd_error *err)
 {
     ZD_SCOPED(zd_dead_letter_counts_free) zd_dead_letter_counts counts = {0};
@@ -109,16 +112,16 @@ json_t *zd_input_log_ingestion(zd_shard *shard, zd_view *view, zd_error *err)
         if (table == NULL)
             continue;
         ZD_SCOPED(zd_text_free)
-        char *place = zd_ingestion_name(table, cursor->topic, cursor->partition);
-        json_object_set_new(offsets, place, json_integer(cursor->next));
-        json_object_set_new(incarnations, place, zd_document_hex(cursor->source));
+        char *offset_key = zd_ingestion_name(table, cursor->topic, cursor->partition);
+        json_object_set_new(offsets, offset_key, json_integer(cursor->next));
+        json_object_set_new(incarnations, offset_key, zd_document_hex(cursor->source));
         if (shard->config->shard_context != NULL)
-            json_object_set_new(fingerprints, place,
+            json_object_set_new(fingerprints, offset_key,
                                 json_pack("{sI so}", "offset", (json_int_t)cursor->last, "digest",
                                           zd_document_hex(cursor->last_digest)));
     }
     free(cursors.items);
-    /* A cluster's other inputs come through its internal topic, and need no ledger. */
+    /* A cluster's other inputs come through its internal topic, and need no input log. */
     json_t *letters = NULL;
     if (ok && shard->config->shard_context != NULL && (ok = count_letters(view, &letters, err)))
         return json_pack("{sO sO sO sI so so*}", "offsets", offsets, "lives", incarnations,
@@ -166,7 +169,7 @@ static const json_t *same_entry(const json_t *input_log, const json_t *entry)
                           find_entry(input_log, zd_document_unhex(json_object_get(entry, "id"))));
 }
 
-static bool is_held(const json_t *ours, const json_t *published, const json_t *entry)
+static bool has_input(const json_t *ours, const json_t *published, const json_t *entry)
 {
     if (json_object_get(same_entry(ours, entry), "whole") != NULL)
         return true;
@@ -193,29 +196,30 @@ static void name_missing_inputs(zd_buf *out, const json_t *ours, const json_t *p
 {
     const json_t *our_input_log = json_object_get(ours, "ledger"),
                  *input_log = json_object_get(published, "ledger"), *value;
-    size_t index, unheld = 0;
+    size_t index, missing = 0;
     if (json_array_size(input_log) == entries_max &&
         same_entry(our_input_log, json_array_get(input_log, 0)) == NULL)
         zd_buf_printf(
             out, "repeat the loads and backfills since the backup that are too old to be listed; ");
     json_array_foreach (input_log, index, value)
-        if (!is_held(our_input_log, input_log, value) && ++unheld <= named_max)
+        if (!has_input(our_input_log, input_log, value) && ++missing <= named_max)
             name_command(out, value);
-    if (unheld > named_max)
-        zd_buf_printf(out, "and %zu more, to be named after these; ", unheld - named_max);
+    if (missing > named_max)
+        zd_buf_printf(out, "and %zu more, to be named after these; ", missing - named_max);
 
-    const char *place;
+    const char *offset_key;
     uint64_t behind = 0;
-    json_object_foreach (json_object_get(published, "offsets"), place, value)
-        behind += (uint64_t)ZD_MAX(
-            json_integer_value(value) - zd_member_long(json_object_get(ours, "offsets"), place), 0);
+    json_object_foreach (json_object_get(published, "offsets"), offset_key, value)
+        behind += (uint64_t)ZD_MAX(json_integer_value(value) -
+                                       zd_member_long(json_object_get(ours, "offsets"), offset_key),
+                                   0);
     if (behind > 0)
         zd_buf_printf(
             out, "read %s more messages from Kafka, as `zipperd run` and `zipperd backfill` do; ",
             zd_count(behind).text);
 }
 
-/* Whether Kafka has lost messages that a commit holds and the state lacks. */
+/* Records whether Kafka has lost messages that the newest commit holds and the state lacks. */
 static bool save_gap(zd_shard *shard, bool lacks, zd_error *err)
 {
     ZD_SCOPED(zd_document_free)
@@ -238,8 +242,8 @@ bool zd_shard_note_gap(zd_shard *shard, const zd_table *table, const char *topic
         return true;
     ZD_LOCK(&shard->publishing);
     const zd_manifest *manifest = zd_publisher_manifest(shard->publisher);
-    ZD_SCOPED(zd_text_free) char *place = zd_ingestion_name(table->name, topic, partition);
-    if (zd_member_long(json_object_get(manifest->ingestion, "offsets"), place) <= offset)
+    ZD_SCOPED(zd_text_free) char *offset_key = zd_ingestion_name(table->name, topic, partition);
+    if (zd_member_long(json_object_get(manifest->ingestion, "offsets"), offset_key) <= offset)
         return true;
     return save_gap(shard, true, err);
 }
@@ -251,16 +255,16 @@ bool zd_input_log_compare_incarnations(zd_shard *shard, zd_error *err)
         return true;
     if (!zd_store_get(shard->store, "gap", &gap, err) || (ours = ingestion_now(shard, err)) == NULL)
         return false;
-    /* Only once: the numbers that this state gives out from now on are its own. */
+    /* Compare only once, because from now on this state allocates its own source numbers. */
     if (is_about_newest(shard, gap))
         return true;
     bool recreated = false;
-    const char *place;
+    const char *offset_key;
     const json_t *incarnation;
     json_object_foreach (
-        json_object_get(zd_publisher_manifest(shard->publisher)->ingestion, "lives"), place,
+        json_object_get(zd_publisher_manifest(shard->publisher)->ingestion, "lives"), offset_key,
         incarnation) {
-        const json_t *our_incarnation = json_object_get(json_object_get(ours, "lives"), place);
+        const json_t *our_incarnation = json_object_get(json_object_get(ours, "lives"), offset_key);
         recreated |= our_incarnation != NULL && !json_equal(incarnation, our_incarnation);
     }
     return save_gap(shard, recreated, err);

@@ -17,10 +17,10 @@ typedef struct {
     const zd_schema *old, *rebuilt;
     bool needed[precisions]; /* by some change of the old table */
     size_t words;            /* of a summary */
-    uint64_t pass, passes;   /* each takes a share of the summaries, so that they fit in memory */
+    uint64_t pass, passes;   /* each pass takes a share of the summaries, to fit in memory */
     ZD_LIST(uint64_t) kept;  /* the new table's summaries, end to end */
     ZD_LIST(uint64_t) lost, emptied; /* fingerprints, of one key */
-    uint64_t *summary;               /* of the old change in hand */
+    uint64_t *summary;               /* of the old change that is being compared */
     zd_loss *loss;
 } comparison;
 

@@ -1,4 +1,5 @@
-/* A state and an output directory are a pair, and agree on their newest commit. */
+/* Checks that a state and an output directory belong together (are a pair), and keeps them in
+ * agreement on their newest commit. */
 #include "parts.h"
 
 #include "zipperd/file.h"
@@ -155,8 +156,8 @@ bool zd_pairing_settle(zd_shard *shard, zd_error *err)
         return false;
     shard->settled_token = token;
     shard->settled_commit = zd_publisher_manifest(shard->publisher)->number;
-    /* Until this is saved nothing more may be staged,
-     * or a restart would take it for this commit's. */
+    /* Nothing more may be staged until the token is saved, or a restart would adopt those updates
+     * as this commit's. */
     if (token != settled && !zd_pairing_save(shard, err)) {
         shard->settled_token = settled;
         shard->settled_commit = settled_commit;

@@ -27,14 +27,15 @@ struct zd_shard {
 
     pthread_mutex_t publishing; /* held through each commit */
     int64_t state_format;       /* as it was found */
-    /* The state's side of the pair. Tokens are of commits: the newest whose index updates it has
-     * adopted, and the newest for which it has staged any. */
+    /* `pair` is the id that the state shares with its output. The tokens identify two commits: the
+     * newest whose index updates the state has adopted, and the newest for which it staged any. */
     uint64_t pair, settled_token, staged_token;
     uint64_t settled_commit; /* the number that goes with settled_token */
     zd_damage *damage;       /* for each of the config's tables, as the last flush found it */
-    bool succeeding;         /* it has yet to commit after another writer */
+    bool succeeding;         /* it has not flushed since it took over from another writer */
 
-    /* From a backup, and yet to publish. Its chain index says nothing about the present files. */
+    /* A restored state came from a backup and has not published yet, so its chain index says
+     * nothing about the present files. */
     atomic_bool restored, missing_inputs_overridden;
 
     pthread_mutex_t backing_up;         /* held to make or verify a backup */
@@ -57,9 +58,9 @@ static inline const zd_schema **zd_schema_slot(const zd_shard *shard, const zd_t
 
 /* input_log.c */
 bool zd_input_log_open(zd_shard *shard, bool writer, zd_error *err);
-/* What a manifest says went into it. The caller frees it. */
+/* Builds a manifest's record of the inputs that the view holds. The caller frees it. */
 json_t *zd_input_log_ingestion(zd_shard *shard, zd_view *view, zd_error *err);
-/* Notes a debt if a topic was made again between the backup and the newest commit. */
+/* Records missing input if a topic was recreated between the backup and the newest commit. */
 bool zd_input_log_compare_incarnations(zd_shard *shard, zd_error *err);
 /* Fails if the state may not publish yet. The caller holds `publishing`. */
 bool zd_input_log_check(zd_shard *shard, bool *lacks_input, zd_error *err);
@@ -71,16 +72,16 @@ bool zd_check_not_a_cluster(const zd_config *config, const zd_manifest *manifest
 bool zd_pairing_read(zd_shard *shard, zd_error *err);
 bool zd_pairing_check(zd_shard *shard, const zd_manifest *manifest, bool repairing, zd_error *err);
 bool zd_pairing_save(zd_shard *shard, zd_error *err);
-/* Finishes the newest commit: the folders, then the chain index. It may be repeated. */
+/* Finalizes the newest commit: first the folders, then the chain index. It is safe to repeat. */
 bool zd_pairing_settle(zd_shard *shard, zd_error *err);
 
 /* shard_context.c: for a shard of a cluster */
-/* Brings the chain index up to the newest commit, whoever made that. */
+/* Brings the chain index up to the newest commit, whichever owner made that commit. */
 bool zd_shard_context_take(zd_shard *shard, zd_error *err);
 bool zd_shard_context_write_journal(zd_shard *shard, zd_error *err);
-/* As zd_input_log_check. */
+/* The cluster's version of zd_input_log_check. */
 bool zd_shard_context_check(zd_shard *shard, bool *lacks_input, zd_error *err);
-/* Has the commit made if the view is further into the internal topic than the last one was. */
+/* Forces a commit if the view is further into the internal topic than the last commit was. */
 bool zd_shard_context_note_progress(zd_shard *shard, zd_view *view, zd_commit *commit,
                                     zd_error *err);
 bool zd_shard_context_back_up(zd_shard *shard, bool check_all, zd_error *err);
@@ -95,12 +96,13 @@ void zd_backup_status_note(zd_shard *shard, const zd_error *failure);
 bool zd_backup_status_remove(const zd_config *config, zd_error *err);
 
 /* catalog.c */
-/* It goes on from shard->catalog if that is set, and else from the store's. */
+/* Starts from shard->catalog if that is set, and otherwise from the store's catalog. */
 bool zd_catalog_open(zd_shard *shard, zd_shard_mode mode, zd_error *err);
 /* The id under which the table's published history is stored, or 0. */
 uint32_t zd_catalog_table_id(zd_shard *shard, const zd_table *table);
 
-/* Reads that history during a rebuild: each stored column is the config's of the same name. */
+/* Returns a schema for reading the published history during a rebuild. It maps each stored column
+ * to the config's column of the same name. */
 const zd_schema *zd_catalog_replaced_schema(zd_shard *shard, const zd_table *table,
                                             zd_arena *arena);
 
@@ -111,9 +113,9 @@ char *zd_catalog_table_name(zd_shard *shard, uint32_t id);
 bool zd_publish_letters(const zd_config *config, zd_view *view, bool all, zd_error *err);
 
 /* refold.c */
-/* Gives the revision the table's touched keys, or all, and stages where their rows will be.
- * Damaged keys are counted in *damage and deferred. If that is not enough to publish the others, it
- * fails with err->damaged. */
+/* Folds the table's dirty keys, or all its keys, into the table update, and stages where their rows
+ * will be. Damaged keys are counted in *damage and deferred. If the other keys still can't be
+ * published, it fails with err->damaged. */
 bool zd_shard_refold(zd_shard *shard, zd_view *view, const zd_schema *schema, bool all,
                      zd_table_update *table_update, zd_damage *damage, zd_console *console,
                      zd_error *err);
@@ -128,7 +130,7 @@ static inline bool zd_is_held_back(const zd_damage *damage)
 bool zd_check_undamaged(const zd_damage *tables, size_t count, zd_error *err);
 
 /* flush.c */
-/* Writes the files, makes the commit and settles it. */
+/* Writes the files, makes the commit and finalizes it. */
 bool zd_shard_commit(zd_shard *shard, zd_commit *commit, json_t *ingestion, zd_console *console,
                      zd_error *err);
 /* Publishes all that damage in the state does not hold back, and fills shard->damage. The caller

@@ -29,7 +29,7 @@ static bool fold_twice(void *context, const zd_stored_key *stored, zd_error *err
            zd_fold_key(query->fold, stored->history, query->sink, &again, err);
 }
 
-/* Takes both at one moment, which a rebuild can't fall within. */
+/* Takes the view and the schema under one lock, so that a rebuild can't end between the two. */
 static zd_view *view_with_schema(zd_shard *shard, const zd_table *table, const zd_schema **schema)
 {
     ZD_LOCK(&shard->catalog_lock);
@@ -92,7 +92,7 @@ static bool fold_for_snapshot(void *context, const zd_stored_key *stored, zd_err
 bool zd_shard_snapshot(zd_shard *shard, const zd_table *table, int32_t day, zd_console *console,
                        uint64_t *rows, zd_error *err)
 {
-    /* The flush leaves this commit with nothing else to do, such as following a changed config. */
+    /* Flush first, so that the snapshot's commit has no other work, such as a changed config. */
     ZD_LOCK(&shard->publishing);
     if (!zd_shard_flush_locked(shard, NULL, console, err) ||
         !zd_check_undamaged(&shard->damage[table - shard->config->tables.items], 1, err))

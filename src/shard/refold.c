@@ -6,7 +6,8 @@
 
 #include <stdlib.h>
 
-/* More ranges than threads, so that none idles long at the end. Each leaves thin blocks, though. */
+/* There are more ranges than threads, so that no thread idles for long at the end. Each range
+ * leaves partly filled blocks, though, so there should not be too many. */
 enum { ranges_per_thread = 8, keys_per_report = 1024, key_bytes_shown = 200 };
 
 typedef struct {
@@ -84,8 +85,8 @@ static bool ignore_event(void *context, const zd_event *event, zd_error *err)
     return true;
 }
 
-/* A fold also fails if its rows can't be written. Only if it fails again with nothing to write are
- * the key's changes at fault. */
+/* A fold also fails if its rows can't be written. The key's changes are damaged only if the fold
+ * fails again with a sink that writes nothing. */
 static bool is_damaged(range *work, const zd_history *history)
 {
     const zd_table *table = work->whole->schema->table;

@@ -61,20 +61,22 @@ typedef struct {
     char *prefix; /* of this writer's files: in a cluster, its base and the shard */
 } dead_letter_directory;
 
-static void dead_letter_directory_free(dead_letter_directory *box)
+static void dead_letter_directory_free(dead_letter_directory *directory)
 {
-    free(box->folder);
-    free(box->prefix);
+    free(directory->folder);
+    free(directory->prefix);
 }
 
-static bool publish_bundle(const dead_letter_directory *box, zd_view *view, uint64_t bundle,
+static bool publish_bundle(const dead_letter_directory *directory, zd_view *view, uint64_t bundle,
                            zd_error *err)
 {
     ZD_SCOPED(zd_text_free)
-    char *path = zd_format("%s/%s%08" PRIu64 ".jsonl", box->folder, box->prefix, bundle);
+    char *path =
+        zd_format("%s/%s%08" PRIu64 ".jsonl", directory->folder, directory->prefix, bundle);
     ZD_SCOPED(zd_text_free)
     char *draft =
-        zd_format("%s/.draft", box->shard_context ? box->shard_context->fencing_dir : box->folder);
+        zd_format("%s/.draft", directory->shard_context ? directory->shard_context->fencing_dir
+                                                        : directory->folder);
     bundle_file file = {.path = draft, .fd = zd_file_create(draft, err)};
     bool written = file.fd >= 0 && zd_view_letters(view, bundle, write_letter, &file, err);
     zd_buf_free(&file.line);
@@ -91,30 +93,31 @@ static bool publish_bundle(const dead_letter_directory *box, zd_view *view, uint
     return rename(draft, path) == 0 || zd_fail_errno(err, "cannot replace %s", path);
 }
 
-/* Those that have a file, which a restored state may know nothing of. */
-static void add_published_bundles(const dead_letter_directory *box, const zd_names *names,
+/* Adds the bundles that have a file, which a restored state may not know about. */
+static void add_published_bundles(const dead_letter_directory *directory, const zd_names *names,
                                   zd_bundles *bundles)
 {
     ZD_EACH (name, *names) {
-        if (!zd_slice_starts(zd_slice_of(*name), zd_slice_of(box->prefix)))
+        if (!zd_slice_starts(zd_slice_of(*name), zd_slice_of(directory->prefix)))
             continue;
-        const char *number = *name + strlen(box->prefix);
+        const char *number = *name + strlen(directory->prefix);
         if (strspn(number, "0123456789") == 8 && strcmp(number + 8, ".jsonl") == 0)
             ZD_PUSH(*bundles, strtoull(number, NULL, 10));
     }
 }
 
-/* The letters of the writers before a reshard have all been written again, under other names. */
-static bool remove_outdated(const dead_letter_directory *box, const zd_names *names, zd_error *err)
+/* Removes the files from before a reshard, whose dead letters now have files with other names. */
+static bool remove_outdated(const dead_letter_directory *directory, const zd_names *names,
+                            zd_error *err)
 {
     ZD_EACH (name, *names) {
         bool is_clusters = fnmatch("[0-9]*-s[0-9]*-[0-9]*.jsonl", *name, 0) == 0,
              is_machines = strspn(*name, "0123456789") == 8 && strcmp(*name + 8, ".jsonl") == 0;
-        bool outdated = box->shard_context == NULL
+        bool outdated = directory->shard_context == NULL
                             ? is_clusters
-                            : is_machines || (is_clusters &&
-                                              strtoull(*name, NULL, 10) < box->shard_context->base);
-        ZD_SCOPED(zd_text_free) char *path = zd_format("%s/%s", box->folder, *name);
+                            : is_machines || (is_clusters && strtoull(*name, NULL, 10) <
+                                                                 directory->shard_context->base);
+        ZD_SCOPED(zd_text_free) char *path = zd_format("%s/%s", directory->folder, *name);
         if (outdated && !zd_file_remove(path, err))
             return false;
     }
@@ -127,7 +130,7 @@ bool zd_publish_letters(const zd_config *config, zd_view *view, bool all, zd_err
     if (shard_context != NULL && shard_context->unseen)
         return true;
     ZD_SCOPED(dead_letter_directory_free)
-    dead_letter_directory box = {
+    dead_letter_directory directory = {
         shard_context, zd_format("%s/_rejected", config->output_dir),
         shard_context ? zd_format("%" PRIu64 "-s%d-", shard_context->base, shard_context->shard)
                       : zd_format("%s", "")};
@@ -135,14 +138,14 @@ bool zd_publish_letters(const zd_config *config, zd_view *view, bool all, zd_err
     zd_bundles bundles = {0};
     bool ok = zd_view_dirty_bundles(view, &bundles, err) &&
               (!all || (zd_view_all_bundles(view, &bundles, err) &&
-                        zd_folder_list(box.folder, &names, err)));
-    add_published_bundles(&box, &names, &bundles);
+                        zd_folder_list(directory.folder, &names, err)));
+    add_published_bundles(&directory, &names, &bundles);
     if (bundles.count > 0) {
-        ok = ok && zd_folder_make(box.folder, err);
+        ok = ok && zd_folder_make(directory.folder, err);
         ZD_EACH (bundle, bundles)
-            ok = ok && publish_bundle(&box, view, *bundle, err);
-        ok = ok && zd_folder_sync(box.folder, err);
+            ok = ok && publish_bundle(&directory, view, *bundle, err);
+        ok = ok && zd_folder_sync(directory.folder, err);
     }
     free(bundles.items);
-    return ok && remove_outdated(&box, &names, err);
+    return ok && remove_outdated(&directory, &names, err);
 }

@@ -1,3 +1,4 @@
+/* Opens, verifies and closes a shard: a store together with its output directory. */
 #include "parts.h"
 
 #include "zipperd/file.h"
@@ -37,7 +38,7 @@ bool zd_lock_state(const zd_config *config, int *fd, zd_error *err)
 
 static bool open_to_write(zd_shard *shard, zd_shard_mode mode, zd_error *err)
 {
-    /* Where half of the pair is missing, look before creating it. */
+    /* If the state or the output is missing, check the pair read-only before creating either. */
     const zd_config *config = shard->config;
     if (!zd_store_exists(config->state_dir) || !zd_publisher_exists(config->output_dir)) {
         if (!open_to_read(shard, mode, err))

@@ -1,6 +1,7 @@
-/* A shard of a cluster passes from owner to owner. A state that is behind the files draws level in
- * two ways: the internal topic brings it the changes, and a journal beside each manifest brings it
- * that commit's updates of the chain index. So a new owner rewrites no file that it need not. */
+/* What a shard does only in a cluster, where it passes from owner to owner. A state that is behind
+ * the files catches up in two ways: the internal topic supplies the changes, and a journal beside
+ * each manifest supplies that commit's updates of the chain index. So a new owner rewrites no file
+ * without need. */
 #include "parts.h"
 
 #include "zipperd/file.h"
@@ -39,7 +40,7 @@ bool zd_shard_examine(const zd_config *config, bool *follows, int64_t *applied_o
     zd_store_close(found.store);
     uint64_t oldest, newest, settled = ZD_MAX(found.settled_commit, shard_context->base);
     ok = ok && zd_manifest_range(shard_context->folder, &oldest, &newest, err);
-    /* They are deleted from the oldest on. */
+    /* Journals are deleted oldest first, so if the next one exists, all later ones do. */
     ZD_SCOPED(zd_text_free) char *next = journal_path(shard_context, settled + 1);
     *follows = ok && (settled == ZD_MAX(newest, shard_context->base) ||
                       (settled < newest && zd_file_exists(next)));
@@ -88,7 +89,8 @@ bool zd_shard_context_check(zd_shard *shard, bool *lacks_input, zd_error *err)
                zd_count_of((uint64_t)(published_offset(shard) - applied_offset), "message").text);
 }
 
-/* The topic is trimmed no further than a commit has got, so repeats alone must make one too. */
+/* The topic is trimmed only up to the last commit, so even duplicate messages must cause a
+ * commit. */
 bool zd_shard_context_note_progress(zd_shard *shard, zd_view *view, zd_commit *commit,
                                     zd_error *err)
 {
@@ -115,8 +117,9 @@ static bool remove_journals(const zd_shard_context *shard_context, uint64_t last
     return ok;
 }
 
-/* What a backup that starts now is sure to hold. */
-static bool measure_reach(zd_shard *shard, uint64_t *commit, int64_t *applied_offset, zd_error *err)
+/* Finds the commit and the offset that a backup is sure to hold if it starts now. */
+static bool find_backup_position(zd_shard *shard, uint64_t *commit, int64_t *applied_offset,
+                                 zd_error *err)
 {
     ZD_LOCK(&shard->publishing);
     bool lacks_input;
@@ -131,7 +134,7 @@ bool zd_shard_context_back_up(zd_shard *shard, bool check_all, zd_error *err)
     const zd_shard_context *shard_context = shard->config->shard_context;
     uint64_t commit;
     int64_t applied_offset;
-    if (!measure_reach(shard, &commit, &applied_offset, err) ||
+    if (!find_backup_position(shard, &commit, &applied_offset, err) ||
         !zd_store_back_up(shard->store, check_all, err) ||
         !remove_journals(shard_context, commit, err))
         return false;
