@@ -91,7 +91,7 @@ static inline void zd_put(zd_buf *buf, zd_slice bytes)
     buf->len += bytes.len;
 }
 
-/* In place of the contents. */
+/* Replaces the contents of the buffer. */
 static inline void zd_buf_set(zd_buf *buf, zd_slice bytes)
 {
     buf->len = 0;
@@ -121,7 +121,7 @@ static inline void zd_put_u64(zd_buf *buf, uint64_t value)
 
 enum { ZD_LONG_BYTES_MAX = 10 };
 
-/* Avro's long: zigzag, seven bits a byte. Returns its end. */
+/* Writes an Avro long: zigzag, seven bits a byte. Returns the address after its last byte. */
 static inline char *zd_write_long(char *at, int64_t value)
 {
     uint64_t bits = ((uint64_t)value << 1) ^ (uint64_t)(value >> 63);
@@ -207,7 +207,7 @@ static inline uint64_t zd_take_u64(zd_scan *scan)
 
 static inline int64_t zd_take_long(zd_scan *scan)
 {
-    /* Most are lengths, and short ones. */
+    /* Fast path: most values are lengths that fit in one byte. */
     if (__builtin_expect(!zd_scan_done(scan) && (*scan->at & 0x81) == 0, true))
         return *scan->at++ >> 1;
     uint64_t bits = 0;

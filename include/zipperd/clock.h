@@ -15,7 +15,7 @@
 #define ZD_TIME_MAX (2932897 * ZD_DAY - 1)
 
 int64_t zd_now(void);
-/* For durations: it never steps. */
+/* A monotonic clock, for measuring durations. */
 int64_t zd_uptime(void);
 
 typedef struct {
@@ -34,12 +34,12 @@ typedef struct {
 
 /* Reads a year-first date, then an optional time of day and zone. err says what is wrong. */
 bool zd_time_parse(zd_slice text, zd_written_time *out, zd_error *err);
-/* The same, but digits past the microsecond are dropped and not refused. */
+/* Like zd_time_parse, but drops digits past the microsecond instead of failing. */
 bool zd_time_parse_cutting(zd_slice text, zd_written_time *out, zd_error *err);
 /* As zd_time_parse, for an instant. Text that names no zone is on the clock of `zone`. */
 bool zd_instant_parse(zd_slice text, const zd_zone *zone, int64_t *out, zd_error *err);
 
-/* Whether the text starts as 04/10/2024 does, which those refuse as ambiguous. */
+/* Whether the text starts like 04/10/2024, which the parsers above reject as ambiguous. */
 bool zd_starts_with_day_or_month(zd_slice text);
 
 typedef struct {
@@ -48,6 +48,7 @@ typedef struct {
 
 /* "2024-10-04 12:17:24", with six more digits if there is a fraction. */
 zd_time_text zd_wall_text(int64_t wall);
-/* The same into room for a zd_time_text. Returns the length. */
+/* Writes the text of zd_wall_text to `out`, which must be as large as a zd_time_text. Returns the
+ * length. */
 size_t zd_wall_print(char *out, int64_t wall);
 zd_time_text zd_day_text(int32_t day);

@@ -73,7 +73,7 @@ bool zd_texts_equal(zd_texts a, zd_texts b);
 /* Whether a name in `from` is "$database" or "$table", and so not a field of the row. */
 bool zd_is_source_name(const char *name);
 
-/* One step of a JSON path: a member or, where its data is NULL, an index. */
+/* One step of a JSON path: a member name, or an array index if member.data is NULL. */
 typedef struct {
     zd_slice member;
     size_t index;
@@ -86,7 +86,7 @@ typedef struct {
     bool track, in_key;
     bool json; /* it holds JSON, so texts that differ only in spacing are one value */
 
-    /* How it is read. */
+    /* The settings below say how the column is read from the source. */
     zd_texts from;    /* at least one field; the first that a row has is used */
     const char *path; /* or NULL */
     struct {
@@ -97,7 +97,7 @@ typedef struct {
     int source_scale;
     const zd_zone *zone;
     bool set;
-    int length;         /* to which bytes are padded, or 0 */
+    int length;         /* the length to which bytes are padded, or 0 */
     zd_invalid invalid; /* always ZD_INVALID_REJECT in the key */
 } zd_column;
 
@@ -195,30 +195,32 @@ typedef struct {
     } tables;
     struct {
         int shards;         /* 0 for one machine */
-        int replicas;       /* 0 to go by the number of brokers */
-        zd_outline outline; /* of the settings on which all nodes must agree, as they are written */
+        int replicas;       /* 0 to derive it from the number of brokers */
+        zd_outline outline; /* the settings on which all nodes must agree, as written */
     } cluster;
-    const struct zd_shard_context
-        *shard_context; /* NULL, except in the copy that one shard of a cluster is given */
+    /* NULL, except in the copy that one shard of a cluster is given */
+    const struct zd_shard_context *shard_context;
     zd_arena arena;
 } zd_config;
 
 /* NULL on failure, with the file and line in err. */
 zd_config *zd_config_read(const char *path, zd_error *err);
-/* The same from text, as if it were the file at `path`. */
+/* Parses a config from text, as if it were the file at `path`. */
 zd_config *zd_config_parse(const char *path, zd_slice text, zd_error *err);
 /* Accepts NULL. */
 void zd_config_free(zd_config *config);
 
-/* NULL if there is none, with the nearest name in err. */
+/* Returns NULL if there is no such table. The error then suggests a close name, if there is one. */
 const zd_table *zd_config_table(const zd_config *config, const char *name, zd_error *err);
 bool zd_config_has_topics(const zd_config *config);
-/* Whether any table does. It takes a zd_config, and is shaped to be a filter. */
+/* Whether any table reads the topic. `config` is a zd_config. It is a void pointer so that this
+ * function can be the filter of zd_kafka_partitions. */
 bool zd_config_reads_topic(const void *config, const char *topic);
 bool zd_table_reads_topic(const zd_table *table, const char *topic);
 /* The type of zipper_start_time and zipper_end_time. */
 zd_kind zd_bound_kind(const zd_table *table);
-/* Whether `value` is among those of closed_when or deleted_when. 1, 1.0 and true are all one. */
+/* Whether `value` is among the values of closed_when or deleted_when. 1, 1.0 and true count as
+ * equal. */
 bool zd_values_include(zd_texts values, zd_slice value);
 /* Whether zipperd adds a column of this name to the table's files. */
 bool zd_name_is_reserved(const char *name, zd_partitioning partitioning);

@@ -1,5 +1,5 @@
-/* The user who gave a command: at this process's terminal,
- * or at the far end of the control socket. */
+/* Input and output for the user who gave a command, either at this process's terminal or through
+ * the control socket. */
 #pragma once
 
 #include "zipperd/bytes.h"
@@ -8,13 +8,14 @@
 typedef struct zd_console zd_console;
 
 struct zd_console {
-    /* Results, for stdout. */
+    /* Writes results to the user's stdout. */
     bool (*write)(zd_console *console, zd_slice text, zd_error *err);
     void (*log)(zd_console *console, zd_level level, const char *text);
     void (*progress)(zd_console *console, const char *text);
-    /* Opens a file for reading, with the user's folder and rights. "-" is their stdin. */
+    /* Opens a file for reading, with the user's working directory and permissions. "-" is the
+     * user's stdin. */
     int (*open)(zd_console *console, const char *path, zd_error *err);
-    /* The user has gone, or a signal has asked the process to stop. */
+    /* Whether the user has disconnected, or a signal has asked the process to stop. */
     bool (*interrupted)(zd_console *console);
 };
 
@@ -34,10 +35,10 @@ typedef struct {
 } zd_count_text;
 
 zd_count_text zd_count(uint64_t count);
-/* With the noun: "1 file", "2 files". */
+/* Formats a count with its noun: "1 file", "2 files". */
 zd_count_text zd_count_of(uint64_t count, const char *thing);
 
-/* Rate, share done and time left of long work. */
+/* Reports the rate, fraction done and remaining time of a long operation. */
 typedef struct {
     zd_console *console; /* NULL keeps it quiet */
     const char *doing, *things;
@@ -45,6 +46,6 @@ typedef struct {
 } zd_progress;
 
 zd_progress zd_progress_start(zd_console *console, const char *doing, const char *things);
-/* Call as often as suits: it shows at most twice a second.
- * `share` is below 0 if it is not known. */
+/* May be called often, since it shows progress at most twice a second. `share` is the fraction
+ * done, or negative if that is unknown. */
 void zd_progress_show(zd_progress *progress, uint64_t count, double share);

@@ -20,7 +20,8 @@ bool zd_decimal_parse(zd_slice text, zd_decimal *out);
 /* The unscaled value at `scale`. False if that would lose a digit or exceed `digits`. */
 bool zd_decimal_rescale(zd_decimal number, int scale, int digits, zd_int128 *out);
 bool zd_decimal_to_long(zd_decimal number, int scale, int64_t *out);
-/* These two drop the digits past `scale`: to the nearest, with a half away from zero, or down. */
+/* Both functions drop the digits past `scale`. The first rounds to the nearest value, with halves
+ * away from zero. The second rounds down. */
 zd_decimal zd_decimal_round(zd_decimal number, int scale);
 zd_decimal zd_decimal_floor(zd_decimal number, int scale);
 /* Takes any numeral that is exactly a 64-bit integer, such as "12.0". */

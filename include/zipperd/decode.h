@@ -1,4 +1,4 @@
-/* Messages to changes. Nothing here reads the state. */
+/* Decodes messages into changes. Nothing here reads the stored state. */
 #pragma once
 
 #include "zipperd/change.h"
@@ -8,7 +8,8 @@
 enum { ZD_MESSAGE_PADDING = 64, ZD_ANY_ROW = -1 };
 
 typedef struct {
-    /* ZD_MESSAGE_PADDING readable bytes follow each. A tombstone's value is empty. */
+    /* ZD_MESSAGE_PADDING readable bytes must follow the value and the key. A tombstone's value is
+     * empty. */
     zd_slice value, key;
     size_t size; /* of the value as sent: more than value.len if it was cut at the limit */
     zd_origin origin;
@@ -43,28 +44,29 @@ typedef struct {
     void *context;
     /* For ZD_TRUNCATE, the key and the body are empty. */
     void (*change)(void *context, const zd_schema *schema, zd_slice key, const zd_change *change);
-    /* At most once for each table and row. Where they are not known, schema is NULL and row is
-     * ZD_ANY_ROW. The reason is UTF-8. */
+    /* Called at most once for each table and row. If the table is unknown, `schema` is NULL. If the
+     * row is unknown, `row` is ZD_ANY_ROW. The reason is UTF-8. */
     void (*reject)(void *context, const zd_schema *schema, int row, zd_cause cause,
                    const char *reason);
-    /* Once for a message that no table had any use for. */
+    /* Called once for a message that no table used. */
     void (*skip)(void *context, zd_skip kind);
 } zd_decode_sink;
 
 /* How one table reads source rows. Threads share it. It borrows the schema. */
 typedef struct zd_mapping zd_mapping;
 
-/* `known_fields` are those that the source had in earlier runs; it is copied. */
+/* `known_fields` lists the fields that the source had in earlier runs. The list is copied. */
 zd_mapping *zd_mapping_new(const zd_schema *schema, const zd_names *known_fields);
 /* Accepts NULL. */
 void zd_mapping_free(zd_mapping *mapping);
 const zd_schema *zd_mapping_schema(const zd_mapping *mapping);
 
-/* What a column or deleted_when reads, and the newest row lacks. It borrows from the mapping. */
+/* A field that a column or deleted_when reads, but that the newest row lacks. The strings are
+ * borrowed from the mapping. */
 typedef struct {
     zd_texts names;      /* the row has none of these */
-    const char *nearest; /* of the fields that it does have, or NULL */
-    bool gone;           /* false while so few rows lack it that they may just have left it out */
+    const char *nearest; /* the most similar field that the row has, or NULL */
+    bool gone;           /* false while so few rows lack the field that it may just be optional */
 } zd_missing_field;
 
 static inline zd_texts zd_deleted_field_names(const zd_table *table)
@@ -72,18 +74,19 @@ static inline zd_texts zd_deleted_field_names(const zd_table *table)
     return (zd_texts){.items = (const char **)&table->deleted_field, .count = 1};
 }
 
-/* What the rows that were decoded since the last review show. All is empty if there were none. */
+/* Schema drift seen in the rows decoded since the last review. Every member is empty if no rows
+ * were decoded. */
 typedef struct {
-    /* Those not yet given: a new field that no column takes, a column's field gone, and `time`
-     * whole hours from the log time. */
+    /* Warnings that were not reported before: a new field that no column reads, a column's field
+     * that is gone, or a `time` column that is whole hours away from the log time. */
     zd_names warnings;
-    zd_names fields; /* all that the source is known to have had */
-    zd_names added;  /* those of them that are new, and that no column takes */
+    zd_names fields; /* every field that the source is known to have had */
+    zd_names added;  /* the new fields that no column reads */
     /* Only a complete row shows what is missing. A delete, a minimal update or a document doesn't.
      */
     bool has_complete_row;
     int64_t log_time;                  /* of the newest complete row */
-    ZD_LIST(zd_missing_field) missing; /* from that row */
+    ZD_LIST(zd_missing_field) missing; /* the fields that the newest complete row lacks */
 } zd_review;
 
 zd_review zd_mapping_review(zd_mapping *mapping);
@@ -95,13 +98,13 @@ typedef struct zd_decoder zd_decoder;
 zd_decoder *zd_decoder_new(const zd_config *config);
 /* Accepts NULL. */
 void zd_decoder_free(zd_decoder *decoder);
-/* Offers the message to each table. Bad input goes to the sink, not to err. False means that the
- * schema registry can't answer now: nothing has reached the sink, so call again later. */
+/* Decodes the message for each table. Bad input is reported to the sink, not in err. Returns false
+ * if the schema registry is unavailable. Nothing has then reached the sink, so call again later. */
 bool zd_decode(zd_decoder *decoder, const zd_message *message, zd_mapping *const *tables,
                size_t table_count, const zd_decode_sink *sink, zd_error *err);
 
-/* What the last message's rows had in common, whichever table they were of. It is zero unless the
- * message told a log time. */
+/* The change metadata that the last message's rows share, whichever table they belong to. It is
+ * zero unless the message had a log time. */
 const zd_change *zd_decoder_last_change(const zd_decoder *decoder);
 
 typedef struct {
@@ -110,8 +113,8 @@ typedef struct {
 } zd_table_notes;
 typedef ZD_LIST(zd_table_notes) zd_message_notes;
 
-/* Of the last message's changes, for each table that has any. */
+/* The conversion notes of the last message, for each table that has any. */
 const zd_message_notes *zd_decoder_last_notes(const zd_decoder *decoder);
 
-/* The row key that these texts stand for, one for each key column. */
+/* Builds a row key from `texts`, which has one value for each key column. */
 bool zd_key_from_texts(const zd_table *table, const char *const *texts, zd_buf *key, zd_error *err);

@@ -17,7 +17,7 @@ typedef struct {
 
 /* Each of these returns false, so that failing takes one line. */
 bool zd_fail(zd_error *err, const char *format, ...) ZD_PRINTF(2, 3);
-/* The command line or the config is at fault. */
+/* Reports an error in the command line or the config. */
 bool zd_fail_usage(zd_error *err, const char *format, ...) ZD_PRINTF(2, 3);
 /* Sets err->damaged. */
 bool zd_fail_damaged(zd_error *err, const char *format, ...) ZD_PRINTF(2, 3);
@@ -26,7 +26,8 @@ bool zd_fail_errno(zd_error *err, const char *format, ...) ZD_PRINTF(2, 3);
 /* Puts "context: " ahead of the text that err already has. */
 bool zd_fail_within(zd_error *err, const char *format, ...) ZD_PRINTF(2, 3);
 
-/* The analyzer reads one file at a time, and would follow paths on which failing is true. */
+/* The analyzer reads one file at a time, so without these macros it would follow paths on which a
+ * zd_fail function returns true. */
 #ifdef __clang_analyzer__
 static inline bool zd_always_false(bool failed)
 {

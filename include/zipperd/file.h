@@ -21,11 +21,11 @@ bool zd_file_exists(const char *path);
 bool zd_file_read(const char *path, zd_buf *out, zd_error *err);
 /* Creates or empties the file. Returns -1 on failure. */
 int zd_file_create(const char *path, zd_error *err);
-/* For a descriptor that was written to. */
+/* Closes a descriptor that was written to, and checks the result. */
 bool zd_file_close(int fd, const char *path, zd_error *err);
 /* Syncs and closes. The descriptor is closed whatever the result. */
 bool zd_file_finish(int fd, const char *path, zd_error *err);
-/* Syncs files or folders side by side, in about the time of one. */
+/* Syncs the files or folders in parallel. */
 bool zd_sync_all(const zd_names *paths, zd_error *err);
 /* Creates, writes, syncs and closes. */
 bool zd_file_write(const char *path, zd_slice contents, zd_error *err);
@@ -38,12 +38,13 @@ bool zd_file_is_same(const char *a, const char *b);
 bool zd_file_link(const char *from, const char *to);
 /* A file that is already gone is no error. */
 bool zd_file_remove(const char *path, zd_error *err);
-/* Locks the file until *fd is closed. If it is taken,
- * fails with err->busy and the text `if_busy`. */
+/* Holds an exclusive lock on the file until *fd is closed. If another holder has the lock, fails
+ * with err->busy and the text `if_busy`. */
 bool zd_file_lock(const char *path, int *fd, const char *if_busy, zd_error *err);
-/* The same, but others may share it in this way. */
+/* Like zd_file_lock, but takes a shared lock. */
 bool zd_file_lock_shared(const char *path, int *fd, const char *if_busy, zd_error *err);
-/* To as many open files as the process may ask for. If that fails, whoever runs short says so. */
+/* Raises the soft limit on open files to the hard limit. A failure is ignored, since code that
+ * later runs out of descriptors reports its own error. */
 void zd_raise_file_limit(void);
 
 /* Makes the folder and its missing parents, durably. */
@@ -51,9 +52,9 @@ bool zd_folder_make(const char *path, zd_error *err);
 bool zd_folder_sync(const char *path, zd_error *err);
 /* Every file below the folder, as sorted relative paths. A missing folder has none. */
 bool zd_folder_list(const char *path, zd_names *out, zd_error *err);
-/* The same for what is directly in it, folders too. */
+/* Lists the files and folders directly inside the folder, sorted. A missing folder has none. */
 bool zd_folder_entries(const char *path, zd_names *out, zd_error *err);
-/* With all that it holds. One that is already gone is no error. */
+/* Removes the folder and its contents. Succeeds if the folder does not exist. */
 bool zd_folder_remove(const char *path, zd_error *err);
 /* Removes the folders of root/relative's path that are empty, up to but not including root. */
 void zd_folder_prune(const char *root, const char *relative);

@@ -1,4 +1,4 @@
-/* What a message is, whichever tables read it. */
+/* Identifies a message's format and source table, whichever tables read it. */
 #pragma once
 
 #include "zipperd/decode.h"
@@ -12,8 +12,9 @@ void zd_identifier_free(zd_identifier *identifier);
 typedef struct {
     const char *shape;    /* such as "Debezium"; NULL if the message can't be parsed */
     const char *encoding; /* "JSON" or "Avro" */
-    zd_slice source[3];   /* database, schema and table; each is empty where not told */
+    zd_slice source[3];   /* database, schema and table; each is empty if unknown */
 } zd_identity;
 
-/* ZD_MESSAGE_PADDING readable bytes follow the value. The result holds until the next call. */
+/* ZD_MESSAGE_PADDING readable bytes must follow the value. The result is valid until the next
+ * call. */
 zd_identity zd_identify(zd_identifier *identifier, zd_slice value);

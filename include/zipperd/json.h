@@ -18,7 +18,7 @@ typedef enum {
 typedef struct {
     zd_slice key;  /* empty, unless it is a member of an object */
     zd_slice text; /* a string unescaped, another scalar as written, and otherwise empty */
-    uint32_t span; /* how many nodes it has, with itself */
+    uint32_t span; /* the number of nodes in this subtree, including this one */
     zd_json_type type;
 } zd_json;
 
@@ -28,10 +28,10 @@ typedef struct zd_json_parser zd_json_parser;
 zd_json_parser *zd_json_parser_new(size_t nodes_max);
 /* Accepts NULL. */
 void zd_json_parser_free(zd_json_parser *parser);
-/* Takes one object or array, which ZD_JSON_PADDING readable bytes follow. The tree borrows the
- * text, and holds until the next parse. NULL on failure. */
+/* Parses one object or array. ZD_JSON_PADDING readable bytes must follow the text. The tree borrows
+ * the text, and is valid until the next parse. Returns NULL on failure. */
 const zd_json *zd_json_parse(zd_json_parser *parser, zd_slice text, zd_error *err);
-/* Whether the last parse failed for its depth or its number of nodes. */
+/* Whether the last parse failed because it exceeded the depth limit or the node limit. */
 bool zd_json_passed_limit(const zd_json_parser *parser);
 
 /* Whether JSON could carry this as a string. */
@@ -73,7 +73,7 @@ static inline const zd_json *zd_json_get_as(const zd_json *object, const char *k
     return zd_json_is(member, type) ? member : NULL;
 }
 
-/* Empty for a null, too. */
+/* Returns the node's text, which is empty for a missing node and for JSON null. */
 static inline zd_slice zd_json_text(const zd_json *node)
 {
     return node != NULL && node->type != ZD_JSON_NULL ? node->text : zd_slice_of("");
@@ -87,7 +87,7 @@ static inline bool zd_json_is_nested(const zd_json *node)
     return node->type == ZD_JSON_ARRAY || node->type == ZD_JSON_OBJECT;
 }
 
-/* Compact, with only the escapes that JSON requires. */
+/* Prints compact JSON, with only the escapes that JSON requires. */
 void zd_json_print(zd_buf *out, const zd_json *node);
 void zd_json_print_string(zd_buf *out, zd_slice text);
 

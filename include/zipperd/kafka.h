@@ -1,11 +1,12 @@
-/* Kafka, as a reader that keeps its own offsets. One thread polls; others may ask questions. */
+/* A Kafka consumer that keeps its own offsets. One thread polls for messages. Other threads may
+ * request metadata and offsets. */
 #pragma once
 
 #include "zipperd/config.h"
 
 typedef struct zd_kafka zd_kafka;
 
-/* Does not wait for a broker. It fails only on the config. */
+/* Does not wait for a broker, so it fails only if the config is invalid. */
 zd_kafka *zd_kafka_open(const zd_config *config, zd_error *err);
 /* Accepts NULL. */
 void zd_kafka_close(zd_kafka *kafka);
@@ -19,21 +20,22 @@ typedef struct {
 typedef ZD_LIST(zd_partition_offset) zd_partition_offsets;
 
 /* Copies the topic. */
-void zd_partition_offsets_add(zd_partition_offsets *places, const char *topic, int32_t partition,
-                              int64_t offset);
-/* The places must be in order of topic and number. NULL if it is not among them. */
-const zd_partition_offset *zd_partition_offsets_find(const zd_partition_offsets *places,
+void zd_partition_offsets_add(zd_partition_offsets *partitions, const char *topic,
+                              int32_t partition, int64_t offset);
+/* The list must be sorted by topic and partition. Returns NULL if the partition is not in the
+ * list. */
+const zd_partition_offset *zd_partition_offsets_find(const zd_partition_offsets *partitions,
                                                      const char *topic, int32_t partition);
-zd_partition_offsets zd_partition_offsets_copy(const zd_partition_offsets *places);
-bool zd_partition_offsets_have_topic(const zd_partition_offsets *places, const char *topic);
-void zd_partition_offsets_sort(zd_partition_offsets *places);
-void zd_partition_offsets_free(zd_partition_offsets *places);
+zd_partition_offsets zd_partition_offsets_copy(const zd_partition_offsets *partitions);
+bool zd_partition_offsets_have_topic(const zd_partition_offsets *partitions, const char *topic);
+void zd_partition_offsets_sort(zd_partition_offsets *partitions);
+void zd_partition_offsets_free(zd_partition_offsets *partitions);
 
 /* The offset of a partition that has no leader, or whose leader does not answer. */
 #define ZD_UNKNOWN_OFFSET ((int64_t)-1)
 
-/* Every partition of the topics that `wanted` accepts, by topic and number. Its offset is 0, or
- * ZD_UNKNOWN_OFFSET if it has no leader. */
+/* Lists every partition of the topics that `wanted` accepts, sorted by topic and partition. Each
+ * offset is 0, or ZD_UNKNOWN_OFFSET if the partition has no leader. */
 bool zd_kafka_partitions(zd_kafka *kafka, bool (*wanted)(const void *context, const char *topic),
                          const void *context, int64_t timeout, zd_partition_offsets *out,
                          zd_error *err);
@@ -41,17 +43,18 @@ bool zd_kafka_partitions(zd_kafka *kafka, bool (*wanted)(const void *context, co
 #define ZD_EARLIEST INT64_MIN
 #define ZD_LATEST INT64_MAX
 
-/* For each place, the offset of the first message at or after `when`, or else the partition's end.
- * `when` is an instant or one of the two above. */
-bool zd_kafka_offsets(zd_kafka *kafka, const zd_partition_offsets *places, int64_t when,
+/* Finds, for each partition, the offset of the first message at or after `when`, or else the
+ * partition's end offset. `when` is an instant, ZD_EARLIEST or ZD_LATEST. */
+bool zd_kafka_offsets(zd_kafka *kafka, const zd_partition_offsets *partitions, int64_t when,
                       int64_t timeout, int64_t *out, zd_error *err);
-/* Moves each place to ZD_EARLIEST or ZD_LATEST, or else marks it ZD_UNKNOWN_OFFSET. Places that are
- * already so marked are skipped. It fails only if no broker, or no leader, answers. */
-bool zd_kafka_available_offsets(zd_kafka *kafka, zd_partition_offsets *places, int64_t when,
+/* Sets each offset to the partition's start (ZD_EARLIEST) or end (ZD_LATEST), or to
+ * ZD_UNKNOWN_OFFSET if its leader does not answer. Skips entries that are already
+ * ZD_UNKNOWN_OFFSET. Fails only if no broker, or no leader, answers. */
+bool zd_kafka_available_offsets(zd_kafka *kafka, zd_partition_offsets *partitions, int64_t when,
                                 int64_t timeout, zd_error *err);
 
-/* Reads these partitions from these offsets, in place of any others. */
-bool zd_kafka_assign(zd_kafka *kafka, const zd_partition_offsets *places, zd_error *err);
+/* Starts reading these partitions from these offsets, replacing the previous assignment. */
+bool zd_kafka_assign(zd_kafka *kafka, const zd_partition_offsets *partitions, zd_error *err);
 /* Stops fetching a partition that is read far enough. */
 void zd_kafka_pause(zd_kafka *kafka, const char *topic, int32_t partition);
 
@@ -68,14 +71,14 @@ typedef struct {
     zd_slice key, value;
 } zd_delivery;
 
-/* The delivery holds until the next call. Trouble that may pass is logged, and is no failure. */
+/* The delivery is valid until the next call. A transient error is logged and is not a failure. */
 bool zd_kafka_poll(zd_kafka *kafka, int64_t timeout, zd_delivery *out, zd_error *err);
 
 typedef void zd_peek_taker(void *context, const zd_delivery *delivery);
 
-/* Gives `take` the first delivery from each place, and leaves reading where it is. A place that
- * cannot be read within the timeout is left out. */
-bool zd_kafka_peek(zd_kafka *kafka, const zd_partition_offsets *places, int64_t timeout,
+/* Passes `take` the first delivery at each partition offset, without moving the consumer. Skips a
+ * partition that cannot be read within the timeout. */
+bool zd_kafka_peek(zd_kafka *kafka, const zd_partition_offsets *partitions, int64_t timeout,
                    zd_peek_taker *take, void *context, zd_error *err);
 
 /* Copies offsets to the consumer group, for the sake of lag tools. Nothing depends on the group, so
@@ -83,7 +86,7 @@ bool zd_kafka_peek(zd_kafka *kafka, const zd_partition_offsets *places, int64_t 
 typedef struct zd_committer zd_committer;
 
 zd_committer *zd_committer_open(const zd_config *config, zd_error *err);
-/* Never waits. While an earlier commit has no answer, it sends nothing. */
+/* Never waits. Sends nothing while an earlier commit is unanswered. */
 void zd_committer_send(zd_committer *committer, const zd_partition_offsets *offsets);
 /* Waits up to a second for the last commit, unless commits have been failing. */
 void zd_committer_finish(zd_committer *committer, const zd_partition_offsets *offsets);
@@ -97,7 +100,7 @@ zd_embedded_broker *zd_embedded_broker_start(const char *topic, int partitions, 
 const char *zd_embedded_broker_address(const zd_embedded_broker *broker);
 bool zd_embedded_broker_send(zd_embedded_broker *broker, int32_t partition, zd_slice value,
                              zd_error *err);
-/* Returns once the broker has all that was sent. */
+/* Returns once the broker has acknowledged every message that was sent. */
 bool zd_embedded_broker_drain(zd_embedded_broker *broker, zd_error *err);
 /* Accepts NULL. */
 void zd_embedded_broker_stop(zd_embedded_broker *broker);

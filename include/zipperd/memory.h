@@ -27,7 +27,7 @@ void zd_text_free(char **text);
         size_t count, capacity; \
     }
 
-/* Appends an item and gives its address, which holds until the next push. */
+/* Appends an item and returns its address, which is valid until the next push. */
 #define ZD_PUSH(list, ...)                                                                    \
     __extension__({                                                                           \
         if ((list).count == (list).capacity) {                                                \
@@ -39,7 +39,7 @@ void zd_text_free(char **text);
         &(list).items[(list).count++];                                                        \
     })
 
-/* The same ahead of the item at an index. */
+/* Like ZD_PUSH, but inserts the item at an index. */
 #define ZD_PUSH_AT(list, index, item)                                              \
     __extension__({                                                                \
         ZD_PUSH(list, item);                                                       \
@@ -74,6 +74,6 @@ void *zd_arena_alloc(zd_arena *arena, size_t count, size_t size) __attribute__((
 /* The copy ends with a NUL. */
 char *zd_arena_copy(zd_arena *arena, const void *data, size_t len) __attribute__((returns_nonnull));
 char *zd_arena_text(zd_arena *arena, const char *text) __attribute__((returns_nonnull));
-/* Forgets the contents, but keeps a block for what comes next. */
+/* Discards the contents, but keeps one block for reuse. */
 void zd_arena_reset(zd_arena *arena);
 void zd_arena_free(zd_arena *arena);

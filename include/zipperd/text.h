@@ -38,7 +38,7 @@ static inline bool zd_take_text(zd_scan *scan, const char *text)
     return found;
 }
 
-/* At most len_max bytes, cut between UTF-8 characters. */
+/* Returns at most len_max bytes of the text, cut between UTF-8 characters. */
 zd_slice zd_clip(zd_slice text, size_t len_max);
 
 /* Finds the candidate that a mistyped name is closest to. Start with {.wanted = name}. */

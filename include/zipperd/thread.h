@@ -1,4 +1,4 @@
-/* Threads, and the little else that comes from the machine. */
+/* Threads, locks, the core count and random numbers. */
 #pragma once
 
 #include "zipperd/error.h"
@@ -7,14 +7,15 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Those that this process may use. */
+/* Returns the number of cores that this process may use. */
 size_t zd_core_count(void);
-/* Never 0. */
+/* Returns a random number that is never 0. */
 uint64_t zd_random(void);
 
-/* Like memory, a thread that can't be had ends the process. */
+/* If the thread cannot be created, the process exits, as it does when memory runs out. */
 pthread_t zd_thread_start(const char *name, void *(*run)(void *), void *argument);
-/* Runs it on a thread, and waits no more than so many seconds. False if it is still running. */
+/* Runs the function on a new thread, and waits for up to `seconds`. Returns false, and detaches the
+ * thread, if it is still running. */
 bool zd_thread_try(const char *name, void *(*run)(void *), void *argument, int seconds);
 /* Returns when signalled, or after `duration` microseconds. */
 void zd_wait_for(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t duration);

@@ -15,10 +15,11 @@ const zd_zone *zd_zone_find(const char *name);
 const char *zd_zone_name(const zd_zone *zone);
 
 int64_t zd_zone_wall(const zd_zone *zone, int64_t instant);
-/* Where the clock showed `wall` twice, the first time. Where it skipped it,
- * the old offset holds. */
+/* Converts a wall time to an instant. If the clock showed `wall` twice, returns the earlier
+ * instant. If the clock skipped `wall`, uses the offset from before the transition. */
 int64_t zd_zone_instant(const zd_zone *zone, int64_t wall);
-/* The same, but where the clock showed `wall` twice, the time closer to `near`. */
+/* Like zd_zone_instant, but if the clock showed `wall` twice, returns the instant closer to
+ * `near`. */
 int64_t zd_zone_instant_near(const zd_zone *zone, int64_t wall, int64_t near);
 
 #ifdef __cplusplus

@@ -1,3 +1,4 @@
+/* Hashing and growable byte buffers. */
 #include "zipperd/bytes.h"
 
 #include <stdarg.h>

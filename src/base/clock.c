@@ -1,3 +1,4 @@
+/* Clocks, calendar arithmetic, and the parsing and formatting of times. */
 #include "zipperd/clock.h"
 
 #include "zipperd/text.h"
@@ -184,7 +185,7 @@ bool zd_instant_parse(zd_slice text, const zd_zone *zone, int64_t *out, zd_error
     return true;
 }
 
-/* Below 100. */
+/* Prints two digits. The value must be below 100. */
 static char *print_pair(char *out, unsigned value)
 {
     out[0] = (char)('0' + value / 10);

@@ -1,3 +1,4 @@
+/* The terminal console, stop signals and progress reports. */
 #include "zipperd/console.h"
 
 #include "zipperd/clock.h"

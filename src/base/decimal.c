@@ -1,10 +1,11 @@
+/* Parses, rescales, rounds and prints exact decimal numbers. */
 #include "zipperd/decimal.h"
 
 #include "zipperd/text.h"
 
 __extension__ typedef unsigned __int128 zd_uint128;
 
-/* Far past anything that fits, and far from overflowing an int. */
+/* This is far larger than any usable exponent, and far too small to overflow an int. */
 enum { exponent_max = 100000 };
 
 typedef struct {

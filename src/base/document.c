@@ -1,3 +1,4 @@
+/* Helpers for reading and writing JSON documents with jansson. */
 #include "zipperd/document.h"
 
 #include "zipperd/file.h"

@@ -1,3 +1,4 @@
+/* Formats error messages and sets their exit codes. */
 #include "zipperd/error.h"
 
 #include "zipperd/text.h"

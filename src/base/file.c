@@ -1,3 +1,4 @@
+/* File and folder operations whose errors name the path. */
 #include "zipperd/file.h"
 
 #include "zipperd/thread.h"
@@ -192,7 +193,7 @@ bool zd_folder_sync(const char *path, zd_error *err)
     return sync_path(path, O_DIRECTORY, err);
 }
 
-static bool holds_anything(const char *path)
+static bool is_nonempty_folder(const char *path)
 {
     DIR *folder = opendir(path);
     if (folder == NULL)
@@ -206,9 +207,10 @@ static bool holds_anything(const char *path)
 
 bool zd_folder_make(const char *path, zd_error *err)
 {
-    /* That a folder is there does not make it durable: a kill or a failure may have come between
-     * mkdir and sync. But nothing is put into it until both are done. */
-    if (holds_anything(path))
+    /* An existing folder may not be durable, since a crash or an error may have come between mkdir
+     * and sync. But a non-empty folder is durable, since nothing is put into a folder until both
+     * are done. */
+    if (is_nonempty_folder(path))
         return true;
     ZD_SCOPED(zd_text_free) char *copy = zd_format("%s", path);
     const char *parent = dirname(copy);
@@ -216,7 +218,7 @@ bool zd_folder_make(const char *path, zd_error *err)
         return false;
     if (mkdir(path, 0777) != 0 && errno != EEXIST)
         return zd_fail_errno(err, "cannot make the folder %s", path);
-    /* A parent that we may not read can't be synced, and is not of our making. */
+    /* An unreadable parent cannot be synced, and zipperd did not create it. */
     return access(parent, R_OK) != 0 || zd_folder_sync(parent, err);
 }
 
@@ -262,9 +264,9 @@ bool zd_folder_entries(const char *path, zd_names *out, zd_error *err)
     return true;
 }
 
-static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *place)
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *position)
 {
-    (void)facts, (void)kind, (void)place;
+    (void)status, (void)kind, (void)position;
     return remove(path) != 0 && errno != ENOENT;
 }
 

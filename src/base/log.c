@@ -1,3 +1,4 @@
+/* Writes log lines and progress to stderr, as text or JSON. */
 #include "zipperd/log.h"
 
 #include "zipperd/clock.h"
@@ -85,7 +86,7 @@ void zd_log(zd_level level, const char *format, ...)
 {
     if (level < lowest_level)
         return;
-    /* The spare byte shows zd_clip whether the cut falls inside a character. */
+    /* The extra byte shows zd_clip whether the cut falls inside a character. */
     char text[message_bytes_max + 2];
     va_list args;
     va_start(args, format);

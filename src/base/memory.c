@@ -1,3 +1,4 @@
+/* Allocation that exits when memory runs out, and arenas. */
 #include "zipperd/memory.h"
 
 #include "zipperd/log.h"
@@ -61,7 +62,7 @@ void zd_sort(void *items, size_t count, size_t size, int (*compare)(const void *
     }
 }
 
-static char *carve(zd_arena *arena, size_t bytes)
+static char *arena_take(zd_arena *arena, size_t bytes)
 {
     bytes = (bytes + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
     struct zd_arena_block *block = arena->blocks;
@@ -79,12 +80,12 @@ static char *carve(zd_arena *arena, size_t bytes)
 
 void *zd_arena_alloc(zd_arena *arena, size_t count, size_t size)
 {
-    return memset(carve(arena, count * size), 0, count * size);
+    return memset(arena_take(arena, count * size), 0, count * size);
 }
 
 char *zd_arena_copy(zd_arena *arena, const void *data, size_t len)
 {
-    char *copy = carve(arena, len + 1);
+    char *copy = arena_take(arena, len + 1);
     if (len > 0)
         memcpy(copy, data, len);
     copy[len] = '\0';
@@ -101,7 +102,7 @@ void zd_arena_reset(zd_arena *arena)
     size_t used = arena->used;
     if (arena->blocks != NULL && (arena->blocks->older || arena->blocks->size > block_bytes)) {
         zd_arena_free(arena);
-        carve(arena, ZD_MIN(2 * used, block_bytes));
+        arena_take(arena, ZD_MIN(2 * used, block_bytes));
     }
     if (arena->blocks != NULL)
         arena->blocks->used = 0;

@@ -1,3 +1,4 @@
+/* Text comparison, suggestions for mistyped names, and base64 and hex encoding. */
 #include "zipperd/text.h"
 
 #include <ctype.h>

@@ -1,3 +1,4 @@
+/* Thread creation, timed waits and parallel loops. */
 #include "zipperd/thread.h"
 
 #include "zipperd/clock.h"

@@ -1,4 +1,5 @@
-/* The cluster section, and an outline by which one node's tables are compared with another's. */
+/* Reads the cluster section, and builds the outline: a flat list of the settings that must be the
+ * same on every node. */
 #include "settings.h"
 
 enum { shards_max = 1024 };
@@ -6,49 +7,51 @@ enum { shards_max = 1024 };
 typedef struct {
     zd_settings *file;
     zd_outline *outline;
-} outlining;
+} outline_builder;
 
-static void note(outlining work, const char *name, const char *value, const config_setting_t *at)
+static void add_entry(outline_builder work, const char *name, const char *value,
+                      const config_setting_t *at)
 {
     zd_arena *arena = work.file->arena;
     ZD_PUSH(*work.outline, (zd_property){zd_arena_text(arena, name), zd_arena_text(arena, value),
                                          at ? (int)config_setting_source_line(at) : 0});
 }
 
-/* A table or a column stands for its name. */
-static const char *short_text(outlining work, const config_setting_t *setting)
+/* A table or a column is represented by its name. */
+static const char *short_text(outline_builder work, const config_setting_t *setting)
 {
     return zd_literal_text(work.file, config_setting_is_group(setting)
                                           ? config_setting_get_member(setting, "name")
                                           : setting);
 }
 
-static void outline_setting(outlining work, const char *name, const config_setting_t *setting);
+static void outline_setting(outline_builder work, const char *name,
+                            const config_setting_t *setting);
 
-static void outline_part(outlining work, const char *whole, const char *part,
+static void outline_part(outline_builder work, const char *whole, const char *part,
                          const config_setting_t *setting)
 {
     ZD_SCOPED(zd_text_free) char *name = zd_format("%s.%s", whole, part);
     outline_setting(work, name, setting);
 }
 
-static void outline_list(outlining work, const char *name, const config_setting_t *list)
+static void outline_list(outline_builder work, const char *name, const config_setting_t *list)
 {
     ZD_SCOPED(zd_buf_free) zd_buf items = {0};
     const config_setting_t *item;
     for (unsigned i = 0; (item = config_setting_get_elem(list, i)) != NULL; i++)
         zd_buf_printf(&items, "%s%s", i ? ", " : "", short_text(work, item));
-    note(work, name, zd_buf_text(&items), list);
+    add_entry(work, name, zd_buf_text(&items), list);
     for (unsigned i = 0; (item = config_setting_get_elem(list, i)) != NULL; i++)
         if (config_setting_is_group(item))
             outline_part(work, name, short_text(work, item), item);
 }
 
-static void outline_setting(outlining work, const char *name, const config_setting_t *setting)
+static void outline_setting(outline_builder work, const char *name, const config_setting_t *setting)
 {
     const config_setting_t *member;
     if (config_setting_is_scalar(setting))
-        note(work, name, short_text(work, setting), setting);
+        add_entry(work, name, short_text(work, setting), setting);
     else if (!config_setting_is_group(setting))
         outline_list(work, name, setting);
     else
@@ -72,11 +75,11 @@ void zd_read_cluster(zd_group top, zd_config *config)
     if (top.file->failed)
         return;
 
-    outlining work = {top.file, &config->cluster.outline};
-    outline_setting(work, "cluster.shards", zd_group_place(cluster, "shards"));
-    note(work, "kafka.group", config->kafka.group, zd_group_place(top, "kafka"));
-    note(work, "timezone", zd_zone_name(config->zone), zd_group_place(top, "timezone"));
-    note(work, "flush.iceberg", config->flush.iceberg ? "true" : "false",
-         zd_group_place(top, "flush"));
-    outline_setting(work, "tables", zd_group_place(top, "tables"));
+    outline_builder work = {top.file, &config->cluster.outline};
+    outline_setting(work, "cluster.shards", zd_group_location(cluster, "shards"));
+    add_entry(work, "kafka.group", config->kafka.group, zd_group_location(top, "kafka"));
+    add_entry(work, "timezone", zd_zone_name(config->zone), zd_group_location(top, "timezone"));
+    add_entry(work, "flush.iceberg", config->flush.iceberg ? "true" : "false",
+              zd_group_location(top, "flush"));
+    outline_setting(work, "tables", zd_group_location(top, "tables"));
 }

@@ -1,3 +1,4 @@
+/* Reads and validates the settings of one column. */
 #include "settings.h"
 
 #include "zipperd/decimal.h"
@@ -5,7 +6,7 @@
 
 #include <stdlib.h>
 
-/* That of MySQL's BINARY. */
+/* This is the largest length of MySQL's BINARY. */
 enum { binary_length_max = 255 };
 
 /* Reads .name, ."name", ['name'] or [3]. Returns what follows it, or NULL. */
@@ -51,7 +52,7 @@ static bool parse_path(zd_arena *arena, zd_column *column)
 static void only_for(zd_group group, const char *setting, bool applies, const char *types)
 {
     if (zd_group_has(group, setting) && !applies)
-        zd_settings_fault(group.file, zd_group_place(group, setting),
+        zd_settings_fault(group.file, zd_group_location(group, setting),
                           "'%s' applies only to %s columns", setting, types);
 }
 
@@ -66,7 +67,7 @@ static void read_name(zd_group group, const zd_table *table, zd_column *column)
         fault = "zipperd adds a column of that name";
     if (fault != NULL)
         zd_settings_fault(
-            group.file, zd_group_place(group, "name"),
+            group.file, zd_group_location(group, "name"),
             "a column can't be named \"%s\": %s; choose another name, and add from = \"%s\"",
             column->name, fault, column->name);
 }
@@ -91,10 +92,10 @@ static void read_source(zd_group group, const zd_table *table, zd_column *column
     column->invalid = zd_read_invalid(group, table->invalid);
 
     if (column->path && !parse_path(group.file->arena, column))
-        zd_settings_fault(group.file, zd_group_place(group, "path"),
+        zd_settings_fault(group.file, zd_group_location(group, "path"),
                           "the path \"%s\" is not of the form \"$.a.b[0]\"", column->path);
     if (column->epoch != ZD_NO_UNIT && column->unit != ZD_NO_UNIT)
-        zd_settings_fault(group.file, zd_group_place(group, "unit"),
+        zd_settings_fault(group.file, zd_group_location(group, "unit"),
                           "keep either 'epoch', for instants, or 'unit', for wall-clock numbers");
 
     zd_kind kind = column->type.kind;
@@ -119,7 +120,7 @@ void zd_read_column(zd_settings *file, const config_setting_t *setting, const zd
     zd_error fault;
     zd_group_require(group, "type");
     if (!zd_type_parse(zd_group_text(group, "type", "string"), &out->type, &fault))
-        zd_settings_fault(file, zd_group_place(group, "type"), "%s", fault.text);
+        zd_settings_fault(file, zd_group_location(group, "type"), "%s", fault.text);
 
     out->doc = zd_group_text(group, "doc", NULL);
     out->track = zd_group_bool(group, "track", true);

@@ -1,3 +1,4 @@
+/* Reads the top-level settings and the sections of the config file. */
 #include "settings.h"
 
 #include "zipperd/decimal.h"
@@ -8,7 +9,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
-/* An absolute path. `kind` is for the message. */
+/* Returns the setting as an absolute path. `kind` is "file" or "folder", for the error message. */
 static const char *read_path(zd_group top, const char *name, const char *kind,
                              const char *otherwise)
 {
@@ -16,7 +17,8 @@ static const char *read_path(zd_group top, const char *name, const char *kind,
     ZD_SCOPED(zd_text_free) char *config_path = zd_format("%s", top.file->path);
     ZD_SCOPED(zd_text_free) char *base = realpath(dirname(config_path), NULL);
     if (*text == '\0' || base == NULL)
-        zd_settings_fault(top.file, zd_group_place(top, name), "'%s' must name a %s", name, kind);
+        zd_settings_fault(top.file, zd_group_location(top, name), "'%s' must name a %s", name,
+                          kind);
 
     ZD_SCOPED(zd_buf_free) zd_buf path = {0};
     if (*text != '/' && base != NULL)
@@ -58,7 +60,7 @@ static void read_backup(zd_group top, zd_config *config)
     if (backup.setting != NULL && config_setting_length(backup.setting) > 0)
         zd_group_require(backup, "dir");
     if (config->backup.dir != NULL && lies_within(config->backup.dir, config->state_dir))
-        zd_settings_fault(top.file, zd_group_place(backup, "dir"),
+        zd_settings_fault(top.file, zd_group_location(backup, "dir"),
                           "backups inside 'state_dir' would be lost with it; choose another 'dir'");
 }
 
@@ -70,7 +72,7 @@ static void read_http(zd_group top, zd_config *config)
     int64_t port;
     if (colon == NULL || !zd_parse_long(zd_slice_of(colon + 1), &port) || port < 0 ||
         port > UINT16_MAX) {
-        zd_settings_fault(top.file, zd_group_place(http, "listen"),
+        zd_settings_fault(top.file, zd_group_location(http, "listen"),
                           "'listen' takes HOST:PORT, such as \"127.0.0.1:9464\", not \"%s\"",
                           listen);
         return;
@@ -143,7 +145,7 @@ static void read_tables(zd_group top, zd_config *config)
 {
     size_t count = zd_group_length(top, "tables");
     if (count == 0)
-        zd_settings_fault(top.file, zd_group_place(top, "tables"),
+        zd_settings_fault(top.file, zd_group_location(top, "tables"),
                           "'tables' must list at least one table");
     config->tables.items = zd_arena_alloc(&config->arena, count, sizeof(zd_table));
     for (; config->tables.count < count && !top.file->failed; config->tables.count++) {
@@ -166,7 +168,7 @@ static void read_top(zd_settings *file, const config_setting_t *root, zd_config 
     config->state_dir = read_folder(top, "state_dir", "var/state");
     config->output_dir = read_folder(top, "output_dir", "var/out");
     if (strcmp(config->state_dir, config->output_dir) == 0)
-        zd_settings_fault(file, zd_group_place(top, "output_dir"),
+        zd_settings_fault(file, zd_group_location(top, "output_dir"),
                           "'state_dir' and 'output_dir' must differ");
     config->zone = zd_group_zone(top, "timezone", zd_zone_find("UTC"));
     config->memory_bytes = (size_t)zd_group_int(top, "memory_mb", 128, 1 << 20, 512) * ZD_MIB;

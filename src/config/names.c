@@ -1,4 +1,5 @@
-/* The config's vocabulary. */
+/* The names of types and options in the config, and the rules for column names and listed
+ * values. */
 #include "settings.h"
 
 #include "zipperd/decimal.h"

@@ -1,3 +1,4 @@
+/* Reads typed values from libconfig's tree, and expands environment variables in text. */
 #include "settings.h"
 
 #include "zipperd/text.h"
@@ -26,7 +27,7 @@ static const config_setting_t *member(zd_group group, const char *name)
     return group.setting ? config_setting_get_member(group.setting, name) : NULL;
 }
 
-const config_setting_t *zd_group_place(zd_group group, const char *name)
+const config_setting_t *zd_group_location(zd_group group, const char *name)
 {
     return zd_group_has(group, name) ? member(group, name) : group.setting;
 }
@@ -47,7 +48,7 @@ static const char *name_of(const config_setting_t *setting)
     return setting->name ? setting->name : name_of(setting->parent);
 }
 
-/* A name that is like none of the members was not mistyped, so the user needs them all. */
+/* If no valid name is close, the setting is probably not a typo, so list all valid names. */
 static void refuse_unknown(zd_settings *file, const config_setting_t *setting,
                            const char *const *members)
 {

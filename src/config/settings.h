@@ -1,5 +1,5 @@
-/* Typed access to libconfig's tree. The first fault is kept and later reads give their defaults,
- * so a section reads straight down and is checked once. */
+/* Typed access to libconfig's tree. Only the first error is kept, and a failed read returns a
+ * default. So a section can be read from top to bottom and checked once. */
 #pragma once
 
 #include "zipperd/config.h"
@@ -24,8 +24,9 @@ bool zd_syntax_parse(const char *path, zd_slice text, config_t *tree, zd_error *
 
 void zd_settings_fault(zd_settings *file, const config_setting_t *at, const char *format, ...)
     ZD_PRINTF(3, 4);
-/* The member of that name or, where it is absent, the group: the place to blame. */
-const config_setting_t *zd_group_place(zd_group group, const char *name);
+/* Returns the setting whose line an error should cite: the named member, or the group if that
+ * member is absent. */
+const config_setting_t *zd_group_location(zd_group group, const char *name);
 bool zd_group_has(zd_group group, const char *name);
 void zd_group_require(zd_group group, const char *name);
 
@@ -45,7 +46,7 @@ zd_texts zd_group_texts(zd_group group, const char *name);
 zd_texts zd_group_text_or_texts(zd_group group, const char *name, const char *otherwise);
 /* A list of strings, numbers or booleans, as text. */
 zd_texts zd_group_literals(zd_group group, const char *name);
-/* One of those. */
+/* Returns one string, number or boolean as text. */
 const char *zd_literal_text(zd_settings *file, const config_setting_t *setting);
 /* The length of a list. */
 size_t zd_group_length(zd_group group, const char *name);
@@ -58,7 +59,7 @@ void zd_read_column(zd_settings *file, const config_setting_t *setting, const zd
                     zd_column *out);
 /* The setting `invalid`, of a table or a column. */
 zd_invalid zd_read_invalid(zd_group group, zd_invalid otherwise);
-/* Call once the rest is read. */
+/* Call after all other sections have been read. */
 void zd_read_cluster(zd_group top, zd_config *config);
 
 #define ZD_NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})

@@ -1,5 +1,5 @@
-/* libconfig misreads some slips without a word, and reports others far from their cause. This
- * pass finds them first. */
+/* Checks the syntax before libconfig does, since libconfig silently misreads some mistakes and
+ * reports others far from their cause. */
 #include "settings.h"
 
 #include <ctype.h>

@@ -1,3 +1,4 @@
+/* Reads and validates the settings of one table. */
 #include "settings.h"
 
 #include "zipperd/clock.h"
@@ -11,7 +12,7 @@ static void read_columns(zd_group group, zd_table *table)
     zd_group_require(group, "columns");
     size_t count = zd_group_length(group, "columns");
     if (count < 1 || count > ZD_COLUMNS_MAX)
-        zd_settings_fault(group.file, zd_group_place(group, "columns"),
+        zd_settings_fault(group.file, zd_group_location(group, "columns"),
                           "a table has from 1 to %d columns, not %zu", ZD_COLUMNS_MAX, count);
 
     table->columns.items = zd_arena_alloc(group.file->arena, count, sizeof(zd_column));
@@ -40,23 +41,23 @@ static int find_column(zd_group group, const char *by, const zd_table *table, co
     ZD_EACH (column, table->columns)
         zd_nearest_offer(&nearest, column->name);
     if (zd_nearest_is_close(&nearest))
-        zd_settings_fault(group.file, zd_group_place(group, by),
+        zd_settings_fault(group.file, zd_group_location(group, by),
                           "'%s' names \"%s\", which is not a column; did you mean \"%s\"?", by,
                           name, nearest.name);
     else
-        zd_settings_fault(group.file, zd_group_place(group, by),
+        zd_settings_fault(group.file, zd_group_location(group, by),
                           "'%s' names \"%s\", which is not a column; use a name from 'columns'", by,
                           name);
     return ZD_NO_COLUMN;
 }
 
-/* Two rows could otherwise get one key, and so one chain. */
+/* Key values are never replaced, since two rows could then get the same key and share one chain. */
 static void keep_key_exact(zd_group group, zd_table *table, int index)
 {
     zd_column *column = &table->columns.items[index];
     zd_group own = {group.file, zd_group_element(group, "columns", (size_t)index)};
     if (zd_group_has(own, "invalid") && column->invalid != ZD_INVALID_REJECT)
-        zd_settings_fault(group.file, zd_group_place(own, "invalid"),
+        zd_settings_fault(group.file, zd_group_location(own, "invalid"),
                           "\"%s\" is in the key, where 'invalid' could merge two rows; remove it, "
                           "and give the column a type that holds every value, such as string",
                           column->name);
@@ -67,7 +68,7 @@ static void read_key(zd_group group, zd_table *table)
 {
     zd_texts names = zd_group_texts(group, "key");
     if (names.count == 0)
-        zd_settings_fault(group.file, zd_group_place(group, "key"),
+        zd_settings_fault(group.file, zd_group_location(group, "key"),
                           "'key' must list the columns that identify a row, such as [\"id\"]");
     table->key.items = zd_arena_alloc(group.file->arena, names.count, sizeof(int));
     ZD_EACH (name, names) {
@@ -75,8 +76,8 @@ static void read_key(zd_group group, zd_table *table)
         if (index == ZD_NO_COLUMN)
             return;
         if (table->columns.items[index].in_key)
-            zd_settings_fault(group.file, zd_group_place(group, "key"), "'key' lists \"%s\" twice",
-                              *name);
+            zd_settings_fault(group.file, zd_group_location(group, "key"),
+                              "'key' lists \"%s\" twice", *name);
         table->columns.items[index].in_key = true;
         keep_key_exact(group, table, index);
         table->key.items[table->key.count++] = index;
@@ -88,7 +89,7 @@ static int read_time_column(zd_group group, const char *setting, const zd_table 
     int index = find_column(group, setting, table, zd_group_text(group, setting, NULL));
     zd_kind kind = index == ZD_NO_COLUMN ? ZD_TIMESTAMP : table->columns.items[index].type.kind;
     if (kind != ZD_TIMESTAMP && kind != ZD_DATETIME && kind != ZD_DATE)
-        zd_settings_fault(group.file, zd_group_place(group, setting),
+        zd_settings_fault(group.file, zd_group_location(group, setting),
                           "'%s' must name a timestamp, datetime or date column, not one of type %s",
                           setting, zd_kind_names[kind]);
     return index;
@@ -103,7 +104,7 @@ static const char *read_condition(zd_group condition, const char *subject, zd_te
     zd_group_require(condition, subject);
     *values = zd_group_literals(condition, "in");
     if (values->count == 0)
-        zd_settings_fault(condition.file, zd_group_place(condition, "in"),
+        zd_settings_fault(condition.file, zd_group_location(condition, "in"),
                           "'in' must list at least one value");
     return zd_group_text(condition, subject, "");
 }
@@ -120,7 +121,7 @@ static void read_closed_when(zd_group group, zd_table *table)
     bool numeric = kind == ZD_INT || kind == ZD_LONG || kind == ZD_DOUBLE || kind == ZD_DECIMAL;
     ZD_EACH (value, table->closed_values)
         if (numeric && !zd_is_numeral(zd_slice_of(*value)))
-            zd_settings_fault(group.file, zd_group_place(condition, "in"),
+            zd_settings_fault(group.file, zd_group_location(condition, "in"),
                               "closed_when lists \"%s\", which the %s column \"%s\" can never hold",
                               *value, zd_kind_names[kind], name);
 }
@@ -132,10 +133,10 @@ static void read_open_end(zd_group group, zd_table *table)
     zd_error fault;
     if (!table->open_end_null &&
         !zd_instant_parse(zd_slice_of(text), table->zone, &table->open_end, &fault))
-        zd_settings_fault(group.file, zd_group_place(group, "open_end"),
+        zd_settings_fault(group.file, zd_group_location(group, "open_end"),
                           "'open_end' takes a time or \"null\", not \"%s\": %s", text, fault.text);
     if (zd_bound_kind(table) == ZD_TIMESTAMP && table->open_end > ZD_TIME_MAX)
-        zd_settings_fault(group.file, zd_group_place(group, "open_end"),
+        zd_settings_fault(group.file, zd_group_location(group, "open_end"),
                           "'open_end' falls in the year 10000 in UTC, which readers refuse in a "
                           "timestamp; make it earlier, such as \"9999-12-31 00:00:00\"");
 }
@@ -145,14 +146,15 @@ static void read_outputs(zd_group group, zd_table *table)
     table->outputs[ZD_ZIPPER] = !zd_group_has(group, "outputs");
     zd_texts names = zd_group_texts(group, "outputs");
     if (names.count == 0 && !table->outputs[ZD_ZIPPER])
-        zd_settings_fault(group.file, zd_group_place(group, "outputs"), "'outputs' can't be empty");
+        zd_settings_fault(group.file, zd_group_location(group, "outputs"),
+                          "'outputs' can't be empty");
     ZD_EACH (name, names) {
         int output = zd_name_index(zd_output_names, *name);
         if (output >= 0 && output != ZD_SNAPSHOT)
             table->outputs[output] = true;
         else
             zd_settings_fault(
-                group.file, zd_group_place(group, "outputs"),
+                group.file, zd_group_location(group, "outputs"),
                 "'outputs' can't hold \"%s\"; it takes \"zipper\", \"latest\" and \"changes\"",
                 *name);
     }
@@ -160,7 +162,7 @@ static void read_outputs(zd_group group, zd_table *table)
 
 static regex_t *compile_pattern(zd_group group, const char *text)
 {
-    /* POSIX would take \d for the letter d, and match nothing without a word. */
+    /* POSIX would read \d as the letter d, and the pattern would silently match nothing. */
     char fault[128] = "write [0-9] for \\d";
     if (strstr(text, "\\d") == NULL) {
         regex_t *pattern = zd_arena_alloc(group.file->arena, 1, sizeof *pattern);
@@ -169,7 +171,7 @@ static regex_t *compile_pattern(zd_group group, const char *text)
             return pattern;
         regerror(code, pattern, fault, sizeof fault);
     }
-    zd_settings_fault(group.file, zd_group_place(group, "topics"),
+    zd_settings_fault(group.file, zd_group_location(group, "topics"),
                       "\"%s\" in 'topics' is not a POSIX extended regular expression: %s", text,
                       fault);
     return NULL;
@@ -186,7 +188,7 @@ static void read_topics(zd_group group, zd_table *table)
         if (**name == '^')
             topic->pattern = compile_pattern(group, *name);
         else if (**name == '\0' || strspn(*name, legal) != strlen(*name))
-            zd_settings_fault(group.file, zd_group_place(group, "topics"),
+            zd_settings_fault(group.file, zd_group_location(group, "topics"),
                               "Kafka allows no topic named \"%s\"; a pattern starts with ^", *name);
     }
 }
@@ -195,9 +197,10 @@ static void read_name(zd_group group, zd_table *table)
 {
     zd_group_require(group, "name");
     table->name = zd_group_text(group, "name", "");
-    /* It names a folder, an Avro record and an SQL table. Folders that start with _ are ours. */
+    /* The name is used for a folder, an Avro record and an SQL table. Folders that start with _ are
+     * reserved for zipperd. */
     if (!zd_name_is_valid(table->name) || table->name[0] == '_' || strlen(table->name) > 128)
-        zd_settings_fault(group.file, zd_group_place(group, "name"),
+        zd_settings_fault(group.file, zd_group_location(group, "name"),
                           "a table can't be named \"%s\": use up to 128 of A-Z, a-z, 0-9 and _, "
                           "and start with a letter",
                           table->name);
@@ -240,7 +243,7 @@ void zd_read_table(zd_settings *file, const config_setting_t *setting, const zd_
                        &out->deleted_values);
 
     if (out->format == ZD_ROWS && out->time == ZD_NO_COLUMN)
-        zd_settings_fault(file, zd_group_place(group, "format"),
+        zd_settings_fault(file, zd_group_location(group, "format"),
                           "plain rows carry no log time, so format = \"rows\" needs 'time'");
 }
 
@@ -251,7 +254,7 @@ zd_kind zd_bound_kind(const zd_table *table)
 
 bool zd_table_reads_topic(const zd_table *table, const char *topic)
 {
-    /* Kafka's own topics and ours are never meant by a pattern. */
+    /* A pattern never matches the internal topics of Kafka or of zipperd. */
     bool internal = strncmp(topic, "__", 2) == 0 ||
                     zd_slice_starts(zd_slice_of(topic), zd_slice_of(ZD_INTERNAL_TOPIC_PREFIX));
     ZD_EACH (listed, table->topics)

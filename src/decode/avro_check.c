@@ -1,13 +1,13 @@
-/* Walks a datum without building anything, to see that it is all that its schema says. */
+/* Validates an Avro datum against its schema, without allocating memory. */
 #include "avro_schema.h"
 
 typedef struct {
-    zd_scan datum; /* any fault breaks it, which ends the walk */
+    zd_scan datum; /* any error sets datum.broken, which ends the walk */
     size_t values_left;
     bool too_deep, too_many;
 } walk;
 
-static void pass_value(walk *at, avro_schema_t schema, int depth);
+static void check_value(walk *at, avro_schema_t schema, int depth);
 
 static void require(walk *at, bool condition)
 {
@@ -22,13 +22,13 @@ static int64_t take_between(walk *at, int64_t low, int64_t high)
     return at->datum.broken ? 0 : number;
 }
 
-static void pass_string(walk *at)
+static void check_string(walk *at)
 {
     require(at, zd_json_is_utf8(zd_take_sized(&at->datum)));
 }
 
 /* An array or a map. A block with a negative count gives its size in bytes too. */
-static void pass_blocks(walk *at, avro_schema_t schema, int depth)
+static void check_blocks(walk *at, avro_schema_t schema, int depth)
 {
     bool keyed = is_avro_map(schema);
     avro_schema_t items = keyed ? avro_schema_map_values(schema) : avro_schema_array_items(schema);
@@ -39,32 +39,32 @@ static void pass_blocks(walk *at, avro_schema_t schema, int depth)
         }
         for (; count > 0 && !at->datum.broken; count--) {
             if (keyed)
-                pass_string(at);
-            pass_value(at, items, depth);
+                check_string(at);
+            check_value(at, items, depth);
         }
     }
 }
 
-static void pass_nested(walk *at, avro_schema_t schema, int depth)
+static void check_nested(walk *at, avro_schema_t schema, int depth)
 {
     at->too_deep |= depth > ZD_JSON_DEPTH_MAX;
     require(at, !at->too_deep);
     if (!is_avro_record(schema)) {
-        pass_blocks(at, schema, depth);
+        check_blocks(at, schema, depth);
         return;
     }
     for (size_t i = 0; i < avro_schema_record_size(schema) && !at->datum.broken; i++)
-        pass_value(at, avro_schema_record_field_get_by_index(schema, (int)i), depth);
+        check_value(at, avro_schema_record_field_get_by_index(schema, (int)i), depth);
 }
 
-static void pass_union(walk *at, avro_schema_t schema, int depth)
+static void check_union(walk *at, avro_schema_t schema, int depth)
 {
     int64_t branch = take_between(at, 0, (int64_t)avro_schema_union_size(schema) - 1);
     if (!at->datum.broken)
-        pass_value(at, avro_schema_union_branch(schema, (int)branch), depth);
+        check_value(at, avro_schema_union_branch(schema, (int)branch), depth);
 }
 
-static void pass_value(walk *at, avro_schema_t schema, int depth)
+static void check_value(walk *at, avro_schema_t schema, int depth)
 {
     at->too_many |= at->values_left-- == 0;
     require(at, !at->too_many);
@@ -94,23 +94,23 @@ static void pass_value(walk *at, avro_schema_t schema, int depth)
         zd_take_sized(&at->datum);
         break;
     case AVRO_STRING:
-        pass_string(at);
+        check_string(at);
         break;
     case AVRO_UNION:
-        pass_union(at, schema, depth);
+        check_union(at, schema, depth);
         break;
     case AVRO_LINK:
-        pass_value(at, avro_schema_link_target(schema), depth);
+        check_value(at, avro_schema_link_target(schema), depth);
         break;
     default:
-        pass_nested(at, schema, depth + 1);
+        check_nested(at, schema, depth + 1);
     }
 }
 
 bool zd_avro_check(avro_schema_t schema, zd_slice datum, size_t values_max, zd_fault *fault)
 {
     walk at = {.datum = zd_scan_of(datum), .values_left = values_max};
-    pass_value(&at, schema, 0);
+    check_value(&at, schema, 0);
     if (at.too_deep)
         return ZD_REFUSE(fault, ZD_CAUSE_LIMIT, "the Avro passes the limit of %d levels of nesting",
                          ZD_JSON_DEPTH_MAX);

@@ -1,3 +1,4 @@
+/* Decodes Confluent-framed Avro, and caches the schemas that it fetches from the registry. */
 #include "avro_decoder.h"
 
 #include "avro_schema.h"
@@ -6,7 +7,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* Each shard of a sharded table has its own schema. Past this, the oldest is fetched again. */
+/* The cache is large because each shard of a sharded source table has its own schema. When it is
+ * full, the oldest schema is evicted. */
 enum { schemas_max = 1024 };
 
 struct zd_avro_decoder {

@@ -8,7 +8,7 @@
 /* Remembers the schemas that it has met. Use from one thread at a time. */
 typedef struct zd_avro_decoder zd_avro_decoder;
 
-/* No JSON starts so. */
+/* JSON never starts with a zero byte. */
 static inline bool zd_is_framed_avro(zd_slice bytes)
 {
     return bytes.len > 0 && bytes.data[0] == 0;
@@ -17,6 +17,6 @@ static inline bool zd_is_framed_avro(zd_slice bytes)
 /* Borrows the registry, which is NULL if none is configured. */
 zd_avro_decoder *zd_avro_decoder_new(zd_registry *registry, size_t values_max);
 void zd_avro_decoder_free(zd_avro_decoder *decoder);
-/* The contents hold until the next call. */
+/* The contents are valid until the next call. */
 zd_outcome zd_avro_decode(zd_avro_decoder *decoder, zd_slice framed, zd_contents *out,
                           zd_fault *fault);

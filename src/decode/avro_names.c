@@ -1,3 +1,4 @@
+/* Resolves the named types of Avro schemas, including those from referenced schemas. */
 #include "avro_names.h"
 
 #include "zipperd/document.h"

@@ -1,10 +1,12 @@
+/* Parses a writer's Avro schema, and derives the Kafka Connect types of its fields. */
 #include "avro_schema.h"
 
 #include "avro_names.h"
 
 #include <stdlib.h>
 
-/* An event has images, and an image has columns. Nothing below those is converted by its type. */
+/* An event has row images, and an image has columns. Values nested more deeply are not converted by
+ * type. */
 enum { typed_levels = 2 };
 
 static const char *text_of(const json_t *object, const char *key)
@@ -84,7 +86,8 @@ static bool read_connect_types(zd_avro_schema *schema, json_t *root, const json_
     return schema->connect != NULL;
 }
 
-/* The first of the texts, with the definitions that it takes from the others. NULL on failure. */
+/* Returns the first schema, with the definitions that it needs from the others. Returns NULL on
+ * failure. */
 static json_t *join_texts(const zd_names *texts, json_t *named, zd_error *err)
 {
     json_auto_t *parts = json_array();
@@ -113,7 +116,8 @@ static bool read_schema(zd_avro_schema *schema, const zd_names *texts, zd_error 
     if (root == NULL)
         return false;
 
-    /* avro_strerror is shared between threads, so it may tell of another's fault. */
+    /* avro_strerror is not used: threads share its buffer, so it may describe another thread's
+     * error. */
     ZD_SCOPED(zd_text_free) char *plain = json_dumps(root, JSON_ENCODE_ANY | JSON_COMPACT);
     avro_schema_t avro;
     if (plain == NULL || avro_schema_from_json_length(plain, strlen(plain), &avro) != 0)

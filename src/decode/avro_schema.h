@@ -18,11 +18,12 @@ typedef struct {
     zd_buf connect_text;
 } zd_avro_schema;
 
-/* Takes its text, and then those of the schemas that it refers to. NULL on failure. */
+/* `texts` has the schema's text, followed by the texts of the schemas that it refers to. Returns
+ * NULL on failure. */
 zd_avro_schema *zd_avro_schema_parse(const zd_names *texts, zd_error *err);
 /* Accepts NULL. */
 void zd_avro_schema_free(zd_avro_schema *schema);
 
-/* Avro-C trusts every length and count, and would allocate what a broken datum asks for. It is
- * given only what passes this. */
+/* Avro-C trusts every length and count, and would allocate whatever a corrupt datum asks for. So a
+ * datum must pass this check before Avro-C reads it. */
 bool zd_avro_check(avro_schema_t schema, zd_slice datum, size_t values_max, zd_fault *fault);

@@ -1,4 +1,5 @@
-/* Each getter is called for a value of its own type, so none can fail. */
+/* Converts an Avro value to a JSON tree. Each Avro-C getter is called for a value of its own type,
+ * so no getter can fail. */
 #include "avro_tree.h"
 
 #include "zipperd/text.h"

@@ -23,15 +23,15 @@ const zd_shape zd_plain_row = {is_plain, read_plain};
 
 static bool has_added_field(const zd_json *row)
 {
-    static const char *const telling[] = {"__op", "__deleted", "__ts_ms", "__table",
-                                          "__db", "__lsn",     "__file"};
+    static const char *const marker_fields[] = {"__op", "__deleted", "__ts_ms", "__table",
+                                                "__db", "__lsn",     "__file"};
     ZD_JSON_EACH (field, row) {
         if (!zd_slice_starts(field->key, zd_slice_of("__")))
             continue;
         if (zd_slice_starts(field->key, zd_slice_of("__source_")))
             return true;
-        for (size_t i = 0; i < ZD_COUNT(telling); i++)
-            if (zd_slice_is(field->key, telling[i]))
+        for (size_t i = 0; i < ZD_COUNT(marker_fields); i++)
+            if (zd_slice_is(field->key, marker_fields[i]))
                 return true;
     }
     return false;
@@ -64,15 +64,15 @@ static const zd_json *flattened_op(const zd_json *row)
 /* add.fields names a field of `source` as "__lsn" or "__source_lsn", as it was asked for. */
 static zd_debezium_source added_fields(const zd_json *row)
 {
-    zd_debezium_source told = {.op = flattened_op(row)};
+    zd_debezium_source source = {.op = flattened_op(row)};
     ZD_JSON_EACH (field, row) {
         zd_scan name = zd_scan_of(field->key);
         if (zd_slice_is(field->key, "__ts_ms"))
-            told.captured = field;
+            source.captured = field;
         else if (zd_take_text(&name, "__source_") || zd_take_text(&name, "__"))
-            zd_debezium_source_set(&told, zd_scan_rest(&name), field);
+            zd_debezium_source_set(&source, zd_scan_rest(&name), field);
     }
-    return told;
+    return source;
 }
 
 static bool read_flattened(const zd_contents *message, zd_envelope *out, zd_error *err)
@@ -82,15 +82,18 @@ static bool read_flattened(const zd_contents *message, zd_envelope *out, zd_erro
     out->rows = row;
     out->types = zd_json_get_as(message->schema, "fields", ZD_JSON_ARRAY);
 
-    zd_debezium_source told = added_fields(row);
-    /* An old snapshot's time is 0, which only the capture time can stand in for. */
-    zd_slice log_time = zd_json_text(told.ts_ms);
-    out->timed_by_row = log_time.len == 0 || (zd_slice_is(log_time, "0") && told.captured == NULL);
-    if (!zd_debezium_read_source(&told, out, err))
+    zd_debezium_source source = added_fields(row);
+    /* Old Debezium releases give a snapshot row the time 0. Only the capture time can replace
+     * it. */
+    zd_slice log_time = zd_json_text(source.ts_ms);
+    out->timed_by_row =
+        log_time.len == 0 || (zd_slice_is(log_time, "0") && source.captured == NULL);
+    if (!zd_debezium_read_source(&source, out, err))
         return false;
     if (out->timed_by_row && out->change.op == ZD_TRUNCATE)
         return zd_fail(err, "it is a truncate with no __source_ts_ms");
-    /* With neither a position nor a before-image, only its place tells a flip from a repeat. */
+    /* With no log position and no before-image, only the message's offset can tell a return to an
+     * earlier value from a duplicate. */
     if (!out->change.has_position)
         out->change.family = ZD_PLAIN;
     return true;

@@ -56,7 +56,7 @@ static bool read_rows(const zd_json *root, zd_envelope *out, zd_error *err)
     const zd_json *old = zd_json_get_as(root, "old", ZD_JSON_ARRAY);
     out->rows = zd_json_get_as(root, "data", ZD_JSON_ARRAY);
     out->old = out->change.op == ZD_UPDATE ? old : NULL;
-    /* Flink CDC's Kafka sink and early TiCDC put the rows of a delete there. */
+    /* Flink CDC's Kafka sink and early TiCDC put the rows of a delete in "old". */
     if (out->change.op == ZD_DELETE && old != NULL && zd_json_element(out->rows, 0) == NULL)
         out->rows = old;
     out->types = zd_json_get_as(root, "mysqlType", ZD_JSON_OBJECT);

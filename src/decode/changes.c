@@ -1,3 +1,5 @@
+/* Builds the key and the body of each change, and splits a key update into a delete and an
+ * insert. */
 #include "changes.h"
 
 #include "digest.h"
@@ -6,7 +8,8 @@
 
 #include <stdlib.h>
 
-/* No database has more. Looking fields up by name would take too long in a row of a million. */
+/* No database allows more columns. Looking fields up by name would take too long in a much wider
+ * row. */
 enum { row_fields_max = 4 * ZD_COLUMNS_MAX };
 
 struct zd_changer {
@@ -100,7 +103,7 @@ static bool make_body(zd_changer *changer, zd_image *image, zd_fault *fault)
     return true;
 }
 
-/* The `time` column of the last body. False if it has no value. */
+/* Reads the `time` column from the last body that was built. Returns false if it has no value. */
 static bool row_time(const zd_changer *changer, int64_t near, int64_t *out)
 {
     const zd_table *table = changer->table;
@@ -164,8 +167,8 @@ static bool is_same_scalar(const zd_json *a, const zd_json *b)
     return !zd_json_is_nested(a) && a->type == b->type && zd_slice_equal(a->text, b->text);
 }
 
-/* The digest of the row ahead of an update. Debezium sends all of it, and the others what
- * changed. */
+/* Returns the digest of the row before an update. Debezium sends the whole old row, and the other
+ * producers send only the changed fields. */
 static uint64_t digest_before(const zd_changer *changer, const zd_json *row, const zd_json *old)
 {
     uint64_t sum = changer->row.sum;
@@ -229,8 +232,8 @@ static zd_row_kind row_kind(const zd_envelope *envelope, const zd_json *old,
                                                                    : ZD_PARTIAL_ROW;
 }
 
-static void watch(const zd_changer *changer, const zd_json *row, const zd_json *old,
-                  const zd_change *change, bool sent)
+static void sample_for_drift(const zd_changer *changer, const zd_json *row, const zd_json *old,
+                             const zd_change *change, bool sent)
 {
     const zd_table *table = changer->table;
     zd_drift *drift = changer->mapping->drift;
@@ -258,7 +261,7 @@ static void watch(const zd_changer *changer, const zd_json *row, const zd_json *
 
 /* If the update moved the row from another key, deletes that key and makes the change an insert.
  * False if that delete is refused. */
-static bool leave_former_key(zd_changer *changer, zd_slice key, zd_change *change, zd_fault *fault)
+static bool delete_former_key(zd_changer *changer, zd_slice key, zd_change *change, zd_fault *fault)
 {
     key_result former = make_key(changer, &changer->former, &changer->former_key, fault);
     if (former == key_missing ||
@@ -293,12 +296,13 @@ static bool send_row(zd_changer *changer, const zd_json *row, const zd_json *old
         fill_from_kafka_key(changer);
     bool keyed = make_key(changer, &changer->row, &changer->key, fault) == key_made;
 
-    /* The two halves of a change of key stand or fall apart. The new row's fault is told first. */
+    /* The delete and the insert of a key update succeed or fail independently. If both fail, the
+     * new row's error is reported. */
     zd_fault former_fault;
     zd_slice key = keyed ? zd_buf_slice(&changer->key) : zd_slice_of("");
-    bool left = !may_move || leave_former_key(changer, key, &change, &former_fault);
+    bool left = !may_move || delete_former_key(changer, key, &change, &former_fault);
     bool sent = keyed && send_image(changer, &changer->row, &changer->key, change, fault);
-    watch(changer, row, old, &change, sent);
+    sample_for_drift(changer, row, old, &change, sent);
     if (sent && !left)
         *fault = former_fault;
     return sent && left;
@@ -361,7 +365,8 @@ static void deliver_rows(zd_changer *changer, const zd_json *rows, const zd_json
 static void deliver_truncate(const zd_changer *changer)
 {
     zd_change change = start_change(changer, 0);
-    change.row = zd_digest_row(change.source_table); /* so that two tables' are no repeats */
+    /* so that truncates of two source tables are not taken for duplicates */
+    change.row = zd_digest_row(change.source_table);
     change.body = zd_slice_of("");
     zd_fault fault;
     if (check_log_time(changer->table, &change, &fault))

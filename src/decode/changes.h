@@ -1,4 +1,4 @@
-/* An envelope's rows as changes to one table. */
+/* Converts an envelope's rows to changes of one table. */
 #pragma once
 
 #include "image.h"
@@ -11,7 +11,8 @@ typedef struct {
     const zd_message *message;
     const zd_envelope *envelope;
     const zd_decode_sink *sink;
-    /* Reads the Kafka key, which few rows need. Its payload is NULL if it is of no use. */
+    /* Parses the Kafka key on demand, since few rows need it. The payload is NULL if the key is
+     * unusable. */
     zd_contents (*read_key)(void *context, const zd_envelope *envelope);
     void *context;
 } zd_parsed_message;

@@ -3,7 +3,7 @@
 
 #include "zipperd/text.h"
 
-/* The most that PostgreSQL's NUMERIC has. */
+/* This is the largest scale of PostgreSQL's NUMERIC. */
 enum { scale_max = 16383 };
 
 static const struct {
@@ -22,7 +22,7 @@ static const struct {
     {"org.apache.kafka.connect.data.Decimal", ZD_AS_UNSCALED, ZD_NO_UNIT},
     {"org.apache.kafka.connect.data.Date", ZD_AS_DAYS, ZD_NO_UNIT},
     {"org.apache.kafka.connect.data.Timestamp", ZD_AS_WALL_COUNT, ZD_MILLIS},
-    /* Avro's own, in a schema that Connect did not write. */
+    /* These are Avro's logical types, for schemas that Connect did not write. */
     {"decimal", ZD_AS_UNSCALED, ZD_NO_UNIT},
     {"date", ZD_AS_DAYS, ZD_NO_UNIT},
     {"timestamp-millis", ZD_AS_INSTANT_COUNT, ZD_MILLIS},
@@ -48,7 +48,8 @@ zd_encoding zd_connect_encoding(const zd_json *field, zd_producer producer)
                          .is_json = zd_slice_is(name, "io.debezium.data.Json")};
 }
 
-/* As text, in base64, in hex, as an hstore, and as the UUID made from its bytes. */
+/* Matches the placeholder as text, in base64, in hex, as an hstore, and as the UUID made from its
+ * bytes. */
 static bool is_placeholder_text(zd_slice text)
 {
     return zd_slice_is(text, ZD_PLACEHOLDER) ||
@@ -82,37 +83,37 @@ static bool read_base64(zd_buf *bytes, zd_slice text, zd_error *err)
     return zd_put_from_base64(bytes, text) || zd_fail(err, "it is not base64");
 }
 
-static void become_number(zd_converter *converter, zd_decimal number, const zd_json **value)
+static void replace_with_number(zd_converter *converter, zd_decimal number, const zd_json **value)
 {
     converter->text.len = 0;
     zd_decimal_print(&converter->text, number);
-    converter->spelled =
+    converter->decoded =
         (zd_json){.text = zd_buf_slice(&converter->text), .span = 1, .type = ZD_JSON_NUMBER};
-    *value = &converter->spelled;
+    *value = &converter->decoded;
 }
 
-static bool spell_unscaled(zd_converter *converter, zd_slice base64, int scale,
-                           const zd_json **value, zd_error *err)
+static bool decode_unscaled(zd_converter *converter, zd_slice base64, int scale,
+                            const zd_json **value, zd_error *err)
 {
     zd_decimal number = {.scale = scale};
     if (!read_base64(&converter->bytes, base64, err))
         return false;
     if (!zd_unscaled_read(zd_buf_slice(&converter->bytes), &number.unscaled))
         return zd_fail(err, "as base64 it is no decimal of up to %d digits", ZD_DECIMAL_DIGITS_MAX);
-    become_number(converter, number, value);
+    replace_with_number(converter, number, value);
     return true;
 }
 
-static bool spell_scaled(zd_converter *converter, zd_slice base64, zd_slice scale_text,
-                         const zd_json **value, zd_error *err)
+static bool decode_scaled(zd_converter *converter, zd_slice base64, zd_slice scale_text,
+                          const zd_json **value, zd_error *err)
 {
     int64_t scale;
     if (!zd_parse_long(scale_text, &scale) || scale < -scale_max || scale > scale_max)
         return zd_fail(err, "the message gives no usable scale for it");
-    return spell_unscaled(converter, base64, (int)scale, value, err);
+    return decode_unscaled(converter, base64, (int)scale, value, err);
 }
 
-static bool spell_bits(zd_converter *converter, const zd_json **value, zd_error *err)
+static bool decode_bits(zd_converter *converter, const zd_json **value, zd_error *err)
 {
     if (!read_base64(&converter->bytes, (*value)->text, err))
         return false;
@@ -120,11 +121,11 @@ static bool spell_bits(zd_converter *converter, const zd_json **value, zd_error 
     if (converter->bytes.len > sizeof bits)
         return zd_fail(err, "it has more than 64 bits; take it as bytes");
     memcpy(&bits, converter->bytes.data, converter->bytes.len);
-    become_number(converter, (zd_decimal){le64toh(bits), 0}, value);
+    replace_with_number(converter, (zd_decimal){le64toh(bits), 0}, value);
     return true;
 }
 
-/* Decimals are never in the URL-safe alphabet, so a minus sign settles it. */
+/* Decimals never use URL-safe base64, so text with a minus sign is not base64. */
 static bool could_be_base64(zd_converter *converter, zd_slice text)
 {
     converter->bytes.len = 0;
@@ -132,8 +133,8 @@ static bool could_be_base64(zd_converter *converter, zd_slice text)
            zd_put_from_base64(&converter->bytes, text) && converter->bytes.len > 0;
 }
 
-static bool spell_untyped_decimal(zd_converter *converter, const zd_column *column,
-                                  const zd_json **value, zd_error *err)
+static bool decode_untyped_decimal(zd_converter *converter, const zd_column *column,
+                                   const zd_json **value, zd_error *err)
 {
     /* "Infinity" happens to be valid base64. */
     if (!could_be_base64(converter, (*value)->text) || zd_infinite_word((*value)->text) != 0)
@@ -146,11 +147,11 @@ static bool spell_untyped_decimal(zd_converter *converter, const zd_column *colu
                                    "set decimals = \"text\" or \"base64\"",
                                    err);
     return setting == ZD_DECIMALS_TEXT ||
-           spell_unscaled(converter, (*value)->text, column->source_scale, value, err);
+           decode_unscaled(converter, (*value)->text, column->source_scale, value, err);
 }
 
-bool zd_spell_number(zd_converter *converter, const zd_column *column, const zd_encoding *encoding,
-                     const zd_json **value, zd_error *err)
+bool zd_decode_number(zd_converter *converter, const zd_column *column, const zd_encoding *encoding,
+                      const zd_json **value, zd_error *err)
 {
     const zd_json *sent = *value;
     bool untyped = encoding->form == ZD_AS_UNTYPED_DEBEZIUM;
@@ -160,14 +161,14 @@ bool zd_spell_number(zd_converter *converter, const zd_column *column, const zd_
                               : encoding->form == ZD_AS_SCALE_AND_VALUE;
         if (!wanted || scale == NULL || unscaled == NULL)
             return true;
-        return spell_scaled(converter, unscaled->text, scale->text, value, err);
+        return decode_scaled(converter, unscaled->text, scale->text, value, err);
     }
     if (sent->type != ZD_JSON_STRING)
         return true;
     if (encoding->form == ZD_AS_UNSCALED)
-        return spell_scaled(converter, sent->text, encoding->detail, value, err);
+        return decode_scaled(converter, sent->text, encoding->detail, value, err);
     if (encoding->form == ZD_AS_BITS)
-        return spell_bits(converter, value, err);
+        return decode_bits(converter, value, err);
     return !untyped || column->type.kind != ZD_DECIMAL ||
-           spell_untyped_decimal(converter, column, value, err);
+           decode_untyped_decimal(converter, column, value, err);
 }

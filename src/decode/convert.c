@@ -1,3 +1,4 @@
+/* Converts source values to cells of string, bytes, boolean and numeric columns. */
 #include "convert.h"
 
 #include "zipperd/text.h"
@@ -202,9 +203,10 @@ static bool put_bytes(zd_converter *converter, const zd_column *column, const zd
 static bool put_number(zd_converter *converter, const zd_column *column, zd_slice text,
                        zd_buf *cell, zd_error *err)
 {
-    /* What a path reaches is JSON, whatever the file around it. */
+    /* A value selected by a path is JSON, even in a CSV file, so the CSV notation does not
+     * apply. */
     if (converter->notation != NULL && column->path == NULL &&
-        !zd_spell_csv_number(converter, column, &text, err))
+        !zd_normalize_csv_number(converter, column, &text, err))
         return false;
     if (column->type.kind == ZD_DOUBLE)
         return put_double(converter, column, text, cell, err);
@@ -213,7 +215,7 @@ static bool put_number(zd_converter *converter, const zd_column *column, zd_slic
     return put_integer(converter, column, text, cell, err);
 }
 
-/* For the types in which blanks mean nothing. */
+/* Converts to the types for which surrounding whitespace is ignored. */
 static bool put_scalar(zd_converter *converter, const zd_column *column, zd_json value,
                        const zd_encoding *encoding, zd_buf *cell, zd_error *err)
 {
@@ -238,19 +240,19 @@ static bool put_scalar(zd_converter *converter, const zd_column *column, zd_json
     }
 }
 
-static bool spell(zd_converter *converter, const zd_column *column, const zd_encoding *encoding,
-                  const zd_json **value, zd_error *err)
+static bool decode_value(zd_converter *converter, const zd_column *column,
+                         const zd_encoding *encoding, const zd_json **value, zd_error *err)
 {
     switch (encoding->form) {
     case ZD_AS_ORDINAL:
     case ZD_AS_MASK:
-        return zd_spell_labels(converter, encoding, value, err);
+        return zd_decode_labels(converter, encoding, value, err);
     case ZD_AS_UNTYPED_DEBEZIUM:
     case ZD_AS_UNSCALED:
     case ZD_AS_SCALE_AND_VALUE:
     case ZD_AS_BITS:
         return column->type.kind == ZD_BYTES ||
-               zd_spell_number(converter, column, encoding, value, err);
+               zd_decode_number(converter, column, encoding, value, err);
     default:
         return true;
     }
@@ -259,12 +261,13 @@ static bool spell(zd_converter *converter, const zd_column *column, const zd_enc
 static bool put_value(zd_converter *converter, const zd_column *column, const zd_json *value,
                       const zd_encoding *encoding, zd_buf *cell, zd_error *err)
 {
-    /* No JSON text starts so. Canal writes a partial update as the SQL that would make it. */
+    /* No JSON text starts with "JSON_". Canal writes a partial update as the SQL that would make
+     * it. */
     if (encoding->is_json && zd_slice_starts(value->text, zd_slice_of("JSON_")))
         return zd_fail(err,
                        "it is a partial update and not the value; set binlog_row_value_options "
                        "to '' in MySQL");
-    if (!spell(converter, column, encoding, &value, err))
+    if (!decode_value(converter, column, encoding, &value, err))
         return false;
     if (column->type.kind == ZD_STRING)
         return put_string(converter, column, value, encoding->form, cell, err);

@@ -1,4 +1,5 @@
-/* Source values to cells: exactly, or as the column's `invalid` says. */
+/* Converts source values to cells. A value that does not fit is handled as the column's `invalid`
+ * setting says. */
 #pragma once
 
 #include "zipperd/cell.h"
@@ -8,7 +9,7 @@
 /* Whose conventions a value follows. Maxwell has none of its own. */
 typedef enum { ZD_BY_ANYONE, ZD_BY_DEBEZIUM, ZD_BY_CANAL } zd_producer;
 
-/* What a message's types say of how a value is written. */
+/* How a value is encoded, according to the types in the message. */
 typedef enum {
     ZD_AS_WRITTEN,
     ZD_AS_UNTYPED_DEBEZIUM, /* no schema came with it, so a decimal may be base64 */
@@ -18,10 +19,10 @@ typedef enum {
     ZD_AS_DAYS,
     ZD_AS_WALL_COUNT,    /* a count of `unit` */
     ZD_AS_INSTANT_COUNT, /* likewise */
-    ZD_AS_WALL_TEXT,     /* its Z means nothing */
+    ZD_AS_WALL_TEXT,     /* a wall time, whose trailing Z does not mean UTC */
     ZD_AS_UNTYPED_CANAL,
     ZD_AS_CANAL_TEXT,
-    ZD_AS_CODE_POINTS, /* one for each byte */
+    ZD_AS_CODE_POINTS, /* one code point for each byte */
     ZD_AS_ORDINAL,     /* `detail` lists the labels */
     ZD_AS_MASK,        /* likewise */
 } zd_form;
@@ -42,24 +43,24 @@ bool zd_is_placeholder(const zd_json *value);
 
 #define ZD_PLACEHOLDER "__debezium_unavailable_value"
 
-/* None of its other spellings is shorter. */
+/* A quick filter: no encoding of the placeholder is shorter than its plain text. */
 static inline bool zd_may_be_placeholder(const zd_json *value)
 {
     return value->span > 1 || value->text.len >= strlen(ZD_PLACEHOLDER);
 }
 
-/* Zero, with a table, is ready for use. */
+/* To initialize a converter, zero it and set `table`. */
 typedef struct {
     const zd_table *table;
     const zd_notation *notation; /* NULL unless the row is from CSV */
-    const zd_json *row;          /* that the value is of, or NULL */
+    const zd_json *row;          /* the row that contains the value, or NULL */
     int64_t log_time;            /* of the change, or 0 */
-    zd_value_notes notes;        /* of the values since it was cleared */
+    zd_value_notes notes;        /* accumulated since the caller last cleared them */
 
-    bool ambiguous;    /* the value in hand needs a setting, so `invalid` does not apply */
-    bool approximated; /* the value in hand became the nearest that its column holds */
+    bool ambiguous;    /* the current value needs a setting, so `invalid` does not apply */
+    bool approximated; /* the current value became the nearest that its column holds */
     zd_buf text, other_text, bytes; /* working memory */
-    zd_json spelled;                /* a value rewritten in `text` */
+    zd_json decoded;                /* a value rewritten in `text` */
 } zd_converter;
 
 void zd_converter_free(zd_converter *converter);
@@ -67,8 +68,8 @@ void zd_converter_free(zd_converter *converter);
 bool zd_convert(zd_converter *converter, const zd_column *column, const zd_json *value,
                 const zd_encoding *encoding, zd_buf *cell, zd_error *err);
 
-/* The same for most values, which are text or whole numbers just as they stand.
- * False for others. */
+/* A fast path of zd_convert, for text and whole numbers that need no decoding. Returns false for
+ * other values. */
 static inline bool zd_convert_plainly(const zd_converter *converter, zd_kind kind,
                                       const zd_json *value, const zd_encoding *encoding,
                                       zd_buf *cell)
@@ -94,33 +95,33 @@ typedef struct {
 /* A value as JSON, clipped, for a message. Accepts NULL. */
 zd_shown zd_show(const zd_json *value);
 
-/* The parts of zd_convert. Their errors say only what is wrong. */
+/* The functions below are the steps of zd_convert. Their errors do not name the column or the
+ * value. */
 
-/* For a value that its column can't hold: whether to go on with the nearest that it can. */
+/* Whether a value that does not fit its column may be replaced by the nearest one that does. */
 bool zd_may_approximate(zd_converter *converter, const zd_column *column);
-/* Returns false. */
+/* Marks the current value as ambiguous, and fails with the reason. */
 bool zd_refuse_ambiguous(zd_converter *converter, const char *reason, zd_error *err);
 
-/* These rewrite the text of a CSV field in the plain form, and leave alone what they don't
- * recognise. It must not be empty. */
-bool zd_spell_csv_number(zd_converter *converter, const zd_column *column, zd_slice *text,
-                         zd_error *err);
-bool zd_spell_csv_date(zd_converter *converter, zd_slice *text, zd_error *err);
+/* These rewrite the text of a CSV field in the standard form, and leave unrecognized text
+ * unchanged. The text must not be empty. */
+bool zd_normalize_csv_number(zd_converter *converter, const zd_column *column, zd_slice *text,
+                             zd_error *err);
+bool zd_normalize_csv_date(zd_converter *converter, zd_slice *text, zd_error *err);
 
 /* Each gives 1 for infinity, -1 for its negative, and otherwise 0. */
 int zd_infinite_word(zd_slice text);
 int zd_infinite_days(int64_t days);
 /* `unit` may be ZD_NO_UNIT. */
 int zd_infinite_count(int64_t count, zd_unit unit);
-/* A time that is written with a year outside 1 to 9999 counts too. It must not be empty. */
+/* A year outside 1 to 9999 also counts as infinite. The text must not be empty. */
 int zd_infinite_text(zd_slice text);
 
-/* Where *value is an encoded decimal, bit field, ENUM or SET, these point it at the same value as
- * people write it. */
-bool zd_spell_number(zd_converter *converter, const zd_column *column, const zd_encoding *encoding,
-                     const zd_json **value, zd_error *err);
-bool zd_spell_labels(zd_converter *converter, const zd_encoding *encoding, const zd_json **value,
-                     zd_error *err);
+/* If *value is an encoded decimal, bit field, ENUM or SET, these point it at the decoded value. */
+bool zd_decode_number(zd_converter *converter, const zd_column *column, const zd_encoding *encoding,
+                      const zd_json **value, zd_error *err);
+bool zd_decode_labels(zd_converter *converter, const zd_encoding *encoding, const zd_json **value,
+                      zd_error *err);
 /* Appends the bytes that Canal's text stands for. */
 bool zd_put_code_points(zd_buf *out, zd_slice text, zd_error *err);
 bool zd_convert_time(zd_converter *converter, const zd_column *column, const zd_json *value,

@@ -10,11 +10,11 @@ static const int64_t clock_error_max = 60 * ZD_SECOND;
 
 typedef struct {
     int64_t time;    /* may lie outside the years 1 to 9999 */
-    bool is_instant; /* or else a reading of the column's clock */
+    bool is_instant; /* false for a wall time in the column's time zone */
     bool cut;        /* the source had digits past the microsecond */
 } moment;
 
-/* Stands for infinity, and for any time too far off to count. */
+/* Returns the value that represents infinity, and any time that overflows. */
 static int64_t out_of_range(int sign)
 {
     return sign < 0 ? INT64_MIN : INT64_MAX;
@@ -88,7 +88,7 @@ static bool read_number(zd_converter *converter, const zd_column *column, zd_dec
         out->time = out_of_range(infinite);
         return true;
     }
-    /* Text such as 20241004 is a date to its writer, and would be a moment of 1970 here. */
+    /* Text such as 20241004 is probably a date, but as a count it would be a time in 1970. */
     if (is_text && unit == ZD_NO_UNIT && form != ZD_AS_DAYS && magnitude(number) < 12)
         return zd_refuse_ambiguous(
             converter,
@@ -103,7 +103,7 @@ static bool read_number(zd_converter *converter, const zd_column *column, zd_dec
     return true;
 }
 
-/* Only Debezium's isostring mode writes a date so: 2024-10-04Z. */
+/* Only Debezium's isostring mode writes a date in the form 2024-10-04Z. */
 static bool is_iso_date(zd_slice text)
 {
     zd_written_time written;
@@ -153,7 +153,8 @@ static bool parse_text(zd_converter *converter, zd_slice text, zd_written_time *
     if (zd_time_parse_cutting(text, out, err))
         return true;
     if (converter->notation != NULL)
-        return zd_spell_csv_date(converter, &text, err) && zd_time_parse_cutting(text, out, err);
+        return zd_normalize_csv_date(converter, &text, err) &&
+               zd_time_parse_cutting(text, out, err);
     converter->ambiguous = zd_starts_with_day_or_month(text);
     return false;
 }
@@ -176,9 +177,9 @@ static bool read_text(zd_converter *converter, const zd_column *column, zd_slice
     return true;
 }
 
-/* Where the clock showed a reading twice, this is the first time, unless the change was logged at
- * about the second. That is evidence only for the column that says when the row was modified.
- * Another column, and above all a key, must read the same in every later change. */
+/* If a wall time occurred twice, this picks the first occurrence, unless the change was logged near
+ * the second one. The log time is evidence only for the column that says when the row was modified.
+ * Any other column, especially a key, must convert the same way in every later change. */
 static int64_t instant_of(const zd_converter *converter, const zd_column *column, moment when)
 {
     if (when.is_instant)
@@ -191,7 +192,7 @@ static int64_t instant_of(const zd_converter *converter, const zd_column *column
     return zd_zone_instant(column->zone, when.time);
 }
 
-/* A reading that stays on its clock is kept, even one that the clock skipped. */
+/* A wall time that needs no zone conversion is kept as it is, even if the clock skipped it. */
 static int64_t wall_of(const zd_converter *converter, const zd_column *column, moment when)
 {
     const zd_zone *zone = converter->table->zone;
@@ -201,7 +202,7 @@ static int64_t wall_of(const zd_converter *converter, const zd_column *column, m
     return zd_zone_wall(zone, instant_of(converter, column, when));
 }
 
-/* An instant has to lie within the years both in UTC and on the table's clock. */
+/* An instant must lie in the years 1 to 9999 both in UTC and in the table's time zone. */
 static int64_t end_of_range(zd_kind kind, const zd_zone *zone, bool upper)
 {
     int64_t end = upper ? ZD_TIME_MAX : ZD_TIME_MIN;
@@ -228,7 +229,8 @@ static bool put_moment(zd_converter *converter, const zd_column *column, moment 
         return zd_fail(err, "it is finer than a microsecond; set invalid = \"nearest\", or take it "
                             "as a string");
 
-    /* A date column with a unit asks for the day of a moment. Any other would lose the time. */
+    /* Setting a unit on a date column asks to drop the time of day. Without a unit, dropping it
+     * would lose data silently. */
     bool has_unit = column->epoch != ZD_NO_UNIT || column->unit != ZD_NO_UNIT;
     if (kind == ZD_DATE && time % ZD_DAY != 0 && !has_unit &&
         !zd_may_approximate(converter, column))

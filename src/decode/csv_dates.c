@@ -47,7 +47,7 @@ static bool take_ignoring_case(zd_scan *scan, const char *text)
     return found;
 }
 
-/* Takes a name, or three or more of its first letters. Returns its place from 1, or 0. */
+/* Consumes a name, or three or more of its first letters. Returns its index from 1, or 0. */
 static int take_name(zd_scan *scan, const char *const *names)
 {
     zd_slice word = {scan->at, 0};
@@ -144,7 +144,7 @@ static void put_time_of_day(zd_buf *out, zd_scan *scan)
     zd_put(out, zd_scan_rest(scan));
 }
 
-bool zd_spell_csv_date(zd_converter *converter, zd_slice *text, zd_error *err)
+bool zd_normalize_csv_date(zd_converter *converter, zd_slice *text, zd_error *err)
 {
     zd_scan scan = zd_scan_of(*text);
     date_part parts[3];

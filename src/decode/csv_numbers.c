@@ -3,7 +3,7 @@
 
 #include "zipperd/text.h"
 
-/* Besides whichever of the point and the comma is not the decimal mark. */
+/* The point or the comma, whichever is not the decimal mark, also separates groups. */
 static const char *const group_separators[] = {" ", "'", "\u00a0", "\u2009", "\u202f", "\u2019"};
 
 /* A spreadsheet shows a number in exponent form from this power of ten on. */
@@ -72,7 +72,8 @@ static int scale_of(zd_type type)
                                      : 0;
 }
 
-/* For 1,234 and 1.234. Files with a decimal comma mostly have semicolons between their fields. */
+/* Chooses the decimal mark of an ambiguous number such as 1,234 or 1.234. Files with a decimal
+ * comma mostly have semicolons between their fields. */
 static bool choose_mark(zd_converter *converter, const zd_column *column, zd_slice text,
                         bool *comma, zd_error *err)
 {
@@ -107,8 +108,8 @@ static bool has_lost_digits(zd_slice numeral)
            exponent >= exponent_form_min && zd_decimal_parse(numeral, &number) && number.scale < 0;
 }
 
-bool zd_spell_csv_number(zd_converter *converter, const zd_column *column, zd_slice *text,
-                         zd_error *err)
+bool zd_normalize_csv_number(zd_converter *converter, const zd_column *column, zd_slice *text,
+                             zd_error *err)
 {
     zd_buf *with_point = &converter->text, *with_comma = &converter->other_text;
     bool point = read_with(*text, ".", with_point), comma = read_with(*text, ",", with_comma);

@@ -44,21 +44,21 @@ static bool read_images(const zd_contents *message, zd_envelope *out, zd_error *
 static bool read_event(const zd_contents *message, zd_envelope *out, zd_error *err)
 {
     const zd_json *event = message->payload, *source = zd_json_get(event, "source");
-    zd_debezium_source told = {.op = zd_json_get(event, "op"),
-                               .captured = zd_json_get(event, "ts_ms")};
-    if (zd_slice_is(zd_json_text(told.op), "m"))
+    zd_debezium_source metadata = {.op = zd_json_get(event, "op"),
+                                   .captured = zd_json_get(event, "ts_ms")};
+    if (zd_slice_is(zd_json_text(metadata.op), "m"))
         return zd_envelope_skip(out, ZD_SKIP_CONTROL);
     if (zd_json_is(source, ZD_JSON_OBJECT))
         ZD_JSON_EACH (field, source)
-            zd_debezium_source_set(&told, field->key, field);
-    /* Other connectors have text under this name. */
-    if (!zd_json_is(told.lsn, ZD_JSON_NUMBER))
-        told.lsn = NULL;
-    out->documents = told.file == NULL && told.lsn == NULL && zd_is_mongodb_source(source);
-    if (out->documents && told.table == NULL)
-        told.table = zd_json_get(source, "collection");
+            zd_debezium_source_set(&metadata, field->key, field);
+    /* Only a numeric lsn is PostgreSQL's. Other connectors send text in this field. */
+    if (!zd_json_is(metadata.lsn, ZD_JSON_NUMBER))
+        metadata.lsn = NULL;
+    out->documents = metadata.file == NULL && metadata.lsn == NULL && zd_is_mongodb_source(source);
+    if (out->documents && metadata.table == NULL)
+        metadata.table = zd_json_get(source, "collection");
 
-    if (!zd_debezium_read_source(&told, out, err))
+    if (!zd_debezium_read_source(&metadata, out, err))
         return false;
     /* A document's values are as MongoDB writes them, with none of Debezium's encodings. */
     if (out->documents)

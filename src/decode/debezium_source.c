@@ -1,3 +1,4 @@
+/* Reads the operation, the times and the log position from Debezium's source metadata. */
 #include "debezium_source.h"
 
 #include "zipperd/clock.h"
@@ -36,7 +37,7 @@ static bool read_binlog_position(const zd_debezium_source *source, zd_envelope *
 {
     zd_slice file = zd_json_text(source->file), row = zd_json_text(source->row);
     if (file.len == 0) {
-        /* Some snapshots name no file. They come before all that the log holds. */
+        /* Some snapshot rows name no binlog file. They sort before every change in the log. */
         out->change.has_position = out->change.op == ZD_SNAPSHOT_ROW;
         return true;
     }
@@ -132,7 +133,8 @@ static bool read_position(const zd_debezium_source *source, zd_envelope *out, zd
         return read_binlog_position(source, out, err);
     if (zd_json_text(source->lsn).len > 0)
         return zd_envelope_offset(out, source->lsn, err);
-    /* For the others, what a snapshot row names is not the place at which it was read. */
+    /* For the other connectors, a snapshot row's position is not the position at which the row was
+     * read. */
     if (out->change.op == ZD_SNAPSHOT_ROW)
         return true;
     if (source->commit_lsn != NULL)

@@ -1,4 +1,4 @@
-/* Debezium's account of a change: an event's `source`, or the fields added to a flattened row. */
+/* Debezium's metadata for a change: an event's `source`, or the fields added to a flattened row. */
 #pragma once
 
 #include "envelope.h"
@@ -14,7 +14,7 @@ typedef struct {
     const zd_json *ord;                                       /* MongoDB */
 } zd_debezium_source;
 
-/* Takes the value if `name` is that of one of the fields from ts_ms on. */
+/* Stores the value if `name` matches a member from ts_ms onward. */
 void zd_debezium_source_set(zd_debezium_source *source, zd_slice name, const zd_json *value);
-/* Names the source table even if it fails. */
+/* Sets the source table's names in `out`, even on failure. */
 bool zd_debezium_read_source(const zd_debezium_source *source, zd_envelope *out, zd_error *err);

@@ -1,4 +1,5 @@
-/* A message becomes a tree, the tree an envelope, and the envelope each table's changes. */
+/* Parses a message into a tree, reads an envelope from the tree, and converts the envelope to each
+ * table's changes. */
 #include "avro_decoder.h"
 #include "changes.h"
 #include "mongodb.h"
@@ -15,14 +16,16 @@ const char *const zd_cause_names[] = {"syntax", "shape", "key", "value", "limit"
 
 static_assert((int)ZD_MESSAGE_PADDING >= (int)ZD_JSON_PADDING, "messages are parsed in place");
 
-/* These bound what a message can take in memory. A node has 40 bytes, and "0," only two; a real
- * field with its name has more than this. Avro-C's values are larger, and a null takes no bytes. */
+/* These bound the memory that one message can use. A JSON node takes 40 bytes, although "0," is
+ * only two bytes of input. A real field with its name has more than 16 bytes of input. Avro-C's
+ * values are larger, and an Avro null takes no input bytes. */
 enum { bytes_per_json_node = 16, bytes_per_avro_value = 128 };
 
-/* What a larger message needed is given back, not kept for the small ones after it. */
+/* The buffers are freed after a message larger than this, since the next messages are probably
+ * small. */
 static const size_t kept_bytes_max = ZD_MIB;
 
-/* A value's tree and a key's are needed at once, so each has its own. */
+/* The trees of the value and the key are needed at the same time, so each has its own parsers. */
 typedef struct {
     zd_json_parser *json;
     zd_avro_decoder *avro;
@@ -98,7 +101,8 @@ static zd_outcome parse(parsers with, zd_slice bytes, zd_contents *out, zd_fault
     return ZD_REFUSED;
 }
 
-/* A key that can't be read is no fault of its own: a row that needs it is refused for its key. */
+/* An unreadable Kafka key is not an error by itself. A row that needs it is rejected for its
+ * missing key. */
 static bool parse_key(zd_decoder *decoder, zd_fault *fault)
 {
     zd_outcome outcome = parse(decoder->of_key, decoder->message->key, &decoder->key, fault);
@@ -121,8 +125,8 @@ static zd_contents read_key(void *context, const zd_envelope *envelope)
     return contents;
 }
 
-/* The registry may fail, which must be known before anything reaches the sink. Of Avro events, only
- * a delete with no image lacks fields. */
+/* A registry failure must be detected before anything reaches the sink, so an Avro key is parsed in
+ * advance. The only Avro event that needs its key is a delete with no before-image. */
 static bool needs_avro_key(const zd_message *message, const zd_json *event)
 {
     return zd_is_framed_avro(message->key) &&
@@ -146,8 +150,9 @@ static void deliver(zd_decoder *decoder, const zd_parsed_message *parsed, const 
         ZD_PUSH(decoder->last_notes, (zd_table_notes){mapping->schema->table, notes});
 }
 
-static void offer(zd_decoder *decoder, const zd_contents *value, zd_mapping *const *tables,
-                  size_t table_count, const zd_decode_sink *sink)
+static void decode_for_tables(zd_decoder *decoder, const zd_contents *value,
+                              zd_mapping *const *tables, size_t table_count,
+                              const zd_decode_sink *sink)
 {
     zd_envelope envelope;
     zd_error fault;
@@ -218,7 +223,7 @@ bool zd_decode(zd_decoder *decoder, const zd_message *message, zd_mapping *const
     zd_fault fault;
     zd_outcome outcome = read_value(decoder, &value, &fault);
     if (outcome == ZD_READ)
-        offer(decoder, &value, tables, table_count, sink);
+        decode_for_tables(decoder, &value, tables, table_count, sink);
     else if (outcome == ZD_REFUSED)
         sink->reject(sink->context, NULL, ZD_ANY_ROW, fault.cause, fault.error.text);
     else

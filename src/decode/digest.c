@@ -1,3 +1,4 @@
+/* Computes the digests of field names and values. */
 #include "digest.h"
 
 static bool is_capital(char c)

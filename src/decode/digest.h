@@ -11,7 +11,7 @@
 uint64_t zd_digest_name(zd_slice name);
 uint64_t zd_digest_field(uint64_t name, const zd_json *value);
 
-/* From the sum of its fields. Zero is kept to mean no row. */
+/* Returns a row's digest from the sum of its fields' digests. Zero is reserved to mean no row. */
 static inline uint64_t zd_digest_row(uint64_t sum)
 {
     return sum != 0 ? sum : ZD_EMPTY_ROW;

@@ -1,3 +1,4 @@
+/* Detects new fields, missing fields and time zone mistakes from samples of the source's rows. */
 #include "drift.h"
 
 #include "digest.h"
@@ -11,14 +12,16 @@
 
 enum {
     eager_samples = 32, /* after a review every row is a sample, until there are this many */
-    sample_one_in = 64, /* and from then on this share, with the first of each set of names */
+    /* after that, one row in this many is sampled, and the first with each set of names */
+    sample_one_in = 64,
     name_sets = 256,
-    recent_samples = 16, /* a field that this many lack in a row is gone, even if it is optional */
-    fields_max = 2 * ZD_COLUMNS_MAX, /* names may be data, and so have no end */
+    /* a field missing from this many consecutive samples is gone, even if it is optional */
+    recent_samples = 16,
+    fields_max = 2 * ZD_COLUMNS_MAX, /* field names may be data, so their number must be bounded */
     name_bytes_max = 256,
     skew_hours_max = 26, /* between the two furthest zones */
     skew_slack_s = 30,   /* a statement runs a while before it is logged */
-    skews_max = 1024,    /* older samples then count half */
+    skews_max = 1024,    /* at this count, the weight of the older samples is halved */
 };
 
 /* A field that the source has had, or that the table wants. */
@@ -28,7 +31,7 @@ typedef struct {
     uint64_t last_seen; /* the number of the last leading sample that had it */
     bool known, wanted;
     bool optional; /* it has been absent and has come back, as where nulls are left out */
-    bool is_news;  /* no review has seen it yet */
+    bool is_new;   /* no review has seen it yet */
     bool reported_gone;
 } field;
 
@@ -51,7 +54,7 @@ struct zd_drift {
     bool reported_skew;
 };
 
-static size_t place_of(const zd_drift *drift, uint64_t digest)
+static size_t lower_bound(const zd_drift *drift, uint64_t digest)
 {
     size_t low = 0, high = drift->fields.count;
     while (low < high) {
@@ -68,14 +71,14 @@ static size_t place_of(const zd_drift *drift, uint64_t digest)
 static field *field_named(zd_drift *drift, zd_slice name)
 {
     uint64_t digest = zd_digest_name(name);
-    size_t place = place_of(drift, digest), later = drift->fields.count - place;
-    if (later > 0 && drift->fields.items[place].digest == digest)
-        return &drift->fields.items[place];
+    size_t index = lower_bound(drift, digest), later = drift->fields.count - index;
+    if (later > 0 && drift->fields.items[index].digest == digest)
+        return &drift->fields.items[index];
     if (drift->fields.count == fields_max)
         return NULL;
 
     ZD_PUSH(drift->fields, (field){0});
-    field *added = &drift->fields.items[place];
+    field *added = &drift->fields.items[index];
     memmove(added + 1, added, later * sizeof *added);
     *added = (field){.digest = digest, .name = zd_format("%.*s", ZD_SHOW(name))};
     return added;
@@ -149,11 +152,12 @@ static bool note_field(zd_drift *drift, zd_slice name, bool added, bool leading)
     if (seen->known || added)
         return false;
     seen->known = true;
-    seen->is_news = drift->has_baseline;
-    return seen->is_news;
+    seen->is_new = drift->has_baseline;
+    return seen->is_new;
 }
 
-/* What counts as old is set by the first complete row, or by the documents of the first review. */
+/* The first complete row, or the documents before the first review, set the baseline. Only fields
+ * that appear later count as new. */
 static void note_fields(zd_drift *drift, const zd_sample *sample)
 {
     if (sample->kind == ZD_PARTIAL_ROW && !drift->has_baseline)
@@ -212,7 +216,8 @@ static bool is_gone(const zd_drift *drift, const field *each)
            drift->leading_samples - each->last_seen >= recent_samples;
 }
 
-/* A renamed field is one that no column takes, unless another is much the nearer. */
+/* Prefers a field that no column reads, since a renamed field is unread, unless another field's
+ * name is much closer. */
 static const char *nearest_field(const zd_drift *drift, const char *name)
 {
     zd_nearest any = {.wanted = name}, untaken = any;
@@ -235,7 +240,7 @@ static char *gone_warning(const zd_drift *drift, const zd_missing_field *missing
                      table, name, missing->nearest);
 }
 
-/* `names` are those of one `from`, of which any one will do. */
+/* `names` are the alternatives of one `from` setting. A row needs only one of them. */
 static void review_wanted(zd_drift *drift, zd_texts names, zd_review *review)
 {
     bool gone = true;
@@ -272,19 +277,20 @@ static void review_known(zd_drift *drift, zd_review *review)
     ZD_EACH (each, drift->fields) {
         if (each->known)
             ZD_PUSH(review->fields, zd_format("%s", each->name));
-        if (each->is_news && !each->wanted) {
+        if (each->is_new && !each->wanted) {
             ZD_PUSH(review->added, zd_format("%s", each->name));
             ZD_PUSH(review->warnings,
                     zd_format("table \"%s\": the source has a new field \"%s\", which no column "
                               "takes; add a column to keep it",
                               drift->table->name, each->name));
         }
-        each->is_news = false;
+        each->is_new = false;
     }
     drift->has_baseline = review->fields.count > 0;
 }
 
-/* An update may leave `time` alone, and be whole hours from it by chance. Most can't be. */
+/* An update may leave `time` unchanged, and so be whole hours from it by chance. So warn only if
+ * most samples have the same skew. */
 static void review_skew(zd_drift *drift, zd_names *warnings)
 {
     const zd_table *table = drift->table;

@@ -1,5 +1,5 @@
-/* Notices when a source and its table's config have drifted apart. It works from samples, so that
- * most rows cost it two reads of shared memory. Threads share it. */
+/* Detects schema drift between a source and its table's config. It works from samples, so most rows
+ * cost only two reads of shared memory. It is thread-safe. */
 #pragma once
 
 #include "zipperd/decode.h"
@@ -17,13 +17,13 @@ typedef enum {
 
 /* One upsert. */
 typedef struct {
-    const zd_json *row, *old; /* the second may be NULL */
+    const zd_json *row, *old; /* `old` may be NULL */
     zd_row_kind kind;
     uint64_t names; /* a digest of its set of names */
     int64_t log_time;
     bool flattened;
     bool timed;   /* it came from the log, and has a `time` */
-    int64_t skew; /* that time, less the log time */
+    int64_t skew; /* the `time` column minus the log time */
 } zd_sample;
 
 /* Borrows the table, and copies the names, which may be NULL. */

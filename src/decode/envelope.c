@@ -1,3 +1,4 @@
+/* Selects the shape that matches a message, and has the parsing helpers that the shapes share. */
 #include "envelope.h"
 
 #include "zipperd/clock.h"
@@ -42,7 +43,8 @@ bool zd_envelope_read(const zd_contents *message, zd_message_format format, zd_e
     while (*shape != NULL && !(*shape)->matches(message))
         shape++;
     if (*shape == NULL) {
-        /* Another producer's message is no fault if it is of another table too. */
+        /* Find the source table anyway, since a message in another format is not an error if it
+         * belongs to another table. */
         if (format != ZD_AUTO)
             zd_envelope_read(message, ZD_AUTO, out, err);
         out->skipped = false;

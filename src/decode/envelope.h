@@ -16,7 +16,7 @@ typedef struct {
     zd_skip skip;
 
     zd_producer producer;
-    zd_slice database, schema, table; /* empty where not told */
+    zd_slice database, schema, table; /* empty if the message omits them */
     zd_change change;                 /* what its rows share */
     zd_slice position[3];             /* the parts of the position's text; the rest are empty */
     bool timed_by_row;                /* the log time is the `time` column */
@@ -33,7 +33,8 @@ typedef struct {
 /* One shape of message. */
 typedef struct {
     bool (*matches)(const zd_contents *message);
-    /* Names the source first, so that a fault in another table's message can be passed over. */
+    /* Sets the source names before it can fail, so that an error in another table's message can be
+     * skipped. */
     bool (*read)(const zd_contents *message, zd_envelope *out, zd_error *err);
 } zd_shape;
 
@@ -45,14 +46,15 @@ void zd_contents_unwrap(zd_contents *contents);
 bool zd_envelope_read(const zd_contents *message, zd_message_format format, zd_envelope *out,
                       zd_error *err);
 
-/* For the shapes. */
+/* The helpers below are for the shapes' read functions. */
 
-/* Returns true. */
+/* Marks the envelope as skipped, and returns true. */
 bool zd_envelope_skip(zd_envelope *envelope, zd_skip kind);
 /* Reads a count of `unit`s since 1970. `name` is the field's, for the error. */
 bool zd_envelope_time(const zd_json *count, int64_t unit, const char *name, int64_t *out,
                       zd_error *err);
-/* A position that is one number. NULL and null are no position. */
+/* Reads a log position that is a single number. NULL and JSON null mean that there is no
+ * position. */
 bool zd_envelope_offset(zd_envelope *envelope, const zd_json *offset, zd_error *err);
 /* The op that `name` stands for in a list that is indexed by zd_op and may have gaps, or -1. */
 int zd_envelope_op(zd_slice name, const char *const names[ZD_TRUNCATE + 1]);
@@ -60,7 +62,7 @@ int zd_envelope_op(zd_slice name, const char *const names[ZD_TRUNCATE + 1]);
 uint32_t zd_envelope_identifier(const zd_json *value);
 /* The number that ends a binlog file's name, or 0 if there is none. False if it is too large. */
 bool zd_parse_binlog_name(zd_slice name, uint32_t *out);
-/* Empty text is 0. */
+/* Empty text is parsed as 0. */
 bool zd_parse_row_number(zd_slice text, uint32_t *out);
 /* Accepts NULL. */
 bool zd_is_mongodb_source(const zd_json *source);

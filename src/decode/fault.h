@@ -8,5 +8,5 @@ typedef struct {
     zd_error error;
 } zd_fault;
 
-/* Is false, like zd_fail. */
+/* Sets the cause and the error text. Evaluates to false, like zd_fail. */
 #define ZD_REFUSE(fault, why, ...) ((fault)->cause = (why), zd_fail(&(fault)->error, __VA_ARGS__))

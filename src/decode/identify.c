@@ -1,3 +1,4 @@
+/* Identifies the format and the source table of a message, without converting its rows. */
 #include "zipperd/identify.h"
 
 #include "avro_decoder.h"
@@ -14,7 +15,7 @@ static const struct {
     {&zd_debezium_marker, "Debezium"}, {&zd_plain_row, "plain"},
 };
 
-/* These bound its memory. A message with more goes unnamed. */
+/* These bound the identifier's memory. A larger message is not identified. */
 enum { json_nodes_max = 1 << 19, avro_values_max = 1 << 16 };
 
 struct zd_identifier {

@@ -1,3 +1,4 @@
+/* Binds the fields of a source row to a table's columns, and converts them to cells. */
 #include "image.h"
 
 #include "digest.h"
@@ -98,11 +99,11 @@ static void bind_source_name(zd_image *image, const char *key, zd_slice text, zd
     }
 }
 
-static uint64_t digest_of_name(zd_image *image, size_t place, zd_slice name)
+static uint64_t digest_of_name(zd_image *image, size_t index, zd_slice name)
 {
-    if (place == image->known.count)
+    if (index == image->known.count)
         ZD_PUSH(image->known, (zd_known_name){.len = SIZE_MAX});
-    zd_known_name *known = &image->known.items[place];
+    zd_known_name *known = &image->known.items[index];
     if (name.len > sizeof known->text)
         return zd_digest_name(name);
     if (!zd_slice_equal(name, (zd_slice){known->text, known->len})) {
@@ -112,7 +113,7 @@ static uint64_t digest_of_name(zd_image *image, size_t place, zd_slice name)
     return known->digest;
 }
 
-static void start_afresh(zd_image *image, const zd_mapping *mapping)
+static void reset_image(zd_image *image, const zd_mapping *mapping)
 {
     image->mapping = mapping;
     image->converter.table = mapping->schema->table;
@@ -137,15 +138,15 @@ static void bind_missing_to_null(zd_image *image)
 void zd_image_bind(zd_image *image, const zd_mapping *mapping, const zd_envelope *envelope,
                    const zd_json *row, const zd_json *types)
 {
-    start_afresh(image, mapping);
+    reset_image(image, mapping);
     image->converter.notation = envelope->notation;
     image->converter.row = row;
     image->converter.log_time = envelope->change.log_time;
     zd_member_finder finder = {.parent = types};
-    size_t place = 0;
+    size_t index = 0;
     if (row != NULL)
         ZD_JSON_EACH (member, row) {
-            uint64_t name = digest_of_name(image, place++, member->key);
+            uint64_t name = digest_of_name(image, index++, member->key);
             bind_member(image, member, name, envelope->producer, &finder);
             image->names += name;
             if (!envelope->flattened || !zd_is_added_field(member->key))

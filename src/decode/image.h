@@ -6,11 +6,11 @@
 #include "mapping.h"
 
 typedef struct {
-    bool named;           /* the row has it, if only as a placeholder */
-    int rank;             /* of the name that it has there */
+    bool named;           /* the row has the field, possibly as a placeholder */
+    int rank;             /* the index in `from` of the name that the row uses */
     const zd_json *value; /* NULL if the row lacks it */
     zd_encoding encoding;
-    const zd_json *document; /* the JSON that it holds, once a path has asked */
+    const zd_json *document; /* the field's text parsed as JSON, once a path needs it */
 } zd_binding;
 
 /* Reads the JSON that one field holds as text. */
@@ -19,19 +19,19 @@ typedef struct {
     zd_buf text;
 } zd_inner_json;
 
-/* What a member of the last row was called. The next row's mostly is too. */
+/* A cached field name and its digest. The next row usually has the same name at the same index. */
 typedef struct {
     char text[48];
     size_t len;
     uint64_t digest;
 } zd_known_name;
 
-/* Zero, with nodes_max, is ready for use. */
+/* To initialize an image, zero it and set `nodes_max`. */
 typedef struct {
     size_t nodes_max;
     const zd_mapping *mapping;
     ZD_LIST(zd_binding) bindings;   /* one for each of the mapping's fields */
-    uint64_t sum, names;            /* of the digests of the row's fields, and of their names */
+    uint64_t sum, names;            /* sums of the digests of the row's fields and of their names */
     bool has_placeholder, has_json; /* in a field that the table takes */
     zd_json database, table;
     ZD_LIST(zd_known_name) known;
@@ -47,16 +47,18 @@ void zd_image_bind(zd_image *image, const zd_mapping *mapping, const zd_envelope
                    const zd_json *row, const zd_json *types);
 /* Takes from `other` the fields that the image lacks: all, or those of the key. */
 void zd_image_fill(zd_image *image, const zd_image *other, bool only_key);
-/* Takes from the row ahead of an update the values that the image has placeholders for. */
+/* Replaces the image's placeholders with the values from the row before the update. */
 void zd_image_fill_placeholders(zd_image *image, const zd_image *former);
 bool zd_image_lacks_key(const zd_image *image);
 
-/* Appends the cells of a range of columns. At the column count is deleted_when's field. */
+/* Appends the cells of a range of columns. The index after the last column means deleted_when's
+ * field. */
 bool zd_image_put_cells(zd_image *image, size_t first, size_t end, zd_buf *out, zd_fault *fault);
 /* Appends the number of each text column that the message shows to hold JSON. */
 void zd_image_put_json_slots(const zd_image *image, zd_buf *out);
 
-/* Finds members in about the order that they are in, each in a step or two. */
+/* Finds members by name. Each search resumes after the last match, so look-ups in document order
+ * take a step or two. */
 typedef struct {
     const zd_json *parent, *next;
 } zd_member_finder;

@@ -1,4 +1,4 @@
-/* Tokens to a tree, in one pass. */
+/* Builds a JSON tree from the lexer's tokens, in one pass. */
 #include "lexer.h"
 
 #include "zipperd/text.h"
@@ -15,12 +15,12 @@ struct zd_json_parser {
     size_t nodes_max;
     zd_lexer *lexer;
     ZD_LIST(zd_json) nodes;
-    zd_buf strings; /* that had escapes; the others stay in the text */
+    zd_buf strings; /* unescaped strings; those with no escapes stay in the text */
     const char *fault;
 
-    /* Of the text in hand. */
-    const char *end, *backslash; /* the next, or the end */
-    /* The longest string with escapes, since an update mostly has it twice. */
+    /* The members below describe the text that is being parsed. */
+    const char *end, *backslash; /* `backslash` is the next backslash, or `end` */
+    /* A cache of the longest string with escapes, since an update usually contains it twice. */
     zd_slice escaped, unescaped;
 };
 
@@ -51,7 +51,7 @@ static bool unescape(zd_json_parser *parser, zd_slice *string)
     return true;
 }
 
-/* A token is followed by another, with only blanks between. */
+/* Returns the token's last character. Only whitespace lies between it and the next token. */
 static inline const char *last_of(const char *text, const uint32_t *token)
 {
     const char *last = text + token[1] - 1;
@@ -67,8 +67,8 @@ static inline bool read_string(zd_json_parser *parser, const char *quote, const 
     return __builtin_expect(parser->backslash > closing, true) || unescape(parser, out);
 }
 
-/* Eight at a time, which the padding allows. A byte's top bit is set if it is below '0' or past
- * '9'. */
+/* Skips digits eight bytes at a time, which the padding allows. In `others`, a byte's top bit is
+ * set if the byte is not a digit. */
 static inline const char *past_digits(const char *at)
 {
     static const uint64_t each = 0x0101010101010101;
@@ -81,7 +81,7 @@ static inline const char *past_digits(const char *at)
     }
 }
 
-/* NULL if it is none. */
+/* Returns the end of the number, or NULL if the text is not a number. */
 static inline const char *past_number(const char *at)
 {
     const char *digits = at + (*at == '-');
@@ -97,7 +97,7 @@ static inline const char *past_number(const char *at)
     return at != digits ? at : NULL;
 }
 
-/* This and those below return a fault, or NULL. */
+/* This function, read_tree and read_document return an error message, or NULL on success. */
 static inline const char *read_word(const char *first, const char *last, zd_json *node)
 {
     zd_slice word = node->text = (zd_slice){first, (size_t)(last + 1 - first)};
@@ -117,7 +117,8 @@ static inline char closer_of(const zd_json *parent)
     return parent->type == ZD_JSON_OBJECT ? '}' : ']';
 }
 
-/* The last token closes something, so the tokens can run out only after one that does. */
+/* The caller has checked that the last token is a closing bracket, so the tokens can run out only
+ * after a closing bracket. */
 static const char *read_tree(zd_json_parser *parser, const char *text, const uint32_t *token,
                              const uint32_t *last_token, const zd_json *room_end)
 {

@@ -1,4 +1,4 @@
-/* A row key as someone types it. */
+/* Parses a row key that a user typed. */
 #include "convert.h"
 
 #include "zipperd/decode.h"

@@ -1,3 +1,4 @@
+/* Builds the hash table from source field names to a table's columns. */
 #include "mapping.h"
 
 #include "digest.h"

@@ -18,13 +18,14 @@ typedef struct {
     zd_slice text; /* data is NULL in an empty bucket */
     uint64_t digest;
     int field;
-    int rank; /* its place in `from`; of the names that a row has, the lowest wins */
+    int rank; /* the index in `from`; of the names that a row has, the lowest wins */
 } zd_field_name;
 
 struct zd_mapping {
     const zd_schema *schema;
     ZD_LIST(zd_source_field) fields;
-    int *field_of;           /* each column's, and then deleted_when's or ZD_NO_FIELD */
+    /* the field index of each column, then that of deleted_when or ZD_NO_FIELD */
+    int *field_of;
     bool reads_source_names; /* some `from` has "$database" or "$table" */
     zd_column soft_delete;   /* reads the field of deleted_when */
 

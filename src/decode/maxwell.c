@@ -29,8 +29,9 @@ static bool read_marker(const zd_json *type, zd_envelope *out, zd_error *err)
 /* Written as "mysql-bin.000006:800911". The last row of a transaction has no xoffset. */
 static bool read_position(const zd_json *root, zd_envelope *out, zd_error *err)
 {
-    const zd_json *told = zd_json_get(root, "position"), *row = zd_json_get(root, "xoffset");
-    zd_slice text = zd_json_text(told);
+    const zd_json *binlog_position = zd_json_get(root, "position"),
+                  *row = zd_json_get(root, "xoffset");
+    zd_slice text = zd_json_text(binlog_position);
     if (text.len == 0 || out->change.op == ZD_SNAPSHOT_ROW)
         return true;
 
@@ -41,7 +42,7 @@ static bool read_position(const zd_json *root, zd_envelope *out, zd_error *err)
         !zd_parse_unsigned(zd_slice_from(text, name_len + 1), &position->offset) ||
         !zd_parse_row_number(zd_json_text(row), &position->row))
         return zd_fail(err, "its position %s and xoffset %s are not a position in the log",
-                       zd_show(told).text, zd_show(row).text);
+                       zd_show(binlog_position).text, zd_show(row).text);
     if (row == NULL && zd_slice_is(zd_json_text(zd_json_get(root, "commit")), "true"))
         position->row = UINT32_MAX;
     out->change.has_position = true;

@@ -1,3 +1,4 @@
+/* Rewrites MongoDB's extended JSON as plain JSON. */
 #include "mongodb.h"
 
 #include "zipperd/clock.h"
@@ -36,7 +37,7 @@ static const zd_json *parse(zd_json_parser *parser, zd_buf *text)
     return zd_json_parse(parser, zd_buf_slice(text), &ignored);
 }
 
-/* The canonical mode wraps once more what the other modes give directly. */
+/* Canonical extended JSON wraps a value in one more object than the other modes do. */
 static const zd_json *unwrapped(const zd_json *value, const char *member)
 {
     const zd_json *inner = zd_json_get(value, member);

@@ -11,7 +11,7 @@ zd_mongodb_reader *zd_mongodb_reader_new(size_t nodes_max);
 /* Accepts NULL. */
 void zd_mongodb_reader_free(zd_mongodb_reader *reader);
 
-/* Each leaves alone what is not MongoDB's, or is not JSON. The new tree holds until the next call.
- */
+/* Both functions leave the contents unchanged if they are not from MongoDB or are not JSON. The new
+ * tree is valid until the next call. */
 void zd_mongodb_expand_event(zd_mongodb_reader *reader, zd_contents *event);
 void zd_mongodb_expand_key(zd_mongodb_reader *reader, zd_contents *key);

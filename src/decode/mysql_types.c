@@ -103,8 +103,8 @@ static bool put_labels_in(zd_buf *out, zd_scan list, uint64_t mask)
     return true;
 }
 
-bool zd_spell_labels(zd_converter *converter, const zd_encoding *encoding, const zd_json **value,
-                     zd_error *err)
+bool zd_decode_labels(zd_converter *converter, const zd_encoding *encoding, const zd_json **value,
+                      zd_error *err)
 {
     /* TiCDC lists no labels by default, and some producers send the label itself. */
     zd_decimal number;
@@ -121,7 +121,7 @@ bool zd_spell_labels(zd_converter *converter, const zd_encoding *encoding, const
                       labels, list, (uint64_t)number.unscaled);
     if (!listed)
         return zd_fail(err, "its mysqlType has no such label; Canal's table metadata is stale");
-    converter->spelled = (zd_json){.text = zd_buf_slice(labels), .span = 1, .type = ZD_JSON_STRING};
-    *value = &converter->spelled;
+    converter->decoded = (zd_json){.text = zd_buf_slice(labels), .span = 1, .type = ZD_JSON_STRING};
+    *value = &converter->decoded;
     return true;
 }

@@ -1,3 +1,4 @@
+/* Fetches Avro schemas and their references from a schema registry, using libcurl. */
 #include "registry.h"
 
 #include "zipperd/document.h"
@@ -7,10 +8,10 @@
 #include <stdlib.h>
 
 enum {
-    /* Intake waits meanwhile, and so does a shutdown. */
+    /* The timeouts are short because ingestion and shutdown both wait for a request. */
     connect_timeout_s = 3,
     timeout_s = 10,
-    reply_bytes_max = 16 * ZD_MIB, /* a schema of 4,096 documented columns has about one */
+    reply_bytes_max = 16 * ZD_MIB, /* a schema of 4,096 documented columns is about 1 MiB */
     references_max = 256,
 };
 
@@ -111,7 +112,7 @@ static bool start_client(zd_registry *registry, zd_error *err)
     }
     curl_easy_setopt(curl, CURLOPT_SSLCERT, settings->certificate);
     curl_easy_setopt(curl, CURLOPT_SSLKEY, settings->key);
-    /* With none at all, OpenSSL would ask for one on the terminal. */
+    /* With no password set, OpenSSL would prompt for one on the terminal. */
     curl_easy_setopt(curl, CURLOPT_KEYPASSWD, settings->key_password ? settings->key_password : "");
     return true;
 }
@@ -144,7 +145,7 @@ static bool is_permanent(long status, int64_t code)
            (status == 400 || status == 404 || status == 410 || status == 422);
 }
 
-static zd_outcome judge_reply(const json_t *reply, long status, zd_error *err)
+static zd_outcome classify_reply(const json_t *reply, long status, zd_error *err)
 {
     int64_t code = zd_member_long(reply, "error_code");
     if (is_permanent(status, code)) {
@@ -185,7 +186,7 @@ static zd_outcome get(zd_registry *registry, const char *path, json_t **reply, z
         return ZD_UNAVAILABLE;
     }
     *reply = json_loads(zd_buf_text(&body), JSON_ALLOW_NUL, NULL);
-    return judge_reply(*reply, status, err);
+    return classify_reply(*reply, status, err);
 }
 
 /* Appends the path of each schema that the reply refers to, unless it is listed already. */
@@ -240,7 +241,7 @@ static zd_outcome fetch_one(zd_registry *registry, const char *path, zd_names *p
 
 zd_outcome zd_registry_fetch(zd_registry *registry, uint32_t id, zd_names *schemas, zd_error *err)
 {
-    /* A registry answers such an id as it answers a wrong URL. */
+    /* A registry's reply to an id above INT32_MAX looks like its reply to a wrong URL. */
     if (id > INT32_MAX) {
         zd_fail(err,
                 "its schema id, %" PRIu32 ", is past those that a schema registry gives, so "

@@ -1,3 +1,4 @@
+/* Matches a message's source table against a `source` glob, and caches the results. */
 #include "source_filter.h"
 
 #include <fnmatch.h>
@@ -14,7 +15,7 @@ static bool name_matches(const char *glob, zd_slice qualifier, zd_slice table)
 
 static bool matches(const char *glob, const zd_envelope *envelope)
 {
-    /* A flattened row may name its table alone. It is judged by what it does say. */
+    /* A flattened row may name only its table. Then match only the table part of the glob. */
     const char *dot = strrchr(glob, '.');
     if (dot != NULL && envelope->flattened && envelope->database.len + envelope->schema.len == 0)
         glob = dot + 1;

@@ -1,4 +1,4 @@
-/* A draft as the text of a config. */
+/* Prints a draft as the text of a config file. */
 #include "draft.h"
 
 #include <ctype.h>
@@ -79,10 +79,10 @@ static void put_topics(zd_buf *out, const zd_draft_table *table)
     zd_buf_printf(out, "$\"];  # guess: any topic that is named after the table\n");
 }
 
-static void put_key(zd_buf *out, const zd_draft_table *table, bool stand_in_key)
+static void put_key(zd_buf *out, const zd_draft_table *table, bool placeholder_key)
 {
     if (table->key_basis == ZD_KEY_NONE) {
-        if (stand_in_key)
+        if (placeholder_key)
             zd_buf_printf(out, "  key = [\"%s\"];\n", table->columns.items[0].name);
         zd_buf_printf(out,
                       "  # key = [\"...\"];  # required: the columns that tell the rows apart\n");
@@ -149,7 +149,7 @@ static void put_column(zd_buf *out, const zd_draft_column *column, bool last)
     zd_put_byte(out, '\n');
 }
 
-static void put_table(zd_buf *out, const zd_draft_table *table, bool stand_in_key)
+static void put_table(zd_buf *out, const zd_draft_table *table, bool placeholder_key)
 {
     put_setting(out, "{\n  ", "name", table->name);
     if (table->doc != NULL)
@@ -160,7 +160,7 @@ static void put_table(zd_buf *out, const zd_draft_table *table, bool stand_in_ke
         put_source(out, table);
     if (table->plain_rows)
         zd_buf_printf(out, "  format = \"rows\";\n");
-    put_key(out, table, stand_in_key);
+    put_key(out, table, placeholder_key);
     put_guess(out, "time", table->time, "last changed");
     put_guess(out, "created", table->created, "created");
     put_deleted_when(out, table->deleted);
@@ -177,7 +177,7 @@ static void put_table(zd_buf *out, const zd_draft_table *table, bool stand_in_ke
     zd_buf_printf(out, "  );\n}");
 }
 
-static void put_config(zd_buf *out, const zd_draft *draft, bool stand_in_keys)
+static void put_config(zd_buf *out, const zd_draft *draft, bool placeholder_keys)
 {
     zd_buf_printf(
         out,
@@ -193,7 +193,7 @@ static void put_config(zd_buf *out, const zd_draft *draft, bool stand_in_keys)
             : "make it the zone of the source's clock, such as \"Asia/Shanghai\"");
     ZD_EACH (table, draft->tables) {
         zd_buf_printf(out, "%s", table == draft->tables.items ? "" : ", ");
-        put_table(out, table, stand_in_keys);
+        put_table(out, table, placeholder_keys);
     }
     zd_buf_printf(out, ");\n");
 }

@@ -1,3 +1,4 @@
+/* Looks up and updates the tables of a draft config. */
 #include "draft.h"
 
 #include "zipperd/text.h"

@@ -1,4 +1,4 @@
-/* A config in the making: what a CREATE TABLE or a sample has told about a source's tables. */
+/* A draft config: what CREATE TABLE statements or a sample show about a source's tables. */
 #pragma once
 
 #include "zipperd/config.h"
@@ -54,9 +54,9 @@ typedef struct {
     bool unsure_decimals; /* they may come from Debezium, with no schema */
 } zd_draft_table;
 
-/* Its text is in the arena. */
+/* The draft's strings are allocated in its arena. */
 typedef struct {
-    const char *file_name; /* of what it was drafted from */
+    const char *file_name; /* the file that the draft was made from */
     zd_console *console;   /* for warnings */
     ZD_LIST(zd_draft_table) tables;
     const char *timezone; /* NULL if nothing suggests one */
@@ -77,7 +77,8 @@ void zd_draft_guess(zd_draft_table *table);
 bool zd_sounds_like_time(const char *field);
 /* Gives every table and column a name that the config accepts. */
 void zd_draft_name(zd_draft *draft);
-/* The draft as a config, in which the first column stands in for a missing key. NULL on failure. */
+/* Parses the draft as a config, using the first column as a placeholder for a missing key. Returns
+ * NULL on failure. */
 zd_config *zd_draft_parse(const zd_draft *draft, zd_error *err);
-/* Appends the config. If a table has no key, it does so too, and then fails. */
+/* Appends the config. If a table has no key, still appends the config, and then fails. */
 bool zd_draft_print(const zd_draft *draft, zd_buf *out, zd_error *err);

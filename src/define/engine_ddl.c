@@ -1,4 +1,4 @@
-/* An output as a table of Hive, Spark or Trino. */
+/* Prints the DDL that declares an output as a table in Hive, Spark or Trino. */
 #include "zipperd/define.h"
 
 #include "zipperd/output.h"
@@ -23,7 +23,7 @@ static const char *const type_names[][ZD_AVRO] = {
     [ZD_DATETIME] = {"STRING", "STRING", "VARCHAR"},
 };
 
-/* What a Hive metastore on MySQL has room for. */
+/* This is the longest column comment that a Hive metastore on MySQL can store. */
 static const size_t hive_comment_chars_max = 256;
 
 typedef struct {
@@ -226,7 +226,8 @@ static void put_trino(const definition *table)
         put_partition_names(table, '\'');
         zd_put_byte(out, ']');
     }
-    /* Without it, microseconds pass for milliseconds, and a name with a capital reads as null. */
+    /* Without a reader schema, Trino reads microseconds as milliseconds, and reads a column whose
+     * name has a capital letter as null. */
     if (any(table, is_timestamp) || any(table, has_capital)) {
         zd_buf_printf(out, ",\n  avro_schema_literal = ");
         put_reader_schema(table);
@@ -254,7 +255,7 @@ static void put_definition(const zd_config *config, const zd_schema *schema, zd_
         .name = zd_format("%s_%s", name, output_name),
         .location = zd_format("file://%s/%s/%s", config->output_dir, name, output_name),
     };
-    /* Every engine does this to a table's name, but Trino not to a procedure's argument. */
+    /* Every engine lowercases a table name, but Trino does not lowercase a procedure's argument. */
     for (char *c = table.name; *c; c++)
         *c = (char)tolower((unsigned char)*c);
     put[dialect](&table);

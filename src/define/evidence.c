@@ -1,3 +1,4 @@
+/* Infers a column's type from the declared types and the values in a sample. */
 #include "evidence.h"
 
 #include "sql_types.h"
@@ -19,11 +20,12 @@ static zd_draft_type decimal(int64_t precision, int64_t scale)
                 : plain(ZD_STRING);
 }
 
-/* A type can hold the values of those ahead of it on its ladder. -1 if it is not on this one. */
-static int rung(const zd_kind *ladder, zd_kind kind)
+/* Returns the type's index in a widening order, or -1 if it is absent. Each type can hold the
+ * values of the types before it. */
+static int rank_in(const zd_kind *order, zd_kind kind)
 {
-    for (int i = 0; ladder[i] != ZD_STRING; i++)
-        if (ladder[i] == kind)
+    for (int i = 0; order[i] != ZD_STRING; i++)
+        if (order[i] == kind)
             return i;
     return -1;
 }
@@ -36,17 +38,18 @@ static int whole_digits(zd_type type)
 /* The narrowest type that holds the values of both. */
 static zd_draft_type widen(zd_draft_type a, zd_draft_type b)
 {
-    static const zd_kind ladders[][6] = {
+    static const zd_kind widening_orders[][6] = {
         {ZD_BOOLEAN, ZD_INT, ZD_LONG, ZD_DECIMAL, ZD_DOUBLE, ZD_STRING},
         {ZD_DATE, ZD_DATETIME, ZD_TIMESTAMP, ZD_STRING},
     };
     if (memcmp(&a.type, &b.type, sizeof a.type) == 0)
         return a.note != NULL || a.reading != NULL ? a : b;
-    for (size_t i = 0; i < ZD_COUNT(ladders); i++) {
-        int a_rung = rung(ladders[i], a.type.kind), b_rung = rung(ladders[i], b.type.kind);
-        if (a_rung < 0 || b_rung < 0)
+    for (size_t i = 0; i < ZD_COUNT(widening_orders); i++) {
+        int a_rank = rank_in(widening_orders[i], a.type.kind),
+            b_rank = rank_in(widening_orders[i], b.type.kind);
+        if (a_rank < 0 || b_rank < 0)
             continue;
-        zd_draft_type wider = a_rung > b_rung ? a : b;
+        zd_draft_type wider = a_rank > b_rank ? a : b;
         int scale = ZD_MAX(a.type.scale, b.type.scale);
         int digits = ZD_MAX(whole_digits(a.type), whole_digits(b.type)) + scale;
         return wider.type.kind == ZD_DECIMAL ? decimal(ZD_MIN(digits, ZD_DECIMAL_DIGITS_MAX), scale)
@@ -127,7 +130,7 @@ static zd_draft_type canal_type(const zd_json *declared, const zd_json *value)
     }
     if (zd_equal_ignoring_case(zd_json_text(declared), zd_slice_of("bit")))
         return plain(ZD_STRING);
-    /* The rest of what sql_types has to say is for other producers. */
+    /* The notes and read settings from sql_types.c apply only to other producers. */
     return type.as.huge_integer ? type.as : (zd_draft_type){.type = type.as.type};
 }
 
@@ -171,14 +174,14 @@ static zd_draft_type value_type(const zd_json *value)
     }
 }
 
-static bool says_nothing(const zd_json *value)
+static bool is_uninformative(const zd_json *value)
 {
     return value->type == ZD_JSON_NULL || zd_is_placeholder(value) ||
            (value->type == ZD_JSON_STRING &&
             (value->text.len == 0 || zd_slice_starts(value->text, zd_slice_of("0000-00-00"))));
 }
 
-static void note_spelling(zd_evidence *evidence, const zd_json *value)
+static void note_value_statistics(zd_evidence *evidence, const zd_json *value)
 {
     int64_t number;
     if (value->type == ZD_JSON_NUMBER && zd_parse_long(value->text, &number) && number != 0) {
@@ -208,26 +211,27 @@ static bool read_wall_time(const zd_envelope *envelope, const zd_json *value, in
     return read;
 }
 
-/* A time that the change itself set is its log time, on the source's clock. */
+/* A time that the change itself set equals the log time in the source's time zone, so the
+ * difference gives that zone's offset. */
 static void note_clock(zd_evidence *evidence, const zd_envelope *envelope, const zd_json *value)
 {
     static const int64_t step = ZD_HOUR / 2, slack = 5 * ZD_SECOND;
     zd_op op = envelope->change.op;
     int64_t wall;
-    if (evidence->clocked || envelope->timed_by_row || (op != ZD_INSERT && op != ZD_UPDATE) ||
-        !read_wall_time(envelope, value, &wall))
+    if (evidence->has_clock_offset || envelope->timed_by_row ||
+        (op != ZD_INSERT && op != ZD_UPDATE) || !read_wall_time(envelope, value, &wall))
         return;
     int64_t ahead = wall - envelope->change.log_time;
     evidence->clock_offset = (ahead + (ahead < 0 ? -slack : slack)) / step * step;
-    evidence->clocked = llabs(ahead - evidence->clock_offset) <= slack &&
-                        llabs(evidence->clock_offset) <= 14 * ZD_HOUR;
+    evidence->has_clock_offset = llabs(ahead - evidence->clock_offset) <= slack &&
+                                 llabs(evidence->clock_offset) <= 14 * ZD_HOUR;
 }
 
 void zd_evidence_add(zd_evidence *evidence, const zd_envelope *envelope, const zd_json *value,
                      const zd_json *declared)
 {
-    if (!says_nothing(value)) {
-        note_spelling(evidence, value);
+    if (!is_uninformative(value)) {
+        note_value_statistics(evidence, value);
         note_clock(evidence, envelope, value);
     } else if (declared == NULL) {
         return;
@@ -241,7 +245,8 @@ void zd_evidence_add(zd_evidence *evidence, const zd_envelope *envelope, const z
     evidence->declared |= declared != NULL;
 }
 
-/* Whole numbers under a name like a time's, by their size. Those here span 1973 to 2286. */
+/* Infers the unit of an integer time field from the size of its values. The ranges span 1973 to
+ * 2286. */
 static zd_draft_type counted_time(const zd_evidence *evidence, bool by_debezium)
 {
     static const struct {
@@ -266,8 +271,8 @@ static zd_draft_type counted_time(const zd_evidence *evidence, bool by_debezium)
     return evidence->as;
 }
 
-zd_draft_type zd_evidence_verdict(const zd_evidence *evidence, const char *field,
-                                  zd_producer producer)
+zd_draft_type zd_evidence_infer_type(const zd_evidence *evidence, const char *field,
+                                     zd_producer producer)
 {
     zd_kind kind = evidence->as.type.kind;
     bool by_debezium = producer == ZD_BY_DEBEZIUM;

@@ -7,17 +7,17 @@
 
 /* Zero is a field of which nothing has been seen. */
 typedef struct {
-    bool typed, declared; /* by anything, and by a message's own types */
+    bool typed, declared; /* `typed`: a type is known; `declared`: a message declared one */
     zd_draft_type as;
     int64_t least, most; /* of the whole numbers other than 0; both 0 if there were none */
     size_t texts, base64_texts, padded_texts;
-    /* How far ahead of the log its clock was, when it was just that much. */
-    bool clocked;
+    /* The offset of the field's time from the log time, if that offset looks like a time zone's. */
+    bool has_clock_offset;
     int64_t clock_offset;
 } zd_evidence;
 
 /* `declared` is the field's entry in the envelope's types, or NULL. */
 void zd_evidence_add(zd_evidence *evidence, const zd_envelope *envelope, const zd_json *value,
                      const zd_json *declared);
-zd_draft_type zd_evidence_verdict(const zd_evidence *evidence, const char *field,
-                                  zd_producer producer);
+zd_draft_type zd_evidence_infer_type(const zd_evidence *evidence, const char *field,
+                                     zd_producer producer);

@@ -1,4 +1,4 @@
-/* Drafts from CREATE TABLE statements. Whatever else the file holds is passed over. */
+/* Drafts a config from CREATE TABLE statements, and skips unrelated statements. */
 #include "zipperd/define.h"
 
 #include "sql_types.h"
@@ -39,7 +39,7 @@ static void fault(parser *p, int line, const char *text)
     p->sql = zd_sql_of(zd_slice_of(""));
 }
 
-static bool eat(parser *p, const char *phrase)
+static bool accept_phrase(parser *p, const char *phrase)
 {
     return zd_sql_accept(&p->sql, phrase);
 }
@@ -66,7 +66,7 @@ static const char *take_text(parser *p)
 
 static const char *take_comment(parser *p)
 {
-    eat(p, "=");
+    accept_phrase(p, "=");
     const char *text = take_text(p);
     return *text != '\0' ? text : NULL;
 }
@@ -74,7 +74,7 @@ static const char *take_comment(parser *p)
 static zd_draft_table take_table_name(parser *p)
 {
     zd_draft_table table = {.database = p->database, .source = take_text(p)};
-    while (eat(p, ".")) {
+    while (accept_phrase(p, ".")) {
         table.database = table.source;
         table.source = take_text(p);
     }
@@ -111,19 +111,19 @@ static void drop_primary_key(parser *p, const zd_draft_table *table)
 static void read_constraint(parser *p, const zd_draft_table *table)
 {
     while (!at_end_of_item(&p->sql)) {
-        if (eat(p, "DROP PRIMARY KEY"))
+        if (accept_phrase(p, "DROP PRIMARY KEY"))
             drop_primary_key(p, table);
-        else if (eat(p, "PRIMARY KEY"))
+        else if (accept_phrase(p, "PRIMARY KEY"))
             read_key(p, table, true);
-        else if (eat(p, "UNIQUE"))
+        else if (accept_phrase(p, "UNIQUE"))
             read_key(p, table, false);
         else
             zd_sql_skip(&p->sql);
     }
 }
 
-/* False if a part of it is an expression or an unknown column, or may be null: a unique key does
- * not tell apart the rows with a null in it. */
+/* Returns false if a part of the key is an expression, an unknown column or nullable. A unique key
+ * does not distinguish rows that have a null in it. */
 static bool take_key(parser *p, zd_draft_table *table, declared_key key)
 {
     table->key.count = 0;
@@ -159,7 +159,7 @@ static void choose_key(parser *p, zd_draft_table *table)
                               "it has no primary key, and no unique key of NOT NULL columns");
 }
 
-static bool eat_now(parser *p, const char *phrase)
+static bool accept_current_time(parser *p, const char *phrase)
 {
     zd_sql ahead = p->sql;
     if (!zd_sql_accept(&ahead, phrase) ||
@@ -173,19 +173,19 @@ static bool eat_now(parser *p, const char *phrase)
 static void read_attribute(parser *p, const zd_draft_table *table, zd_draft_column *column,
                            zd_sql start)
 {
-    if (eat(p, "UNIQUE KEY") || eat(p, "UNIQUE")) {
+    if (accept_phrase(p, "UNIQUE KEY") || accept_phrase(p, "UNIQUE")) {
         ZD_PUSH(p->keys, (declared_key){.table = index_of(p, table), .names = start});
-    } else if (eat(p, "PRIMARY KEY") || eat(p, "KEY")) {
+    } else if (accept_phrase(p, "PRIMARY KEY") || accept_phrase(p, "KEY")) {
         ZD_PUSH(p->keys, (declared_key){index_of(p, table), start, .primary = true});
-    } else if (eat(p, "NOT NULL") || eat(p, "AUTO_INCREMENT")) {
+    } else if (accept_phrase(p, "NOT NULL") || accept_phrase(p, "AUTO_INCREMENT")) {
         column->not_null = true;
-    } else if (eat(p, "COMMENT")) {
+    } else if (accept_phrase(p, "COMMENT")) {
         column->doc = take_comment(p);
-    } else if (eat_now(p, "DEFAULT")) {
+    } else if (accept_current_time(p, "DEFAULT")) {
         column->set_on_insert = true;
-    } else if (eat_now(p, "ON UPDATE")) {
+    } else if (accept_current_time(p, "ON UPDATE")) {
         column->set_on_update = true;
-    } else if (!eat(p, "FOREIGN KEY")) {
+    } else if (!accept_phrase(p, "FOREIGN KEY")) {
         zd_sql_skip(&p->sql);
     }
 }
@@ -237,8 +237,8 @@ static void read_definitions(parser *p, zd_draft_table *table, int line)
             read_constraint(p, table);
         else if (!at_end_of_item(&p->sql))
             read_column(p, table);
-    } while (eat(p, ","));
-    if (!eat(p, ")"))
+    } while (accept_phrase(p, ","));
+    if (!accept_phrase(p, ")"))
         fault(p, line, "this CREATE TABLE leaves a bracket or a quote open");
     else if (table->columns.count == 0)
         fault(p, line, "this CREATE TABLE has no columns");
@@ -255,20 +255,20 @@ static void read_partition_columns(parser *p, zd_draft_table *table)
                           note.len ? ", " : "Left out, as zipperd partitions by itself: ", field);
         while (!at_end_of_item(&p->sql))
             zd_sql_skip(&p->sql);
-    } while (eat(p, ","));
+    } while (accept_phrase(p, ","));
     if (note.len > 0)
         table->note = zd_arena_text(&p->draft.arena, note.data);
 }
 
-/* Returns whether any of them is Hive's. */
+/* Returns whether any of the table options is specific to Hive. */
 static bool read_options(parser *p, zd_draft_table *table)
 {
     bool hive = false;
     while (!at_end_of_statement(&p->sql)) {
         hive |= zd_sql_at(&p->sql, "PARTITIONED BY") || zd_sql_at(&p->sql, "STORED AS");
-        if (eat(p, "COMMENT"))
+        if (accept_phrase(p, "COMMENT"))
             table->doc = take_comment(p);
-        else if (eat(p, "PARTITIONED BY ("))
+        else if (accept_phrase(p, "PARTITIONED BY ("))
             read_partition_columns(p, table);
         else
             zd_sql_skip(&p->sql);
@@ -279,13 +279,13 @@ static bool read_options(parser *p, zd_draft_table *table)
 static void read_create(parser *p)
 {
     int line = p->sql.line;
-    eat(p, "OR REPLACE");
-    bool hive = eat(p, "EXTERNAL") || eat(p, "TRANSACTIONAL");
-    if (!eat(p, "TABLE"))
+    accept_phrase(p, "OR REPLACE");
+    bool hive = accept_phrase(p, "EXTERNAL") || accept_phrase(p, "TRANSACTIONAL");
+    if (!accept_phrase(p, "TABLE"))
         return;
-    eat(p, "IF NOT EXISTS");
+    accept_phrase(p, "IF NOT EXISTS");
     zd_draft_table named = take_table_name(p);
-    if (!eat(p, "(") || zd_sql_at(&p->sql, "LIKE"))
+    if (!accept_phrase(p, "(") || zd_sql_at(&p->sql, "LIKE"))
         return;
 
     zd_draft_table *table = ZD_PUSH(p->draft.tables, named);
@@ -299,7 +299,7 @@ static void read_create(parser *p)
 /* Some dumps, such as phpMyAdmin's, add the keys afterwards. */
 static void read_alter(parser *p)
 {
-    eat(p, "ONLY");
+    accept_phrase(p, "ONLY");
     zd_draft_table named = take_table_name(p), *table = NULL;
     ZD_EACH (earlier, p->draft.tables)
         if (strcmp(earlier->source, named.source) == 0)
@@ -308,19 +308,19 @@ static void read_alter(parser *p)
         return;
     do
         read_constraint(p, table);
-    while (eat(p, ","));
+    while (accept_phrase(p, ","));
 }
 
 static void read_statements(parser *p)
 {
     for (bool first = true; p->sql.token.len > 0;) {
-        if (eat(p, "CREATE"))
+        if (accept_phrase(p, "CREATE"))
             read_create(p);
-        else if (first && eat(p, "ALTER TABLE"))
+        else if (first && accept_phrase(p, "ALTER TABLE"))
             read_alter(p);
-        else if (first && eat(p, "USE"))
+        else if (first && accept_phrase(p, "USE"))
             p->database = take_text(p);
-        else if (!(first = eat(p, ";")))
+        else if (!(first = accept_phrase(p, ";")))
             zd_sql_advance(&p->sql);
     }
 }

@@ -1,4 +1,5 @@
-/* Drafts from a file of messages: a table for each source table that it has rows of. */
+/* Drafts a config from a file of messages, with one table for each source table that has rows in
+ * the file. */
 #include "zipperd/define.h"
 
 #include "evidence.h"
@@ -16,26 +17,26 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* As a service has at the default memory_mb. */
+/* This is the service's message size limit at the default memory_mb. */
 static const size_t message_bytes_max = 32 * ZD_MIB;
 
-/* Goes with the draft's table of the same index. */
+/* The evidence for the draft table at the same index. */
 typedef struct {
     uint64_t source_table;
     zd_producer producer;
     ZD_LIST(zd_evidence) fields; /* one for each column */
-} sighting;
+} table_evidence;
 
 typedef struct {
     zd_json_parser *parser;
     zd_mongodb_reader *mongodb;
     zd_buf message;
     zd_draft draft;
-    ZD_LIST(sighting) sightings;
+    ZD_LIST(table_evidence) table_samples;
     zd_trial trial;
     bool has_events;
     zd_error first_fault;
-    bool has_unread_events; /* then first_fault is of one of those */
+    bool has_unread_events; /* if true, first_fault describes an unreadable event */
 } sampler;
 
 static void sampler_free(sampler *s)
@@ -45,9 +46,9 @@ static void sampler_free(sampler *s)
     zd_buf_free(&s->message);
     zd_draft_free(&s->draft);
     zd_trial_free(&s->trial);
-    ZD_EACH (seen, s->sightings)
+    ZD_EACH (seen, s->table_samples)
         free(seen->fields.items);
-    free(s->sightings.items);
+    free(s->table_samples.items);
 }
 
 static const char *keep(sampler *s, zd_slice text)
@@ -66,9 +67,9 @@ static zd_slice file_stem(const char *path)
 
 static size_t table_index(sampler *s, const zd_envelope *envelope)
 {
-    ZD_EACH (seen, s->sightings)
+    ZD_EACH (seen, s->table_samples)
         if (seen->source_table == envelope->change.source_table)
-            return (size_t)(seen - s->sightings.items);
+            return (size_t)(seen - s->table_samples.items);
 
     bool by_maxwell = envelope->producer == ZD_BY_ANYONE && !envelope->timed_by_row;
     bool named = envelope->table.len > 0;
@@ -82,8 +83,9 @@ static size_t table_index(sampler *s, const zd_envelope *envelope)
         .needs_time = envelope->timed_by_row,
     };
     ZD_PUSH(s->draft.tables, table);
-    ZD_PUSH(s->sightings, (sighting){envelope->change.source_table, envelope->producer, {0}});
-    return s->sightings.count - 1;
+    ZD_PUSH(s->table_samples,
+            (table_evidence){envelope->change.source_table, envelope->producer, {0}});
+    return s->table_samples.count - 1;
 }
 
 static size_t column_index(sampler *s, size_t table_at, const zd_json *row, zd_slice field,
@@ -96,12 +98,12 @@ static size_t column_index(sampler *s, size_t table_at, const zd_json *row, zd_s
         return (size_t)(known - table->columns.items);
     const char *doc = keep(s, zd_json_text(zd_json_get(declared, "doc")));
     ZD_PUSH(table->columns, (zd_draft_column){.field = keep(s, field), .doc = doc});
-    ZD_PUSH(s->sightings.items[table_at].fields, (zd_evidence){0});
+    ZD_PUSH(s->table_samples.items[table_at].fields, (zd_evidence){0});
     return table->columns.count - 1;
 }
 
-static bool study_row(sampler *s, size_t table_at, const zd_envelope *envelope, const zd_json *row,
-                      zd_error *err)
+static bool analyze_row(sampler *s, size_t table_at, const zd_envelope *envelope,
+                        const zd_json *row, zd_error *err)
 {
     if (!zd_json_is(row, ZD_JSON_OBJECT))
         return true;
@@ -118,13 +120,15 @@ static bool study_row(sampler *s, size_t table_at, const zd_envelope *envelope, 
         s->draft.tables.items[table_at].columns.items[at].unfit_for_key |=
             zd_json_is_nested(value) ||
             zd_slice_is(zd_json_text(zd_json_get(declared, "optional")), "true");
-        zd_evidence_add(&s->sightings.items[table_at].fields.items[at], envelope, value, declared);
+        zd_evidence_add(&s->table_samples.items[table_at].fields.items[at], envelope, value,
+                        declared);
     }
     return true;
 }
 
-/* Canal names the primary key, and Maxwell can be told to. The newest that is named holds. */
-static void study_key(zd_draft *draft, zd_draft_table *table, const zd_json *message)
+/* Canal's messages name the primary key, and Maxwell's can be configured to. The last message that
+ * names a key wins. */
+static void analyze_key(zd_draft *draft, zd_draft_table *table, const zd_json *message)
 {
     const zd_json *names = zd_json_get(message, "pkNames");
     names = names ? names : zd_json_get(message, "primary_key_columns");
@@ -149,20 +153,20 @@ static void study_key(zd_draft *draft, zd_draft_table *table, const zd_json *mes
     }
 }
 
-static bool study(sampler *s, const zd_contents *message, const zd_envelope *envelope,
-                  zd_error *err)
+static bool analyze_message(sampler *s, const zd_contents *message, const zd_envelope *envelope,
+                            zd_error *err)
 {
     if (envelope->skipped || envelope->rows == NULL)
         return true;
     size_t at = table_index(s, envelope);
     if (envelope->rows->type == ZD_JSON_ARRAY) {
         ZD_JSON_EACH (row, envelope->rows)
-            if (!study_row(s, at, envelope, row, err))
+            if (!analyze_row(s, at, envelope, row, err))
                 return false;
-    } else if (!study_row(s, at, envelope, envelope->rows, err)) {
+    } else if (!analyze_row(s, at, envelope, envelope->rows, err)) {
         return false;
     }
-    study_key(&s->draft, &s->draft.tables.items[at], message->payload);
+    analyze_key(&s->draft, &s->draft.tables.items[at], message->payload);
     return true;
 }
 
@@ -200,7 +204,8 @@ static message_kind read_message(sampler *s, zd_contents *message, zd_envelope *
     return zd_envelope_read(message, ZD_ROWS, envelope, err) ? message_read : message_stray;
 }
 
-/* Real topics hold strays, so a message that can't be read is fatal only if none can. */
+/* Real topics contain stray messages, so an unreadable message is fatal only if no message is
+ * readable. */
 static void note_fault(sampler *s, message_kind kind, uint64_t line, const zd_error *fault)
 {
     bool is_event = kind == message_unread_event;
@@ -224,7 +229,7 @@ static bool take_message(void *context, const zd_record *record, zd_error *err)
         zd_trial_add(&s->trial, zd_buf_slice(&s->message), record->line);
     if (kind != message_read)
         note_fault(s, kind, record->line, &fault);
-    return kind != message_read || study(s, &message, &envelope, err);
+    return kind != message_read || analyze_message(s, &message, &envelope, err);
 }
 
 static bool ignore_progress(void *context, uint64_t bytes, bool drained, zd_error *err)
@@ -233,13 +238,13 @@ static bool ignore_progress(void *context, uint64_t bytes, bool drained, zd_erro
     return true;
 }
 
-static void guess_timezone(zd_draft *draft, const zd_draft_table *table, const sighting *seen)
+static void guess_timezone(zd_draft *draft, const zd_draft_table *table, const table_evidence *seen)
 {
     const zd_draft_column *time = table->time.column;
     if (time == NULL || time->as.type.kind != ZD_DATETIME || draft->timezone != NULL)
         return;
     const zd_evidence *evidence = &seen->fields.items[time - table->columns.items];
-    if (!evidence->clocked)
+    if (!evidence->has_clock_offset)
         return;
     int minutes = (int)(llabs(evidence->clock_offset) / (60 * ZD_SECOND));
     ZD_SCOPED(zd_text_free)
@@ -248,11 +253,12 @@ static void guess_timezone(zd_draft *draft, const zd_draft_table *table, const s
     draft->timezone = minutes > 0 ? zd_arena_text(&draft->arena, offset) : "UTC";
 }
 
-static bool conclude(sampler *s, zd_draft_table *table, const sighting *seen, zd_error *err)
+static bool finish_table(sampler *s, zd_draft_table *table, const table_evidence *seen,
+                         zd_error *err)
 {
     ZD_EACH (column, table->columns)
-        column->as = zd_evidence_verdict(&seen->fields.items[column - table->columns.items],
-                                         column->field, seen->producer);
+        column->as = zd_evidence_infer_type(&seen->fields.items[column - table->columns.items],
+                                            column->field, seen->producer);
     zd_draft_guess(table);
     guess_timezone(&s->draft, table, seen);
     return table->time.column != NULL || !table->needs_time ||
@@ -271,14 +277,14 @@ static void drop_stray_tables(sampler *s)
         if (table->columns.count > 0 &&
             !(table->plain_rows && (s->has_events || s->has_unread_events))) {
             s->draft.tables.items[kept] = *table;
-            s->sightings.items[kept++] = s->sightings.items[i];
+            s->table_samples.items[kept++] = s->table_samples.items[i];
         } else {
             free(table->columns.items);
             free(table->key.items);
-            free(s->sightings.items[i].fields.items);
+            free(s->table_samples.items[i].fields.items);
         }
     }
-    s->draft.tables.count = s->sightings.count = kept;
+    s->draft.tables.count = s->table_samples.count = kept;
 }
 
 bool zd_config_from_sample(const char *file_name, int fd, zd_console *console, zd_buf *out,
@@ -304,7 +310,7 @@ bool zd_config_from_sample(const char *file_name, int fd, zd_console *console, z
                    ? zd_fail(err, "%s", s.first_fault.text)
                    : zd_fail(err, "%s has no message with a row in it", file_name);
     for (size_t i = 0; i < s.draft.tables.count; i++)
-        if (!conclude(&s, &s.draft.tables.items[i], &s.sightings.items[i], err))
+        if (!finish_table(&s, &s.draft.tables.items[i], &s.table_samples.items[i], err))
             return false;
     zd_draft_name(&s.draft);
     return zd_trial_run(&s.trial, &s.draft, err) && zd_draft_print(&s.draft, out, err);

@@ -1,4 +1,4 @@
-/* Which columns play which part, judged by their definitions and their names. */
+/* Guesses the key, time, created and deleted columns from their definitions and names. */
 #include "draft.h"
 
 #define UPDATED "updat|modif|(^|_)(chang|edit)|^[mu]_?time$|更新|修改"
@@ -64,66 +64,68 @@ static bool could_be_key(const zd_draft_column *column)
            column->as.type.kind != ZD_BOOLEAN;
 }
 
-/* A list of these ends with a zeroed one, and the first that any column meets decides. */
+/* A list of rules ends with a zeroed rule. The first rule that matches any column decides. */
 typedef struct {
     bool (*suits)(const zd_draft_column *column);
     const char *field, *doc; /* patterns, or NULL */
     const char *reason;
-} clue;
+} rule;
 
-static const clue named_key_clues[] = {
+static const rule named_key_rules[] = {
     {is_any, "^(_?id|pk)$", NULL, "by its name"},
     {0},
 };
 
-static const clue weak_key_clues[] = {
+static const rule weak_key_rules[] = {
     {is_any, NULL, "主键|primary key", "by its comment"},
     {could_be_key, "(_id|_no|_key|编号|单号)$", NULL, "the first column that is named like a key"},
     {0},
 };
 
-static const clue time_clues[] = {
+static const rule time_rules[] = {
     {is_set_on_update, NULL, NULL, "the database sets it on each update"},
     {is_moment, UPDATED, NULL, "by its name"},
     {is_moment, NULL, "(更新|修改)时间", "by its comment"},
     {0},
 };
 
-static const clue last_time_clues[] = {
+static const rule fallback_time_rules[] = {
     {is_moment, NULL, NULL, "these rows need a time, and this is the first"},
     {is_time, NULL, NULL, "these rows need a time, and this is the first"},
     {0},
 };
 
-static const clue created_clues[] = {
+static const rule created_rules[] = {
     {is_time, CREATED, NULL, "by its name"},
     {is_time, NULL, "创建时间", "by its comment"},
     {is_set_on_insert, NULL, NULL, "the database sets it on insert"},
     {0},
 };
 
-static const clue deleted_clues[] = {
+static const rule deleted_rules[] = {
     {could_be_flag, "^(is_?)?(del|deleted?|removed)(_?(flag|mark))?$|^是否删除$|^删除标", NULL,
      "by its name"},
     {0},
 };
 
-static bool meets(const zd_draft_column *column, const clue *hint)
+static bool matches_rule(const zd_draft_column *column, const rule *current)
 {
-    return hint->suits(column) && (hint->field == NULL || matches(hint->field, column->field)) &&
-           (hint->doc == NULL || matches(hint->doc, column->doc));
+    return current->suits(column) &&
+           (current->field == NULL || matches(current->field, column->field)) &&
+           (current->doc == NULL || matches(current->doc, column->doc));
 }
 
-/* With `plainest`, update_time beats status_update_time. Without, the first column wins. */
-static zd_guess follow(const zd_draft_table *table, const clue *clues, bool plainest)
+/* With `prefer_shortest`, update_time is preferred to status_update_time. Otherwise the first
+ * matching column wins. */
+static zd_guess apply_rules(const zd_draft_table *table, const rule *rules, bool prefer_shortest)
 {
     zd_guess guess = {0};
-    for (const clue *hint = clues; hint->suits != NULL && guess.column == NULL; hint++)
+    for (const rule *current = rules; current->suits != NULL && guess.column == NULL; current++)
         ZD_EACH (column, table->columns) {
             bool better = guess.column == NULL ||
-                          (plainest && strlen(column->field) < strlen(guess.column->field));
-            if (better && meets(column, hint))
-                guess = (zd_guess){.column = column, .reason = hint->reason};
+                          (prefer_shortest && strlen(column->field) < strlen(guess.column->field));
+            if (better && matches_rule(column, current))
+                guess = (zd_guess){.column = column, .reason = current->reason};
         }
     return guess;
 }
@@ -156,7 +158,7 @@ static void add_other_key_parts(zd_draft_table *table)
             ZD_PUSH(table->key, (size_t)(column - table->columns.items));
 }
 
-/* Only a sample's rows can speak for a column that its name does not. */
+/* The first column is guessed as the key only for a sample, whose rows can check the guess. */
 static zd_guess first_column(const zd_draft_table *table)
 {
     const zd_draft_column *first = table->columns.items;
@@ -166,8 +168,8 @@ static zd_guess first_column(const zd_draft_table *table)
 
 static void guess_key(zd_draft_table *table)
 {
-    if (guess_key_from(table, follow(table, named_key_clues, false), ZD_KEY_NAMED) ||
-        guess_key_from(table, follow(table, weak_key_clues, false), ZD_KEY_WEAK_GUESS) ||
+    if (guess_key_from(table, apply_rules(table, named_key_rules, false), ZD_KEY_NAMED) ||
+        guess_key_from(table, apply_rules(table, weak_key_rules, false), ZD_KEY_WEAK_GUESS) ||
         guess_key_from(table, first_column(table), ZD_KEY_WEAK_GUESS)) {
         add_other_key_parts(table);
     } else {
@@ -182,10 +184,10 @@ void zd_draft_guess(zd_draft_table *table)
         guess_key(table);
     if (table->times_as_text)
         retype_text_times(table);
-    table->time = follow(table, time_clues, true);
+    table->time = apply_rules(table, time_rules, true);
     table->time.certain = table->time.column != NULL && is_set_on_update(table->time.column);
     if (table->time.column == NULL && table->needs_time)
-        table->time = follow(table, last_time_clues, false);
-    table->created = follow(table, created_clues, true);
-    table->deleted = follow(table, deleted_clues, true);
+        table->time = apply_rules(table, fallback_time_rules, false);
+    table->created = apply_rules(table, created_rules, true);
+    table->deleted = apply_rules(table, deleted_rules, true);
 }

@@ -1,4 +1,5 @@
-/* Names for the config. One that will do is kept; the others are bent as little as they can be. */
+/* Chooses the table and column names of a config. A valid source name is kept, and an invalid one
+ * is changed as little as possible. */
 #include "draft.h"
 
 #include "zipperd/text.h"
@@ -13,11 +14,11 @@ static const size_t stem_bytes_max = 100;
 typedef struct {
     const char *wanted;
     const char **name;
-} claim;
+} name_request;
 
-typedef ZD_LIST(claim) claims;
+typedef ZD_LIST(name_request) name_requests;
 
-static bool is_taken(const claims *all, const char *name)
+static bool is_taken(const name_requests *all, const char *name)
 {
     ZD_EACH (other, *all)
         if (*other->name != NULL && strcasecmp(*other->name, name) == 0)
@@ -35,7 +36,7 @@ static bool suits_table(const char *name)
     return zd_name_is_valid(name) && name[0] != '_' && strlen(name) <= 128;
 }
 
-/* Its runs of ASCII letters and digits, joined by underscores. */
+/* Appends the name's runs of ASCII letters and digits, joined by underscores. */
 static void put_stem(zd_buf *out, const char *wanted)
 {
     for (const char *c = wanted; *c && out->len < stem_bytes_max; c++) {
@@ -47,7 +48,8 @@ static void put_stem(zd_buf *out, const char *wanted)
     }
 }
 
-static void settle(claims *all, const char *noun, bool (*suits)(const char *), zd_arena *arena)
+static void assign_names(name_requests *all, const char *noun, bool (*suits)(const char *),
+                         zd_arena *arena)
 {
     ZD_EACH (one, *all)
         if (suits(one->wanted) && !is_taken(all, one->wanted))
@@ -74,13 +76,13 @@ static void settle(claims *all, const char *noun, bool (*suits)(const char *), z
 
 void zd_draft_name(zd_draft *draft)
 {
-    claims tables = {0};
+    name_requests tables = {0};
     ZD_EACH (table, draft->tables) {
-        ZD_PUSH(tables, (claim){table->source, &table->name});
-        claims columns = {0};
+        ZD_PUSH(tables, (name_request){table->source, &table->name});
+        name_requests columns = {0};
         ZD_EACH (column, table->columns)
-            ZD_PUSH(columns, (claim){column->field, &column->name});
-        settle(&columns, "column", suits_column, &draft->arena);
+            ZD_PUSH(columns, (name_request){column->field, &column->name});
+        assign_names(&columns, "column", suits_column, &draft->arena);
     }
-    settle(&tables, "table", suits_table, &draft->arena);
+    assign_names(&tables, "table", suits_table, &draft->arena);
 }

@@ -1,3 +1,4 @@
+/* Splits the SQL of MySQL and Hive into tokens. */
 #include "sql_tokens.h"
 
 #include "zipperd/text.h"
@@ -20,8 +21,8 @@ static size_t length_through(zd_slice text, size_t start, const char *closer)
     return at ? (size_t)(at - text.data) + strlen(closer) : text.len;
 }
 
-/* Of the blank or comment that the text starts with. The clients of MySQL and Hive draw bars
- * around SHOW CREATE TABLE, so those are blanks too. */
+/* Returns the length of the whitespace or comment at the start of the text. The clients of MySQL
+ * and Hive draw bars around SHOW CREATE TABLE, so bars count as whitespace. */
 static size_t gap_length(zd_slice text)
 {
     if (text.len == 0)

@@ -1,9 +1,10 @@
+/* Maps the SQL types of MySQL and Hive to column types. */
 #include "sql_types.h"
 
 #include "zipperd/decimal.h"
 #include "zipperd/text.h"
 
-/* What each is without a size or UNSIGNED. */
+/* The column type of each SQL type that has no size and is not UNSIGNED. */
 static const struct {
     const char *names;
     zd_draft_type as;

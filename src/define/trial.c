@@ -1,3 +1,5 @@
+/* Decodes a sample with its draft config, to check the guessed keys and to count rejected
+ * messages. */
 #include "trial.h"
 
 #include "zipperd/clock.h"
@@ -10,7 +12,7 @@ static const size_t sample_bytes_max = 256 * ZD_MIB;
 static const int64_t snapshot_gap_min = 60 * ZD_SECOND;
 
 typedef struct {
-    uint64_t key;      /* a digest of the row key, which a truncate starts afresh */
+    uint64_t key;      /* a digest of the row key, seeded by the count of truncates */
     uint64_t identity; /* the same for a change that was sent twice */
     uint64_t row, before, position;
     int64_t log_time;
@@ -20,7 +22,7 @@ typedef struct {
     bool plain, rekeyed;
 } keyed_change;
 
-/* Goes with the draft's table of the same index. */
+/* The results for the draft table at the same index. */
 typedef struct {
     zd_schema schema;
     ZD_LIST(keyed_change) changes;
@@ -166,8 +168,8 @@ static bool are_from_two_snapshots(const keyed_change *a, const keyed_change *b)
            (a->position != b->position || a->row == b->row);
 }
 
-/* Whether a change is of another row than the one before it under the same key. A key that is only
- * a weak guess does not get the benefit of the doubt. */
+/* Whether two consecutive changes with the same key belong to different rows. The test is stricter
+ * for a key that is only a weak guess. */
 static bool is_of_another_row(const keyed_change *last, const keyed_change *next, bool weak)
 {
     bool live = last->op != ZD_DELETE, after_snapshot = last->op == ZD_SNAPSHOT_ROW;
@@ -186,7 +188,7 @@ static bool is_of_another_row(const keyed_change *last, const keyed_change *next
     }
 }
 
-static void judge_key(zd_draft *draft, zd_draft_table *table, table_trial *tried)
+static void check_guessed_key(zd_draft *draft, zd_draft_table *table, table_trial *tried)
 {
     if (table->key_basis != ZD_KEY_NAMED && table->key_basis != ZD_KEY_WEAK_GUESS)
         return;
@@ -223,7 +225,7 @@ bool zd_trial_run(const zd_trial *trial, zd_draft *draft, zd_error *err)
     decoding work = {draft, .tables = zd_alloc(draft->tables.count, sizeof(table_trial))};
     bool ok = decode_all(trial, config, &work, err);
     for (size_t i = 0; i < draft->tables.count; i++) {
-        judge_key(draft, &draft->tables.items[i], &work.tables[i]);
+        check_guessed_key(draft, &draft->tables.items[i], &work.tables[i]);
         free(work.tables[i].changes.items);
     }
     free(work.tables);

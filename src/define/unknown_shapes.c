@@ -1,3 +1,5 @@
+/* Recognizes unsupported message formats, so that their messages are not mistaken for plain
+ * rows. */
 #include "unknown_shapes.h"
 
 #include "zipperd/text.h"
@@ -60,7 +62,7 @@ static bool is_union_wrapper(const zd_json *node)
 
 bool zd_check_no_union_wrappers(const zd_json *message, zd_error *err)
 {
-    /* Deeper in, it would be the contents of a JSON column. */
+    /* A wrapper nested more deeply could be the contents of a JSON column. */
     const zd_json *wrapper = find(message, 1, is_union_wrapper);
     if (wrapper == NULL)
         wrapper = find(zd_json_get(message, "after"), 1, is_union_wrapper);
@@ -89,13 +91,14 @@ static bool is_operation_letter(zd_slice text)
     return is_among(text, WORDS("i", "c", "u", "d", "r", "+i", "+u", "-u", "-d"));
 }
 
-/* It is named as producers name theirs, so it needs no other evidence. */
+/* These field names are specific to change events, so no other evidence is needed. */
 static bool is_operation_code(const zd_json *node)
 {
     return is_among(node->key, WORDS("op", "_op", "op_type")) && is_operation_letter(node->text);
 }
 
-/* A row may have such a column too, so this counts only beside something nested. */
+/* A plain row may have such a column too, so this counts only if the message also has a nested
+ * value. */
 static bool is_operation(const zd_json *node)
 {
     return is_among(node->key, WORDS("op", "op_type", "opType", "operation", "operationType",

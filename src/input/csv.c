@@ -1,4 +1,4 @@
-/* Rows of CSV to JSON objects. */
+/* Converts CSV rows to JSON objects. */
 #include "csv_layout.h"
 
 #include "zipperd/json.h"
@@ -59,7 +59,7 @@ static bool read_rows(zd_text_source *source, zd_csv_layout *layout, zd_error *e
             return true;
         if (row.filled == 0 && row.fault == NULL)
             continue;
-        /* A header comes again where files were joined. */
+        /* A header appears again where files were concatenated. */
         bool ok = zd_csv_is_header(layout, &row)
                       ? zd_csv_layout_adopt(layout, &row, source->reading->name, err)
                       : zd_text_deliver(source, record_of(layout, &row, &scratch), err);

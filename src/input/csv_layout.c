@@ -1,3 +1,4 @@
+/* Detects the delimiter and the header of a CSV file by looking ahead at its first rows. */
 #include "csv_layout.h"
 
 #include "zipperd/text.h"
@@ -7,7 +8,7 @@
 
 /* How far down the header, or the first row that fits --columns, may be. */
 static const uint64_t search_lines = 100;
-/* Of a field that a message quotes. */
+/* The most bytes of a field that an error message quotes. */
 static const size_t shown_bytes = 64;
 
 typedef struct {
@@ -15,7 +16,7 @@ typedef struct {
     size_t found, filled;
     const char *missing;
     char *nearest;
-} near_miss;
+} header_candidate;
 
 typedef struct {
     zd_csv_layout *layout;
@@ -24,7 +25,7 @@ typedef struct {
     char delimiters[4];
     zd_csv_row row;
 
-    near_miss closest; /* for the message, if no row will do */
+    header_candidate closest; /* for the error message, if no row is a header */
     uint64_t ambiguous_line;
 } search;
 
@@ -45,7 +46,7 @@ static bool names(zd_slice field, const char *name)
     return zd_equal_ignoring_case(zd_csv_name(field), zd_slice_of(name));
 }
 
-static bool holds(const zd_csv_row *row, const char *name)
+static bool has_field(const zd_csv_row *row, const char *name)
 {
     ZD_EACH (field, row->fields)
         if (names(*field, name))
@@ -53,10 +54,10 @@ static bool holds(const zd_csv_row *row, const char *name)
     return false;
 }
 
-static bool holds_any(const zd_csv_row *row, zd_texts choices)
+static bool has_any_field(const zd_csv_row *row, zd_texts choices)
 {
     ZD_EACH (name, choices)
-        if (holds(row, *name))
+        if (has_field(row, *name))
             return true;
     return false;
 }
@@ -65,14 +66,14 @@ static size_t count_wanted(const zd_csv_options *options, const zd_csv_row *row)
 {
     size_t found = 0;
     for (size_t i = 0; i < options->wanted_count; i++)
-        found += holds_any(row, options->wanted[i]);
+        found += has_any_field(row, options->wanted[i]);
     return found;
 }
 
 static const char *first_missing(const zd_csv_options *options, const zd_csv_row *row)
 {
     for (size_t i = 0; i < options->required_count; i++)
-        if (!holds_any(row, options->wanted[i]))
+        if (!has_any_field(row, options->wanted[i]))
             return options->wanted[i].items[0];
     return NULL;
 }
@@ -82,7 +83,7 @@ bool zd_csv_is_header(const zd_csv_layout *layout, const zd_csv_row *row)
     return first_missing(layout->options, row) == NULL && count_wanted(layout->options, row) > 0;
 }
 
-static bool holds_twice(const zd_csv_row *header, const char *name)
+static bool has_field_twice(const zd_csv_row *header, const char *name)
 {
     size_t alike = 0, exact = 0;
     ZD_EACH (field, header->fields) {
@@ -92,11 +93,11 @@ static bool holds_twice(const zd_csv_row *header, const char *name)
     return alike > 1 && exact != 1;
 }
 
-static const char *first_twin(const zd_csv_options *options, const zd_csv_row *header)
+static const char *first_duplicate(const zd_csv_options *options, const zd_csv_row *header)
 {
     for (size_t i = 0; i < options->wanted_count; i++)
         ZD_EACH (name, options->wanted[i])
-            if (holds_twice(header, *name))
+            if (has_field_twice(header, *name))
                 return *name;
     return NULL;
 }
@@ -107,7 +108,7 @@ static const char *first_moved(const zd_csv_options *options, const zd_csv_row *
     for (size_t i = 0; i < options->column_count; i++) {
         const char *name = options->columns[i];
         bool in_place = i < header->fields.count && names(header->fields.items[i], name);
-        if (!in_place && *name != '\0' && holds(header, name))
+        if (!in_place && *name != '\0' && has_field(header, name))
             return name;
     }
     return NULL;
@@ -117,16 +118,16 @@ bool zd_csv_layout_adopt(zd_csv_layout *layout, const zd_csv_row *header, const 
                          zd_error *err)
 {
     const zd_csv_options *options = layout->options;
-    const char *moved = first_moved(options, header), *twin = first_twin(options, header);
+    const char *moved = first_moved(options, header), *duplicate = first_duplicate(options, header);
     if (options->column_count > 0)
         return moved == NULL ||
                zd_fail(err,
                        "%s:%" PRIu64 ": this header has \"%s\" in another place than --columns; "
                        "leave out --columns to go by the header",
                        file_name, header->line, moved);
-    if (twin != NULL)
+    if (duplicate != NULL)
         return zd_fail(err, "%s:%" PRIu64 ": the header has \"%s\" twice; rename or remove one",
-                       file_name, header->line, twin);
+                       file_name, header->line, duplicate);
 
     zd_arena_reset(&layout->arena);
     layout->names.count = 0;
@@ -156,23 +157,23 @@ static bool take_columns(zd_csv_layout *layout, zd_error *err)
         return zd_fail_usage(err,
                              "--columns lacks \"%s\", which the table needs; the nearest is \"%s\"",
                              nearest.wanted, nearest.name);
-    const char *twin = first_twin(options, &given);
-    return twin == NULL || zd_fail_usage(err, "--columns has \"%s\" twice", twin);
+    const char *duplicate = first_duplicate(options, &given);
+    return duplicate == NULL || zd_fail_usage(err, "--columns has \"%s\" twice", duplicate);
 }
 
-/* Reads the next row into s->row, and stays where it is. */
+/* Reads the next row into s->row without advancing the source. */
 static bool peek(search *s, char delimiter, zd_error *err)
 {
-    zd_text_place start = s->source->place;
+    zd_text_position start = s->source->position;
     bool ok = zd_csv_row_read(&s->row, s->source, (zd_csv_dialect){delimiter, true}, err);
-    s->source->place = start;
+    s->source->position = start;
     return ok;
 }
 
 /* Excel takes a first line of sep=; as naming the delimiter. */
 static bool read_sep_line(search *s, zd_error *err)
 {
-    zd_text_place start = s->source->place;
+    zd_text_position start = s->source->position;
     zd_line line;
     if (!zd_text_next(s->source, &line, err))
         return false;
@@ -183,7 +184,7 @@ static bool read_sep_line(search *s, zd_error *err)
         s->delimiters[0] = text.data[4];
         s->delimiters[1] = '\0';
     } else {
-        s->source->place = start;
+        s->source->position = start;
     }
     return true;
 }
@@ -209,16 +210,17 @@ static void note_if_closest(search *s)
     zd_nearest nearest = {.wanted = missing ? missing : options->wanted[0].items[0]};
     ZD_EACH (field, row->fields) {
         zd_slice name = zd_clip(zd_csv_name(*field), shown_bytes);
-        /* A field that another column takes is not what was meant, unless there is no other. */
+        /* Suggest a field that another column reads only if the row has no other field. */
         if (found >= row->fields.count || !is_wanted(options, name))
             zd_nearest_offer(&nearest, zd_arena_copy(&row->arena, name.data, name.len));
     }
     free(s->closest.nearest);
-    s->closest = (near_miss){row->line, found, row->filled, nearest.wanted,
-                             zd_format("%s", nearest.name ? nearest.name : "")};
+    s->closest = (header_candidate){row->line, found, row->filled, nearest.wanted,
+                                    zd_format("%s", nearest.name ? nearest.name : "")};
 }
 
-/* 0 unless the row can be the file's first. A header beats a row of data, and a fuller one wins. */
+/* Scores the row as the file's first row, with 0 if it cannot be. A header scores higher than a
+ * data row, and higher still for each wanted field that it has. */
 static size_t rank(const search *s)
 {
     const zd_csv_options *options = s->layout->options;
@@ -228,7 +230,7 @@ static size_t rank(const search *s)
            s->row.fields.count >= options->column_count;
 }
 
-/* Sets the layout's delimiter, if the next line settles it. */
+/* Sets the layout's delimiter if the next line determines it. */
 static bool try_delimiters(search *s, zd_error *err)
 {
     size_t best = 0;
@@ -269,7 +271,8 @@ static bool fail_search(const search *s, zd_error *err)
                    s->file_name, s->closest.line, s->closest.missing, s->closest.nearest);
 }
 
-/* As in "1, 70, paid". Elsewhere a blank at the edge of a field is data. */
+/* Whether a space follows every delimiter, as in "1, 70, paid". In other files, a space at the edge
+ * of a field is data. */
 static bool is_padded(zd_slice text, char delimiter)
 {
     size_t delimiters = 0, padded = 0;
@@ -285,9 +288,9 @@ static bool is_padded(zd_slice text, char delimiter)
 static bool allow_trailing_delimiters(search *s, zd_error *err)
 {
     zd_csv_layout *layout = s->layout;
-    zd_text_place start = s->source->place;
+    zd_text_position start = s->source->position;
     size_t width = 0, rows = 0;
-    while (rows < search_lines && s->source->place.offset < ZD_MIB) {
+    while (rows < search_lines && s->source->position.offset < ZD_MIB) {
         if (!zd_csv_row_read(&s->row, s->source, layout->dialect, err))
             return false;
         if (s->row.line == 0)
@@ -300,12 +303,12 @@ static bool allow_trailing_delimiters(search *s, zd_error *err)
     }
     if (rows > 1)
         layout->width_max = ZD_MAX(layout->width_max, width);
-    s->source->place = start;
+    s->source->position = start;
     return true;
 }
 
-/* As 12,5 and 1.234,567 do. A thousands separator has three digits after it, and no point before.
- */
+/* Whether the comma can only be a decimal mark, as in 12,5 and 1.234,567. A thousands separator has
+ * three digits after it and no point before it. */
 static bool has_decimal_comma(zd_slice number)
 {
     const char *comma = number.len > 0 ? memrchr(number.data, ',', number.len) : NULL;
@@ -327,25 +330,26 @@ static bool shows_decimal_comma(const zd_csv_layout *layout, const zd_csv_row *r
     return false;
 }
 
-/* One such number puts a 1.234 in doubt, even in an earlier row. A pipe is not waited for. */
+/* One number with a decimal comma makes 1.234 ambiguous, even in an earlier row. Only buffered
+ * input is examined, to avoid waiting for a pipe. */
 static bool look_for_decimal_comma(search *s, zd_error *err)
 {
     zd_csv_layout *layout = s->layout;
-    zd_text_place start = s->source->place;
-    for (size_t rows = 0; rows < search_lines && zd_text_has_more_at_hand(s->source) &&
-                          s->source->place.offset < ZD_MIB;
+    zd_text_position start = s->source->position;
+    for (size_t rows = 0; rows < search_lines && zd_text_has_buffered_input(s->source) &&
+                          s->source->position.offset < ZD_MIB;
          rows++) {
         if (!zd_csv_row_read(&s->row, s->source, layout->dialect, err))
             return false;
         layout->shows_decimal_comma |= shows_decimal_comma(layout, &s->row);
     }
-    s->source->place = start;
+    s->source->position = start;
     return true;
 }
 
-/* The next line is a header, or a row that fits --columns. Lines above a header are a title. Those
- * above a row are rows too, however broken. */
-static bool settle(search *s, zd_text_place top, uint64_t lines_with_text, zd_error *err)
+/* The next line is a header, or a row that fits --columns. Lines above a header are skipped as a
+ * title. Lines above a data row are read as rows, even if they are malformed. */
+static bool finish_layout(search *s, zd_text_position top, uint64_t lines_with_text, zd_error *err)
 {
     zd_csv_layout *layout = s->layout;
     char delimiter = layout->dialect.delimiter;
@@ -354,7 +358,7 @@ static bool settle(search *s, zd_text_place top, uint64_t lines_with_text, zd_er
     layout->dialect.padded = is_padded(s->row.text, delimiter);
 
     if (!zd_csv_is_header(layout, &s->row))
-        s->source->place = top;
+        s->source->position = top;
     else if (!zd_csv_layout_adopt(layout, &s->row, s->file_name, err))
         return false;
     else if (lines_with_text > 0)
@@ -373,14 +377,14 @@ bool zd_csv_layout_find(zd_csv_layout *layout, zd_text_source *source, zd_error 
     if (!read_sep_line(&s, err))
         return false;
 
-    zd_text_place top = source->place;
+    zd_text_position top = source->position;
     uint64_t lines_with_text = 0;
     while (lines_with_text < search_lines &&
-           source->place.offset <= source->reading->record_bytes_max) {
+           source->position.offset <= source->reading->record_bytes_max) {
         if (!try_delimiters(&s, err))
             return false;
         if (layout->dialect.delimiter != '\0')
-            return settle(&s, top, lines_with_text, err);
+            return finish_layout(&s, top, lines_with_text, err);
 
         zd_line line;
         if (!zd_text_next(source, &line, err))
@@ -391,8 +395,8 @@ bool zd_csv_layout_find(zd_csv_layout *layout, zd_text_source *source, zd_error 
     }
     if (s.closest.line > 0)
         return fail_search(&s, err);
-    /* No row had a field. Any that are broken still have to be reported. */
+    /* No row had a field. Rewind, so that malformed rows are still reported. */
     layout->dialect.delimiter = s.delimiters[0];
-    source->place = top;
+    source->position = top;
     return true;
 }

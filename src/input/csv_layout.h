@@ -7,8 +7,8 @@ typedef struct {
     const zd_csv_options *options;
     zd_csv_dialect dialect;
     ZD_LIST(zd_slice) names;  /* empty for a column that has none */
-    size_t width_max;         /* of a row, with the blank fields that may trail it */
-    bool shows_decimal_comma; /* in its first rows */
+    size_t width_max;         /* the most fields in a row, including trailing blank ones */
+    bool shows_decimal_comma; /* a number in the first rows has a decimal comma */
     zd_arena arena;
 } zd_csv_layout;
 
@@ -17,6 +17,6 @@ bool zd_csv_layout_find(zd_csv_layout *layout, zd_text_source *source, zd_error 
 void zd_csv_layout_free(zd_csv_layout *layout);
 
 bool zd_csv_is_header(const zd_csv_layout *layout, const zd_csv_row *row);
-/* Takes a header as naming the rows below it. Fails where that would be ambiguous. */
+/* Uses the header's names for the rows below it. Fails if the names are ambiguous. */
 bool zd_csv_layout_adopt(zd_csv_layout *layout, const zd_csv_row *header, const char *file_name,
                          zd_error *err);

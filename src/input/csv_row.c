@@ -1,10 +1,11 @@
+/* Parses CSV rows with libcsv, and recovers from malformed quoting. */
 #include "csv_row.h"
 
 #include "zipperd/text.h"
 
 #include <stdlib.h>
 
-/* As wide as a spreadsheet gets. It bounds the memory that a line of delimiters can take. */
+/* This is the width of a spreadsheet. It bounds the memory that a line of delimiters can take. */
 static const size_t fields_max = 16384;
 static const zd_slice null_mark = {"\\N", 2};
 
@@ -78,7 +79,7 @@ static bool parse_line(zd_csv_row *row, zd_slice text)
     return parse(row, text);
 }
 
-/* Parses the row that starts with `line`, and leaves there the last line that it read. */
+/* Parses the row that starts with `line`. On return, `line` is the last line that was read. */
 static bool parse_lines(zd_csv_row *row, zd_text_source *source, zd_line *line, zd_error *err)
 {
     size_t size_max = source->reading->record_bytes_max;
@@ -111,7 +112,7 @@ bool zd_csv_row_read(zd_csv_row *row, zd_text_source *source, zd_csv_dialect dia
     row->fault = NULL;
     row->fields.count = row->filled = 0;
 
-    zd_text_place start = source->place;
+    zd_text_position start = source->position;
     zd_line line;
     if (!zd_text_next(source, &line, err))
         return false;
@@ -120,9 +121,10 @@ bool zd_csv_row_read(zd_csv_row *row, zd_text_source *source, zd_csv_dialect dia
         return false;
 
     if (row->fault != NULL) {
-        /* Only the first line is given up, so that one stray quote can't swallow good rows. */
+        /* Only the first line is rejected, so that one stray quote cannot consume the valid rows
+         * after it. */
         row->fields.count = row->filled = 0;
-        source->place = start;
+        source->position = start;
         if (!zd_text_next(source, &line, err))
             return false;
     }

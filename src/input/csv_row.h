@@ -1,4 +1,4 @@
-/* Lines to rows of fields, through libcsv. */
+/* Splits lines into rows of fields, using libcsv. */
 #pragma once
 
 #include "text_source.h"
@@ -13,12 +13,12 @@ typedef struct {
 /* Zero is ready to be read into. */
 typedef struct {
     uint64_t line; /* where it starts; 0 after the last row */
-    zd_slice text; /* as it was written; holds until the source is next read */
+    zd_slice text; /* the raw text, valid until the source is next read */
     size_t size;
     const char *fault; /* NULL, or why it has no fields */
 
     ZD_LIST(zd_slice) fields; /* data is NULL for an unquoted \N */
-    size_t filled;            /* how many of them there are, short of blank ones at the end */
+    size_t filled;            /* the number of fields, without trailing blank ones */
 
     struct csv_parser parser;
     zd_arena arena;
@@ -29,5 +29,5 @@ bool zd_csv_row_read(zd_csv_row *row, zd_text_source *source, zd_csv_dialect dia
                      zd_error *err);
 void zd_csv_row_free(zd_csv_row *row);
 
-/* A field as a header would mean it. */
+/* Returns the field as a column name: trimmed, and with a null turned back into \N. */
 zd_slice zd_csv_name(zd_slice field);

@@ -9,22 +9,24 @@
 static const size_t peek_bytes = 16 * ZD_KIB;
 static const int close_timeout_s = 3;
 
-static void take_log_line(const rd_kafka_t *client, int level, const char *facility,
-                          const char *text)
+static void on_log_line(const rd_kafka_t *client, int level, const char *facility, const char *text)
 {
     zd_kafka *kafka = rd_kafka_opaque(client);
-    /* Connections fail once for each broker and try. Whoever was waiting says so, once. */
+    /* librdkafka logs a connection failure for each broker and each retry. Only the request that
+     * was waiting reports the failure, once. */
     bool failure = strcmp(facility, "FAIL") == 0;
     if (failure && level != LOG_DEBUG)
         zd_kafka_note_failure(kafka, text);
-    /* All of a cluster's clients get the user's properties, whichever kind those are for. */
+    /* Every client in a cluster gets all of the user's properties, so warnings about producer-only
+     * or consumer-only properties are expected. */
     bool expected = failure || (kafka->user != NULL && strcmp(facility, "CONFWARN") == 0);
     bool warns = !expected && level <= LOG_WARNING && zd_throttle_allows(&kafka->throttle, 10);
     zd_log(warns ? ZD_WARNING : ZD_DEBUG, "librdkafka: %s", text);
 }
 
-/* These repeat the log's failures, but they come from within a poll, in order with the messages. */
-static void take_error(rd_kafka_t *client, int code, const char *text, void *context)
+/* These errors repeat the failures in the log, but arrive during a poll, in order with the
+ * messages. */
+static void on_error(rd_kafka_t *client, int code, const char *text, void *context)
 {
     (void)client;
     zd_kafka *kafka = context;
@@ -56,8 +58,8 @@ static size_t get_number(const rd_kafka_conf_t *conf, const char *name)
     return strtoull(value, NULL, 10);
 }
 
-/* A fetch is unpacked whole: to twenty times its size, or fifty if its messages are tiny. A larger
- * batch still comes, alone. */
+/* A fetch is decompressed all at once, to twenty times its size, or fifty if its messages are tiny.
+ * A batch larger than this limit is still fetched, by itself. */
 static size_t fetch_bytes(const zd_config *config)
 {
     return ZD_MIN(config->memory_bytes / 256, 8 * ZD_MIB);
@@ -71,7 +73,8 @@ static void set_defaults(rd_kafka_conf_t *conf, const zd_config *config, size_t 
     set(conf, "log.thread.name", "false");
     set(conf, "reconnect.backoff.max.ms", "2000");
     set(conf, "check.crcs", "true");
-    /* Questions wait behind a fetch on the same connection, so keep that short. */
+    /* Metadata and offset requests wait behind a fetch on the same connection, so keep the fetch's
+     * wait short. */
     set(conf, "fetch.wait.max.ms", "100");
     size_t queue_bytes = ZD_MIN(config->memory_bytes / 16, 256 * ZD_MIB);
     set_number(conf, "queued.max.messages.kbytes", queue_bytes / ZD_KIB);
@@ -95,13 +98,14 @@ static bool set_properties(rd_kafka_conf_t *conf, const zd_config *config, zd_er
                                                                  : "refuses the value of",
                                  property->name);
     }
-    /* The state is the only authority on offsets, so these are not the user's to change. */
+    /* The stored state is the only authority on offsets, so the user cannot override these
+     * settings. */
     set(conf, "enable.auto.commit", "false");
     set(conf, "enable.auto.offset.store", "false");
     set(conf, "auto.offset.reset", "error");
     set(conf, "enable.partition.eof", "true");
-    /* It limits nothing that a consumer reads,
-     * but librdkafka refuses one above the fetch's size. */
+    /* message.max.bytes does not limit a consumer, but librdkafka rejects a value above
+     * fetch.max.bytes. */
     set_number(conf, "message.max.bytes", ZD_MIN(get_number(conf, "fetch.max.bytes"), ZD_MIB));
     return true;
 }
@@ -120,8 +124,8 @@ zd_kafka *zd_kafka_open_as(const zd_config *config, zd_kafka_role role, zd_error
                         .lock = PTHREAD_MUTEX_INITIALIZER};
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
     rd_kafka_conf_set_opaque(conf, kafka);
-    rd_kafka_conf_set_log_cb(conf, take_log_line);
-    rd_kafka_conf_set_error_cb(conf, take_error);
+    rd_kafka_conf_set_log_cb(conf, on_log_line);
+    rd_kafka_conf_set_error_cb(conf, on_error);
     if (role.set_callbacks != NULL)
         role.set_callbacks(conf);
     set_defaults(conf, config, role.partition_bytes);
@@ -175,7 +179,8 @@ void zd_kafka_close(zd_kafka *kafka)
     zd_kafka_list_free(&kafka->reading);
     if (kafka->delivered != NULL)
         rd_kafka_message_destroy(kafka->delivered);
-    /* librdkafka 2.0 may never be done with a client that read a topic which was then deleted. */
+    /* librdkafka 2.0 may hang while destroying a client that read a topic which was then
+     * deleted. */
     if (!zd_thread_try("kafka-close", destroy, kafka, close_timeout_s))
         zd_log(ZD_DEBUG, "librdkafka does not let go of a client; going on without it");
 }

@@ -1,4 +1,4 @@
-/* What the files over librdkafka share. */
+/* Declarations shared by the files that wrap librdkafka. */
 #pragma once
 
 #include "zipperd/kafka.h"
@@ -16,26 +16,28 @@ struct zd_kafka {
     zd_throttle throttle;
     void *user; /* the membership or producer that is built on it, for their callbacks */
 
-    /* The polling thread's. */
+    /* Only the polling thread uses this group of members. */
     rd_kafka_topic_partition_list_t *reading; /* assigned and not paused, with where each started */
     rd_kafka_message_t *delivered;
-    size_t queue_bytes, taken_bytes; /* the fetch queue's limit, and what left it since a wake */
-    bool refused_response;           /* as too large */
+    /* the fetch queue's limit, and the bytes consumed since the fetchers were last woken */
+    size_t queue_bytes, taken_bytes;
+    bool refused_response; /* librdkafka rejected a response as too large */
 
     pthread_mutex_t peeking; /* guards the peeker */
     zd_kafka *peeker;        /* NULL until it is needed */
 
     pthread_mutex_t lock;
-    char last_failure[512]; /* of a connection: it says why a request timed out */
+    char last_failure[512]; /* the last connection failure, which explains a timeout */
 };
 
 /* kafka_client.c */
 
-/* What sets one kind of client apart. */
+/* The settings that differ between kinds of client. */
 typedef struct {
     rd_kafka_type_t type;
-    size_t partition_bytes; /* that a consumer fetches at a time */
-    /* Names and values in turn, up to a NULL. The user's properties come between the two. */
+    size_t partition_bytes; /* the bytes that a consumer fetches per partition at a time */
+    /* Each list alternates names and values, and ends with NULL. The user's properties override
+     * `defaults`, and `fixed` overrides the user's properties. */
     const char *const *defaults, *const *fixed;
     void (*set_callbacks)(rd_kafka_conf_t *conf);
     void *user;
@@ -44,23 +46,23 @@ typedef struct {
 zd_kafka *zd_kafka_open_as(const zd_config *config, zd_kafka_role role, zd_error *err);
 /* A client that fetches little at a time. */
 zd_kafka *zd_kafka_open_peeker(const zd_config *config, zd_error *err);
-/* One of librdkafka's numbers, as the user's properties have left it. */
+/* Returns the effective value of a numeric librdkafka property. */
 size_t zd_kafka_setting(const zd_kafka *kafka, const char *name);
 
 /* kafka_failure.c */
 
-/* Keeps librdkafka's account of a connection that failed. Empty text forgets it. */
+/* Records librdkafka's message about a failed connection. Empty text clears it. */
 void zd_kafka_note_failure(zd_kafka *kafka, const char *text);
 /* Says plainly why a request got no answer. */
 bool zd_kafka_fail(zd_kafka *kafka, const char *doing, rd_kafka_resp_err_t code, zd_error *err);
 
 /* kafka_topics.c */
-rd_kafka_topic_partition_list_t *zd_kafka_list(const zd_partition_offsets *places);
+rd_kafka_topic_partition_list_t *zd_kafka_list(const zd_partition_offsets *partitions);
 void zd_kafka_list_free(rd_kafka_topic_partition_list_t **list);
 
 /* kafka_consumer.c */
 
-/* zd_kafka_poll, but it leaves a refused response to the caller. */
+/* Like zd_kafka_poll, but the caller must handle `refused_response`. */
 bool zd_kafka_next(zd_kafka *kafka, int64_t timeout, zd_delivery *out, zd_error *err);
 
 /* kafka_peek.c */

@@ -48,8 +48,8 @@ static void take_reply(zd_committer *committer, int64_t deadline)
 static void send_if_changed(zd_committer *committer, const zd_partition_offsets *offsets)
 {
     uint64_t digest = 0;
-    ZD_EACH (place, *offsets)
-        digest = zd_hash(zd_slice_of(place->topic), digest + (uint64_t)place->offset);
+    ZD_EACH (entry, *offsets)
+        digest = zd_hash(zd_slice_of(entry->topic), digest + (uint64_t)entry->offset);
     if (committer->in_flight || offsets->count == 0 || digest == committer->committed)
         return;
     ZD_SCOPED(zd_kafka_list_free) rd_kafka_topic_partition_list_t *list = zd_kafka_list(offsets);

@@ -5,14 +5,14 @@
 
 #include <inttypes.h>
 
-bool zd_kafka_assign(zd_kafka *kafka, const zd_partition_offsets *places, zd_error *err)
+bool zd_kafka_assign(zd_kafka *kafka, const zd_partition_offsets *partitions, zd_error *err)
 {
     zd_kafka_list_free(&kafka->reading);
-    kafka->reading = zd_kafka_list(places);
-    /* A pause outlasts an assignment.
-     * It ends only once nothing can be fetched from the old offset. */
+    kafka->reading = zd_kafka_list(partitions);
+    /* A partition stays paused across assignments. Resume it only after unassigning it, so that
+     * nothing is fetched from the old offset. */
     rd_kafka_resp_err_t code = rd_kafka_assign(kafka->client, NULL);
-    if (code == RD_KAFKA_RESP_ERR_NO_ERROR && places->count > 0) {
+    if (code == RD_KAFKA_RESP_ERR_NO_ERROR && partitions->count > 0) {
         rd_kafka_resume_partitions(kafka->client, kafka->reading);
         code = rd_kafka_assign(kafka->client, kafka->reading);
     }
@@ -32,7 +32,7 @@ static bool take_error(zd_kafka *kafka, const rd_kafka_message_t *message, zd_de
                        zd_error *err)
 {
     const char *text = rd_kafka_message_errstr(message);
-    /* A connection failed. Whoever asks the broker a question next reports that. */
+    /* A connection failed. The next metadata or offset request reports that. */
     if (message->rkt == NULL && message->err < 0 && message->err != RD_KAFKA_RESP_ERR__FATAL)
         return true;
     switch (message->err) {
@@ -61,9 +61,9 @@ static bool take_error(zd_kafka *kafka, const rd_kafka_message_t *message, zd_de
     }
 }
 
-/* A fetcher that finds the queue full sleeps for up to a second, however soon there is room, unless
- * it is given a request to send. So each time a quarter of the queue has been taken, every leader
- * gets a cheap one, whose answer nobody waits for. */
+/* A fetcher thread that finds the queue full sleeps for up to a second, even if room appears
+ * sooner, unless it has a request to send. So each time a quarter of the queue has been consumed,
+ * send every leader a cheap request and ignore the reply. */
 static void keep_fetchers_awake(zd_kafka *kafka, size_t taken)
 {
     kafka->taken_bytes += ZD_MAX(taken, ZD_KAFKA_MESSAGE_OVERHEAD);
@@ -112,7 +112,8 @@ bool zd_kafka_poll(zd_kafka *kafka, int64_t timeout, zd_delivery *out, zd_error 
         return false;
     if (!kafka->refused_response)
         return true;
-    /* librdkafka would ask again for ever, and does not say for which partition. */
+    /* librdkafka would retry the oversized fetch forever, and does not say which partition caused
+     * it. */
     kafka->refused_response = false;
     return zd_kafka_check_sizes(kafka, err);
 }

@@ -12,15 +12,16 @@ struct zd_embedded_broker {
     rd_kafka_resp_err_t failure;
 };
 
-static void note_delivery(rd_kafka_t *producer, const rd_kafka_message_t *message, void *context)
+static void on_delivery_report(rd_kafka_t *producer, const rd_kafka_message_t *message,
+                               void *context)
 {
     (void)producer;
     if (message->err != RD_KAFKA_RESP_ERR_NO_ERROR)
         ((zd_embedded_broker *)context)->failure = message->err;
 }
 
-static void take_log_line(const rd_kafka_t *producer, int level, const char *facility,
-                          const char *text)
+static void on_log_line(const rd_kafka_t *producer, int level, const char *facility,
+                        const char *text)
 {
     (void)producer, (void)facility;
     zd_log(level <= LOG_ERR ? ZD_WARNING : ZD_DEBUG, "librdkafka: %s", text);
@@ -40,9 +41,9 @@ zd_embedded_broker *zd_embedded_broker_start(const char *topic, int partitions, 
     rd_kafka_conf_set(conf, "test.mock.num.brokers", "1", NULL, 0);
     rd_kafka_conf_set(conf, "compression.type", "lz4", NULL, 0);
     rd_kafka_conf_set(conf, "queue.buffering.max.messages", "1000000", NULL, 0);
-    rd_kafka_conf_set_log_cb(conf, take_log_line);
+    rd_kafka_conf_set_log_cb(conf, on_log_line);
     rd_kafka_conf_set_opaque(conf, broker);
-    rd_kafka_conf_set_dr_msg_cb(conf, note_delivery);
+    rd_kafka_conf_set_dr_msg_cb(conf, on_delivery_report);
 
     char fault[512];
     broker->producer = rd_kafka_new(RD_KAFKA_PRODUCER, conf, fault, sizeof fault);

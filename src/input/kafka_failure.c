@@ -1,15 +1,16 @@
-/* Why a request got no answer. librdkafka says only that it timed out, and logs the cause apart. */
+/* Explains why a request got no answer. librdkafka reports only a timeout, and logs the cause
+ * separately. */
 #include "kafka_client.h"
 
 #include "zipperd/thread.h"
 
 #include <stdio.h>
 
-/* Older ones repeat their nonce, which Kafka 4 takes for a wrong password. */
+/* Older librdkafka versions repeat the SCRAM nonce, which Kafka 4 treats as a wrong password. */
 static const int first_version_with_valid_scram = 0x020601ff;
 
 static const struct {
-    const char *sign; /* in librdkafka's text */
+    const char *sign; /* a substring of librdkafka's message */
     const char *action, *advice;
 } causes[] = {
     {"SASL authentication error", "log in to", "sasl.username, sasl.password and sasl.mechanism"},
@@ -21,14 +22,14 @@ static const struct {
 
 void zd_kafka_note_failure(zd_kafka *kafka, const char *text)
 {
-    /* The timings at its end differ from try to try, and explain nothing. */
+    /* The timings at the end of the message differ between retries, and explain nothing. */
     const char *timings = strstr(text, " (after ");
     int len = (int)(timings ? (size_t)(timings - text) : strlen(text));
     ZD_LOCK(&kafka->lock);
     (void)snprintf(kafka->last_failure, sizeof kafka->last_failure, "%.*s", len, text);
 }
 
-static bool is_silence(rd_kafka_resp_err_t code)
+static bool is_unreachable(rd_kafka_resp_err_t code)
 {
     return code == RD_KAFKA_RESP_ERR__TRANSPORT || code == RD_KAFKA_RESP_ERR__TIMED_OUT ||
            code == RD_KAFKA_RESP_ERR__TIMED_OUT_QUEUE ||
@@ -38,7 +39,7 @@ static bool is_silence(rd_kafka_resp_err_t code)
 bool zd_kafka_fail(zd_kafka *kafka, const char *doing, rd_kafka_resp_err_t code, zd_error *err)
 {
     const zd_config *config = kafka->config;
-    if (!is_silence(code))
+    if (!is_unreachable(code))
         return zd_fail(err, "cannot %s from Kafka at %s: %s", doing, config->kafka.brokers,
                        rd_kafka_err2str(code));
 

@@ -1,6 +1,6 @@
-/* Membership of a consumer group. librdkafka keeps what the group has assigned apart from what is
- * being fetched, so a member that answers each rebalance with an empty list only holds its place.
- */
+/* Membership of a consumer group. librdkafka tracks the group's assignment separately from the
+ * partitions that it fetches. So a member that answers each rebalance with an empty list stays in
+ * the group and fetches nothing. */
 #include "kafka_client.h"
 
 #include "zipperd/clock.h"
@@ -20,26 +20,26 @@ struct zd_membership {
     uint64_t subscription; /* a digest of its topics */
 };
 
-static void take_rebalance(rd_kafka_t *client, rd_kafka_resp_err_t event,
-                           rd_kafka_topic_partition_list_t *list, void *context)
+static void on_rebalance(rd_kafka_t *client, rd_kafka_resp_err_t event,
+                         rd_kafka_topic_partition_list_t *list, void *context)
 {
     zd_membership *membership = ((zd_kafka *)context)->user;
     const zd_membership_settings *settings = &membership->settings;
-    ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets places = {0};
+    ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets partitions = {0};
     for (int i = 0; i < list->cnt; i++)
-        zd_partition_offsets_add(&places, list->elems[i].topic, list->elems[i].partition, 0);
-    zd_partition_offsets_sort(&places);
+        zd_partition_offsets_add(&partitions, list->elems[i].topic, list->elems[i].partition, 0);
+    zd_partition_offsets_sort(&partitions);
 
     bool gains = event == RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
     membership->was_assigned |= gains;
     if (gains && !membership->closing)
-        settings->gain(settings->context, &places);
+        settings->gain(settings->context, &partitions);
     else if (!membership->closing)
-        settings->lose(settings->context, &places, !rd_kafka_assignment_lost(client));
+        settings->lose(settings->context, &partitions, !rd_kafka_assignment_lost(client));
 
     ZD_SCOPED(zd_kafka_list_free)
     rd_kafka_topic_partition_list_t *none = rd_kafka_topic_partition_list_new(0);
-    /* Either fails only once the client is closing or has failed, which the poll reports. */
+    /* These calls fail only if the client is closing or has failed, which the poll reports. */
     if (settings->cooperative)
         rd_kafka_error_destroy(
             (gains ? rd_kafka_incremental_assign : rd_kafka_incremental_unassign)(client, none));
@@ -49,23 +49,24 @@ static void take_rebalance(rd_kafka_t *client, rd_kafka_resp_err_t event,
 
 static void set_callbacks(rd_kafka_conf_t *conf)
 {
-    rd_kafka_conf_set_rebalance_cb(conf, take_rebalance);
+    rd_kafka_conf_set_rebalance_cb(conf, on_rebalance);
 }
 
-static void *keep_place(void *argument)
+static void *poll_group(void *argument)
 {
     zd_membership *membership = argument;
     zd_kafka *kafka = membership->kafka;
     while (!membership->stopping) {
-        rd_kafka_message_t *news = rd_kafka_consumer_poll(kafka->client, poll_timeout_ms);
-        if (news == NULL)
+        rd_kafka_message_t *event = rd_kafka_consumer_poll(kafka->client, poll_timeout_ms);
+        if (event == NULL)
             continue;
-        /* Codes below 0 are of connections, which whoever asks a question reports. */
-        if ((news->err > 0 || news->err == RD_KAFKA_RESP_ERR__FATAL) &&
+        /* Negative codes are connection errors, which the next metadata or offset request
+         * reports. */
+        if ((event->err > 0 || event->err == RD_KAFKA_RESP_ERR__FATAL) &&
             zd_throttle_allows(&kafka->throttle, 2))
             zd_log(ZD_WARNING, "Kafka's group %s: %s", membership->settings.group,
-                   rd_kafka_message_errstr(news));
-        rd_kafka_message_destroy(news);
+                   rd_kafka_message_errstr(event));
+        rd_kafka_message_destroy(event);
     }
     return NULL;
 }
@@ -81,7 +82,8 @@ zd_membership *zd_membership_start(const zd_config *config, zd_membership_settin
 {
     zd_membership *membership = zd_alloc(1, sizeof *membership);
     membership->settings = settings;
-    /* The leader must see new partitions about as soon as the watcher does. */
+    /* The group leader must see new partitions about as soon as zipperd's own metadata requests
+     * do. */
     const char *const defaults[] = {"session.timeout.ms",
                                     "10000",
                                     "heartbeat.interval.ms",
@@ -99,7 +101,7 @@ zd_membership *zd_membership_start(const zd_config *config, zd_membership_settin
         free(membership);
         return NULL;
     }
-    membership->thread = zd_thread_start("kafka-group", keep_place, membership);
+    membership->thread = zd_thread_start("kafka-group", poll_group, membership);
     return membership;
 }
 
@@ -110,9 +112,10 @@ void zd_membership_stop(zd_membership *membership)
     membership->stopping = true;
     pthread_join(membership->thread, NULL);
     membership->closing = true;
-    /* Before 2.4, librdkafka may hang here if it is given partitions meanwhile. Before 2.3, it
-     * aborts in destroying a cooperative member that was never given any. So either is left to the
-     * process's end, and a group that was not told notices by the session's timeout. */
+    /* Before 2.4, librdkafka may hang here if partitions are assigned during the close. Before 2.3,
+     * it aborts when destroying a cooperative member that never had an assignment. In both cases
+     * the client is left until the process exits, and the group removes the member after the
+     * session timeout. */
     if (zd_thread_try("kafka-close", leave_group, membership, close_timeout_s) &&
         (membership->was_assigned || !membership->settings.cooperative)) {
         zd_kafka_close(membership->kafka);
@@ -120,16 +123,16 @@ void zd_membership_stop(zd_membership *membership)
     }
 }
 
-void zd_membership_subscribe(zd_membership *membership, const zd_partition_offsets *places)
+void zd_membership_subscribe(zd_membership *membership, const zd_partition_offsets *partitions)
 {
     ZD_SCOPED(zd_kafka_list_free)
     rd_kafka_topic_partition_list_t *topics = rd_kafka_topic_partition_list_new(1);
     uint64_t digest = 0;
-    ZD_EACH (place, *places) {
-        if (place > places->items && strcmp(place[-1].topic, place->topic) == 0)
+    ZD_EACH (entry, *partitions) {
+        if (entry > partitions->items && strcmp(entry[-1].topic, entry->topic) == 0)
             continue;
-        rd_kafka_topic_partition_list_add(topics, place->topic, RD_KAFKA_PARTITION_UA);
-        digest = zd_hash(zd_slice_of(place->topic), digest);
+        rd_kafka_topic_partition_list_add(topics, entry->topic, RD_KAFKA_PARTITION_UA);
+        digest = zd_hash(zd_slice_of(entry->topic), digest);
     }
     if (topics->cnt > 0 && digest != membership->subscription &&
         rd_kafka_subscribe(membership->kafka->client, topics) == RD_KAFKA_RESP_ERR_NO_ERROR)
@@ -141,10 +144,10 @@ int64_t zd_membership_session(const zd_membership *membership)
     return (int64_t)zd_kafka_setting(membership->kafka, "session.timeout.ms") * ZD_MILLISECOND;
 }
 
-bool zd_membership_commit(zd_membership *membership, const zd_partition_offsets *places,
+bool zd_membership_commit(zd_membership *membership, const zd_partition_offsets *partitions,
                           const zd_names *notes)
 {
-    ZD_SCOPED(zd_kafka_list_free) rd_kafka_topic_partition_list_t *list = zd_kafka_list(places);
+    ZD_SCOPED(zd_kafka_list_free) rd_kafka_topic_partition_list_t *list = zd_kafka_list(partitions);
     for (int i = 0; i < list->cnt; i++) {
         list->elems[i].metadata = zd_format("%s", notes->items[i]); /* the list frees it */
         list->elems[i].metadata_size = strlen(notes->items[i]);
@@ -159,19 +162,19 @@ bool zd_membership_commit(zd_membership *membership, const zd_partition_offsets 
     return done;
 }
 
-bool zd_kafka_committed(zd_kafka *kafka, zd_partition_offsets *places, int64_t timeout,
+bool zd_kafka_committed(zd_kafka *kafka, zd_partition_offsets *partitions, int64_t timeout,
                         zd_names *notes, zd_error *err)
 {
-    ZD_SCOPED(zd_kafka_list_free) rd_kafka_topic_partition_list_t *list = zd_kafka_list(places);
+    ZD_SCOPED(zd_kafka_list_free) rd_kafka_topic_partition_list_t *list = zd_kafka_list(partitions);
     rd_kafka_resp_err_t code =
         list->cnt == 0 ? RD_KAFKA_RESP_ERR_NO_ERROR
                        : rd_kafka_committed(kafka->client, list, (int)(timeout / ZD_MILLISECOND));
     if (code != RD_KAFKA_RESP_ERR_NO_ERROR)
         return zd_kafka_fail(kafka, "get the group's offsets", code, err);
-    ZD_EACH (place, *places) {
+    ZD_EACH (entry, *partitions) {
         const rd_kafka_topic_partition_t *found =
-            rd_kafka_topic_partition_list_find(list, place->topic, place->partition);
-        place->offset = found->err == RD_KAFKA_RESP_ERR_NO_ERROR ? ZD_MAX(found->offset, -1) : -1;
+            rd_kafka_topic_partition_list_find(list, entry->topic, entry->partition);
+        entry->offset = found->err == RD_KAFKA_RESP_ERR_NO_ERROR ? ZD_MAX(found->offset, -1) : -1;
         ZD_PUSH(*notes, zd_format("%.*s", (int)found->metadata_size,
                                   found->metadata ? (const char *)found->metadata : ""));
     }

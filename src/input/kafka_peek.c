@@ -1,4 +1,4 @@
-/* Looks at single messages through a second client, so that reading keeps its place. */
+/* Reads single messages through a second client, so that the main consumer keeps its position. */
 #include "kafka_client.h"
 
 #include "zipperd/clock.h"
@@ -9,10 +9,10 @@
 
 static const int64_t poll_timeout = 100 * ZD_MILLISECOND, probe_timeout = 10 * ZD_SECOND;
 
-/* False if some place gave nothing in time. */
+/* Returns false if a partition delivered nothing within the timeout. */
 static bool peek(zd_kafka *peeker, int64_t timeout, zd_peek_taker *take, void *context)
 {
-    for (int64_t heard = zd_uptime(); peeker->reading->cnt > 0;) {
+    for (int64_t last_delivery = zd_uptime(); peeker->reading->cnt > 0;) {
         zd_delivery delivery;
         zd_error reported_by_the_reader;
         bool readable = zd_kafka_next(peeker, poll_timeout, &delivery, &reported_by_the_reader);
@@ -22,38 +22,38 @@ static bool peek(zd_kafka *peeker, int64_t timeout, zd_peek_taker *take, void *c
             if (readable)
                 take(context, &delivery);
             zd_kafka_pause(peeker, delivery.topic, delivery.partition);
-            heard = zd_uptime();
-        } else if (zd_uptime() - heard > timeout) {
+            last_delivery = zd_uptime();
+        } else if (zd_uptime() - last_delivery > timeout) {
             return false;
         }
     }
     return true;
 }
 
-bool zd_kafka_peek(zd_kafka *kafka, const zd_partition_offsets *places, int64_t timeout,
+bool zd_kafka_peek(zd_kafka *kafka, const zd_partition_offsets *partitions, int64_t timeout,
                    zd_peek_taker *take, void *context, zd_error *err)
 {
-    if (places->count == 0)
+    if (partitions->count == 0)
         return true;
     ZD_LOCK(&kafka->peeking);
     if (kafka->peeker == NULL && (kafka->peeker = zd_kafka_open_peeker(kafka->config, err)) == NULL)
         return false;
-    bool ok = zd_kafka_assign(kafka->peeker, places, err);
+    bool ok = zd_kafka_assign(kafka->peeker, partitions, err);
     if (ok && peek(kafka->peeker, timeout, take, context))
         return true;
-    /* What it knows of the topics may be out of date. */
+    /* The peeker's topic metadata may be out of date, so the next call starts with a new client. */
     zd_kafka_close(kafka->peeker);
     kafka->peeker = NULL;
     return ok;
 }
 
-/* Each try has a new client, since one reports the same failure only every 30 seconds. */
-static bool is_too_large(const zd_config *config, zd_partition_offset *place)
+/* Each attempt uses a new client, since a client reports the same failure only every 30 seconds. */
+static bool is_too_large(const zd_config *config, zd_partition_offset *entry)
 {
     zd_error ignored;
     zd_kafka *probe = zd_kafka_open_peeker(config, &ignored);
     bool ok =
-        probe != NULL && zd_kafka_assign(probe, &(zd_partition_offsets){place, 1, 1}, &ignored);
+        probe != NULL && zd_kafka_assign(probe, &(zd_partition_offsets){entry, 1, 1}, &ignored);
     zd_delivery delivery = {.kind = ZD_NOTHING};
     int64_t deadline = zd_uptime() + probe_timeout;
     while (ok && delivery.kind == ZD_NOTHING && !probe->refused_response && zd_uptime() < deadline)
@@ -63,7 +63,7 @@ static bool is_too_large(const zd_config *config, zd_partition_offset *place)
     return too_large;
 }
 
-/* Where each partition that is being read has got to. */
+/* Lists the current offset of each partition that is being read. */
 static void list_positions(zd_kafka *kafka, zd_partition_offsets *out)
 {
     ZD_SCOPED(zd_kafka_list_free)
@@ -80,13 +80,13 @@ bool zd_kafka_check_sizes(zd_kafka *kafka, zd_error *err)
 {
     ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets positions = {0};
     list_positions(kafka, &positions);
-    ZD_EACH (place, positions)
-        if (is_too_large(kafka->config, place))
+    ZD_EACH (entry, positions)
+        if (is_too_large(kafka->config, entry))
             return zd_fail(err,
                            "the message at %s[%d]@%" PRId64
                            " is too large to fetch: its batch has over %s bytes. "
                            "Raise receive.message.max.bytes in kafka.properties of %s",
-                           place->topic, place->partition, place->offset,
+                           entry->topic, entry->partition, entry->offset,
                            zd_count(zd_kafka_setting(kafka, "receive.message.max.bytes")).text,
                            kafka->config->path);
     return true;

@@ -1,4 +1,5 @@
-/* A producer that leaves no gaps. Its callers bound what it holds, by waiting for room. */
+/* An idempotent producer that leaves no gaps. Callers bound its memory by calling
+ * zd_producer_wait_for_room. */
 #include "kafka_client.h"
 
 #include "zipperd/clock.h"
@@ -21,10 +22,10 @@ struct zd_producer {
     pthread_cond_t answered;
     uint64_t *sent, *acknowledged; /* counts, for each partition */
     size_t held_bytes;
-    rd_kafka_resp_err_t failure; /* the first; nothing is sent after it */
+    rd_kafka_resp_err_t failure; /* the first error; nothing is sent after it */
 };
 
-static void take_answer(rd_kafka_t *client, const rd_kafka_message_t *message, void *context)
+static void on_delivery_report(rd_kafka_t *client, const rd_kafka_message_t *message, void *context)
 {
     (void)client;
     zd_producer *producer = ((zd_kafka *)context)->user;
@@ -39,10 +40,10 @@ static void take_answer(rd_kafka_t *client, const rd_kafka_message_t *message, v
 
 static void set_callbacks(rd_kafka_conf_t *conf)
 {
-    rd_kafka_conf_set_dr_msg_cb(conf, take_answer);
+    rd_kafka_conf_set_dr_msg_cb(conf, on_delivery_report);
 }
 
-static void *listen_for_answers(void *argument)
+static void *poll_delivery_reports(void *argument)
 {
     zd_producer *producer = argument;
     while (!producer->closing)
@@ -82,7 +83,7 @@ zd_producer *zd_producer_open(const zd_config *config, const char *topic, int pa
     producer->topic = zd_format("%s", topic);
     producer->sent = zd_alloc((size_t)partitions, sizeof(uint64_t));
     producer->acknowledged = zd_alloc((size_t)partitions, sizeof(uint64_t));
-    producer->listener = zd_thread_start("kafka-write", listen_for_answers, producer);
+    producer->listener = zd_thread_start("kafka-write", poll_delivery_reports, producer);
     return producer;
 }
 
@@ -101,7 +102,7 @@ void zd_producer_close(zd_producer *producer)
     free(producer);
 }
 
-/* Here and below, the caller holds the lock. */
+/* The caller of this function and of wait_for_delivery_report must hold the lock. */
 static bool check_valid(const zd_producer *producer, zd_error *err)
 {
     char cause[512];
@@ -117,7 +118,7 @@ static bool check_valid(const zd_producer *producer, zd_error *err)
         fatal ? cause : rd_kafka_err2str(producer->failure));
 }
 
-static bool wait_for_answer(zd_producer *producer, int64_t deadline, zd_error *err)
+static bool wait_for_delivery_report(zd_producer *producer, int64_t deadline, zd_error *err)
 {
     int64_t left = deadline - zd_uptime();
     if (left > 0) {
@@ -149,7 +150,7 @@ bool zd_producer_wait_for_room(zd_producer *producer, int64_t timeout, zd_error 
     for (int64_t deadline = zd_uptime() + timeout; check_valid(producer, err);) {
         if (producer->held_bytes < producer->held_bytes_max)
             return true;
-        if (!wait_for_answer(producer, deadline, err))
+        if (!wait_for_delivery_report(producer, deadline, err))
             break;
     }
     return false;
@@ -164,7 +165,7 @@ bool zd_producer_settle(zd_producer *producer, int64_t timeout, zd_error *err)
     bool ok = true;
     for (size_t i = 0; i < count; i++)
         while (ok && producer->acknowledged[i] < sent[i])
-            ok = check_valid(producer, err) && wait_for_answer(producer, deadline, err);
+            ok = check_valid(producer, err) && wait_for_delivery_report(producer, deadline, err);
     free(sent);
     return ok;
 }

@@ -1,8 +1,7 @@
-/* A file of JSON as messages: one on each line, indented over many lines, or in an array.
- *
- * This only finds where each message ends, and leaves the rest to the parser. A message that does
- * not end properly gives up its first line and the lines indented under it, and never the good
- * messages that follow. */
+/* Splits a JSON file into messages, which may be one per line, indented over many lines, or in an
+ * array. This only finds where each message ends, and leaves validation to the parser. If a message
+ * is unterminated, its first line and the lines indented under it are rejected, but the valid
+ * messages that follow are still read. */
 #include "text_source.h"
 
 #include "zipperd/json.h"
@@ -13,7 +12,7 @@
 typedef struct {
     zd_text_source source;
     zd_line line;
-    zd_slice rest;       /* of that line, not yet taken */
+    zd_slice rest;       /* the part of `line` that is not yet consumed */
     uint64_t array_line; /* where the array that is open began, or 0 */
     zd_buf message;
 } reader;
@@ -27,10 +26,10 @@ static void reader_close(reader *r)
 /* How far the search for the end of an object has got. */
 typedef struct {
     int depth;
-    bool after_value; /* so that another object can't start here */
+    bool after_value; /* a value just ended, so an object cannot start here */
 } nesting;
 
-typedef enum { goes_on, ended, broken } scan_result;
+typedef enum { incomplete, ended, broken } scan_result;
 
 /* Starts after the opening quote. False if the line ends first. */
 static bool skip_string(zd_scan *scan)
@@ -59,7 +58,7 @@ static scan_result scan_line(nesting *state, zd_scan *scan)
         if (!zd_is_blank(c))
             state->after_value = c != '{' && c != '[' && c != ',' && c != ':';
     }
-    return goes_on;
+    return incomplete;
 }
 
 static size_t indent_of(zd_slice line)
@@ -83,7 +82,8 @@ static bool next_line(reader *r, zd_error *err)
     return true;
 }
 
-/* Moves the start of the rest to the message, as far as the limit. The record counts all of it. */
+/* Moves `len` bytes from r->rest to the message, unless the message is over the size limit.
+ * record->size counts the bytes either way. */
 static void take(reader *r, size_t len, zd_record *record)
 {
     if (r->message.len <= r->source.reading->record_bytes_max)
@@ -105,13 +105,13 @@ static bool take_indented(reader *r, size_t indent, zd_record *record, zd_error 
 {
     for (;;) {
         zd_text_release(&r->source);
-        zd_text_place start = r->source.place;
+        zd_text_position start = r->source.position;
         if (!next_line(r, err))
             return false;
         size_t own = indent_of(r->rest);
         bool closes = own <= indent && own < r->rest.len && r->rest.data[own] == '}';
         if (r->line.text.data == NULL || (own <= indent && own < r->rest.len && !closes)) {
-            r->source.place = start;
+            r->source.position = start;
             r->rest = zd_slice_of("");
             return true;
         }
@@ -126,7 +126,7 @@ static bool take_indented(reader *r, size_t indent, zd_record *record, zd_error 
 static bool take_further_lines(reader *r, nesting state, zd_record *record, scan_result *result,
                                zd_error *err)
 {
-    while (*result == goes_on) {
+    while (*result == incomplete) {
         if (!next_line(r, err))
             return false;
         zd_scan scan = zd_scan_of(r->rest);
@@ -153,16 +153,16 @@ static bool take_object(reader *r, zd_record *record, zd_error *err)
     size_t indent = indent_of(r->line.text);
     bool is_indented = zd_slice_is(zd_trim(r->rest), "{");
     take(r, r->rest.len, record);
-    if (result != goes_on)
+    if (result != incomplete)
         return true;
 
-    zd_text_place second_line = r->source.place;
+    zd_text_position second_line = r->source.position;
     size_t first_len = r->message.len, first_size = record->size;
     if (!take_further_lines(r, state, record, &result, err))
         return false;
     if (result == ended)
         return true;
-    r->source.place = second_line;
+    r->source.position = second_line;
     r->rest = zd_slice_of("");
     r->message.len = first_len;
     record->size = first_size;
@@ -188,7 +188,7 @@ static bool take_message(reader *r, zd_error *err)
     else if (!take_object(r, &record, err))
         return false;
     record.value = zd_buf_slice(&r->message);
-    /* A broken element may have taken the end of the array with it. */
+    /* A malformed element may have consumed the array's closing bracket. */
     if (ends_with(zd_trim(record.value), ']') && record.value.data[0] == '{')
         r->array_line = 0;
     return zd_text_deliver(&r->source, record, err);

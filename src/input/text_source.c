@@ -1,3 +1,4 @@
+/* Reads a file or a pipe, converts it to UTF-8 and splits it into lines. */
 #include "text_source.h"
 
 #include "zipperd/text.h"
@@ -7,12 +8,12 @@
 #include <poll.h>
 #include <unistd.h>
 
-/* Few system calls, and the bytes are still in the cache when their lines are taken. */
+/* This is large enough to need few system calls, and small enough to stay in the CPU cache. */
 static const size_t read_bytes = 256 * ZD_KIB;
-/* What a dead letter keeps of a record that passes the limit. */
+/* The number of bytes that a dead letter keeps of a record that exceeds the limit. */
 static const size_t kept_bytes = ZD_MIB;
 /* How soon an interrupt is noticed on a quiet pipe. */
-static const int patience_ms = 100;
+static const int interrupt_poll_ms = 100;
 
 bool zd_text_open(zd_text_source *source, const zd_reading *reading, const char *encoding,
                   zd_error *err)
@@ -43,7 +44,7 @@ static zd_slice held(const zd_text_source *source)
 
 static zd_slice unread(const zd_text_source *source)
 {
-    return zd_slice_from(held(source), source->place.offset);
+    return zd_slice_from(held(source), source->position.offset);
 }
 
 static void drop_front(zd_buf *buf, size_t len)
@@ -53,7 +54,7 @@ static void drop_front(zd_buf *buf, size_t len)
     buf->len -= len;
 }
 
-/* The first line ending from `start` on. It is empty, and at the end, if there is none. */
+/* Returns the first line ending at or after `start`, or an empty slice at the end of the text. */
 static zd_slice find_ending(const zd_text_source *source, zd_slice text, size_t start)
 {
     const char *at = text.data + start, *end = text.data + text.len;
@@ -67,10 +68,10 @@ static zd_slice find_ending(const zd_text_source *source, zd_slice text, size_t 
     return at > text.data && at[-1] == '\r' ? (zd_slice){at - 1, 2} : (zd_slice){at, 1};
 }
 
-/* The fault lies just past the text so far. */
+/* The invalid byte is just after the text that has been converted so far. */
 static bool fail_encoding(const zd_text_source *source, zd_error *err)
 {
-    uint64_t line = source->place.lines_before + 1;
+    uint64_t line = source->position.lines_before + 1;
     zd_slice text = unread(source);
     for (zd_slice ending; (ending = find_ending(source, text, 0)).len > 0; line++)
         text = zd_slice_from(text, (size_t)(ending.data - text.data) + ending.len);
@@ -132,7 +133,7 @@ static bool await_input(const zd_text_source *source, zd_error *err)
     if (!reading->progress(reading->context, source->bytes_read, !ready, err))
         return false;
     for (; !reading->console->interrupted(reading->console);
-         ready = is_readable(reading->fd, patience_ms))
+         ready = is_readable(reading->fd, interrupt_poll_ms))
         if (ready)
             return true;
     return zd_fail(err, "interrupted while reading %s", reading->name);
@@ -174,9 +175,9 @@ static void shorten_line(zd_text_source *source)
     size_t len = unread(source).len, len_max = source->reading->record_bytes_max + 2;
     if (len <= len_max)
         return;
-    if (source->dropped.line != source->place.lines_before + 1)
+    if (source->dropped.line != source->position.lines_before + 1)
         source->dropped.bytes = 0;
-    source->dropped.line = source->place.lines_before + 1;
+    source->dropped.line = source->position.lines_before + 1;
     source->dropped.bytes += len - len_max;
 
     char last = source->text.data[source->text.len - 1];
@@ -209,18 +210,18 @@ bool zd_text_next(zd_text_source *source, zd_line *out, zd_error *err)
         return true;
 
     text.len = (size_t)(out->ending.data - text.data);
-    source->place.offset += text.len + out->ending.len;
-    out->number = ++source->place.lines_before;
-    /* On any line, since files get joined with cat. */
+    source->position.offset += text.len + out->ending.len;
+    out->number = ++source->position.lines_before;
+    /* A BOM may start any line, since files get concatenated. */
     zd_slice bom = zd_slice_of("\xef\xbb\xbf");
     out->text = zd_slice_starts(text, bom) ? zd_slice_from(text, bom.len) : text;
     out->size = out->text.len + (out->number == source->dropped.line ? source->dropped.bytes : 0);
     return true;
 }
 
-zd_slice zd_text_since(const zd_text_source *source, zd_text_place start)
+zd_slice zd_text_since(const zd_text_source *source, zd_text_position start)
 {
-    return (zd_slice){held(source).data + start.offset, source->place.offset - start.offset};
+    return (zd_slice){held(source).data + start.offset, source->position.offset - start.offset};
 }
 
 bool zd_text_deliver(const zd_text_source *source, zd_record record, zd_error *err)

@@ -12,17 +12,18 @@ typedef struct {
     uint64_t number;
 } zd_line;
 
-/* Between two lines. */
+/* A position between two lines. */
 typedef struct {
-    size_t offset; /* from the first byte that is held */
+    size_t offset; /* counted from the first byte that is not yet released */
     uint64_t lines_before;
-} zd_text_place;
+} zd_text_position;
 
 typedef struct {
     const zd_reading *reading;
     bool cr_ends_line;
-    /* Of the next line. Assign an earlier value to go back, as far as the last release. */
-    zd_text_place place;
+    /* The position of the next line. Assign an earlier value to rewind, as far as the last
+     * release. */
+    zd_text_position position;
 
     const char *encoding; /* NULL if bytes pass as they are */
     iconv_t converter;
@@ -41,26 +42,27 @@ bool zd_text_open(zd_text_source *source, const zd_reading *reading, const char 
                   zd_error *err);
 void zd_text_close(zd_text_source *source);
 
-/* The line holds until the next call. */
+/* The line is valid until the next call. */
 bool zd_text_next(zd_text_source *source, zd_line *out, zd_error *err);
-/* What has been read since `start`, as it was written. It holds as long as a line does. */
-zd_slice zd_text_since(const zd_text_source *source, zd_text_place start);
+/* Returns the raw text read since `start`. It is valid until the next zd_text_next. */
+zd_slice zd_text_since(const zd_text_source *source, zd_text_position start);
 
 /* Whether some of the next line has been read from the file already. */
-static inline bool zd_text_has_more_at_hand(const zd_text_source *source)
+static inline bool zd_text_has_buffered_input(const zd_text_source *source)
 {
-    return source->released + source->place.offset < source->text.len;
+    return source->released + source->position.offset < source->text.len;
 }
 
-/* Lets go of all that has been read. */
+/* Releases the lines read so far. The source can no longer rewind to them. */
 static inline void zd_text_release(zd_text_source *source)
 {
-    source->released += source->place.offset;
-    source->place.offset = 0;
+    source->released += source->position.offset;
+    source->position.offset = 0;
 }
 
-/* Hands the record to the reading, with only the start of its value if it passes the limit. */
+/* Passes the record to the `take` callback. A value that exceeds the limit is truncated. */
 bool zd_text_deliver(const zd_text_source *source, zd_record record, zd_error *err);
 
-/* If a file that starts with these bytes is not text, what it is and what to do. Otherwise NULL. */
+/* If a file that starts with these bytes is not text, returns a message that says what it is and
+ * what to do. Otherwise returns NULL. */
 const char *zd_binary_file_advice(zd_slice start, bool expect_utf8);
