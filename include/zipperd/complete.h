@@ -1,4 +1,4 @@
-/* Complete days: what a table's published watermark says of its files. */
+/* Tells from a table's published watermark which days are complete in its files. */
 #pragma once
 
 #include "zipperd/manifest.h"
@@ -11,10 +11,11 @@ bool zd_is_in_future(int64_t log_time, int64_t now);
 /* The last day that ended complete_after_s or more before the watermark. ZD_NO_WATERMARK gives
  * ZD_NO_DAY, which is before any other. */
 int32_t zd_last_complete_day(const zd_table *table, int64_t watermark);
-/* Fails, with how far the watermark has to go, unless the manifest makes the day complete. */
+/* Fails unless the manifest makes the day complete. The error gives the watermark that is
+ * needed. */
 bool zd_check_day_complete(const zd_manifest *manifest, const zd_table *table, int32_t day,
                            zd_error *err);
-/* Fails unless the table's folders hold the files of the listing, and none of another commit. Given
- * a seat, that goes for the files of its shard alone. */
+/* Fails unless the table's folders hold the files of the listing, and no files of another commit.
+ * With a shard context, only the files of that shard are checked. */
 bool zd_check_folders_follow(const char *output_dir, const zd_shard_context *shard_context,
                              const zd_table_listing *table, zd_error *err);

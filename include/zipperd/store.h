@@ -1,5 +1,6 @@
-/* The state: every change, how far each partition was read, dead letters, and where each chain's
- * rows are. Any thread may use a store; what it hands out is for one thread at a time. */
+/* The state in RocksDB: every change, how far each partition was read, dead letters, and where each
+ * chain's rows are. Any thread may use a store. The objects that it returns are for one thread at a
+ * time. */
 #pragma once
 
 #include "zipperd/document.h"
@@ -11,9 +12,10 @@ enum { ZD_STATE_FORMAT = 2 };
 typedef struct zd_store zd_store;
 
 bool zd_store_exists(const char *state_dir);
-/* Whether its first writer is still making it, or died doing so. It holds nothing then. */
+/* Whether the first writer is still creating the store, or died while doing so. Such a store is
+ * empty. */
 bool zd_store_is_unfinished(const char *state_dir);
-/* These two are for a store that is closed. It goes, or moves, in one step. */
+/* The store must be closed for these two functions. It is removed or moved atomically. */
 bool zd_store_remove(const char *state_dir, zd_error *err);
 bool zd_store_move(const char *from_dir, const char *to_dir, zd_error *err);
 
@@ -27,14 +29,16 @@ typedef enum {
 zd_store *zd_store_open(const zd_config *config, zd_store_purpose purpose, zd_error *err);
 /* Accepts NULL. */
 void zd_store_close(zd_store *store);
-/* Stores the writes that are held in memory. A seal and a backup do this first. */
+/* Stores the writes that are buffered in memory. zd_store_freeze and a backup do this first. */
 bool zd_store_drain(zd_store *store, zd_error *err);
-/* Makes all that is stored durable. Without it a power cut loses a tail of it, in order.
- * Once a write or a sync has failed, all later ones do, until the store is opened again. */
+/* Makes all stored writes durable. Without a sync, a power cut may lose the newest writes, but
+ * leaves no gap. After a write or a sync has failed, all later ones fail until the store is
+ * reopened. */
 bool zd_store_sync(zd_store *store, zd_error *err);
 
-/* Adds a backup to backup.dir, and deletes all but the newest backup.keep. One at a time. It first
- * checks and repairs the files that it will share: all of them, or else a part of a large state. */
+/* Adds a backup to backup.dir, and deletes all but the newest backup.keep. Only one backup may run
+ * at a time. It first checks and repairs the files that it will share with older backups. Without
+ * `check_all`, only a part of a large state is checked. */
 bool zd_store_back_up(zd_store *store, bool check_all, zd_error *err);
 
 /* Small named documents. *out is NULL if there is none; otherwise the caller frees it. */
@@ -45,7 +49,7 @@ bool zd_store_has_changes(zd_store *store, uint32_t table_id, bool *out, zd_erro
 /* Deletes all that is stored under a table's id. */
 bool zd_store_drop_table(zd_store *store, uint32_t table_id, zd_error *err);
 
-/* Sources and cursors */
+/* Sources and offsets */
 
 /* How far one table has read one partition. */
 typedef struct {
@@ -54,7 +58,8 @@ typedef struct {
     const char *topic;
     uint64_t source;
     int64_t next; /* offset; -1 if the table has read nothing */
-    /* The last message read, by which a topic that was made again can be told. -1 for none. */
+    /* The offset (-1 for none) and digest of the last message read. They reveal a recreated
+     * topic. */
     int64_t last;
     uint64_t last_digest;
     int64_t logged; /* the newest log time below `next` that counts for the watermark, or 0 */
@@ -63,7 +68,8 @@ typedef struct {
 typedef ZD_LIST(zd_cursor) zd_cursors;
 
 bool zd_store_new_file_source(zd_store *store, const char *name, uint64_t *source, zd_error *err);
-/* With `new_life`, the partition gets a new number, and loses its cursors. */
+/* With `new_incarnation`, which is for a recreated topic, the partition gets a new source number,
+ * and its stored offsets are deleted. */
 bool zd_store_partition_source(zd_store *store, const char *topic, int32_t partition,
                                bool new_incarnation, uint64_t *source, zd_error *err);
 /* Takes table_id, topic, partition and source, and fills in the rest. */
@@ -80,7 +86,7 @@ uint64_t zd_partition_source(int32_t partition, uint64_t serial);
 enum { ZD_CAUSE_UNKNOWN = -1 };
 
 typedef struct {
-    /* What it is known by. */
+    /* These members identify the dead letter. */
     const char *table; /* empty where not known */
     int row;           /* -1 where not known */
     zd_slice message;
@@ -98,10 +104,10 @@ typedef struct {
     zd_notation notation; /* of that row of CSV */
 } zd_dead_letter;
 
-/* What letters are counted by. */
+/* Dead letters are counted by these members. */
 typedef struct {
-    const char *table; /* that refused them or that they were meant for, or empty */
-    const char *topic; /* empty, unless the table is */
+    const char *table; /* the table that refused them or that they were meant for, or empty */
+    const char *topic; /* set only if `table` is empty */
     int cause;
 } zd_dead_letter_group;
 
@@ -123,17 +129,17 @@ void zd_dead_letter_counts_add(zd_dead_letter_counts *counts, zd_dead_letter_gro
 json_t *zd_dead_letter_counts_to_json(const zd_dead_letter_counts *counts);
 void zd_dead_letter_counts_add_json(zd_dead_letter_counts *counts, const json_t *list);
 void zd_dead_letter_counts_free(zd_dead_letter_counts *counts);
-/* Counts the letters of a state that has no counts yet, once, and stores the result. */
+/* If the state has no counts of dead letters yet, counts them and stores the result. */
 bool zd_store_start_counting_letters(zd_store *store, zd_error *err);
 
-/* Writes: a cursor is never stored ahead of what was added before it */
+/* Writes: an offset is never stored before the writes that were added earlier */
 
 typedef struct zd_writes zd_writes;
 
-/* With no store, they can only be listed. */
+/* If `store` is NULL, the writes can only be listed. */
 zd_writes *zd_writes_new(zd_store *store);
 void zd_writes_free(zd_writes *writes);
-/* Each copies what it is given. */
+/* These functions copy their arguments. */
 void zd_writes_add_change(zd_writes *writes, uint32_t table_id, zd_slice key,
                           const zd_change *change);
 void zd_writes_add_truncate(zd_writes *writes, uint32_t table_id, const zd_change *truncate,
@@ -146,18 +152,18 @@ typedef enum {
     ZD_DEAD_LETTER_REMOVE
 } zd_dead_letter_action;
 
-/* Adding a letter that is already there changes nothing. */
+/* Adding a dead letter that is already stored changes nothing. */
 void zd_writes_letter(zd_writes *writes, zd_dead_letter_action action,
                       const zd_dead_letter *letter);
-/* Both leave the writes empty. If more follows at once, they may be held in memory, to be stored
- * with it. */
+/* Both functions leave the writes empty. With `more_follows`, the writes may be buffered in memory
+ * and stored together with later ones. */
 bool zd_writes_apply(zd_writes *writes, bool more_follows, zd_error *err);
 void zd_writes_clear(zd_writes *writes);
 
 /* Items: writes as bytes that may be kept, or sent to another store */
 
 typedef struct {
-    /* Sent between machines: append only. */
+    /* These values are sent between machines, so add new ones only at the end. */
     enum {
         ZD_ITEM_CHANGE,
         ZD_ITEM_LETTER,
@@ -176,14 +182,14 @@ typedef struct {
 } zd_item_sink;
 
 bool zd_writes_list(const zd_writes *writes, const zd_item_sink *sink, zd_error *err);
-/* False if it is damaged. */
+/* Returns false if the item is damaged. */
 bool zd_writes_add_item(zd_writes *writes, const zd_item *item);
 size_t zd_writes_size(const zd_writes *writes);
-/* Of a change: its row key. Of a letter: its identity. The others concern all keys, and have none.
- */
+/* Returns the row key of a change, or the identity of a dead letter. Other items concern all keys,
+ * and give an empty slice. */
 zd_slice zd_item_subject(const zd_item *item);
 bool zd_item_removes_letter(const zd_item *item);
-/* Of a change. */
+/* For these two functions, the item must be a change. */
 uint32_t zd_item_table(const zd_item *item);
 int64_t zd_item_log_time(const zd_item *item);
 
@@ -192,11 +198,13 @@ int64_t zd_item_log_time(const zd_item *item);
 typedef struct zd_view zd_view;
 
 zd_view *zd_store_view(zd_store *store);
-/* A view that also knows what was touched since the last one that was retired. One at a time. */
+/* Ends the current epoch, and returns a frozen view: one that also knows which keys became dirty
+ * since the last zd_view_clear_dirty. Only one frozen view may exist at a time. */
 zd_view *zd_store_freeze(zd_store *store, zd_error *err);
-/* Says that all it saw touched has been published. */
+/* Clears the view's dirty keys. Call after they have been published. */
 bool zd_view_clear_dirty(zd_view *view, zd_error *err);
-/* These leave a table's touched keys, or one key, to the next sealed view. Call before retiring. */
+/* These functions keep a table's dirty keys, or one key, dirty for the next frozen view. Call them
+ * before zd_view_clear_dirty. */
 bool zd_view_defer_table(zd_view *view, uint32_t table_id, zd_error *err);
 bool zd_view_defer_key(zd_view *view, uint32_t table_id, zd_slice key, zd_error *err);
 /* Accepts NULL. */
@@ -204,7 +212,7 @@ void zd_view_free(zd_view *view);
 
 typedef struct {
     uint32_t table_id;
-    bool all; /* of its keys */
+    bool all; /* every key of the table is dirty */
 } zd_touch;
 
 typedef ZD_LIST(zd_touch) zd_touches;
@@ -212,11 +220,11 @@ typedef ZD_LIST(zd_touch) zd_touches;
 bool zd_view_dirty_tables(zd_view *view, zd_touches *out, zd_error *err);
 /* As zd_store_get. */
 bool zd_view_get(zd_view *view, const char *name, json_t **out, zd_error *err);
-/* These two borrow from the view. */
+/* The results of these two functions borrow from the view. */
 bool zd_view_truncates(zd_view *view, uint32_t table_id, zd_changes *out, zd_error *err);
 bool zd_view_cursors(zd_view *view, zd_cursors *out, zd_error *err);
 
-/* Letters are numbered as they come, and grouped into bundles by number. */
+/* Dead letters are numbered in order of arrival. A bundle is a fixed range of these numbers. */
 typedef ZD_LIST(uint64_t) zd_bundles;
 #define ZD_ALL_BUNDLES UINT64_MAX
 
@@ -225,7 +233,7 @@ bool zd_view_all_bundles(zd_view *view, zd_bundles *out, zd_error *err);
 bool zd_view_letters(zd_view *view, uint64_t bundle,
                      bool (*take)(void *context, const zd_dead_letter *letter, zd_error *err),
                      void *context, zd_error *err);
-/* All letters from this number on. */
+/* Visits the dead letters from this number on. */
 bool zd_view_letters_from(zd_view *view, uint64_t first,
                           bool (*take)(void *context, const zd_dead_letter *letter, zd_error *err),
                           void *context, zd_error *err);
@@ -234,31 +242,32 @@ bool zd_view_count_letters(zd_view *view, zd_dead_letter_counts *out, zd_error *
 typedef struct {
     zd_slice key;
     const zd_history *history;
-    zd_slice placed; /* what was last staged and adopted for it, or empty */
+    zd_slice placed; /* the key's last adopted placement record, or empty */
 } zd_stored_key;
 
 typedef struct {
     uint32_t table_id;
     enum { ZD_DIRTY_KEYS, ZD_ALL_KEYS, ZD_ONE_KEY } which;
-    zd_slice key; /* the one, or else the least; empty for no bound */
+    zd_slice key; /* the key for ZD_ONE_KEY; otherwise the first key, or empty for no bound */
     void *context;
     bool (*take)(void *context, const zd_stored_key *stored, zd_error *err);
     zd_slice end; /* the first key that is left out; empty for no bound */
-    /* Takes a key that has a damaged change, with no history, and with the cause in err. If it is
-     * NULL, such a key fails the walk. */
+    /* Called for a key that has a damaged change, with no history, and with the cause in err. If
+     * this callback is NULL, such a key fails the walk. */
     bool (*take_damaged)(void *context, const zd_stored_key *stored, zd_error *err);
 } zd_walk;
 
 typedef ZD_LIST(zd_walk) zd_walks;
 
-/* In key order. Threads may walk one view at once. */
+/* Visits keys in order. Several threads may walk one view at once. */
 bool zd_view_walk(zd_view *view, const zd_walk *walk, zd_error *err);
-/* Divides a walk of a sealed view into parts of about equal size. They borrow from the view. */
+/* Divides a walk of a frozen view into parts of about equal size, which borrow from the view. */
 bool zd_view_split(zd_view *view, const zd_walk *whole, size_t parts_max, zd_walks *out,
                    zd_error *err);
 
-/* The chain index must follow the manifest, which is committed elsewhere. So its updates are staged
- * ahead of a commit, and then adopted or dropped by whether that commit was made. */
+/* The chain index must match the manifest, which is committed outside RocksDB. So updates of the
+ * index are staged before a commit. They are then adopted if the commit was made, or else
+ * dropped. */
 
 typedef struct {
     zd_store *store;
@@ -270,10 +279,10 @@ bool zd_stage_placement(zd_staging *staging, uint32_t table_id, zd_slice key, zd
                         zd_error *err);
 bool zd_staging_write(zd_staging *staging, zd_error *err);
 void zd_staging_free(zd_staging *staging);
-/* It may be repeated after any failure. */
+/* Adopts or drops the staged updates. It is safe to call again after any failure. */
 bool zd_store_settle_staged(zd_store *store, bool adopt, zd_error *err);
 
-/* A journal is a file of staged updates, by which a copy of the store follows a commit that it did
- * not make. Adopting one also touches its keys. */
+/* A journal is a file of staged updates. It lets a copy of the store catch up with a commit that
+ * the copy did not make. Adopting a journal also marks its keys as dirty. */
 bool zd_store_write_journal(zd_store *store, const char *path, zd_error *err);
 bool zd_store_adopt_journal(zd_store *store, const char *path, zd_error *err);

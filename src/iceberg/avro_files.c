@@ -1,5 +1,6 @@
-/* The table's Avro files, which have their checksums in their names. They are not compressed:
- * deflate would be most of a small flush's cost, and not every reader has snappy. */
+/* Reads and writes the table's Avro metadata files, which have their checksums in their names. They
+ * are not compressed: deflate would be most of a small flush's cost, and not every reader has
+ * snappy. */
 #include "parts.h"
 
 #include "zipperd/avro_file.h"
@@ -49,7 +50,7 @@ bool zd_ice_read_avro(const zd_ice_table *table, zd_ice_file file, zd_buf *recor
         return false;
     zd_data_file expected = {
         .bytes = (uint64_t)facts.st_size, .checksum = file.checksum, .codec = ZD_CODEC_NULL};
-    zd_error fault; /* whichever it is, the file is written again */
+    zd_error fault; /* whatever the error is, the file is written again */
     zd_avro_reader *reader = zd_avro_open(path, &expected, &fault);
     bool ok = reader != NULL;
     for (zd_avro_block block;

@@ -1,5 +1,5 @@
-/* The names in a table's metadata folder, and when each is deleted.
- * Others' files are left alone. */
+/* Names the files in a table's metadata folder, and decides when each is deleted. Files that
+ * zipperd did not write are left alone. */
 #include "parts.h"
 
 #include "zipperd/thread.h"
@@ -35,7 +35,7 @@ char *zd_ice_hint_path(const zd_ice_table *table)
 
 char *zd_ice_draft_path(const zd_ice_table *table)
 {
-    /* Its version keeps the others from taking it for a leftover. */
+    /* The version in the name keeps other nodes from deleting the file as expired. */
     return zd_ice_path(table,
                        (zd_ice_file){.kind = ZD_ICE_DRAFT,
                                      .version = table->shared ? zd_ice_next_version(table) : 0,
@@ -87,13 +87,14 @@ uint64_t zd_ice_last_listed_version(const zd_ice_table *table)
     return 0;
 }
 
-typedef bool verdict(const zd_ice_table *table, zd_ice_file file, const void *context);
+typedef bool file_predicate(const zd_ice_table *table, zd_ice_file file, const void *context);
 
-static bool remove_where(zd_ice_table *table, verdict *must_go, const void *context, zd_error *err)
+static bool remove_where(zd_ice_table *table, file_predicate *should_remove, const void *context,
+                         zd_error *err)
 {
     size_t kept = 0;
     ZD_EACH (file, table->files) {
-        if (!must_go(table, *file, context)) {
+        if (!should_remove(table, *file, context)) {
             table->files.items[kept++] = *file;
             continue;
         }
@@ -128,8 +129,8 @@ static bool is_among(zd_ice_manifests manifests, zd_ice_file file)
     return false;
 }
 
-/* A manifest that the oldest snapshot has let go of never comes back. If that snapshot's list can't
- * be read, `needed` is NULL and the manifests wait for the next. */
+/* A manifest that the oldest snapshot no longer lists is never used again. If that snapshot's list
+ * can't be read, `needed` is NULL, and the manifests are kept until a later expiry. */
 static bool has_expired(const zd_ice_table *table, zd_ice_file file, const void *needed)
 {
     return file.version < table->expired_below &&
@@ -145,7 +146,7 @@ bool zd_ice_expire(zd_ice_table *table, uint64_t oldest_commit, zd_error *err)
     ZD_EACH (file, table->files)
         if (file->kind == ZD_ICE_LIST && file->commit <= oldest_commit)
             oldest_list = *file;
-    /* There, the folder also has the lists of turns that were lost. */
+    /* The folder of a shared table also holds the lists of failed commit attempts. */
     if (table->shared)
         oldest_list =
             table->state.snapshots.count ? table->state.snapshots.items[0].list : (zd_ice_file){0};

@@ -1,4 +1,4 @@
-/* Brings each output's table in line with a commit. */
+/* Updates each output's Iceberg table to match a commit. */
 #include "parts.h"
 
 #include "zipperd/clock.h"
@@ -14,17 +14,18 @@ struct zd_iceberg {
     const zd_config *config;
     ZD_LIST(zd_ice_table) tables;  /* by table, then output; zero where it is not open */
     uint64_t token, oldest_commit; /* of the last zd_iceberg_prepare */
-    bool is_prepared;              /* so the tables may be ahead of the disk */
+    bool is_prepared;              /* if set, the tables in memory may be ahead of the disk */
 };
 
 static char *uri_of(const char *output_dir, const char *below)
 {
-    /* Readers don't decode it, so nothing is escaped. */
+    /* Readers don't decode the URI, so nothing is escaped. */
     ZD_SCOPED(zd_document_free) json_t *folder = zd_document_text(output_dir);
     return zd_format("file://%s/%s", json_string_value(folder), below);
 }
 
-/* The same whenever the metadata is made anew, since readers refuse a table whose UUID changes. */
+/* The UUID stays the same when the metadata is recreated, because readers refuse a table whose UUID
+ * changes. */
 static char *uuid_of(uint64_t pair, const char *name)
 {
     uint64_t high = zd_hash(zd_slice_of(name), pair), low = zd_hash(zd_slice_of(name), ~pair);
@@ -65,7 +66,7 @@ static bool is_wanted(const zd_config *config, zd_ice_source source)
     return config->flush.iceberg && zd_ice_listing(source)->columns != NULL;
 }
 
-/* What looks damaged may only have expired, while others wrote newer versions. */
+/* Files that look damaged may only have expired while other nodes wrote newer versions. */
 static bool check_still_newest(zd_ice_table *table, zd_error *err)
 {
     uint64_t seen = zd_ice_last_listed_version(table);
@@ -90,7 +91,7 @@ static bool open_table(zd_ice_table *table, zd_ice_source source, zd_error *err)
                                         zd_ice_write_hint(table, err));
 }
 
-/* True if there were any. */
+/* Returns true if it dropped a snapshot. */
 static bool drop_expired(zd_ice_state *state, uint64_t oldest_commit)
 {
     size_t count = 0;
@@ -107,7 +108,7 @@ static bool drop_expired(zd_ice_state *state, uint64_t oldest_commit)
     return count > 0;
 }
 
-/* That of the newest snapshot which is retain_s old. */
+/* Returns the commit of the newest snapshot that is at least retain_s old, or 0. */
 static uint64_t oldest_by_age(const zd_config *config, const zd_ice_state *state)
 {
     uint64_t commit = 0;

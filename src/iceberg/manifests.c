@@ -1,5 +1,5 @@
-/* The records of manifests and manifest lists. Optional fields that we never fill are left out. An
- * optional value is encoded as a cell is. */
+/* Encodes and decodes the records of Iceberg manifests and manifest lists. Optional fields that
+ * zipperd never fills are left out. An optional value has the same encoding as a cell. */
 #include "parts.h"
 
 #include "zipperd/cell.h"
@@ -87,7 +87,7 @@ static json_t *list_schema(void)
     /* clang-format on */
 }
 
-/* From manifest_length to deleted_rows_count. */
+/* The number of fields from manifest_length to deleted_rows_count. */
 enum { list_numbers = 12 };
 
 static zd_ice_entry *entry_new(const zd_ice_entry *facts, zd_slice path, zd_slice data_file)
@@ -142,7 +142,7 @@ static void skip_bound(zd_scan *scan)
     }
 }
 
-/* NULL if it is not one of this table's. */
+/* Returns NULL if the entry is damaged, or does not belong to this table. */
 static zd_ice_entry *take_entry(const zd_ice_table *table, zd_scan *scan)
 {
     zd_ice_entry facts = {.status = (zd_ice_status)zd_take_long(scan)};

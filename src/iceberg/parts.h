@@ -3,12 +3,12 @@
  *   TABLE/_iceberg/OUTPUT/metadata/
  *     version-hint.text              the newest version's number
  *     v7.metadata.json               version 7: the schemas, the partition specs and the snapshots
- *     list-7-12-XXH3.avro            the manifests of commit 12's snapshot, which version 7 brought
+ *     list-7-12-XXH3.avro            the manifests of commit 12's snapshot, added by version 7
  *     manifest-7-12-XXH3.avro        data files
  *
  * Each file carries its own checksum. Only the Avro files are synced, since a reader would take one
- * that is cut short for one with fewer records. Any other loss makes it fail, or leaves it with an
- * earlier snapshot. */
+ * that is cut short for one with fewer records. If any other file is lost, the reader fails or sees
+ * an earlier snapshot. */
 #pragma once
 
 #include "zipperd/iceberg.h"
@@ -23,17 +23,17 @@ typedef ZD_LIST(zd_ice_file) zd_ice_files;
 typedef struct {
     zd_ice_file file;
     size_t live;   /* entries that are not deleted */
-    bool replaced; /* by the snapshot in the making */
+    bool replaced; /* by the snapshot that is being built */
     zd_buf record; /* in a manifest list */
 } zd_ice_manifest;
 
-/* As the spec numbers them. */
+/* The Iceberg specification fixes these values. */
 typedef enum { ZD_ICE_EXISTING, ZD_ICE_ADDED, ZD_ICE_DELETED } zd_ice_status;
 
 /* A data file. It is one allocation. */
 typedef struct {
     zd_ice_status status;
-    zd_ice_manifest *manifest; /* NULL until it is in one */
+    zd_ice_manifest *manifest; /* NULL until the entry is written to a manifest */
     int64_t snapshot_id;       /* this and the sequence number are of the snapshot that added it */
     uint64_t sequence, rows, bytes;
     zd_slice data_file; /* encoded */
@@ -45,13 +45,13 @@ typedef ZD_LIST(zd_ice_manifest *) zd_ice_manifests;
 
 typedef struct {
     int64_t id, time_ms, schema_id;
-    uint64_t sequence; /* the number of the version that brought it */
+    uint64_t sequence; /* the number of the version that added the snapshot */
     uint64_t commit;
     zd_ice_file list;
-    char *text, *log_text; /* as a version has them */
+    char *text, *log_text; /* its JSON in "snapshots" and "snapshot-log" */
 } zd_ice_snapshot;
 
-/* What one version says. Zero is a table that has none. */
+/* The contents of one metadata version. All zeros means that the table has no version yet. */
 typedef struct {
     uint64_t version;
     json_t *schemas, *specs; /* the last of each is current */
@@ -69,12 +69,12 @@ typedef struct {
     zd_ice_files files;     /* in the folder; the lists are in the order of their versions */
     uint64_t expired_below; /* the version at which the last expiry stopped */
     zd_ice_state state;
-    zd_ice_files invalid; /* versions, whose place the next one takes too */
+    zd_ice_files invalid; /* invalid versions, which the next version also replaces */
     bool is_ahead;        /* the state needs a new version */
     zd_names *unsynced;   /* of the zd_iceberg_prepare under way */
 } zd_ice_table;
 
-/* What a table is to show. */
+/* The commit and output that an Iceberg table must show. */
 typedef struct {
     const zd_manifest *commit;
     const zd_table_listing *table;
@@ -99,20 +99,22 @@ char *zd_ice_path(const zd_ice_table *table, zd_ice_file file);
 char *zd_ice_uri(const zd_ice_table *table, zd_ice_file file);
 char *zd_ice_hint_path(const zd_ice_table *table);
 char *zd_ice_draft_path(const zd_ice_table *table);
-/* False if the path's last part is no name of ours. */
+/* Returns false if the file name is not one that zipperd writes. */
 bool zd_ice_file_named(const char *path, zd_ice_file *out);
 bool zd_ice_list_folder(zd_ice_table *table, zd_error *err);
-/* Of the folder as it was last listed, or 0. */
+/* The newest version that the last zd_ice_list_folder found, or 0. */
 uint64_t zd_ice_last_listed_version(const zd_ice_table *table);
-/* Deletes the drafts, the unsound versions, and what came after the state's version. */
+/* Deletes the invalid versions. Unless the table is shared, also deletes temporary files and the
+ * files that are newer than the state's version. */
 bool zd_ice_sweep(zd_ice_table *table, zd_error *err);
-/* Deletes what only the snapshots replaced by `oldest_commit` or earlier need. */
+/* Deletes the files that are needed only by snapshots replaced by `oldest_commit` or earlier. */
 bool zd_ice_expire(zd_ice_table *table, uint64_t oldest_commit, zd_error *err);
 bool zd_ice_remove(zd_ice_table *table, const char *output_dir, zd_error *err);
 
 /* schema.c */
 
-/* Adds a schema or a spec where the columns call for one. True if it did. */
+/* These functions add a schema or a partition spec if the columns need a new one, and then return
+ * true. */
 bool zd_ice_evolve_schema(zd_ice_state *state, const json_t *columns);
 bool zd_ice_evolve_spec(zd_ice_state *state, const json_t *columns);
 json_t *zd_ice_current(const json_t *schemas_or_specs);
@@ -124,8 +126,8 @@ json_t *zd_ice_partition_fields(const zd_ice_state *state);
 
 /* Whether the partition column is an int. The others are strings. */
 bool zd_ice_level_is_int(zd_slice name);
-/* Each appends Avro's encoding: of a path's partition tuple, of the summaries of the entries'
- * partitions, and of the optional map from a key's first column to its value. */
+/* These functions append Avro encodings. In order: a path's partition tuple, the summaries of the
+ * entries' partitions, and the optional map from a key's first column to its value. */
 void zd_ice_put_partition(zd_buf *out, const char *path);
 void zd_ice_put_summaries(zd_buf *out, zd_ice_entries entries);
 void zd_ice_put_bound(zd_buf *out, int key_id, zd_kind kind, zd_slice key);
@@ -134,18 +136,18 @@ void zd_ice_put_bound(zd_buf *out, int key_id, zd_kind kind, zd_slice key);
 
 typedef ZD_LIST(zd_slice) zd_ice_records;
 
-/* Writes the file, adds it to the unsynced ones, and gives it its checksum and size. Frees the
- * schema and metadata. */
+/* Writes the file, adds it to the unsynced paths, and sets its checksum and *bytes. Frees the
+ * schema and the metadata. */
 bool zd_ice_write_avro(zd_ice_table *table, zd_ice_file *file, json_t *schema, json_t *metadata,
                        zd_ice_records records, uint64_t *bytes, zd_error *err);
-/* Appends its records, end to end. False if it is not as it was written. */
+/* Appends the file's records to `records`. Returns false if the file is missing or damaged. */
 bool zd_ice_read_avro(const zd_ice_table *table, zd_ice_file file, zd_buf *records);
 
 /* manifests.c */
 
 zd_ice_entry *zd_ice_entry_of(const zd_ice_table *table, const zd_output_listing *listing,
                               zd_kind key_kind, const zd_data_file *file);
-/* Writes the entries as a manifest of the snapshot, and adds it to the state's. */
+/* Writes the entries as a manifest of the snapshot, and adds that manifest to the state. */
 bool zd_ice_write_manifest(zd_ice_table *table, const zd_ice_snapshot *snapshot,
                            zd_ice_entries entries, zd_error *err);
 bool zd_ice_read_entries(zd_ice_table *table, zd_ice_manifest *manifest);
@@ -164,17 +166,18 @@ bool zd_ice_has_files(const zd_ice_state *state, const zd_output_listing *listin
 /* With `afresh`, it starts a new line of snapshots, as Iceberg's REPLACE TABLE does. */
 bool zd_ice_add_snapshot(zd_ice_table *table, zd_ice_source source, bool afresh, zd_error *err);
 void zd_ice_list_snapshot(zd_ice_state *state, const json_t *described);
-/* The oldest. */
+/* Drops the `count` oldest snapshots. */
 void zd_ice_drop_snapshots(zd_ice_state *state, size_t count);
 void zd_ice_state_free(zd_ice_state *state);
 
 /* versions.c */
 
-/* The number of the version in the making. */
+/* The number of the version that will be written next. */
 uint64_t zd_ice_next_version(const zd_ice_table *table);
-/* Publishes the state. */
+/* Publishes the state as a new version. */
 bool zd_ice_write_version(zd_ice_table *table, zd_error *err);
-/* Makes the newest sound version the state, and notes the unsound ones. Adds the files at fault. */
+/* Loads the newest valid version as the state, and records the invalid versions. Adds the missing
+ * or damaged files to `faulty`. */
 void zd_ice_recover(zd_ice_table *table, const zd_manifest *commit, zd_names *faulty);
 bool zd_ice_hint_is_right(const zd_ice_table *table);
 bool zd_ice_write_hint(zd_ice_table *table, zd_error *err);

@@ -1,7 +1,8 @@
 /* An output's columns as an Iceberg schema and partition spec. */
 #include "parts.h"
 
-/* A partition field's id is its place here, from 1000. Stored: append only. */
+/* A partition field's id is 1000 plus its index here. The ids are stored, so add names only at the
+ * end. */
 static const char *const levels[] = {"pt", "year", "month", "day", "zipper_status", NULL};
 enum { first_partition_id = 1000 };
 

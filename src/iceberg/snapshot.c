@@ -14,7 +14,7 @@ enum { entries_max = 512, small_below = entries_max / 4, small_manifests_max = 8
 
 typedef struct {
     uint64_t files, rows, bytes;
-} tally;
+} file_totals;
 
 int64_t zd_ice_snapshot_id(const zd_manifest *commit)
 {
@@ -34,7 +34,7 @@ bool zd_ice_has_files(const zd_ice_state *state, const zd_output_listing *listin
 static zd_kind key_kind_of(const zd_output_listing *listing)
 {
     zd_type type = {0};
-    zd_error never; /* zipperd wrote this text */
+    zd_error never; /* parsing can't fail, because zipperd wrote this text */
     size_t index;
     const json_t *column;
     json_array_foreach (listing->columns, index, column)
@@ -71,7 +71,7 @@ static void compare_files(zd_ice_table *table, const zd_output_listing *listing,
     table->state.entries = all;
 }
 
-/* The entries that need a new manifest. Those that they leave go from the state. */
+/* Returns the entries that need a new manifest, and removes their old manifests from the state. */
 static zd_ice_entries take_pool(zd_ice_state *state)
 {
     size_t small = 0, kept = 0;
@@ -109,8 +109,10 @@ static bool write_manifests(zd_ice_table *table, const zd_ice_snapshot *snapshot
     return ok;
 }
 
-/* Counts the entries by status, and leaves them as the next snapshot must find them. */
-static void settle_entries(zd_ice_entries *entries, tally by_status[static ZD_ICE_DELETED + 1])
+/* Counts the entries by status. Then drops the deleted ones and marks the rest as existing, for the
+ * next snapshot. */
+static void count_and_reset_entries(zd_ice_entries *entries,
+                                    file_totals by_status[static ZD_ICE_DELETED + 1])
 {
     size_t kept = 0;
     ZD_EACH (each, *entries) {
@@ -133,26 +135,28 @@ static json_t *offsets_of(zd_ice_source source)
 {
     ZD_SCOPED(zd_document_free) json_t *topics = json_object();
     ZD_SCOPED(zd_text_free) char *prefix = zd_format("%s ", source.table->name);
-    const char *place; /* "TABLE TOPIC PARTITION" */
+    const char *offset_name; /* "TABLE TOPIC PARTITION" */
     const json_t *offset;
-    json_object_foreach (json_object_get(source.commit->ingestion, "offsets"), place, offset) {
-        if (!zd_slice_starts(zd_slice_of(place), zd_slice_of(prefix)))
+    json_object_foreach (json_object_get(source.commit->ingestion, "offsets"), offset_name,
+                         offset) {
+        if (!zd_slice_starts(zd_slice_of(offset_name), zd_slice_of(prefix)))
             continue;
-        const char *topic = place + strlen(prefix);
+        const char *topic = offset_name + strlen(prefix);
         size_t len = strcspn(topic, " ");
         if (json_object_getn(topics, topic, len) == NULL)
             json_object_setn_new(topics, topic, len, json_object());
-        json_object_set_new(json_object_getn(topics, topic, len), strrchr(place, ' ') + 1,
+        json_object_set_new(json_object_getn(topics, topic, len), strrchr(offset_name, ' ') + 1,
                             json_integer(json_integer_value(offset)));
     }
     ZD_SCOPED(zd_text_free) char *text = json_dumps(topics, JSON_COMPACT);
     return json_object_size(topics) > 0 ? json_string(text) : NULL;
 }
 
-static json_t *summary_of(zd_ice_source source, const tally by_status[static ZD_ICE_DELETED + 1])
+static json_t *summary_of(zd_ice_source source,
+                          const file_totals by_status[static ZD_ICE_DELETED + 1])
 {
-    tally kept = by_status[ZD_ICE_EXISTING], added = by_status[ZD_ICE_ADDED],
-          deleted = by_status[ZD_ICE_DELETED];
+    file_totals kept = by_status[ZD_ICE_EXISTING], added = by_status[ZD_ICE_ADDED],
+                deleted = by_status[ZD_ICE_DELETED];
     const struct {
         const char *name;
         uint64_t value;
@@ -211,8 +215,8 @@ bool zd_ice_add_snapshot(zd_ice_table *table, zd_ice_source source, bool afresh,
         !zd_ice_write_list(table, &snapshot, parent, &list, err))
         return false;
 
-    tally by_status[ZD_ICE_DELETED + 1] = {0};
-    settle_entries(&state->entries, by_status);
+    file_totals by_status[ZD_ICE_DELETED + 1] = {0};
+    count_and_reset_entries(&state->entries, by_status);
     ZD_SCOPED(zd_text_free) char *list_uri = zd_ice_uri(table, list);
     ZD_SCOPED(zd_document_free)
     json_t *described = json_pack(

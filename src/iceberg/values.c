@@ -1,11 +1,12 @@
-/* What lets a reader skip files: partition values, which come from the paths, and key bounds. */
+/* Encodes the values that let a reader skip files: partition values, which come from the paths, and
+ * key bounds. */
 #include "parts.h"
 
 #include "zipperd/cell.h"
 
 #include <stdlib.h>
 
-/* The folders of year=2024/month=10/day=4/zipper_status=active. */
+/* The deepest path has four folders: year=2024/month=10/day=4/zipper_status=active. */
 enum { levels_max = 4 };
 
 typedef struct {
@@ -90,7 +91,7 @@ void zd_ice_put_summaries(zd_buf *out, zd_ice_entries entries)
         zd_put_long(out, 0);
 }
 
-/* These undo zd_key_put. */
+/* These functions decode what zd_key_put encoded. */
 
 static void put_key_text(zd_buf *out, zd_scan *key)
 {

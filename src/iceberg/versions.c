@@ -1,5 +1,6 @@
-/* vN.metadata.json and the hint. A version starts with the table's identity and ends with its own
- * checksum, so one that is torn, moved or another writer's is known without being parsed. */
+/* Reads and writes vN.metadata.json and version-hint.text. A version starts with the table's
+ * identity and ends with its own checksum. So a version that is torn, moved or from another writer
+ * is detected without parsing it. */
 #include "parts.h"
 
 #include "zipperd/clock.h"
@@ -76,7 +77,7 @@ static void print_version(zd_buf *out, const zd_ice_table *table)
     zd_put(out, zd_slice_of(ending));
 }
 
-/* With no newline, which pyiceberg would take for part of a name. */
+/* The hint has no newline, because pyiceberg would read that as part of a file name. */
 static char *hint_of(uint64_t version)
 {
     return zd_format("%" PRIu64, version);
@@ -98,9 +99,9 @@ static bool replace_hint(const zd_ice_table *table, uint64_t version, zd_error *
     ZD_SCOPED(zd_text_free) char *draft = zd_ice_draft_path(table);
     if (!zd_file_write_unsynced(draft, zd_slice_of(hint), err))
         return false;
-    if (table->shared) /* NFS can't exchange */
+    if (table->shared) /* NFS does not support RENAME_EXCHANGE */
         return zd_file_rename(draft, path, err);
-    /* A rename over the old one would have ext4 write the new one out first. */
+    /* A plain rename over the old file would make ext4 write the new file to disk first. */
     if (renameat2(AT_FDCWD, draft, AT_FDCWD, path, RENAME_EXCHANGE) == 0)
         return zd_file_remove(draft, err);
     return (errno == ENOENT && rename(draft, path) == 0) ||
@@ -111,7 +112,8 @@ bool zd_ice_write_hint(zd_ice_table *table, zd_error *err)
 {
     if (!table->shared)
         return replace_hint(table, table->state.version, err);
-    /* Whoever writes it last must leave the newest there, whose version that may be. */
+    /* The node that writes the hint last must leave the newest version in it, even if another node
+     * wrote that version. */
     for (uint64_t hinted = 0; zd_ice_list_folder(table, err);) {
         uint64_t newest = zd_ice_last_listed_version(table);
         if (newest == hinted)
@@ -145,7 +147,7 @@ bool zd_ice_write_version(zd_ice_table *table, zd_error *err)
     zd_ice_file version = {.kind = ZD_ICE_VERSION, .version = zd_ice_next_version(table)};
     if (!zd_file_write_unsynced(draft, zd_buf_slice(&text), err) ||
         !link_version(table, draft, version, err)) {
-        unlink(draft); /* if this fails, it is swept up later */
+        unlink(draft); /* if this fails, a later cleanup deletes the file */
         return false;
     }
     table->state.version = version.version;
@@ -162,7 +164,7 @@ static bool read_own(const zd_ice_table *table, const char *path, zd_buf *text)
     ZD_SCOPED(zd_buf_free) zd_buf opening = {0};
     put_opening(&opening, table);
     ZD_SCOPED(zd_text_free) char *any_ending = ending_of(zd_slice_of(""));
-    zd_error fault; /* whichever it is, the version is replaced */
+    zd_error fault; /* whatever the error is, the version is replaced */
     if (!zd_file_read(path, text, &fault) || text->len < strlen(any_ending))
         return false;
     zd_slice body = {text->data, text->len - strlen(any_ending)};
@@ -194,7 +196,8 @@ static bool load(zd_ice_table *table, zd_slice text, const zd_manifest *commit,
     if (newest == NULL)
         return metadata != NULL;
 
-    /* Where the commits were lost and made again, it may be of one that is no more. */
+    /* If commits were lost and made again, the snapshot may belong to a commit that no longer
+     * exists. */
     if (!table->shared && newest->commit >= commit->number &&
         newest->id != zd_ice_snapshot_id(commit))
         return false;
@@ -210,14 +213,16 @@ static bool load(zd_ice_table *table, zd_slice text, const zd_manifest *commit,
             return false;
     }
     ZD_SORT(state->entries, compare_paths);
-    /* One that took an unsound version's place names later files, which would be swept away. */
+    /* A version that replaced an invalid one refers to later files, which zd_ice_sweep would
+     * delete. */
     *culprit = version;
     return list.version <= version.version;
 }
 
 void zd_ice_recover(zd_ice_table *table, const zd_manifest *commit, zd_names *faulty)
 {
-    /* Of a shared table, older versions may be expiring just now. */
+    /* In a shared table, another node may be deleting older versions right now, so the search stops
+     * at the first valid version. */
     for (size_t i = table->files.count; i-- > 0 && !(table->shared && table->state.version != 0);) {
         zd_ice_file version = table->files.items[i], culprit = version;
         if (version.kind != ZD_ICE_VERSION)
@@ -234,7 +239,7 @@ void zd_ice_recover(zd_ice_table *table, const zd_manifest *commit, zd_names *fa
             zd_ice_state_free(&table->state);
         }
         ZD_PUSH(table->invalid, version);
-        /* Versions in a row may share a manifest. */
+        /* Consecutive versions may share a manifest, so a repeated path is listed once. */
         ZD_PUSH(*faulty, zd_ice_path(table, culprit));
         if (faulty->count > 1 &&
             strcmp(faulty->items[faulty->count - 1], faulty->items[faulty->count - 2]) == 0)

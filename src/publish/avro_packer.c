@@ -1,6 +1,7 @@
-/* Avro-C frames and compresses the blocks. It can't be left with a whole file: its header drops
- * logical types, docs and field ids, it reports success after losing the tail, and it never syncs.
- * So it writes to a stream in memory, and the blocks are taken from there. */
+/* Uses Avro-C to frame and compress blocks. Avro-C can't be trusted to write a whole file: its
+ * header drops logical types, docs and field ids, it reports success after losing the end of the
+ * file, and it never syncs. So it writes to a stream in memory, and the blocks are taken from
+ * there. */
 #include "zipperd/avro_file.h"
 
 #include <avro.h>
@@ -32,7 +33,7 @@ static void stop(zd_avro_packer *packer)
     *packer = (zd_avro_packer){.codec = packer->codec};
 }
 
-/* This and the next return an errno, since avro_strerror() is shared between threads. */
+/* start() and pack() return an errno, because avro_strerror() is shared between threads. */
 static int start(zd_avro_packer *packer, size_t capacity)
 {
     stop(packer);
@@ -56,12 +57,12 @@ static int start(zd_avro_packer *packer, size_t capacity)
 
 static int pack(zd_avro_packer *packer, const zd_avro_block *block)
 {
-    /* What a huge row needed is not kept for the small ones after it. */
+    /* A large buffer that a huge row needed is released when small blocks follow. */
     size_t wanted = ZD_MAX(block->rows.len, 2 * (size_t)ZD_BLOCK_BYTES);
     int result =
         packer->capacity < wanted || packer->capacity > 4 * wanted ? start(packer, wanted) : 0;
     packer->written.len = 0;
-    /* It only adds up the bytes and counts the calls, so the first can bring them all. */
+    /* Avro-C only appends the bytes and counts the calls, so the first call passes all rows. */
     for (uint64_t row = 0; result == 0 && row < block->row_count; row++)
         result = avro_file_writer_append_encoded(packer->avro, block->rows.data,
                                                  row == 0 ? (int64_t)block->rows.len : 0);

@@ -1,5 +1,5 @@
-/* Reads zipperd's own files back. Avro-C hides the blocks,
- * and a rewrite copies most of them whole. */
+/* Reads zipperd's own Avro files. Avro-C is not used because it hides the blocks, and a rewrite
+ * copies most blocks unchanged. */
 #include "zipperd/avro_file.h"
 
 #include "snappy_start.h"
@@ -97,9 +97,9 @@ zd_avro_reader *zd_avro_open(const char *path, const zd_data_file *file, zd_erro
     return NULL;
 }
 
-static bool unsnap(zd_slice packed, size_t bytes_max, zd_buf *rows)
+static bool uncompress_snappy(zd_slice packed, size_t bytes_max, zd_buf *rows)
 {
-    /* The file's checksum covers all that the block's trailing CRC does. */
+    /* The block's trailing CRC is skipped, because the file's checksum covers the same data. */
     size_t packed_len = packed.len - ZD_MIN(packed.len, sizeof(uint32_t)), len;
     if (snappy_uncompressed_length(packed.data, packed_len, &len) != SNAPPY_OK || len > bytes_max ||
         snappy_uncompress(packed.data, packed_len, zd_buf_reserve(rows, len), &len) != SNAPPY_OK)
@@ -129,7 +129,7 @@ bool zd_avro_unpack(zd_avro_block *block, zd_codec codec, size_t row_bytes_max, 
     if (codec == ZD_CODEC_NULL)
         return !scan.broken;
     scratch->len = 0;
-    bool ok = (codec == ZD_CODEC_SNAPPY ? unsnap : inflate_raw)(
+    bool ok = (codec == ZD_CODEC_SNAPPY ? uncompress_snappy : inflate_raw)(
         block->rows, ZD_BLOCK_BYTES + row_bytes_max, scratch);
     block->rows = zd_buf_slice(scratch);
     return ok;
@@ -152,7 +152,7 @@ zd_slice zd_avro_peek(zd_slice stored, zd_codec codec, size_t row_bytes_max, zd_
     scratch->len = 0;
     char *rows = zd_buf_reserve(scratch, *row_bytes);
     size_t len = zd_snappy_start(start.data, start.len, rows);
-    /* Snappy overcounts what it made of a block that runs past its stated length. */
+    /* Snappy reports too many bytes for a block that runs past its stated length. */
     return len <= *row_bytes ? (zd_slice){rows, len} : zd_slice_of("");
 }
 

@@ -1,4 +1,5 @@
-/* An Avro container: the header with the schema as it was given, then blocks from Avro-C. */
+/* Writes an Avro container file: a header with the schema exactly as given, then blocks from
+ * Avro-C. */
 #include "zipperd/avro_file.h"
 
 #include "zipperd/file.h"

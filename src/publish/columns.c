@@ -1,5 +1,5 @@
-/* The manifest describes each output's columns, so that its Iceberg table can be derived with no
- * help from the config, which may have moved on. */
+/* Describes each output's columns in the manifest, so that the Iceberg table can be derived without
+ * the config, which may have changed since the commit. */
 #include "commit.h"
 
 #include <stdlib.h>

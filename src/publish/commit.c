@@ -1,3 +1,4 @@
+/* Prepares a commit, writes its data files and publishes its manifest. */
 #include "commit.h"
 
 #include "zipperd/clock.h"
@@ -6,12 +7,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* No schema has this id, so a table that is listed with it counts as rebuilt when it is revised. */
+/* No schema has this id, so a table that is listed with it is rebuilt by its next update. */
 static const uint32_t no_schema_id = UINT32_MAX;
 
 size_t zd_flush_threads(const zd_config *config)
 {
-    /* One more than the cores, since each also waits on the disk. */
+    /* One more thread than there are cores, because each thread also waits for the disk. */
     return ZD_MIN(ZD_MIN(zd_core_count() + 1, 16), ZD_MAX(config->memory_bytes / (64 * ZD_MIB), 1));
 }
 
@@ -35,7 +36,7 @@ void zd_commit_free(zd_commit *commit)
         ZD_EACH (update, (*table_update)->partition_updates)
             ZD_EACH (path, (*update)->created)
                 if (!commit->may_be_made)
-                    unlink(*path); /* nothing names it, so a leftover costs only its space */
+                    unlink(*path); /* no manifest lists it, so a leftover only wastes space */
         zd_table_update_free(*table_update);
     }
     free(commit->table_updates.items);
@@ -138,7 +139,7 @@ typedef struct {
     pthread_mutex_t lock;
     uint64_t partition_updates_done, bytes_done;
     zd_progress progress;
-    zd_error damage; /* the last that was met */
+    zd_error damage; /* the last error that was caused by a damaged file */
 } writing;
 
 static bool write_partition_update(void *context, size_t index, zd_error *err)
@@ -149,12 +150,13 @@ static bool write_partition_update(void *context, size_t index, zd_error *err)
     if (!written && !err->damaged)
         return false;
     ZD_LOCK(&work->lock);
-    /* The other edits go on, so that one attempt finds every table that has a damaged file. */
+    /* The other partition updates continue, so that one attempt finds every table that has a
+     * damaged file. */
     if (!written) {
-        update->table_update->met_damage = true;
+        update->table_update->found_damage = true;
         work->damage = *err;
     }
-    work->bytes_done += update->arriving_bytes;
+    work->bytes_done += update->insert_bytes;
     zd_progress_show(&work->progress, ++work->partition_updates_done,
                      (double)work->bytes_done / (double)(work->bytes + 1));
     return true;
@@ -162,8 +164,8 @@ static bool write_partition_update(void *context, size_t index, zd_error *err)
 
 static int compare_largest_first(const void *a, const void *b)
 {
-    return ZD_COMPARE((*(zd_partition_update *const *)b)->arriving_bytes,
-                      (*(zd_partition_update *const *)a)->arriving_bytes);
+    return ZD_COMPARE((*(zd_partition_update *const *)b)->insert_bytes,
+                      (*(zd_partition_update *const *)a)->insert_bytes);
 }
 
 bool zd_commit_write(zd_commit *commit, zd_console *console, zd_error *err)
@@ -178,7 +180,7 @@ bool zd_commit_write(zd_commit *commit, zd_console *console, zd_error *err)
     ZD_EACH (table_update, commit->table_updates) {
         ZD_EACH (update, (*table_update)->partition_updates) {
             ZD_PUSH(work.partition_updates, *update);
-            work.bytes += (*update)->arriving_bytes;
+            work.bytes += (*update)->insert_bytes;
         }
     }
     ZD_SORT(work.partition_updates, compare_largest_first);
@@ -191,19 +193,19 @@ bool zd_commit_write(zd_commit *commit, zd_console *console, zd_error *err)
     return ok && !work.damage.damaged;
 }
 
-/* Both are by path, and so is the result. Old files with no rows are left out. */
-static zd_data_files merge_listed(zd_data_files old, zd_data_files edited)
+/* Both lists are sorted by path, and so is the result. Old files with no rows are left out. */
+static zd_data_files merge_listed(zd_data_files old, zd_data_files updated)
 {
     zd_data_files files = {0};
     size_t next = 0;
     ZD_EACH (file, old) {
-        while (next < edited.count && strcmp(edited.items[next].path, file->path) < 0)
-            ZD_PUSH(files, edited.items[next++]);
+        while (next < updated.count && strcmp(updated.items[next].path, file->path) < 0)
+            ZD_PUSH(files, updated.items[next++]);
         if (file->rows > 0)
             ZD_PUSH(files, *file);
     }
-    while (next < edited.count)
-        ZD_PUSH(files, edited.items[next++]);
+    while (next < updated.count)
+        ZD_PUSH(files, updated.items[next++]);
     return files;
 }
 
@@ -211,23 +213,24 @@ static void list_new_files(zd_table_update *table_update, zd_output output)
 {
     zd_manifest *next = &table_update->commit->next;
     zd_output_listing *listing = &zd_table_update_listing(table_update)->outputs[output];
-    zd_data_files edited = {0};
+    zd_data_files updated = {0};
     ZD_EACH (each, table_update->partition_updates) {
         zd_partition_update *update = *each;
         if (zd_partition_output(update->partition) != output)
             continue;
         ZD_EACH (file, update->files)
-            ZD_PUSH(edited, zd_data_file_copy(&next->arena, file->file));
+            ZD_PUSH(updated, zd_data_file_copy(&next->arena, file->file));
         ZD_EACH (path, update->retired)
             zd_table_update_retire(table_update, output, *path);
-        /* No file is empty, so this marks those that the edit has accounted for. */
+        /* No real file is empty, so a row count of 0 marks the old entries that this partition
+         * update supersedes. */
         zd_data_files former = zd_files_below(listing, zd_buf_text(&update->folder));
         ZD_EACH (file, former)
             file->rows = 0;
     }
-    zd_data_files_sort(&edited);
-    zd_data_files files = merge_listed(listing->files, edited);
-    free(edited.items);
+    zd_data_files_sort(&updated);
+    zd_data_files files = merge_listed(listing->files, updated);
+    free(updated.items);
     free(listing->files.items);
     listing->files = files;
 }
@@ -248,9 +251,10 @@ static void note_stale_folders(const zd_table_update *table_update)
     }
 }
 
-/* Over a network, a link may have been made although both it and the check of it failed. So the new
- * files are kept. One machine finds out in zd_publisher_follow. A cluster's shard gives up its
- * desk, and whoever takes the shard next goes by what is there. */
+/* On a network file system, a link may exist although both the call and the check after it failed,
+ * so the new files are kept. A single machine learns the outcome in zd_publisher_follow. A
+ * cluster's shard removes its fencing directory, and the shard's next owner continues from what is
+ * on disk. */
 static bool link_manifest(zd_commit *commit, zd_error *err)
 {
     const zd_shard_context *shard_context = commit->publisher->config->shard_context;

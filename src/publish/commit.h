@@ -1,4 +1,4 @@
-/* The insides of a commit, shared by the files that plan it, write it and make it. */
+/* The internal types of a commit, shared by the files that plan, write and publish it. */
 #pragma once
 
 #include "layout.h"
@@ -21,14 +21,16 @@ struct zd_publisher {
     int lock_fd;
     pthread_mutex_t lock; /* held to replace the manifest, and by viewers */
     zd_manifest manifest;
-    bool in_doubt; /* of whether its last link was made; it may not commit until that is known */
+    /* The outcome of the last commit is unknown; no commit may follow until it is known. */
+    bool in_doubt;
 
     /* What zd_publisher_follow has left to do. */
     bool manifest_unsynced;
     ZD_LIST(zd_stale_folder) stale;
     zd_iceberg *iceberg;
-    uint64_t shown;           /* the last commit that it finished with */
-    bool expiry_due;          /* set by a commit, so that one Iceberg version does for both */
+    uint64_t shown; /* the last commit that readers can see in full */
+    /* Set by a commit, so that one Iceberg version covers both the commit and the expiry. */
+    bool expiry_due;
     uint64_t oldest_manifest; /* that a reader may need */
     int64_t next_expiry;
     zd_names expired;        /* paths below the output directory, to be deleted in order */
@@ -51,24 +53,25 @@ typedef struct {
 
 typedef struct {
     zd_data_file file;
-    atomic_bool loses_rows; /* any portion may set it */
-} zd_edited_file;
+    atomic_bool has_deletes; /* any fold task may set it */
+} zd_partition_file;
 
-/* What a commit does to one partition. A chain that changes departs, and arrives again. */
+/* What a commit does to one partition. When a chain changes, its old rows are deleted and its new
+ * rows are inserted. */
 typedef struct {
     zd_table_update *table_update;
     const zd_file_shape *shape;
     zd_partition partition;
-    zd_buf folder, last_cells;
+    zd_buf folder, partition_cells;
 
-    zd_stream deletes;       /* keys */
-    zd_stream inserts;       /* parcels of rows */
-    uint64_t arriving_bytes; /* of the rows */
+    zd_stream deletes;     /* keys */
+    zd_stream inserts;     /* records that zd_insert_block_read decodes */
+    uint64_t insert_bytes; /* of the rows */
     size_t widest_insert;
 
-    ZD_LIST(zd_edited_file) files; /* the old at first, and the new once it is written */
-    zd_names retired;              /* paths of old files that it replaces */
-    zd_names created;              /* absolute paths, to delete if the commit fails */
+    ZD_LIST(zd_partition_file) files; /* the old files at first; the new list after the write */
+    zd_names retired;                 /* paths of the old files that this update replaces */
+    zd_names created;                 /* absolute paths, to delete if the commit fails */
     zd_arena arena;
 } zd_partition_update;
 
@@ -77,15 +80,16 @@ struct zd_table_update {
     const zd_schema *schema;
     size_t table; /* its index in the manifest */
     bool wants_all, takes_all;
-    bool discards_rows;     /* of an output that stays in use, so every key must be written again */
-    atomic_bool met_damage; /* an edit could not read one of the old files */
+    /* The files of an output that stays in use are dropped, so every key must be written again. */
+    bool discards_rows;
+    atomic_bool found_damage; /* a partition update could not read an old file */
     zd_file_shape shapes[ZD_OUTPUTS];
     zd_partition snapshot;
     zd_data_files lost[ZD_OUTPUTS];
 
-    pthread_mutex_t lock; /* guards the rest while portions are at work */
+    pthread_mutex_t lock; /* guards the members below while fold tasks run */
     ZD_LIST(zd_fold_task *) tasks;
-    size_t gathered; /* how many of them have been taken in, and freed */
+    size_t gathered; /* how many tasks have been collected and freed */
     ZD_LIST(zd_partition_update *) partition_updates; /* by partition */
 };
 
@@ -98,7 +102,7 @@ struct zd_commit {
 };
 
 zd_table_listing *zd_table_update_listing(const zd_table_update *table_update);
-/* Brings the listing's account of each output's columns up to date. */
+/* Updates the description of each output's columns in the listing. */
 void zd_table_update_describe(zd_table_update *table_update);
 /* Lists a file among those that the commit replaces. */
 void zd_table_update_retire(zd_table_update *table_update, zd_output output, const char *path);
@@ -107,8 +111,9 @@ zd_partition_update *zd_table_update_partition(zd_table_update *table_update,
 
 void zd_table_update_free(zd_table_update *table_update);
 
-/* Writes the partition's new files. Different edits may be written at once. */
+/* Writes the partition's new files. Different partition updates may be written concurrently. */
 bool zd_partition_update_write(zd_partition_update *update, zd_error *err);
-/* Writes the rows of these files that stay, and the arrivals if asked, as new files of the edit. */
-bool zd_merge_files(zd_partition_update *update, const zd_edited_file *files, size_t count,
+/* Writes new files for the partition update. They hold the rows of `files` that are not deleted
+ * and, with `with_inserts`, the inserted rows. */
+bool zd_merge_files(zd_partition_update *update, const zd_partition_file *files, size_t count,
                     bool with_inserts, zd_error *err);

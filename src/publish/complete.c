@@ -1,10 +1,12 @@
+/* Decides which days are complete, and checks that the folders show the last commit. */
 #include "zipperd/complete.h"
 
 #include "layout.h"
 
 #include "zipperd/clock.h"
 
-/* Enough for clocks that differ. A watermark never falls, so one wrong time would last. */
+/* This allows for clock skew. There is a limit because a watermark never falls, so one wrong time
+ * would be permanent. */
 static const int64_t clock_skew_max = 300 * ZD_SECOND;
 
 bool zd_is_in_future(int64_t log_time, int64_t now)

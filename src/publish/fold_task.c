@@ -1,3 +1,4 @@
+/* Buffers the inserts and deletes of a fold task by partition, within a memory budget. */
 #include "fold_task.h"
 
 #include "zipperd/thread.h"
@@ -12,7 +13,7 @@ zd_fold_task *zd_table_update_new_task(zd_table_update *table_update)
         .table_update = table_update,
         .held_max = config->memory_bytes / 8 / zd_flush_threads(config),
         .packer = zd_avro_packer_new(config->flush.codec),
-        .waiting_room = zd_spool_new(config->state_dir, config->memory_bytes / 256),
+        .waiting_spool = zd_spool_new(config->state_dir, config->memory_bytes / 256),
     };
     return *ZD_PUSH(table_update->tasks, task);
 }
@@ -104,14 +105,14 @@ bool zd_partition_buffer_add_row(zd_fold_task *task, zd_partition_buffer *buffer
                                  zd_slice row, zd_error *err)
 {
     size_t held = held_by(buffer);
-    zd_slice last_cells = zd_buf_slice(&buffer->update->last_cells);
+    zd_slice partition_cells = zd_buf_slice(&buffer->update->partition_cells);
     if (buffer->row_count++ == 0)
         zd_buf_set(&buffer->first_key, key);
     zd_buf_set(&buffer->last_key, key);
     zd_put(&buffer->rows, row);
-    zd_put(&buffer->rows, last_cells);
-    buffer->arriving_bytes += row.len + last_cells.len;
-    buffer->widest_insert = ZD_MAX(buffer->widest_insert, row.len + last_cells.len);
+    zd_put(&buffer->rows, partition_cells);
+    buffer->insert_bytes += row.len + partition_cells.len;
+    buffer->widest_insert = ZD_MAX(buffer->widest_insert, row.len + partition_cells.len);
     return (buffer->rows.len < ZD_BLOCK_BYTES || send_insert_block(task, buffer, err)) &&
            stay_in_budget(task, held_by(buffer) - held, err);
 }
@@ -136,7 +137,7 @@ static void free_working_memory(zd_fold_task *task)
     task->packer = NULL;
     zd_buf_free(&task->record);
     zd_stream_free(&task->waiting);
-    zd_spool_free(&task->waiting_room);
+    zd_spool_free(&task->waiting_spool);
 }
 
 static void add_to_partition_update(const zd_partition_buffer *buffer)
@@ -144,11 +145,12 @@ static void add_to_partition_update(const zd_partition_buffer *buffer)
     zd_partition_update *update = buffer->update;
     zd_stream_join(&update->deletes, &buffer->deletes);
     zd_stream_join(&update->inserts, &buffer->inserts);
-    update->arriving_bytes += buffer->arriving_bytes;
+    update->insert_bytes += buffer->insert_bytes;
     update->widest_insert = ZD_MAX(update->widest_insert, buffer->widest_insert);
 }
 
-/* In key order, so as far as they are finished without a gap. */
+/* Collects the results of finished tasks. They must be collected in key order, so this stops at the
+ * first unfinished task. */
 static void gather(zd_table_update *table_update)
 {
     zd_table_listing *listing = zd_table_update_listing(table_update);

@@ -1,6 +1,6 @@
-/* The folders that people read are hard links into _store, and follow the manifest. The links are
- * not synced: after a power cut, the next start does it again. Files that are not ours are left
- * alone. */
+/* Keeps the folders that users read in line with the manifest. They hold hard links into _store.
+ * The links are not synced, because the next start recreates them after a power cut. Files that
+ * zipperd did not write are left alone. */
 #include "layout.h"
 
 #include "zipperd/log.h"
@@ -20,14 +20,15 @@ typedef struct {
     uint64_t commit;
 } link_roots;
 
-/* By way of the desk, so that a shard's former owner adds nothing. Sets errno. */
+/* Links through the fencing directory, so that a shard's former owner can add nothing. Sets
+ * errno. */
 static bool link_from_fencing_dir(const char *fencing_dir, const char *from, const char *to,
                                   const char *folder)
 {
     ZD_SCOPED(zd_text_free) char *held = zd_format("%s/link", fencing_dir);
     if ((unlink(held) != 0 && errno != ENOENT) || !zd_file_link(from, held))
         return false;
-    /* Another shard removes the folder if it takes the last file out. */
+    /* Another shard may remove the folder at any time, when it deletes the last file in it. */
     int tries = 1;
     while (rename(held, to) != 0)
         if (errno != ENOENT || ++tries > tries_max)
@@ -52,7 +53,7 @@ static bool add_link(link_roots roots, const char *path, zd_error *err)
     zd_fail_errno(err, "cannot link %s to %s", from, to);
     if (!not_found || zd_file_exists(from))
         return false;
-    /* One lost file must not stop every table, nor the command that mends it. */
+    /* One lost file must not stop every table, nor the command that repairs it. */
     zd_log(ZD_WARNING, "%s is missing; until `zipperd verify --repair` has run, so are its rows",
            from);
     return true;
@@ -67,7 +68,7 @@ bool zd_remove_below(const char *root, const char *path, zd_error *err)
     return true;
 }
 
-/* A shard leaves alone what the others wrote, and what its successor did. */
+/* A shard must not remove the files of other shards, nor those that its own next owner wrote. */
 static bool is_ours_to_remove(link_roots roots, const char *path)
 {
     const zd_shard_context *shard_context = roots.config->shard_context;
@@ -106,14 +107,15 @@ static bool fill_folder(link_roots roots, zd_data_files wanted, zd_error *err)
     return zd_folder_list(roots.visible, &present, err) && relink(roots, "", wanted, &present, err);
 }
 
-/* Builds the new folder aside, so that readers never see two layouts at once. */
+/* Builds the new folder under another name and swaps it in, so that readers never see two layouts
+ * at once. */
 static bool swap_whole(link_roots roots, link_roots aside, zd_data_files wanted, zd_error *err)
 {
     if (!zd_folder_make(aside.visible, err) || !fill_folder(aside, wanted, err))
         return false;
     if (renameat2(AT_FDCWD, aside.visible, AT_FDCWD, roots.visible, RENAME_EXCHANGE) == 0)
         return true;
-    /* NFS can't exchange, and a cluster must run on it. */
+    /* NFS does not support RENAME_EXCHANGE, and a cluster must run on NFS. */
     if (errno == EINVAL && roots.config->cluster.shards > 0)
         return fill_folder(roots, wanted, err);
     return zd_fail_errno(

@@ -1,3 +1,4 @@
+/* Builds and parses the names of manifests and data files. */
 #include "layout.h"
 
 #include "zipperd/thread.h"
@@ -48,7 +49,7 @@ bool zd_shard_context_owns_file(const zd_shard_context *shard_context, const cha
     return shard_context->shard == (shard < shard_context->shards ? shard : 0);
 }
 
-/* 0 unless it is a manifest's name. */
+/* Returns 0 if the name is not that of a manifest. */
 static uint64_t number_of(const char *name)
 {
     char *end;

@@ -1,4 +1,4 @@
-/* A manifest in memory. */
+/* Searches, copies and merges manifests in memory. */
 #include "layout.h"
 
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-/* A manifest as JSON, on disk. */
+/* Reads and writes a manifest as a JSON file. */
 #include "layout.h"
 
 #include "zipperd/clock.h"
@@ -11,8 +11,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* A manifest is printed piece by piece, so that a file which a commit leaves alone costs it only a
- * copy of its text. */
+/* A manifest is printed piece by piece, so that the entry of an unchanged file costs only a copy of
+ * its cached text. */
 
 /* Prints all of the object but its closing brace, and frees it. */
 static void print_open(zd_buf *out, json_t *object)
@@ -132,7 +132,7 @@ bool zd_manifest_link(const char *folder, const char *fencing_dir, zd_manifest *
         linked = zd_fail_errno(err, "cannot commit %s", path);
         err->busy = true;
     }
-    unlink(draft); /* if this fails, the next start sweeps it up */
+    unlink(draft); /* if this fails, the next start deletes the file */
     return linked;
 }
 
@@ -291,7 +291,8 @@ bool zd_manifest_read_head(const char *folder, uint64_t number, zd_manifest *out
 bool zd_manifest_read_newest(const char *folder, zd_manifest *out, zd_error *err)
 {
     *out = (zd_manifest){0};
-    /* A running service may commit, and expire the one that was newest, between the two steps. */
+    /* Between the listing and the read, a running service may commit and delete the manifest that
+     * was newest. */
     for (uint64_t tried = 0, oldest, newest; zd_manifest_range(folder, &oldest, &newest, err);
          tried = newest) {
         if (newest == tried)

@@ -1,22 +1,22 @@
-/* Merges rows by key into new files of bounded size. A block that no other row falls into, and that
- * loses none, is copied as it is. */
+/* Merges rows by key into new files of bounded size. A block is copied unchanged if no insert,
+ * delete or row of another file falls into its range of keys. */
 #include "fold_task.h"
 
 #include "zipperd/cell.h"
 
 #include <stdlib.h>
 
-/* An old file, or the arrivals. */
+/* One input of the merge: an old file, or the inserts. */
 typedef struct {
     zd_avro_reader *reader;
     zd_stream_reader inserts;
-    zd_data_file file; /* for the arrivals, only the codec and the widest row */
-    bool loses_rows;
+    zd_data_file file; /* for the inserts, only the codec and the widest row are set */
+    bool has_deletes;
 
-    zd_avro_block block; /* it has no rows at the end */
-    zd_buf key;          /* of the row in hand, or the first of a block that is still packed */
+    zd_avro_block block; /* its row_count is 0 at the end of the input */
+    zd_buf key;          /* of the current row, or the first key of a block that is still packed */
     bool packed;
-    zd_buf bound; /* while it is: no key of the block is greater */
+    zd_buf bound; /* while the block is packed: an upper bound of its keys */
     zd_buf unpacked;
     zd_scan unread; /* of the block */
     zd_slice row;
@@ -27,11 +27,11 @@ typedef struct {
     const zd_config *config;
     ZD_LIST(input) inputs;
     zd_stream_reader deletes;
-    zd_slice delete; /* the next; data is NULL after the last */
+    zd_slice delete; /* the next key to delete; data is NULL after the last */
     zd_slice *cells;
 
     zd_avro_writer *writer;
-    zd_data_file file; /* in the making */
+    zd_data_file file; /* the file that is being written */
     zd_buf last_key;
 } merger;
 
@@ -43,7 +43,7 @@ static zd_slice take_row(const merger *merge, zd_scan *rows)
     return (zd_slice){start, (size_t)(rows->at - start)};
 }
 
-/* False if the row is cut short ahead of its key. */
+/* Returns false if the row ends before its key is complete. */
 static bool key_of(merger *merge, zd_slice row, zd_buf *key)
 {
     const zd_file_shape *shape = merge->update->shape;
@@ -132,7 +132,7 @@ static bool next_block(merger *merge, input *in, zd_error *err)
         return true;
     if (!peek_at_bounds(merge, in, &row_bytes) && !read_bounds(merge, in, &row_bytes, err))
         return false;
-    /* Thin blocks are packed anew. */
+    /* Small blocks are unpacked, so that their rows join larger blocks. */
     in->packed = in->file.codec == merge->file.codec && !zd_avro_is_thin(row_bytes);
     return in->packed || unpack(merge, in, err);
 }
@@ -155,11 +155,11 @@ static bool finish_file(merger *merge, zd_error *err)
     merge->file.last_key =
         (zd_slice){zd_arena_copy(&merge->update->arena, merge->last_key.data, merge->last_key.len),
                    merge->last_key.len};
-    ZD_PUSH(merge->update->files, (zd_edited_file){.file = merge->file});
+    ZD_PUSH(merge->update->files, (zd_partition_file){.file = merge->file});
     return true;
 }
 
-/* Has a file open that can take more rows, with these keys. */
+/* Makes sure that a file with room for more rows is open, and extends its range of keys. */
 static bool make_room(merger *merge, const zd_buf *first_key, zd_slice last_key, zd_error *err)
 {
     zd_partition_update *update = merge->update;
@@ -185,18 +185,18 @@ static bool make_room(merger *merge, const zd_buf *first_key, zd_slice last_key,
     return merge->writer != NULL;
 }
 
-/* Whether nothing else has to be done up to and at this key. */
+/* Whether no other input and no delete has a key less than or equal to `key`. */
 static bool is_clear_until(const merger *merge, const input *in, zd_slice key)
 {
     ZD_EACH (other, merge->inputs)
         if (other != in && other->block.row_count > 0 &&
             zd_slice_compare(zd_buf_slice(&other->key), key) <= 0)
             return false;
-    return !in->loses_rows || merge->delete.data == NULL ||
+    return !in->has_deletes || merge->delete.data == NULL ||
            zd_slice_compare(merge->delete, key) > 0;
 }
 
-static bool move_on(merger *merge, input *in, zd_error *err)
+static bool write_next(merger *merge, input *in, zd_error *err)
 {
     while (merge->delete.data != NULL &&
            zd_slice_compare(merge->delete, zd_buf_slice(&in->key)) < 0)
@@ -210,7 +210,7 @@ static bool move_on(merger *merge, input *in, zd_error *err)
     if (in->packed && !unpack(merge, in, err))
         return false;
     zd_slice key = zd_buf_slice(&in->key);
-    if (in->loses_rows && merge->delete.data != NULL && zd_slice_equal(merge->delete, key))
+    if (in->has_deletes && merge->delete.data != NULL && zd_slice_equal(merge->delete, key))
         return true;
     return make_room(merge, &in->key, key, err) && zd_avro_append(merge->writer, in->row, err);
 }
@@ -226,33 +226,34 @@ static input *lowest_input(merger *merge)
     return lowest;
 }
 
-static void cover(zd_data_file *file, uint64_t oldest, uint64_t newest, uint64_t widest_row)
+static void extend_ranges(zd_data_file *file, uint64_t oldest, uint64_t newest, uint64_t widest_row)
 {
     file->oldest = ZD_MIN(file->oldest, oldest);
     file->newest = ZD_MAX(file->newest, newest);
     file->widest_row = ZD_MAX(file->widest_row, widest_row);
 }
 
-static bool open_inputs(merger *merge, const zd_edited_file *files, size_t count, bool with_inserts,
-                        zd_error *err)
+static bool open_inputs(merger *merge, const zd_partition_file *files, size_t count,
+                        bool with_inserts, zd_error *err)
 {
     zd_partition_update *update = merge->update;
     const zd_commit *commit = update->table_update->commit;
-    for (const zd_edited_file *old = files; old < files + count; old++) {
+    for (const zd_partition_file *old = files; old < files + count; old++) {
         ZD_SCOPED(zd_text_free)
         char *path = zd_format("%s%s", update->shape->store, old->file.path);
         zd_avro_reader *reader = zd_avro_open(path, &old->file, err);
         if (reader == NULL)
             return false;
         ZD_PUSH(merge->inputs,
-                (input){.reader = reader, .file = old->file, .loses_rows = old->loses_rows});
-        cover(&merge->file, old->file.oldest, old->file.newest, old->file.widest_row);
+                (input){.reader = reader, .file = old->file, .has_deletes = old->has_deletes});
+        extend_ranges(&merge->file, old->file.oldest, old->file.newest, old->file.widest_row);
     }
     if (with_inserts) {
         ZD_PUSH(merge->inputs,
                 (input){.inserts = {.spool = &commit->spool, .stream = &update->inserts},
                         .file = {.codec = merge->file.codec, .widest_row = update->widest_insert}});
-        cover(&merge->file, commit->next.number, commit->next.number, update->widest_insert);
+        extend_ranges(&merge->file, commit->next.number, commit->next.number,
+                      update->widest_insert);
     }
     ZD_EACH (in, merge->inputs)
         if (!advance(merge, in, err))
@@ -277,7 +278,7 @@ static void merger_free(merger *merge)
     zd_buf_free(&merge->last_key);
 }
 
-bool zd_merge_files(zd_partition_update *update, const zd_edited_file *files, size_t count,
+bool zd_merge_files(zd_partition_update *update, const zd_partition_file *files, size_t count,
                     bool with_inserts, zd_error *err)
 {
     const zd_commit *commit = update->table_update->commit;
@@ -293,7 +294,7 @@ bool zd_merge_files(zd_partition_update *update, const zd_edited_file *files, si
     if (!open_inputs(&merge, files, count, with_inserts, err))
         return false;
     for (input *in; (in = lowest_input(&merge)) != NULL;)
-        if (!move_on(&merge, in, err) || !advance(&merge, in, err))
+        if (!write_next(&merge, in, err) || !advance(&merge, in, err))
             return false;
     return finish_file(&merge, err);
 }

@@ -1,3 +1,4 @@
+/* Defines each output's fields, Avro schema, rows and partition folders. */
 #include "zipperd/output.h"
 
 #include "zipperd/cell.h"
@@ -6,8 +7,8 @@
 #include <jansson.h>
 #include <stdlib.h>
 
-/* Iceberg knows a field by its id, and files never change, so these are fixed for good. They lie
- * above any id that a table's own columns will reach. */
+/* Iceberg identifies a field by its id, and files never change, so these ids must never change.
+ * They are above any id that a table's own columns will reach. */
 enum {
     id_version = 1000001,
     id_deleted,
@@ -19,7 +20,7 @@ enum {
     id_month,
     id_day,
     id_status,
-    /* Plus the kind, since a field of another type is another field. */
+    /* The kind is added to these two, because a field of another type needs another id. */
     id_start = 1000100,
     id_end = 1000200,
 };
@@ -143,8 +144,8 @@ void zd_output_put_event(zd_buf *out, const zd_event *event)
         zd_put_byte(out, ZD_CELL_NULL);
 }
 
-/* From the top: the first day that the folder covers,
- * whether it holds closed chains, the output. */
+/* The bits of a zd_partition, from high to low: the first day that the folder covers, whether it
+ * holds closed chains, and the output. */
 enum { output_mask = 7, closed_bit = 8, day_shift = 4 };
 
 zd_partition zd_partition_of(const zd_table *table, zd_output output, int32_t day, bool closed)

@@ -1,33 +1,34 @@
-/* Which of a partition's files to rewrite, and which to merge.
+/* Decides which of a partition's files to rewrite, and which to merge.
  *
- * A large file is rewritten only if it loses rows, and alone. Small files that lose rows join the
- * arrivals, and so does any that is no larger than all smaller ones together. Sizes therefore at
- * least double from one small file to the next: there are few, and a row is rewritten few times. */
+ * A large file is rewritten only if it has deletes, and then on its own. Small files with deletes
+ * are merged with the inserts, and so is any small file that is no larger than all smaller ones
+ * together. Sizes therefore at least double from one small file to the next, so there are few small
+ * files, and a row is rewritten only a few times. */
 #include "commit.h"
 
 #include <stdlib.h>
 
-/* Each is an open file and a block in memory. */
+/* Each input of a merge costs an open file and a block in memory. */
 enum { inputs_max = 16 };
-/* Below this, a file costs readers more by being one than it costs to rewrite. */
+/* Below this size, a separate file costs readers more than it costs to rewrite it. */
 static const uint64_t tiny_file_bytes = 256 * ZD_KIB;
 
 typedef struct {
-    zd_edited_file items[inputs_max];
+    zd_partition_file items[inputs_max];
     size_t count;
 } inputs;
 
 static int compare_sizes(const void *a, const void *b)
 {
-    return ZD_COMPARE(((const zd_edited_file *)a)->file.bytes,
-                      ((const zd_edited_file *)b)->file.bytes);
+    return ZD_COMPARE(((const zd_partition_file *)a)->file.bytes,
+                      ((const zd_partition_file *)b)->file.bytes);
 }
 
 /* How many of the smallest files are worth merging. The files are in order of size. */
 static size_t count_mergeable(const zd_partition_update *update, uint64_t small_bytes,
-                              uint64_t arriving_bytes)
+                              uint64_t insert_bytes)
 {
-    uint64_t tiny_bytes = ZD_MIN(tiny_file_bytes, small_bytes / 4), total = arriving_bytes;
+    uint64_t tiny_bytes = ZD_MIN(tiny_file_bytes, small_bytes / 4), total = insert_bytes;
     size_t count = 0;
     for (size_t i = 0; i < update->files.count && update->files.items[i].file.bytes < small_bytes;
          i++) {
@@ -36,7 +37,7 @@ static size_t count_mergeable(const zd_partition_update *update, uint64_t small_
             count = i + 1;
         total += bytes;
     }
-    return count == 1 && arriving_bytes == 0 ? 0 : count;
+    return count == 1 && insert_bytes == 0 ? 0 : count;
 }
 
 static void take_file(zd_partition_update *update, size_t index, inputs *taken)
@@ -49,19 +50,19 @@ static inputs take_large_file_with_deletes(zd_partition_update *update, uint64_t
 {
     inputs taken = {0};
     for (size_t i = 0; i < update->files.count && taken.count == 0; i++)
-        if (update->files.items[i].loses_rows && update->files.items[i].file.bytes >= small_bytes)
+        if (update->files.items[i].has_deletes && update->files.items[i].file.bytes >= small_bytes)
             take_file(update, i, &taken);
     return taken;
 }
 
 static inputs take_small_files(zd_partition_update *update, uint64_t small_bytes,
-                               uint64_t arriving_bytes)
+                               uint64_t insert_bytes)
 {
     ZD_SORT(update->files, compare_sizes);
-    size_t mergeable = count_mergeable(update, small_bytes, arriving_bytes);
+    size_t mergeable = count_mergeable(update, small_bytes, insert_bytes);
     inputs taken = {0};
     for (size_t i = update->files.count; i-- > 0 && taken.count < inputs_max;)
-        if (i < mergeable || update->files.items[i].loses_rows)
+        if (i < mergeable || update->files.items[i].has_deletes)
             take_file(update, i, &taken);
     return taken;
 }
@@ -71,12 +72,13 @@ static bool replace(zd_partition_update *update, const inputs *taken, bool with_
 {
     if (!zd_merge_files(update, taken->items, taken->count, with_inserts, err))
         return false;
-    for (const zd_edited_file *input = taken->items; input < taken->items + taken->count; input++) {
+    for (const zd_partition_file *input = taken->items; input < taken->items + taken->count;
+         input++) {
         ZD_SCOPED(zd_text_free)
         char *path = zd_format("%s%s", update->shape->store, input->file.path);
         if (zd_commit_of_file(path) < update->table_update->commit->next.number)
             ZD_PUSH(update->retired, zd_format("%s", input->file.path));
-        else if (!zd_file_remove(path, err)) /* an earlier step's, which no reader has seen */
+        else if (!zd_file_remove(path, err)) /* this commit wrote it, so no reader saw it */
             return false;
     }
     return true;
@@ -95,11 +97,11 @@ bool zd_partition_update_write(zd_partition_update *update, zd_error *err)
             return false;
 
     /* Rows compress to about half. */
-    for (uint64_t arriving_bytes = (update->arriving_bytes + 1) / 2;; arriving_bytes = 0) {
-        inputs taken = take_small_files(update, small_bytes, arriving_bytes);
-        if (taken.count == 0 && arriving_bytes == 0)
+    for (uint64_t insert_bytes = (update->insert_bytes + 1) / 2;; insert_bytes = 0) {
+        inputs taken = take_small_files(update, small_bytes, insert_bytes);
+        if (taken.count == 0 && insert_bytes == 0)
             return zd_folder_sync(folder, err);
-        if (!replace(update, &taken, arriving_bytes > 0, err))
+        if (!replace(update, &taken, insert_bytes > 0, err))
             return false;
     }
 }

@@ -1,6 +1,7 @@
-/* Compares where a chain's rows are with where they belong. An equal digest means no work.
+/* Compares where a chain's rows are with where they belong. A placement is the rows of one key in
+ * one partition. If its digest is unchanged, nothing is written.
  *
- * Each key keeps its summary, then the partition, commit and digest of each placement. */
+ * A key's stored record is its summary, then the partition, commit and digest of each placement. */
 #include "fold_task.h"
 
 #include "zipperd/clock.h"
@@ -29,7 +30,8 @@ static chain_summary take_summary(zd_scan *scan)
                            status & has_key_conflicts ? zd_take_long(scan) : 0};
 }
 
-/* These two are settled when the fold ends. The days of `changes` come after them. */
+/* The partitions of these two placements are known only when the fold ends. The placements of the
+ * `changes` output come after them. */
 enum { zipper_placement, latest_placement, fixed_placements };
 
 static zd_buf *start_row(zd_fold_task *task, uint32_t placement)
@@ -44,7 +46,7 @@ static bool finish_row(zd_fold_task *task, uint32_t placement, zd_error *err)
     zd_slice record = zd_buf_slice(&task->record);
     uint64_t *digest = &task->wanted.items[placement].digest;
     *digest = zd_hash(zd_slice_from(record, sizeof placement), *digest) | 1;
-    return zd_stream_append(&task->waiting, &task->waiting_room, record, err);
+    return zd_stream_append(&task->waiting, &task->waiting_spool, record, err);
 }
 
 static bool take_version(void *context, const zd_version *version, zd_error *err)
@@ -72,13 +74,13 @@ static bool take_event(void *context, const zd_event *event, zd_error *err)
     return finish_row(task, placement, err);
 }
 
-/* Fills portion->wanted. A placement with no rows keeps a digest of 0. */
+/* Fills task->wanted. A placement with no rows keeps a digest of 0. */
 static bool fold_rows(zd_fold_task *task, zd_fold *fold, const zd_history *history, zd_chain *chain,
                       zd_error *err)
 {
     const zd_table *table = task->table_update->schema->table;
     task->waiting.parts.count = task->waiting.tail.len = 0;
-    zd_spool_free(&task->waiting_room);
+    zd_spool_free(&task->waiting_spool);
     for (task->wanted.count = 0; task->wanted.count < fixed_placements;)
         ZD_PUSH(task->wanted, (zd_placement){0});
 
@@ -96,7 +98,7 @@ static bool fold_rows(zd_fold_task *task, zd_fold *fold, const zd_history *histo
     return finish_row(task, latest_placement, err);
 }
 
-/* Fills portion->placed, leaving out what went with an output's earlier layout. */
+/* Fills task->placed, without the placements that belong to an output's earlier layout. */
 static chain_summary read_placed(zd_fold_task *task, zd_slice placed)
 {
     const zd_output_listing *outputs = zd_table_update_listing(task->table_update)->outputs;
@@ -121,7 +123,7 @@ static void put_placement(zd_buf *placed, const zd_placement *placement)
     zd_put_u64(placed, placement->digest);
 }
 
-/* For a file of the placement's partition. */
+/* The file must belong to the placement's partition. */
 static bool may_hold(const zd_data_file *file, zd_slice key, const zd_placement *placed)
 {
     return file->oldest <= placed->commit && placed->commit <= file->newest &&
@@ -142,7 +144,8 @@ static bool may_be_lost(const zd_table_update *table_update, zd_slice key,
     return false;
 }
 
-/* Takes over the commit of an equal old placement, and strikes that one out. */
+/* If an equal old placement exists, copies its commit to `wanted` and zeroes its digest, so that
+ * its rows are not deleted. */
 static bool is_in_place(zd_fold_task *task, zd_slice key, zd_placement *wanted)
 {
     ZD_EACH (placed, task->placed) {
@@ -156,19 +159,20 @@ static bool is_in_place(zd_fold_task *task, zd_slice key, zd_placement *wanted)
     return false;
 }
 
-static bool depart(zd_fold_task *task, zd_slice key, const zd_placement *placed, zd_error *err)
+static bool delete_placed_rows(zd_fold_task *task, zd_slice key, const zd_placement *placed,
+                               zd_error *err)
 {
     zd_partition_buffer *buffer = zd_fold_task_buffer(task, placed->partition);
     ZD_EACH (each, buffer->update->files)
-        if (!each->loses_rows && may_hold(&each->file, key, placed))
-            each->loses_rows = true;
+        if (!each->has_deletes && may_hold(&each->file, key, placed))
+            each->has_deletes = true;
     return zd_partition_buffer_add_delete(task, buffer, key, err);
 }
 
 static bool send_waiting_rows(zd_fold_task *task, zd_slice key, zd_error *err)
 {
     ZD_SCOPED(zd_stream_reader_free)
-    zd_stream_reader reader = {.spool = &task->waiting_room, .stream = &task->waiting};
+    zd_stream_reader reader = {.spool = &task->waiting_spool, .stream = &task->waiting};
     for (zd_slice record; zd_stream_next(&reader, &record, err);) {
         if (record.data == NULL)
             return true;
@@ -222,7 +226,7 @@ bool zd_fold_task_chain(zd_fold_task *task, zd_fold *fold, zd_slice key, const z
 
     task->differs = true;
     ZD_EACH (old, task->placed)
-        if (old->digest != 0 && !depart(task, key, old, err))
+        if (old->digest != 0 && !delete_placed_rows(task, key, old, err))
             return false;
     return send_waiting_rows(task, key, err);
 }

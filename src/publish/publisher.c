@@ -1,3 +1,4 @@
+/* Opens an output directory, shows its newest commit to readers, and deletes expired files. */
 #include "commit.h"
 
 #include "zipperd/clock.h"
@@ -6,7 +7,8 @@
 
 #include <stdlib.h>
 
-/* Looking for stray links lists every folder, so it gets only this part of the time. */
+/* The search for stray links lists every folder, so the time between searches is this many times
+ * the duration of one. */
 static const int64_t rest_per_inspection = 50;
 
 char *zd_output_lock_path(const char *output_dir)
@@ -134,7 +136,7 @@ bool zd_publisher_sweep(zd_publisher *publisher, zd_error *err)
 {
     publisher->manifest_unsynced = true;
     zd_publisher_note_all_stale(publisher);
-    /* A cluster's shard may have a successor already, so it deletes only by way of a commit. */
+    /* A cluster's shard may already have a new owner, so it deletes files only through a commit. */
     uint64_t newest;
     if ((publisher->config->shard_context == NULL && !sweep_output(publisher, err)) ||
         !zd_manifest_range(publisher->folder, &publisher->oldest_manifest, &newest, err))
@@ -144,8 +146,8 @@ bool zd_publisher_sweep(zd_publisher *publisher, zd_error *err)
     return true;
 }
 
-/* Once a commit is retain_s old, no reader needs what it replaced: files,
- * or the manifest before. */
+/* Once a commit is retain_s old, no reader needs the files that it replaced, or the manifest before
+ * it. */
 static void note_expired(zd_publisher *publisher)
 {
     const char *output_dir = publisher->config->output_dir;
@@ -154,7 +156,7 @@ static void note_expired(zd_publisher *publisher)
         ZD_SCOPED(zd_manifest_free) zd_manifest successor;
         zd_error fault;
         if (!zd_manifest_read_head(publisher->folder, *oldest + 1, &successor, &fault)) {
-            /* That costs some space, and must not stop every writer. */
+            /* An unreadable manifest only wastes some space, so it must not stop every writer. */
             zd_log(ZD_WARNING, "%s; the files that it replaced will stay in _store", fault.text);
             zd_manifest_free(&successor);
         }
@@ -183,7 +185,7 @@ static bool delete_expired(zd_publisher *publisher, zd_error *err)
     return true;
 }
 
-/* Syncs the manifest too. */
+/* Syncs the manifest, and updates the Iceberg tables. */
 static bool show_metadata(zd_publisher *publisher, zd_error *err)
 {
     const zd_shard_context *shard_context = publisher->config->shard_context;
@@ -203,7 +205,7 @@ static bool show_metadata(zd_publisher *publisher, zd_error *err)
 static bool show_commit(zd_publisher *publisher, zd_error *err)
 {
     const zd_manifest *manifest = &publisher->manifest;
-    /* Ahead of the folders, which `wait` watches. */
+    /* The metadata comes before the folders, because `zipperd wait` watches the folders. */
     if (!show_metadata(publisher, err))
         return false;
     for (; publisher->stale.count > 0; publisher->stale.count--) {
@@ -226,7 +228,7 @@ void zd_publisher_swap_manifest(zd_publisher *publisher, zd_manifest *other)
     *other = previous;
 }
 
-/* Goes on from the newest manifest on disk, as a new start would. */
+/* Continues from the newest manifest on disk, as a restart would. */
 static bool resolve_failed_link(zd_publisher *publisher, zd_error *err)
 {
     ZD_SCOPED(zd_manifest_free) zd_manifest newest;
@@ -253,8 +255,8 @@ bool zd_publisher_follow(zd_publisher *publisher, zd_error *err)
     publisher->expiry_due = false;
     if (show_commit(publisher, err))
         return delete_expired(publisher, err);
-    /* On a full disk this is the way out,
-     * so it need not wait unless readers still see the files. */
+    /* On a full disk, only deleting expired files lets the commit be shown. So they are deleted
+     * despite the failure, unless readers can still see them. */
     zd_error later_failure;
     if (publisher->oldest_manifest <= publisher->shown)
         delete_expired(publisher, &later_failure);

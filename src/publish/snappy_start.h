@@ -1,3 +1,4 @@
+/* Decompresses the start of a Snappy block. */
 #pragma once
 
 #include <stddef.h>

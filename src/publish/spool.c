@@ -1,3 +1,4 @@
+/* Stores the parts of streams in memory up to a budget, and the rest in a temporary file. */
 #include "spool.h"
 
 #include "zipperd/file.h"
@@ -37,7 +38,7 @@ static bool spill(zd_spool *spool, zd_slice part, zd_error *err)
            zd_fail_errno(err, "cannot write a temporary file in %s", spool->folder);
 }
 
-static bool keep_tail(zd_stream *stream, zd_spool *spool, zd_error *err)
+static bool store_tail(zd_stream *stream, zd_spool *spool, zd_error *err)
 {
     zd_slice part = zd_buf_slice(&stream->tail);
     if (part.len == 0)
@@ -51,8 +52,8 @@ static bool keep_tail(zd_stream *stream, zd_spool *spool, zd_error *err)
     return true;
 }
 
-/* Straight to the file, since the tail would be one more copy of it. */
-static bool keep_huge(zd_stream *stream, zd_spool *spool, zd_slice record, zd_error *err)
+/* Writes a huge record straight to the file, to avoid copying it into the stream's tail. */
+static bool store_huge(zd_stream *stream, zd_spool *spool, zd_slice record, zd_error *err)
 {
     char bytes[ZD_LONG_BYTES_MAX];
     zd_slice length = {bytes, (size_t)(zd_write_long(bytes, (int64_t)record.len) - bytes)};
@@ -63,17 +64,17 @@ static bool keep_huge(zd_stream *stream, zd_spool *spool, zd_slice record, zd_er
 
 bool zd_stream_append(zd_stream *stream, zd_spool *spool, zd_slice record, zd_error *err)
 {
-    if (stream->tail.len + record.len > part_bytes && !keep_tail(stream, spool, err))
+    if (stream->tail.len + record.len > part_bytes && !store_tail(stream, spool, err))
         return false;
     if (record.len > huge_bytes)
-        return keep_huge(stream, spool, record, err);
+        return store_huge(stream, spool, record, err);
     zd_put_sized(&stream->tail, record);
     return true;
 }
 
 bool zd_stream_freeze(zd_stream *stream, zd_spool *spool, zd_error *err)
 {
-    bool ok = keep_tail(stream, spool, err);
+    bool ok = store_tail(stream, spool, err);
     zd_buf_free(&stream->tail);
     return ok;
 }

@@ -1,5 +1,5 @@
-/* Streams of records that share a memory budget, and overflow into one nameless file. A flush may
- * touch thousands of partitions, and any one of them may be larger than memory. */
+/* Streams of records that share a memory budget, and overflow into one unlinked temporary file. A
+ * flush may change thousands of partitions, and any one of them may be larger than memory. */
 #pragma once
 
 #include "zipperd/bytes.h"
@@ -17,7 +17,7 @@ typedef struct {
 } zd_spool;
 
 zd_spool zd_spool_new(const char *folder, size_t budget);
-/* Forgets every stream's parts. It can be used again. */
+/* Discards the parts of every stream. The spool can be used again. */
 void zd_spool_free(zd_spool *spool);
 
 typedef struct {
@@ -35,7 +35,7 @@ typedef struct {
 bool zd_stream_append(zd_stream *stream, zd_spool *spool, zd_slice record, zd_error *err);
 /* Moves the tail to the spool, and frees its memory. */
 bool zd_stream_freeze(zd_stream *stream, zd_spool *spool, zd_error *err);
-/* Both must be sealed. */
+/* Both streams must be frozen. */
 void zd_stream_join(zd_stream *stream, const zd_stream *more);
 void zd_stream_free(zd_stream *stream);
 
@@ -48,6 +48,6 @@ typedef struct {
     zd_scan scan;
 } zd_stream_reader;
 
-/* At the end, record->data is NULL. A record holds until the next call. */
+/* At the end, record->data is NULL. A record is valid until the next call. */
 bool zd_stream_next(zd_stream_reader *reader, zd_slice *record, zd_error *err);
 void zd_stream_reader_free(zd_stream_reader *reader);

@@ -1,5 +1,5 @@
-/* A table's part of a commit: what its settings ask of the outputs,
- * and the edit of each partition. */
+/* A table's part of a commit: applies the table's settings to its outputs, and keeps the update of
+ * each partition. */
 #include "fold_task.h"
 
 #include "zipperd/thread.h"
@@ -13,8 +13,8 @@ static void put_values(zd_buf *out, zd_texts values)
         zd_put_sized(out, zd_slice_of(*value));
 }
 
-/* It rises with each release whose fold gives other rows, so that an upgrade folds all keys again.
- */
+/* Increase this in each release whose fold gives different rows, so that an upgrade folds all keys
+ * again. */
 enum { rules_version = 2 };
 
 /* Covers every setting that can change a row without changing a file's layout. */
@@ -61,7 +61,7 @@ void zd_table_update_retire(zd_table_update *table_update, zd_output output, con
     ZD_PUSH(next->replaced, zd_arena_text(&next->arena, stored));
 }
 
-static void start_afresh(zd_table_update *table_update, zd_output output, uint64_t layout)
+static void reset_output(zd_table_update *table_update, zd_output output, uint64_t layout)
 {
     zd_output_listing *listing = &zd_table_update_listing(table_update)->outputs[output];
     ZD_EACH (file, listing->files)
@@ -103,7 +103,7 @@ zd_table_update *zd_commit_update_table(zd_commit *commit, const zd_schema *sche
                      1;
         }
         if (layout != listing->outputs[output].layout || (rebuilt && layout != 0)) {
-            start_afresh(table_update, output, layout);
+            reset_output(table_update, output, layout);
             table_update->wants_all = true;
         }
     }
@@ -158,11 +158,11 @@ static zd_partition_update *partition_update_new(zd_table_update *table_update,
     update->shape = &table_update->shapes[output];
     update->partition = partition;
     zd_partition_describe(table_update->schema->table, partition, &update->folder,
-                          &update->last_cells);
+                          &update->partition_cells);
     zd_data_files files = zd_files_below(&zd_table_update_listing(table_update)->outputs[output],
                                          zd_buf_text(&update->folder));
     ZD_EACH (file, files)
-        ZD_PUSH(update->files, (zd_edited_file){.file = *file});
+        ZD_PUSH(update->files, (zd_partition_file){.file = *file});
     return update;
 }
 
@@ -191,7 +191,7 @@ void zd_table_update_start_snapshot(zd_table_update *table_update, int32_t day)
     *shape = shape_of(commit->publisher->config, table_update->schema, ZD_SNAPSHOT);
     /* Each day keeps the columns that it was written with, so there is no one layout to compare. */
     if (zd_table_update_listing(table_update)->outputs[ZD_SNAPSHOT].since == 0)
-        start_afresh(table_update, ZD_SNAPSHOT, 1);
+        reset_output(table_update, ZD_SNAPSHOT, 1);
     zd_table_update_describe(table_update);
 
     zd_partition_update *update = zd_table_update_partition(
@@ -206,7 +206,7 @@ void zd_table_update_start_snapshot(zd_table_update *table_update, int32_t day)
 static void partition_update_free(zd_partition_update *update)
 {
     zd_buf_free(&update->folder);
-    zd_buf_free(&update->last_cells);
+    zd_buf_free(&update->partition_cells);
     zd_stream_free(&update->deletes);
     zd_stream_free(&update->inserts);
     free(update->files.items);

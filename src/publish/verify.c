@@ -32,7 +32,7 @@ static bool examine(const char *path, const zd_data_file *file, condition *out, 
     ssize_t got;
     while ((got = TEMP_FAILURE_RETRY(read(fd, bytes, sizeof bytes))) > 0)
         XXH3_64bits_update(checksum, bytes, (size_t)got);
-    /* A file that can't be read is as good as damaged. */
+    /* A file that can't be read counts as damaged. */
     *out = got == 0 && XXH3_64bits_digest(checksum) == file->checksum ? valid : damaged;
     XXH3_freeState(checksum);
     return true;
@@ -132,7 +132,7 @@ bool zd_commit_find_lost(const zd_commit *commit, zd_findings *out, zd_error *er
 {
     /* Snapshots are left out, since a flush does not read them and could not write them again. */
     ZD_EACH (table_update, commit->table_updates)
-        for (int output = 0; (*table_update)->met_damage && output < ZD_SNAPSHOT; output++)
+        for (int output = 0; (*table_update)->found_damage && output < ZD_SNAPSHOT; output++)
             if (!find_lost(*table_update, output, out, err))
                 return false;
     return true;

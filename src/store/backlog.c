@@ -1,13 +1,14 @@
-/* While intake keeps up, each write goes straight to the log. While it is behind, writes gather in
- * memory, and a thread stores one run of them while the next fills. Offsets gather with them, so a
- * crash loses only what will be read again. */
+/* Buffers writes while ingestion is behind. While ingestion keeps up, each write goes straight to
+ * the write-ahead log. Otherwise writes collect in memory, and a thread stores one run of them
+ * while the next run fills. Offsets are buffered with the writes, so a crash loses only what will
+ * be read again. */
 #include "writes.h"
 
 #include "zipperd/clock.h"
 
 #include <stdlib.h>
 
-static const int64_t lull = 200 * ZD_MILLISECOND, held_max = 5 * ZD_SECOND;
+static const int64_t idle_max = 200 * ZD_MILLISECOND, held_max = 5 * ZD_SECOND;
 
 struct zd_backlog {
     zd_store *store;
@@ -50,8 +51,8 @@ bool zd_backlog_drain(zd_backlog *backlog, zd_error *err)
     zd_writes_clear(&backlog->taken);
     if (ok)
         return true;
-    /* Later offsets would pass over what was lost. */
-    zd_rocks_break_down(backlog->store, err);
+    /* All later writes must fail, because their offsets would skip the lost changes. */
+    zd_rocks_fail_permanently(backlog->store, err);
     backlog->failed = true;
     return false;
 }
@@ -95,7 +96,7 @@ static reason wait_for_work(zd_backlog *backlog)
     return stopped;
 }
 
-/* A failure here is met again, and reported, by whoever next writes or flushes. */
+/* A failure here is permanent, so the next write or flush reports it. */
 static void *store_runs(void *argument)
 {
     zd_backlog *backlog = argument;
@@ -108,7 +109,7 @@ static void *store_runs(void *argument)
     return NULL;
 }
 
-/* False if the caller should drain. */
+/* Buffers the writes. Returns false if the caller should store them now. */
 static bool hold(zd_backlog *backlog, const zd_writes *writes, bool more_follows)
 {
     ZD_LOCK(&backlog->lock);
@@ -119,8 +120,8 @@ static bool hold(zd_backlog *backlog, const zd_writes *writes, bool more_follows
     if (first)
         backlog->held_since = now;
     if (more_follows) {
-        backlog->behind_until = now + lull;
-        if (first) /* growing step by step would copy it, and hold both copies meanwhile */
+        backlog->behind_until = now + idle_max;
+        if (first) /* growing it would copy it, which needs twice the memory */
             zd_writes_reserve(&backlog->filling, backlog->run_bytes + 2 * ZD_MIB);
     }
     zd_writes_append(&backlog->filling, writes);

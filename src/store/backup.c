@@ -1,6 +1,6 @@
-/* Makes backups, by RocksDB's BackupEngine. They share the files that they have in common, and the
- * engine trusts a shared file that is already there. So those are checked first, and one that is
- * damaged is copied again from the state, which repairs the older backups too. */
+/* Makes backups with RocksDB's BackupEngine. Backups share the files that they have in common, and
+ * the engine trusts a shared file that already exists. So shared files are checked first. A damaged
+ * one is copied again from the state, which repairs the older backups too. */
 #include "backup_files.h"
 #include "rocks.h"
 
@@ -10,8 +10,8 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-/* Reading all of a large state at each backup would cost more than the backup does. So each reads
- * the files that were written to since the last one, and one group of the others, in rotation. */
+/* Checking all of a large state at each backup would cost more than the backup does. So each backup
+ * checks the files that changed since the last backup, and one group of the others, in rotation. */
 static const uint64_t group_bytes = 256 * ZD_MIB, groups_max = 24;
 
 typedef struct {
@@ -76,7 +76,8 @@ static bool is_due(const char *dir, const zd_backup_file *file, const zd_backup 
            facts.st_ctime >= newest->time / ZD_SECOND;
 }
 
-/* Adds the paths of those that the state has no good copy of to `unrepaired`. */
+/* Repairs damaged shared files. If the state has no good copy of one, adds its path to
+ * `unrepaired`. */
 static bool repair_shared(const zd_store *store, bool check_all, zd_names *unrepaired,
                           zd_error *err)
 {
@@ -108,8 +109,8 @@ static bool repair_shared(const zd_store *store, bool check_all, zd_names *unrep
     return true;
 }
 
-/* Deletes the new backup if it needs one of these files. It may not: after a restore, the state can
- * have another file of the same number. */
+/* Deletes the new backup if it uses one of the unrepaired files. It does not always use them: after
+ * a restore, the state can have a different file with the same number. */
 static bool reject_if_damaged(const char *dir, const zd_backup *made, const zd_names *unrepaired,
                               zd_error *err)
 {
@@ -134,7 +135,8 @@ static bool is_known_to(const rocksdb_backup_engine_info_t *known, uint32_t numb
     return false;
 }
 
-/* The engine deletes the files of a backup that it can't load, but leaves its list for ever. */
+/* The engine deletes the files of a backup that it can't load, but never that backup's meta
+ * file. */
 static bool purge(rocksdb_backup_engine_t *engine, const zd_config *config,
                   const zd_backups *backups, zd_error *err)
 {

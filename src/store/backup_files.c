@@ -24,7 +24,7 @@ char *zd_backup_meta_path(const char *dir, uint32_t number)
     return zd_format("%s/meta/%" PRIu32, dir, number);
 }
 
-/* Takes a decimal number, and the character that must follow it. */
+/* Parses a decimal number, and the character that must follow it. */
 static bool take_number(const char **text, char ending, uint64_t max, uint64_t *out)
 {
     char *end;
@@ -129,7 +129,7 @@ bool zd_backup_file_replace(const char *dir, const zd_backup_file *file, const c
     if (from < 0)
         return errno == ENOENT || zd_fail_errno(err, "cannot open %s", source);
 
-    /* If a failure leaves the draft behind, the next backup deletes it. */
+    /* If a failure leaves the temporary file behind, the next backup deletes it. */
     ZD_SCOPED(zd_text_free)
     char *path = zd_format("%s/%s", dir, file->path), *draft = zd_format("%s.tmp", path),
          *folder = zd_format("%.*s", (int)(basename(path) - path - 1), path);

@@ -1,4 +1,4 @@
-/* What making and restoring backups share. */
+/* Functions that both making and restoring a backup need. */
 #pragma once
 
 #include "zipperd/backup.h"

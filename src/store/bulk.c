@@ -1,4 +1,5 @@
-/* Many sorted entries go in as a finished file, past the log and the memtable. */
+/* Ingests many sorted entries as one SST file, which bypasses the write-ahead log and the
+ * memtable. */
 #include "rocks.h"
 #include "safeguards.h"
 
@@ -31,7 +32,8 @@ bool zd_bulk_finish(zd_bulk *bulk, zd_error *err)
 {
     if (bulk->sst == NULL)
         return true;
-    /* The file is durable at once, and must not outlive earlier writes that give it meaning. */
+    /* The file is durable at once, so the earlier writes that it depends on must be synced
+     * first. */
     if (!zd_store_sync(bulk->store, err))
         return false;
     char *cause = NULL;
@@ -43,7 +45,7 @@ bool zd_bulk_finish(zd_bulk *bulk, zd_error *err)
 
 void zd_bulk_free(zd_bulk *bulk)
 {
-    zd_error harmless; /* the next one removes it */
+    zd_error harmless; /* the next bulk write removes a leftover file */
     if (bulk->sst != NULL)
         zd_file_remove(bulk->path, &harmless);
     zd_sst_free(bulk->sst);

@@ -1,3 +1,4 @@
+// Computes a file's CRC-32C with RocksDB's own checksum generator.
 extern "C" {
 #include "crc32c.h"
 }

@@ -8,5 +8,5 @@ typedef struct zd_crc32c zd_crc32c;
 
 zd_crc32c *zd_crc32c_start(void);
 void zd_crc32c_add(zd_crc32c *crc, const char *bytes, size_t len);
-/* Frees it. */
+/* Returns the checksum, and frees `crc`. */
 uint32_t zd_crc32c_finish(zd_crc32c *crc);

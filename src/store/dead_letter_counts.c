@@ -1,5 +1,5 @@
-/* How many dead letters are waiting. The counts are a document that is written in the same batch as
- * the letters, so a report need not read those. */
+/* Counts the dead letters that are waiting. The counts are a document that is written in the same
+ * batch as the dead letters, so a report need not read the dead letters themselves. */
 #include "rocks.h"
 
 #include <stdlib.h>

@@ -1,16 +1,16 @@
-/* Dead letters. Each is kept once, under the number that it got when it first came. */
+/* Stores dead letters. Each is kept once, under the number that it got when it first arrived. */
 #include "rocks.h"
 
 #include <xxhash.h>
 
 typedef XXH128_canonical_t identity;
 
-/* The flags. The bits between them hold the cause plus 1, so that 0 is an unknown cause. */
+/* The bits of the flags byte. Bits 2 to 6 hold the cause plus 1, so that 0 is an unknown cause. */
 enum { csv_row = 1, unusable = 2, cause_shift = 2, notation_follows = 128 };
-enum { same_message = 4 }; /* beside a queued action */
+enum { same_message = 4 }; /* a flag in the action byte of a queued dead letter */
 enum { letters_per_write = 256 };
 
-/* With its NUL, so that a reader can point into the record. */
+/* The text is stored with its NUL, so that a reader can point into the record. */
 static void put_text(zd_buf *out, const char *text)
 {
     zd_put_sized(out, (zd_slice){text, strlen(text) + 1});
@@ -86,7 +86,7 @@ static bool read_letter(zd_slice record, zd_dead_letter *letter)
     return !scan.broken;
 }
 
-void zd_dead_letter_dequeue(zd_scan *bytes, zd_queued_letter *letter)
+void zd_dead_letter_dequeue(zd_scan *bytes, zd_queued_dead_letter *letter)
 {
     uint8_t first = zd_take_byte(bytes);
     letter->action = first & ~same_message;
@@ -95,7 +95,7 @@ void zd_dead_letter_dequeue(zd_scan *bytes, zd_queued_letter *letter)
     letter->details = zd_take_sized(bytes);
 }
 
-bool zd_dead_letter_requeue(zd_dead_letter_queue *queue, const zd_queued_letter *letter)
+bool zd_dead_letter_requeue(zd_dead_letter_queue *queue, const zd_queued_dead_letter *letter)
 {
     if (letter->action > ZD_DEAD_LETTER_REMOVE || letter->id.len != sizeof(identity) ||
         !read_letter(letter->details, &(zd_dead_letter){0}))
@@ -118,7 +118,7 @@ static bool count_record(zd_store *store, zd_slice record, int step, zd_dead_let
     return true;
 }
 
-/* Takes the letter that is stored under the key out of the counts. */
+/* Subtracts from the counts the dead letter that is stored under the key. */
 static bool uncount_stored(zd_store *store, zd_slice key, zd_dead_letter_counts *counts,
                            zd_error *err)
 {
@@ -128,8 +128,9 @@ static bool uncount_stored(zd_store *store, zd_slice key, zd_dead_letter_counts 
            (!found || count_record(store, zd_buf_slice(&record), -1, counts, err));
 }
 
-static bool apply_one(zd_store *store, rocksdb_writebatch_t *batch, const zd_queued_letter *letter,
-                      zd_dead_letter_counts *counts, zd_error *err)
+static bool apply_one(zd_store *store, rocksdb_writebatch_t *batch,
+                      const zd_queued_dead_letter *letter, zd_dead_letter_counts *counts,
+                      zd_error *err)
 {
     ZD_SCOPED(zd_buf_free) zd_buf id_key = {0}, number = {0}, key = {0}, record = {0};
     zd_put(zd_key_in(&id_key, ZD_DEAD_LETTER_NUMBERS), letter->id);
@@ -160,7 +161,7 @@ static bool apply_one(zd_store *store, rocksdb_writebatch_t *batch, const zd_que
     key.len = 0;
     zd_put_u32(&key, ZD_DEAD_LETTERS_TABLE);
     zd_put_u64(&key, zd_take_u64(&scan) / ZD_BUNDLE_LETTERS);
-    zd_touch_key(store, batch, zd_buf_slice(&key), &id_key);
+    zd_mark_dirty(store, batch, zd_buf_slice(&key), &id_key);
     return true;
 }
 
@@ -180,11 +181,11 @@ bool zd_dead_letters_apply(zd_store *store, rocksdb_writebatch_t *batch,
     if (!zd_view_count_letters(&(zd_view){.store = store}, &counts, err))
         return false;
 
-    /* A read does not see the batch,
-     * so that is written before any of its letters comes up again. */
+    /* Reads do not see an unwritten batch, so the batch is written before one of its dead letters
+     * is looked up again. */
     identity unwritten[letters_per_write];
     size_t count = 0;
-    zd_queued_letter letter = {0};
+    zd_queued_dead_letter letter = {0};
     for (zd_scan scan = zd_scan_of(zd_buf_slice(&queue->bytes)); !zd_scan_done(&scan);) {
         zd_dead_letter_dequeue(&scan, &letter);
         if (count == letters_per_write || zd_rocks_batch_is_full(batch) ||

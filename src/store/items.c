@@ -1,9 +1,9 @@
-/* Writes, taken apart and put together again.
+/* Converts writes to items and back. A "touch all" item marks every key of a table as dirty.
  *
  *   kind        key                     value
  *   change      as in its family        as in its family
  *   truncate    as in its family        as in its family
- *   letter      the action, identity    the details with their size, then the message
+ *   dead letter the action, identity    the details with their size, then the message
  *   touch all   the table's id          nothing
  */
 #include "writes.h"
@@ -18,7 +18,7 @@ static bool list_pair(const zd_item_sink *sink, int kind, zd_pair pair, zd_error
 static bool list_letters(const zd_writes *writes, const zd_item_sink *sink, zd_error *err)
 {
     ZD_SCOPED(zd_buf_free) zd_buf key = {0}, value = {0};
-    zd_queued_letter letter = {0};
+    zd_queued_dead_letter letter = {0};
     for (zd_scan scan = zd_scan_of(zd_buf_slice(&writes->letters.bytes)); !zd_scan_done(&scan);) {
         zd_dead_letter_dequeue(&scan, &letter);
         key.len = value.len = 0;
@@ -67,7 +67,7 @@ bool zd_writes_list(const zd_writes *writes, const zd_item_sink *sink, zd_error 
 static bool add_letter(zd_writes *writes, const zd_item *item)
 {
     zd_scan key = zd_scan_of(item->key), value = zd_scan_of(item->value);
-    zd_queued_letter letter = {.action = zd_take_byte(&key)};
+    zd_queued_dead_letter letter = {.action = zd_take_byte(&key)};
     letter.id = zd_scan_rest(&key);
     letter.details = zd_take_sized(&value);
     letter.message = zd_scan_rest(&value);

@@ -1,4 +1,5 @@
-/* A journal is the staged parts, each after its length and its XXH3, and then an empty one. */
+/* Writes and adopts journals. A journal holds the staged parts, each preceded by its length and its
+ * XXH3 hash. An empty part marks the end. */
 #include "rocks.h"
 
 #include "zipperd/file.h"
@@ -56,7 +57,7 @@ static bool adopt_part(zd_store *store, zd_slice part, zd_error *err)
     ZD_SCOPED(zd_buf_free) zd_buf scratch = {0};
     for (zd_scan scan = zd_scan_of(part); !zd_scan_done(&scan);) {
         zd_pair update = zd_take_update(&scan);
-        zd_touch_key(store, batch, update.key, &scratch);
+        zd_mark_dirty(store, batch, update.key, &scratch);
         zd_rocks_put(store, batch, ZD_CHAINS_FAMILY, update.key, update.value);
     }
     return zd_rocks_write(store, batch, err);

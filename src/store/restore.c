@@ -25,8 +25,8 @@ static bool copy_out(const zd_config *copy, const zd_backup *backup, zd_error *e
     return zd_backup_engine_check("restore from", dir, cause, err) && zd_folder_sync(path, err);
 }
 
-/* After a failed copy, this tells a damaged backup from another fault, such as a full disk. Only
- * the first is a reason to go back to an older backup. */
+/* After a failed copy, this distinguishes a damaged backup from another fault, such as a full disk.
+ * Only damage is a reason to fall back to an older backup. */
 static bool fail_copy(const char *dir, const zd_backup *backup, zd_error *err)
 {
     ZD_SCOPED(zd_names_free) zd_names faulty = {0};

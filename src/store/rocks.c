@@ -1,4 +1,4 @@
-/* RocksDB's C API, in this project's terms. */
+/* Wraps RocksDB's C API with this project's errors, slices and key ranges. */
 #include "rocks.h"
 
 bool zd_rocks_check(const zd_store *store, const char *doing, char *cause, zd_error *err)
@@ -30,38 +30,39 @@ bool zd_rocks_get(zd_store *store, zd_slice key, zd_buf *value, bool *found, zd_
     return zd_rocks_check(store, "read", cause, err);
 }
 
-/* Appends the batch to the log or, with none, syncs it. One failure ends both for good: nobody
- * knows what the log then holds, and RocksDB aborts if it is asked to sync it. */
+/* Appends the batch to the write-ahead log, or syncs the log if `batch` is NULL. After one failure,
+ * all later calls fail: the log's contents are then unknown, and RocksDB aborts if it is asked to
+ * sync that log. */
 static bool use_log(zd_store *store, rocksdb_writebatch_t *batch, zd_error *err)
 {
     ZD_LOCK(&store->logging);
-    if (*store->breakdown.text == '\0') {
+    if (*store->first_failure.text == '\0') {
         char *cause = NULL;
         if (batch == NULL)
             rocksdb_flush_wal(store->db, true, &cause);
         else
             rocksdb_write(store->db, store->writing, batch, &cause);
-        if (zd_rocks_check(store, batch ? "write" : "sync", cause, &store->breakdown))
+        if (zd_rocks_check(store, batch ? "write" : "sync", cause, &store->first_failure))
             return true;
     }
-    *err = store->breakdown;
+    *err = store->first_failure;
     return false;
 }
 
-void zd_rocks_break_down(zd_store *store, zd_error *err)
+void zd_rocks_fail_permanently(zd_store *store, zd_error *err)
 {
     ZD_LOCK(&store->logging);
-    if (*store->breakdown.text == '\0')
-        store->breakdown = *err;
-    *err = store->breakdown;
+    if (*store->first_failure.text == '\0')
+        store->first_failure = *err;
+    *err = store->first_failure;
 }
 
 bool zd_rocks_may_flush(zd_store *store, zd_error *err)
 {
     ZD_LOCK(&store->logging);
-    if (*store->breakdown.text == '\0')
+    if (*store->first_failure.text == '\0')
         return true;
-    *err = store->breakdown;
+    *err = store->first_failure;
     return false;
 }
 
@@ -101,7 +102,7 @@ void zd_rocks_batch_free(rocksdb_writebatch_t **batch)
     rocksdb_writebatch_destroy(*batch);
 }
 
-/* The first key past all that have the prefix. It is empty if there is none. */
+/* The first key after all keys that have the prefix. It is empty if there is none. */
 static zd_buf end_of(zd_slice prefix)
 {
     zd_buf end = {0};
@@ -119,7 +120,8 @@ void zd_rocks_delete_prefix(const zd_store *store, rocksdb_writebatch_t *batch,
     ZD_SCOPED(zd_buf_free) zd_buf end = end_of(prefix);
     rocksdb_writebatch_delete_range_cf(batch, store->families[family], prefix.data, prefix.len,
                                        end.data, end.len);
-    /* RocksDB aborts if it fails to write a file that compacting a deletion left with no key. */
+    /* Compacting a deletion can produce a file with no key, and RocksDB aborts if it fails to write
+     * such a file. This empty key prevents that. */
     zd_rocks_put(store, batch, family, zd_slice_of(""), zd_slice_of(""));
 }
 
@@ -151,7 +153,7 @@ zd_range zd_dirty_open(const zd_view *view, uint32_t table_id)
                          zd_buf_slice(zd_dirty_in(&prefix, view->epoch, table_id)));
 }
 
-static void look(zd_range *range)
+static void read_position(zd_range *range)
 {
     range->valid = rocksdb_iter_valid(range->iterator);
     if (!range->valid)
@@ -169,19 +171,19 @@ void zd_range_seek(zd_range *range, zd_slice key)
     range->target.len = range->prefix_len;
     zd_put(&range->target, key);
     rocksdb_iter_seek(range->iterator, zd_buf_slice(&range->target).data, range->target.len);
-    look(range);
+    read_position(range);
 }
 
 void zd_range_next(zd_range *range)
 {
     rocksdb_iter_next(range->iterator);
-    look(range);
+    read_position(range);
 }
 
 void zd_range_last(zd_range *range)
 {
     rocksdb_iter_seek_to_last(range->iterator);
-    look(range);
+    read_position(range);
 }
 
 bool zd_range_check(const zd_range *range, zd_error *err)

@@ -1,11 +1,14 @@
-/* What the store's files share. Numbers in keys are big-endian.
+/* The store's internal types and its layout in RocksDB. Numbers in keys are big-endian.
  *
  *   family    key                            value
  *   changes   table, row key, change's tag   change's record
  *   chains    table, row key                 where the chain's rows are
- *   touched   epoch, table, row key          nothing. No row key: every key. Table 0: a bundle.
- *                                            See also ZD_LANDMARKS.
+ *   touched   epoch, table, row key          nothing
  *   default   a zd_space, then its key
+ *
+ * "touched" is the stored name of the family of dirty keys, which the next flush must fold. An
+ * entry with no row key marks every key of its table. In table 0, the row key is the number of a
+ * bundle of dead letters. See also ZD_LANDMARKS.
  */
 #pragma once
 
@@ -28,7 +31,7 @@ typedef enum {
 typedef enum {
     ZD_CURSORS = 'C',             /* table, partition, topic */
     ZD_DOCUMENTS = 'D',           /* name */
-    ZD_DEAD_LETTER_NUMBERS = 'I', /* a letter's identity */
+    ZD_DEAD_LETTER_NUMBERS = 'I', /* a dead letter's identity */
     ZD_DEAD_LETTERS = 'L',        /* number */
     ZD_PARTITIONS = 'P',          /* partition, topic: its present source number */
     ZD_STAGED = 'R',              /* a part's first table and row key */
@@ -38,7 +41,8 @@ typedef enum {
 
 enum { ZD_DEAD_LETTERS_TABLE = 0, ZD_BUNDLE_LETTERS = 1024, ZD_RECENT_KEYS = 1 << 17 };
 
-/* With this bit in its table, a touched key is one of a thin sample of them. */
+/* A dirty key with this bit in its table id is a landmark: one of a sparse sample of the dirty
+ * keys, which is used to split them among threads. */
 #define ZD_LANDMARKS ((uint32_t)1 << 31)
 
 static inline size_t zd_block_bytes(zd_column_family family)
@@ -63,28 +67,30 @@ struct zd_store {
     zd_backlog *backlog;
     atomic_bool backing_up;
 
-    /* Held while files are ingested, and to do anything that must fall between two of those. */
+    /* Held while SST files are ingested, and for any step that must not overlap with that. */
     pthread_mutex_t storing;
 
-    pthread_mutex_t logging; /* held through each write and sync of the log; guards `breakdown` */
-    zd_error breakdown;      /* the first of those that failed; its text is empty until then */
+    pthread_mutex_t
+        logging; /* held through each write and sync of the log; guards `first_failure` */
+    /* The first failure of a write or sync; its text is empty until then. */
+    zd_error first_failure;
 
     pthread_mutex_t lock;  /* guards the rest, and keeps a write within one epoch */
-    uint64_t epoch;        /* of what is touched now */
-    uint64_t oldest_epoch; /* that is not retired */
+    uint64_t epoch;        /* keys that become dirty now belong to this epoch */
+    uint64_t oldest_epoch; /* the oldest epoch whose dirty keys are not cleared */
     uint64_t next_letter, next_source;
-    /* Digests of keys touched lately, so that most are written once an epoch. */
+    /* Digests of recently marked dirty keys, so that most keys are written only once per epoch. */
     uint64_t *recent;
 };
 
 struct zd_view {
     zd_store *store;
     const rocksdb_snapshot_t *snapshot;
-    uint64_t epoch; /* 0 unless sealed */
+    uint64_t epoch; /* 0 unless the view is frozen */
     zd_arena arena;
 };
 
-/* The caller frees it. */
+/* The caller frees the path. */
 char *zd_store_path(const char *state_dir);
 
 /* Takes a RocksDB call's error text, which is NULL for success, and frees it. */
@@ -92,12 +98,14 @@ bool zd_rocks_check(const zd_store *store, const char *doing, char *cause, zd_er
 bool zd_rocks_damaged(const zd_store *store, const char *what, zd_error *err);
 
 bool zd_rocks_get(zd_store *store, zd_slice key, zd_buf *value, bool *found, zd_error *err);
-/* Has every later write and sync fail with err or, if one has failed before, sets err to that. */
-void zd_rocks_break_down(zd_store *store, zd_error *err);
-/* False after a breakdown: RocksDB aborts if it flushes a memtable whose last flush could not start
- * a new log. */
+/* Makes every later write and sync fail with err. If one has already failed, sets err to that first
+ * failure instead. */
+void zd_rocks_fail_permanently(zd_store *store, zd_error *err);
+/* Returns false after a write or sync has failed, because RocksDB aborts if it flushes a memtable
+ * whose last flush could not start a new log. */
 bool zd_rocks_may_flush(zd_store *store, zd_error *err);
-/* Follows a failed flush. If RocksDB has stopped taking writes, that becomes a breakdown. */
+/* Call after a failed flush. If RocksDB no longer accepts writes, records that as the first
+ * failure. */
 void zd_rocks_probe(zd_store *store);
 /* Moves the family's memtable into a file. */
 bool zd_rocks_flush(zd_store *store, zd_column_family family, zd_error *err);
@@ -124,7 +132,7 @@ static inline void zd_rocks_delete(const zd_store *store, rocksdb_writebatch_t *
     rocksdb_writebatch_delete_cf(batch, store->families[ZD_DEFAULT_FAMILY], key.data, key.len);
 }
 
-/* Leaves an empty key in the family, which means nothing. */
+/* Also writes an empty key to the family, which readers must ignore. */
 void zd_rocks_delete_prefix(const zd_store *store, rocksdb_writebatch_t *batch,
                             zd_column_family family, zd_slice prefix);
 
@@ -136,7 +144,7 @@ static inline zd_buf *zd_key_in(zd_buf *key, zd_space space)
     return key;
 }
 
-/* The same for the touched family. */
+/* Empties the buffer, and starts a key of the dirty family in it. */
 static inline zd_buf *zd_dirty_in(zd_buf *key, uint64_t epoch, uint32_t table_id)
 {
     key->len = 0;
@@ -153,10 +161,10 @@ typedef struct {
     zd_buf target, bound;
     size_t prefix_len;
     bool valid;
-    zd_slice key, value; /* the key is short of the prefix */
+    zd_slice key, value; /* the key does not include the prefix */
 } zd_range;
 
-/* Stands nowhere until a seek. The snapshot may be NULL. */
+/* The range has no position until a seek. The snapshot may be NULL. */
 zd_range zd_range_open(const zd_store *store, const rocksdb_snapshot_t *snapshot,
                        zd_column_family family, zd_slice prefix);
 zd_range zd_space_open(const zd_store *store, const rocksdb_snapshot_t *snapshot, zd_space space);
@@ -164,21 +172,22 @@ zd_range zd_dirty_open(const zd_view *view, uint32_t table_id);
 void zd_range_seek(zd_range *range, zd_slice key);
 void zd_range_next(zd_range *range);
 void zd_range_last(zd_range *range);
-/* Tells an error from the end of the range. */
+/* Fails if the iteration stopped because of an error, and not at the end of the range. */
 bool zd_range_check(const zd_range *range, zd_error *err);
 void zd_range_close(zd_range *range);
 
 #define ZD_RANGE_EACH(range) \
     for (zd_range_seek(range, (zd_slice){0}); (range)->valid; zd_range_next(range))
 
-/* Whether that many bytes are better written as a file than through the log. A backup lists the
- * files first and copies the log later, so it would get the offsets of a file that it missed. */
+/* Whether to write that many bytes as an SST file instead of through the log. Never during a
+ * backup: it lists the files first and copies the log later, so it could get offsets without the
+ * file that holds their changes. */
 static inline bool zd_store_takes_bulk(const zd_store *store, size_t bytes)
 {
     return bytes >= store->config->memory_bytes / 128 && !store->backing_up;
 }
 
-/* One at a time for each family. */
+/* A bulk write. Each family may have only one at a time. */
 typedef struct {
     zd_store *store;
     zd_column_family family;
@@ -189,7 +198,7 @@ typedef struct {
 zd_bulk zd_bulk_start(zd_store *store, zd_column_family family);
 /* Each key must be greater than the last. */
 bool zd_bulk_put(zd_bulk *bulk, zd_slice key, zd_slice value, zd_error *err);
-/* The entries appear together, and durably. */
+/* Makes all entries visible atomically, and durable. */
 bool zd_bulk_finish(zd_bulk *bulk, zd_error *err);
 void zd_bulk_free(zd_bulk *bulk);
 
@@ -199,10 +208,10 @@ void zd_backlog_stop(zd_backlog *backlog);
 /* The caller holds `storing`. */
 bool zd_backlog_drain(zd_backlog *backlog, zd_error *err);
 
-/* The caller holds the lock. */
-void zd_touch_key(zd_store *store, rocksdb_writebatch_t *batch, zd_slice table_and_key,
-                  zd_buf *scratch);
-/* Letters on their way in. Those of one message share a copy of it. */
+/* Marks a key as dirty in the current epoch. The caller holds the store's lock. */
+void zd_mark_dirty(zd_store *store, rocksdb_writebatch_t *batch, zd_slice table_and_key,
+                   zd_buf *scratch);
+/* Dead letters that are waiting to be stored. Those from one message share one copy of it. */
 typedef struct {
     zd_buf bytes;
     zd_slice last_message;
@@ -211,25 +220,26 @@ typedef struct {
 typedef struct {
     zd_dead_letter_action action;
     zd_slice id, details, message;
-} zd_queued_letter;
+} zd_queued_dead_letter;
 
 void zd_dead_letter_enqueue(zd_dead_letter_queue *queue, zd_dead_letter_action action,
                             const zd_dead_letter *letter);
 /* Reads the queue's bytes. Pass the same `letter` each time. */
-void zd_dead_letter_dequeue(zd_scan *bytes, zd_queued_letter *letter);
-/* False if it is damaged. */
-bool zd_dead_letter_requeue(zd_dead_letter_queue *queue, const zd_queued_letter *letter);
-/* It may write the batch along the way. The caller holds the lock. */
+void zd_dead_letter_dequeue(zd_scan *bytes, zd_queued_dead_letter *letter);
+/* Returns false if the dead letter is damaged. */
+bool zd_dead_letter_requeue(zd_dead_letter_queue *queue, const zd_queued_dead_letter *letter);
+/* This may write the batch before it returns. The caller holds the store's lock. */
 bool zd_dead_letters_apply(zd_store *store, rocksdb_writebatch_t *batch,
                            const zd_dead_letter_queue *queue, zd_error *err);
 void zd_dead_letter_counts_put(zd_store *store, rocksdb_writebatch_t *batch,
                                const zd_dead_letter_counts *counts);
 void zd_cursor_put_key(zd_buf *out, const zd_cursor *cursor);
 void zd_cursor_put_value(zd_buf *out, const zd_cursor *cursor);
-/* The key is short of its space. False if it is damaged. */
+/* The key does not include its zd_space byte. Returns false if the entry is damaged. */
 bool zd_cursor_read(zd_slice key, zd_slice value, zd_arena *topics, zd_cursor *out);
 
-/* A staged part is a sequence of these: a table's id with a row key, and where its rows are. */
+/* Reads one update of a staged part: a table's id with a row key, and the key's placement
+ * record. */
 static inline zd_pair zd_take_update(zd_scan *part)
 {
     zd_slice chain = zd_take_sized(part);

@@ -1,4 +1,4 @@
-/* A run: many changes, sorted in memory and written once. */
+/* Stores a run: many changes that are sorted in memory and written as SST files. */
 #include "sort.h"
 #include "writes.h"
 
@@ -13,7 +13,7 @@ static void prefetch_entry(const char *entry)
 }
 
 /* `flag` is 0 or ZD_LANDMARKS. */
-static bool touch(zd_bulk *dirty, zd_slice key, uint32_t flag, zd_buf *scratch, zd_error *err)
+static bool mark_dirty(zd_bulk *dirty, zd_slice key, uint32_t flag, zd_buf *scratch, zd_error *err)
 {
     zd_scan chain = zd_scan_of(zd_chain_key(key));
     zd_dirty_in(scratch, dirty->store->epoch, zd_take_u32(&chain) | flag);
@@ -29,10 +29,10 @@ static bool write_changes(zd_bulk *changes, zd_bulk *dirty, zd_buf *scratch,
         prefetch_entry(items[ZD_MIN(i + ZD_LOOKAHEAD, count - 1)].entry);
         zd_pair change = zd_pair_at(items[i].entry);
         if (i == 0 || !zd_slice_equal(zd_chain_key(last), zd_chain_key(change.key))) {
-            if (!touch(dirty, change.key, 0, scratch, err))
+            if (!mark_dirty(dirty, change.key, 0, scratch, err))
                 return false;
         } else if (zd_slice_equal(last, change.key)) {
-            continue; /* a backfill and live intake both read it */
+            continue; /* a backfill and live ingestion both read this change */
         }
         if (!zd_bulk_put(changes, change.key, change.value, err))
             return false;
@@ -48,7 +48,7 @@ static bool write_landmarks(zd_bulk *dirty, zd_buf *scratch, const zd_sortable *
         zd_slice key = zd_pair_at(items[i].entry).key,
                  earlier = zd_pair_at(items[i - changes_per_landmark].entry).key;
         if (!zd_slice_equal(zd_chain_key(key), zd_chain_key(earlier)) &&
-            !touch(dirty, key, ZD_LANDMARKS, scratch, err))
+            !mark_dirty(dirty, key, ZD_LANDMARKS, scratch, err))
             return false;
     }
     return true;
@@ -60,7 +60,8 @@ static bool write_sorted(zd_store *store, const zd_sortable *items, size_t count
     ZD_SCOPED(zd_bulk_free) zd_bulk changes = zd_bulk_start(store, ZD_CHANGES_FAMILY);
     ZD_SCOPED(zd_buf_free) zd_buf scratch = {0};
 
-    /* In this order: a change that no flush would look for is worse than a key touched in vain. */
+    /* The dirty keys come first. After a crash, a needless dirty key is harmless, but no flush
+     * would find a change whose key is not dirty. */
     return write_changes(&changes, &dirty, &scratch, items, count, err) &&
            write_landmarks(&dirty, &scratch, items, count, err) && zd_bulk_finish(&dirty, err) &&
            zd_bulk_finish(&changes, err);

@@ -1,3 +1,4 @@
+// Works around the ways in which RocksDB fails on a full or failing disk. See safeguards.h.
 #include "safeguards.h"
 
 #include <array>
@@ -5,7 +6,7 @@
 #include <rocksdb/file_system.h>
 #include <rocksdb/options.h>
 
-// As the C API defines it, in db/c.cc.
+// This must match the C API's own definition, in RocksDB's db/c.cc.
 struct rocksdb_options_t {
     rocksdb::Options rep;
 };

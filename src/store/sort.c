@@ -49,9 +49,9 @@ static uint64_t digit_of(zd_slice key)
 }
 
 /* A radix sort, from the lowest byte up. */
-static void sort_digits(zd_sortable *items, zd_sortable *spare, size_t count)
+static void sort_digits(zd_sortable *items, zd_sortable *scratch, size_t count)
 {
-    zd_sortable *from = items, *to = spare;
+    zd_sortable *from = items, *to = scratch;
     for (int shift = 0; shift < 64; shift += 8) {
         size_t starts[257] = {0};
         for (size_t i = 0; i < count; i++)
@@ -72,7 +72,7 @@ static void sort_digits(zd_sortable *items, zd_sortable *spare, size_t count)
 
 /* The keys agree up to `depth`. No key is a prefix of another,
  * so those that end there are equal. */
-static void sort_from(zd_sortable *items, zd_sortable *spare, size_t count, size_t depth)
+static void sort_from(zd_sortable *items, zd_sortable *scratch, size_t count, size_t depth)
 {
     if (count <= few) {
         sort_few(items, count, depth);
@@ -85,15 +85,15 @@ static void sort_from(zd_sortable *items, zd_sortable *spare, size_t count, size
         look_ahead(items, count, i);
         items[i].digit = digit_of(key_from(&items[i], depth));
     }
-    sort_digits(items, spare, count);
+    sort_digits(items, scratch, count);
     for (size_t first = 0, end = 0; first < count; first = end) {
         for (; end < count && items[end].digit == items[first].digit; end++)
             look_ahead(items, count, end);
-        sort_from(items + first, spare, end - first, depth + sizeof items->digit);
+        sort_from(items + first, scratch, end - first, depth + sizeof items->digit);
     }
 }
 
-void zd_sort_entries(zd_sortable *items, zd_sortable *spare, size_t count)
+void zd_sort_entries(zd_sortable *items, zd_sortable *scratch, size_t count)
 {
-    sort_from(items, spare, count, 0);
+    sort_from(items, scratch, count, 0);
 }

@@ -1,3 +1,4 @@
+/* Sorts the entries of a run by key. */
 #pragma once
 
 #include <stddef.h>
@@ -12,5 +13,5 @@ typedef struct {
 /* How many entries ahead it pays to prefetch. */
 enum { ZD_LOOKAHEAD = 12 };
 
-/* `spare` has room for as many. No key may be a prefix of another. */
-void zd_sort_entries(zd_sortable *items, zd_sortable *spare, size_t count);
+/* `scratch` must have room for `count` items. No key may be a prefix of another. */
+void zd_sort_entries(zd_sortable *items, zd_sortable *scratch, size_t count);

@@ -1,10 +1,10 @@
-/* Source numbers, and each table's place in each partition. */
+/* Stores source numbers, and each table's offset in each partition. */
 #include "rocks.h"
 
 #include <stdlib.h>
 
-/* A file's number is its serial. A partition's has this bit, then the partition,
- * then the serial. */
+/* A file's source number is its serial number. A partition's source number is the sign bit, then
+ * the partition, then the serial number. */
 uint64_t zd_partition_source(int32_t partition, uint64_t serial)
 {
     return ZD_SIGN_BIT | (uint64_t)partition << 32 | serial;
@@ -64,7 +64,7 @@ bool zd_store_partition_source(zd_store *store, const char *topic, int32_t parti
 {
     ZD_SCOPED(zd_buf_free) zd_buf key = {0}, value = {0};
     put_partition(zd_key_in(&key, ZD_PARTITIONS), topic, partition);
-    /* First without the lock, which a stalled write may hold. */
+    /* The first read is done without the lock, which a stalled write may hold. */
     if (!read_source(store, zd_buf_slice(&key), source, err))
         return false;
     if (*source != 0 && !new_incarnation)

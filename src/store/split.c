@@ -1,4 +1,4 @@
-/* Cuts the keys that a walk will meet into parts of about equal size, for threads to share. */
+/* Splits the keys of a walk into parts of about equal size, for threads to share. */
 #include "rocks.h"
 
 #include <stdlib.h>
@@ -13,10 +13,10 @@ typedef ZD_LIST(zd_slice) sample;
 static bool take_sample(zd_view *view, zd_range opened, uint64_t stride, sample *out, zd_error *err)
 {
     ZD_SCOPED(zd_range_close) zd_range range = opened;
-    uint64_t met = 0;
+    uint64_t seen = 0;
     out->count = 0;
     ZD_RANGE_EACH (&range) {
-        if (met++ % stride != 0)
+        if (seen++ % stride != 0)
             continue;
         if (out->count == samples_max) {
             out->count /= 2;
@@ -30,7 +30,8 @@ static bool take_sample(zd_view *view, zd_range opened, uint64_t stride, sample 
     return zd_range_check(&range, err);
 }
 
-/* From the cheapest source that has enough: runs leave landmarks, so as to spare a long scan. */
+/* Samples keys from the cheapest source that has enough of them. Runs write landmarks so that a
+ * long scan of the dirty keys can be avoided. */
 static bool find_cuts(zd_view *view, const zd_walk *whole, size_t wanted, sample *out,
                       zd_error *err)
 {

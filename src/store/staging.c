@@ -1,5 +1,6 @@
-/* Updates of the chain index, kept in parts until the fate of their commit is known. A part is
- * stored under its first key, so the parts of a commit read back in order, whoever staged them. */
+/* Keeps updates of the chain index in parts until the outcome of their commit is known. A part is
+ * stored under its first key, so the parts are read back in key order, whichever thread staged
+ * them. */
 #include "rocks.h"
 
 static const size_t part_bytes = 256 * ZD_KIB;
@@ -82,7 +83,8 @@ static bool drop_parts(zd_store *store, zd_range *parts, zd_error *err)
     size_t bytes = 0;
     ZD_RANGE_EACH (parts) {
         if ((bytes += parts->value.len) > part_bytes) {
-            /* Later scans leap a deleted range, but unpack each value under a deleted key. */
+            /* Later scans skip a deleted range, but decompress the value of each singly deleted
+             * key. */
             zd_rocks_delete_prefix(store, batch, ZD_DEFAULT_FAMILY,
                                    zd_buf_slice(zd_key_in(&key, ZD_STAGED)));
             break;

@@ -1,3 +1,4 @@
+/* Opens, configures and closes the RocksDB database. */
 #include "rocks.h"
 #include "safeguards.h"
 
@@ -26,7 +27,7 @@ bool zd_store_is_unfinished(const char *state_dir)
     char *cause = NULL;
     size_t count;
     char **names = rocksdb_list_column_families(options, path, &count, &cause);
-    bool unfinished = cause == NULL && count < ZD_FAMILIES; /* opening will meet the same cause */
+    bool unfinished = cause == NULL && count < ZD_FAMILIES; /* opening reports any error */
     rocksdb_list_column_families_destroy(names, count);
     rocksdb_options_destroy(options);
     rocksdb_free(cause);
@@ -55,7 +56,7 @@ static void log_error(const char *text)
         zd_log(ZD_WARNING, "RocksDB: %.*s", (int)strcspn(text, "\n"), text);
 }
 
-/* Of memory_mb, the memtables may take about an eighth and the cache a sixteenth. */
+/* The memtables may take about an eighth of memory_mb, and the cache a sixteenth. */
 static rocksdb_options_t *options_for(const zd_config *config, zd_store_purpose purpose,
                                       zd_column_family family, rocksdb_cache_t *cache)
 {
@@ -96,7 +97,7 @@ static rocksdb_options_t *options_for(const zd_config *config, zd_store_purpose 
     rocksdb_block_based_options_set_index_type(
         tables, rocksdb_block_based_table_index_type_two_level_index_search);
     if (family == ZD_DEFAULT_FAMILY) {
-        /* Each dead letter is looked up first, and is mostly new. */
+        /* Each dead letter is looked up before it is added, and is usually not found. */
         rocksdb_block_based_options_set_filter_policy(tables,
                                                       rocksdb_filterpolicy_create_bloom_full(10));
         rocksdb_block_based_options_set_partition_filters(tables, true);

@@ -1,4 +1,4 @@
-/* Views, and the epochs that divide what is touched between one flush and the next. */
+/* Views of the store, and the epochs that separate the dirty keys of one flush from the next. */
 #include "rocks.h"
 
 #include <stdlib.h>
@@ -31,7 +31,7 @@ static zd_range open_epoch(const zd_store *store, const rocksdb_snapshot_t *snap
     return zd_range_open(store, snapshot, ZD_DIRTY_FAMILY, zd_buf_slice(&prefix));
 }
 
-/* Forgets the oldest epoch, along with whatever else the batch does. */
+/* Deletes the dirty keys of the oldest epoch, in one write with the rest of the batch. */
 static bool drop_oldest_epoch(zd_store *store, rocksdb_writebatch_t *batch, zd_error *err)
 {
     ZD_SCOPED(zd_range_close) zd_range range = open_epoch(store, NULL, store->oldest_epoch);
@@ -48,7 +48,8 @@ static bool drop_oldest_epoch(zd_store *store, rocksdb_writebatch_t *batch, zd_e
     return zd_rocks_flush(store, ZD_DIRTY_FAMILY, err);
 }
 
-/* Copies a range of touched keys into the present epoch. The last of them are left in the batch. */
+/* Copies a range of dirty keys into the current epoch. The last ones stay in the batch, for the
+ * caller to write. */
 static bool carry(zd_store *store, zd_range *range, rocksdb_writebatch_t *batch, zd_error *err)
 {
     ZD_SCOPED(zd_buf_free) zd_buf key = {0};
@@ -66,7 +67,8 @@ static bool carry(zd_store *store, zd_range *range, rocksdb_writebatch_t *batch,
     return zd_range_check(range, err);
 }
 
-/* Moves what a failed flush left into the present epoch, so that a flush has one list to follow. */
+/* Moves the dirty keys that a failed flush left into the current epoch, so that a flush reads only
+ * one epoch. */
 static bool carry_oldest_epoch(zd_store *store, zd_error *err)
 {
     ZD_SCOPED(zd_range_close) zd_range range = open_epoch(store, NULL, store->oldest_epoch);

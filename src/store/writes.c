@@ -1,6 +1,7 @@
-/* One write holds changes, dead letters, the keys they touched and the offsets after them, so a
- * crash can't part them. Where that is too much for one, the offsets come last: what a crash leaves
- * without them is read again, and takes its own place. Changes are never read first. */
+/* Collects writes, and stores them through the write-ahead log. One batch holds changes, dead
+ * letters, their dirty keys and the offsets after them, so a crash can't separate them. If that is
+ * too much for one batch, the offsets come last. Changes that a crash leaves without their offsets
+ * are read again, and overwrite themselves. Writing a change never needs a read. */
 #include "writes.h"
 
 #include <stdlib.h>
@@ -43,7 +44,7 @@ size_t zd_writes_size(const zd_writes *writes)
 void zd_writes_reserve(zd_writes *writes, size_t bytes)
 {
     char *room = zd_buf_reserve(&writes->changes, bytes);
-    /* Only a hint. Huge pages spare the sort most of its misses in the TLB. */
+    /* This is only a hint. Huge pages avoid most of the sort's TLB misses. */
     size_t past_page = (uintptr_t)room % (size_t)getpagesize();
     (void)madvise(room - past_page, bytes + past_page, MADV_HUGEPAGE);
 }
@@ -120,8 +121,8 @@ void zd_writes_letter(zd_writes *writes, zd_dead_letter_action action, const zd_
     zd_dead_letter_enqueue(&writes->letters, action, letter);
 }
 
-void zd_touch_key(zd_store *store, rocksdb_writebatch_t *batch, zd_slice table_and_key,
-                  zd_buf *scratch)
+void zd_mark_dirty(zd_store *store, rocksdb_writebatch_t *batch, zd_slice table_and_key,
+                   zd_buf *scratch)
 {
     uint64_t digest = zd_hash(table_and_key, store->epoch);
     uint64_t *recent = &store->recent[digest % ZD_RECENT_KEYS];
@@ -142,7 +143,7 @@ bool zd_writes_log(const zd_writes *writes, zd_error *err)
     ZD_SCOPED(zd_buf_free) zd_buf scratch = {0};
     ZD_PAIR_EACH (at, writes->changes) {
         zd_pair change = zd_pair_at(at);
-        zd_touch_key(store, batch, zd_chain_key(change.key), &scratch);
+        zd_mark_dirty(store, batch, zd_chain_key(change.key), &scratch);
         zd_rocks_put(store, batch, ZD_CHANGES_FAMILY, change.key, change.value);
         if (zd_rocks_batch_is_full(batch) && !zd_rocks_write(store, batch, err))
             return false;
@@ -150,7 +151,7 @@ bool zd_writes_log(const zd_writes *writes, zd_error *err)
     if (!zd_dead_letters_apply(store, batch, &writes->letters, err))
         return false;
     for (zd_scan ids = zd_scan_of(zd_buf_slice(&writes->whole_tables)); !zd_scan_done(&ids);)
-        zd_touch_key(store, batch, zd_take(&ids, sizeof(uint32_t)), &scratch);
+        zd_mark_dirty(store, batch, zd_take(&ids, sizeof(uint32_t)), &scratch);
     ZD_PAIR_EACH (at, writes->rest)
         zd_rocks_put(store, batch, ZD_DEFAULT_FAMILY, zd_pair_at(at).key, zd_pair_at(at).value);
     return zd_rocks_write(store, batch, err);

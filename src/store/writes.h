@@ -1,4 +1,4 @@
-/* Writes on their way to the database. */
+/* The in-memory form of writes that are not stored yet. */
 #pragma once
 
 #include "rocks.h"
@@ -8,12 +8,12 @@ struct zd_writes {
     zd_store *store;
     zd_buf changes;
     zd_buf sizes;        /* a uint32_t for each change, to find them without visiting each */
-    zd_buf whole_tables; /* ids of those that are touched in every key */
+    zd_buf whole_tables; /* ids of the tables in which every key becomes dirty */
     zd_dead_letter_queue letters;
-    zd_buf rest; /* truncates and cursors, for the default family */
+    zd_buf rest; /* truncates and offsets, for the default family */
 };
 
-/* An entry is this, then the key, then the value. It never leaves memory. */
+/* An entry is this header, then the key, then the value. This format is never stored or sent. */
 typedef struct {
     uint32_t key_len, value_len;
 } zd_entry_header;
@@ -32,7 +32,7 @@ static inline zd_pair zd_pair_at(const char *entry)
          (at) = zd_pair_at(at).value.data + zd_pair_at(at).value.len)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-/* Of a change's key: the table's id and the row key. */
+/* Returns the part of a change's key that is the table's id and the row key. */
 static inline zd_slice zd_chain_key(zd_slice key)
 {
     return (zd_slice){key.data, key.len - ZD_CHANGE_TAG_BYTES};
@@ -40,14 +40,14 @@ static inline zd_slice zd_chain_key(zd_slice key)
 
 /* writes.c */
 void zd_put_entry(zd_buf *out, zd_slice key, zd_slice value);
-/* Makes room for that many bytes of changes, which a run will visit in no order. */
+/* Reserves that many bytes for changes, which the sort of a run will access in random order. */
 void zd_writes_reserve(zd_writes *writes, size_t bytes);
 void zd_writes_append(zd_writes *writes, const zd_writes *more);
-/* Empties them, and gives their memory back. */
+/* Empties the writes, and frees their buffers. */
 void zd_writes_release(zd_writes *writes);
-/* Through the log. */
+/* Stores the writes through the write-ahead log. */
 bool zd_writes_log(const zd_writes *writes, zd_error *err);
 
 /* run.c */
-/* Writes the changes, and the keys that they touch, as sorted files. The epoch must hold still. */
+/* Writes the changes and their dirty keys as SST files. The epoch must not change meanwhile. */
 bool zd_run_ingest(const zd_writes *writes, zd_error *err);
