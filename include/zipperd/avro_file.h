@@ -14,7 +14,7 @@ typedef struct {
 } zd_avro_block;
 
 /* Whether the rows are too small to be worth a block of their own. */
-static inline bool zd_avro_is_thin(size_t row_bytes)
+static inline bool zd_avro_is_small_block(size_t row_bytes)
 {
     return row_bytes < ZD_BLOCK_BYTES / 2;
 }

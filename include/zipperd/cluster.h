@@ -43,10 +43,11 @@ bool zd_cluster_snapshot(zd_cluster *cluster, const zd_table *table, int32_t day
                          zd_console *console, uint64_t *rows, zd_error *err);
 bool zd_cluster_verify(zd_cluster *cluster, zd_console *console, zd_findings *out, zd_error *err);
 bool zd_cluster_repair(zd_cluster *cluster, zd_console *console, zd_error *err);
-bool zd_cluster_list_letters(zd_cluster *cluster, const zd_dead_letter_filter *filter,
-                             zd_console *console, const zd_dead_letter_sink *sink, zd_error *err);
-bool zd_cluster_discard_letters(zd_cluster *cluster, const zd_dead_letter_filter *filter,
-                                zd_console *console, uint64_t *discarded, zd_error *err);
+bool zd_cluster_list_dead_letters(zd_cluster *cluster, const zd_dead_letter_filter *filter,
+                                  zd_console *console, const zd_dead_letter_sink *sink,
+                                  zd_error *err);
+bool zd_cluster_discard_dead_letters(zd_cluster *cluster, const zd_dead_letter_filter *filter,
+                                     zd_console *console, uint64_t *discarded, zd_error *err);
 
 /* Moves the stored tables of one machine or of a stopped cluster into the shards that the config
  * has or, if it has no cluster, into one state. `force` accepts the loss of changes that are
@@ -58,5 +59,5 @@ bool zd_reshard(const zd_config *config, bool force, zd_console *console, zd_err
 /* Lists every current file in one manifest. The caller frees *out even after a failure. */
 bool zd_read_published(const char *output_dir, zd_manifest *out, zd_error *err);
 /* Sets *shown to whether the day is complete, and the folders show it. If not, err says why. */
-bool zd_look_for_day(const char *output_dir, const zd_table *table, int32_t day, bool *shown,
-                     zd_error *err);
+bool zd_check_day_published(const char *output_dir, const zd_table *table, int32_t day, bool *shown,
+                            zd_error *err);

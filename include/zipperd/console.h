@@ -22,7 +22,7 @@ struct zd_console {
 zd_console *zd_terminal(void);
 
 bool zd_print(zd_console *console, zd_error *err, const char *format, ...) ZD_PRINTF(3, 4);
-void zd_tell(zd_console *console, zd_level level, const char *format, ...) ZD_PRINTF(3, 4);
+void zd_console_log(zd_console *console, zd_level level, const char *format, ...) ZD_PRINTF(3, 4);
 
 /* From now on, SIGINT and SIGTERM ask the process to stop. A second one ends it at once. */
 void zd_catch_stop_signals(void);

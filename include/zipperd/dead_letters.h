@@ -27,11 +27,12 @@ typedef struct {
 } zd_dead_letter_sink;
 
 /* Lists about a megabyte of dead letters, starting at number *next. Sets *next to the start of the
- * following page, or to ZD_NO_MORE_LETTERS. The store may be NULL. */
-#define ZD_NO_MORE_LETTERS (-1)
-bool zd_list_letters_page(zd_store *store, const zd_dead_letter_filter *filter, int64_t *next,
-                          const zd_dead_letter_sink *sink, zd_error *err);
+ * following page, or to ZD_NO_MORE_DEAD_LETTERS. The store may be NULL. */
+#define ZD_NO_MORE_DEAD_LETTERS (-1)
+bool zd_list_dead_letters_page(zd_store *store, const zd_dead_letter_filter *filter, int64_t *next,
+                               const zd_dead_letter_sink *sink, zd_error *err);
 /* Removes the matching dead letters. The removals are written through the service, as those of a
  * retry are. Does not flush. */
-bool zd_discard_letters(zd_service *service, zd_store *store, const zd_dead_letter_filter *filter,
-                        zd_console *console, uint64_t *discarded, zd_error *err);
+bool zd_discard_dead_letters(zd_service *service, zd_store *store,
+                             const zd_dead_letter_filter *filter, zd_console *console,
+                             uint64_t *discarded, zd_error *err);

@@ -57,7 +57,7 @@ bool zd_producer_send(zd_producer *producer, int partition, zd_slice value, zd_e
 /* This function and the next set err->busy on a timeout, so that the caller can try again. */
 bool zd_producer_wait_for_room(zd_producer *producer, int64_t timeout, zd_error *err);
 /* Waits until every message sent before the call is acknowledged. */
-bool zd_producer_settle(zd_producer *producer, int64_t timeout, zd_error *err);
+bool zd_producer_flush(zd_producer *producer, int64_t timeout, zd_error *err);
 
 typedef struct {
     const char *name;

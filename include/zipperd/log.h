@@ -20,7 +20,7 @@ void zd_log_with_times(void);
 /* Control characters are escaped, so that input can't forge a line. */
 void zd_log(zd_level level, const char *format, ...) ZD_PRINTF(2, 3);
 /* Logs a fatal error without allocating memory. The text is not escaped. */
-void zd_log_last_words(const char *text);
+void zd_log_fatal(const char *text);
 /* Shows how work is going: in place on a terminal, and elsewhere as a line now and then. */
 void zd_log_progress(const char *text);
 /* Takes the progress line off the terminal, ahead of other output. */

@@ -33,9 +33,9 @@ bool zd_publisher_sweep(zd_publisher *publisher, zd_error *err);
 bool zd_sweep_data_files(const zd_config *config, uint64_t last_commit, zd_error *err);
 /* Updates the outputs' folders and Iceberg tables to match the newest commit. It is safe to call
  * again after any failure. */
-bool zd_publisher_follow(zd_publisher *publisher, zd_error *err);
-/* Does what zd_publisher_follow does, and also deletes the files that were replaced more than
- * retain_s ago. The first zd_publisher_follow after a commit deletes those too. */
+bool zd_publisher_update_views(zd_publisher *publisher, zd_error *err);
+/* Does what zd_publisher_update_views does, and also deletes the files that were replaced more than
+ * retain_s ago. The first zd_publisher_update_views after a commit deletes those too. */
 bool zd_publisher_expire(zd_publisher *publisher, zd_error *err);
 
 /* Links all files of a cluster into the outputs' folders. If all files of an output are new, its
@@ -61,8 +61,8 @@ bool zd_publisher_verify(zd_publisher *publisher, zd_console *console, zd_findin
 /* Verifies only the Iceberg tables. */
 bool zd_verify_metadata(const zd_config *config, const zd_manifest *manifest, zd_findings *out,
                         zd_error *err);
-/* Removes the links that were found damaged. The next zd_publisher_follow creates them again, and
- * repairs the Iceberg metadata. */
+/* Removes the links that were found damaged. The next zd_publisher_update_views creates them again,
+ * and repairs the Iceberg metadata. */
 bool zd_publisher_relink(zd_publisher *publisher, const zd_findings *findings, zd_error *err);
 
 /* A commit that is being prepared. */
@@ -83,7 +83,7 @@ uint64_t zd_commit_token(const zd_commit *commit);
 bool zd_commit_is_empty(const zd_commit *commit);
 /* Records that this commit skips changes of a table, so that the table's next update folds all of
  * its keys. */
-void zd_commit_pass_over(zd_commit *commit, uint32_t table_id);
+void zd_commit_skip_table(zd_commit *commit, uint32_t table_id);
 /* Records whether damage in the state keeps some of the table's changes out of this commit. While
  * that is so, the table's watermark does not rise. */
 void zd_commit_hold_back(zd_commit *commit, const char *table, bool held_back);
@@ -93,7 +93,7 @@ void zd_commit_hold_back(zd_commit *commit, const char *table, bool held_back);
 void zd_commit_set_watermark(zd_commit *commit, const char *table, int64_t watermark);
 
 /* Commit even if no data file changed. */
-void zd_commit_insist(zd_commit *commit);
+void zd_commit_force(zd_commit *commit);
 /* Marks as replaced the stored files that earlier writers left and that the manifest does not list,
  * so that they expire. Call before the first zd_commit_update_table. */
 bool zd_commit_retire_unlisted(zd_commit *commit, zd_error *err);
@@ -132,5 +132,5 @@ bool zd_commit_write(zd_commit *commit, zd_console *console, zd_error *err);
  * and adds the missing or damaged ones to `out`. */
 bool zd_commit_find_lost(const zd_commit *commit, zd_findings *out, zd_error *err);
 /* Makes the commit by publishing its manifest. Borrows `ingestion`. Afterwards, call
- * zd_publisher_follow. */
+ * zd_publisher_update_views. */
 bool zd_commit_make(zd_commit *commit, json_t *ingestion, zd_error *err);

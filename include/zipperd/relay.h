@@ -53,7 +53,7 @@ struct zd_relay {
 zd_service *zd_service_open_relay(const zd_config *config, zd_shard *shard, zd_relay *relay,
                                   const char *problems_folder, zd_error *err);
 /* Pauses live ingestion, with its offsets committed, while `change` alters the assignment. */
-void zd_service_steer(zd_service *service, void (*change)(void *context), void *context);
+void zd_service_reassign(zd_service *service, void (*change)(void *context), void *context);
 /* Puts the store's dead letters through the service. Does not flush. What `notation` knows
  * replaces what was known of a row of CSV when it was loaded. */
 bool zd_service_retry(zd_service *service, zd_store *store, const zd_table *table,

@@ -18,7 +18,7 @@ typedef struct {
     /* The output directory may have been lost. */
     bool repairing;
     /* Other writers had the output until now, and may have left files that no commit lists. */
-    bool succeeding;
+    bool takes_over_output;
 } zd_shard_mode;
 
 /* Refuses a state and an output that are not a pair, and a config that the state can't follow. A

@@ -14,11 +14,12 @@ typedef struct zd_shard_context {
     /* The owner links or renames all that it publishes out of this folder. The next owner deletes
      * the folder, so every later such call fails, however long the former owner was paused. */
     const char *fencing_dir;
-    bool unseen; /* a reshard has not committed this cluster yet, so readers see nothing */
+    bool hidden_from_readers; /* a reshard has not committed this cluster yet, so readers see
+                                 nothing */
 
     void *context;
     /* Updates the Iceberg tables, which all shards share, to match the shards' newest commits. */
-    bool (*share)(void *context, zd_error *err);
+    bool (*update_iceberg)(void *context, zd_error *err);
     /* A backup now holds all below this offset of the shard's partition. May be NULL. */
     void (*backed_up)(void *context, int64_t offset);
 } zd_shard_context;

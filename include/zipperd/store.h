@@ -130,7 +130,7 @@ json_t *zd_dead_letter_counts_to_json(const zd_dead_letter_counts *counts);
 void zd_dead_letter_counts_add_json(zd_dead_letter_counts *counts, const json_t *list);
 void zd_dead_letter_counts_free(zd_dead_letter_counts *counts);
 /* If the state has no counts of dead letters yet, counts them and stores the result. */
-bool zd_store_start_counting_letters(zd_store *store, zd_error *err);
+bool zd_store_start_counting_dead_letters(zd_store *store, zd_error *err);
 
 /* Writes: an offset is never stored before the writes that were added earlier */
 
@@ -143,7 +143,7 @@ void zd_writes_free(zd_writes *writes);
 void zd_writes_add_change(zd_writes *writes, uint32_t table_id, zd_slice key,
                           const zd_change *change);
 void zd_writes_add_truncate(zd_writes *writes, uint32_t table_id, const zd_change *truncate,
-                            bool touches_all);
+                            bool marks_all_dirty);
 void zd_writes_set_cursor(zd_writes *writes, const zd_cursor *cursor);
 
 typedef enum {
@@ -153,8 +153,8 @@ typedef enum {
 } zd_dead_letter_action;
 
 /* Adding a dead letter that is already stored changes nothing. */
-void zd_writes_letter(zd_writes *writes, zd_dead_letter_action action,
-                      const zd_dead_letter *letter);
+void zd_writes_dead_letter(zd_writes *writes, zd_dead_letter_action action,
+                           const zd_dead_letter *letter);
 /* Both functions leave the writes empty. With `more_follows`, the writes may be buffered in memory
  * and stored together with later ones. */
 bool zd_writes_apply(zd_writes *writes, bool more_follows, zd_error *err);
@@ -166,9 +166,9 @@ typedef struct {
     /* These values are sent between machines, so add new ones only at the end. */
     enum {
         ZD_ITEM_CHANGE,
-        ZD_ITEM_LETTER,
+        ZD_ITEM_DEAD_LETTER,
         ZD_ITEM_TRUNCATE,
-        ZD_ITEM_TOUCH_ALL,
+        ZD_ITEM_ALL_DIRTY,
         ZD_ITEM_KINDS
     } kind;
     zd_slice key, value;
@@ -188,7 +188,7 @@ size_t zd_writes_size(const zd_writes *writes);
 /* Returns the row key of a change, or the identity of a dead letter. Other items concern all keys,
  * and give an empty slice. */
 zd_slice zd_item_subject(const zd_item *item);
-bool zd_item_removes_letter(const zd_item *item);
+bool zd_item_removes_dead_letter(const zd_item *item);
 /* For these two functions, the item must be a change. */
 uint32_t zd_item_table(const zd_item *item);
 int64_t zd_item_log_time(const zd_item *item);
@@ -213,11 +213,11 @@ void zd_view_free(zd_view *view);
 typedef struct {
     uint32_t table_id;
     bool all; /* every key of the table is dirty */
-} zd_touch;
+} zd_dirty_table;
 
-typedef ZD_LIST(zd_touch) zd_touches;
+typedef ZD_LIST(zd_dirty_table) zd_dirty_tables;
 
-bool zd_view_dirty_tables(zd_view *view, zd_touches *out, zd_error *err);
+bool zd_view_dirty_tables(zd_view *view, zd_dirty_tables *out, zd_error *err);
 /* As zd_store_get. */
 bool zd_view_get(zd_view *view, const char *name, json_t **out, zd_error *err);
 /* The results of these two functions borrow from the view. */
@@ -230,14 +230,15 @@ typedef ZD_LIST(uint64_t) zd_bundles;
 
 bool zd_view_dirty_bundles(zd_view *view, zd_bundles *out, zd_error *err);
 bool zd_view_all_bundles(zd_view *view, zd_bundles *out, zd_error *err);
-bool zd_view_letters(zd_view *view, uint64_t bundle,
-                     bool (*take)(void *context, const zd_dead_letter *letter, zd_error *err),
-                     void *context, zd_error *err);
-/* Visits the dead letters from this number on. */
-bool zd_view_letters_from(zd_view *view, uint64_t first,
+bool zd_view_dead_letters(zd_view *view, uint64_t bundle,
                           bool (*take)(void *context, const zd_dead_letter *letter, zd_error *err),
                           void *context, zd_error *err);
-bool zd_view_count_letters(zd_view *view, zd_dead_letter_counts *out, zd_error *err);
+/* Visits the dead letters from this number on. */
+bool zd_view_dead_letters_from(zd_view *view, uint64_t first,
+                               bool (*take)(void *context, const zd_dead_letter *letter,
+                                            zd_error *err),
+                               void *context, zd_error *err);
+bool zd_view_count_dead_letters(zd_view *view, zd_dead_letter_counts *out, zd_error *err);
 
 typedef struct {
     zd_slice key;

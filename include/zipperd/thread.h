@@ -16,7 +16,8 @@ uint64_t zd_random(void);
 pthread_t zd_thread_start(const char *name, void *(*run)(void *), void *argument);
 /* Runs the function on a new thread, and waits for up to `seconds`. Returns false, and detaches the
  * thread, if it is still running. */
-bool zd_thread_try(const char *name, void *(*run)(void *), void *argument, int seconds);
+bool zd_thread_run_with_timeout(const char *name, void *(*run)(void *), void *argument,
+                                int seconds);
 /* Returns when signalled, or after `duration` microseconds. */
 void zd_wait_for(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t duration);
 

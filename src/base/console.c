@@ -88,7 +88,7 @@ bool zd_print(zd_console *console, zd_error *err, const char *format, ...)
     return console->write(console, zd_buf_slice(&text), err);
 }
 
-void zd_tell(zd_console *console, zd_level level, const char *format, ...)
+void zd_console_log(zd_console *console, zd_level level, const char *format, ...)
 {
     ZD_SCOPED(zd_buf_free) zd_buf text = {0};
     va_list args;

@@ -100,7 +100,7 @@ void zd_log(zd_level level, const char *format, ...)
     emit(zd_buf_slice(&line), false);
 }
 
-void zd_log_last_words(const char *text)
+void zd_log_fatal(const char *text)
 {
     if (log_format == ZD_LOG_JSON)
         (void)fprintf(stderr, "{\"time\":\"%s\",\"level\":\"error\",\"message\":\"%s\"}\n",

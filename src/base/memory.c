@@ -20,7 +20,7 @@ struct zd_arena_block {
 static void *or_exit(void *memory)
 {
     if (memory == NULL) {
-        zd_log_last_words("out of memory; lower memory_mb or give the process more");
+        zd_log_fatal("out of memory; lower memory_mb or give the process more");
         _Exit(ZD_EXIT_FAILED);
     }
     return memory;

@@ -33,7 +33,7 @@ pthread_t zd_thread_start(const char *name, void *(*run)(void *), void *argument
     return thread;
 }
 
-bool zd_thread_try(const char *name, void *(*run)(void *), void *argument, int seconds)
+bool zd_thread_run_with_timeout(const char *name, void *(*run)(void *), void *argument, int seconds)
 {
     pthread_t thread = zd_thread_start(name, run, argument);
     struct timespec deadline;

@@ -36,7 +36,7 @@ static bool run(const zd_call *call, zd_error *err)
         !zd_read_published(call->config->output_dir, &manifest, err) ||
         !zd_service_acknowledge(call->service, &manifest, code, table, &ended, err))
         return false;
-    zd_tell(call->console, ZD_INFO, "acknowledged %s", zd_count_of(ended, "problem").text);
+    zd_console_log(call->console, ZD_INFO, "acknowledged %s", zd_count_of(ended, "problem").text);
     return true;
 }
 

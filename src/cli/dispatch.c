@@ -113,7 +113,7 @@ static bool check_config(const zd_call *call, uint64_t digest, zd_error *err)
             err,
             "the running service has another config than %s; stop it, rebuild, and start it again",
             call->options[ZD_OPTION_CONFIG]);
-    zd_tell(
+    zd_console_log(
         call->console, ZD_WARNING,
         "the running service has another config than %s, and uses its own; restart it to apply changes",
         call->options[ZD_OPTION_CONFIG]);

@@ -35,7 +35,7 @@ const zd_command zd_files_command = {
     .synopsis = "-c FILE TABLE [OUTPUT]",
     .summary = "List the files of the newest commit",
     .help =
-        "The paths hold still: each lasts flush.retain_s past the commit that replaces it.\n"
+        "The files are one consistent snapshot. Each is kept for flush.retain_s after it is replaced.\n"
         "OUTPUT is zipper, latest, changes or snapshot. The default is the first of these that the table has.\n\n"
         "Example:\n"
         "  zipperd files -c orders.conf orders zipper\n",

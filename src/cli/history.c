@@ -183,8 +183,8 @@ static bool run(const zd_call *call, zd_error *err)
     if (as_json)
         zd_buf_printf(&asked.out, "%s]\n", asked.shown ? "\n" : "");
     else if (asked.shown == 0)
-        zd_tell(call->console, ZD_INFO, "that key has no version in \"%s\"%s", asked.table->name,
-                asked.chain.exists ? " at that time" : "");
+        zd_console_log(call->console, ZD_INFO, "that key has no version in \"%s\"%s",
+                       asked.table->name, asked.chain.exists ? " at that time" : "");
     return send_output(&asked, err);
 }
 

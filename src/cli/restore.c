@@ -14,7 +14,7 @@ static bool list_backups(const zd_call *call, zd_error *err)
     if (!zd_backups_read(dir, &backups, err))
         return false;
     if (backups.count == 0)
-        zd_tell(call->console, ZD_INFO, "%s holds no backup", dir);
+        zd_console_log(call->console, ZD_INFO, "%s holds no backup", dir);
     ZD_EACH (backup, backups) {
         uint64_t bytes;
         bool complete = zd_backup_measure(dir, backup, &bytes);
@@ -65,7 +65,7 @@ static bool run(const zd_call *call, zd_error *err)
     zd_error next_step;
     zd_shard *shard = zd_shard_open(config, (zd_shard_mode){.rebuilding = ""}, &next_step);
     if (shard == NULL || zd_shard_is_catching_up(shard, &next_step))
-        zd_tell(call->console, ZD_WARNING, "%s", next_step.text);
+        zd_console_log(call->console, ZD_WARNING, "%s", next_step.text);
     zd_shard_close(shard);
     return true;
 }

@@ -23,8 +23,9 @@ static bool warn_unless_complete(const zd_call *call, const zd_table *table, int
         return false;
     zd_error why;
     if (!zd_check_day_complete(&manifest, table, day, &why))
-        zd_tell(call->console, ZD_WARNING,
-                "%s. The snapshot may lack changes; run this again after `zipperd wait`", why.text);
+        zd_console_log(call->console, ZD_WARNING,
+                       "%s. The snapshot may lack changes; run this again after `zipperd wait`",
+                       why.text);
     return true;
 }
 
@@ -39,8 +40,9 @@ static bool run(const zd_call *call, zd_error *err)
                         : zd_shard_snapshot(zd_service_shard(call->service), table, day,
                                             call->console, &rows, err)))
         return false;
-    zd_tell(call->console, ZD_INFO, "%s in %s/%s/snapshot/pt=%s", zd_count_of(rows, "row").text,
-            call->config->output_dir, table->name, zd_day_text(day).text);
+    zd_console_log(call->console, ZD_INFO, "%s in %s/%s/snapshot/pt=%s",
+                   zd_count_of(rows, "row").text, call->config->output_dir, table->name,
+                   zd_day_text(day).text);
     return true;
 }
 

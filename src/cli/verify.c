@@ -27,7 +27,7 @@ static bool repair(const zd_call *call, zd_findings *findings, zd_error *err)
     bool lost_snapshots = false;
     ZD_EACH (finding, *findings) {
         if (finding->kind != ZD_FOREIGN)
-            zd_tell(call->console, ZD_INFO, "repairing %s", finding->path);
+            zd_console_log(call->console, ZD_INFO, "repairing %s", finding->path);
         lost_snapshots |= finding->lost != NULL && finding->output == ZD_SNAPSHOT;
     }
     if (!(call->cluster
@@ -35,8 +35,8 @@ static bool repair(const zd_call *call, zd_findings *findings, zd_error *err)
               : zd_shard_repair(zd_service_shard(call->service), findings, call->console, err)))
         return false;
     if (lost_snapshots)
-        zd_tell(call->console, ZD_WARNING,
-                "run `zipperd snapshot` again for the days whose files were lost");
+        zd_console_log(call->console, ZD_WARNING,
+                       "run `zipperd snapshot` again for the days whose files were lost");
     zd_findings_free(findings);
     return verify(call, findings, err);
 }
@@ -50,7 +50,7 @@ static bool run(const zd_call *call, zd_error *err)
         !print_findings(call, &findings, &fixable, err))
         return false;
     if (findings.count == 0)
-        zd_tell(call->console, ZD_INFO, "every file is sound");
+        zd_console_log(call->console, ZD_INFO, "every file is sound");
     ZD_EACH (finding, findings)
         if (finding->is_backup)
             return zd_fail(err, "the newest backup can't be restored; `zipperd verify --repair` "

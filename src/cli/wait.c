@@ -38,13 +38,13 @@ static bool run(const zd_call *call, zd_error *err)
     for (bool first = true;; first = false) {
         int64_t started = zd_uptime();
         bool shown = false;
-        if (!zd_look_for_day(call->config->output_dir, table, day, &shown, err) || shown)
+        if (!zd_check_day_published(call->config->output_dir, table, day, &shown, err) || shown)
             return shown;
         int64_t now = zd_uptime();
         if (now >= deadline)
             return zd_fail_within(err, "timed out");
         if (first)
-            zd_tell(call->console, ZD_INFO, "waiting: %s", err->text);
+            zd_console_log(call->console, ZD_INFO, "waiting: %s", err->text);
         int64_t pause = ZD_MIN(shortest_pause + pause_factor * (now - started), longest_pause);
         poll(NULL, 0, (int)(ZD_MIN(pause, deadline - now) / ZD_MILLISECOND) + 1);
     }

@@ -120,7 +120,7 @@ bool zd_applier_take(zd_applier *applier, const zd_delivery *delivery, zd_error 
 
     zd_shuffle_batch batch = zd_shuffle_batch_open(delivery->value);
     if (batch.format == 0 && zd_throttle_allows(&throttle, 2))
-        zd_log(ZD_WARNING, "passed over %s[%d]@%" PRId64 ", which zipperd did not write",
+        zd_log(ZD_WARNING, "skipped %s[%d]@%" PRId64 ", which zipperd did not write",
                delivery->topic, delivery->partition, delivery->offset);
     bool ok =
         batch.format == 0 || (batch.format > ZD_SHUFFLE_FORMAT

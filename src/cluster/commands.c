@@ -259,8 +259,8 @@ static json_t *list_letters(const handler *work, zd_error *err)
     ZD_SCOPED(zd_document_free) json_t *letters = json_array();
     zd_dead_letter_filter filter = filter_of(work);
     int64_t next = zd_member_long(work->request, "next");
-    return zd_list_letters_page(zd_shard_store(work->shard), &filter, &next,
-                                &(zd_dead_letter_sink){letters, append_letter}, err)
+    return zd_list_dead_letters_page(zd_shard_store(work->shard), &filter, &next,
+                                     &(zd_dead_letter_sink){letters, append_letter}, err)
                ? json_pack("{sO sI}", "letters", letters, "next", (json_int_t)next)
                : NULL;
 }
@@ -272,7 +272,7 @@ static bool ask_for_letters(zd_cluster *cluster, zd_owner_request owner_request,
     ZD_SCOPED(zd_document_free)
     json_t *answers = zd_ask_owners(cluster, owner_request, console, err);
     const json_t *answer = json_array_get(answers, 0);
-    *next = answer ? zd_member_long(answer, "next") : ZD_NO_MORE_LETTERS;
+    *next = answer ? zd_member_long(answer, "next") : ZD_NO_MORE_DEAD_LETTERS;
     size_t index;
     json_t *letter;
     json_array_foreach (json_object_get(answer, "letters"), index, letter)
@@ -281,11 +281,12 @@ static bool ask_for_letters(zd_cluster *cluster, zd_owner_request owner_request,
     return answers != NULL;
 }
 
-bool zd_cluster_list_letters(zd_cluster *cluster, const zd_dead_letter_filter *filter,
-                             zd_console *console, const zd_dead_letter_sink *sink, zd_error *err)
+bool zd_cluster_list_dead_letters(zd_cluster *cluster, const zd_dead_letter_filter *filter,
+                                  zd_console *console, const zd_dead_letter_sink *sink,
+                                  zd_error *err)
 {
     for (int shard = 0; shard < cluster->metadata.shards; shard++) {
-        for (int64_t next = 0; next != ZD_NO_MORE_LETTERS;) {
+        for (int64_t next = 0; next != ZD_NO_MORE_DEAD_LETTERS;) {
             zd_owner_request owner_request = {request_with_filter("list_letters", filter), shard,
                                               false};
             if (!ask_for_letters(cluster, owner_request, &next, console, sink, err))
@@ -300,14 +301,14 @@ static json_t *discard_letters(const handler *work, zd_error *err)
 {
     zd_dead_letter_filter filter = filter_of(work);
     uint64_t discarded;
-    return zd_discard_letters(work->cluster->service, zd_shard_store(work->shard), &filter,
-                              work->console, &discarded, err)
+    return zd_discard_dead_letters(work->cluster->service, zd_shard_store(work->shard), &filter,
+                                   work->console, &discarded, err)
                ? json_pack("{sI}", "discarded", (json_int_t)discarded)
                : NULL;
 }
 
-bool zd_cluster_discard_letters(zd_cluster *cluster, const zd_dead_letter_filter *filter,
-                                zd_console *console, uint64_t *discarded, zd_error *err)
+bool zd_cluster_discard_dead_letters(zd_cluster *cluster, const zd_dead_letter_filter *filter,
+                                     zd_console *console, uint64_t *discarded, zd_error *err)
 {
     zd_owner_request owner_request = {request_with_filter("discard_letters", filter), -1, true};
     ZD_SCOPED(zd_document_free)

@@ -227,7 +227,8 @@ static void on_assign(void *context, const zd_partition_offsets *partitions)
 {
     zd_cluster *cluster = context;
     zd_log(ZD_DEBUG, "reading %s", zd_count_of(partitions->count, "source partition").text);
-    zd_service_steer(cluster->service, set_owned, &(assignment){&cluster->ingestion, partitions});
+    zd_service_reassign(cluster->service, set_owned,
+                        &(assignment){&cluster->ingestion, partitions});
 }
 
 /* This group revokes all partitions at each rebalance, which is cheap because none has state. */

@@ -120,8 +120,8 @@ bool zd_read_published(const char *output_dir, zd_manifest *out, zd_error *err)
     return ok;
 }
 
-bool zd_look_for_day(const char *output_dir, const zd_table *table, int32_t day, bool *shown,
-                     zd_error *err)
+bool zd_check_day_published(const char *output_dir, const zd_table *table, int32_t day, bool *shown,
+                            zd_error *err)
 {
     ZD_SCOPED(publication_free) publication found = {0};
     if (!read_publication(output_dir, &found, err))

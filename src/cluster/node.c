@@ -235,7 +235,7 @@ zd_node *zd_node_start(zd_cluster *cluster, bool temporary, zd_error *err)
     zd_raise_file_limit(); /* each shard's store may keep 256 open */
     zd_sweep_other_clusters(config->state_dir, &cluster->metadata);
     node->manager.session = zd_membership_session(node->membership);
-    node->monitor = zd_thread_start("keeper", run_monitor, node);
+    node->monitor = zd_thread_start("monitor", run_monitor, node);
     return node;
 }
 

@@ -62,7 +62,7 @@ static bool make_shard_claims(reshard *work, zd_error *err)
     for (int shard = 0; shard < work->metadata.shards; shard++) {
         zd_shard_claim *shard_claim = &work->shard_claims.items[work->shard_claims.count++];
         zd_shard_claim_init(shard_claim, config, &work->metadata, shard);
-        shard_claim->shard_context.unseen = true;
+        shard_claim->shard_context.hidden_from_readers = true;
         if (!zd_shard_claim_acquire(shard_claim, err))
             return false;
     }
@@ -99,10 +99,11 @@ static bool commit_root(reshard *work, zd_manifest *manifest, zd_error *err)
            zd_manifest_link(folder, folder, manifest, err) && zd_folder_sync(folder, err);
 }
 
-static bool flush_with(const zd_config *config, bool succeeding, zd_console *console, zd_error *err)
+static bool flush_with(const zd_config *config, bool takes_over_output, zd_console *console,
+                       zd_error *err)
 {
-    zd_service *service =
-        zd_service_open(config, (zd_shard_mode){.writer = true, .succeeding = succeeding}, err);
+    zd_service *service = zd_service_open(
+        config, (zd_shard_mode){.writer = true, .takes_over_output = takes_over_output}, err);
     bool ok = service != NULL && zd_service_finalize(service, console, err);
     zd_service_close(service);
     return ok;
@@ -123,9 +124,9 @@ static bool show_cluster(reshard *work, zd_error *err)
         !zd_show_files(work->config, &whole, err))
         return false;
     ZD_EACH (shard_claim, work->shard_claims) {
-        shard_claim->shard_context.unseen = false;
+        shard_claim->shard_context.hidden_from_readers = false;
         shard_claim->shard_context.context = work;
-        shard_claim->shard_context.share = update_iceberg;
+        shard_claim->shard_context.update_iceberg = update_iceberg;
         if (!flush_with(&shard_claim->config, true, work->console, err))
             return false;
     }
@@ -199,10 +200,10 @@ static bool move_states(reshard *work, const zd_manifest *root, bool force, zd_e
     int shards = work->config->cluster.shards;
     if (!(shards > 0 ? become_cluster : become_machine)(work, err))
         return false;
-    zd_tell(work->console, ZD_INFO, "moved %s to %s", changes.text,
-            shards > 0 ? zd_count_of((uint64_t)shards, "shard").text : "one machine");
+    zd_console_log(work->console, ZD_INFO, "moved %s to %s", changes.text,
+                   shards > 0 ? zd_count_of((uint64_t)shards, "shard").text : "one machine");
     if (reshard_source->incomplete)
-        zd_tell(
+        zd_console_log(
             work->console, ZD_WARNING,
             "whatever the internal topic had lost is read again from the tables' topics by `zipperd "
             "run`; repeat any load or backfill since the last backup");
@@ -269,7 +270,8 @@ bool zd_reshard(const zd_config *config, bool force, zd_console *console, zd_err
         return false;
     zd_raise_file_limit(); /* all the new stores are open at once */
     if (is_as_configured(config, &root) && !(force && root.metadata != NULL)) {
-        zd_tell(console, ZD_INFO, "%s is already as %s has it", config->output_dir, config->path);
+        zd_console_log(console, ZD_INFO, "%s is already as %s has it", config->output_dir,
+                       config->path);
         /* A process that holds a lock is a writer, and fixes the folders itself. */
         return finish(config, console, err) || err->busy;
     }

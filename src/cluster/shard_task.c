@@ -112,7 +112,7 @@ static bool open_shard(zd_ownership_epoch *epoch, zd_error *err)
     zd_shard_task *task = epoch->task;
     zd_shard_claim *shard_claim = &epoch->shard_claim;
     shard_claim->shard_context.context = epoch;
-    shard_claim->shard_context.share = update_iceberg;
+    shard_claim->shard_context.update_iceberg = update_iceberg;
     shard_claim->shard_context.backed_up = trim;
     if (!claim(shard_claim, err))
         return false;
@@ -124,9 +124,9 @@ static bool open_shard(zd_ownership_epoch *epoch, zd_error *err)
         (epoch->kafka = zd_kafka_open(&shard_claim->config, err)) == NULL)
         return false;
 
-    zd_service *service =
-        zd_service_open(&shard_claim->config,
-                        (zd_shard_mode){.writer = true, .serving = true, .succeeding = true}, err);
+    zd_service *service = zd_service_open(
+        &shard_claim->config,
+        (zd_shard_mode){.writer = true, .serving = true, .takes_over_output = true}, err);
     if (service == NULL)
         return false;
     zd_service_follow_ends(service, epoch->kafka);

@@ -56,8 +56,8 @@ static bool pack_for(const sending *work, int shard, const zd_item *item, zd_err
 static bool pack_item(void *context, const zd_item *item, zd_error *err)
 {
     sending *work = context;
-    work->has_removals |= zd_item_removes_letter(item);
-    if (zd_item_removes_letter(item) != work->removals)
+    work->has_removals |= zd_item_removes_dead_letter(item);
+    if (zd_item_removes_dead_letter(item) != work->removals)
         return true;
     zd_slice subject = zd_item_subject(item);
     if (subject.data != NULL)
@@ -95,9 +95,8 @@ static bool write_shuffle_batches(zd_relay *relay, const zd_writes *writes, bool
         return false;
     /* Remove a dead letter only once its changes are safe, since they may go to other shards. */
     work.removals = true;
-    return !work.has_removals ||
-           (zd_producer_settle(work.writer->producer, delivery_timeout, err) &&
-            send_items(&work, writes, err));
+    return !work.has_removals || (zd_producer_flush(work.writer->producer, delivery_timeout, err) &&
+                                  send_items(&work, writes, err));
 }
 
 static zd_producer *open_producer(zd_cluster *cluster, zd_error *err)
@@ -152,7 +151,7 @@ static bool drain(zd_relay *relay, zd_error *err)
     zd_cursors marked = {0};
     zd_producer *producer;
     bool ok = send_markers(cluster, &marked, &producer, err) &&
-              (producer == NULL || zd_producer_settle(producer, wait_timeout, err));
+              (producer == NULL || zd_producer_flush(producer, wait_timeout, err));
     if (ok)
         zd_ingestion_note_safe(&cluster->ingestion, &marked);
     free(marked.items);

@@ -99,7 +99,7 @@ static bool copy_key(void *context, const zd_stored_key *stored, zd_error *err)
 static bool copy_letter(void *context, const zd_dead_letter *letter, zd_error *err)
 {
     zd_transfer *transfer = context;
-    zd_writes_letter(transfer->scratch, ZD_DEAD_LETTER_ADD, letter);
+    zd_writes_dead_letter(transfer->scratch, ZD_DEAD_LETTER_ADD, letter);
     return send_scratch(transfer, err);
 }
 
@@ -131,7 +131,7 @@ bool zd_transfer_store(zd_transfer *transfer, zd_store *store, zd_error *err)
     zd_view *view = zd_store_view(store);
     zd_cursors cursors = {0};
     bool ok = zd_view_cursors(view, &cursors, err) &&
-              zd_view_letters(view, ZD_ALL_BUNDLES, copy_letter, transfer, err);
+              zd_view_dead_letters(view, ZD_ALL_BUNDLES, copy_letter, transfer, err);
     const char *name;
     const json_t *entry;
     json_object_foreach (json_object_get(transfer->catalog, "tables"), name, entry) {

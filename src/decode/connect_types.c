@@ -33,7 +33,7 @@ static const struct {
     {"local-timestamp-nanos", ZD_AS_WALL_COUNT, ZD_NANOS},
 };
 
-zd_encoding zd_connect_encoding(const zd_json *field, zd_producer producer)
+zd_encoding zd_connect_encoding(const zd_json *field, zd_value_dialect producer)
 {
     if (field == NULL && producer == ZD_BY_DEBEZIUM)
         return (zd_encoding){.form = ZD_AS_UNTYPED_DEBEZIUM};

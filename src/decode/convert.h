@@ -7,7 +7,7 @@
 #include "zipperd/notation.h"
 
 /* Whose conventions a value follows. Maxwell has none of its own. */
-typedef enum { ZD_BY_ANYONE, ZD_BY_DEBEZIUM, ZD_BY_CANAL } zd_producer;
+typedef enum { ZD_BY_ANYONE, ZD_BY_DEBEZIUM, ZD_BY_CANAL } zd_value_dialect;
 
 /* How a value is encoded, according to the types in the message. */
 typedef enum {
@@ -35,7 +35,7 @@ typedef struct {
 } zd_encoding;
 
 /* `field` is an entry in a Connect schema's list, or NULL. */
-zd_encoding zd_connect_encoding(const zd_json *field, zd_producer producer);
+zd_encoding zd_connect_encoding(const zd_json *field, zd_value_dialect producer);
 /* `type` is a member of mysqlType, or NULL. */
 zd_encoding zd_mysql_encoding(const zd_json *type);
 /* Whether Debezium wrote this in place of a value that the log left out. */

@@ -15,7 +15,7 @@ typedef struct {
     bool skipped; /* it has no rows, and only `skip` is set */
     zd_skip skip;
 
-    zd_producer producer;
+    zd_value_dialect producer;
     zd_slice database, schema, table; /* empty if the message omits them */
     zd_change change;                 /* what its rows share */
     zd_slice position[3];             /* the parts of the position's text; the rest are empty */

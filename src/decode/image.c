@@ -37,7 +37,7 @@ const zd_json *zd_member_finder_find(zd_member_finder *finder, zd_slice name)
     return NULL;
 }
 
-static void bind_value(zd_binding *binding, const zd_json *member, zd_producer producer,
+static void bind_value(zd_binding *binding, const zd_json *member, zd_value_dialect producer,
                        zd_member_finder *types)
 {
     bool by_debezium = producer == ZD_BY_DEBEZIUM;
@@ -71,7 +71,7 @@ static bool outranks(const zd_field_name *name, zd_slice key, const zd_binding *
 }
 
 static void bind_member(zd_image *image, const zd_json *member, uint64_t digest,
-                        zd_producer producer, zd_member_finder *types)
+                        zd_value_dialect producer, zd_member_finder *types)
 {
     size_t at = digest;
     for (const zd_field_name *name; (name = next_name(image->mapping, digest, &at)) != NULL;) {

@@ -213,13 +213,14 @@ static bool report_keys(const zd_draft *draft, zd_error *err)
     size_t keyless = 0;
     ZD_EACH (table, draft->tables) {
         if (table->key_basis == ZD_KEY_WEAK_GUESS)
-            zd_tell(draft->console, ZD_WARNING,
-                    "the key of \"%s\" is a guess: make sure that it is unique in the source, "
-                    "since rows that share a key become one",
-                    table->name);
+            zd_console_log(
+                draft->console, ZD_WARNING,
+                "the key of \"%s\" is a guess: make sure that it is unique in the source, "
+                "since rows that share a key become one",
+                table->name);
         if (table->key_basis == ZD_KEY_NONE) {
-            zd_tell(draft->console, ZD_WARNING, "found no key for \"%s\": %s", table->name,
-                    table->key_reason);
+            zd_console_log(draft->console, ZD_WARNING, "found no key for \"%s\": %s", table->name,
+                           table->key_reason);
             keyless++;
         }
     }

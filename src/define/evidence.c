@@ -82,7 +82,7 @@ static zd_draft_type connect_primitive(const zd_json *field)
     return plain(ZD_STRING);
 }
 
-static zd_draft_type connect_type(const zd_json *field, zd_producer producer)
+static zd_draft_type connect_type(const zd_json *field, zd_value_dialect producer)
 {
     zd_encoding encoding = zd_connect_encoding(field, producer);
     switch (encoding.form) {
@@ -272,7 +272,7 @@ static zd_draft_type counted_time(const zd_evidence *evidence, bool by_debezium)
 }
 
 zd_draft_type zd_evidence_infer_type(const zd_evidence *evidence, const char *field,
-                                     zd_producer producer)
+                                     zd_value_dialect producer)
 {
     zd_kind kind = evidence->as.type.kind;
     bool by_debezium = producer == ZD_BY_DEBEZIUM;

@@ -20,4 +20,4 @@ typedef struct {
 void zd_evidence_add(zd_evidence *evidence, const zd_envelope *envelope, const zd_json *value,
                      const zd_json *declared);
 zd_draft_type zd_evidence_infer_type(const zd_evidence *evidence, const char *field,
-                                     zd_producer producer);
+                                     zd_value_dialect producer);

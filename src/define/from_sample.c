@@ -23,7 +23,7 @@ static const size_t message_bytes_max = 32 * ZD_MIB;
 /* The evidence for the draft table at the same index. */
 typedef struct {
     uint64_t source_table;
-    zd_producer producer;
+    zd_value_dialect producer;
     ZD_LIST(zd_evidence) fields; /* one for each column */
 } table_evidence;
 

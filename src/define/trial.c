@@ -232,11 +232,13 @@ bool zd_trial_run(const zd_trial *trial, zd_draft *draft, zd_error *err)
     zd_config_free(config);
 
     if (work.rejected_messages > 0)
-        zd_tell(draft->console, ZD_WARNING, "this config would reject %s of %s. The first is on %s",
-                zd_count_of(work.rejected_messages, "message").text, draft->file_name,
-                work.first_rejection.text);
+        zd_console_log(draft->console, ZD_WARNING,
+                       "this config would reject %s of %s. The first is on %s",
+                       zd_count_of(work.rejected_messages, "message").text, draft->file_name,
+                       work.first_rejection.text);
     if (trial->bytes.used > sample_bytes_max)
-        zd_tell(draft->console, ZD_WARNING, "the config was tried only on the first %zu MiB of %s",
-                sample_bytes_max / ZD_MIB, draft->file_name);
+        zd_console_log(draft->console, ZD_WARNING,
+                       "the config was tried only on the first %zu MiB of %s",
+                       sample_bytes_max / ZD_MIB, draft->file_name);
     return ok;
 }

@@ -149,7 +149,7 @@ static bool prepare_table(const zd_iceberg *iceberg, zd_ice_table *table, zd_ice
     if (table->root == NULL) {
         *table = table_of(config, source);
         if (table->shared)
-            return zd_fail(err, "%s came into use during a turn", table->root);
+            return zd_fail(err, "%s came into use during a commit attempt", table->root);
         if (!open_table(table, source, err))
             return false;
     }

@@ -362,9 +362,9 @@ static bool finish_layout(search *s, zd_text_position top, uint64_t lines_with_t
     else if (!zd_csv_layout_adopt(layout, &s->row, s->file_name, err))
         return false;
     else if (lines_with_text > 0)
-        zd_tell(s->source->reading->console, ZD_INFO,
-                "%s:%" PRIu64 ": this is the header, so the text above it is passed over",
-                s->file_name, s->row.line);
+        zd_console_log(s->source->reading->console, ZD_INFO,
+                       "%s:%" PRIu64 ": this is the header, so the text above it is skipped",
+                       s->file_name, s->row.line);
     return allow_trailing_delimiters(s, err) && look_for_decimal_comma(s, err);
 }
 

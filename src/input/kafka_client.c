@@ -181,6 +181,6 @@ void zd_kafka_close(zd_kafka *kafka)
         rd_kafka_message_destroy(kafka->delivered);
     /* librdkafka 2.0 may hang while destroying a client that read a topic which was then
      * deleted. */
-    if (!zd_thread_try("kafka-close", destroy, kafka, close_timeout_s))
+    if (!zd_thread_run_with_timeout("kafka-close", destroy, kafka, close_timeout_s))
         zd_log(ZD_DEBUG, "librdkafka does not let go of a client; going on without it");
 }

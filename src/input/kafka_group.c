@@ -116,7 +116,7 @@ void zd_membership_stop(zd_membership *membership)
      * it aborts when destroying a cooperative member that never had an assignment. In both cases
      * the client is left until the process exits, and the group removes the member after the
      * session timeout. */
-    if (zd_thread_try("kafka-close", leave_group, membership, close_timeout_s) &&
+    if (zd_thread_run_with_timeout("kafka-close", leave_group, membership, close_timeout_s) &&
         (membership->was_assigned || !membership->settings.cooperative)) {
         zd_kafka_close(membership->kafka);
         free(membership);

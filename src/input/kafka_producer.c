@@ -156,7 +156,7 @@ bool zd_producer_wait_for_room(zd_producer *producer, int64_t timeout, zd_error 
     return false;
 }
 
-bool zd_producer_settle(zd_producer *producer, int64_t timeout, zd_error *err)
+bool zd_producer_flush(zd_producer *producer, int64_t timeout, zd_error *err)
 {
     ZD_LOCK(&producer->lock);
     size_t count = (size_t)producer->partitions;

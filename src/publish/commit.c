@@ -54,7 +54,7 @@ bool zd_commit_is_empty(const zd_commit *commit)
     return !commit->differs;
 }
 
-void zd_commit_pass_over(zd_commit *commit, uint32_t table_id)
+void zd_commit_skip_table(zd_commit *commit, uint32_t table_id)
 {
     ZD_EACH (table, commit->next.tables) {
         if (table->id == table_id && table->rules != 0) {
@@ -91,7 +91,7 @@ void zd_commit_set_watermark(zd_commit *commit, const char *table, int64_t water
     }
 }
 
-void zd_commit_insist(zd_commit *commit)
+void zd_commit_force(zd_commit *commit)
 {
     commit->differs = true;
 }
@@ -252,7 +252,7 @@ static void note_stale_folders(const zd_table_update *table_update)
 }
 
 /* On a network file system, a link may exist although both the call and the check after it failed,
- * so the new files are kept. A single machine learns the outcome in zd_publisher_follow. A
+ * so the new files are kept. A single machine learns the outcome in zd_publisher_update_views. A
  * cluster's shard removes its fencing directory, and the shard's next owner continues from what is
  * on disk. */
 static bool link_manifest(zd_commit *commit, zd_error *err)

@@ -24,7 +24,7 @@ struct zd_publisher {
     /* The outcome of the last commit is unknown; no commit may follow until it is known. */
     bool in_doubt;
 
-    /* What zd_publisher_follow has left to do. */
+    /* What zd_publisher_update_views has left to do. */
     bool manifest_unsynced;
     ZD_LIST(zd_stale_folder) stale;
     zd_iceberg *iceberg;

@@ -50,7 +50,7 @@ zd_insert_block zd_insert_block_read(zd_slice record)
 static bool send_insert_block(zd_fold_task *task, zd_partition_buffer *buffer, zd_error *err)
 {
     zd_avro_block block = {.row_count = buffer->row_count, .rows = zd_buf_slice(&buffer->rows)};
-    bool packs = !zd_avro_is_thin(block.rows.len);
+    bool packs = !zd_avro_is_small_block(block.rows.len);
     if (block.row_count == 0)
         return true;
     if (packs && !zd_avro_pack(task->packer, &block, err))

@@ -133,7 +133,7 @@ static bool next_block(merger *merge, input *in, zd_error *err)
     if (!peek_at_bounds(merge, in, &row_bytes) && !read_bounds(merge, in, &row_bytes, err))
         return false;
     /* Small blocks are unpacked, so that their rows join larger blocks. */
-    in->packed = in->file.codec == merge->file.codec && !zd_avro_is_thin(row_bytes);
+    in->packed = in->file.codec == merge->file.codec && !zd_avro_is_small_block(row_bytes);
     return in->packed || unpack(merge, in, err);
 }
 

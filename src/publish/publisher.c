@@ -198,7 +198,7 @@ static bool show_metadata(zd_publisher *publisher, zd_error *err)
         !zd_sync_all(&unsynced, err))
         return false;
     publisher->manifest_unsynced = false;
-    return shard_context ? shard_context->share(shard_context->context, err)
+    return shard_context ? shard_context->update_iceberg(shard_context->context, err)
                          : zd_iceberg_publish(publisher->iceberg, err);
 }
 
@@ -243,12 +243,13 @@ static bool resolve_failed_link(zd_publisher *publisher, zd_error *err)
     return !publisher->in_doubt;
 }
 
-bool zd_publisher_follow(zd_publisher *publisher, zd_error *err)
+bool zd_publisher_update_views(zd_publisher *publisher, zd_error *err)
 {
     if (publisher->in_doubt && publisher->config->shard_context == NULL &&
         !resolve_failed_link(publisher, err))
         return false;
-    if (publisher->config->shard_context != NULL && publisher->config->shard_context->unseen)
+    if (publisher->config->shard_context != NULL &&
+        publisher->config->shard_context->hidden_from_readers)
         return zd_folder_sync(publisher->folder, err);
     if (publisher->expiry_due)
         note_expired(publisher);
@@ -271,7 +272,7 @@ bool zd_publisher_expire(zd_publisher *publisher, zd_error *err)
     if (inspects)
         zd_publisher_note_all_stale(publisher);
     publisher->expiry_due = true;
-    bool ok = zd_publisher_follow(publisher, err);
+    bool ok = zd_publisher_update_views(publisher, err);
     if (inspects)
         publisher->next_inspection = started + rest_per_inspection * (zd_uptime() - started);
     return ok;

@@ -136,8 +136,8 @@ static void add_dead_letter(zd_worker *worker, const zd_schema *schema, int row,
     bool same_dead_letter =
         feed->retry && feed->retry->row == row && strcmp(feed->retry->table, letter.table) == 0;
     worker->retry_failed |= same_dead_letter;
-    zd_writes_letter(worker->writes, same_dead_letter ? ZD_DEAD_LETTER_REPLACE : ZD_DEAD_LETTER_ADD,
-                     &letter);
+    zd_writes_dead_letter(worker->writes,
+                          same_dead_letter ? ZD_DEAD_LETTER_REPLACE : ZD_DEAD_LETTER_ADD, &letter);
 }
 
 static void take_rejection(void *context, const zd_schema *schema, int row, zd_cause cause,
@@ -163,8 +163,8 @@ static void take_rejection(void *context, const zd_schema *schema, int row, zd_c
         if (worker->summarized_table == schema)
             return;
         worker->summarized_table = schema;
-        summary =
-            zd_format("row %d: %s. This letter stands for any later bad rows too", row, reason);
+        summary = zd_format("row %d: %s. This dead letter stands for any later bad rows too", row,
+                            reason);
         reason = summary;
         row = ZD_ANY_ROW;
     }
@@ -176,14 +176,14 @@ static void take_rejection(void *context, const zd_schema *schema, int row, zd_c
 static void remove_earlier_dead_letter(zd_worker *worker, const zd_table *table)
 {
     const zd_entry *entry = worker->entry;
-    zd_writes_letter(worker->writes, ZD_DEAD_LETTER_REMOVE,
-                     &(zd_dead_letter){.table = table->name,
-                                       .message = entry->value,
-                                       .size = entry->size,
-                                       .reason = "",
-                                       .where = "",
-                                       .topic = "",
-                                       .reader = ""});
+    zd_writes_dead_letter(worker->writes, ZD_DEAD_LETTER_REMOVE,
+                          &(zd_dead_letter){.table = table->name,
+                                            .message = entry->value,
+                                            .size = entry->size,
+                                            .reason = "",
+                                            .where = "",
+                                            .topic = "",
+                                            .reader = ""});
 }
 
 static void take_notes(zd_worker *worker, const zd_table *table, zd_value_notes notes)
@@ -241,7 +241,7 @@ static bool decode_entry(zd_worker *worker, zd_entry *entry, zd_error *err)
     worker->tally.messages++;
 
     if (entry->feed->retry != NULL && !worker->retry_failed) {
-        zd_writes_letter(worker->writes, ZD_DEAD_LETTER_REMOVE, entry->feed->retry);
+        zd_writes_dead_letter(worker->writes, ZD_DEAD_LETTER_REMOVE, entry->feed->retry);
         worker->tally.resolved += zd_sum(worker->tally.rejected, ZD_CAUSES) == rejected_before;
     }
     return true;

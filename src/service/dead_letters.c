@@ -69,16 +69,16 @@ static bool list_dead_letter(void *context, const zd_dead_letter *letter, zd_err
     return listed->sink->take(listed->sink->context, object, err);
 }
 
-bool zd_list_letters_page(zd_store *store, const zd_dead_letter_filter *filter, int64_t *next,
-                          const zd_dead_letter_sink *sink, zd_error *err)
+bool zd_list_dead_letters_page(zd_store *store, const zd_dead_letter_filter *filter, int64_t *next,
+                               const zd_dead_letter_sink *sink, zd_error *err)
 {
-    page listed = {filter, sink, 0, ZD_NO_MORE_LETTERS};
+    page listed = {filter, sink, 0, ZD_NO_MORE_DEAD_LETTERS};
     zd_view *view = store ? zd_store_view(store) : NULL;
-    bool reached_end =
-        view == NULL || zd_view_letters_from(view, (uint64_t)*next, list_dead_letter, &listed, err);
+    bool reached_end = view == NULL || zd_view_dead_letters_from(view, (uint64_t)*next,
+                                                                 list_dead_letter, &listed, err);
     zd_view_free(view);
     *next = listed.next;
-    return reached_end || listed.next != ZD_NO_MORE_LETTERS;
+    return reached_end || listed.next != ZD_NO_MORE_DEAD_LETTERS;
 }
 
 typedef struct {
@@ -117,12 +117,13 @@ static bool discard_dead_letter(void *context, const zd_dead_letter *letter, zd_
     if (!zd_dead_letter_matches(work->filter, letter))
         return true;
     work->discarded++;
-    zd_writes_letter(work->writes, ZD_DEAD_LETTER_REMOVE, letter);
+    zd_writes_dead_letter(work->writes, ZD_DEAD_LETTER_REMOVE, letter);
     return zd_writes_size(work->writes) < page_bytes || write_removals(work, err);
 }
 
-bool zd_discard_letters(zd_service *service, zd_store *store, const zd_dead_letter_filter *filter,
-                        zd_console *console, uint64_t *discarded, zd_error *err)
+bool zd_discard_dead_letters(zd_service *service, zd_store *store,
+                             const zd_dead_letter_filter *filter, zd_console *console,
+                             uint64_t *discarded, zd_error *err)
 {
     if (!zd_store_drain(store, err))
         return false;
@@ -134,7 +135,7 @@ bool zd_discard_letters(zd_service *service, zd_store *store, const zd_dead_lett
         .writes = zd_writes_new(service->outlet.store),
     };
     zd_view *view = zd_store_view(store);
-    bool ok = zd_view_letters(view, ZD_ALL_BUNDLES, discard_dead_letter, &work, err) &&
+    bool ok = zd_view_dead_letters(view, ZD_ALL_BUNDLES, discard_dead_letter, &work, err) &&
               write_removals(&work, err) && wait_for(&work, zd_outlet_drain, err);
     zd_view_free(view);
     zd_writes_free(work.writes);

@@ -246,7 +246,7 @@ void zd_live_resume(zd_live *live)
     pthread_cond_broadcast(&live->changed);
 }
 
-void zd_service_steer(zd_service *service, void (*change)(void *context), void *context)
+void zd_service_reassign(zd_service *service, void (*change)(void *context), void *context)
 {
     ZD_LOCK(&service->live_control);
     zd_live *live = service->live;

@@ -179,7 +179,7 @@ static void warn_of_mixed_notations(const loading *work, unsigned saw)
     bool day_first = saw & ZD_SAW_DAY_FIRST || given.date_order == ZD_DAY_FIRST,
          month_first = saw & ZD_SAW_MONTH_FIRST || given.date_order == ZD_MONTH_FIRST;
     if (day_first && month_first)
-        zd_tell(
+        zd_console_log(
             work->console, ZD_WARNING,
             "%s has dates that can only be %s-first, and others may have been misread; check --date-order, and rebuild the table if it was wrong",
             work->feed.name, given.date_order == ZD_DAY_FIRST ? "month" : "day");
@@ -187,7 +187,7 @@ static void warn_of_mixed_notations(const loading *work, unsigned saw)
     bool comma = given.decimal_mark == ZD_DECIMAL_COMMA;
     if (saw & ZD_SAW_AMBIGUOUS_NUMBER &&
         saw & (comma ? ZD_SAW_DECIMAL_POINT : ZD_SAW_DECIMAL_COMMA))
-        zd_tell(
+        zd_console_log(
             work->console, ZD_WARNING,
             "%s has numbers with a decimal %s, but those such as 1.234 or 1,234 were read with a decimal %s; if that is wrong, rebuild the table with --decimal-%s",
             work->feed.name, comma ? "point" : "comma", comma ? "comma" : "point",
@@ -231,8 +231,9 @@ static bool load_file(loading *work, input_file *file, zd_error *err)
     zd_fd_close(&file->fd);
     ok = zd_job_finish(work->job, err) && ok;
     if (!file->is_csv && all_broken(&before, &work->job->tally))
-        zd_tell(work->console, ZD_WARNING,
-                "no line of %s is JSON; if it is CSV or TSV, add --format csv", work->feed.name);
+        zd_console_log(work->console, ZD_WARNING,
+                       "no line of %s is JSON; if it is CSV or TSV, add --format csv",
+                       work->feed.name);
     if (file->is_csv)
         warn_of_mixed_notations(work, work->job->tally.values.notations);
     work->logged = ZD_MAX(work->logged, work->feed.logged);

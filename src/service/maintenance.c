@@ -120,7 +120,7 @@ bool zd_service_finalize(zd_service *service, zd_console *console, zd_error *err
     /* In a cluster, the shard is handed over despite the damage, and its next owner reports it. */
     bool fails = result == partial && service->config->shard_context == NULL;
     if (result != flushed && !fails)
-        zd_tell(console, ZD_WARNING, "%s", err->text);
+        zd_console_log(console, ZD_WARNING, "%s", err->text);
     zd_error damage = fails ? *err : (zd_error){0};
     if (!back_up(service, err))
         return zd_fail_within(err, "the changes are stored and flushed, but the backup failed");

@@ -48,7 +48,7 @@ static void add_dead_letters(const zd_config *config, zd_store *store, zd_proble
     ZD_SCOPED(zd_dead_letter_counts_free) zd_dead_letter_counts counts = {0};
     zd_view *view = zd_store_view(store);
     zd_error err;
-    if (!zd_view_count_letters(view, &counts, &err))
+    if (!zd_view_count_dead_letters(view, &counts, &err))
         add_read_failure(&err, problems);
     zd_view_free(view);
     zd_find_dead_letters(config, &counts, problems);

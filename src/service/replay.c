@@ -103,7 +103,8 @@ static bool find_partitions(replay *work, zd_error *err)
                    ? zd_fail(err, "Kafka at %s has no topic \"%s\"", brokers, missing)
                    : zd_fail(err, "no topic of Kafka at %s matches the tables' `topics`", brokers);
     if (missing != NULL)
-        zd_tell(work->console, ZD_WARNING, "Kafka at %s has no topic \"%s\"", brokers, missing);
+        zd_console_log(work->console, ZD_WARNING, "Kafka at %s has no topic \"%s\"", brokers,
+                       missing);
     return check_named_partitions(work, &work->from, err) &&
            check_named_partitions(work, &work->to, err);
 }
@@ -121,8 +122,8 @@ static void choose_range(replay *work, zd_ingestion_partition *partition)
     if (to != NULL)
         partition->stop = ZD_MIN(to->offset, partition->end);
     if (from != NULL && from->offset < partition->earliest)
-        zd_tell(work->console, ZD_WARNING, "%s[%d] now starts at offset %" PRId64, feed->name,
-                feed->partition, partition->earliest);
+        zd_console_log(work->console, ZD_WARNING, "%s[%d] now starts at offset %" PRId64,
+                       feed->name, feed->partition, partition->earliest);
     partition->start = ZD_MAX(partition->start, partition->earliest);
 
     bool left_out =

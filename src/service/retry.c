@@ -97,7 +97,7 @@ bool zd_service_retry(zd_service *service, zd_store *store, const zd_table *tabl
     zd_view *view = zd_store_view(store);
     zd_input input = {.kind = ZD_INPUT_RETRY, .table = table};
     bool ok = zd_shard_begin_input(service->shard, &input, err) &&
-              zd_view_letters(view, ZD_ALL_BUNDLES, retry_dead_letter, &work, err);
+              zd_view_dead_letters(view, ZD_ALL_BUNDLES, retry_dead_letter, &work, err);
     ok = zd_job_finish(&work.job, err) && ok;
     const zd_tally *tally = &work.job.tally;
     ok = zd_shard_end_input(service->shard, &input, tally->changes > 0, ok, err);
@@ -125,11 +125,11 @@ bool zd_load_rejected(zd_service *service, const zd_load_options *options, zd_co
     bool ok = relay ? relay->retry(relay, options->table, options->notation, console, &result, err)
                     : zd_service_retry(service, service->outlet.store, options->table,
                                        options->notation, console, &result, err);
-    zd_tell(console, ZD_INFO, "%s of %s dead letters went through", zd_count(result.resolved).text,
-            zd_count(result.letters).text);
+    zd_console_log(console, ZD_INFO, "%s of %s dead letters went through",
+                   zd_count(result.resolved).text, zd_count(result.letters).text);
     if (result.left_alone > 0)
-        zd_tell(console, ZD_INFO, "%s were not tried, being of other tables",
-                zd_count(result.left_alone).text);
+        zd_console_log(console, ZD_INFO, "%s were not tried, being of other tables",
+                       zd_count(result.left_alone).text);
     /* The summary shows only the totals of skips and rejections, so each total goes under the first
      * kind. */
     zd_job whole = {.tally = {result.messages, result.changes, .skipped = {result.skipped},

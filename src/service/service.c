@@ -146,17 +146,19 @@ bool zd_service_begin_job(zd_service *service, bool alone, zd_error *err)
 static void print_summary(const zd_tally *tally, int64_t duration, zd_console *console)
 {
     double seconds = (double)ZD_MAX(duration, 1) / ZD_SECOND;
-    zd_tell(console, ZD_INFO, "%s in %.1f s (%s/s): %s, %s skipped, %s rejected",
-            zd_count_of(tally->messages, "message").text, seconds,
-            zd_count((uint64_t)((double)tally->messages / seconds)).text,
-            zd_count_of(tally->changes, "change").text,
-            zd_count(zd_sum(tally->skipped, ZD_SKIPS)).text,
-            zd_count(zd_sum(tally->rejected, ZD_CAUSES)).text);
+    zd_console_log(console, ZD_INFO, "%s in %.1f s (%s/s): %s, %s skipped, %s rejected",
+                   zd_count_of(tally->messages, "message").text, seconds,
+                   zd_count((uint64_t)((double)tally->messages / seconds)).text,
+                   zd_count_of(tally->changes, "change").text,
+                   zd_count(zd_sum(tally->skipped, ZD_SKIPS)).text,
+                   zd_count(zd_sum(tally->rejected, ZD_CAUSES)).text);
     if (tally->values.replaced > 0)
-        zd_tell(console, ZD_WARNING, "%s became null or the nearest value, as 'invalid' allows",
-                zd_count_of(tally->values.replaced, "value").text);
+        zd_console_log(console, ZD_WARNING,
+                       "%s became null or the nearest value, as 'invalid' allows",
+                       zd_count_of(tally->values.replaced, "value").text);
     if (tally->changes == 0 && tally->skipped[ZD_SKIP_OTHER_TABLE] > 0)
-        zd_tell(console, ZD_WARNING, "all rows were of other tables; check the `source` setting");
+        zd_console_log(console, ZD_WARNING,
+                       "all rows were of other tables; check the `source` setting");
 }
 
 bool zd_service_end_job(zd_service *service, zd_job *job, bool ok, int64_t started,
@@ -168,7 +170,7 @@ bool zd_service_end_job(zd_service *service, zd_job *job, bool ok, int64_t start
     zd_error later_failure;
     if (!zd_service_finalize(service, console, &later_failure)) {
         if (!ok)
-            zd_tell(console, ZD_ERROR, "%s", err->text);
+            zd_console_log(console, ZD_ERROR, "%s", err->text);
         *err = later_failure;
         return false;
     }

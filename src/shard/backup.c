@@ -66,7 +66,7 @@ static bool find_faults(zd_shard *shard, zd_console *console, zd_names *faulty, 
         if (shard->backup_status.ever_made)
             ZD_PUSH(*faulty, zd_format("%s/meta/*", config->backup.dir));
         else if (console != NULL)
-            zd_tell(console, ZD_WARNING, "%s holds no backup yet", config->backup.dir);
+            zd_console_log(console, ZD_WARNING, "%s holds no backup yet", config->backup.dir);
         return true;
     }
     if (pair != shard->pair)
@@ -150,6 +150,6 @@ bool zd_shard_restore(const zd_config *config, uint32_t number, zd_console *cons
     ZD_SCOPED(zd_text_free) char *flag = zd_restored_flag(config);
     zd_error later_failure;
     if (!zd_store_exists(config->state_dir) && !zd_file_remove(flag, &later_failure))
-        zd_tell(console, ZD_WARNING, "%s", later_failure.text);
+        zd_console_log(console, ZD_WARNING, "%s", later_failure.text);
     return false;
 }

@@ -29,26 +29,26 @@ typedef struct {
 
     /* The remaining members belong to one attempt. */
     zd_commit *commit;
-    zd_touches dirty_tables;
+    zd_dirty_tables dirty_tables;
     bool try_again; /* it has found damage that another attempt can get around */
 } flush;
 
 /* Removes the table from the list of dirty tables. The result's id is 0 if it was not listed. */
-static zd_touch take_dirty_table(zd_touches *dirty_tables, uint32_t table_id)
+static zd_dirty_table take_dirty_table(zd_dirty_tables *dirty_tables, uint32_t table_id)
 {
     ZD_EACH (dirty, *dirty_tables) {
         if (dirty->table_id == table_id) {
-            zd_touch taken = *dirty;
+            zd_dirty_table taken = *dirty;
             *dirty = dirty_tables->items[--dirty_tables->count];
             return taken;
         }
     }
-    return (zd_touch){0};
+    return (zd_dirty_table){0};
 }
 
 static bool update_table(flush *work, const zd_schema *schema, zd_damage *damage, zd_error *err)
 {
-    zd_touch dirty = take_dirty_table(&work->dirty_tables, schema->id);
+    zd_dirty_table dirty = take_dirty_table(&work->dirty_tables, schema->id);
     if (damage->whole)
         return zd_view_defer_table(work->view, schema->id, err);
     damage->keys = 0;
@@ -85,7 +85,7 @@ static bool update_tables(flush *work, zd_error *err)
     }
     /* The remaining dirty tables have left the config, or are being rebuilt. */
     ZD_EACH (dirty, work->dirty_tables)
-        zd_commit_pass_over(work->commit, dirty->table_id);
+        zd_commit_skip_table(work->commit, dirty->table_id);
     return !work->try_again || zd_fail(err, "the state is damaged");
 }
 
@@ -102,14 +102,14 @@ bool zd_shard_commit(zd_shard *shard, zd_commit *commit, json_t *ingestion, zd_c
 static bool publish(flush *work, zd_error *err)
 {
     zd_shard *shard = work->shard;
-    bool all_letters = work->findings != NULL || shard->restored || shard->succeeding;
-    if ((shard->succeeding && !zd_commit_retire_unlisted(work->commit, err)) ||
+    bool all_letters = work->findings != NULL || shard->restored || shard->takes_over_output;
+    if ((shard->takes_over_output && !zd_commit_retire_unlisted(work->commit, err)) ||
         (shard->config->shard_context &&
          !zd_shard_context_note_progress(shard, work->view, work->commit, err)) ||
         !update_tables(work, err) ||
         (shard->hook.run && !shard->hook.run(shard->hook.context, work->view, work->commit, err)) ||
         !zd_store_sync(shard->store, err) ||
-        !zd_publish_letters(shard->config, work->view, all_letters, err))
+        !zd_publish_dead_letters(shard->config, work->view, all_letters, err))
         return false;
     if (zd_commit_is_empty(work->commit))
         return true;
@@ -155,7 +155,7 @@ bool zd_shard_flush_locked(zd_shard *shard, const zd_findings *findings, zd_cons
     while (!ok && work.try_again && zd_pairing_settle(shard, err))
         ok = attempt(&work, err);
     ok = ok && zd_view_clear_dirty(view, err);
-    shard->succeeding &= !ok;
+    shard->takes_over_output &= !ok;
 
     free(work.dirty_tables.items);
     zd_findings_free(&work.lost);

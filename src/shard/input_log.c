@@ -92,7 +92,7 @@ char *zd_ingestion_name(const char *table, const char *topic, int partition)
 static bool count_letters(zd_view *view, json_t **list, zd_error *err)
 {
     ZD_SCOPED(zd_dead_letter_counts_free) zd_dead_letter_counts counts = {0};
-    if (!zd_view_count_letters(view, &counts, err))
+    if (!zd_view_count_dead_letters(view, &counts, err))
         return false;
     *list = counts.count > 0 ? zd_dead_letter_counts_to_json(&counts) : NULL;
     return true;

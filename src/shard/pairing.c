@@ -144,7 +144,7 @@ bool zd_pairing_check(zd_shard *shard, const zd_manifest *manifest, bool repairi
 bool zd_pairing_settle(zd_shard *shard, zd_error *err)
 {
     /* This comes first because it syncs the manifest, which the state must never be ahead of. */
-    if (!zd_publisher_follow(shard->publisher, err))
+    if (!zd_publisher_update_views(shard->publisher, err))
         return false;
     uint64_t token = zd_publisher_manifest(shard->publisher)->token;
     if (shard->restored && !made_commit(shard, token))

@@ -32,7 +32,7 @@ struct zd_shard {
     uint64_t pair, settled_token, staged_token;
     uint64_t settled_commit; /* the number that goes with settled_token */
     zd_damage *damage;       /* for each of the config's tables, as the last flush found it */
-    bool succeeding;         /* it has not flushed since it took over from another writer */
+    bool takes_over_output;  /* it has not flushed since it took over from another writer */
 
     /* A restored state came from a backup and has not published yet, so its chain index says
      * nothing about the present files. */
@@ -110,7 +110,7 @@ const zd_schema *zd_catalog_replaced_schema(zd_shard *shard, const zd_table *tab
 char *zd_catalog_table_name(zd_shard *shard, uint32_t id);
 
 /* rejected.c */
-bool zd_publish_letters(const zd_config *config, zd_view *view, bool all, zd_error *err);
+bool zd_publish_dead_letters(const zd_config *config, zd_view *view, bool all, zd_error *err);
 
 /* refold.c */
 /* Folds the table's dirty keys, or all its keys, into the table update, and stages where their rows

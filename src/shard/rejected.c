@@ -78,7 +78,7 @@ static bool publish_bundle(const dead_letter_directory *directory, zd_view *view
         zd_format("%s/.draft", directory->shard_context ? directory->shard_context->fencing_dir
                                                         : directory->folder);
     bundle_file file = {.path = draft, .fd = zd_file_create(draft, err)};
-    bool written = file.fd >= 0 && zd_view_letters(view, bundle, write_letter, &file, err);
+    bool written = file.fd >= 0 && zd_view_dead_letters(view, bundle, write_letter, &file, err);
     zd_buf_free(&file.line);
     if (!written) {
         zd_fd_close(&file.fd);
@@ -124,10 +124,10 @@ static bool remove_outdated(const dead_letter_directory *directory, const zd_nam
     return true;
 }
 
-bool zd_publish_letters(const zd_config *config, zd_view *view, bool all, zd_error *err)
+bool zd_publish_dead_letters(const zd_config *config, zd_view *view, bool all, zd_error *err)
 {
     const zd_shard_context *shard_context = config->shard_context;
-    if (shard_context != NULL && shard_context->unseen)
+    if (shard_context != NULL && shard_context->hidden_from_readers)
         return true;
     ZD_SCOPED(dead_letter_directory_free)
     dead_letter_directory directory = {

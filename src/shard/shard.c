@@ -93,15 +93,15 @@ zd_shard *zd_shard_open_catalog(const zd_config *config, const json_t *catalog, 
 zd_shard *zd_shard_open(const zd_config *config, zd_shard_mode mode, zd_error *err)
 {
     zd_shard *shard = shard_new(config);
-    shard->succeeding = mode.succeeding;
+    shard->takes_over_output = mode.takes_over_output;
     zd_backup_status_open(shard);
     if ((config->shard_context ? open_in_cluster(shard, err)
                                : (mode.writer ? open_to_write : open_to_read)(shard, mode, err)) &&
         zd_catalog_open(shard, mode, err) && zd_input_log_open(shard, mode.writer, err) &&
         (!mode.writer ||
          (zd_publisher_sweep(shard->publisher, err) &&
-          zd_store_start_counting_letters(shard->store, err) && zd_pairing_settle(shard, err) &&
-          zd_input_log_compare_incarnations(shard, err))))
+          zd_store_start_counting_dead_letters(shard->store, err) &&
+          zd_pairing_settle(shard, err) && zd_input_log_compare_incarnations(shard, err))))
         return shard;
     zd_shard_close(shard);
     return NULL;

@@ -100,7 +100,7 @@ bool zd_shard_context_note_progress(zd_shard *shard, zd_view *view, zd_commit *c
     bool uncounted =
         json_object_get(ingestion, "dead_letters") && !json_object_get(published, "dead_letters");
     if (zd_member_long(ingestion, "tail") > published_offset(shard) || uncounted)
-        zd_commit_insist(commit);
+        zd_commit_force(commit);
     return ingestion != NULL;
 }
 

@@ -82,20 +82,20 @@ static bool count_letter(void *counts, const zd_dead_letter *letter, zd_error *e
     return true;
 }
 
-bool zd_view_count_letters(zd_view *view, zd_dead_letter_counts *out, zd_error *err)
+bool zd_view_count_dead_letters(zd_view *view, zd_dead_letter_counts *out, zd_error *err)
 {
     ZD_SCOPED(zd_document_free) json_t *stored = NULL;
     if (!zd_view_get(view, document_name, &stored, err))
         return false;
     zd_dead_letter_counts_add_json(out, stored);
-    return stored != NULL || zd_view_letters(view, ZD_ALL_BUNDLES, count_letter, out, err);
+    return stored != NULL || zd_view_dead_letters(view, ZD_ALL_BUNDLES, count_letter, out, err);
 }
 
-bool zd_store_start_counting_letters(zd_store *store, zd_error *err)
+bool zd_store_start_counting_dead_letters(zd_store *store, zd_error *err)
 {
     ZD_LOCK(&store->lock);
     ZD_SCOPED(zd_dead_letter_counts_free) zd_dead_letter_counts counts = {0};
-    if (!zd_view_count_letters(&(zd_view){.store = store}, &counts, err))
+    if (!zd_view_count_dead_letters(&(zd_view){.store = store}, &counts, err))
         return false;
     ZD_SCOPED(zd_document_free) json_t *list = zd_dead_letter_counts_to_json(&counts);
     return counts.count == 0 || zd_store_put(store, document_name, list, err);

@@ -178,7 +178,7 @@ bool zd_dead_letters_apply(zd_store *store, rocksdb_writebatch_t *batch,
     if (queue->bytes.len == 0)
         return true;
     ZD_SCOPED(zd_dead_letter_counts_free) zd_dead_letter_counts counts = {0};
-    if (!zd_view_count_letters(&(zd_view){.store = store}, &counts, err))
+    if (!zd_view_count_dead_letters(&(zd_view){.store = store}, &counts, err))
         return false;
 
     /* Reads do not see an unwritten batch, so the batch is written before one of its dead letters
@@ -249,19 +249,20 @@ static bool walk_letters(zd_view *view, uint64_t first, uint64_t last,
     return zd_range_check(&range, err);
 }
 
-bool zd_view_letters_from(zd_view *view, uint64_t first,
-                          bool (*take)(void *context, const zd_dead_letter *letter, zd_error *err),
-                          void *context, zd_error *err)
+bool zd_view_dead_letters_from(zd_view *view, uint64_t first,
+                               bool (*take)(void *context, const zd_dead_letter *letter,
+                                            zd_error *err),
+                               void *context, zd_error *err)
 {
     return walk_letters(view, first, UINT64_MAX, take, context, err);
 }
 
-bool zd_view_letters(zd_view *view, uint64_t bundle,
-                     bool (*take)(void *context, const zd_dead_letter *letter, zd_error *err),
-                     void *context, zd_error *err)
+bool zd_view_dead_letters(zd_view *view, uint64_t bundle,
+                          bool (*take)(void *context, const zd_dead_letter *letter, zd_error *err),
+                          void *context, zd_error *err)
 {
     if (bundle == ZD_ALL_BUNDLES)
-        return zd_view_letters_from(view, 0, take, context, err);
+        return zd_view_dead_letters_from(view, 0, take, context, err);
     uint64_t first = bundle * ZD_BUNDLE_LETTERS;
     return walk_letters(view, first, first + ZD_BUNDLE_LETTERS - 1, take, context, err);
 }

@@ -26,8 +26,8 @@ static bool list_letters(const zd_writes *writes, const zd_item_sink *sink, zd_e
         zd_put(&key, letter.id);
         zd_put_sized(&value, letter.details);
         zd_put(&value, letter.message);
-        if (!list_pair(sink, ZD_ITEM_LETTER, (zd_pair){zd_buf_slice(&key), zd_buf_slice(&value)},
-                       err))
+        if (!list_pair(sink, ZD_ITEM_DEAD_LETTER,
+                       (zd_pair){zd_buf_slice(&key), zd_buf_slice(&value)}, err))
             return false;
     }
     return true;
@@ -55,7 +55,7 @@ bool zd_writes_list(const zd_writes *writes, const zd_item_sink *sink, zd_error 
             !list_pair(sink, ZD_ITEM_TRUNCATE, zd_pair_at(at), err))
             return false;
     for (zd_scan ids = zd_scan_of(zd_buf_slice(&writes->whole_tables)); !zd_scan_done(&ids);)
-        if (!list_pair(sink, ZD_ITEM_TOUCH_ALL, (zd_pair){.key = zd_take(&ids, id_bytes)}, err))
+        if (!list_pair(sink, ZD_ITEM_ALL_DIRTY, (zd_pair){.key = zd_take(&ids, id_bytes)}, err))
             return false;
     if (!list_letters(writes, sink, err))
         return false;
@@ -83,24 +83,24 @@ bool zd_writes_add_item(zd_writes *writes, const zd_item *item)
     } else if (item->kind == ZD_ITEM_TRUNCATE && key.len == 1 + id_bytes + ZD_CHANGE_TAG_BYTES &&
                *key.data == ZD_TRUNCATES) {
         zd_put_entry(&writes->rest, key, item->value);
-    } else if (item->kind == ZD_ITEM_TOUCH_ALL && key.len == id_bytes) {
+    } else if (item->kind == ZD_ITEM_ALL_DIRTY && key.len == id_bytes) {
         zd_put(&writes->whole_tables, key);
     } else {
-        return item->kind == ZD_ITEM_LETTER && add_letter(writes, item);
+        return item->kind == ZD_ITEM_DEAD_LETTER && add_letter(writes, item);
     }
     return true;
 }
 
 zd_slice zd_item_subject(const zd_item *item)
 {
-    return item->kind == ZD_ITEM_CHANGE   ? zd_slice_from(zd_chain_key(item->key), id_bytes)
-           : item->kind == ZD_ITEM_LETTER ? zd_slice_from(item->key, 1)
-                                          : (zd_slice){0};
+    return item->kind == ZD_ITEM_CHANGE        ? zd_slice_from(zd_chain_key(item->key), id_bytes)
+           : item->kind == ZD_ITEM_DEAD_LETTER ? zd_slice_from(item->key, 1)
+                                               : (zd_slice){0};
 }
 
-bool zd_item_removes_letter(const zd_item *item)
+bool zd_item_removes_dead_letter(const zd_item *item)
 {
-    return item->kind == ZD_ITEM_LETTER && *item->key.data == ZD_DEAD_LETTER_REMOVE;
+    return item->kind == ZD_ITEM_DEAD_LETTER && *item->key.data == ZD_DEAD_LETTER_REMOVE;
 }
 
 uint32_t zd_item_table(const zd_item *item)

@@ -51,7 +51,7 @@ static bool restore_one(const zd_config *config, const zd_backup *backup,
     }
     zd_error later_failure;
     if (!zd_folder_remove(folder, &later_failure))
-        zd_tell(options->console, ZD_WARNING, "%s", later_failure.text);
+        zd_console_log(options->console, ZD_WARNING, "%s", later_failure.text);
     return zd_fail_within(err, "backup %" PRIu32 " can't be restored", backup->number);
 }
 
@@ -68,16 +68,17 @@ bool zd_store_restore(const zd_config *config, const zd_restore_options *options
             continue;
         int64_t started = zd_uptime();
         if (restore_one(config, backup, options, err)) {
-            zd_tell(options->console, ZD_INFO,
-                    "restored the backup of %sZ (number %" PRIu32 ") to %s in %.1f s",
-                    zd_wall_text(backup->time).text, backup->number, config->state_dir,
-                    (double)(zd_uptime() - started) / ZD_SECOND);
+            zd_console_log(options->console, ZD_INFO,
+                           "restored the backup of %sZ (number %" PRIu32 ") to %s in %.1f s",
+                           zd_wall_text(backup->time).text, backup->number, config->state_dir,
+                           (double)(zd_uptime() - started) / ZD_SECOND);
             return true;
         }
         if (chosen || !err->damaged || i == 0)
             return false;
-        zd_tell(options->console, ZD_WARNING, "%s; falling back to the older backup %" PRIu32,
-                err->text, backups.items[i - 1].number);
+        zd_console_log(options->console, ZD_WARNING,
+                       "%s; falling back to the older backup %" PRIu32, err->text,
+                       backups.items[i - 1].number);
     }
     return backups.count == 0
                ? zd_fail(err, "%s holds no backup", dir)

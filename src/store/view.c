@@ -115,7 +115,7 @@ bool zd_view_clear_dirty(zd_view *view, zd_error *err)
     return drop_oldest_epoch(view->store, batch, err);
 }
 
-bool zd_view_dirty_tables(zd_view *view, zd_touches *out, zd_error *err)
+bool zd_view_dirty_tables(zd_view *view, zd_dirty_tables *out, zd_error *err)
 {
     ZD_SCOPED(zd_range_close) zd_range range = open_epoch(view->store, view->snapshot, view->epoch);
     ZD_SCOPED(zd_buf_free) zd_buf next = {0};
@@ -129,7 +129,7 @@ bool zd_view_dirty_tables(zd_view *view, zd_touches *out, zd_error *err)
         table_id = zd_take_u32(&key);
         if (table_id & ZD_LANDMARKS)
             return true;
-        ZD_PUSH(*out, (zd_touch){table_id, zd_scan_done(&key)});
+        ZD_PUSH(*out, (zd_dirty_table){table_id, zd_scan_done(&key)});
     }
 }
 

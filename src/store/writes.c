@@ -97,9 +97,9 @@ void zd_writes_add_change(zd_writes *writes, uint32_t table_id, zd_slice key,
 }
 
 void zd_writes_add_truncate(zd_writes *writes, uint32_t table_id, const zd_change *truncate,
-                            bool touches_all)
+                            bool marks_all_dirty)
 {
-    if (touches_all)
+    if (marks_all_dirty)
         zd_put_u32(&writes->whole_tables, table_id);
     size_t key_at = start_entry(&writes->rest);
     zd_put_byte(&writes->rest, ZD_TRUNCATES);
@@ -116,7 +116,8 @@ void zd_writes_set_cursor(zd_writes *writes, const zd_cursor *cursor)
     end_entry(&writes->rest, key_at, value_at);
 }
 
-void zd_writes_letter(zd_writes *writes, zd_dead_letter_action action, const zd_dead_letter *letter)
+void zd_writes_dead_letter(zd_writes *writes, zd_dead_letter_action action,
+                           const zd_dead_letter *letter)
 {
     zd_dead_letter_enqueue(&writes->letters, action, letter);
 }

@@ -22,7 +22,7 @@ static zd_buf rewrite(zd_slice message, zd_writes *writes)
 static bool check_routable(void *context, const zd_item *item, zd_error *err)
 {
     (void)context, (void)err;
-    bool has_subject = item->kind == ZD_ITEM_CHANGE || item->kind == ZD_ITEM_LETTER;
+    bool has_subject = item->kind == ZD_ITEM_CHANGE || item->kind == ZD_ITEM_DEAD_LETTER;
     assert((zd_item_subject(item).len > 0) == has_subject);
     return true;
 }

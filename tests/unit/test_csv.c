@@ -44,7 +44,7 @@ static void as_people_save_it(void **state)
     expect(" ID ,\"At\",v\n1,t,a\n", "2 {\"ID\":\"1\",\"At\":\"t\",\"v\":\"a\"}\n");
     expect(",id,at,v\n0,1,t,a\n", ROW(2, "a"));
     expect("\"Orders; id, at\n\nid,at,v\n1,t,a\n",
-           "note: f:3: this is the header, so the text above it is passed over\n" ROW(4, "a"));
+           "note: f:3: this is the header, so the text above it is skipped\n" ROW(4, "a"));
 }
 
 static void values_arrive_as_written(void **state)

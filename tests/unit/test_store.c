@@ -130,7 +130,7 @@ static void check_all_came_back(rig *test)
 {
     zd_view *view = zd_store_freeze(test->store, &test->err);
     assert_non_null(view);
-    zd_touches touches = {0};
+    zd_dirty_tables touches = {0};
     zd_cursors cursors = {0};
     assert_true(zd_view_dirty_tables(view, &touches, &test->err) &&
                 zd_view_cursors(view, &cursors, &test->err));
