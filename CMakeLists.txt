@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(zipperd VERSION 0.1.0 LANGUAGES C CXX)
+project(zipperd VERSION 0.2.0 LANGUAGES C CXX)
 
 option(ZIPPERD_WERROR "Treat warnings as errors" OFF)
 set(ZIPPERD_SANITIZE "" CACHE STRING "With clang: address (ASan, UBSan and the fuzzers) or thread")

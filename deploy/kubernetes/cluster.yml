@@ -95,7 +95,7 @@ spec:
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: zipperd
-          image: zipperd:0.1.0
+          image: zipperd:0.2.0
           args: [run, -c, /etc/zipperd/zipperd.conf, --log-format, json]
           # For secrets, which the config reads as ${NAME}.
           envFrom:

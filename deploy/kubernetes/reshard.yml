@@ -30,7 +30,7 @@ spec:
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: zipperd
-          image: zipperd:0.1.0
+          image: zipperd:0.2.0
           args: [reshard, -c, /etc/zipperd/zipperd.conf, --log-format, json]
           envFrom:
             - secretRef: { name: zipperd, optional: true }
