@@ -7,6 +7,10 @@
  * streams.c, ranks.c and images.c have a step each. docs/reference/chains.md gives the reasons. */
 #include "streams.h"
 
+/* Ordering takes about 250 bytes a change, so a very long history is split into segments that are
+ * ordered one at a time. */
+enum { segment_min = 1 << 15 };
+
 static int compare_by_time(const zd_change *a, const zd_change *b)
 {
     if (a->log_time != b->log_time)
@@ -89,12 +93,53 @@ static zd_ordering order_entries(zd_entries entries, zd_arena *scratch)
     return best.ordering;
 }
 
+static void order_segment(zd_sequence segment, zd_arena *scratch)
+{
+    if (is_plainly_in_order(&segment))
+        return;
+    zd_ordering ordering = order_entries(zd_find_streams(&segment, scratch), scratch);
+    for (size_t i = 0; i < ordering.count; i++)
+        segment.items[i] = ordering.items[i]->distinct;
+}
+
+/* Whether the changes before `place` in time were also all sent before the changes from there on.
+ */
+static bool can_split_at(zd_sequence sequence, size_t place)
+{
+    const zd_change *last = sequence.items[place - 1].copies->change;
+    const zd_change *next = sequence.items[place].copies->change;
+    if (last->log_time == next->log_time || !plainly_follows(last, next))
+        return false;
+    for (size_t i = 0; i < sequence.count; i++) {
+        const zd_change *change = sequence.items[i].copies->change;
+        if (i < place ? zd_was_sent_after(change, next) : zd_was_sent_after(last, change))
+            return false;
+    }
+    return true;
+}
+
+static size_t first_segment_length(zd_sequence sequence)
+{
+    for (size_t place = segment_min; place < sequence.count; place += segment_min) {
+        size_t next_instant = place;
+        while (next_instant + 1 < ZD_MIN(sequence.count, place + segment_min) &&
+               sequence.items[next_instant].copies->change->log_time ==
+                   sequence.items[place - 1].copies->change->log_time)
+            next_instant++;
+        if (can_split_at(sequence, next_instant))
+            return next_instant;
+    }
+    return sequence.count;
+}
+
 void zd_put_in_order(zd_sequence *sequence, zd_arena *scratch)
 {
     ZD_SORT(*sequence, compare_distinct_by_time);
-    if (is_plainly_in_order(sequence))
-        return;
-    zd_ordering ordering = order_entries(zd_find_streams(sequence, scratch), scratch);
-    for (size_t i = 0; i < ordering.count; i++)
-        sequence->items[i] = ordering.items[i]->distinct;
+    zd_sequence rest = *sequence;
+    for (size_t length; (length = first_segment_length(rest)) < rest.count;) {
+        ZD_SCOPED(zd_arena_free) zd_arena segment_scratch = {0};
+        order_segment((zd_sequence){rest.items, length}, &segment_scratch);
+        rest = (zd_sequence){rest.items + length, rest.count - length};
+    }
+    order_segment(rest, scratch);
 }

@@ -253,7 +253,7 @@ bool zd_entry_follows(const zd_entry *later, const zd_entry *earlier)
            earlier->mark <= later->reach;
 }
 
-static bool was_sent_after(const zd_change *later, const zd_change *earlier)
+bool zd_was_sent_after(const zd_change *later, const zd_change *earlier)
 {
     if (!later->has_capture || !earlier->has_capture)
         return later->origin.source == earlier->origin.source &&
@@ -268,6 +268,6 @@ bool zd_change_follows(const zd_change *later, const zd_change *earlier)
 {
     int64_t position_mark =
         lowest_position_mark + zd_compare_offsets(&earlier->position, &later->position);
-    return was_sent_after(later, earlier) &&
+    return zd_was_sent_after(later, earlier) &&
            mark_of(earlier, position_mark) <= reach_of(later, lowest_position_mark);
 }

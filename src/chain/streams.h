@@ -54,7 +54,9 @@ bool zd_trust_order_sent(zd_entries entries);
 bool zd_distrust_order_sent(zd_entries entries);
 /* Whether the marks hold `later` back behind `earlier`. Both are in one zd_entries. */
 bool zd_entry_follows(const zd_entry *later, const zd_entry *earlier);
-/* The same for two changes taken alone. */
+/* By capture time or, without that, by place in one source. */
+bool zd_was_sent_after(const zd_change *later, const zd_change *earlier);
+/* As zd_entry_follows, for two changes taken alone. */
 bool zd_change_follows(const zd_change *later, const zd_change *earlier);
 
 /* ranks.c: by log time, and ties by source table, position and origin. */

@@ -182,6 +182,23 @@ static zd_change with_lock_waits(uint32_t number)
                        .origin.place = number};
 }
 
+/* A long history is split, but not between a long statement and the changes that it waited for. */
+static zd_change with_long_statements(uint32_t number)
+{
+    return (zd_change){.family = ZD_CAPTURED,
+                       .log_time = ZD_SECOND * (number - (number % 50000 == 49999 ? 30000 : 0)),
+                       .captured = ZD_SECOND * number,
+                       .has_position = true,
+                       .has_capture = true,
+                       .position.offset = 1 + number,
+                       .origin.place = number};
+}
+
+TEST(very_many_changes_with_a_few_long_statements)
+{
+    assert_many_keep_their_places(with_long_statements);
+}
+
 TEST(very_many_debezium_changes_whose_times_run_backwards)
 {
     assert_many_keep_their_places(with_falling_time);
@@ -199,6 +216,7 @@ int main(void)
         cmocka_unit_test(even_contradictory_changes_have_one_order_however_they_are_listed),
         cmocka_unit_test(at_one_position_a_delete_overtakes_an_insert_from_another_file),
         cmocka_unit_test(at_one_position_a_delete_does_not_overtake_an_update),
+        cmocka_unit_test(very_many_changes_with_a_few_long_statements),
         cmocka_unit_test(very_many_debezium_changes_whose_times_run_backwards),
         cmocka_unit_test(very_many_canal_changes_that_waited_for_locks),
     };
