@@ -42,7 +42,8 @@ typedef struct {
     int32_t day;     /* of its partition */
     zd_slice latest; /* the newest state of a live key, until the next fold */
     /* How often an insert, or another row of one snapshot, met the key while it was live. It does
-     * not count a row that was deleted afterwards, as in a swap of keys or a move between tables. */
+     * not count a row that was deleted afterwards, as in a swap of keys or a move between tables.
+     */
     uint32_t key_conflicts;
     /* The log time of the newest row of a full snapshot that came after a connector had already
      * sent the key, or 0. */
