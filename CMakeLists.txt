@@ -71,7 +71,7 @@ if(CMOCKA_FOUND)
 endif()
 
 # Every build knows the fuzzers, so that clang-tidy has their flags. Only one with ASan can link them.
-add_library(fuzzing OBJECT EXCLUDE_FROM_ALL tests/fuzz/fuzzing.c tests/fuzz/intake.c tests/fuzz/registry.c)
+add_library(fuzzing OBJECT EXCLUDE_FROM_ALL tests/fuzz/fuzzing.c tests/fuzz/ingestion.c tests/fuzz/registry.c)
 target_link_libraries(fuzzing PUBLIC zipperd_core)
 target_compile_options(fuzzing PUBLIC -UNDEBUG)
 target_compile_definitions(fuzzing PUBLIC FUZZ_SCRATCH="${CMAKE_BINARY_DIR}/fuzz/scratch")

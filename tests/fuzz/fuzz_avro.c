@@ -1,6 +1,6 @@
 /* A line with the writer's schema, then a message in Confluent's framing. */
 #include "fuzzing.h"
-#include "intake.h"
+#include "ingestion.h"
 #include "registry.h"
 
 const char *__lsan_default_suppressions(void);

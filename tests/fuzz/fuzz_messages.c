@@ -1,6 +1,6 @@
 /* Messages of any JSON format, through to chains. Each line is a value, then a tab and its key. */
 #include "fuzzing.h"
-#include "intake.h"
+#include "ingestion.h"
 
 void fuzz(zd_slice input)
 {

@@ -1,6 +1,6 @@
 /* A line with a column's `path`, then the JSON that it reaches into: nested, and as text. */
 #include "fuzzing.h"
-#include "intake.h"
+#include "ingestion.h"
 
 #include "zipperd/json.h"
 

@@ -1,6 +1,6 @@
 /* One text as a value of each type. What zipperd prints of a value must read back as that value. */
 #include "fuzzing.h"
-#include "intake.h"
+#include "ingestion.h"
 
 #include "zipperd/cell.h"
 #include "zipperd/json.h"

@@ -1,4 +1,4 @@
-#include "intake.h"
+#include "ingestion.h"
 
 #include "fuzzing.h"
 
@@ -59,7 +59,9 @@ static void take_change(void *context, const zd_schema *schema, zd_slice key,
         assert(zd_json_is_utf8(zd_take_sized(&body)));
         check_cells(schema->table, &body);
         zd_cell_take(&body, ZD_STRING);
-        assert(zd_scan_done(&body) && !body.broken);
+        while (!zd_scan_done(&body)) /* the columns that hold JSON */
+            assert((uint64_t)zd_take_long(&body) < schema->table->columns.count);
+        assert(!body.broken);
     }
 
     ZD_SCOPED(zd_buf_free) zd_buf stored = {0};
