@@ -90,10 +90,17 @@ static inline bool zd_confirms(const zd_change *previous, const zd_change *next)
     return zd_image_before(next) > ZD_SOME_ROW && zd_fits(zd_image_after(previous), next);
 }
 
+/* A snapshot may be ahead of the stream, and show the result of a change before that is sent. */
+static inline bool zd_shows_already(const zd_change *previous, const zd_change *next)
+{
+    return zd_is_snapshot_row(previous) && previous->row == zd_image_after(next);
+}
+
 /* Whether something must be missing or misplaced if `next` comes straight after `previous`. */
 static inline bool zd_contradicts(const zd_change *previous, const zd_change *next)
 {
-    if (previous->source_table != next->source_table || next->op == ZD_TRUNCATE)
+    if (previous->source_table != next->source_table || next->op == ZD_TRUNCATE ||
+        zd_shows_already(previous, next))
         return false;
     uint64_t image = zd_image_after(previous);
     return zd_is_snapshot_row(next) ? !zd_is_plain_row(next) && next->row != image

@@ -63,7 +63,8 @@ static bool may_overtake(const zd_entry *entry, const zd_entry *ahead)
         return true;
     /* The place of an old key's delete says nothing within its second, since a file may hold one
      * partition after another. */
-    if (zd_deletes_old_key(other) && !change->has_position && other->log_time == change->log_time)
+    if (zd_deletes_old_key(other) && !change->has_position && !zd_is_snapshot_row(change) &&
+        other->log_time == change->log_time)
         return true;
     /* Nothing else says which of two sources sent first within a millisecond. */
     if (entry->by_capture && entry->sent == ahead->sent && !change->has_position &&
@@ -125,7 +126,7 @@ static bool is_bootstrap_row(const zd_change *change)
 static bool was_queued(const zd_change *last, const zd_change *change, const zd_change *delete)
 {
     return last != NULL && is_bootstrap_row(last) && change->origin.source == last->origin.source &&
-           change->log_time <= delete->log_time;
+           delete->origin.source != last->origin.source && change->log_time <= delete->log_time;
 }
 
 /* A row of Maxwell's bootstrap has its clock, which may be well after the log time of an old key's
@@ -220,7 +221,8 @@ static size_t choose(const matcher *work, const zd_change *last, size_t next)
         return find_old_key_delete(work, last, next);
     bool fits = zd_fits(last != NULL ? zd_image_after(last) : ZD_NO_ROW, first);
     if ((fits && !zd_deletes_old_key(first)) || !can_wait(work, first) ||
-        (last != NULL && last->source_table != first->source_table))
+        (last != NULL &&
+         (last->source_table != first->source_table || zd_shows_already(last, first))))
         return next;
     bool is_second_half = last != NULL && next + 1 < work->ordering.count &&
                           are_halves(zd_change_of(work->ordering.items[next + 1]), first);

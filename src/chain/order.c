@@ -63,6 +63,19 @@ static void consider(best_order *best, zd_ordering ordering)
         *best = (best_order){ordering, contradictions};
 }
 
+/* Leaves snapshot rows out: one that is ahead of the stream contradicts even the right order. */
+static bool contradicts_log(zd_ordering ordering)
+{
+    for (size_t i = 1; i < ordering.count; i++) {
+        const zd_change *previous = zd_change_of(ordering.items[i - 1]);
+        const zd_change *next = zd_change_of(ordering.items[i]);
+        if (!zd_is_snapshot_row(previous) && !zd_is_snapshot_row(next) &&
+            zd_contradicts(previous, next))
+            return true;
+    }
+    return false;
+}
+
 static zd_ordering order_entries(zd_entries entries, zd_arena *scratch)
 {
     zd_ordering ranked = zd_rank_entries(entries, scratch);
@@ -85,7 +98,7 @@ static zd_ordering order_entries(zd_entries entries, zd_arena *scratch)
     }
     if (best.contradictions > 0)
         consider(&best, zd_follow_before_images(scheduled, true, scratch));
-    if (best.contradictions > 0 && zd_distrust_order_sent(entries)) {
+    if (contradicts_log(best.ordering) && zd_distrust_order_sent(entries)) {
         scheduled = zd_schedule(entries, ranked, scratch);
         if (zd_count_contradictions(scheduled) == 0)
             return scheduled;

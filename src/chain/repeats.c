@@ -58,6 +58,7 @@ typedef struct {
         zd_copy *last_in_run; /* its last copy in the newest run of messages seen before */
     } * by_content;
     const zd_copy *newest; /* the last change that was no repeat */
+    int64_t latest_time; /* of those changes, which is later than its own after a long statement */
 } reader;
 
 static struct sightings *sightings_of(const reader *work, const zd_copy *copy)
@@ -86,6 +87,8 @@ static void count_as_change(reader *work, zd_copy *copy)
         seen->first = change;
     *(change->rekeyed ? &seen->as_rekeyed : &seen->as_sent) = true;
     copy->occurrence = seen->occurrences;
+    work->latest_time =
+        work->newest ? ZD_MAX(work->latest_time, change->log_time) : change->log_time;
     work->newest = copy;
 }
 
@@ -101,8 +104,10 @@ static bool has_unique_position(const zd_change *change)
            (change->position.file == 0 || change->position.row != 0);
 }
 
-/* Whether a message that was seen before can have happened again, straight after `ahead`. */
-static bool can_happen_again(const zd_change *ahead, const zd_change *change)
+/* Whether a message that was seen before can have happened again, straight after `ahead`.
+ * `may_be_later` says that the connector has not just restarted, so a later log time is no sign of
+ * a resend. */
+static bool can_happen_again(const zd_change *ahead, const zd_change *change, bool may_be_later)
 {
     if (change->has_position ? !zd_share_offset(ahead, change) : change->log_time < ahead->log_time)
         return false;
@@ -111,10 +116,9 @@ static bool can_happen_again(const zd_change *ahead, const zd_change *change)
         return false;
     if (zd_image_before(change) != ZD_SOME_ROW)
         return zd_fits(zd_image_after(ahead), change);
-    /* With no old values, it must at least make a difference. A plain row has only its own time to
-     * go by, so that must not have moved either. */
-    return (change->has_capture || change->log_time == ahead->log_time) &&
-           change->before != change->row && zd_image_after(change) != zd_image_after(ahead);
+    /* With no old values, it must at least make a difference. */
+    return (may_be_later || change->log_time == ahead->log_time) && change->before != change->row &&
+           zd_image_after(change) != zd_image_after(ahead);
 }
 
 /* A run of messages that ends with the newest change again leaves the row as it is. It is a resend
@@ -123,10 +127,22 @@ static bool is_resend(const reader *work, const zd_copy *first, const zd_copy *l
 {
     const zd_change *ahead = work->newest->change;
     for (const zd_copy *copy = first; copy <= last; ahead = copy++->change)
-        if (!can_happen_again(ahead, copy->change) || copy->change->log_time != ahead->log_time ||
+        if (!can_happen_again(ahead, copy->change, false) ||
+            copy->change->log_time != ahead->log_time ||
             copy->change->captured - ahead->captured >= restart_min)
             return true;
     return false;
+}
+
+/* Whether the message is a new change after the newest. It is not the first of its source. */
+static bool happened_again(const reader *work, const zd_copy *copy)
+{
+    const zd_change *ahead = work->newest->change, *change = copy->change;
+    bool follows_restart = change->captured - copy[-1].change->captured >= restart_min;
+    if (!change->has_position && change->log_time != ahead->log_time &&
+        (change->log_time < work->latest_time || follows_restart))
+        return false;
+    return can_happen_again(ahead, change, change->has_capture && !follows_restart);
 }
 
 /* Takes messages in [copy, end) that were all seen before. */
@@ -137,9 +153,8 @@ static void read_run(reader *work, zd_copy *copy, zd_copy *end)
     while (copy < end) {
         zd_copy *last = work->newest ? sightings_of(work, work->newest)->last_in_run : NULL;
         bool returns = last != NULL && last >= copy;
-        bool happened = returns
-                            ? !is_resend(work, copy, last)
-                            : work->newest && can_happen_again(work->newest->change, copy->change);
+        bool happened =
+            returns ? !is_resend(work, copy, last) : work->newest && happened_again(work, copy);
         /* A resend that does not come back to the newest change was cut short. */
         for (zd_copy *next = returns ? last + 1 : happened ? copy + 1 : end; copy < next; copy++) {
             if (happened)

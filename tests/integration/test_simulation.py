@@ -24,7 +24,7 @@ def run_databases(rng, first_key, producer):
     """One table or, now and then, two on two servers between which rows move at the end."""
     traits = {
         name: getattr(producer, name)
-        for name in ("changes_keys", "defers_uniqueness", "spaces_key_changes", "fails_over", "waits")
+        for name in ("changes_keys", "defers_uniqueness", "spaces_key_changes", "fails_over", "unique_values", "waits")
     }
     databases = [Database(rng, first_key + KEYS * n, f"t_{n}", **traits) for n in range(rng.choice([1, 1, 1, 2]))]
     for database in databases:

@@ -60,12 +60,15 @@ class Connector:
             start = rng.randint(1, min(5, len(self.log)))
             yield self.snapshot(start, incremental=False)
             self.clock += rng.choice([0, 120_000])
-        done, furthest, restarts = start, start, rng.choice([0, 1, 3])
+        done = furthest = shown = start
+        restarts = rng.choice([0, 1, 3])
         while done < len(self.log):
             transaction = self.log[done]
             self.clock = max(self.clock, transaction.committed + self.lag)
             crashes = restarts > 0 and rng.random() < 0.1
-            sent = rng.randint(1, len(transaction.statements)) if crashes else len(transaction.statements)
+            # Part of a flip, resent before a failover, can't be told from more of the same.
+            is_cut_short = crashes and not self.fails_over
+            sent = rng.randint(1, len(transaction.statements)) if is_cut_short else len(transaction.statements)
             yield Read(transaction, sent, self.server)
             furthest = max(furthest, done + 1)
             if crashes:
@@ -75,4 +78,5 @@ class Connector:
             if self.snapshots and rng.random() < 0.1 and (self.may_lead or done == furthest):
                 # It reads the table as it is now, which may be ahead of the stream but is never behind it.
                 lead = rng.choice([0, 0, 0, 2]) * self.may_lead
-                yield self.snapshot(min(furthest + lead, len(self.log)), incremental=True)
+                shown = min(max(shown, furthest + lead), len(self.log))
+                yield self.snapshot(shown, incremental=True)

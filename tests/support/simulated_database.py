@@ -48,6 +48,7 @@ class Database:
     # positions: a change of key in a long statement, or of a row that equals another, or twice in one second.
     spaces_key_changes: bool = False
     fails_over: bool = False
+    unique_values: bool = False
     waits: tuple[int, ...] = (1200, 45_000, 400_000)  # how long before its commit a long statement began
     keys_changed_in: int = 0  # a second
     now: int = 1_000_000
@@ -56,7 +57,7 @@ class Database:
 
     def __post_init__(self) -> None:
         # With few values, equal rows and equal messages are common.
-        self.values = 10**9 if self.spaces_key_changes else self.rng.choice([2, 3, 1000])
+        self.values = 10**9 if self.spaces_key_changes or self.unique_values else self.rng.choice([2, 3, 1000])
 
     def keys(self, in_use: bool) -> list[int]:
         return [key for key in range(self.first_key, self.first_key + KEYS) if (key in self.rows) == in_use]
@@ -132,17 +133,19 @@ class Database:
             for changes in filter(None, kind()):
                 self.apply(changes)
                 statements.append(Statement(self.now, changes))
-        if statements and self.may_wait(statements[0]) and rng.random() < 0.18:
+        if statements and self.waits and self.may_wait(statements[0]) and rng.random() < 0.18:
             statements[0].began = self.long_ago()
         self.commit(statements)
 
     def may_wait(self, statement: Statement) -> bool:
-        """Just after a failover, only a before-image tells a long statement from an old one that came late."""
+        """An insert has no before-image, so a long one looks late after a failover, or if its row was there before."""
         inserts = any(
             not change.before or change.before["id"] != (change.after or change.before)["id"]
             for change in statement.changes
         )
-        return not (self.spaces_key_changes and self.changes_keys) and not (self.fails_over and inserts)
+        return not (self.spaces_key_changes and self.changes_keys) and not (
+            inserts and (self.fails_over or self.values < 1000)
+        )
 
     def long_ago(self) -> int:
         """When a statement began that waited for a lock, or scanned for minutes, while others committed.

@@ -40,7 +40,7 @@ class Producer:
     """Each instance draws the settings of one deployment."""
 
     changes_keys = snapshots = True
-    defers_uniqueness = spaces_key_changes = fails_over = False
+    defers_uniqueness = spaces_key_changes = fails_over = unique_values = False
     waits = Database.waits
 
     def __init__(self, rng: Random) -> None:
@@ -204,7 +204,9 @@ class Flattened(Producer):
         super().__init__(rng)
         self.inner = rng.choice([MySql, Postgres])(rng)
         self.added = ["table", *rng.choice([[], ["file", "pos", "row", "gtid", "lsn"]])]
-        self.waits = self.waits if len(self.added) > 1 else (1200, 40_000)
+        if self.added == ["table"]:  # with no position, an equal message after a step back in time looks like a resend
+            self.unique_values = rng.random() < 0.5
+            self.waits = (1200, 40_000) if self.unique_values else ()
         self.inner.fails_over = False  # with no before-image, one that meets a step back in time looks like a rewind
 
     def messages(self, database: Database) -> Messages:
