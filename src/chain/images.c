@@ -168,7 +168,8 @@ static size_t find_fitting(const matcher *work, const zd_change *last, size_t ne
             return i;
         fallback = fallback == next ? i : fallback;
     }
-    return fallback;
+    /* After a bootstrap row, the delete may be of the same row as a queued change writes again. */
+    return last != NULL && is_bootstrap_row(last) ? next : fallback;
 }
 
 /* The place of a snapshot row that shows what the change at `next` found, and may have been sent

@@ -59,6 +59,7 @@ typedef struct {
     } * by_content;
     const zd_copy *newest; /* the last change that was no repeat */
     int64_t latest_time; /* of those changes, which is later than its own after a long statement */
+    bool is_resending;   /* a resend has begun, and has not come back to the newest change yet */
 } reader;
 
 static struct sightings *sightings_of(const reader *work, const zd_copy *copy)
@@ -90,6 +91,7 @@ static void count_as_change(reader *work, zd_copy *copy)
     work->latest_time =
         work->newest ? ZD_MAX(work->latest_time, change->log_time) : change->log_time;
     work->newest = copy;
+    work->is_resending = false;
 }
 
 static void count_as_repeat(const reader *work, zd_copy *copy)
@@ -134,15 +136,20 @@ static bool is_resend(const reader *work, const zd_copy *first, const zd_copy *l
     return false;
 }
 
-/* Whether the message is a new change after the newest. It is not the first of its source. */
+/* The copy is not the first of its source. */
+static bool follows_restart(const zd_copy *copy)
+{
+    return copy->change->captured - copy[-1].change->captured >= restart_min;
+}
+
+/* Whether a message that was seen before is a new change after the newest. */
 static bool happened_again(const reader *work, const zd_copy *copy)
 {
     const zd_change *ahead = work->newest->change, *change = copy->change;
-    bool follows_restart = change->captured - copy[-1].change->captured >= restart_min;
     if (!change->has_position && change->log_time != ahead->log_time &&
-        (change->log_time < work->latest_time || follows_restart))
+        (change->log_time < work->latest_time || follows_restart(copy)))
         return false;
-    return can_happen_again(ahead, change, change->has_capture && !follows_restart);
+    return can_happen_again(ahead, change, change->has_capture && !follows_restart(copy));
 }
 
 /* Takes messages in [copy, end) that were all seen before. */
@@ -151,12 +158,12 @@ static void read_run(reader *work, zd_copy *copy, zd_copy *end)
     for (zd_copy *each = copy; each < end; each++)
         sightings_of(work, each)->last_in_run = each;
     while (copy < end) {
-        zd_copy *last = work->newest ? sightings_of(work, work->newest)->last_in_run : NULL;
+        zd_copy *last = sightings_of(work, work->newest)->last_in_run;
         bool returns = last != NULL && last >= copy;
-        bool happened =
-            returns ? !is_resend(work, copy, last) : work->newest && happened_again(work, copy);
-        /* A resend that does not come back to the newest change was cut short. */
-        for (zd_copy *next = returns ? last + 1 : happened ? copy + 1 : end; copy < next; copy++) {
+        bool happened = !work->is_resending &&
+                        (returns ? !is_resend(work, copy, last) : happened_again(work, copy));
+        work->is_resending = !returns && !happened;
+        for (zd_copy *next = returns ? last + 1 : copy + 1; copy < next; copy++) {
             if (happened)
                 count_as_change(work, copy);
             else
@@ -165,13 +172,13 @@ static void read_run(reader *work, zd_copy *copy, zd_copy *end)
     }
 }
 
-/* The end of the messages from `start` on that were all seen before, and sent with no restart. */
+/* The end of the messages from `start` on that were all seen before. A restart ends a run that may
+ * be real flips, but not one that itself began with a restart. */
 static zd_copy *end_of_run(const reader *work, zd_copy *start, const zd_copy *end)
 {
     zd_copy *copy = start;
     while (copy < end && copy->change->origin.source == start->change->origin.source &&
-           was_seen(work, copy) &&
-           (copy == start || copy->change->captured - copy[-1].change->captured < restart_min))
+           was_seen(work, copy) && (!follows_restart(copy) || follows_restart(start)))
         copy++;
     return copy;
 }
@@ -194,23 +201,6 @@ static size_t set_replays_aside(zd_copies copies, zd_arena *scratch)
     return kept;
 }
 
-/* A connector's snapshot row is no change of the source's, so it neither flips nor interrupts a
- * resend. This moves those rows to the end, and returns the other copies. */
-static zd_copies set_snapshot_rows_aside(zd_copies copies)
-{
-    for (size_t i = 0; i < copies.count;) {
-        zd_copy copy = copies.items[i];
-        if (zd_is_snapshot_row(copy.change) && !zd_is_plain_row(copy.change)) {
-            copy.occurrence = 1;
-            copies.items[i] = copies.items[--copies.count];
-            copies.items[copies.count] = copy;
-        } else {
-            i++;
-        }
-    }
-    return copies;
-}
-
 static void count_occurrences(zd_copies copies, size_t contents, zd_arena *scratch)
 {
     reader work = {.by_content = zd_arena_alloc(scratch, contents, sizeof(struct sightings))};
@@ -220,10 +210,12 @@ static void count_occurrences(zd_copies copies, size_t contents, zd_arena *scrat
         if (copy > copies.items && copy[-1].change->origin.source != copy->change->origin.source)
             work.newest = NULL;
         next = end_of_run(&work, copy, end);
-        if (next == copy)
-            count_as_change(&work, next++);
-        else
+        if (next > copy)
             read_run(&work, copy, next);
+        else if (zd_is_snapshot_row(copy->change) && !zd_is_plain_row(copy->change))
+            next++->occurrence = 1; /* it is no change in the source, so it can't flip */
+        else
+            count_as_change(&work, next++);
     }
     /* Until here, a replay's occurrence is the index of the copy that it replays. */
     for (zd_copy *replay = end; replay < copies.items + copies.count; replay++)
@@ -246,7 +238,7 @@ static size_t number_contents(zd_copies copies, bool *has_equal_effects)
 
 static void identify_changes(zd_copies copies, size_t contents, zd_arena *scratch)
 {
-    count_occurrences(set_snapshot_rows_aside(copies), contents, scratch);
+    count_occurrences(copies, contents, scratch);
     ZD_SORT(copies, compare_claims);
     if (zd_merge_aliases(copies, scratch))
         ZD_SORT(copies, compare_claims);

@@ -190,7 +190,8 @@ def test_a_cluster_finds_and_repairs_a_damaged_backup(site, cluster, topic):
 
     cluster.start(node)
     node.call("verify", "--repair")
-    assert problems(node, "backup_failing") == problems(node, "no_backup") == []
+    until(lambda: problems(node, "backup_failing") == [], "the node's next heartbeat")
+    assert problems(node, "no_backup") == []
 
 
 def test_a_node_keeps_its_state_until_a_backup_is_restored(site, cluster, topic):
