@@ -222,8 +222,8 @@ static size_t choose(const matcher *work, const zd_change *last, size_t next)
         return find_old_key_delete(work, last, next);
     bool fits = zd_fits(last != NULL ? zd_image_after(last) : ZD_NO_ROW, first);
     if ((fits && !zd_deletes_old_key(first)) || !can_wait(work, first) ||
-        (last != NULL &&
-         (last->source_table != first->source_table || zd_shows_already(last, first))))
+        (last != NULL && (last->source_table != first->source_table ||
+                          (is_bootstrap_row(last) && zd_shows_already(last, first)))))
         return next;
     bool is_second_half = last != NULL && next + 1 < work->ordering.count &&
                           are_halves(zd_change_of(work->ordering.items[next + 1]), first);
