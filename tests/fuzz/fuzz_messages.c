@@ -4,10 +4,10 @@
 
 void fuzz(zd_slice input)
 {
-    ZD_SCOPED(intake_close) intake in = intake_open(sample_config());
+    ZD_SCOPED(ingestion_close) ingestion in = ingestion_open(sample_config());
     while (input.len > 0) {
         zd_slice line = take_until(&input, '\n'), value = take_until(&line, '\t');
-        intake_offer(&in, (zd_message){.value = value, .key = line});
+        ingestion_offer(&in, (zd_message){.value = value, .key = line});
     }
-    intake_fold(&in);
+    ingestion_fold(&in);
 }
