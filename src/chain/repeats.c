@@ -74,7 +74,8 @@ static struct sightings *sightings_of(const reader *work, const zd_copy *copy)
 static bool was_seen(const reader *work, const zd_copy *copy)
 {
     const struct sightings *seen = &work->by_content[copy->content];
-    if (seen->source != copy->change->origin.source || seen->occurrences == 0)
+    if (work->newest == NULL || seen->source != copy->change->origin.source ||
+        seen->occurrences == 0)
         return false;
     return seen->first->format_1 || copy->change->format_1 ||
            (copy->change->rekeyed ? seen->as_rekeyed : seen->as_sent);
