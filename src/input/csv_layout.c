@@ -150,6 +150,7 @@ static bool take_columns(zd_csv_layout *layout, zd_error *err)
     }
     layout->width_max = options->column_count;
 
+    const char *duplicate = first_duplicate(options, &given);
     zd_nearest nearest = {.wanted = first_missing(options, &given)};
     for (size_t i = 0; nearest.wanted && i < options->column_count; i++)
         zd_nearest_offer(&nearest, options->columns[i]);
@@ -157,7 +158,6 @@ static bool take_columns(zd_csv_layout *layout, zd_error *err)
         return zd_fail_usage(err,
                              "--columns lacks \"%s\", which the table needs; the nearest is \"%s\"",
                              nearest.wanted, nearest.name);
-    const char *duplicate = first_duplicate(options, &given);
     return duplicate == NULL || zd_fail_usage(err, "--columns has \"%s\" twice", duplicate);
 }
 
