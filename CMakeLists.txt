@@ -12,6 +12,8 @@ set(CMAKE_C_STANDARD 17)
 add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-std=gnu++17>)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_definitions(_GNU_SOURCE ZIPPERD_VERSION="${PROJECT_VERSION}")
+# The assertions guard stored data, so they stay in every build.
+add_compile_options($<$<COMPILE_LANGUAGE:C>:-UNDEBUG>)
 add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${ZIPPERD_WERROR}>:-Werror>)
 
 if(ZIPPERD_SANITIZE STREQUAL address)
@@ -68,12 +70,13 @@ if(CMOCKA_FOUND)
     target_link_libraries(${name} PRIVATE zipperd_core PkgConfig::CMOCKA)
     add_test(NAME ${name} COMMAND ${name})
   endforeach()
+  add_test(NAME layers COMMAND python3 ${CMAKE_SOURCE_DIR}/tools/check_layers.py
+    ${CMAKE_BINARY_DIR}/CMakeFiles/zipperd_core.dir)
 endif()
 
 # Every build knows the fuzzers, so that clang-tidy has their flags. Only one with ASan can link them.
 add_library(fuzzing OBJECT EXCLUDE_FROM_ALL tests/fuzz/fuzzing.c tests/fuzz/ingestion.c tests/fuzz/registry.c)
 target_link_libraries(fuzzing PUBLIC zipperd_core)
-target_compile_options(fuzzing PUBLIC -UNDEBUG)
 target_compile_definitions(fuzzing PUBLIC FUZZ_SCRATCH="${CMAKE_BINARY_DIR}/fuzz/scratch")
 embed(fuzzing fuzz_tables_conf ${CMAKE_SOURCE_DIR}/tests/fuzz/tables.conf)
 file(GLOB fuzzers CONFIGURE_DEPENDS tests/fuzz/fuzz_*.c)

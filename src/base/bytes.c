@@ -1,5 +1,5 @@
 /* Hashing and growable byte buffers. */
-#include "zipperd/bytes.h"
+#include "zipperd/base/bytes.h"
 
 #include <stdarg.h>
 #include <stdio.h>

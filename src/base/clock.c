@@ -1,7 +1,7 @@
 /* Clocks, calendar arithmetic, and the parsing and formatting of times. */
-#include "zipperd/clock.h"
+#include "zipperd/base/clock.h"
 
-#include "zipperd/text.h"
+#include "zipperd/base/text.h"
 
 #include <time.h>
 

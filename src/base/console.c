@@ -1,8 +1,8 @@
 /* The terminal console, stop signals and progress reports. */
-#include "zipperd/console.h"
+#include "zipperd/base/console.h"
 
-#include "zipperd/clock.h"
-#include "zipperd/file.h"
+#include "zipperd/base/clock.h"
+#include "zipperd/base/file.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

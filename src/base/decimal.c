@@ -1,7 +1,7 @@
 /* Parses, rescales, rounds and prints exact decimal numbers. */
-#include "zipperd/decimal.h"
+#include "zipperd/base/decimal.h"
 
-#include "zipperd/text.h"
+#include "zipperd/base/text.h"
 
 __extension__ typedef unsigned __int128 zd_uint128;
 

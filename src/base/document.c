@@ -1,7 +1,5 @@
 /* Helpers for reading and writing JSON documents with jansson. */
-#include "zipperd/document.h"
-
-#include "zipperd/file.h"
+#include "zipperd/base/document.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -32,25 +30,10 @@ void zd_document_print(zd_buf *out, const json_t *document, size_t flags)
     json_dump_callback(document, append, out, flags | JSON_ENCODE_ANY);
 }
 
-json_t *zd_document_read(const char *path, zd_error *err)
-{
-    ZD_SCOPED(zd_buf_free) zd_buf text = {0};
-    return zd_file_read(path, &text, err) ? zd_document_parse(zd_buf_slice(&text), path, err)
-                                          : NULL;
-}
-
-bool zd_document_publish(const json_t *document, const char *draft, const char *path, zd_error *err)
-{
-    ZD_SCOPED(zd_buf_free) zd_buf text = {0};
-    zd_document_print(&text, document, JSON_COMPACT);
-    return zd_file_write_unsynced(draft, zd_buf_slice(&text), err) &&
-           zd_file_rename(draft, path, err);
-}
-
 json_t *zd_document_text(const char *text)
 {
     json_t *string = json_string(text);
-    if (string != NULL)
+    if (string != NULL || text == NULL)
         return string;
     ZD_SCOPED(zd_text_free) char *ascii = zd_format("%s", text);
     for (char *c = ascii; *c; c++)
@@ -78,4 +61,20 @@ const char *zd_member_text(const json_t *object, const char *name)
 int64_t zd_member_long(const json_t *object, const char *name)
 {
     return json_integer_value(json_object_get(object, name));
+}
+
+const char *zd_member_copy(zd_arena *arena, const json_t *object, const char *name)
+{
+    const char *text = json_string_value(json_object_get(object, name));
+    return text ? zd_arena_text(arena, text) : NULL;
+}
+
+uint64_t zd_member_hex(const json_t *object, const char *name)
+{
+    return zd_document_unhex(json_object_get(object, name));
+}
+
+bool zd_member_is_true(const json_t *object, const char *name)
+{
+    return json_is_true(json_object_get(object, name));
 }

@@ -1,15 +1,13 @@
-/* Formats error messages and sets their exit codes. */
-#include "zipperd/error.h"
+/* Formats error messages. */
+#include "zipperd/base/error.h"
 
-#include "zipperd/text.h"
+#include "zipperd/base/text.h"
 
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 
-#undef zd_fail
-#undef zd_fail_usage
-#undef zd_fail_damaged
+#undef zd_fail_as
 #undef zd_fail_errno
 #undef zd_fail_within
 
@@ -26,40 +24,20 @@ static void describe(zd_error *err, const char *cause, const char *format, va_li
     err->text[kept.len] = '\0';
 }
 
-static void classify(zd_error *err, zd_exit code)
+zd_exit zd_exit_code(const zd_error *err)
 {
-    err->code = code;
-    err->busy = err->damaged = false;
+    return err->kind == ZD_ERROR_INVALID    ? ZD_EXIT_USAGE
+           : err->kind == ZD_ERROR_REJECTED ? ZD_EXIT_REJECTED
+                                            : ZD_EXIT_FAILED;
 }
 
-bool zd_fail(zd_error *err, const char *format, ...)
+bool zd_fail_as(zd_error *err, zd_error_kind kind, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
     describe(err, "", format, args);
     va_end(args);
-    classify(err, ZD_EXIT_FAILED);
-    return false;
-}
-
-bool zd_fail_usage(zd_error *err, const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    describe(err, "", format, args);
-    va_end(args);
-    classify(err, ZD_EXIT_USAGE);
-    return false;
-}
-
-bool zd_fail_damaged(zd_error *err, const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    describe(err, "", format, args);
-    va_end(args);
-    classify(err, ZD_EXIT_FAILED);
-    err->damaged = true;
+    err->kind = kind;
     return false;
 }
 
@@ -71,7 +49,7 @@ bool zd_fail_errno(zd_error *err, const char *format, ...)
     va_start(args, format);
     describe(err, strerror_r(cause, meaning, sizeof meaning), format, args);
     va_end(args);
-    classify(err, ZD_EXIT_FAILED);
+    err->kind = cause == ENOENT ? ZD_ERROR_NOT_FOUND : ZD_ERROR_IO;
     errno = cause;
     return false;
 }

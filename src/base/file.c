@@ -1,7 +1,7 @@
-/* File and folder operations whose errors name the path. */
-#include "zipperd/file.h"
+/* Operations on local files and folders, whose errors name the path. */
+#include "zipperd/base/file.h"
 
-#include "zipperd/thread.h"
+#include "zipperd/base/thread.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -93,26 +93,16 @@ bool zd_file_finish(int fd, const char *path, zd_error *err)
     return close(fd) == 0 ? synced : synced && zd_fail_errno(err, "cannot close %s", path);
 }
 
-static bool write_whole(const char *path, zd_slice contents, bool synced, zd_error *err)
+bool zd_file_write(const char *path, zd_slice contents, zd_error *err)
 {
     int fd = zd_file_create(path, err);
     if (fd < 0)
         return false;
     if (zd_write_all(fd, contents))
-        return (synced ? zd_file_finish : zd_file_close)(fd, path, err);
+        return zd_file_finish(fd, path, err);
     zd_fail_errno(err, "cannot write %s", path);
     close(fd);
     return false;
-}
-
-bool zd_file_write(const char *path, zd_slice contents, zd_error *err)
-{
-    return write_whole(path, contents, true, err);
-}
-
-bool zd_file_write_unsynced(const char *path, zd_slice contents, zd_error *err)
-{
-    return write_whole(path, contents, false, err);
 }
 
 bool zd_file_rename(const char *from, const char *to, zd_error *err)
@@ -120,48 +110,22 @@ bool zd_file_rename(const char *from, const char *to, zd_error *err)
     return rename(from, to) == 0 || zd_fail_errno(err, "cannot rename %s to %s", from, to);
 }
 
-bool zd_file_is_same(const char *a, const char *b)
-{
-    struct stat first, second;
-    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
-
-bool zd_file_link(const char *from, const char *to)
-{
-    if (link(from, to) == 0)
-        return true;
-    int cause = errno;
-    bool linked = zd_file_is_same(from, to);
-    errno = cause;
-    return linked;
-}
-
 bool zd_file_remove(const char *path, zd_error *err)
 {
     return unlink(path) == 0 || errno == ENOENT || zd_fail_errno(err, "cannot remove %s", path);
 }
 
-static bool lock_file(const char *path, int how, int *fd, const char *if_busy, zd_error *err)
+bool zd_file_lock(const char *path, bool shared, int *fd, const char *if_locked, zd_error *err)
 {
     *fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    if (*fd >= 0 && flock(*fd, how | LOCK_NB) == 0)
+    if (*fd >= 0 && flock(*fd, (shared ? LOCK_SH : LOCK_EX) | LOCK_NB) == 0)
         return true;
-    if (errno != EWOULDBLOCK)
-        return zd_fail_errno(err, "cannot lock %s", path);
-    zd_fail(err, "%s", if_busy);
-    err->busy = true;
+    if (errno == EWOULDBLOCK)
+        zd_fail_as(err, ZD_ERROR_LOCKED, "%s", if_locked);
+    else
+        zd_fail_errno(err, "cannot lock %s", path);
+    zd_fd_close(fd);
     return false;
-}
-
-bool zd_file_lock(const char *path, int *fd, const char *if_busy, zd_error *err)
-{
-    return lock_file(path, LOCK_EX, fd, if_busy, err);
-}
-
-bool zd_file_lock_shared(const char *path, int *fd, const char *if_busy, zd_error *err)
-{
-    return lock_file(path, LOCK_SH, fd, if_busy, err);
 }
 
 void zd_raise_file_limit(void)
@@ -205,21 +169,26 @@ static bool is_nonempty_folder(const char *path)
     return entries > 2; /* "." and ".." */
 }
 
-bool zd_folder_make(const char *path, zd_error *err)
+bool zd_folder_make_below(const char *root, const char *path, zd_error *err)
 {
     /* An existing folder may not be durable, since a crash or an error may have come between mkdir
      * and sync. But a non-empty folder is durable, since nothing is put into a folder until both
      * are done. */
-    if (is_nonempty_folder(path))
+    if ((root != NULL && strcmp(path, root) == 0) || is_nonempty_folder(path))
         return true;
     ZD_SCOPED(zd_text_free) char *copy = zd_format("%s", path);
     const char *parent = dirname(copy);
-    if (strcmp(parent, path) != 0 && !zd_folder_make(parent, err))
+    if (strcmp(parent, path) != 0 && !zd_folder_make_below(root, parent, err))
         return false;
     if (mkdir(path, 0777) != 0 && errno != EEXIST)
         return zd_fail_errno(err, "cannot make the folder %s", path);
     /* An unreadable parent cannot be synced, and zipperd did not create it. */
     return access(parent, R_OK) != 0 || zd_folder_sync(parent, err);
+}
+
+bool zd_folder_make(const char *path, zd_error *err)
+{
+    return zd_folder_make_below(NULL, path, err);
 }
 
 static int compare_names(const void *a, const void *b)
@@ -275,14 +244,4 @@ bool zd_folder_remove(const char *path, zd_error *err)
     enum { open_folders_max = 16 };
     return nftw(path, remove_entry, open_folders_max, FTW_DEPTH | FTW_PHYS) == 0 ||
            errno == ENOENT || zd_fail_errno(err, "cannot remove %s", path);
-}
-
-void zd_folder_prune(const char *root, const char *relative)
-{
-    ZD_SCOPED(zd_text_free) char *path = zd_format("%s/%s", root, relative);
-    for (char *slash; (slash = strrchr(path, '/')) > path + strlen(root);) {
-        *slash = '\0';
-        if (rmdir(path) != 0 && errno != ENOENT)
-            return;
-    }
 }

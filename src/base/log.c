@@ -1,10 +1,10 @@
 /* Writes log lines and progress to stderr, as text or JSON. */
-#include "zipperd/log.h"
+#include "zipperd/base/log.h"
 
-#include "zipperd/clock.h"
-#include "zipperd/document.h"
-#include "zipperd/file.h"
-#include "zipperd/text.h"
+#include "zipperd/base/clock.h"
+#include "zipperd/base/document.h"
+#include "zipperd/base/file.h"
+#include "zipperd/base/text.h"
 
 #include <pthread.h>
 #include <stdarg.h>

@@ -1,7 +1,7 @@
 /* Allocation that exits when memory runs out, and arenas. */
-#include "zipperd/memory.h"
+#include "zipperd/base/memory.h"
 
-#include "zipperd/log.h"
+#include "zipperd/base/log.h"
 
 #include <stdalign.h>
 #include <stdarg.h>

@@ -1,5 +1,5 @@
 /* Text comparison, suggestions for mistyped names, and base64 and hex encoding. */
-#include "zipperd/text.h"
+#include "zipperd/base/text.h"
 
 #include <ctype.h>
 #include <nettle/base16.h>

@@ -1,8 +1,8 @@
 /* Thread creation, timed waits and parallel loops. */
-#include "zipperd/thread.h"
+#include "zipperd/base/thread.h"
 
-#include "zipperd/clock.h"
-#include "zipperd/log.h"
+#include "zipperd/base/clock.h"
+#include "zipperd/base/log.h"
 
 #include <sched.h>
 #include <stdlib.h>
@@ -84,4 +84,12 @@ bool zd_run_parallel(size_t count, size_t threads,
         pthread_join(*other, NULL);
     free(others.items);
     return !queue.failed;
+}
+
+bool zd_is_locked(pthread_mutex_t *mutex)
+{
+    bool was_free = pthread_mutex_trylock(mutex) == 0;
+    if (was_free)
+        pthread_mutex_unlock(mutex);
+    return !was_free;
 }

@@ -1,5 +1,5 @@
 // A C face on cctz, since libc knows only one zone at a time.
-#include "zipperd/zone.h"
+#include "zipperd/base/zone.h"
 
 #include <array>
 #include <cctz/time_zone.h>

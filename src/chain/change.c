@@ -1,4 +1,4 @@
-#include "zipperd/change.h"
+#include "zipperd/chain/change.h"
 
 const char *const zd_op_names[] = {"insert", "update", "delete", "snapshot", "truncate", NULL};
 

@@ -1,7 +1,7 @@
 /* What one or two changes say about their order: positions, origins and before-images. */
 #pragma once
 
-#include "zipperd/change.h"
+#include "zipperd/chain/change.h"
 
 /* Leaves `row` out. A change with no position is the lower. */
 static inline int zd_compare_offsets(const zd_position *a, const zd_position *b)

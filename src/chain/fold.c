@@ -10,9 +10,9 @@
 #include "order.h"
 #include "source_rows.h"
 
-#include "zipperd/cell.h"
-#include "zipperd/clock.h"
-#include "zipperd/json.h"
+#include "zipperd/base/clock.h"
+#include "zipperd/json/json.h"
+#include "zipperd/schema/cell.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 #include "grain.h"
 
-#include "zipperd/clock.h"
+#include "zipperd/base/clock.h"
 
 void zd_grain_start(zd_grain *grain, const zd_table *table, const zd_fold_sink *sink)
 {

@@ -1,7 +1,7 @@
 /* The last stage of the fold: thins versions to the table's grain, and numbers those that stay. */
 #pragma once
 
-#include "zipperd/fold.h"
+#include "zipperd/chain/fold.h"
 
 typedef struct {
     zd_version version;

@@ -3,7 +3,7 @@
 
 #include "evidence.h"
 
-#include "zipperd/fold.h"
+#include "zipperd/chain/fold.h"
 
 typedef struct {
     const zd_change *change;

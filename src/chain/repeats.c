@@ -2,7 +2,7 @@
  * that the value went away and came back between them. */
 #include "copies.h"
 
-#include "zipperd/clock.h"
+#include "zipperd/base/clock.h"
 
 /* A connector sends a transaction faster than this, and takes longer to restart. */
 static const int64_t restart_min = ZD_SECOND;

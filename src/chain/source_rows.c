@@ -1,6 +1,6 @@
 #include "source_rows.h"
 
-#include "zipperd/clock.h"
+#include "zipperd/base/clock.h"
 
 /* A row that moves is deleted from its old table about when it is inserted in the new. */
 static const int64_t move_duration_max = 3600 * ZD_SECOND;

@@ -4,7 +4,7 @@
 
 #include "order.h"
 
-#include "zipperd/clock.h"
+#include "zipperd/base/clock.h"
 
 /* InnoDB's default is to wait 50 s for a lock. */
 #define ZD_LOCK_WAIT_MAX (60 * ZD_SECOND)

@@ -1,8 +1,8 @@
 /* `acknowledge` takes a problem off the list. */
 #include "command.h"
 
-#include "zipperd/problem.h"
-#include "zipperd/text.h"
+#include "zipperd/base/text.h"
+#include "zipperd/problems/problem.h"
 
 static bool read_code(const zd_call *call, zd_problem_code *code, zd_error *err)
 {
@@ -33,7 +33,7 @@ static bool run(const zd_call *call, zd_error *err)
     ZD_SCOPED(zd_manifest_free) zd_manifest manifest = {0};
     uint64_t ended;
     if (!read_code(call, &code, err) || !zd_call_table(call, &table, err) ||
-        !zd_read_published(call->config->output_dir, &manifest, err) ||
+        !zd_read_published(call->config, &manifest, err) ||
         !zd_service_acknowledge(call->service, &manifest, code, table, &ended, err))
         return false;
     zd_console_log(call->console, ZD_INFO, "acknowledged %s", zd_count_of(ended, "problem").text);

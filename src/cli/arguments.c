@@ -1,8 +1,8 @@
 /* Parses the command line, and encodes and decodes it for the control socket. */
 #include "command.h"
 
-#include "zipperd/clock.h"
-#include "zipperd/text.h"
+#include "zipperd/base/clock.h"
+#include "zipperd/base/text.h"
 
 #include <getopt.h>
 

@@ -1,4 +1,4 @@
-/* The options and help of `backfill`. The work is in service/backfill.c. */
+/* The options and help of `backfill`. The work is in ingest/backfill.c. */
 #include "command.h"
 
 static bool has_file_option(const zd_call *call)
@@ -39,7 +39,7 @@ static bool run(const zd_call *call, zd_error *err)
         .force = call->options[ZD_OPTION_FORCE] != NULL,
     };
     return zd_read_load_options(call, &arena, &options.load, err) &&
-           zd_backfill(call->service, &options, call->console, err);
+           zd_service_backfill(call->service, &options, call->console, err);
 }
 
 const zd_command zd_backfill_command = {

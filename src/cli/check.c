@@ -1,9 +1,11 @@
 /* `check` tries the config, the broker and a sample of each topic, and prints what it found. */
 #include "command.h"
 
-#include "zipperd/file.h"
-#include "zipperd/sample.h"
-#include "zipperd/text.h"
+#include "zipperd/base/clock.h"
+#include "zipperd/base/file.h"
+#include "zipperd/base/text.h"
+#include "zipperd/ingest/sample.h"
+#include "zipperd/schema/cell.h"
 
 #include <stdio.h>
 
@@ -47,54 +49,49 @@ ZD_PRINTF(2, 3) static void add_line(findings *found, const char *format, ...)
 }
 
 /* Returns the sum of the counts. */
-static uint64_t add_counts(findings *found, const char *label, json_t *counts)
+static uint64_t add_counts(findings *found, const char *label, zd_named_counts counts)
 {
     ZD_SCOPED(zd_buf_free) zd_buf list = {0};
     uint64_t sum = 0;
-    size_t seen = 0;
-    const char *name;
-    const json_t *count;
-    json_object_foreach (counts, name, count) {
-        sum += json_integer_value(count);
-        if (seen++ < names_shown)
-            zd_buf_printf(&list, "%s%s (%s)", list.len ? ", " : "", name,
-                          zd_count(json_integer_value(count)).text);
+    ZD_EACH (each, counts) {
+        sum += each->count;
+        if (each < counts.items + names_shown)
+            zd_buf_printf(&list, "%s%s (%s)", list.len ? ", " : "", each->name,
+                          zd_count(each->count).text);
     }
-    if (seen > names_shown)
-        zd_buf_printf(&list, " and %zu more", seen - names_shown);
-    if (seen > 0)
+    if (counts.count > names_shown)
+        zd_buf_printf(&list, " and %zu more", counts.count - names_shown);
+    if (counts.count > 0)
         add_line(found, "  %-9s %s", label, zd_buf_text(&list));
     return sum;
 }
 
-static void add_topic(findings *found, const char *name, const json_t *topic)
+static void add_topic(findings *found, const zd_sampled_topic *topic)
 {
-    uint64_t messages = zd_member_long(topic, "messages");
     zd_put_byte(&found->text, '\n');
-    add_line(found, "Topic %s: %s, %s", name,
-             zd_count_of(zd_member_long(topic, "partitions"), "partition").text,
-             messages ? zd_count_of(messages, "message").text : "empty so far");
-    if (messages > 0)
-        add_line(found, "  %-9s %s", "sampled", zd_count(zd_member_long(topic, "sampled")).text);
-    add_counts(found, "formats", json_object_get(topic, "formats"));
-    add_counts(found, "sources", json_object_get(topic, "sources"));
-    add_counts(found, "skipped", json_object_get(topic, "skipped"));
-    found->rejected += add_counts(found, "rejected", json_object_get(topic, "rejected"));
-    size_t index;
-    const json_t *rejection;
-    json_array_foreach (json_object_get(topic, "rejections"), index, rejection)
-        add_line(found, "    %s", json_string_value(rejection));
+    add_line(found, "Topic %s: %s, %s", topic->name,
+             zd_count_of(topic->partitions, "partition").text,
+             topic->messages ? zd_count_of(topic->messages, "message").text : "empty so far");
+    if (topic->messages > 0)
+        add_line(found, "  %-9s %s", "sampled", zd_count(topic->sampled).text);
+    add_counts(found, "formats", topic->formats);
+    add_counts(found, "sources", topic->sources);
+    add_counts(found, "skipped", topic->skipped);
+    found->rejected += add_counts(found, "rejected", topic->rejected);
+    ZD_EACH (rejection, topic->rejections)
+        add_line(found, "    %s", *rejection);
 }
 
-static void put_value(zd_buf *out, const json_t *value, zd_kind kind)
+static void put_value(zd_buf *out, zd_slice cell, zd_type type, const zd_zone *zone)
 {
-    if (!json_is_string(value)) {
-        zd_buf_printf(out, "%s", value ? "null" : "(not in the message)");
+    if (!zd_cell_has_value(cell)) {
+        zd_buf_printf(out, "%s", zd_cell_is_absent(cell) ? "(not in the message)" : "null");
         return;
     }
-    zd_slice whole = {json_string_value(value), json_string_length(value)},
-             shown = zd_clip(whole, value_bytes_shown);
-    const char *quote = kind == ZD_STRING ? "\"" : "";
+    ZD_SCOPED(zd_buf_free) zd_buf whole = {0};
+    zd_cell_print(&whole, cell, type, zone);
+    zd_slice shown = zd_clip(zd_buf_slice(&whole), value_bytes_shown);
+    const char *quote = type.kind == ZD_STRING ? "\"" : "";
     zd_buf_printf(out, "%s", quote);
     put_printable(out, shown); /* ahead of printf, which would stop at a NUL */
     zd_buf_printf(out, "%s%s", shown.len < whole.len ? "..." : "", quote);
@@ -109,7 +106,7 @@ static char *describe_from(const zd_column *column)
     return zd_format("%s", zd_buf_text(&text));
 }
 
-static void add_row(findings *found, const zd_table *table, const json_t *row)
+static void add_row(findings *found, const zd_table *table, const zd_sampled_row *row)
 {
     int name_width = (int)strlen("COLUMN"), type_width = (int)strlen("TYPE"),
         field_width = (int)strlen("FROM");
@@ -121,15 +118,15 @@ static void add_row(findings *found, const zd_table *table, const json_t *row)
         field_width = ZD_MAX(field_width, (int)strlen(field));
     }
     zd_put_byte(&found->text, '\n');
-    add_line(found, "  The %s at %s, logged %s:", zd_member_text(row, "op"),
-             zd_member_text(row, "origin"), zd_member_text(row, "log_time"));
+    add_line(found, "  The %s at %s, logged %s:", zd_op_names[row->op], row->origin,
+             zd_wall_text(zd_zone_wall(table->zone, row->log_time)).text);
     add_line(found, "    %-*s  %-*s  %-*s  VALUE", name_width, "COLUMN", type_width, "TYPE",
              field_width, "FROM");
+    zd_scan cells = zd_scan_of(row->cells);
     for (size_t i = 0; i < fields.count; i++) {
         const zd_column *column = &table->columns.items[i];
         ZD_SCOPED(zd_buf_free) zd_buf value = {0};
-        put_value(&value, json_object_get(json_object_get(row, "values"), column->name),
-                  column->type.kind);
+        put_value(&value, zd_cell_take(&cells, column->type.kind), column->type, table->zone);
         add_line(found, "    %-*s  %-*s  %-*s  %s", name_width, column->name, type_width,
                  zd_type_name(column->type).text, field_width, fields.items[i],
                  zd_buf_text(&value));
@@ -137,48 +134,43 @@ static void add_row(findings *found, const zd_table *table, const json_t *row)
 }
 
 /* Whether the table's topics hold rows, and its `source` takes none of them. */
-static bool misses_every_row(const zd_table *table, const json_t *sample)
+static bool misses_every_row(const zd_table *table, const zd_sampled_table *noted,
+                             const zd_sample *sample)
 {
-    const json_t *noted = json_object_get(json_object_get(sample, "tables"), table->name), *topic;
-    if (table->source == NULL || zd_member_long(noted, "changes") > 0)
-        return false;
     bool has_rows = false, has_rejections = false;
-    const char *name;
-    json_object_foreach (json_object_get(sample, "topics"), name, topic) {
-        if (zd_table_reads_topic(table, name)) {
-            has_rows |= json_object_size(json_object_get(topic, "sources")) > 0;
-            has_rejections |= json_object_size(json_object_get(topic, "rejected")) > 0;
+    ZD_EACH (topic, sample->topics) {
+        if (zd_table_reads_topic(table, topic->name)) {
+            has_rows |= topic->sources.count > 0;
+            has_rejections |= topic->rejected.count > 0;
         }
     }
-    return has_rows && !has_rejections;
+    return table->source != NULL && noted->changes == 0 && has_rows && !has_rejections;
 }
 
-static void add_table(findings *found, const zd_table *table, const json_t *sample)
+static void add_table(findings *found, const zd_table *table, const zd_sampled_table *noted,
+                      const zd_sample *sample)
 {
-    const json_t *noted = json_object_get(json_object_get(sample, "tables"), table->name), *item;
-    size_t index;
     zd_put_byte(&found->text, '\n');
     if (table->topics.count == 0)
         add_line(found, "Table %s: no topics, so only `zipperd load` fills it", table->name);
     else
         add_line(found, "Table %s: %s in the sample", table->name,
-                 zd_count_of(zd_member_long(noted, "changes"), "change").text);
+                 zd_count_of(noted->changes, "change").text);
 
-    json_array_foreach (json_object_get(noted, "missing_topics"), index, item) {
-        add_line(found, "  missing: Kafka has no topic %s", json_string_value(item));
+    ZD_EACH (topic, noted->missing_topics) {
+        add_line(found, "  missing: Kafka has no topic %s", *topic);
         if (found->missing_topic == NULL)
-            found->missing_topic = json_string_value(item);
+            found->missing_topic = *topic;
     }
-    json_array_foreach (json_object_get(noted, "warnings"), index, item) {
-        add_line(found, "  warning: %s", json_string_value(item));
-        found->warnings++;
-    }
-    if (misses_every_row(table, sample)) {
+    ZD_EACH (warning, noted->warnings)
+        add_line(found, "  warning: %s", *warning);
+    found->warnings += noted->warnings.count;
+    if (misses_every_row(table, noted, sample)) {
         add_line(found, "  warning: source = \"%s\" takes none of the sampled rows", table->source);
         found->warnings++;
     }
-    json_array_foreach (json_object_get(noted, "rows"), index, item)
-        add_row(found, table, item);
+    ZD_EACH (row, noted->rows)
+        add_row(found, table, row);
 }
 
 static bool send_text(findings *found, zd_console *console, zd_error *err)
@@ -203,11 +195,8 @@ static bool report_result(findings *found, const zd_call *call, zd_error *err)
     if (found->missing_topic != NULL)
         return zd_fail(err, "Kafka at %s has no topic %s; create it, or correct `topics` in %s",
                        call->config->kafka.brokers, found->missing_topic, call->config->path);
-    if (found->rejected == 0)
-        return true;
-    zd_fail(err, "the sample would give %s", zd_count_of(found->rejected, "dead letter").text);
-    err->code = ZD_EXIT_REJECTED;
-    return false;
+    return found->rejected == 0 || zd_fail_as(err, ZD_ERROR_REJECTED, "the sample would give %s",
+                                              zd_count_of(found->rejected, "dead letter").text);
 }
 
 static bool check_with(const zd_call *call, bool differs, zd_error *err)
@@ -223,22 +212,20 @@ static bool check_with(const zd_call *call, bool differs, zd_error *err)
                          : "takes a node with this config");
     else
         add_line(&found, "State   %s %s", config->state_dir,
-                 zd_shard_store(zd_service_shard(call->service)) ? "can follow this config"
-                                                                 : "is not made yet");
+                 zd_engine_setup_of(call->service->engine)->store ? "can follow this config"
+                                                                  : "is not made yet");
     if (!send_text(&found, call->console, err))
         return false;
 
-    ZD_SCOPED(zd_document_free) json_t *sample = zd_service_sample(call->service, err);
-    if (sample == NULL)
+    ZD_SCOPED(zd_sample_free) zd_sample sample = {0};
+    if (!zd_take_sample(&call->service->state, &sample, err))
         return false;
     if (zd_config_has_topics(config))
         add_line(&found, "Kafka   %s answers", config->kafka.brokers);
-    const char *name;
-    const json_t *topic;
-    json_object_foreach (json_object_get(sample, "topics"), name, topic)
-        add_topic(&found, name, topic);
-    ZD_EACH (table, config->tables)
-        add_table(&found, table, sample);
+    ZD_EACH (topic, sample.topics)
+        add_topic(&found, topic);
+    for (size_t i = 0; i < sample.tables.count; i++)
+        add_table(&found, &config->tables.items[i], &sample.tables.items[i], &sample);
     return report_result(&found, call, err);
 }
 
@@ -248,12 +235,13 @@ static bool run(const zd_call *given, zd_error *err)
     zd_call call = *given;
     zd_error difference = {0};
     for (int try = 0; try < open_tries && call.service == NULL; try++)
-        call.service = call.config->cluster.shards > 0
-                           ? zd_cluster_preview(call.config, &difference, err)
-                           : zd_service_open(call.config, (zd_shard_mode){.writer = false}, err);
+        call.service =
+            call.config->cluster.shards > 0
+                ? zd_cluster_open(call.config, false, &difference, err)
+                : zd_standalone_service_open(call.config, (zd_open_mode){.writer = false}, err);
     bool differs = *difference.text != '\0',
          ok = call.service != NULL && check_with(&call, differs, err);
-    zd_call_close(&call);
+    zd_service_close(call.service);
     return ok && (!differs || zd_fail_usage(err, "%s", difference.text));
 }
 

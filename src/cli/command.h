@@ -1,7 +1,7 @@
 /* The command table, and what a command is given. */
 #pragma once
 
-#include "zipperd/cluster.h"
+#include "zipperd/cluster/cluster.h"
 
 typedef enum {
     ZD_OPTION_CONFIG,
@@ -45,7 +45,7 @@ typedef struct {
     zd_console *console;
     const zd_config *config; /* unless the command needs nothing */
     zd_service *service;     /* if it needs the state */
-    zd_cluster *cluster;     /* NULL for one machine; otherwise the service is its relay */
+
 } zd_call;
 
 typedef enum {
@@ -103,11 +103,11 @@ bool zd_parse_output(const char *name, zd_output *out, zd_error *err);
 zd_exit zd_dispatch(zd_call *call);
 /* Executes a call that came over the control socket. `context` is the zd_call of `run`. */
 zd_exit zd_serve_request(void *context, zd_slice request, zd_console *console);
-/* Sets the call's service, and its cluster if the config has one. */
-bool zd_call_open(zd_call *call, zd_shard_mode mode, zd_error *err);
-void zd_call_close(zd_call *call);
-/* If another process has the state's lock, such as a command that is just ending, this sleeps
- * briefly and returns true. Returns false for any other error, or once the wait has timed out. */
+/* Opens the service of one machine or of a cluster, as the config says. */
+zd_service *zd_open_service(const zd_config *config, zd_open_mode mode, zd_error *err);
+/* Call it after a failure to open or start a service. If another process has a lock, such as a
+ * command that is just ending, this sleeps briefly and returns true. Returns false for any other
+ * error, or once the wait has timed out. */
 bool zd_worth_retrying(const zd_error *err, int64_t since);
 zd_exit zd_report_failure(zd_console *console, const zd_error *err);
 

@@ -1,7 +1,7 @@
 /* The table of commands, and the help text. */
 #include "command.h"
 
-#include "zipperd/text.h"
+#include "zipperd/base/text.h"
 
 static const zd_command *const commands[] = {
     &zd_demo_command,        &zd_init_command,    &zd_check_command,  &zd_run_command,

@@ -1,7 +1,7 @@
 /* `ddl` prints the definitions of a table's outputs for a query engine. */
 #include "command.h"
 
-#include "zipperd/define.h"
+#include "zipperd/define/define.h"
 
 static bool run(const zd_call *call, zd_error *err)
 {
@@ -18,7 +18,7 @@ static bool run(const zd_call *call, zd_error *err)
         outputs[output] = only ? output == chosen : table->outputs[output];
 
     /* The column ids come from the state, so that they match those in the files. */
-    const zd_schema *schema = zd_shard_schema(zd_service_shard(call->service), table);
+    const zd_schema *schema = zd_catalog_schema(call->service->state.catalog, table);
     ZD_SCOPED(zd_buf_free) zd_buf out = {0};
     return zd_print_ddl(call->config, schema, (zd_dialect)dialect, outputs, &out, err) &&
            call->console->write(call->console, zd_buf_slice(&out), err);

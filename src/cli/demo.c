@@ -1,8 +1,8 @@
 /* The whole job in one process: a shop, a broker, and the same service that `run` starts. */
 #include "demo.h"
 
-#include "zipperd/clock.h"
-#include "zipperd/kafka.h"
+#include "zipperd/base/clock.h"
+#include "zipperd/input/kafka.h"
 
 #include <poll.h>
 
@@ -38,8 +38,9 @@ static bool send_orders(zd_embedded_broker *broker, const zd_shop *shop, zd_cons
 /* Below 0 until the broker has answered. */
 static int64_t measure_lag(zd_service *service)
 {
-    ZD_SCOPED(zd_document_free) json_t *report = zd_service_report(service);
-    return json_is_integer(json_object_get(report, "lag")) ? zd_member_long(report, "lag") : -1;
+    ZD_SCOPED(zd_report_free) zd_report report;
+    service->ops->report(service, ZD_REPORT_PROCESS, &report);
+    return zd_kafka_status_lag(&report.kafka);
 }
 
 static bool show_lag(zd_console *console, int64_t elapsed, int64_t lag, int64_t sent, zd_error *err)
@@ -62,7 +63,7 @@ static bool watch_lag(const zd_call *call, int64_t sent, zd_error *err)
         if (lag == 0)
             return true;
         if (zd_stop_requested() || elapsed > catch_up_timeout)
-            return zd_fail(err, "intake stopped short of the end of the topic");
+            return zd_fail(err, "ingestion stopped short of the end of the topic");
     }
 }
 
@@ -71,11 +72,11 @@ static bool build_table(const zd_call *call, const zd_shop *shop, zd_error *err)
     bool ok = zd_print(call->console, err,
                        "\n2. zipperd catches up\n\n"
                        "The lag is the number of messages that it has yet to apply.\n\n") &&
-              zd_service_start_live(call->service, err) &&
+              call->service->ops->start(call->service, err) &&
               watch_lag(call, (int64_t)shop->events.count, err);
-    ok = zd_service_stop_live(call->service, err) && ok;
+    ok = call->service->ops->stop_reading(call->service, err) && ok;
     uint64_t versions;
-    return ok && zd_service_flush(call->service, NULL, err) &&
+    return ok && call->service->ops->flush(call->service, NULL, err) &&
            zd_demo_audit(call->service, &call->config->tables.items[0], shop, &versions, err) &&
            zd_print(call->console, err,
                     "\nThe table has %s versions. Each of its %s chains matches the shop's "
@@ -87,7 +88,7 @@ static bool run_demo(zd_call call, zd_embedded_broker *broker, const char *folde
 {
     ZD_SCOPED(zd_shop_free) zd_shop shop = zd_shop_make(call.config->zone);
     call.service =
-        zd_service_open(call.config, (zd_shard_mode){.writer = true, .serving = true}, err);
+        zd_open_service(call.config, (zd_open_mode){.writer = true, .serving = true}, err);
     bool ok = call.service != NULL && send_orders(broker, &shop, call.console, err) &&
               build_table(&call, &shop, err) && zd_demo_tour(&call, &shop, folder, err);
     zd_service_close(call.service);

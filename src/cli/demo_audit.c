@@ -1,7 +1,7 @@
 /* Checks the demo's result against the shop's own record of its orders. */
 #include "demo.h"
 
-#include "zipperd/decode.h"
+#include "zipperd/decode/decode.h"
 
 #include <inttypes.h>
 
@@ -23,7 +23,7 @@ static bool compare_version(void *context, const zd_version *version, zd_error *
     return true;
 }
 
-static bool audit_order(zd_shard *shard, const zd_table *table, const zd_shop *shop, size_t index,
+static bool audit_order(zd_engine *engine, const zd_table *table, const zd_shop *shop, size_t index,
                         uint64_t *versions, zd_error *err)
 {
     const zd_order *order = &shop->orders.items[index];
@@ -37,19 +37,18 @@ static bool audit_order(zd_shard *shard, const zd_table *table, const zd_shop *s
     zd_fold_sink sink = {.context = &expected, .version = compare_version};
     zd_chain chain;
     if (!zd_key_from_texts(table, (const char *[]){order->number}, &key, err) ||
-        !zd_shard_history(shard, table, zd_buf_slice(&key), &chain, &sink, err))
+        !zd_engine_history(engine, table, zd_buf_slice(&key), &chain, &sink, err))
         return false;
     return (!expected.differs && expected.seen == expected.count &&
             chain.closed == order->closed) ||
            zd_fail(err, "the chain of order %s is not what happened to it", order->number);
 }
 
-static bool audit_count(const json_t *counts, const char *name, uint64_t expected, zd_error *err)
+static bool audit_count(const char *name, uint64_t found, uint64_t expected, zd_error *err)
 {
-    int64_t found = zd_member_long(counts, name);
-    return (uint64_t)found == expected ||
-           zd_fail(err, "the files' count of \"%s\" is %" PRId64 ", not %" PRIu64, name, found,
-                   expected);
+    return found == expected ||
+           zd_fail(err, "the files' count of %s is %" PRIu64 ", but should be %" PRIu64, name,
+                   found, expected);
 }
 
 bool zd_demo_audit(zd_service *service, const zd_table *table, const zd_shop *shop,
@@ -59,14 +58,14 @@ bool zd_demo_audit(zd_service *service, const zd_table *table, const zd_shop *sh
     *versions = 0;
     for (size_t i = 0; i < shop->orders.count; i++) {
         closed += shop->orders.items[i].closed;
-        if (!audit_order(zd_service_shard(service), table, shop, i, versions, err))
+        if (!audit_order(service->engine, table, shop, i, versions, err))
             return false;
     }
-    ZD_SCOPED(zd_document_free) json_t *report = zd_service_report(service);
-    const json_t *published = json_array_get(json_object_get(report, "tables"), 0),
-                 *chains = json_object_get(published, "chains"),
-                 *zipper = json_object_get(json_object_get(published, "outputs"), "zipper");
-    return audit_count(zipper, "rows", *versions, err) &&
-           audit_count(chains, "history", closed, err) &&
-           audit_count(chains, "active", shop->orders.count - closed, err);
+    ZD_SCOPED(zd_report_free) zd_report report;
+    service->ops->report(service, ZD_REPORT_PROCESS, &report);
+    const zd_table_report *published = &report.tables.items[0];
+    return audit_count("rows", published->outputs[ZD_ZIPPER].rows, *versions, err) &&
+           audit_count("closed chains", (uint64_t)published->history_chains, closed, err) &&
+           audit_count("open chains", (uint64_t)published->active_chains,
+                       shop->orders.count - closed, err);
 }

@@ -1,8 +1,8 @@
 /* The folder that the demo works in and leaves behind. */
 #include "demo.h"
 
-#include "zipperd/file.h"
-#include "zipperd/text.h"
+#include "zipperd/base/file.h"
+#include "zipperd/base/text.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* A made-up shop, in the shape that schemas/orders.conf reads. */
 #include "demo.h"
 
-#include "zipperd/clock.h"
+#include "zipperd/base/clock.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 /* What the demo shows once the table is built. */
 #include "demo.h"
 
-#include "zipperd/clock.h"
-#include "zipperd/file.h"
+#include "zipperd/base/clock.h"
+#include "zipperd/base/file.h"
 
 #include <stdlib.h>
 

@@ -2,9 +2,9 @@
  * the same code. */
 #include "command.h"
 
-#include "zipperd/clock.h"
-#include "zipperd/control.h"
-#include "zipperd/file.h"
+#include "zipperd/base/clock.h"
+#include "zipperd/base/file.h"
+#include "zipperd/service/control.h"
 
 #include <poll.h>
 
@@ -14,35 +14,23 @@ static const int lock_retry_ms = 50;
 
 zd_exit zd_report_failure(zd_console *console, const zd_error *err)
 {
-    console->log(console, err->code == ZD_EXIT_REJECTED ? ZD_WARNING : ZD_ERROR, err->text);
-    return err->code;
+    console->log(console, err->kind == ZD_ERROR_REJECTED ? ZD_WARNING : ZD_ERROR, err->text);
+    return zd_exit_code(err);
 }
 
 bool zd_worth_retrying(const zd_error *err, int64_t since)
 {
-    if (!err->busy || zd_uptime() - since > lock_timeout)
+    if ((err->kind != ZD_ERROR_LOCKED && err->kind != ZD_ERROR_FENCED) ||
+        zd_uptime() - since > lock_timeout)
         return false;
     poll(NULL, 0, lock_retry_ms);
     return true;
 }
 
-bool zd_call_open(zd_call *call, zd_shard_mode mode, zd_error *err)
+zd_service *zd_open_service(const zd_config *config, zd_open_mode mode, zd_error *err)
 {
-    if (call->config->cluster.shards == 0)
-        return (call->service = zd_service_open(call->config, mode, err)) != NULL;
-    call->cluster = zd_cluster_open(call->config, mode.writer, err);
-    call->service = call->cluster ? zd_cluster_service(call->cluster) : NULL;
-    return call->service != NULL;
-}
-
-void zd_call_close(zd_call *call)
-{
-    if (call->cluster != NULL)
-        zd_cluster_close(call->cluster);
-    else
-        zd_service_close(call->service);
-    call->cluster = NULL;
-    call->service = NULL;
+    return config->cluster.shards > 0 ? zd_cluster_open(config, mode.writer, NULL, err)
+                                      : zd_standalone_service_open(config, mode, err);
 }
 
 static bool check_usage(const zd_call *call, zd_error *err)
@@ -50,28 +38,26 @@ static bool check_usage(const zd_call *call, zd_error *err)
     return call->command->check == NULL || call->command->check(call, err);
 }
 
-static zd_shard_mode mode_of(const zd_call *call)
+static zd_open_mode mode_of(const zd_call *call)
 {
     const char *table = call->options[ZD_OPTION_TABLE];
     bool repairing = call->options[ZD_OPTION_REPAIR] != NULL;
     const zd_command *command = call->command;
     bool writes = command->needs == ZD_NEEDS_TO_WRITE || (command->writes && command->writes(call));
-    return (zd_shard_mode){.writer = writes || repairing,
-                           .rebuilding = call->options[ZD_OPTION_REBUILD] == NULL ? NULL
-                                         : table                                  ? table
-                                                                                  : "",
-                           .repairing = repairing};
+    return (zd_open_mode){.writer = writes || repairing,
+                          .rebuilding = call->options[ZD_OPTION_REBUILD] == NULL ? NULL
+                                        : table                                  ? table
+                                                                                 : "",
+                          .repairing = repairing};
 }
 
+/* Closes the call's service. */
 static bool run_here(zd_call *call, zd_error *err)
 {
-    zd_shard_mode mode = mode_of(call);
-    if (!zd_call_open(call, mode, err))
-        return false;
-    if (mode.writer || call->cluster != NULL)
+    if (call->service->ingest != NULL)
         zd_catch_stop_signals();
     bool ok = call->command->run(call, err);
-    zd_call_close(call);
+    zd_service_close(call->service);
     return ok;
 }
 
@@ -86,8 +72,8 @@ static bool run_with_state(zd_call *call, zd_exit *code, zd_error *err)
             zd_call_encode(call, &request);
             return zd_control_call(service, zd_buf_slice(&request), call->console, code, err);
         }
-        if (run_here(call, err))
-            return true;
+        if ((call->service = zd_open_service(call->config, mode_of(call), err)) != NULL)
+            return run_here(call, err);
         if (!zd_worth_retrying(err, since))
             return false;
     }
@@ -124,10 +110,7 @@ zd_exit zd_serve_request(void *context, zd_slice request, zd_console *console)
 {
     const zd_call *run = context;
     ZD_SCOPED(zd_arena_free) zd_arena arena = {0};
-    zd_call call = {.console = console,
-                    .config = run->config,
-                    .service = run->service,
-                    .cluster = run->cluster};
+    zd_call call = {.console = console, .config = run->config, .service = run->service};
     uint64_t digest;
     zd_error err;
     bool ok = zd_call_decode(request, &arena, &call, &digest, &err) &&

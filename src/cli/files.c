@@ -17,7 +17,7 @@ static bool run(const zd_call *call, zd_error *err)
                              config->path, table->line, table->name, zd_output_names[output]);
 
     ZD_SCOPED(zd_manifest_free) zd_manifest manifest;
-    if (!zd_read_published(config->output_dir, &manifest, err))
+    if (!zd_read_published(config, &manifest, err))
         return false;
     const zd_table_listing *listing = zd_manifest_table(&manifest, table->name);
     if (listing == NULL)

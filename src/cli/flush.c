@@ -4,8 +4,8 @@
 static bool run(const zd_call *call, zd_error *err)
 {
     if (call->options[ZD_OPTION_FORCE] != NULL)
-        zd_shard_override_missing_inputs(zd_service_shard(call->service));
-    return zd_service_flush(call->service, call->console, err);
+        zd_input_log_stop_waiting(call->service->state.input_log);
+    return call->service->ops->flush(call->service, call->console, err);
 }
 
 const zd_command zd_flush_command = {

@@ -1,9 +1,9 @@
 /* `history` prints the chain of one key, as text or as JSON. */
 #include "command.h"
 
-#include "zipperd/cell.h"
-#include "zipperd/clock.h"
-#include "zipperd/decode.h"
+#include "zipperd/base/clock.h"
+#include "zipperd/decode/decode.h"
+#include "zipperd/schema/cell.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -167,8 +167,9 @@ static bool run(const zd_call *call, zd_error *err)
     ZD_SCOPED(query_free) query asked = {.call = call};
     if (!read_query(call, &asked, err))
         return false;
-    zd_shard *shard = zd_service_shard(call->service);
-    asked.fields = zd_output_fields(zd_shard_schema(shard, asked.table), ZD_ZIPPER);
+    zd_service *service = call->service;
+    asked.fields =
+        zd_output_fields(zd_catalog_schema(service->state.catalog, asked.table), ZD_ZIPPER);
     asked.cells = zd_alloc(asked.fields.count, sizeof(zd_slice));
 
     bool as_json = call->options[ZD_OPTION_JSON] != NULL;
@@ -176,9 +177,7 @@ static bool run(const zd_call *call, zd_error *err)
         zd_put_byte(&asked.out, '[');
     zd_fold_sink sink = {.context = &asked, .version = take_version};
     zd_slice key = zd_buf_slice(&asked.key);
-    if (!(call->cluster ? zd_cluster_history(call->cluster, asked.table, key, call->console,
-                                             &asked.chain, &sink, err)
-                        : zd_shard_history(shard, asked.table, key, &asked.chain, &sink, err)))
+    if (!service->ops->history(service, asked.table, key, call->console, &asked.chain, &sink, err))
         return false;
     if (as_json)
         zd_buf_printf(&asked.out, "%s]\n", asked.shown ? "\n" : "");

@@ -1,8 +1,8 @@
 /* `init` prints a config that is drafted from a CREATE TABLE or from sample events. */
 #include "command.h"
 
-#include "zipperd/define.h"
-#include "zipperd/file.h"
+#include "zipperd/base/file.h"
+#include "zipperd/define/define.h"
 
 static bool run(const zd_call *call, zd_error *err)
 {

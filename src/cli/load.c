@@ -1,7 +1,7 @@
-/* The options and help of `load`. The work is in service/load.c and service/retry.c. */
+/* The options and help of `load`. The work is in ingest/load.c and ingest/retry.c. */
 #include "command.h"
 
-#include "zipperd/text.h"
+#include "zipperd/base/text.h"
 
 static bool read_columns(const char *list, zd_arena *arena, zd_texts *out, zd_error *err)
 {
@@ -76,8 +76,8 @@ static bool run(const zd_call *call, zd_error *err)
     if (!zd_read_load_options(call, &arena, &options, err))
         return false;
     return call->options[ZD_OPTION_REJECTED]
-               ? zd_load_rejected(call->service, &options, call->console, err)
-               : zd_load(call->service, &options, call->console, err);
+               ? zd_service_retry(call->service, &options, call->console, err)
+               : zd_service_load(call->service, &options, call->console, err);
 }
 
 const zd_command zd_load_command = {

@@ -1,7 +1,7 @@
 /* `rejected` lists or discards dead letters. */
 #include "command.h"
 
-#include "zipperd/text.h"
+#include "zipperd/base/text.h"
 
 #include <ctype.h>
 
@@ -58,23 +58,11 @@ static bool print_dead_letter(void *context, json_t *letter, zd_error *err)
     return list->console->write(list->console, zd_buf_slice(&line), err);
 }
 
-static bool list_local_dead_letters(const zd_call *call, const zd_dead_letter_filter *filter,
-                                    const zd_dead_letter_sink *sink, zd_error *err)
-{
-    zd_store *store = zd_shard_store(zd_service_shard(call->service));
-    for (int64_t next = 0; next != ZD_NO_MORE_DEAD_LETTERS;)
-        if (!zd_list_dead_letters_page(store, filter, &next, sink, err))
-            return false;
-    return true;
-}
-
 static bool list(const zd_call *call, const zd_dead_letter_filter *filter, zd_error *err)
 {
     listing printed = {call->console, call->options[ZD_OPTION_JSON] != NULL, 0};
     zd_dead_letter_sink sink = {&printed, print_dead_letter};
-    if (!(call->cluster
-              ? zd_cluster_list_dead_letters(call->cluster, filter, call->console, &sink, err)
-              : list_local_dead_letters(call, filter, &sink, err)) ||
+    if (!call->service->ops->list_dead_letters(call->service, filter, call->console, &sink, err) ||
         !check_table(call, printed.letters, err))
         return false;
     if (printed.as_json)
@@ -86,13 +74,10 @@ static bool list(const zd_call *call, const zd_dead_letter_filter *filter, zd_er
 static bool discard(const zd_call *call, const zd_dead_letter_filter *filter, zd_error *err)
 {
     uint64_t discarded;
-    if (!(call->cluster ? zd_cluster_discard_dead_letters(call->cluster, filter, call->console,
-                                                          &discarded, err)
-                        : zd_discard_dead_letters(call->service,
-                                                  zd_shard_store(zd_service_shard(call->service)),
-                                                  filter, call->console, &discarded, err)) ||
+    if (!call->service->ops->discard_dead_letters(call->service, filter, call->console, &discarded,
+                                                  err) ||
         !check_table(call, discarded, err) ||
-        !zd_service_finalize(call->service, call->console, err))
+        !call->service->ops->finalize(call->service, call->console, err))
         return false;
     zd_console_log(call->console, ZD_INFO, "discarded %s",
                    zd_count_of(discarded, "dead letter").text);

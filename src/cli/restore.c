@@ -1,8 +1,8 @@
 /* `restore` lists the backups, or fills an empty state_dir from one. */
 #include "command.h"
 
-#include "zipperd/backup.h"
-#include "zipperd/clock.h"
+#include "zipperd/base/clock.h"
+#include "zipperd/store/backup.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -11,13 +11,13 @@ static bool list_backups(const zd_call *call, zd_error *err)
 {
     const char *dir = call->config->backup.dir;
     ZD_SCOPED(zd_backups_free) zd_backups backups = {0};
-    if (!zd_backups_read(dir, &backups, err))
+    if (!zd_backups_read(zd_storage_for(dir), dir, &backups, err))
         return false;
     if (backups.count == 0)
         zd_console_log(call->console, ZD_INFO, "%s holds no backup", dir);
     ZD_EACH (backup, backups) {
         uint64_t bytes;
-        bool complete = zd_backup_measure(dir, backup, &bytes);
+        bool complete = zd_backup_measure(zd_storage_for(dir), dir, backup, &bytes);
         if (!(backup->time == 0
                   ? zd_print(call->console, err, "%" PRIu32 "  damaged\n", backup->number)
                   : zd_print(call->console, err, "%" PRIu32 "  %sZ  %s%s\n", backup->number,
@@ -59,14 +59,15 @@ static bool run(const zd_call *call, zd_error *err)
         return false;
     if (call->options[ZD_OPTION_LIST] != NULL)
         return list_backups(call, err);
-    if (!zd_shard_restore(config, number, call->console, err))
+    if (!zd_standalone_restore(config, number, call->console, err))
         return false;
 
     zd_error next_step;
-    zd_shard *shard = zd_shard_open(config, (zd_shard_mode){.rebuilding = ""}, &next_step);
-    if (shard == NULL || zd_shard_is_catching_up(shard, &next_step))
+    zd_standalone *restored = zd_standalone_open(config, zd_storage_for(config->output_dir),
+                                                 (zd_open_mode){.rebuilding = ""}, &next_step);
+    if (restored == NULL || !zd_engine_check_caught_up(restored->engine, &next_step))
         zd_console_log(call->console, ZD_WARNING, "%s", next_step.text);
-    zd_shard_close(shard);
+    zd_standalone_close(restored);
     return true;
 }
 

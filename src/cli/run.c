@@ -1,8 +1,8 @@
 /* `run` runs the service until a signal or a fatal error stops it. */
 #include "command.h"
 
-#include "zipperd/clock.h"
-#include "zipperd/control.h"
+#include "zipperd/base/clock.h"
+#include "zipperd/service/control.h"
 
 #include <poll.h>
 #include <systemd/sd-daemon.h>
@@ -20,23 +20,15 @@ static void tell_systemd(const char *state)
 static bool serve(zd_call *call, zd_error *err)
 {
     const zd_config *config = call->config;
-    zd_http *http = NULL;
-    zd_control *control = NULL;
-    zd_reporter reporter =
-        call->cluster ? zd_cluster_reporter(call->cluster) : zd_service_reporter(call->service);
-    bool ok =
-        (call->cluster != NULL || !zd_config_has_topics(config) ||
-         zd_service_start_live(call->service, err)) &&
-        (control = zd_control_start(config->state_dir, zd_serve_request, call, err)) != NULL &&
-        (http = zd_http_start(config, reporter, err)) != NULL;
+    zd_control *control = zd_control_start(config->state_dir, zd_serve_request, call, err);
+    zd_http *http = control ? zd_http_start(call->service, err) : NULL;
+    bool ok = http != NULL;
     if (ok) {
         zd_log(ZD_INFO, "zipperd " ZIPPERD_VERSION " is writing to %s; its status is at http://%s/",
                config->output_dir, zd_http_address(http));
         if (!zd_config_has_topics(config))
             zd_log(ZD_WARNING, "no table of %s has `topics`, so nothing is read from Kafka",
                    config->path);
-        /* Changed settings, and whatever a crash left unflushed, need not wait for the interval. */
-        zd_service_flush_soon(call->service);
         /* The service now accepts commands. Kafka may still be down, which must not fail the
          * start. */
         tell_systemd("READY=1");
@@ -53,12 +45,11 @@ static bool serve(zd_call *call, zd_error *err)
 
 static bool start(zd_call *call, zd_error *err)
 {
-    if (zd_call_open(call, (zd_shard_mode){.writer = true, .serving = true}, err) &&
-        (call->cluster == NULL || zd_cluster_join(call->cluster, err)))
+    call->service =
+        zd_open_service(call->config, (zd_open_mode){.writer = true, .serving = true}, err);
+    if (call->service != NULL && call->service->ops->start(call->service, err))
         return true;
-    if (call->cluster != NULL)
-        zd_cluster_leave(call->cluster, &(zd_error){0}); /* it had no shard yet */
-    zd_call_close(call);
+    zd_service_close(call->service);
     return false;
 }
 
@@ -72,16 +63,15 @@ static bool run(const zd_call *given, zd_error *err)
             return false;
 
     bool ok = serve(&call, err);
-    ok = zd_service_stop_live(call.service, err) && ok;
+    ok = call.service->ops->stop_reading(call.service, err) && ok;
     zd_error later_failure;
-    if (!(call.cluster ? zd_cluster_leave(call.cluster, &later_failure)
-                       : zd_service_finalize(call.service, call.console, &later_failure))) {
+    if (!call.service->ops->shut_down(call.service, call.console, &later_failure)) {
         if (!ok)
             zd_log(ZD_ERROR, "%s", err->text);
         *err = later_failure;
         ok = false;
     }
-    zd_call_close(&call);
+    zd_service_close(call.service);
     return ok;
 }
 

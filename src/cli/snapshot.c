@@ -1,8 +1,8 @@
 /* `snapshot` writes every row that was live at the end of a day. */
 #include "command.h"
 
-#include "zipperd/clock.h"
-#include "zipperd/complete.h"
+#include "zipperd/base/clock.h"
+#include "zipperd/commit_log/complete.h"
 
 static bool check(const zd_call *call, zd_error *err)
 {
@@ -18,8 +18,9 @@ static bool warn_unless_complete(const zd_call *call, const zd_table *table, int
 {
     ZD_SCOPED(zd_manifest_free) zd_manifest manifest = {0};
     /* The damage may be in another table. If it is in this one, the snapshot itself fails. */
-    if ((!zd_service_flush(call->service, call->console, err) && !err->damaged) ||
-        !zd_read_published(call->config->output_dir, &manifest, err))
+    if ((!call->service->ops->flush(call->service, call->console, err) &&
+         err->kind != ZD_ERROR_CORRUPT) ||
+        !zd_read_published(call->config, &manifest, err))
         return false;
     zd_error why;
     if (!zd_check_day_complete(&manifest, table, day, &why))
@@ -36,9 +37,7 @@ static bool run(const zd_call *call, zd_error *err)
     uint64_t rows;
     if (!zd_call_table_and_day(call, &table, &day, err) ||
         !warn_unless_complete(call, table, day, err) ||
-        !(call->cluster ? zd_cluster_snapshot(call->cluster, table, day, call->console, &rows, err)
-                        : zd_shard_snapshot(zd_service_shard(call->service), table, day,
-                                            call->console, &rows, err)))
+        !call->service->ops->snapshot(call->service, table, day, call->console, &rows, err))
         return false;
     zd_console_log(call->console, ZD_INFO, "%s in %s/%s/snapshot/pt=%s",
                    zd_count_of(rows, "row").text, call->config->output_dir, table->name,

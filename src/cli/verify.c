@@ -17,9 +17,7 @@ static bool print_findings(const zd_call *call, const zd_findings *findings, siz
 
 static bool verify(const zd_call *call, zd_findings *out, zd_error *err)
 {
-    return call->cluster
-               ? zd_cluster_verify(call->cluster, call->console, out, err)
-               : zd_shard_verify(zd_service_shard(call->service), call->console, out, err);
+    return call->service->ops->verify(call->service, call->console, out, err);
 }
 
 static bool repair(const zd_call *call, zd_findings *findings, zd_error *err)
@@ -30,9 +28,7 @@ static bool repair(const zd_call *call, zd_findings *findings, zd_error *err)
             zd_console_log(call->console, ZD_INFO, "repairing %s", finding->path);
         lost_snapshots |= finding->lost != NULL && finding->output == ZD_SNAPSHOT;
     }
-    if (!(call->cluster
-              ? zd_cluster_repair(call->cluster, call->console, err)
-              : zd_shard_repair(zd_service_shard(call->service), findings, call->console, err)))
+    if (!call->service->ops->repair(call->service, findings, call->console, err))
         return false;
     if (lost_snapshots)
         zd_console_log(call->console, ZD_WARNING,
@@ -50,7 +46,7 @@ static bool run(const zd_call *call, zd_error *err)
         !print_findings(call, &findings, &fixable, err))
         return false;
     if (findings.count == 0)
-        zd_console_log(call->console, ZD_INFO, "every file is sound");
+        zd_console_log(call->console, ZD_INFO, "every file is intact");
     ZD_EACH (finding, findings)
         if (finding->is_backup)
             return zd_fail(err, "the newest backup can't be restored; `zipperd verify --repair` "

@@ -2,7 +2,7 @@
  * that is mounted, with or without a running service. */
 #include "command.h"
 
-#include "zipperd/clock.h"
+#include "zipperd/base/clock.h"
 
 #include <poll.h>
 #include <stdlib.h>
@@ -38,7 +38,7 @@ static bool run(const zd_call *call, zd_error *err)
     for (bool first = true;; first = false) {
         int64_t started = zd_uptime();
         bool shown = false;
-        if (!zd_check_day_published(call->config->output_dir, table, day, &shown, err) || shown)
+        if (!zd_check_day_published(call->config, table, day, &shown, err) || shown)
             return shown;
         int64_t now = zd_uptime();
         if (now >= deadline)

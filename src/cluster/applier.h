@@ -2,15 +2,15 @@
  * store. Each write also stores the offset of the next batch. */
 #pragma once
 
-#include "offset_map.h"
+#include "shard_claim.h"
 
-#include "zipperd/relay.h"
+#include "zipperd/engine/engine.h"
 
 #include <stdatomic.h>
 
 typedef struct {
     const zd_config *config;
-    zd_service *service;
+    zd_engine *engine;
     _Atomic uint64_t *late; /* for each table of the config */
 
     zd_cursor published;      /* the newest commit's offset when the shard was opened */

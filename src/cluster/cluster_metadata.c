@@ -1,8 +1,7 @@
 #include "cluster_metadata.h"
 
-#include "zipperd/clock.h"
-#include "zipperd/shard.h"
-#include "zipperd/thread.h"
+#include "zipperd/base/clock.h"
+#include "zipperd/base/thread.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -12,7 +11,8 @@ enum { group_bytes_in_topic = 100 };
 
 zd_cluster_metadata zd_cluster_metadata_of(const char *output_dir, const zd_manifest *manifest)
 {
-    zd_cluster_metadata metadata = {.output_dir = output_dir};
+    zd_cluster_metadata metadata = {.storage = zd_storage_for(output_dir),
+                                    .output_dir = output_dir};
     if (manifest->metadata == NULL)
         return metadata;
     metadata.token = manifest->token;
@@ -54,13 +54,23 @@ bool zd_is_cluster_token(const char *name)
     return strlen(name) == 16 && strspn(name, "0123456789abcdef") == 16;
 }
 
-zd_shard_context zd_cluster_metadata_shard_context(const zd_cluster_metadata *metadata, int shard)
+zd_catalog *zd_cluster_metadata_catalog(const zd_cluster_metadata *metadata,
+                                        const zd_config *config, zd_error *err)
 {
-    return (zd_shard_context){.shard = shard,
-                              .shards = metadata->shards,
-                              .pair = metadata->pair,
-                              .base = metadata->base,
-                              .catalog = json_object_get(metadata->shared_config, "catalog")};
+    return zd_catalog_open(config, json_object_get(metadata->shared_config, "catalog"),
+                           (zd_catalog_options){0}, err);
+}
+
+bool zd_root_read(const zd_config *config, zd_manifest *out, zd_error *err)
+{
+    ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(config->output_dir);
+    return zd_manifest_read_newest(zd_storage_for(folder), folder, out, err);
+}
+
+bool zd_root_commit(const zd_config *config, zd_manifest *manifest, zd_error *err)
+{
+    ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(config->output_dir);
+    return zd_manifest_put(zd_storage_for(folder), folder, manifest, ZD_PUT_DURABLE, err);
 }
 
 static json_t *topic_name(const char *group, uint64_t token)
@@ -123,93 +133,19 @@ bool zd_cluster_metadata_check_current(const zd_cluster_metadata *metadata, zd_e
 {
     ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(metadata->output_dir);
     uint64_t oldest, newest;
-    if (!zd_manifest_range(folder, &oldest, &newest, err))
+    if (!zd_manifest_range(metadata->storage, folder, &oldest, &newest, err))
         return false;
-    if (newest == metadata->base)
-        return true;
-    zd_fail(err, "the cluster in %s has been resharded or removed since this began; run it again",
-            metadata->output_dir);
-    err->busy = true;
-    return false;
+    return newest == metadata->base ||
+           zd_fail_as(
+               err, ZD_ERROR_FENCED,
+               "the cluster in %s has been resharded or removed since this began; run it again",
+               metadata->output_dir);
 }
 
-bool zd_cluster_metadata_lock(const zd_cluster_metadata *metadata, int *fd, zd_error *err)
+zd_lock *zd_cluster_metadata_lock(const zd_cluster_metadata *metadata, zd_error *err)
 {
-    ZD_SCOPED(zd_text_free)
-    char *path = zd_output_lock_path(metadata->output_dir),
-         *if_busy =
-             zd_format("`zipperd reshard` is at work in %s; wait for it", metadata->output_dir);
-    return zd_file_lock_shared(path, fd, if_busy, err) &&
-           zd_cluster_metadata_check_current(metadata, err);
-}
-
-static bool ask_for_reshard(const zd_config *config, const char *folder, zd_error *err)
-{
-    return zd_fail(err,
-                   "%s holds one machine's tables; stop that, and make them a cluster's with "
-                   "`zipperd reshard -c %s` on that machine",
-                   folder, config->path);
-}
-
-/* Existing state, backups or output belong to something else, and a new cluster would hide them. */
-static bool check_no_existing_data(const zd_config *config, zd_error *err)
-{
-    if (zd_store_exists(config->state_dir))
-        return ask_for_reshard(config, config->state_dir, err);
-    ZD_SCOPED(zd_names_free) zd_names backups = {0};
-    if (!zd_folder_entries(config->backup.dir, &backups, err))
-        return false;
-    ZD_EACH (name, backups)
-        if (zd_is_cluster_token(*name))
-            return zd_fail(
-                err,
-                "%s holds a cluster's backups, but %s has no cluster; check that "
-                "output_dir is the shared one. If it is lost for good, `zipperd reshard --force` makes it again. For a new cluster, choose another backup.dir",
-                config->backup.dir, config->output_dir);
-    return zd_check_nothing_published(config, err);
-}
-
-static bool create_cluster(const zd_config *config, const char *folder, zd_error *err)
-{
-    zd_shard *schemas =
-        check_no_existing_data(config, err) ? zd_shard_open_catalog(config, NULL, err) : NULL;
-    if (schemas == NULL)
-        return false;
-    ZD_SCOPED(zd_document_free) json_t *catalog = zd_shard_catalog(schemas);
-    zd_shard_close(schemas);
-    ZD_SCOPED(zd_manifest_free)
-    zd_manifest draft = zd_cluster_metadata_draft(config, &(zd_manifest){0}, catalog, NULL);
-    return zd_folder_make(folder, err) && zd_manifest_link(folder, folder, &draft, err) &&
-           zd_folder_sync(folder, err);
-}
-
-bool zd_cluster_metadata_open(const zd_config *config, bool founding, zd_cluster_metadata *out,
-                              zd_error *err)
-{
-    ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(config->output_dir);
-    ZD_SCOPED(zd_manifest_free) zd_manifest root;
-    if (!zd_manifest_read_newest(folder, &root, err))
-        return false;
-    if (root.number == 0 && founding) {
-        /* If another node created the cluster first, this node uses that cluster. */
-        zd_error fault;
-        bool created = create_cluster(config, folder, &fault);
-        if (!zd_manifest_read_newest(folder, &root, err))
-            return false;
-        if (!created && root.number == 0)
-            return zd_fail(err, "%s", fault.text);
-    }
-    *out = zd_cluster_metadata_of(config->output_dir, &root);
-    if (root.number > 0 && out->token == 0)
-        return ask_for_reshard(config, config->output_dir, err);
-    if (out->token == 0)
-        return true;
-    if (zd_cluster_metadata_check_config(out, config, err))
-        return !founding || zd_cluster_metadata_back_up(out, config, err);
-    /* If a running reshard explains the difference, report the reshard instead. */
-    ZD_SCOPED(zd_fd_close) int metadata_lock = -1;
-    zd_error reshard;
-    if (!zd_cluster_metadata_lock(out, &metadata_lock, &reshard) && reshard.busy)
-        *err = reshard;
-    return false;
+    zd_lock *lock = zd_lock_output(metadata->storage, metadata->output_dir, true, err);
+    if (lock != NULL && !zd_cluster_metadata_check_current(metadata, err))
+        zd_lock_release(&lock);
+    return lock;
 }

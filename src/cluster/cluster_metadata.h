@@ -6,6 +6,7 @@
  *                             sources/    the source numbers that were given out
  *                             requests/   commands for the owners, and their answers
  *                             nodes/      the last heartbeat of each node
+ *                             problems/   the saved problems; source_fields/ has the known fields
  *   backup.dir/TOKEN/spare                a copy of this metadata, in case the output is lost
  *   backup.dir/TOKEN/N/OWNER/db/          the shard's backups
  *   state_dir/TOKEN/N/                    a copy of its state
@@ -13,10 +14,11 @@
  * A reshard creates all of these under a new token, and then commits new cluster metadata. */
 #pragma once
 
-#include "zipperd/manifest.h"
-#include "zipperd/shard_context.h"
+#include "zipperd/commit_log/commit_log.h"
+#include "zipperd/schema/catalog.h"
 
 typedef struct {
+    zd_storage *storage; /* of output_dir */
     const char *output_dir;
     uint64_t token; /* 0 where there is no cluster */
     uint64_t pair, base;
@@ -35,9 +37,10 @@ void zd_cluster_metadata_free(zd_cluster_metadata *metadata);
  * NULL. */
 zd_manifest zd_cluster_metadata_draft(const zd_config *config, const zd_manifest *last,
                                       json_t *catalog, json_t *sources);
-/* Reads the current metadata. With `founding`, it creates the cluster if the output is new. */
-bool zd_cluster_metadata_open(const zd_config *config, bool founding, zd_cluster_metadata *out,
-                              zd_error *err);
+/* Reads the newest manifest of the root folder. The caller frees *out even after a failure. */
+bool zd_root_read(const zd_config *config, zd_manifest *out, zd_error *err);
+/* Makes a manifest the newest of the root folder, durably. */
+bool zd_root_commit(const zd_config *config, zd_manifest *manifest, zd_error *err);
 /* Copies the metadata into backup.dir, unless a copy is there already. */
 bool zd_cluster_metadata_back_up(const zd_cluster_metadata *metadata, const zd_config *config,
                                  zd_error *err);
@@ -46,11 +49,11 @@ bool zd_cluster_metadata_restore(const zd_config *config, zd_error *err);
 /* Fails, naming the first difference, unless the config matches the shared config. */
 bool zd_cluster_metadata_check_config(const zd_cluster_metadata *metadata, const zd_config *config,
                                       zd_error *err);
-/* Fails with err->busy if a reshard has replaced this metadata. */
+/* Fails with ZD_ERROR_FENCED if a reshard has replaced this metadata. */
 bool zd_cluster_metadata_check_current(const zd_cluster_metadata *metadata, zd_error *err);
-/* Makes the same check, and locks out reshards until *fd is closed. It also fails with err->busy
- * while a reshard runs. */
-bool zd_cluster_metadata_lock(const zd_cluster_metadata *metadata, int *fd, zd_error *err);
+/* Makes the same check, and locks out reshards until the lock is released. It returns NULL on
+ * failure, with ZD_ERROR_LOCKED while a reshard runs. */
+zd_lock *zd_cluster_metadata_lock(const zd_cluster_metadata *metadata, zd_error *err);
 
 /* The caller frees these. `below` may be empty. */
 char *zd_cluster_metadata_path(const zd_cluster_metadata *metadata, const char *below);
@@ -59,12 +62,32 @@ char *zd_cluster_metadata_state_dir(const zd_cluster_metadata *metadata, const z
                                     int shard);
 bool zd_is_cluster_token(const char *name);
 
-/* The result has no folders and no callbacks set. */
-zd_shard_context zd_cluster_metadata_shard_context(const zd_cluster_metadata *metadata, int shard);
+static inline zd_shard zd_cluster_shard(const zd_cluster_metadata *metadata, int index)
+{
+    return (zd_shard){index, metadata->shards, metadata->base};
+}
+
+/* The cluster's catalog, updated for the config. Where there is no cluster, it is a new one. */
+zd_catalog *zd_cluster_metadata_catalog(const zd_cluster_metadata *metadata,
+                                        const zd_config *config, zd_error *err);
 
 /* Returns the shard of a row key, or of a dead letter's identity. Stored states depend on this
  * function, so it must never change. */
 static inline int zd_shard_of(zd_slice subject, int shards)
 {
     return (int)(zd_hash(subject, 0) % (uint64_t)shards);
+}
+
+typedef struct {
+    int first, end;
+} zd_shard_range;
+
+/* An item that concerns all keys goes to every shard. */
+static inline zd_shard_range zd_shards_of_item(const zd_item *item, int shards)
+{
+    zd_slice subject = zd_item_subject(item);
+    if (subject.data == NULL)
+        return (zd_shard_range){0, shards};
+    int shard = zd_shard_of(subject, shards);
+    return (zd_shard_range){shard, shard + 1};
 }

@@ -2,8 +2,8 @@
 
 #include "merged_manifest.h"
 
-#include "zipperd/iceberg.h"
-#include "zipperd/thread.h"
+#include "zipperd/base/thread.h"
+#include "zipperd/iceberg/iceberg.h"
 
 #include <poll.h>
 #include <stdlib.h>
@@ -11,7 +11,6 @@
 enum { attempts_max = 12, backoff_ms = 10, checks_max = 20, check_interval_ms = 100 };
 
 struct zd_iceberg_committer {
-    const zd_config *config;
     pthread_mutex_t lock; /* guards the rest */
     zd_merged_manifest merged_manifest;
     zd_iceberg *iceberg;
@@ -21,10 +20,10 @@ zd_iceberg_committer *zd_iceberg_committer_new(const zd_config *config,
                                                const zd_cluster_metadata *metadata)
 {
     zd_iceberg_committer *committer = zd_alloc(1, sizeof *committer);
-    *committer = (zd_iceberg_committer){.config = config,
-                                        .lock = PTHREAD_MUTEX_INITIALIZER,
-                                        .merged_manifest.metadata = metadata,
-                                        .iceberg = zd_iceberg_new(config)};
+    *committer = (zd_iceberg_committer){
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .merged_manifest.metadata = metadata,
+        .iceberg = zd_iceberg_new(config, zd_storage_for(config->output_dir), true)};
     return committer;
 }
 
@@ -43,7 +42,7 @@ static void list_manifest_folders(const zd_cluster_metadata *metadata, zd_names 
 {
     for (int shard = 0; shard < metadata->shards; shard++) {
         char **folder = ZD_PUSH(*out, zd_cluster_metadata_shard_folder(metadata, shard));
-        if (!zd_file_exists(*folder))
+        if (!zd_storage_exists(metadata->storage, *folder))
             free(out->items[--out->count]);
     }
 }
@@ -59,37 +58,45 @@ static bool attempt_commit(zd_iceberg_committer *committer, zd_error *err)
         return false;
     if (unsynced.count > 0)
         list_manifest_folders(merged_manifest->metadata, &unsynced);
-    return zd_sync_all(&unsynced, err) && zd_iceberg_publish(committer->iceberg, err);
+    return zd_storage_sync(merged_manifest->metadata->storage, &unsynced, err) &&
+           zd_iceberg_publish(committer->iceberg, err);
 }
 
 bool zd_iceberg_committer_update(zd_iceberg_committer *committer, zd_error *err)
 {
     ZD_LOCK(&committer->lock);
     for (uint64_t attempt = 1; !attempt_commit(committer, err); attempt++) {
-        if (attempt == attempts_max || err->busy)
+        if (attempt == attempts_max || err->kind == ZD_ERROR_FENCED)
             return false;
         poll(NULL, 0, (int)(zd_random() % (attempt * attempt * backoff_ms)));
     }
     return true;
 }
 
-static void forget(zd_iceberg_committer *committer)
+static bool follow(void *committer, zd_commit_log *log, zd_error *err)
 {
+    ZD_SCOPED(zd_names_free) zd_names unsynced = {0};
+    return zd_commit_log_sync(log, &unsynced, err) && zd_iceberg_committer_update(committer, err);
+}
+
+static void forget(void *context)
+{
+    zd_iceberg_committer *committer = context;
     ZD_LOCK(&committer->lock);
     zd_iceberg_forget(committer->iceberg);
 }
 
-bool zd_iceberg_committer_repair(zd_iceberg_committer *committer, zd_error *err)
+zd_follower zd_iceberg_committer_follower(zd_iceberg_committer *committer)
 {
-    forget(committer);
-    return zd_iceberg_committer_update(committer, err);
+    return (zd_follower){committer, follow, forget, NULL};
 }
 
 static bool verify_once(zd_iceberg_committer *committer, zd_findings *out, zd_error *err)
 {
     ZD_LOCK(&committer->lock);
     return zd_merged_manifest_refresh(&committer->merged_manifest, err) &&
-           zd_verify_metadata(committer->config, &committer->merged_manifest.whole, out, err);
+           zd_iceberg_follower(committer->iceberg)
+               .verify(committer->iceberg, &committer->merged_manifest.whole, out, err);
 }
 
 bool zd_iceberg_committer_verify(zd_iceberg_committer *committer, zd_findings *out, zd_error *err)

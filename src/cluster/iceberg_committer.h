@@ -3,7 +3,7 @@
 
 #include "cluster_metadata.h"
 
-#include "zipperd/publish.h"
+#include "zipperd/views/views.h"
 
 typedef struct zd_iceberg_committer zd_iceberg_committer;
 
@@ -11,11 +11,10 @@ typedef struct zd_iceberg_committer zd_iceberg_committer;
 zd_iceberg_committer *zd_iceberg_committer_new(const zd_config *config,
                                                const zd_cluster_metadata *metadata);
 /* Accepts NULL. */
-void zd_iceberg_committer_free(zd_iceberg_committer *iceberg_committer);
+void zd_iceberg_committer_free(zd_iceberg_committer *committer);
 
 /* Updates the Iceberg tables to match the newest commit of every shard. */
-bool zd_iceberg_committer_update(zd_iceberg_committer *iceberg_committer, zd_error *err);
-/* Does the same, after dropping all that it has cached about the tables. */
-bool zd_iceberg_committer_repair(zd_iceberg_committer *iceberg_committer, zd_error *err);
-bool zd_iceberg_committer_verify(zd_iceberg_committer *iceberg_committer, zd_findings *out,
-                                 zd_error *err);
+bool zd_iceberg_committer_update(zd_iceberg_committer *committer, zd_error *err);
+/* The follower for the commit log of any one shard. */
+zd_follower zd_iceberg_committer_follower(zd_iceberg_committer *committer);
+bool zd_iceberg_committer_verify(zd_iceberg_committer *committer, zd_findings *out, zd_error *err);

@@ -5,7 +5,7 @@
  * with it. So a lost, reset or foreign offset can at worst cause some messages to be read again. */
 #include "parts.h"
 
-#include "zipperd/clock.h"
+#include "zipperd/base/clock.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -19,6 +19,12 @@ void zd_ingestion_note_safe(zd_ingestion *ingestion, const zd_cursors *cursors)
         zd_offset_map_note(&ingestion->safe, cursor);
 }
 
+void zd_ingestion_read_safe(zd_ingestion *ingestion, zd_cursor *cursor)
+{
+    ZD_LOCK(&ingestion->lock);
+    zd_offset_map_resume(&ingestion->safe, cursor);
+}
+
 /* Returns a cursor that has read nothing. The caller holds the ingestion lock, as for note_for. */
 static zd_cursor cursor_of(const zd_cluster *cluster, const zd_table *table,
                            const zd_partition_offset *position)
@@ -27,7 +33,8 @@ static zd_cursor cursor_of(const zd_cluster *cluster, const zd_table *table,
         .table_id = zd_cluster_schema(cluster, table)->id,
         .partition = position->partition,
         .topic = position->topic,
-        .source = zd_sources_of(&cluster->ingestion.sources, position->topic, position->partition),
+        .source = zd_source_numbers_find(&cluster->ingestion.sources, position->topic,
+                                         position->partition),
         .next = -1,
         .last = -1,
     };
@@ -37,39 +44,36 @@ static char *note_for(const zd_cluster *cluster, const zd_partition_offset *posi
 {
     return zd_format(
         "zipperd %s %016" PRIx64, cluster->metadata.name,
-        zd_sources_of(&cluster->ingestion.sources, position->topic, position->partition));
+        zd_source_numbers_find(&cluster->ingestion.sources, position->topic, position->partition));
 }
 
 /* Moves the cursor to the lowest offset that any shard has published. */
 static void follow_manifests(const zd_merged_manifest *merged_manifest, const zd_table *table,
                              zd_cursor *cursor)
 {
-    ZD_SCOPED(zd_text_free)
-    char *name = zd_ingestion_name(table->name, cursor->topic, cursor->partition);
-    zd_cursor lowest = *cursor;
+    const zd_cursor *lowest = NULL;
     for (int shard = 0; shard < merged_manifest->metadata->shards; shard++) {
-        const json_t *ingestion = merged_manifest->parts[shard].ingestion;
-        if (zd_document_unhex(json_object_get(json_object_get(ingestion, "lives"), name)) !=
-            cursor->source)
+        const zd_cursor *published = zd_ingested_find(
+            &merged_manifest->parts[shard].ingested, table->name, cursor->topic, cursor->partition);
+        if (published == NULL || published->source != cursor->source)
             return;
-        int64_t next = zd_member_long(json_object_get(ingestion, "offsets"), name);
-        if (shard > 0 && next >= lowest.next)
-            continue;
-        const json_t *fingerprint = json_object_get(json_object_get(ingestion, "witnesses"), name);
-        lowest.next = next;
-        lowest.last = zd_member_long(fingerprint, "offset");
-        lowest.last_digest = zd_document_unhex(json_object_get(fingerprint, "digest"));
+        if (lowest == NULL || published->next < lowest->next)
+            lowest = published;
     }
-    *cursor = lowest;
+    if (lowest != NULL) {
+        cursor->next = lowest->next;
+        cursor->last = lowest->last;
+        cursor->last_digest = lowest->last_digest;
+    }
 }
 
 /* A partition that was read once keeps its cursor after Kafka loses its topic, as on a single
  * machine. That cursor is how the missing topic is noticed. */
 static void note_former_partitions(zd_cluster *cluster, const zd_partition_offsets *present)
 {
-    ZD_SCOPED(zd_partition_offsets_free)
-    zd_partition_offsets known = zd_sources_partitions(&cluster->ingestion.sources);
-    ZD_EACH (position, known) {
+    ZD_EACH (known, cluster->ingestion.sources.partitions.cursors) {
+        const zd_partition_offset *position =
+            &(zd_partition_offset){(char *)known->topic, known->partition, 0};
         if (zd_partition_offsets_have_topic(present, position->topic))
             continue;
         ZD_EACH (table, cluster->config->tables) {
@@ -85,7 +89,7 @@ static bool note_positions(zd_cluster *cluster, const zd_partition_offsets *comm
 {
     zd_ingestion *ingestion = &cluster->ingestion;
     ZD_LOCK(&ingestion->lock);
-    if (!zd_sources_refresh(&ingestion->sources, err))
+    if (!zd_source_numbers_refresh(&cluster->metadata, &ingestion->sources, err))
         return false;
     note_former_partitions(cluster, committed);
     ZD_EACH (position, *committed) {
@@ -104,10 +108,10 @@ static bool note_positions(zd_cluster *cluster, const zd_partition_offsets *comm
     return true;
 }
 
-static bool locate(zd_relay *relay, zd_kafka *kafka, const zd_partition_offsets *partitions,
-                   zd_error *err)
+static bool refresh(void *context, zd_kafka *kafka, const zd_partition_offsets *partitions,
+                    zd_error *err)
 {
-    zd_cluster *cluster = zd_cluster_of(relay);
+    zd_cluster *cluster = context;
     if (cluster->metadata.token == 0)
         return true;
     ZD_SCOPED(zd_partition_offsets_free)
@@ -120,49 +124,43 @@ static bool locate(zd_relay *relay, zd_kafka *kafka, const zd_partition_offsets 
            note_positions(cluster, &committed, &notes, err);
 }
 
-static bool file_source(zd_relay *relay, const char *name, uint64_t *source, zd_error *err)
+static bool file_source(void *context, const char *name, uint64_t *source, zd_error *err)
 {
+    zd_cluster *cluster = context;
     /* Ask Kafka first, so that a load fails before it does anything if Kafka is down. */
     ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets ends = {0};
-    if (!zd_topic_offsets(&zd_cluster_of(relay)->topic, ZD_LATEST, &ends, err))
-        return zd_fail(err, "%s", err->text);
-    zd_ingestion *ingestion = &zd_cluster_of(relay)->ingestion;
-    ZD_LOCK(&ingestion->lock);
-    return zd_sources_add_file(&ingestion->sources, name, source, err);
+    if (!zd_internal_topic_offsets(&cluster->topic, ZD_LATEST, &ends, err))
+        return false;
+    ZD_LOCK(&cluster->ingestion.lock);
+    return zd_source_numbers_add_file(&cluster->metadata, &cluster->ingestion.sources, name, source,
+                                      err);
 }
 
-static bool partition_source(zd_relay *relay, const char *topic, int32_t partition,
+static bool partition_source(void *context, const char *topic, int32_t partition,
                              bool new_incarnation, uint64_t *source, zd_error *err)
 {
-    zd_ingestion *ingestion = &zd_cluster_of(relay)->ingestion;
-    ZD_LOCK(&ingestion->lock);
-    bool ok = (!new_incarnation && zd_sources_of(&ingestion->sources, topic, partition) != 0) ||
-              zd_sources_renew(&ingestion->sources, topic, partition, err);
-    *source = zd_sources_of(&ingestion->sources, topic, partition);
+    zd_cluster *cluster = context;
+    zd_source_numbers *known = &cluster->ingestion.sources;
+    ZD_LOCK(&cluster->ingestion.lock);
+    bool ok = (!new_incarnation && zd_source_numbers_find(known, topic, partition) != 0) ||
+              zd_source_numbers_renew(&cluster->metadata, known, topic, partition, err);
+    *source = zd_source_numbers_find(known, topic, partition);
     return ok;
 }
 
-static void read_cursor(zd_relay *relay, zd_cursor *cursor)
+static bool list_cursors(void *context, zd_offset_map *out, zd_error *err)
 {
-    zd_ingestion *ingestion = &zd_cluster_of(relay)->ingestion;
-    ZD_LOCK(&ingestion->lock);
-    const zd_cursor *safe = zd_offset_map_find(&ingestion->safe, cursor);
-    cursor->next = cursor->last = -1;
-    if (safe != NULL && safe->source == cursor->source)
-        *cursor = *safe;
-}
-
-static void list_cursors(zd_relay *relay, zd_cursors *out)
-{
-    zd_ingestion *ingestion = &zd_cluster_of(relay)->ingestion;
+    (void)err;
+    zd_ingestion *ingestion = &((zd_cluster *)context)->ingestion;
     ZD_LOCK(&ingestion->lock);
     ZD_EACH (cursor, ingestion->safe.cursors)
-        ZD_PUSH(*out, *cursor);
+        zd_offset_map_note(out, cursor);
+    return true;
 }
 
-static bool owns(zd_relay *relay, const char *topic, int32_t partition)
+static bool owns(void *context, const char *topic, int32_t partition)
 {
-    zd_ingestion *ingestion = &zd_cluster_of(relay)->ingestion;
+    zd_ingestion *ingestion = &((zd_cluster *)context)->ingestion;
     ZD_LOCK(&ingestion->lock);
     return zd_partition_offsets_find(&ingestion->owned, topic, partition) != NULL;
 }
@@ -197,9 +195,13 @@ static uint64_t list_safe_offsets(zd_cluster *cluster, zd_partition_offsets *out
     return digest;
 }
 
-static void commit(zd_relay *relay)
+/* Commits only the offsets that are safe, whatever has been written. */
+static bool commit(void *context, const zd_partition_offsets *written, bool is_last)
 {
-    zd_cluster *cluster = zd_cluster_of(relay);
+    (void)written, (void)is_last;
+    zd_cluster *cluster = context;
+    zd_error reported_by_ingestion;
+    bool is_delivered = cluster->sink.drain(cluster, &reported_by_ingestion);
     zd_ingestion *ingestion = &cluster->ingestion;
     ZD_LOCK(&ingestion->membership_lock);
     ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets offsets = {0};
@@ -208,6 +210,7 @@ static void commit(zd_relay *relay)
     if (ingestion->membership != NULL && offsets.count > 0 && digest != ingestion->committed &&
         zd_membership_commit(ingestion->membership, &offsets, &notes))
         ingestion->committed = digest;
+    return is_delivered;
 }
 
 typedef struct {
@@ -227,8 +230,8 @@ static void on_assign(void *context, const zd_partition_offsets *partitions)
 {
     zd_cluster *cluster = context;
     zd_log(ZD_DEBUG, "reading %s", zd_count_of(partitions->count, "source partition").text);
-    zd_service_reassign(cluster->service, set_owned,
-                        &(assignment){&cluster->ingestion, partitions});
+    zd_ingest_reassign(cluster->service.ingest, set_owned,
+                       &(assignment){&cluster->ingestion, partitions});
 }
 
 /* This group revokes all partitions at each rebalance, which is cheap because none has state. */
@@ -249,28 +252,35 @@ static zd_membership *set_membership(zd_ingestion *ingestion, zd_membership *mem
 
 bool zd_ingestion_start(zd_cluster *cluster, zd_error *err)
 {
+    zd_kafka *kafka = cluster->ingestion.kafka = zd_kafka_open(cluster->config, err);
+    if (kafka == NULL)
+        return false;
     zd_membership *membership =
         zd_membership_start(cluster->config,
                             (zd_membership_settings){cluster->config->kafka.group, false, cluster,
                                                      on_assign, on_revoke},
                             err);
     set_membership(&cluster->ingestion, membership);
-    return membership != NULL && zd_service_start_live(cluster->service, err);
+    if (membership != NULL)
+        zd_ingest_start_live(cluster->service.ingest, kafka,
+                             (zd_group){cluster, owns, commit, true});
+    return membership != NULL;
 }
 
-bool zd_ingestion_stop(zd_cluster *cluster, zd_error *err)
+bool zd_ingestion_stop(zd_service *service, zd_error *err)
 {
-    bool ok = zd_service_stop_live(cluster->service, err);
-    zd_membership_stop(set_membership(&cluster->ingestion, NULL));
+    bool ok = zd_ingest_stop_live(service->ingest, &(bool){false}, err);
+    zd_membership_stop(set_membership(&zd_cluster_of(service)->ingestion, NULL));
     return ok;
 }
 
 bool zd_ingestion_check_covered(zd_cluster *cluster, zd_error *err)
 {
-    ZD_SCOPED(zd_document_free) json_t *registry = zd_node_registry_read(&cluster->metadata);
+    ZD_SCOPED(zd_node_registry_free)
+    zd_node_registry registry = zd_node_registry_read(cluster->config, &cluster->metadata);
     ZD_LOCK(&cluster->ends.lock);
     ZD_EACH (position, cluster->ends.partitions)
-        if (zd_node_registry_lag(registry, position->topic, position->partition) == NULL)
+        if (zd_node_registry_lag(&registry, position->topic, position->partition) == NULL)
             return zd_fail(err,
                            "no node of this cluster reads %s[%d]; check that all nodes share "
                            "output_dir, and that nothing else is in the group \"%s\"",
@@ -278,31 +288,35 @@ bool zd_ingestion_check_covered(zd_cluster *cluster, zd_error *err)
     return true;
 }
 
-void zd_ingestion_subscribe(zd_ingestion *ingestion, const zd_partition_offsets *partitions)
+static void subscribe(zd_ingestion *ingestion, const zd_partition_offsets *partitions)
 {
     ZD_LOCK(&ingestion->membership_lock);
     if (ingestion->membership != NULL)
         zd_membership_subscribe(ingestion->membership, partitions);
 }
 
-void zd_ingestion_init(zd_cluster *cluster)
+void zd_ingestion_note_ends(void *context, const zd_table *only, const zd_partition_offsets *ends)
+{
+    zd_cluster *cluster = context;
+    subscribe(&cluster->ingestion, ends);
+    ZD_LOCK(&cluster->ends.lock);
+    zd_partition_offsets_free(&cluster->ends.partitions);
+    cluster->ends.partitions = zd_partition_offsets_copy(ends);
+    cluster->ends.only = only;
+    cluster->ends.generation++;
+}
+
+zd_sources zd_ingestion_init(zd_cluster *cluster)
 {
     cluster->ingestion = (zd_ingestion){.lock = PTHREAD_MUTEX_INITIALIZER,
-                                        .sources.metadata = &cluster->metadata,
                                         .membership_lock = PTHREAD_MUTEX_INITIALIZER};
-    zd_relay *relay = &cluster->relay;
-    relay->locate = locate;
-    relay->file_source = file_source;
-    relay->partition_source = partition_source;
-    relay->read_cursor = read_cursor;
-    relay->list_cursors = list_cursors;
-    relay->owns = owns;
-    relay->commit = commit;
+    return (zd_sources){cluster, refresh, list_cursors, file_source, partition_source};
 }
 
 void zd_ingestion_free(zd_ingestion *ingestion)
 {
-    zd_sources_free(&ingestion->sources);
+    zd_kafka_close(ingestion->kafka);
+    zd_source_numbers_free(&ingestion->sources);
     zd_offset_map_free(&ingestion->safe);
     zd_partition_offsets_free(&ingestion->owned);
 }

@@ -1,6 +1,6 @@
 #include "internal_topic.h"
 
-#include "zipperd/clock.h"
+#include "zipperd/base/clock.h"
 
 #include <poll.h>
 #include <stdlib.h>
@@ -8,25 +8,25 @@
 static const int64_t request_timeout = 3 * ZD_SECOND;
 static const int retry_delay_ms = 100;
 
-bool zd_topic_open(zd_internal_topic *topic, const zd_config *config,
-                   const zd_cluster_metadata *metadata, zd_error *err)
+bool zd_internal_topic_open(zd_internal_topic *topic, const zd_config *config,
+                            const zd_cluster_metadata *metadata, zd_error *err)
 {
     *topic = (zd_internal_topic){config, metadata, .kafka = zd_kafka_open(config, err)};
     return topic->kafka != NULL;
 }
 
-void zd_topic_close(zd_internal_topic *topic)
+void zd_internal_topic_close(zd_internal_topic *topic)
 {
     zd_kafka_close(topic->kafka);
     topic->kafka = NULL;
 }
 
-void zd_topic_discard_events(zd_internal_topic *topic)
+void zd_internal_topic_discard_events(zd_internal_topic *topic)
 {
     zd_kafka_poll(topic->kafka, 0, &(zd_delivery){0}, &(zd_error){0});
 }
 
-size_t zd_topic_message_bytes_max(const zd_config *config)
+size_t zd_internal_topic_message_bytes_max(const zd_config *config)
 {
     ZD_EACH (property, config->kafka.properties)
         if (strcmp(property->name, "message.max.bytes") == 0)
@@ -43,7 +43,7 @@ static bool create(zd_internal_topic *topic, zd_error *err)
 {
     const zd_config *config = topic->config;
     zd_topic_plan plan = {topic->metadata->topic, topic->metadata->shards, config->cluster.replicas,
-                          zd_topic_message_bytes_max(config)};
+                          zd_internal_topic_message_bytes_max(config)};
     if (!zd_cluster_metadata_check_current(topic->metadata, err))
         return false;
     if (!zd_kafka_create_topic(topic->kafka, &plan, err))
@@ -67,9 +67,8 @@ static bool ensure(zd_internal_topic *topic, zd_error *err)
     const zd_cluster_metadata *metadata = topic->metadata;
     /* A recreated topic would reuse its offsets, and the shards would skip those messages. */
     ZD_SCOPED(zd_text_free)
-    char *folder = zd_cluster_metadata_path(metadata, ""),
-         *marker = zd_cluster_metadata_path(metadata, "topic");
-    bool made_before = zd_file_exists(marker);
+    char *marker = zd_cluster_metadata_path(metadata, "topic");
+    bool made_before = zd_storage_exists(metadata->storage, marker);
     ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets partitions = {0};
     if (!zd_kafka_partitions(topic->kafka, is_named, metadata->topic, request_timeout, &partitions,
                              err))
@@ -81,21 +80,22 @@ static bool ensure(zd_internal_topic *topic, zd_error *err)
                        "Kafka at %s no longer has the cluster's topic %s. If it is gone for good, "
                        "stop the nodes and run `zipperd reshard --force`",
                        topic->config->kafka.brokers, metadata->topic);
-    return (partitions.count > 0 || create(topic, err)) && zd_folder_make(folder, err) &&
-           zd_file_write(marker, zd_slice_of(metadata->topic), err) && zd_folder_sync(folder, err);
+    return (partitions.count > 0 || create(topic, err)) &&
+           zd_storage_put(metadata->storage, marker, zd_slice_of(metadata->topic), ZD_PUT_DURABLE,
+                          err);
 }
 
-bool zd_topic_ensure(zd_internal_topic *topic, zd_error *err)
+bool zd_internal_topic_ensure(zd_internal_topic *topic, zd_error *err)
 {
     bool ok = topic->seen || ensure(topic, err);
     topic->seen = ok;
     if (!ok)
-        err->busy = true;
+        err->kind = ZD_ERROR_RETRY;
     return ok;
 }
 
-bool zd_topic_offsets(zd_internal_topic *topic, int64_t when, zd_partition_offsets *out,
-                      zd_error *err)
+bool zd_internal_topic_offsets(zd_internal_topic *topic, int64_t when, zd_partition_offsets *out,
+                               zd_error *err)
 {
     const zd_cluster_metadata *metadata = topic->metadata;
     for (int shard = 0; shard < metadata->shards; shard++)
@@ -104,7 +104,7 @@ bool zd_topic_offsets(zd_internal_topic *topic, int64_t when, zd_partition_offse
     /* A topic that was just made has no leaders for a moment. */
     bool ok = false;
     for (int64_t since = zd_uptime(); !ok && zd_uptime() - since < request_timeout;) {
-        ok = zd_topic_ensure(topic, err) &&
+        ok = zd_internal_topic_ensure(topic, err) &&
              zd_kafka_offsets(topic->kafka, out, when, request_timeout, offsets, err);
         poll(NULL, 0, ok ? 0 : retry_delay_ms);
     }

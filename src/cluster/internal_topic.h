@@ -3,7 +3,7 @@
 
 #include "cluster_metadata.h"
 
-#include "zipperd/kafka_cluster.h"
+#include "zipperd/input/kafka_cluster.h"
 
 #include <stdatomic.h>
 
@@ -14,17 +14,17 @@ typedef struct {
     atomic_bool seen, gone;
 } zd_internal_topic;
 
-bool zd_topic_open(zd_internal_topic *topic, const zd_config *config,
-                   const zd_cluster_metadata *metadata, zd_error *err);
-void zd_topic_close(zd_internal_topic *topic);
+bool zd_internal_topic_open(zd_internal_topic *topic, const zd_config *config,
+                            const zd_cluster_metadata *metadata, zd_error *err);
+void zd_internal_topic_close(zd_internal_topic *topic);
 
-/* Creates the topic, unless it was created before. Any failure may be temporary, and sets
- * err->busy. */
-bool zd_topic_ensure(zd_internal_topic *topic, zd_error *err);
-size_t zd_topic_message_bytes_max(const zd_config *config);
+/* Creates the topic, unless it was created before. Any failure may be temporary, and has the kind
+ * ZD_ERROR_RETRY. */
+bool zd_internal_topic_ensure(zd_internal_topic *topic, zd_error *err);
+size_t zd_internal_topic_message_bytes_max(const zd_config *config);
 /* Discards the Kafka client's connection events, which would pile up. Only one thread may call
  * it. */
-void zd_topic_discard_events(zd_internal_topic *topic);
+void zd_internal_topic_discard_events(zd_internal_topic *topic);
 /* Lists the ZD_EARLIEST or ZD_LATEST offset of each shard's partition. */
-bool zd_topic_offsets(zd_internal_topic *topic, int64_t when, zd_partition_offsets *out,
-                      zd_error *err);
+bool zd_internal_topic_offsets(zd_internal_topic *topic, int64_t when, zd_partition_offsets *out,
+                               zd_error *err);

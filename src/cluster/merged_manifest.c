@@ -1,7 +1,7 @@
 #include "merged_manifest.h"
 
-#include "zipperd/cluster.h"
-#include "zipperd/complete.h"
+#include "zipperd/cluster/cluster.h"
+#include "zipperd/commit_log/complete.h"
 
 #include <stdlib.h>
 
@@ -11,12 +11,12 @@ static bool read_part(zd_merged_manifest *merged_manifest, int shard, zd_error *
     char *folder = zd_cluster_metadata_shard_folder(merged_manifest->metadata, shard);
     zd_manifest *part = &merged_manifest->parts[shard];
     uint64_t oldest, newest;
-    if (!zd_manifest_range(folder, &oldest, &newest, err))
+    if (!zd_manifest_range(merged_manifest->metadata->storage, folder, &oldest, &newest, err))
         return false;
     if (newest == part->number)
         return true;
     zd_manifest_free(part);
-    if (zd_manifest_read_newest(folder, part, err))
+    if (zd_manifest_read_newest(merged_manifest->metadata->storage, folder, part, err))
         return true;
     zd_manifest_free(part);
     return false;
@@ -96,46 +96,45 @@ static void publication_free(publication *found)
     zd_cluster_metadata_free(&found->metadata);
 }
 
-static bool read_publication(const char *output_dir, publication *out, zd_error *err)
+static bool read_publication(const zd_config *config, publication *out, zd_error *err)
 {
-    ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(output_dir);
+
     do {
         publication_free(out);
         out->merged_manifest.metadata = &out->metadata;
-        if (!zd_manifest_read_newest(folder, &out->merged_manifest.whole, err))
+        if (!zd_root_read(config, &out->merged_manifest.whole, err))
             return false;
-        out->metadata = zd_cluster_metadata_of(output_dir, &out->merged_manifest.whole);
+        out->metadata = zd_cluster_metadata_of(config->output_dir, &out->merged_manifest.whole);
         if (out->metadata.token == 0 || zd_merged_manifest_refresh(&out->merged_manifest, err))
             return true;
-    } while (err->busy);
+    } while (err->kind == ZD_ERROR_FENCED);
     return false;
 }
 
-bool zd_read_published(const char *output_dir, zd_manifest *out, zd_error *err)
+bool zd_read_published(const zd_config *config, zd_manifest *out, zd_error *err)
 {
     ZD_SCOPED(publication_free) publication found = {0};
-    bool ok = read_publication(output_dir, &found, err);
+    bool ok = read_publication(config, &found, err);
     *out = found.merged_manifest.whole;
     found.merged_manifest.whole = (zd_manifest){0};
     return ok;
 }
 
-bool zd_check_day_published(const char *output_dir, const zd_table *table, int32_t day, bool *shown,
-                            zd_error *err)
+bool zd_check_day_published(const zd_config *config, const zd_table *table, int32_t day,
+                            bool *shown, zd_error *err)
 {
     ZD_SCOPED(publication_free) publication found = {0};
-    if (!read_publication(output_dir, &found, err))
+    if (!read_publication(config, &found, err))
         return false;
     const zd_manifest *whole = &found.merged_manifest.whole;
-    *shown =
-        zd_check_day_complete(whole, table, day, err) &&
-        (found.metadata.token != 0 ||
-         zd_check_folders_follow(output_dir, NULL, zd_manifest_table(whole, table->name), err));
-    for (int shard = 0; *shown && shard < found.metadata.shards; shard++) {
-        zd_shard_context shard_context = zd_cluster_metadata_shard_context(&found.metadata, shard);
-        *shown = zd_check_folders_follow(
-            output_dir, &shard_context,
-            zd_manifest_table(&found.merged_manifest.parts[shard], table->name), err);
+    const zd_cluster_metadata *metadata = &found.metadata;
+    *shown = zd_check_day_complete(whole, table, day, err);
+    for (int shard = 0; *shown && shard < ZD_MAX(metadata->shards, 1); shard++) {
+        zd_publisher publisher = {
+            config, metadata->storage,
+            metadata->token ? zd_cluster_shard(metadata, shard) : ZD_ONLY_SHARD, NULL};
+        const zd_manifest *part = metadata->token ? &found.merged_manifest.parts[shard] : whole;
+        *shown = zd_folders_check_shown(&publisher, zd_manifest_table(part, table->name), err);
     }
     return true;
 }

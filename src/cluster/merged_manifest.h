@@ -8,10 +8,10 @@ typedef struct {
     const zd_cluster_metadata *metadata;
     zd_manifest *parts; /* one for each shard; empty until that shard commits */
     /* The merged manifest. Its number counts the commits of all shards, and each watermark is the
-     * lowest of any shard. Its `ingestion` is not set. */
+     * lowest of any shard. Its `ingested` is not set. */
     zd_manifest whole;
 } zd_merged_manifest;
 
-/* Reads only the manifests that changed. Fails with err->busy after a reshard. */
+/* Reads only the manifests that changed. Fails with ZD_ERROR_FENCED after a reshard. */
 bool zd_merged_manifest_refresh(zd_merged_manifest *merged_manifest, zd_error *err);
 void zd_merged_manifest_free(zd_merged_manifest *merged_manifest);

@@ -2,11 +2,7 @@
  * rebuild its output. The file is named "spare", and its "terms" are the shared config. */
 #include "cluster_metadata.h"
 
-#include "zipperd/clock.h"
-#include "zipperd/file.h"
-#include "zipperd/thread.h"
-
-#include <inttypes.h>
+#include "zipperd/base/clock.h"
 
 /* The record of used source numbers is lost with the output, so new numbers start far past them. */
 static const int64_t serials_skipped = 1 << 20;
@@ -19,30 +15,25 @@ static char *backup_path(const zd_config *config, const char *name)
 bool zd_cluster_metadata_back_up(const zd_cluster_metadata *metadata, const zd_config *config,
                                  zd_error *err)
 {
-    ZD_SCOPED(zd_text_free)
-    char *folder = zd_format("%s/%s", config->backup.dir, metadata->name),
-         *path = backup_path(config, metadata->name),
-         *draft = zd_format("%s.%016" PRIx64, path, zd_random());
+    ZD_SCOPED(zd_text_free) char *path = backup_path(config, metadata->name);
+    zd_storage *storage = zd_storage_for(path);
     ZD_SCOPED(zd_document_free)
     json_t *copy = json_pack("{so so sI sO}", "token", zd_document_hex(metadata->token), "pair",
                              zd_document_hex(metadata->pair), "base", (json_int_t)metadata->base,
                              "terms", metadata->shared_config);
-    ZD_SCOPED(zd_buf_free) zd_buf text = {0};
-    zd_document_print(&text, copy, JSON_COMPACT);
-    return zd_file_exists(path) ||
-           (zd_folder_make(folder, err) && zd_file_write(draft, zd_buf_slice(&text), err) &&
-            zd_file_rename(draft, path, err) && zd_folder_sync(folder, err));
+    return zd_storage_exists(storage, path) ||
+           zd_storage_put_json(storage, path, copy, ZD_PUT_REPLACE | ZD_PUT_DURABLE, err);
 }
 
 static bool read_if_newer(const char *path, zd_manifest *newest, zd_error *err)
 {
-    ZD_SCOPED(zd_document_free) json_t *copy = zd_document_read(path, err);
+    ZD_SCOPED(zd_document_free) json_t *copy = zd_storage_get_json(zd_storage_for(path), path, err);
     if ((uint64_t)zd_member_long(copy, "base") <= newest->number)
         return copy != NULL;
     zd_manifest_free(newest);
     *newest = (zd_manifest){.number = (uint64_t)zd_member_long(copy, "base"),
-                            .pair = zd_document_unhex(json_object_get(copy, "pair")),
-                            .token = zd_document_unhex(json_object_get(copy, "token")),
+                            .pair = zd_member_hex(copy, "pair"),
+                            .token = zd_member_hex(copy, "token"),
                             .time = zd_now(),
                             .metadata = json_incref(json_object_get(copy, "terms"))};
     return true;
@@ -52,10 +43,11 @@ bool zd_cluster_metadata_restore(const zd_config *config, zd_error *err)
 {
     ZD_SCOPED(zd_names_free) zd_names names = {0};
     ZD_SCOPED(zd_manifest_free) zd_manifest newest = {0};
-    bool ok = config->backup.dir == NULL || zd_folder_entries(config->backup.dir, &names, err);
+    bool ok = config->backup.dir == NULL || zd_storage_entries(zd_storage_for(config->backup.dir),
+                                                               config->backup.dir, &names, err);
     ZD_EACH (name, names) {
         ZD_SCOPED(zd_text_free) char *path = backup_path(config, *name);
-        if (ok && zd_is_cluster_token(*name) && zd_file_exists(path))
+        if (ok && zd_is_cluster_token(*name) && zd_storage_exists(zd_storage_for(path), path))
             ok = read_if_newer(path, &newest, err);
     }
     if (!ok || newest.metadata == NULL)
@@ -63,7 +55,5 @@ bool zd_cluster_metadata_restore(const zd_config *config, zd_error *err)
     json_int_t last = zd_member_long(json_object_get(newest.metadata, "sources"), "last");
     json_object_set_new(newest.metadata, "sources",
                         json_pack("{sI s{}}", "last", last + serials_skipped, "partitions"));
-    ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(config->output_dir);
-    return zd_folder_make(folder, err) && zd_manifest_link(folder, folder, &newest, err) &&
-           zd_folder_sync(folder, err);
+    return zd_root_commit(config, &newest, err);
 }

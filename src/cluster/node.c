@@ -1,9 +1,10 @@
 /* A node is a member of the shards' consumer group. It starts and stops shard tasks as the group
- * assigns and revokes shards. A monitor thread measures their lag and sends the heartbeat. */
-#include "report_totals.h"
+ * assigns and revokes shards. A monitor thread measures their lag, sends the heartbeat, and
+ * saves the problems that decoding has found. */
+
 #include "shard_task.h"
 
-#include "zipperd/clock.h"
+#include "zipperd/base/clock.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -91,7 +92,8 @@ static bool measure_lag(zd_node *node, zd_partition_offsets *ends)
 {
     zd_error kafka_error;
     int64_t asked_at = zd_now();
-    bool up = zd_topic_offsets(&node->manager.cluster->topic, ZD_LATEST, ends, &kafka_error);
+    bool up =
+        zd_internal_topic_offsets(&node->manager.cluster->topic, ZD_LATEST, ends, &kafka_error);
     ZD_LOCK(&node->manager.lock);
     static zd_throttle throttle;
     if (!up && zd_throttle_allows(&throttle, 1))
@@ -142,21 +144,74 @@ static void give_up(zd_node *node, const zd_error *why)
     zd_request_stop();
 }
 
+static void start_report(zd_cluster *cluster, zd_report *out)
+{
+    zd_service_start_report(&cluster->service, out);
+    out->running = false;
+    out->kafka.up |= !out->has_kafka;
+    out->has_kafka = true;
+    out->placement =
+        (zd_placement_report){cluster->config->cluster.shards, .topic = cluster->metadata.topic};
+}
+
+static void report_node(zd_node *node, zd_report *out)
+{
+    zd_shard_manager *manager = &node->manager;
+    start_report(manager->cluster, out);
+    out->running = !manager->temporary;
+    out->placement.node = zd_arena_text(&out->arena, node->name);
+    if (out->running)
+        ZD_PUSH(out->placement.nodes, out->placement.node);
+    for (size_t i = 0; i < out->tables.count; i++)
+        out->tables.items[i].counted.late = manager->late[i];
+    ZD_LOCK(&manager->lock);
+    zd_report_kafka_down(out, node->kafka_error.text);
+    zd_report_stall(out, node->unread_partition.text);
+    if (!node->admitted)
+        zd_report_stall(out, "the node has not joined its group yet");
+    zd_engine_stats_add(&out->engines, &manager->past);
+    for (int shard = 0; shard < node->shards; shard++)
+        if (node->tasks[shard] != NULL)
+            zd_shard_task_report(node->tasks[shard], out);
+}
+
+void zd_cluster_own_report(zd_cluster *cluster, zd_report *out)
+{
+    ZD_LOCK(&cluster->lock);
+    if (cluster->node != NULL)
+        report_node(cluster->node, out);
+    else
+        start_report(cluster, out);
+}
+
+static void review(zd_node *node, int64_t *reviewed_at)
+{
+    static zd_throttle throttle;
+    const zd_cluster *cluster = node->manager.cluster;
+    if (zd_uptime() - *reviewed_at < cluster->config->flush.interval_s * ZD_SECOND)
+        return;
+    *reviewed_at = zd_uptime();
+    zd_error err;
+    if (!zd_ingest_review(cluster->service.ingest, NULL, &err) && zd_throttle_allows(&throttle, 2))
+        zd_log(ZD_ERROR, "cannot save the list of problems: %s", err.text);
+}
+
 /* Returns false if a reshard has replaced the cluster, so that the node must stop. */
 static bool send_heartbeat(zd_node *node)
 {
     static zd_throttle throttle;
     const zd_cluster_metadata *metadata = &node->manager.cluster->metadata;
-    ZD_SCOPED(zd_document_free) json_t *report = zd_node_report(node);
+    ZD_SCOPED(zd_report_free) zd_report report;
+    report_node(node, &report);
     zd_error err;
     if (zd_cluster_metadata_check_current(metadata, &err) &&
-        zd_node_registry_send_heartbeat(metadata, node->name, report, &err))
+        zd_node_registry_send_heartbeat(metadata, &report, &err))
         return true;
-    if (err.busy)
+    if (err.kind == ZD_ERROR_FENCED)
         give_up(node, &err);
     else if (zd_throttle_allows(&throttle, 1))
         zd_log(ZD_WARNING, "%s", err.text);
-    return !err.busy;
+    return err.kind != ZD_ERROR_FENCED;
 }
 
 /* False once it is time to stop. */
@@ -171,14 +226,15 @@ static bool wait_for_round(zd_node *node)
 static void *run_monitor(void *argument)
 {
     zd_node *node = argument;
-    int64_t swept_at = zd_uptime(), covered_at = swept_at;
+    int64_t swept_at = zd_uptime(), covered_at = swept_at, reviewed_at = swept_at;
     do {
         ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets ends = {0};
         bool up = measure_lag(node, &ends);
         if (up)
             zd_membership_subscribe(node->membership, &ends);
         check_coverage(node, up, &covered_at);
-        zd_topic_discard_events(&node->manager.cluster->topic);
+        review(node, &reviewed_at);
+        zd_internal_topic_discard_events(&node->manager.cluster->topic);
         if (zd_uptime() - swept_at > sweep_interval) {
             sweep(node);
             swept_at = zd_uptime();
@@ -199,7 +255,7 @@ static char *node_name(void)
 static void node_free(zd_node *node)
 {
     zd_fd_close(&node->lock_fd);
-    json_decref(node->manager.past);
+
     free(node->manager.late);
     free(node->name);
     free(node->recently_held);
@@ -207,14 +263,14 @@ static void node_free(zd_node *node)
     free(node);
 }
 
-zd_node *zd_node_start(zd_cluster *cluster, bool temporary, zd_error *err)
+static zd_node *start_node(zd_cluster *cluster, bool temporary, zd_error *err)
 {
     const zd_config *config = cluster->config;
     size_t shards = (size_t)cluster->metadata.shards;
     zd_node *node = zd_alloc(1, sizeof *node);
     *node = (zd_node){
         .manager = {cluster, temporary, .late = zd_alloc(config->tables.count, sizeof(uint64_t)),
-                    .lock = PTHREAD_MUTEX_INITIALIZER, .past = json_object()},
+                    .lock = PTHREAD_MUTEX_INITIALIZER},
         .shards = (int)shards,
         .lock_fd = -1,
         .name = node_name(),
@@ -225,17 +281,33 @@ zd_node *zd_node_start(zd_cluster *cluster, bool temporary, zd_error *err)
     };
     zd_fail(&node->kafka_error, "Kafka at %s has not answered yet", config->kafka.brokers);
     zd_membership_settings settings = {cluster->metadata.topic, true, node, on_assign, on_revoke};
-    ZD_SCOPED(zd_fd_close) int metadata_lock = -1;
-    if (!zd_cluster_metadata_lock(&cluster->metadata, &metadata_lock, err) ||
-        !zd_lock_state(config, &node->lock_fd, err) ||
+    ZD_SCOPED(zd_lock_release)
+    zd_lock *metadata_lock = zd_cluster_metadata_lock(&cluster->metadata, err);
+    if (metadata_lock == NULL || !zd_lock_state(config, &node->lock_fd, err) ||
         (node->membership = zd_membership_start(config, settings, err)) == NULL) {
         node_free(node);
         return NULL;
     }
     zd_raise_file_limit(); /* each shard's store may keep 256 open */
-    zd_sweep_other_clusters(config->state_dir, &cluster->metadata);
+    zd_sweep_other_states(config, &cluster->metadata);
     node->manager.session = zd_membership_session(node->membership);
     node->monitor = zd_thread_start("monitor", run_monitor, node);
+    return node;
+}
+
+bool zd_cluster_start_node(zd_cluster *cluster, bool temporary, zd_error *err)
+{
+    ZD_LOCK(&cluster->lock);
+    if (cluster->node == NULL)
+        cluster->node = start_node(cluster, temporary, err);
+    return cluster->node != NULL;
+}
+
+static zd_node *take_node(zd_cluster *cluster)
+{
+    ZD_LOCK(&cluster->lock);
+    zd_node *node = cluster->node;
+    cluster->node = NULL;
     return node;
 }
 
@@ -252,8 +324,9 @@ static void stop_monitor(zd_node *node)
     pthread_cond_signal(&node->wakes_monitor);
 }
 
-bool zd_node_stop(zd_node *node, zd_error *err)
+bool zd_cluster_stop_node(zd_cluster *cluster, zd_error *err)
 {
+    zd_node *node = take_node(cluster);
     if (node == NULL)
         return true;
     node->finishing = true;
@@ -269,26 +342,4 @@ bool zd_node_stop(zd_node *node, zd_error *err)
     bool ok = !node->failed || zd_fail(err, "%s", node->failure.text);
     node_free(node);
     return ok;
-}
-
-json_t *zd_node_report(zd_node *node)
-{
-    zd_shard_manager *manager = &node->manager;
-    const zd_cluster *cluster = manager->cluster;
-    json_t *report = zd_report_start(cluster, node->name, !manager->temporary);
-    for (size_t i = 0; i < cluster->config->tables.count; i++)
-        json_object_set_new(json_array_get(json_object_get(report, "tables"), i), "late_changes",
-                            json_integer((json_int_t)manager->late[i]));
-    ZD_LOCK(&manager->lock);
-    if (!node->up)
-        zd_report_kafka_down(report, node->kafka_error.text);
-    zd_report_stall(report, node->unread_partition.text);
-    if (!node->admitted)
-        zd_report_stall(report, "the node has not joined its group yet");
-    zd_report_add_counts(report, manager->past);
-    for (int shard = 0; shard < node->shards; shard++)
-        if (node->tasks[shard] != NULL)
-            zd_shard_task_report(node->tasks[shard], report);
-    zd_report_conclude(report);
-    return report;
 }

@@ -1,12 +1,12 @@
-/* The registry of running nodes. Each node writes its report every second as a heartbeat. `status`
- * reads the heartbeats, and commands use them to learn whether a node will answer. Shard ownership
- * does not depend on them. */
-#include "report_totals.h"
+#include "node_registry.h"
 
-#include "zipperd/clock.h"
+#include "zipperd/base/clock.h"
+
+#include <stdlib.h>
 
 /* Clocks may differ by a few seconds. */
 static const int64_t fresh_for = 10 * ZD_SECOND;
+static const char extension[] = ".json";
 
 static char *heartbeat_path(const zd_cluster_metadata *metadata, const char *node,
                             const char *ending)
@@ -15,77 +15,103 @@ static char *heartbeat_path(const zd_cluster_metadata *metadata, const char *nod
     return zd_cluster_metadata_path(metadata, below);
 }
 
-bool zd_node_registry_send_heartbeat(const zd_cluster_metadata *metadata, const char *node,
-                                     json_t *report, zd_error *err)
+bool zd_node_registry_send_heartbeat(const zd_cluster_metadata *metadata, const zd_report *report,
+                                     zd_error *err)
 {
     ZD_SCOPED(zd_text_free)
-    char *folder = zd_cluster_metadata_path(metadata, "nodes"),
-         *draft = heartbeat_path(metadata, node, ".tmp"),
-         *path = heartbeat_path(metadata, node, ".json");
-    json_object_set_new(report, "posted", json_integer(zd_now()));
-    return zd_folder_make(folder, err) && zd_document_publish(report, draft, path, err);
+    char *path = heartbeat_path(metadata, report->placement.node, extension);
+    ZD_SCOPED(zd_document_free) json_t *heartbeat = zd_report_to_json(report);
+    json_object_set_new(heartbeat, "posted", json_integer(zd_now()));
+    return zd_storage_put_json(metadata->storage, path, heartbeat, ZD_PUT_REPLACE, err);
 }
 
 void zd_node_registry_withdraw(const zd_cluster_metadata *metadata, const char *node)
 {
-    ZD_SCOPED(zd_text_free) char *path = heartbeat_path(metadata, node, ".json");
-    zd_file_remove(path, &(zd_error){0});
+    ZD_SCOPED(zd_text_free) char *path = heartbeat_path(metadata, node, extension);
+    zd_storage_remove(metadata->storage, path, &(zd_error){0});
 }
 
-json_t *zd_node_registry_read(const zd_cluster_metadata *metadata)
+zd_node_registry zd_node_registry_read(const zd_config *config, const zd_cluster_metadata *metadata)
 {
     ZD_SCOPED(zd_text_free) char *folder = zd_cluster_metadata_path(metadata, "nodes");
     ZD_SCOPED(zd_names_free) zd_names names = {0};
     zd_error missing; /* a heartbeat that can't be read counts as absent */
-    zd_folder_entries(folder, &names, &missing);
-    json_t *registry = json_array();
+    zd_storage_entries(metadata->storage, folder, &names, &missing);
+    zd_node_registry registry = {0};
     ZD_EACH (name, names) {
+        const char *ending = strrchr(*name, '.');
+        if (ending == NULL || strcmp(ending, extension) != 0)
+            continue;
         ZD_SCOPED(zd_text_free) char *path = heartbeat_path(metadata, *name, "");
         ZD_SCOPED(zd_document_free)
-        json_t *report = strstr(*name, ".json") ? zd_document_read(path, &missing) : NULL;
-        if (zd_now() - zd_member_long(report, "posted") < fresh_for)
-            json_array_append(registry, report);
+        json_t *heartbeat = zd_storage_get_json(metadata->storage, path, &missing);
+        if (zd_now() - zd_member_long(heartbeat, "posted") < fresh_for &&
+            json_is_string(json_object_get(json_object_get(heartbeat, "cluster"), "node")))
+            ZD_PUSH(registry, zd_report_from_json(config, heartbeat));
     }
     return registry;
 }
 
-json_t *zd_node_registry_shard(const zd_cluster_metadata *metadata, const json_t *registry,
-                               int shard)
+void zd_node_registry_free(zd_node_registry *registry)
+{
+    ZD_EACH (report, *registry)
+        zd_report_free(report);
+    free(registry->items);
+}
+
+const zd_shard_report *zd_node_registry_shard(const zd_cluster_metadata *metadata,
+                                              const zd_node_registry *registry, int shard)
 {
     ZD_SCOPED(zd_text_free) char *folder = zd_cluster_metadata_shard_folder(metadata, shard);
-    size_t node, index;
-    const json_t *report;
-    json_t *entry, *unclaimed = NULL;
-    json_array_foreach (registry, node, report) {
-        json_array_foreach (zd_report_part(report, "cluster", "shards"), index, entry) {
-            if (zd_member_long(entry, "shard") != shard)
+    const zd_shard_report *unclaimed = NULL;
+    ZD_EACH (report, *registry) {
+        ZD_EACH (entry, report->placement.shards) {
+            if (entry->shard != shard)
                 continue;
-            const char *owner = zd_member_text(entry, "desk");
-            ZD_SCOPED(zd_text_free) char *fencing_dir = zd_format("%s/%s", folder, owner);
-            if (*owner == '\0')
+            ZD_SCOPED(zd_text_free)
+            char *fencing_dir = entry->owner ? zd_format("%s/%s", folder, entry->owner) : NULL;
+            if (fencing_dir == NULL)
                 unclaimed = entry;
-            else if (zd_file_exists(fencing_dir))
+            else if (zd_storage_exists(metadata->storage, fencing_dir))
                 return entry;
         }
     }
     return unclaimed;
 }
 
-bool zd_node_registry_has_open(const zd_cluster_metadata *metadata, const json_t *registry,
-                               int shard)
+bool zd_node_registry_has_open(const zd_cluster_metadata *metadata,
+                               const zd_node_registry *registry, int shard)
 {
-    return json_is_true(json_object_get(zd_node_registry_shard(metadata, registry, shard), "open"));
+    const zd_shard_report *entry = zd_node_registry_shard(metadata, registry, shard);
+    return entry != NULL && entry->open;
 }
 
-json_t *zd_node_registry_lag(const json_t *registry, const char *topic, int64_t partition)
+const zd_lag *zd_node_registry_lag(const zd_node_registry *registry, const char *topic,
+                                   int32_t partition)
 {
-    size_t node, index;
-    json_t *report, *lag, *best = NULL;
-    json_array_foreach (registry, node, report)
-        json_array_foreach (zd_report_part(report, "kafka", "partitions"), index, lag)
-            if (zd_member_long(lag, "partition") == partition &&
-                strcmp(zd_member_text(lag, "topic"), topic) == 0 &&
-                (best == NULL || zd_member_long(lag, "offset") > zd_member_long(best, "offset")))
+    const zd_lag *best = NULL;
+    ZD_EACH (report, *registry)
+        ZD_EACH (lag, report->kafka.partitions)
+            if (lag->partition == partition && strcmp(lag->topic, topic) == 0 &&
+                (best == NULL || lag->offset > best->offset))
                 best = lag;
     return best;
+}
+
+void zd_report_stall(zd_report *report, const char *cause)
+{
+    if (*cause != '\0')
+        zd_add_intake_stalled(&report->problems, cause);
+    zd_report_note(&report->other_problem, cause);
+}
+
+void zd_report_kafka_down(zd_report *report, const char *cause)
+{
+    if (*cause == '\0')
+        return;
+    /* If Kafka was down already, the list of problems has a cause. */
+    if (report->kafka.up)
+        zd_add_kafka_down(&report->problems, cause);
+    report->kafka.up = false;
+    zd_report_note(&report->kafka.problem, cause);
 }

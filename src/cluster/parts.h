@@ -4,12 +4,11 @@
 #include "iceberg_committer.h"
 #include "internal_topic.h"
 #include "merged_manifest.h"
-#include "offset_map.h"
+#include "node_registry.h"
 #include "source_numbers.h"
 
-#include "zipperd/cluster.h"
-#include "zipperd/relay.h"
-#include "zipperd/thread.h"
+#include "zipperd/base/thread.h"
+#include "zipperd/cluster/cluster.h"
 
 typedef struct zd_node zd_node;
 
@@ -25,23 +24,24 @@ typedef struct {
 /* How far the source partitions are safe in the internal topic, and which are this node's. */
 typedef struct {
     pthread_mutex_t lock; /* guards the next three */
-    zd_sources sources;
+    zd_source_numbers sources;
     zd_offset_map safe;
     zd_partition_offsets owned;
 
     pthread_mutex_t membership_lock; /* guards the rest */
     zd_membership *membership;       /* NULL unless this is a node that reads topics */
     uint64_t committed;              /* a digest of the offsets last committed to the group */
+    zd_kafka *kafka;                 /* the client of live ingestion, or NULL */
 } zd_ingestion;
 
-struct zd_cluster {
-    zd_relay relay; /* first, so that zd_cluster_of can cast it */
+typedef struct {
+    zd_service service; /* first, so that zd_cluster_of can cast it */
     const zd_config *config;
     zd_cluster_metadata metadata;
     zd_internal_topic topic;
     zd_iceberg_committer *iceberg_committer;
-    zd_service *service;
     zd_shuffle_writer writer;
+    zd_sink sink; /* the writer's */
     zd_ingestion ingestion;
 
     pthread_mutex_t merged_manifest_lock;
@@ -57,46 +57,67 @@ struct zd_cluster {
 
     pthread_mutex_t lock; /* guards the rest */
     zd_node *node;        /* NULL unless this process is a node, perhaps a temporary one */
-};
+} zd_cluster;
 
-static inline zd_cluster *zd_cluster_of(zd_relay *relay)
+static inline zd_cluster *zd_cluster_of(zd_service *service)
 {
-    return (zd_cluster *)relay;
+    return (zd_cluster *)service;
 }
 
 static inline const zd_schema *zd_cluster_schema(const zd_cluster *cluster, const zd_table *table)
 {
-    return zd_shard_schema(zd_service_shard(cluster->service), table);
+    return zd_catalog_schema(cluster->service.state.catalog, table);
 }
 
-/* cluster.c */
-
-/* Starts a temporary node to own the shards, unless this process is a node already or another has
- * locked its state_dir. */
-bool zd_cluster_start_temporary_node(zd_cluster *cluster, zd_error *err);
-
-/* The next three files each set some of the relay's functions. */
+/* founding.c */
+/* Reads the current metadata. With `founding`, it creates the cluster if the output is new. */
+bool zd_cluster_find(const zd_config *config, bool founding, zd_cluster_metadata *out,
+                     zd_error *err);
 
 /* shuffle_writer.c */
+/* Sets the cluster's sink. */
 void zd_shuffle_writer_init(zd_cluster *cluster);
 void zd_shuffle_writer_free(zd_cluster *cluster);
 
 /* ingestion.c */
-void zd_ingestion_init(zd_cluster *cluster);
+zd_sources zd_ingestion_init(zd_cluster *cluster);
 void zd_ingestion_free(zd_ingestion *ingestion);
 void zd_ingestion_note_safe(zd_ingestion *ingestion, const zd_cursors *cursors);
+/* Takes table_id, topic, partition and source, and fills in the safe offset. */
+void zd_ingestion_read_safe(zd_ingestion *ingestion, zd_cursor *cursor);
+/* The sink's note_ends. */
+void zd_ingestion_note_ends(void *context, const zd_table *only, const zd_partition_offsets *ends);
 /* Joins the source topics' consumer group, and reads the partitions that it assigns. */
 bool zd_ingestion_start(zd_cluster *cluster, zd_error *err);
-bool zd_ingestion_stop(zd_cluster *cluster, zd_error *err);
+bool zd_ingestion_stop(zd_service *service, zd_error *err);
 /* Fails if there is a source partition that no node of the cluster says it reads. */
 bool zd_ingestion_check_covered(zd_cluster *cluster, zd_error *err);
-void zd_ingestion_subscribe(zd_ingestion *ingestion, const zd_partition_offsets *partitions);
 
-/* commands.c */
-void zd_commands_init(zd_cluster *cluster);
+/* commands.c: the members of zd_service_ops that ask the shards' owners */
+bool zd_cluster_flush(zd_service *service, zd_console *console, zd_error *err);
+bool zd_cluster_history(zd_service *service, const zd_table *table, zd_slice key,
+                        zd_console *console, zd_chain *chain, const zd_fold_sink *sink,
+                        zd_error *err);
+bool zd_cluster_snapshot(zd_service *service, const zd_table *table, int32_t day,
+                         zd_console *console, uint64_t *rows, zd_error *err);
+bool zd_cluster_verify(zd_service *service, zd_console *console, zd_findings *out, zd_error *err);
+bool zd_cluster_repair(zd_service *service, const zd_findings *findings, zd_console *console,
+                       zd_error *err);
+bool zd_cluster_list_dead_letters(zd_service *service, const zd_dead_letter_filter *filter,
+                                  zd_console *console, const zd_dead_letter_sink *sink,
+                                  zd_error *err);
+bool zd_cluster_discard_dead_letters(zd_service *service, const zd_dead_letter_filter *filter,
+                                     zd_console *console, uint64_t *discarded, zd_error *err);
+bool zd_cluster_retry_dead_letters(zd_service *service, const zd_load_options *options,
+                                   zd_console *console, zd_job_result *out, zd_error *err);
+
+/* command_handlers.c */
 /* Runs a request on the shard's owner. Returns the answer, or NULL on failure. */
-json_t *zd_execute_request(zd_cluster *cluster, zd_service *service, const json_t *request,
+json_t *zd_execute_request(zd_cluster *cluster, zd_engine *engine, const json_t *request,
                            zd_console *console, zd_error *err);
+/* Keys and rows travel as base64. */
+json_t *zd_bytes_to_json(zd_slice bytes);
+bool zd_bytes_from_json(const json_t *object, const char *name, zd_buf *out, zd_error *err);
 
 /* request_client.c */
 
@@ -111,28 +132,15 @@ json_t *zd_ask_owners(zd_cluster *cluster, zd_owner_request owner_request, zd_co
                       zd_error *err);
 
 /* node.c */
-zd_node *zd_node_start(zd_cluster *cluster, bool temporary, zd_error *err);
-/* Accepts NULL. */
-bool zd_node_stop(zd_node *node, zd_error *err);
+/* Makes this process a node, unless it is one already. */
+bool zd_cluster_start_node(zd_cluster *cluster, bool temporary, zd_error *err);
+/* Flushes and backs up this node's shards, and hands them over. It does nothing without a node. */
+bool zd_cluster_stop_node(zd_cluster *cluster, zd_error *err);
 /* Reports on this process alone. Of the published figures, it has only its own shards' chains. */
-json_t *zd_node_report(zd_node *node);
+void zd_cluster_own_report(zd_cluster *cluster, zd_report *out);
 
-/* node_registry.c */
-
-/* Returns the reports from the recent heartbeats, as an array. */
-json_t *zd_node_registry_read(const zd_cluster_metadata *metadata);
-/* The entry for the shard in the report of its owner, or NULL. */
-json_t *zd_node_registry_shard(const zd_cluster_metadata *metadata, const json_t *registry,
-                               int shard);
-bool zd_node_registry_has_open(const zd_cluster_metadata *metadata, const json_t *registry,
-                               int shard);
-/* Returns the lag entry with the highest offset that any node reports for the partition, or
- * NULL. */
-json_t *zd_node_registry_lag(const json_t *registry, const char *topic, int64_t partition);
-bool zd_node_registry_send_heartbeat(const zd_cluster_metadata *metadata, const char *node,
-                                     json_t *report, zd_error *err);
-/* If the heartbeat can't be deleted, it expires by itself. */
-void zd_node_registry_withdraw(const zd_cluster_metadata *metadata, const char *node);
+/* report.c */
+void zd_cluster_report(zd_service *service, zd_report_scope scope, zd_report *out);
 
 /* cleanup.c */
 
@@ -142,7 +150,7 @@ bool zd_drop_other_clusters(const zd_config *config, const zd_cluster_metadata *
                             zd_error *err);
 /* These three only warn if they fail. */
 void zd_sweep_heartbeats(const zd_cluster_metadata *metadata);
-/* Deletes the subfolders that are named after another cluster's token. */
-void zd_sweep_other_clusters(const char *folder, const zd_cluster_metadata *metadata);
+/* Deletes the local states of other clusters. */
+void zd_sweep_other_states(const zd_config *config, const zd_cluster_metadata *metadata);
 /* Deletes the local state of a shard that this node does not own, if another node has it open. */
 void zd_sweep_local_state(const zd_cluster *cluster, int shard);

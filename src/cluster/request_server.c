@@ -40,10 +40,11 @@ static json_t *answer_to(zd_request_handler *handler, const json_t *request)
     }
     zd_error err;
     json_t *answer =
-        zd_execute_request(server->cluster, server->service, request, &handler->console, &err);
+        zd_execute_request(server->cluster, server->engine, request, &handler->console, &err);
     if (answer != NULL || server->stopping)
         return answer;
-    return json_pack("{so sb}", "failure", zd_document_text(err.text), "damaged", err.damaged);
+    return json_pack("{so sb}", "failure", zd_document_text(err.text), "damaged",
+                     err.kind == ZD_ERROR_CORRUPT);
 }
 
 static void *run_handler(void *argument)
@@ -54,17 +55,17 @@ static void *run_handler(void *argument)
     ZD_SCOPED(zd_text_free)
     char *folder = zd_cluster_metadata_path(&server->cluster->metadata, "requests"),
          *asked = zd_format("%s/%s.ask", folder, handler->name),
-         *answered = zd_format("%s/%s.answer", folder, handler->name),
-         *draft = zd_format("%s/%s", server->shard_context->fencing_dir, handler->name);
+         *answered = zd_format("%s/%s.answer", folder, handler->name);
+    zd_storage *storage = server->claim->output;
     zd_error err;
     ZD_SCOPED(zd_document_free)
-    json_t *request = zd_document_read(asked, &err),
+    json_t *request = zd_storage_get_json(storage, asked, &err),
            *answer = request ? answer_to(handler, request) : NULL;
-    bool ok =
-        answer ? zd_document_publish(answer, draft, answered, &err) && zd_file_remove(asked, &err)
-               : request != NULL || !zd_file_exists(asked);
+    bool ok = answer ? zd_storage_put_json(storage, answered, answer, ZD_PUT_REPLACE, &err) &&
+                           zd_storage_remove(storage, asked, &err)
+                     : request != NULL || err.kind == ZD_ERROR_NOT_FOUND;
     if (!ok && zd_throttle_allows(&throttle, 2))
-        zd_log(ZD_WARNING, "shard %d cannot answer a command: %s", server->shard_context->shard,
+        zd_log(ZD_WARNING, "shard %d cannot answer a command: %s", server->claim->shard.index,
                err.text);
     handler->done = true;
     return NULL;
@@ -106,12 +107,13 @@ void zd_request_server_work(zd_request_server *server)
     char *folder = zd_cluster_metadata_path(&server->cluster->metadata, "requests");
     ZD_SCOPED(zd_names_free) zd_names names = {0};
     zd_error err;
-    if (!zd_folder_entries(folder, &names, &err) && zd_throttle_allows(&throttle, 1))
+    if (!zd_storage_entries(server->claim->output, folder, &names, &err) &&
+        zd_throttle_allows(&throttle, 1))
         zd_log(ZD_WARNING, "%s; run all nodes and commands as one user", err.text);
     ZD_EACH (name, names) {
         const char *ending = strrchr(*name, '.');
         if (ending && strcmp(ending, ".ask") == 0 &&
-            strtol(*name, NULL, 10) == server->shard_context->shard)
+            strtol(*name, NULL, 10) == server->claim->shard.index)
             start_handler(server, (zd_slice){*name, (size_t)(ending - *name)});
     }
 }

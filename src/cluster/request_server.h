@@ -1,18 +1,19 @@
 /* Serves the requests for one shard. They pass through a folder that only zipperd's user can open,
- * so that no row crosses the HTTP port. The client writes SHARD-ID.ask. The owner renames
- * SHARD-ID.answer out of its fencing directory, and only then removes the request. So a former
+ * so that no row crosses the HTTP port. The client writes SHARD-ID.ask. The owner puts
+ * SHARD-ID.answer through its fenced storage, and only then removes the request. So a former
  * owner can't answer, and the next owner will. */
 #pragma once
 
 #include "parts.h"
+#include "shard_claim.h"
 
 typedef struct zd_request_handler zd_request_handler;
 
 /* The caller sets the first five members. It is safe to stop a zeroed server. */
 typedef struct {
     zd_cluster *cluster;
-    zd_service *service;
-    const zd_shard_context *shard_context;
+    zd_engine *engine;
+    const zd_shard_claim *claim;
     const _Atomic int64_t *applied; /* the offset that the shard has reached */
     int64_t published;              /* requests wait until the state reaches this offset */
 

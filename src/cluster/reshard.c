@@ -3,84 +3,76 @@
  *   1. Lock out the old writers.
  *   2. Copy their states into new ones.
  *   3. For a cluster, have each new shard write its files and a backup, unseen by readers.
- *   4. Link the next manifest: new cluster metadata or, for one machine, a list of the old files.
+ *   4. Commit the next manifest: new cluster metadata or, for one machine, a list of the old files.
  *   5. Show the new files.
  *   6. Delete what the old writers kept.
  *
  * Until step 4 the old layout stays complete. After step 4, a second run does steps 5 and 6. */
 #include "parts.h"
 #include "reshard_source.h"
+#include "shard_engine.h"
 
-#include "zipperd/clock.h"
-
-#include <stdlib.h>
+#include "zipperd/base/clock.h"
 
 typedef struct {
     const zd_config *config;
     zd_console *console;
-    int output_lock, state_lock;
-    zd_reshard_source reshard_source;
+    int state_lock;
+    zd_lock *output_lock;
+    zd_reshard_source source;
     zd_transfer transfer;
 
     /* If the target is a single machine, these only provide a folder in which to build its
      * state. */
     zd_manifest draft;
     zd_cluster_metadata metadata;
-    ZD_LIST(zd_shard_claim) shard_claims;
-    zd_iceberg_committer *iceberg_committer;
+    zd_shard_claims claims;
+    json_t *catalog;
 } reshard;
 
 static void reshard_free(reshard *work)
 {
     zd_transfer_free(&work->transfer);
-    zd_iceberg_committer_free(work->iceberg_committer);
-    ZD_EACH (shard_claim, work->shard_claims)
-        zd_shard_claim_free(shard_claim);
-    free(work->shard_claims.items);
+    json_decref(work->catalog);
+    zd_shard_claims_free(&work->claims);
     zd_cluster_metadata_free(&work->metadata);
     zd_manifest_free(&work->draft);
-    zd_reshard_source_close(&work->reshard_source);
+    zd_reshard_source_close(&work->source);
     zd_fd_close(&work->state_lock);
-    zd_fd_close(&work->output_lock);
+    zd_lock_release(&work->output_lock);
 }
 
 static bool take_locks(reshard *work, zd_error *err)
 {
-    return zd_lock_output(work->config->output_dir, &work->output_lock, err) &&
-           zd_lock_state(work->config, &work->state_lock, err);
+    const char *output_dir = work->config->output_dir;
+    work->output_lock = zd_lock_output(zd_storage_for(output_dir), output_dir, false, err);
+    return work->output_lock != NULL && zd_lock_state(work->config, &work->state_lock, err);
 }
 
 static bool make_shard_claims(reshard *work, zd_error *err)
 {
     const zd_config *config = work->config;
-    const zd_reshard_source *reshard_source = &work->reshard_source;
-    work->draft = zd_cluster_metadata_draft(config, &reshard_source->published,
-                                            reshard_source->catalog, reshard_source->sources);
+    const zd_reshard_source *source = &work->source;
+    ZD_SCOPED(zd_document_free) json_t *sources = zd_source_numbers_to_json(&source->sources);
+    work->catalog = zd_catalog_to_json(source->catalog);
+    work->draft = zd_cluster_metadata_draft(config, &source->published, work->catalog, sources);
     work->metadata = zd_cluster_metadata_of(config->output_dir, &work->draft);
     work->metadata.shards = ZD_MAX(config->cluster.shards, 1);
-    work->shard_claims.items = zd_alloc((size_t)work->metadata.shards, sizeof(zd_shard_claim));
-    for (int shard = 0; shard < work->metadata.shards; shard++) {
-        zd_shard_claim *shard_claim = &work->shard_claims.items[work->shard_claims.count++];
-        zd_shard_claim_init(shard_claim, config, &work->metadata, shard);
-        shard_claim->shard_context.hidden_from_readers = true;
-        if (!zd_shard_claim_acquire(shard_claim, err))
-            return false;
-    }
-    return true;
+    return zd_shard_claims_acquire(config, &work->metadata, &work->claims, err);
 }
 
 /* Returns the manifest that a new writer starts from. Its tables get an id that no schema has, so
  * the first flush replaces all files, except snapshots and those of tables that left the config. */
 static zd_manifest seed_manifest(const reshard *work, bool with_files)
 {
-    zd_manifest manifest = zd_manifest_copy(&work->reshard_source.published);
+    zd_manifest manifest = zd_manifest_copy(&work->source.published);
     manifest.number = work->draft.number;
     manifest.pair = work->draft.pair;
     manifest.token = zd_random();
     manifest.time = zd_now();
     ZD_EACH (table, manifest.tables) {
         table->id = UINT32_MAX;
-        if (work->reshard_source.incomplete)
+        if (work->source.incomplete)
             table->watermark = ZD_NO_WATERMARK;
         for (int output = 0; !with_files && output < ZD_OUTPUTS; output++)
             table->outputs[output].files.count = 0;
@@ -92,45 +84,58 @@ static zd_manifest seed_manifest(const reshard *work, bool with_files)
 
 static bool commit_root(reshard *work, zd_manifest *manifest, zd_error *err)
 {
-    ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(work->config->output_dir);
     if (work->console->interrupted(work->console))
         return zd_fail(err, "interrupted");
-    return zd_reshard_source_check_unchanged(&work->reshard_source, err) &&
-           zd_manifest_link(folder, folder, manifest, err) && zd_folder_sync(folder, err);
+    return zd_reshard_source_check_unchanged(&work->source, err) &&
+           zd_root_commit(work->config, manifest, err);
 }
 
-static bool flush_with(const zd_config *config, bool takes_over_output, zd_console *console,
-                       zd_error *err)
+static bool prune_root(const zd_config *config, uint64_t newest, zd_error *err)
 {
-    zd_service *service = zd_service_open(
-        config, (zd_shard_mode){.writer = true, .takes_over_output = takes_over_output}, err);
-    bool ok = service != NULL && zd_service_finalize(service, console, err);
-    zd_service_close(service);
-    return ok;
+    ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(config->output_dir);
+    return zd_manifest_prune(zd_storage_for(folder), folder, newest, err);
 }
 
-static bool update_iceberg(void *context, zd_error *err)
+/* Writes a new shard's files and its first backup. */
+static bool write_shard(const reshard *work, const zd_shard_claim *claim, zd_error *err)
 {
-    return zd_iceberg_committer_update(((reshard *)context)->iceberg_committer, err);
+    ZD_SCOPED(zd_manifest_free) zd_manifest seed = seed_manifest(work, claim->shard.index == 0);
+    ZD_SCOPED(zd_shard_engine_close) zd_shard_engine shard = {.claim = claim};
+    return zd_manifest_put(claim->output, claim->folder, &seed, ZD_PUT_DURABLE, err) &&
+           zd_shard_engine_open(&shard, err) &&
+           zd_shard_engine_finalize(&shard, work->console, err);
+}
+
+/* This flush publishes the shard's dead letters. Damage was reported when the shard was written. */
+static bool show_shard(const zd_shard_claim *claim, zd_iceberg_committer *committer, zd_error *err)
+{
+    ZD_SCOPED(zd_shard_engine_close) zd_shard_engine shard = {claim, .committer = committer};
+    return zd_shard_engine_open(&shard, err) && zd_engine_flush_undamaged(shard.engine, err);
 }
 
 static bool show_cluster(reshard *work, zd_error *err)
 {
+    const zd_config *config = work->config;
     ZD_SCOPED(zd_manifest_free) zd_manifest whole = {0};
-    work->iceberg_committer = zd_iceberg_committer_new(work->config, &work->metadata);
-    if (!zd_cluster_metadata_back_up(&work->metadata, work->config, err) ||
-        !zd_iceberg_committer_update(work->iceberg_committer, err) ||
-        !zd_read_published(work->config->output_dir, &whole, err) ||
-        !zd_show_files(work->config, &whole, err))
-        return false;
-    ZD_EACH (shard_claim, work->shard_claims) {
-        shard_claim->shard_context.hidden_from_readers = false;
-        shard_claim->shard_context.context = work;
-        shard_claim->shard_context.update_iceberg = update_iceberg;
-        if (!flush_with(&shard_claim->config, true, work->console, err))
-            return false;
-    }
-    return true;
+    zd_iceberg_committer *committer = zd_iceberg_committer_new(config, &work->metadata);
+    bool ok = zd_cluster_metadata_back_up(&work->metadata, config, err) &&
+              zd_iceberg_committer_update(committer, err) &&
+              zd_read_published(config, &whole, err) &&
+              zd_folders_show(&(zd_publisher){config, work->metadata.storage, ZD_ONLY_SHARD, NULL},
+                              &whole, err);
+    ZD_EACH (claim, work->claims)
+        ok = ok && show_shard(claim, committer, err);
+    zd_iceberg_committer_free(committer);
+    return ok;
+}
+
+static bool show_machine(const zd_config *config, zd_console *console, zd_error *err)
+{
+    zd_service *service = zd_standalone_service_open(
+        config, (zd_open_mode){.writer = true, .takes_over_output = true}, err);
+    bool ok = service != NULL && service->ops->finalize(service, console, err);
+    zd_service_close(service);
+    return ok;
 }
 
 static bool fail_unfinished(zd_error *err)
@@ -141,14 +146,9 @@ static bool fail_unfinished(zd_error *err)
 static bool become_cluster(reshard *work, zd_error *err)
 {
     zd_transfer_free(&work->transfer);
-    ZD_EACH (shard_claim, work->shard_claims) {
-        ZD_SCOPED(zd_manifest_free)
-        zd_manifest seed = seed_manifest(work, shard_claim->shard_context.shard == 0);
-        if (!zd_manifest_link(shard_claim->shard_context.folder,
-                              shard_claim->shard_context.fencing_dir, &seed, err) ||
-            !flush_with(&shard_claim->config, false, work->console, err))
+    ZD_EACH (claim, work->claims)
+        if (!write_shard(work, claim, err))
             return false;
-    }
     return commit_root(work, &work->draft, err) &&
            (show_cluster(work, err) || fail_unfinished(err));
 }
@@ -158,42 +158,51 @@ static bool become_machine(reshard *work, zd_error *err)
     const zd_config *config = work->config;
     ZD_SCOPED(zd_manifest_free) zd_manifest manifest = seed_manifest(work, true);
     zd_store *store = work->transfer.destinations.items[0].store;
-    if (!zd_store_import_sources(store, work->reshard_source.sources, err) ||
-        !zd_store_pair_with(store, &manifest, work->reshard_source.catalog, err))
+    zd_pairing pairing = {ZD_STATE_FORMAT, manifest.pair,   manifest.token,
+                          manifest.token,  manifest.number, false};
+    if (!zd_store_import_sources(store, &work->source.sources, err) ||
+        !zd_store_put(store, "catalog", work->catalog, err) ||
+        !zd_pairing_save(store, &pairing, err) || !zd_store_sync(store, err))
         return false;
     zd_transfer_free(&work->transfer);
-    ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(config->output_dir);
-    return zd_drop_state(config, manifest.pair, err) &&
-           zd_store_move(work->shard_claims.items[0].config.state_dir, config->state_dir, err) &&
+    return zd_standalone_drop_state(config, manifest.pair, err) &&
+           zd_store_move(work->claims.items[0].config.state_dir, config->state_dir, err) &&
            commit_root(work, &manifest, err) &&
-           (zd_manifest_prune(folder, manifest.number, err) || fail_unfinished(err));
+           (prune_root(config, manifest.number, err) || fail_unfinished(err));
+}
+
+static zd_documents *shared_documents(const zd_cluster_metadata *metadata)
+{
+    ZD_SCOPED(zd_text_free) char *folder = zd_cluster_metadata_path(metadata, "");
+    return zd_documents_in_folder(metadata->storage, folder);
 }
 
 static bool copy_problems(const reshard *work, zd_error *err)
 {
-    const zd_reshard_source *old = &work->reshard_source;
-    ZD_SCOPED(zd_text_free)
-    char *from = old->shard ? NULL : zd_cluster_metadata_path(&old->metadata, "problems"),
-         *to = work->config->cluster.shards > 0
-                   ? zd_cluster_metadata_path(&work->metadata, "problems")
-                   : NULL;
-    return zd_copy_saved_problems(
-        work->config, (zd_problems_location){from ? NULL : zd_shard_store(old->shard), from},
-        (zd_problems_location){to ? NULL : work->transfer.destinations.items[0].store, to}, err);
+    const zd_reshard_source *old = &work->source;
+    zd_documents *from = old->machine ? zd_store_documents(old->machine->setup.store)
+                                      : shared_documents(&old->metadata),
+                 *to = work->config->cluster.shards > 0
+                           ? shared_documents(&work->metadata)
+                           : zd_store_documents(work->transfer.destinations.items[0].store);
+    bool ok = zd_saved_problems_copy(work->config, from, to, err);
+    zd_documents_free(from);
+    zd_documents_free(to);
+    return ok;
 }
 
 static bool move_states(reshard *work, const zd_manifest *root, bool force, zd_error *err)
 {
-    zd_reshard_source *reshard_source = &work->reshard_source;
+    zd_reshard_source *source = &work->source;
     if ((root->metadata != NULL && !take_locks(work, err)) ||
-        !zd_reshard_source_open(reshard_source, work->config, root, err) ||
+        !zd_reshard_source_open(source, work->config, root, err) ||
         /* An earlier try may have left a whole copy. */
-        !zd_drop_other_clusters(work->config, &reshard_source->metadata, err) ||
-        !zd_sweep_data_files(work->config, reshard_source->published.number, err) ||
+        !zd_drop_other_clusters(work->config, &source->metadata, err) ||
+        !zd_sweep_data_files(source->metadata.storage, work->config, source->published.number,
+                             err) ||
         !make_shard_claims(work, err) ||
-        !zd_transfer_start(&work->transfer, work->shard_claims.items, work->shard_claims.count,
-                           reshard_source->catalog, work->console, err) ||
-        !zd_reshard_source_transfer(reshard_source, &work->transfer, force, err) ||
+        !zd_transfer_start(&work->transfer, &work->claims, source->catalog, work->console, err) ||
+        !zd_reshard_source_transfer(source, &work->transfer, force, err) ||
         !zd_transfer_finish(&work->transfer, err) || !copy_problems(work, err))
         return false;
     zd_count_text changes = zd_count_of(work->transfer.changes, "change");
@@ -202,7 +211,7 @@ static bool move_states(reshard *work, const zd_manifest *root, bool force, zd_e
         return false;
     zd_console_log(work->console, ZD_INFO, "moved %s to %s", changes.text,
                    shards > 0 ? zd_count_of((uint64_t)shards, "shard").text : "one machine");
-    if (reshard_source->incomplete)
+    if (source->incomplete)
         zd_console_log(
             work->console, ZD_WARNING,
             "whatever the internal topic had lost is read again from the tables' topics by `zipperd "
@@ -210,27 +219,25 @@ static bool move_states(reshard *work, const zd_manifest *root, bool force, zd_e
     return true;
 }
 
-/* Does step 5 for a single machine, and step 6. It also repeats step 5 for a cluster, in case that
- * step was interrupted. */
-static bool finish(const zd_config *config, zd_console *console, zd_error *err)
+/* Does step 5, unless `is_shown` says that this run has done it, and step 6. */
+static bool finish(const zd_config *config, bool is_shown, zd_console *console, zd_error *err)
 {
-    ZD_SCOPED(reshard_free) reshard work = {config, console, .output_lock = -1, .state_lock = -1};
-    ZD_SCOPED(zd_text_free)
-    char *manifests = zd_manifest_folder(config->output_dir),
-         *clusters = zd_format("%s/_cluster", config->output_dir);
-    if ((config->cluster.shards == 0 && zd_file_exists(clusters) &&
-         !flush_with(config, true, console, err)) ||
-        !take_locks(&work, err) || !zd_manifest_read_newest(manifests, &work.draft, err))
+    ZD_SCOPED(reshard_free) reshard work = {config, console, .state_lock = -1};
+    ZD_SCOPED(zd_text_free) char *clusters = zd_format("%s/_cluster", config->output_dir);
+    if ((config->cluster.shards == 0 && zd_storage_exists(zd_storage_for(clusters), clusters) &&
+         !show_machine(config, console, err)) ||
+        !take_locks(&work, err) || !zd_root_read(config, &work.draft, err))
         return false;
     const zd_cluster_metadata *metadata = &work.metadata;
     work.metadata = zd_cluster_metadata_of(config->output_dir, &work.draft);
     if (metadata->token == 0)
         return zd_drop_other_clusters(config, metadata, err);
-    ZD_SCOPED(zd_document_free) json_t *registry = zd_node_registry_read(metadata);
-    return (json_array_size(registry) > 0 || show_cluster(&work, err)) &&
-           zd_manifest_prune(manifests, metadata->base, err) &&
-           zd_drop_state(config, metadata->pair, err) &&
-           zd_drop_backups(config, metadata->pair, err) &&
+    ZD_SCOPED(zd_node_registry_free)
+    zd_node_registry registry = zd_node_registry_read(config, metadata);
+    return (is_shown || registry.count > 0 || show_cluster(&work, err)) &&
+           prune_root(config, metadata->base, err) &&
+           zd_standalone_drop_state(config, metadata->pair, err) &&
+           zd_standalone_drop_backups(config, metadata->pair, err) &&
            zd_drop_other_clusters(config, metadata, err);
 }
 
@@ -247,19 +254,19 @@ static bool check_no_other_reshard(const zd_config *config, const zd_manifest *r
 {
     ZD_SCOPED(zd_cluster_metadata_free)
     zd_cluster_metadata metadata = zd_cluster_metadata_of(config->output_dir, root);
-    ZD_SCOPED(zd_fd_close) int metadata_lock = -1;
-    return metadata.token == 0 || zd_cluster_metadata_lock(&metadata, &metadata_lock, err);
+    ZD_SCOPED(zd_lock_release)
+    zd_lock *lock = metadata.token ? zd_cluster_metadata_lock(&metadata, err) : NULL;
+    return metadata.token == 0 || lock != NULL;
 }
 
 bool zd_reshard(const zd_config *config, bool force, zd_console *console, zd_error *err)
 {
-    ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(config->output_dir);
     ZD_SCOPED(zd_manifest_free) zd_manifest root;
-    if (!zd_manifest_read_newest(folder, &root, err))
+    if (!zd_root_read(config, &root, err))
         return false;
     bool has_state = zd_store_exists(config->state_dir);
     if (root.number == 0 && !has_state && force &&
-        !(zd_cluster_metadata_restore(config, err) && zd_manifest_read_newest(folder, &root, err)))
+        !(zd_cluster_metadata_restore(config, err) && zd_root_read(config, &root, err)))
         return false;
     if (root.number == 0 && !has_state)
         return zd_fail(
@@ -273,10 +280,11 @@ bool zd_reshard(const zd_config *config, bool force, zd_console *console, zd_err
         zd_console_log(console, ZD_INFO, "%s is already as %s has it", config->output_dir,
                        config->path);
         /* A process that holds a lock is a writer, and fixes the folders itself. */
-        return finish(config, console, err) || err->busy;
+        return finish(config, false, console, err) || err->kind == ZD_ERROR_LOCKED;
     }
-    reshard work = {config, console, .output_lock = -1, .state_lock = -1};
+    reshard work = {config, console, .state_lock = -1};
     bool moved = move_states(&work, &root, force, err);
     reshard_free(&work);
-    return moved && (finish(config, console, err) || fail_unfinished(err));
+    return moved &&
+           (finish(config, config->cluster.shards > 0, console, err) || fail_unfinished(err));
 }

@@ -5,23 +5,22 @@
 #include "internal_topic.h"
 #include "state_transfer.h"
 
-#include "zipperd/shard.h"
+#include "zipperd/engine/standalone.h"
 
 typedef struct {
     zd_manifest published; /* every current file */
-    json_t *catalog;       /* updated for the new config */
-    json_t *sources;
+    zd_catalog *catalog;   /* updated for the new config */
+    zd_source_numbers sources;
     bool incomplete; /* the state may lack changes that the files have */
 
     /* Set if the source is a single machine. */
-    zd_config own_config;
-    zd_shard *shard;
+    zd_standalone *machine;
 
     /* Set if the source is a cluster. */
     zd_cluster_metadata metadata;
     zd_internal_topic topic;
     zd_partition_offsets ends; /* the topic's end offsets at the time of the copy */
-    ZD_LIST(zd_shard_claim) shard_claims;
+    zd_shard_claims claims;
 } zd_reshard_source;
 
 /* `root` is the output's newest manifest. For a cluster, the caller holds the locks of the output
@@ -29,9 +28,9 @@ typedef struct {
 bool zd_reshard_source_open(zd_reshard_source *out, const zd_config *config,
                             const zd_manifest *root, zd_error *err);
 /* It is safe to call this twice. */
-void zd_reshard_source_close(zd_reshard_source *reshard_source);
+void zd_reshard_source_close(zd_reshard_source *source);
 /* With `force`, the transfer continues even if the internal topic has lost messages. */
-bool zd_reshard_source_transfer(zd_reshard_source *reshard_source, zd_transfer *transfer,
-                                bool force, zd_error *err);
+bool zd_reshard_source_transfer(zd_reshard_source *source, zd_transfer *transfer, bool force,
+                                zd_error *err);
 /* Fails if more has come into the internal topic since the transfer. */
-bool zd_reshard_source_check_unchanged(zd_reshard_source *reshard_source, zd_error *err);
+bool zd_reshard_source_check_unchanged(zd_reshard_source *source, zd_error *err);

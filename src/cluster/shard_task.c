@@ -1,12 +1,12 @@
 #include "shard_task.h"
 
 #include "applier.h"
-#include "report_totals.h"
+
 #include "request_server.h"
-#include "shard_claim.h"
+#include "shard_engine.h"
 #include "shuffle_batch.h"
 
-#include "zipperd/clock.h"
+#include "zipperd/base/clock.h"
 
 #include <poll.h>
 #include <stdlib.h>
@@ -27,7 +27,7 @@ struct zd_shard_task {
     _Atomic int64_t waiting_since; /* no unapplied batch was sent before this time */
 
     /* Written under the shard manager's lock. */
-    zd_service *service; /* NULL unless the shard is open */
+    zd_engine *engine; /* NULL unless the shard is open */
     char *owner;
     bool failing;
     zd_error failure;
@@ -36,7 +36,8 @@ struct zd_shard_task {
 /* One claim, and what is open under it. */
 typedef struct {
     zd_shard_task *task;
-    zd_shard_claim shard_claim;
+    zd_shard_claim claim;
+    zd_shard_engine shard;
     zd_kafka *kafka;
     zd_applier applier;
     zd_request_server server;
@@ -54,14 +55,21 @@ static void set_failure(zd_shard_task *task, const zd_error *failure)
         task->failure = *failure;
 }
 
-static void set_service(zd_shard_task *task, zd_service *service, const char *owner)
+static void keep_counts(zd_engine_stats *past, zd_engine *engine)
+{
+    ZD_SCOPED(zd_problems_free) zd_problems ended = {0};
+    zd_engine_stats last = zd_engine_read_stats(engine, &ended);
+    last.last_duration = last.unflushed_for = last.backed_up_at = 0;
+    last.flush_failure = (zd_error){0};
+    zd_engine_stats_add(past, &last);
+}
+
+static void set_engine(zd_shard_task *task, zd_engine *engine, const char *owner)
 {
     ZD_LOCK(&task->manager->lock);
-    if (task->service != NULL) {
-        ZD_SCOPED(zd_document_free) json_t *last = zd_service_report(task->service);
-        zd_report_add_counts(task->manager->past, last);
-    }
-    task->service = service;
+    if (task->engine != NULL)
+        keep_counts(&task->manager->past, task->engine);
+    task->engine = engine;
     free(task->owner);
     task->owner = owner ? zd_format("%s", owner) : NULL;
 }
@@ -75,68 +83,47 @@ static bool sleep_unless_stopped(const zd_shard_task *task, int64_t duration)
     return task->stop_mode == ZD_KEEP_RUNNING;
 }
 
-static bool update_iceberg(void *context, zd_error *err)
-{
-    return zd_iceberg_committer_update(
-        ((zd_ownership_epoch *)context)->task->cluster->iceberg_committer, err);
-}
-
-static void trim(void *context, int64_t offset)
-{
-    const zd_shard_task *task = ((zd_ownership_epoch *)context)->task;
-    zd_cluster *cluster = task->cluster;
-    zd_error err;
-    /* Keep the last batch, so that the next owner can check its digest. */
-    zd_partition_offset trim_before = {(char *)cluster->metadata.topic, task->shard, offset - 1};
-    if (offset > 1 && !zd_kafka_trim(cluster->topic.kafka, trim_before, &err))
-        zd_log(ZD_WARNING, "%s. The next backup will try again", err.text);
-}
-
 static bool ask_offset(zd_shard_task *task, int64_t when, int64_t *out, zd_error *err)
 {
     ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets offsets = {0};
-    bool ok = zd_topic_offsets(&task->cluster->topic, when, &offsets, err);
+    bool ok = zd_internal_topic_offsets(&task->cluster->topic, when, &offsets, err);
     *out = offsets.items[task->shard].offset;
     return ok;
 }
 
-static bool claim(zd_shard_claim *shard_claim, zd_error *err)
+static bool acquire(zd_shard_claim *claim, zd_error *err)
 {
-    ZD_SCOPED(zd_fd_close) int metadata_lock = -1;
-    return zd_cluster_metadata_lock(shard_claim->metadata, &metadata_lock, err) &&
-           zd_shard_claim_acquire(shard_claim, err);
+    ZD_SCOPED(zd_lock_release) zd_lock *lock = zd_cluster_metadata_lock(claim->metadata, err);
+    return lock != NULL && zd_shard_claim_acquire(claim, err);
 }
 
 static bool open_shard(zd_ownership_epoch *epoch, zd_error *err)
 {
     zd_shard_task *task = epoch->task;
-    zd_shard_claim *shard_claim = &epoch->shard_claim;
-    shard_claim->shard_context.context = epoch;
-    shard_claim->shard_context.update_iceberg = update_iceberg;
-    shard_claim->shard_context.backed_up = trim;
-    if (!claim(shard_claim, err))
+    zd_shard_claim *claim = &epoch->claim;
+    if (!acquire(claim, err))
         return false;
-    set_service(task, NULL, shard_claim->owner);
+    set_engine(task, NULL, claim->owner);
+    epoch->shard = (zd_shard_engine){claim, task->cluster->iceberg_committer,
+                                     .trimmer = task->cluster->topic.kafka};
     int64_t earliest;
     if (!ask_offset(task, ZD_EARLIEST, &earliest, err) ||
         !ask_offset(task, ZD_LATEST, &epoch->first_goal, err) ||
-        !zd_shard_claim_fetch_state(shard_claim, earliest, epoch->first_goal, err) ||
-        (epoch->kafka = zd_kafka_open(&shard_claim->config, err)) == NULL)
+        !zd_shard_claim_fetch_state(claim, earliest, epoch->first_goal, err) ||
+        (epoch->kafka = zd_kafka_open(&claim->config, err)) == NULL ||
+        !zd_shard_engine_open(&epoch->shard, err))
         return false;
 
-    zd_service *service = zd_service_open(
-        &shard_claim->config,
-        (zd_shard_mode){.writer = true, .serving = true, .takes_over_output = true}, err);
-    if (service == NULL)
-        return false;
-    zd_service_follow_ends(service, epoch->kafka);
-    epoch->applier = (zd_applier){&shard_claim->config, service, .late = task->manager->late};
+    zd_engine *engine = epoch->shard.engine;
+    zd_watermarks_start_live(zd_engine_watermarks(engine), epoch->kafka);
+    zd_engine_start(engine, (zd_flush_hook){0});
+    epoch->applier = (zd_applier){&claim->config, engine, .late = task->manager->late};
     bool ok = zd_applier_start(&epoch->applier, err);
     task->applied = epoch->applier.applied;
-    set_service(task, service, shard_claim->owner);
-    epoch->server = (zd_request_server){task->cluster, service, &shard_claim->shard_context,
-                                        &task->applied, .published = epoch->applier.published.next};
-    zd_partition_offset start = {(char *)shard_claim->metadata->topic, task->shard,
+    set_engine(task, engine, claim->owner);
+    epoch->server = (zd_request_server){task->cluster, engine, claim, &task->applied,
+                                        .published = epoch->applier.published.next};
+    zd_partition_offset start = {(char *)claim->metadata->topic, task->shard,
                                  ZD_MAX(epoch->applier.applied - 1, earliest)};
     return ok && (epoch->applier.published.next <= epoch->first_goal || zd_fail_topic_lost(err)) &&
            zd_kafka_assign(epoch->kafka, &(zd_partition_offsets){&start, 1, 1}, err);
@@ -147,19 +134,20 @@ static void pass_on_source_ends(zd_ownership_epoch *epoch)
     zd_cluster *cluster = epoch->task->cluster;
     ZD_LOCK(&cluster->ends.lock);
     if (epoch->ends_seen != cluster->ends.generation)
-        zd_service_note_ends(epoch->task->service, cluster->ends.only, &cluster->ends.partitions);
+        zd_watermarks_note_ends(zd_engine_watermarks(epoch->shard.engine), cluster->ends.only,
+                                &cluster->ends.partitions);
     epoch->ends_seen = cluster->ends.generation;
 }
 
 static bool run_periodic_work(zd_ownership_epoch *epoch, zd_error *err)
 {
     zd_shard_task *task = epoch->task;
-    if (!zd_shard_claim_is_held(&epoch->shard_claim))
+    if (!zd_shard_claim_is_held(&epoch->claim))
         return zd_fail(err, "another node has claimed it, so this one publishes nothing more");
     pass_on_source_ends(epoch);
     if (epoch->first_goal >= 0 && task->applied >= epoch->first_goal) {
         epoch->first_goal = -1;
-        zd_service_flush_soon(task->service);
+        zd_engine_flush_soon(task->engine);
     }
     zd_request_server_work(&epoch->server);
     return true;
@@ -202,21 +190,21 @@ static bool serve(zd_ownership_epoch *epoch, zd_error *err)
 
 static bool hand_over(zd_ownership_epoch *epoch, zd_error *err)
 {
-    zd_service *service = epoch->task->service;
+
     pass_on_source_ends(epoch);
     if (!zd_applier_apply(&epoch->applier, err))
         return false;
     /* A state that is behind the files has nothing to add to them, or to the backups. */
     return epoch->applier.applied < epoch->applier.published.next ||
-           !zd_shard_claim_is_held(&epoch->shard_claim) ||
-           zd_service_finalize(service, zd_terminal(), err);
+           !zd_shard_claim_is_held(&epoch->claim) ||
+           zd_shard_engine_finalize(&epoch->shard, zd_terminal(), err);
 }
 
 static void serve_one_epoch(zd_shard_task *task)
 {
     zd_cluster *cluster = task->cluster;
-    zd_ownership_epoch epoch = {.task = task};
-    zd_shard_claim_init(&epoch.shard_claim, cluster->config, &cluster->metadata, task->shard);
+    zd_ownership_epoch epoch = {
+        task, .claim = zd_shard_claim_new(cluster->config, &cluster->metadata, task->shard)};
     zd_error err;
     bool ok = open_shard(&epoch, &err);
     if (ok) {
@@ -232,12 +220,11 @@ static void serve_one_epoch(zd_shard_task *task)
     if (!ok)
         set_failure(task, &err);
 
-    zd_service *service = task->service;
-    set_service(task, NULL, NULL);
+    set_engine(task, NULL, NULL);
     zd_applier_free(&epoch.applier);
-    zd_service_close(service);
+    zd_shard_engine_close(&epoch.shard);
     zd_kafka_close(epoch.kafka);
-    zd_shard_claim_free(&epoch.shard_claim);
+    zd_shard_claim_free(&epoch.claim);
 }
 
 /* A node that was paused or disconnected may have lost the shard without knowing it. Its claim
@@ -290,15 +277,23 @@ void zd_shard_task_note_end(zd_shard_task *task, int64_t end, int64_t asked_at)
         task->waiting_since = asked_at;
 }
 
-void zd_shard_task_report(const zd_shard_task *task, json_t *report)
+void zd_shard_task_report(const zd_shard_task *task, zd_report *report)
 {
-    if (task->service != NULL) {
-        ZD_SCOPED(zd_document_free) json_t *own = zd_service_report(task->service);
-        zd_report_add_shard(report, own);
+    const char *problem = task->failing ? zd_arena_text(&report->arena, task->failure.text) : NULL;
+    ZD_PUSH(report->placement.shards,
+            (zd_shard_report){task->shard, task->engine != NULL, report->placement.node, problem,
+                              task->owner ? zd_arena_text(&report->arena, task->owner) : NULL});
+    if (task->engine != NULL) {
+        zd_report_add_engine(report, task->engine);
+        zd_kafka_status_add(
+            &report->kafka,
+            (zd_lag){task->cluster->metadata.topic, task->shard, task->applied, task->end,
+                     (double)ZD_MAX(zd_now() - task->waiting_since, 0) / ZD_SECOND});
     }
-    json_t *entry =
-        zd_partition_report(task->cluster->metadata.topic, task->shard, task->applied, task->end,
-                            (double)ZD_MAX(zd_now() - task->waiting_since, 0) / ZD_SECOND);
-    zd_report_add_shard_task(report, entry, task->owner, task->service != NULL,
-                             task->failing ? task->failure.text : NULL);
+    ZD_SCOPED(zd_text_free)
+    char *text = zd_format("shard %d: %s", task->shard, problem ? problem : "it is not open yet");
+    if (problem != NULL)
+        zd_report_stall(report, text);
+    else if (task->engine == NULL)
+        zd_report_note(&report->other_problem, text);
 }

@@ -13,7 +13,7 @@ typedef struct {
     _Atomic uint64_t *late; /* for each table */
 
     pthread_mutex_t lock; /* guards the rest, and the members that tasks report */
-    json_t *past;         /* a report with the counts of the shards that were closed */
+    zd_engine_stats past; /* the counts of the shards that were closed */
 } zd_shard_manager;
 
 typedef struct zd_shard_task zd_shard_task;
@@ -34,4 +34,4 @@ void zd_shard_task_free(zd_shard_task *task);
 
 void zd_shard_task_note_end(zd_shard_task *task, int64_t end, int64_t asked_at);
 /* Adds the shard to its node's report. The caller holds the shard manager's lock. */
-void zd_shard_task_report(const zd_shard_task *task, json_t *report);
+void zd_shard_task_report(const zd_shard_task *task, zd_report *report);

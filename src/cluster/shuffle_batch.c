@@ -1,5 +1,8 @@
 #include "shuffle_batch.h"
 
+#include "zipperd/base/clock.h"
+#include "zipperd/commit_log/complete.h"
+
 static const char magic[] = "zd";
 
 /* The kind byte of an item is its own `kind`. These are the other two kinds of entry. */
@@ -34,8 +37,7 @@ void zd_shuffle_batch_put_load(zd_buf *batch, uint32_t table_id, int64_t logged)
 void zd_shuffle_batch_put_marker(zd_buf *batch, const zd_cursor *cursor, int64_t marked_before)
 {
     put_table_and_time(batch, marker_kind, cursor->table_id, cursor->logged);
-    /* Include the NUL, so that a reader can use the topic name in place. */
-    zd_put_sized(batch, (zd_slice){cursor->topic, strlen(cursor->topic) + 1});
+    zd_put_c_string(batch, cursor->topic);
     zd_put_u32(batch, (uint32_t)cursor->partition);
     zd_put_u64(batch, cursor->source);
     zd_put_long(batch, cursor->next);
@@ -57,10 +59,7 @@ zd_shuffle_batch zd_shuffle_batch_open(zd_slice message)
 static void take_marker(zd_scan *scan, zd_shuffle_entry *marker)
 {
     zd_cursor *cursor = &marker->cursor;
-    zd_slice topic = zd_take_sized(scan);
-    if (topic.len == 0 || topic.data[topic.len - 1] != '\0')
-        zd_scan_break(scan);
-    cursor->topic = topic.data;
+    cursor->topic = zd_take_c_string(scan);
     cursor->partition = (int32_t)zd_take_u32(scan);
     cursor->source = zd_take_u64(scan);
     cursor->next = zd_take_long(scan);
@@ -92,12 +91,41 @@ bool zd_shuffle_batch_next(zd_shuffle_batch *batch, zd_shuffle_entry *out)
     return !scan->broken;
 }
 
-bool zd_marker_follows(const zd_shuffle_entry *marker, const zd_offset_map *offset_map)
+/* Returns whether the offset map has the markers that came before this one. */
+static bool marker_follows(const zd_shuffle_entry *marker, const zd_offset_map *offset_map)
 {
     const zd_cursor *known = zd_offset_map_find(offset_map, &marker->cursor);
     if (known == NULL || known->source < marker->cursor.source)
         return marker->marked_before <= 0;
     return known->source > marker->cursor.source || known->next >= marker->marked_before;
+}
+
+bool zd_shuffle_batch_take(zd_shuffle_batch *batch, zd_writes *writes, zd_offset_map *markers,
+                           zd_shuffle_entry *out)
+{
+    if (batch->format == 0 || batch->format > ZD_SHUFFLE_FORMAT ||
+        !zd_shuffle_batch_next(batch, out))
+        return false;
+    if (out->kind == ZD_SHUFFLE_ITEM) {
+        if (!zd_writes_add_item(writes, &out->item))
+            zd_scan_break(&batch->entries);
+        return !batch->entries.broken;
+    }
+    /* The sender's clock may be wrong, or its release may have accepted later times. */
+    if (zd_is_in_future(out->cursor.logged, zd_now()))
+        out->cursor.logged = 0;
+    if (out->kind == ZD_SHUFFLE_OFFSET_MARKER && !marker_follows(out, markers))
+        out->kind = ZD_SHUFFLE_GAP;
+    if (out->kind == ZD_SHUFFLE_OFFSET_MARKER)
+        out->cursor = *zd_offset_map_note(markers, &out->cursor);
+    return true;
+}
+
+bool zd_shuffle_batch_check(const zd_shuffle_batch *batch, zd_error *err)
+{
+    if (batch->format > ZD_SHUFFLE_FORMAT)
+        return zd_fail(err, "a newer release wrote it; upgrade this node");
+    return batch->format == 0 || !batch->entries.broken || zd_fail(err, "it is damaged");
 }
 
 uint64_t zd_shuffle_batch_digest(zd_slice message, int64_t time)

@@ -9,7 +9,7 @@
  * Any entry may arrive twice, and from two senders at once. */
 #pragma once
 
-#include "offset_map.h"
+#include "zipperd/store/store.h"
 
 /* Format 2 differs from 1 only in that its items may be records of state format 2. */
 enum { ZD_SHUFFLE_FORMAT = 2 };
@@ -20,7 +20,7 @@ void zd_shuffle_batch_put_marker(zd_buf *batch, const zd_cursor *cursor, int64_t
 void zd_shuffle_batch_put_load(zd_buf *batch, uint32_t table_id, int64_t logged);
 
 typedef struct {
-    enum { ZD_SHUFFLE_ITEM, ZD_SHUFFLE_OFFSET_MARKER, ZD_SHUFFLE_LOAD } kind;
+    enum { ZD_SHUFFLE_ITEM, ZD_SHUFFLE_OFFSET_MARKER, ZD_SHUFFLE_LOAD, ZD_SHUFFLE_GAP } kind;
     zd_item item;
     zd_cursor cursor; /* a load has only table_id and logged */
     int64_t marked_before;
@@ -36,11 +36,17 @@ zd_shuffle_batch zd_shuffle_batch_open(zd_slice message);
 /* The entry borrows from the message. Returns false after the last valid entry. */
 bool zd_shuffle_batch_next(zd_shuffle_batch *batch, zd_shuffle_entry *out);
 
+/* Takes the next entry for a state that has got as far as `markers`. It adds an item to the writes,
+ * and notes a marker in the map, whose updated cursor it gives back. A marker that does not follow
+ * the earlier ones is not noted, and comes back as ZD_SHUFFLE_GAP. */
+bool zd_shuffle_batch_take(zd_shuffle_batch *batch, zd_writes *writes, zd_offset_map *markers,
+                           zd_shuffle_entry *out);
+/* Call after the last entry. Fails if the batch is damaged, or has a newer format. */
+bool zd_shuffle_batch_check(const zd_shuffle_batch *batch, zd_error *err);
+
 /* Kafka can lose acknowledged messages, as a single broker does in a power cut, and then reuses
  * their offsets. The functions below detect and report that. */
 
-/* Returns whether the offset map has the markers that came before this one. */
-bool zd_marker_follows(const zd_shuffle_entry *marker, const zd_offset_map *offset_map);
 /* Distinguishes two batches that were given the same offset. */
 uint64_t zd_shuffle_batch_digest(zd_slice message, int64_t time);
 bool zd_fail_topic_lost(zd_error *err);

@@ -4,7 +4,7 @@
 #include "parts.h"
 #include "shuffle_batch.h"
 
-#include "zipperd/clock.h"
+#include "zipperd/base/clock.h"
 
 #include <poll.h>
 #include <stdlib.h>
@@ -59,10 +59,8 @@ static bool pack_item(void *context, const zd_item *item, zd_error *err)
     work->has_removals |= zd_item_removes_dead_letter(item);
     if (zd_item_removes_dead_letter(item) != work->removals)
         return true;
-    zd_slice subject = zd_item_subject(item);
-    if (subject.data != NULL)
-        return pack_for(work, zd_shard_of(subject, work->shards), item, err);
-    for (int shard = 0; shard < work->shards; shard++)
+    zd_shard_range shards = zd_shards_of_item(item, work->shards);
+    for (int shard = shards.first; shard < shards.end; shard++)
         if (!pack_for(work, shard, item, err))
             return false;
     return true;
@@ -84,13 +82,14 @@ static bool send_items(sending *work, const zd_writes *writes, zd_error *err)
     return ok;
 }
 
-static bool write_shuffle_batches(zd_relay *relay, const zd_writes *writes, bool more_follows,
+static bool write_shuffle_batches(void *context, zd_writes *writes, bool more_follows,
                                   zd_error *err)
 {
-    zd_cluster *cluster = zd_cluster_of(relay);
-    sending work = {&cluster->writer, cluster->metadata.shards,
-                    ZD_MIN(shuffle_batch_bytes, zd_topic_message_bytes_max(cluster->config) / 2),
-                    .more_follows = more_follows};
+    zd_cluster *cluster = context;
+    sending work = {
+        &cluster->writer, cluster->metadata.shards,
+        ZD_MIN(shuffle_batch_bytes, zd_internal_topic_message_bytes_max(cluster->config) / 2),
+        .more_follows = more_follows};
     if (!send_items(&work, writes, err))
         return false;
     /* Remove a dead letter only once its changes are safe, since they may go to other shards. */
@@ -103,18 +102,18 @@ static zd_producer *open_producer(zd_cluster *cluster, zd_error *err)
 {
     zd_shuffle_writer *writer = &cluster->writer;
     ZD_LOCK(&writer->lock);
-    if (writer->producer == NULL && zd_topic_ensure(&cluster->topic, err))
+    if (writer->producer == NULL && zd_internal_topic_ensure(&cluster->topic, err))
         writer->producer =
             zd_producer_open(cluster->config, cluster->metadata.topic, cluster->metadata.shards,
-                             zd_topic_message_bytes_max(cluster->config), err);
+                             zd_internal_topic_message_bytes_max(cluster->config), err);
     return writer->producer;
 }
 
-static bool wait_for_room(zd_relay *relay, zd_error *err)
+static bool wait_for_room(void *context, zd_error *err)
 {
-    zd_cluster *cluster = zd_cluster_of(relay);
+    zd_cluster *cluster = context;
     zd_producer *producer = open_producer(cluster, err);
-    if (producer == NULL && err->busy)
+    if (producer == NULL && err->kind == ZD_ERROR_RETRY)
         poll(NULL, 0, wait_timeout / ZD_MILLISECOND);
     return producer != NULL && zd_producer_wait_for_room(producer, wait_timeout, err);
 }
@@ -139,15 +138,15 @@ static bool send_markers(zd_cluster *cluster, zd_cursors *marked, zd_producer **
         if (batch.len == 0)
             zd_shuffle_batch_start(&batch, false);
         zd_cursor safe = *cursor;
-        cluster->relay.read_cursor(&cluster->relay, &safe);
+        zd_ingestion_read_safe(&cluster->ingestion, &safe);
         zd_shuffle_batch_put_marker(&batch, zd_offset_map_note(&writer->marked, cursor), safe.next);
     }
     return batch.len == 0 || send_to_all(cluster, &batch, err);
 }
 
-static bool drain(zd_relay *relay, zd_error *err)
+static bool drain(void *context, zd_error *err)
 {
-    zd_cluster *cluster = zd_cluster_of(relay);
+    zd_cluster *cluster = context;
     zd_cursors marked = {0};
     zd_producer *producer;
     bool ok = send_markers(cluster, &marked, &producer, err) &&
@@ -158,9 +157,9 @@ static bool drain(zd_relay *relay, zd_error *err)
     return ok;
 }
 
-static bool note_load(zd_relay *relay, uint32_t table_id, int64_t logged, zd_error *err)
+static bool note_load(void *context, uint32_t table_id, int64_t logged, zd_error *err)
 {
-    zd_cluster *cluster = zd_cluster_of(relay);
+    zd_cluster *cluster = context;
     ZD_SCOPED(zd_buf_free) zd_buf batch = {0};
     zd_shuffle_batch_start(&batch, false);
     zd_shuffle_batch_put_load(&batch, table_id, logged);
@@ -172,17 +171,15 @@ void zd_shuffle_writer_init(zd_cluster *cluster)
     cluster->writer =
         (zd_shuffle_writer){.lock = PTHREAD_MUTEX_INITIALIZER,
                             .batches = zd_alloc((size_t)cluster->metadata.shards, sizeof(zd_buf))};
-    cluster->relay.wait_for_room = wait_for_room;
-    cluster->relay.drain = drain;
-    cluster->relay.write = write_shuffle_batches;
-    cluster->relay.note_load = note_load;
+    cluster->sink = (zd_sink){cluster,   wait_for_room,          drain, write_shuffle_batches,
+                              note_load, zd_ingestion_note_ends, NULL};
 }
 
 void zd_shuffle_writer_free(zd_cluster *cluster)
 {
     zd_shuffle_writer *writer = &cluster->writer;
     zd_producer_close(writer->producer);
-    for (int shard = 0; shard < cluster->metadata.shards; shard++)
+    for (int shard = 0; writer->batches != NULL && shard < cluster->metadata.shards; shard++)
         zd_buf_free(&writer->batches[shard]);
     free(writer->batches);
     zd_offset_map_free(&writer->written);

@@ -1,127 +1,112 @@
-/* A claim file holds {"file": name} or {"topic", "partition"}. Serial numbers continue from the
- * last one in the cluster metadata. */
+/* A claim file holds {"file": name} or {"topic", "partition"}. Serial numbers continue from those
+ * in the cluster metadata, which are {"last": serial, "partitions": {"TOPIC PARTITION": source}}.
+ */
 #include "source_numbers.h"
 
-#include "zipperd/file.h"
-#include "zipperd/store.h"
-#include "zipperd/thread.h"
-
-#include <errno.h>
 #include <inttypes.h>
-#include <stdlib.h>
-#include <unistd.h>
 
-static uint64_t next_serial(const zd_sources *sources)
+static char *next_path(const zd_cluster_metadata *metadata, const zd_source_numbers *known)
 {
-    return (uint64_t)zd_member_long(sources->known, "last") + 1;
+    ZD_SCOPED(zd_text_free) char *below = zd_format("sources/%" PRIu64, known->last_serial + 1);
+    return zd_cluster_metadata_path(metadata, below);
 }
 
-static char *next_path(const zd_sources *sources)
+static bool read_claim(const zd_cluster_metadata *metadata, zd_source_numbers *known, zd_error *err)
 {
-    ZD_SCOPED(zd_text_free) char *below = zd_format("sources/%" PRIu64, next_serial(sources));
-    return zd_cluster_metadata_path(sources->metadata, below);
+    ZD_SCOPED(zd_text_free) char *path = next_path(metadata, known);
+    ZD_SCOPED(zd_document_free) json_t *claim = zd_storage_get_json(metadata->storage, path, err);
+    if (claim == NULL)
+        return false;
+    known->last_serial++;
+    zd_cursor claimed = {.partition = (int32_t)zd_member_long(claim, "partition"),
+                         .topic = zd_member_text(claim, "topic")};
+    claimed.source = zd_partition_source(claimed.partition, known->last_serial);
+    if (*claimed.topic != '\0')
+        zd_offset_map_note(&known->partitions, &claimed);
+    return true;
 }
 
-static char *partition_name(const char *topic, int32_t partition)
+static void inherit(const zd_cluster_metadata *metadata, zd_source_numbers *known)
 {
-    return zd_format("%s %d", topic, partition);
-}
-
-static void note_claim(zd_sources *sources, const json_t *claim)
-{
-    uint64_t serial = next_serial(sources);
-    json_object_set_new(sources->known, "last", json_integer((json_int_t)serial));
-    if (json_object_get(claim, "topic") == NULL)
-        return;
-    int32_t partition = (int32_t)zd_member_long(claim, "partition");
-    ZD_SCOPED(zd_text_free) char *name = partition_name(zd_member_text(claim, "topic"), partition);
-    json_object_set_new(json_object_get(sources->known, "partitions"), name,
-                        zd_document_hex(zd_partition_source(partition, serial)));
-}
-
-static bool read_claim(zd_sources *sources, const char *path, zd_error *err)
-{
-    ZD_SCOPED(zd_document_free) json_t *claim = zd_document_read(path, err);
-    if (claim != NULL)
-        note_claim(sources, claim);
-    return claim != NULL;
-}
-
-bool zd_sources_refresh(zd_sources *sources, zd_error *err)
-{
-    const json_t *inherited = json_object_get(sources->metadata->shared_config, "sources");
-    if (sources->known == NULL)
-        sources->known =
-            inherited ? json_deep_copy(inherited) : json_pack("{si s{}}", "last", 0, "partitions");
-    for (;;) {
-        ZD_SCOPED(zd_text_free) char *path = next_path(sources);
-        if (!zd_file_exists(path))
-            return true;
-        if (!read_claim(sources, path, err))
-            return false;
-    }
-}
-
-void zd_sources_free(zd_sources *sources)
-{
-    zd_document_free(&sources->known);
-}
-
-uint64_t zd_sources_of(const zd_sources *sources, const char *topic, int32_t partition)
-{
-    ZD_SCOPED(zd_text_free) char *name = partition_name(topic, partition);
-    return zd_document_unhex(json_object_get(json_object_get(sources->known, "partitions"), name));
-}
-
-zd_partition_offsets zd_sources_partitions(const zd_sources *sources)
-{
-    zd_partition_offsets partitions = {0};
+    const json_t *inherited = json_object_get(metadata->shared_config, "sources"), *source;
+    ZD_SCOPED(zd_arena_free) zd_arena topics = {0};
     const char *name;
-    const json_t *source;
-    json_object_foreach (json_object_get(sources->known, "partitions"), name, source) {
-        size_t topic_len = strcspn(name, " ");
-        ZD_SCOPED(zd_text_free) char *topic = zd_format("%.*s", (int)topic_len, name);
-        zd_partition_offsets_add(&partitions, topic, (int32_t)strtol(name + topic_len, NULL, 10),
-                                 0);
+    known->last_serial = (uint64_t)zd_member_long(inherited, "last");
+    json_object_foreach (json_object_get(inherited, "partitions"), name, source) {
+        zd_cursor partition = {.source = zd_document_unhex(source)};
+        partition.topic = zd_partition_name_parse(&topics, name, &partition.partition);
+        zd_offset_map_note(&known->partitions, &partition);
     }
-    return partitions;
+}
+
+bool zd_source_numbers_refresh(const zd_cluster_metadata *metadata, zd_source_numbers *known,
+                               zd_error *err)
+{
+    if (known->last_serial == 0)
+        inherit(metadata, known);
+    while (read_claim(metadata, known, err))
+        continue;
+    return err->kind == ZD_ERROR_NOT_FOUND;
+}
+
+void zd_source_numbers_free(zd_source_numbers *known)
+{
+    zd_offset_map_free(&known->partitions);
+}
+
+json_t *zd_source_numbers_to_json(const zd_source_numbers *known)
+{
+    json_t *partitions = json_object();
+    ZD_EACH (each, known->partitions.cursors) {
+        ZD_SCOPED(zd_text_free) char *name = zd_format("%s %d", each->topic, each->partition);
+        json_object_set_new(partitions, name, zd_document_hex(each->source));
+    }
+    return json_pack("{sI so}", "last", (json_int_t)known->last_serial, "partitions", partitions);
+}
+
+uint64_t zd_source_numbers_find(const zd_source_numbers *known, const char *topic,
+                                int32_t partition)
+{
+    const zd_cursor *found = zd_offset_map_find(
+        &known->partitions, &(zd_cursor){.partition = partition, .topic = topic});
+    return found ? found->source : 0;
 }
 
 /* Tries to claim the next serial number, and notes the winning claim, whichever node made it. */
-static bool try_claim(zd_sources *sources, const json_t *claim, bool *won, zd_error *err)
+static bool try_claim(const zd_cluster_metadata *metadata, zd_source_numbers *known,
+                      const json_t *claim, bool *won, zd_error *err)
 {
     ZD_SCOPED(zd_text_free)
-    char *folder = zd_cluster_metadata_path(sources->metadata, "sources"),
-         *path = next_path(sources), *draft = zd_format("%s/.%016" PRIx64, folder, zd_random());
-    ZD_SCOPED(zd_buf_free) zd_buf text = {0};
-    zd_document_print(&text, claim, JSON_COMPACT);
-    if (!zd_cluster_metadata_check_current(sources->metadata, err) ||
-        !zd_folder_make(folder, err) || !zd_file_write(draft, zd_buf_slice(&text), err))
+    char *folder = zd_cluster_metadata_path(metadata, "sources"),
+         *path = next_path(metadata, known);
+    if (!zd_cluster_metadata_check_current(metadata, err))
         return false;
-    *won = zd_file_link(draft, path);
-    bool ok = *won || errno == EEXIST || zd_fail_errno(err, "cannot make %s", path);
-    unlink(draft); /* a leftover draft is harmless */
-    return ok && zd_folder_sync(folder, err) && read_claim(sources, path, err);
+    *won = zd_storage_put_json(metadata->storage, path, claim, ZD_PUT_IF_ABSENT | ZD_PUT_SYNC, err);
+    return (*won || err->kind == ZD_ERROR_CONFLICT) &&
+           zd_storage_sync_folder(metadata->storage, folder, err) &&
+           read_claim(metadata, known, err);
 }
 
-bool zd_sources_renew(zd_sources *sources, const char *topic, int32_t partition, zd_error *err)
+bool zd_source_numbers_renew(const zd_cluster_metadata *metadata, zd_source_numbers *known,
+                             const char *topic, int32_t partition, zd_error *err)
 {
     ZD_SCOPED(zd_document_free)
     json_t *claim = json_pack("{ss si}", "topic", topic, "partition", partition);
-    uint64_t previous = zd_sources_of(sources, topic, partition);
-    bool won, ok = zd_sources_refresh(sources, err);
-    while (ok && zd_sources_of(sources, topic, partition) == previous)
-        ok = try_claim(sources, claim, &won, err);
+    uint64_t previous = zd_source_numbers_find(known, topic, partition);
+    bool won, ok = zd_source_numbers_refresh(metadata, known, err);
+    while (ok && zd_source_numbers_find(known, topic, partition) == previous)
+        ok = try_claim(metadata, known, claim, &won, err);
     return ok;
 }
 
-bool zd_sources_add_file(zd_sources *sources, const char *name, uint64_t *source, zd_error *err)
+bool zd_source_numbers_add_file(const zd_cluster_metadata *metadata, zd_source_numbers *known,
+                                const char *name, uint64_t *source, zd_error *err)
 {
     ZD_SCOPED(zd_document_free) json_t *claim = json_pack("{so}", "file", zd_document_text(name));
-    bool won = false, ok = zd_sources_refresh(sources, err);
+    bool won = false, ok = zd_source_numbers_refresh(metadata, known, err);
     while (ok && !won) {
-        *source = next_serial(sources);
-        ok = try_claim(sources, claim, &won, err);
+        *source = known->last_serial + 1;
+        ok = try_claim(metadata, known, claim, &won, err);
     }
     return ok;
 }

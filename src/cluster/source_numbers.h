@@ -1,25 +1,21 @@
 /* Allocates source numbers, which all nodes must agree on. Each serial number is a file, which a
- * node claims with link(2). */
+ * node claims with a put-if-absent. Use a zd_source_numbers from one thread at a time. */
 #pragma once
 
 #include "cluster_metadata.h"
 
-#include "zipperd/kafka.h"
-
-/* Initialize it with only `metadata` set, and use it from one thread at a time. */
-typedef struct {
-    const zd_cluster_metadata *metadata;
-    json_t *known; /* in the format of zd_store_export_sources; NULL until the first refresh */
-} zd_sources;
-
-/* Reads the claims that were made since the last refresh. */
-bool zd_sources_refresh(zd_sources *sources, zd_error *err);
-void zd_sources_free(zd_sources *sources);
+/* Reads the claims that were made since the last refresh. `known` starts as zero. */
+bool zd_source_numbers_refresh(const zd_cluster_metadata *metadata, zd_source_numbers *known,
+                               zd_error *err);
+void zd_source_numbers_free(zd_source_numbers *known);
+/* The member "sources" of the cluster metadata. */
+json_t *zd_source_numbers_to_json(const zd_source_numbers *known);
 
 /* Returns 0 if the partition had no source number at the last refresh. */
-uint64_t zd_sources_of(const zd_sources *sources, const char *topic, int32_t partition);
-/* Every partition that has a number. */
-zd_partition_offsets zd_sources_partitions(const zd_sources *sources);
+uint64_t zd_source_numbers_find(const zd_source_numbers *known, const char *topic,
+                                int32_t partition);
 /* Gives the partition a new number, unless another node has done so since the last refresh. */
-bool zd_sources_renew(zd_sources *sources, const char *topic, int32_t partition, zd_error *err);
-bool zd_sources_add_file(zd_sources *sources, const char *name, uint64_t *source, zd_error *err);
+bool zd_source_numbers_renew(const zd_cluster_metadata *metadata, zd_source_numbers *known,
+                             const char *topic, int32_t partition, zd_error *err);
+bool zd_source_numbers_add_file(const zd_cluster_metadata *metadata, zd_source_numbers *known,
+                                const char *name, uint64_t *source, zd_error *err);

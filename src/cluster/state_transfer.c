@@ -2,8 +2,7 @@
 
 #include "shuffle_batch.h"
 
-#include "zipperd/clock.h"
-#include "zipperd/relay.h"
+#include "zipperd/base/clock.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -12,18 +11,18 @@ enum { load_partition = -1, changes_per_report = 4096 };
 static const size_t write_bytes = 256 * ZD_KIB;
 static const int64_t silence_max = 30 * ZD_SECOND;
 
-bool zd_transfer_start(zd_transfer *out, zd_shard_claim *shard_claims, size_t count,
-                       const json_t *catalog, zd_console *console, zd_error *err)
+bool zd_transfer_start(zd_transfer *out, const zd_shard_claims *claims, zd_catalog *catalog,
+                       zd_console *console, zd_error *err)
 {
     *out = (zd_transfer){.catalog = catalog,
                          .console = console,
                          .progress = zd_progress_start(console, "copying", "changes"),
-                         .scratch = zd_writes_new(NULL)};
-    for (size_t i = 0; i < count; i++) {
-        zd_store *store = zd_store_open(&shard_claims[i].config, ZD_TO_RUN_JOB, err);
+                         .scratch = zd_writes_new()};
+    ZD_EACH (claim, *claims) {
+        zd_store *store = zd_store_open(&claim->config, ZD_TO_RUN_JOB, err);
         if (store == NULL)
             return false;
-        ZD_PUSH(out->destinations, (zd_destination){store, zd_writes_new(store)});
+        ZD_PUSH(out->destinations, (zd_destination){store, zd_writes_new()});
     }
     return true;
 }
@@ -35,8 +34,7 @@ void zd_transfer_free(zd_transfer *transfer)
         zd_store_close(destination->store);
     }
     free(transfer->destinations.items);
-    if (transfer->scratch != NULL)
-        zd_writes_free(transfer->scratch);
+    zd_writes_free(transfer->scratch);
     zd_offset_map_free(&transfer->current);
     zd_offset_map_free(&transfer->lowest);
     *transfer = (zd_transfer){0};
@@ -47,7 +45,7 @@ static bool send_to(zd_destination *destination, const zd_item *item, zd_error *
     if (!zd_writes_add_item(destination->writes, item))
         return zd_fail(err, "a change is damaged");
     return zd_writes_size(destination->writes) < write_bytes ||
-           zd_writes_apply(destination->writes, true, err);
+           zd_store_write(destination->store, destination->writes, true, err);
 }
 
 static bool send_item(void *context, const zd_item *item, zd_error *err)
@@ -58,12 +56,9 @@ static bool send_item(void *context, const zd_item *item, zd_error *err)
         if (transfer->console->interrupted(transfer->console))
             return zd_fail(err, "interrupted");
     }
-    zd_slice subject = zd_item_subject(item);
-    int shards = (int)transfer->destinations.count;
-    if (subject.data != NULL)
-        return send_to(&transfer->destinations.items[zd_shard_of(subject, shards)], item, err);
-    ZD_EACH (destination, transfer->destinations)
-        if (!send_to(destination, item, err))
+    zd_shard_range shards = zd_shards_of_item(item, (int)transfer->destinations.count);
+    for (int shard = shards.first; shard < shards.end; shard++)
+        if (!send_to(&transfer->destinations.items[shard], item, err))
             return false;
     return true;
 }
@@ -112,36 +107,31 @@ static void note_load(zd_transfer *transfer, uint32_t table_id, int64_t logged)
 static bool copy_table(zd_transfer *transfer, zd_view *view, uint32_t table_id, zd_error *err)
 {
     zd_changes truncates = {0};
-    ZD_SCOPED(zd_text_free) char *name = zd_load_document(table_id);
-    ZD_SCOPED(zd_document_free) json_t *loaded = NULL;
+    int64_t loaded = 0;
     zd_walk walk = {table_id, ZD_ALL_KEYS, .context = &(table_copy){transfer, table_id},
                     .take = copy_key};
-    bool ok = zd_view_walk(view, &walk, err) && zd_view_get(view, name, &loaded, err) &&
+    bool ok = zd_view_walk(view, &walk, err) && zd_view_load_time(view, table_id, &loaded, err) &&
               zd_view_truncates(view, table_id, &truncates, err);
     for (size_t i = 0; ok && i < truncates.count; i++)
         zd_writes_add_truncate(transfer->scratch, table_id, &truncates.items[i], false);
     free(truncates.items);
-    if (loaded != NULL)
-        note_load(transfer, table_id, zd_member_long(loaded, "logged"));
+    if (loaded != 0)
+        note_load(transfer, table_id, loaded);
     return ok && send_scratch(transfer, err);
 }
 
 bool zd_transfer_store(zd_transfer *transfer, zd_store *store, zd_error *err)
 {
     zd_view *view = zd_store_view(store);
-    zd_cursors cursors = {0};
-    bool ok = zd_view_cursors(view, &cursors, err) &&
+    ZD_SCOPED(zd_offset_map_free) zd_offset_map saved = {0};
+    bool ok = zd_view_cursors(view, &saved, err) &&
               zd_view_dead_letters(view, ZD_ALL_BUNDLES, copy_letter, transfer, err);
-    const char *name;
-    const json_t *entry;
-    json_object_foreach (json_object_get(transfer->catalog, "tables"), name, entry) {
-        uint32_t table_id = (uint32_t)zd_member_long(entry, "id");
-        ok = ok && copy_table(transfer, view, table_id, err);
-        ZD_EACH (cursor, cursors)
-            if (cursor->table_id == table_id)
-                zd_offset_map_note(&transfer->current, cursor);
-    }
-    free(cursors.items);
+    for (uint32_t table_id = 1; ok && table_id <= zd_catalog_last_id(transfer->catalog); table_id++)
+        ok = zd_catalog_table_name(transfer->catalog, table_id) == NULL ||
+             copy_table(transfer, view, table_id, err);
+    ZD_EACH (cursor, saved.cursors)
+        if (zd_catalog_table_name(transfer->catalog, cursor->table_id) != NULL)
+            zd_offset_map_note(&transfer->current, cursor);
     zd_view_free(view);
     return ok;
 }
@@ -149,21 +139,13 @@ bool zd_transfer_store(zd_transfer *transfer, zd_store *store, zd_error *err)
 static bool copy_shuffle_batch(zd_transfer *transfer, zd_slice message, zd_error *err)
 {
     zd_shuffle_batch batch = zd_shuffle_batch_open(message);
-    if (batch.format > ZD_SHUFFLE_FORMAT)
-        return zd_fail(err, "a newer release wrote it");
-    for (zd_shuffle_entry entry; batch.format != 0 && zd_shuffle_batch_next(&batch, &entry);) {
-        if (entry.kind == ZD_SHUFFLE_OFFSET_MARKER &&
-            !zd_marker_follows(&entry, &transfer->current))
-            transfer->has_gap = true;
-        else if (entry.kind == ZD_SHUFFLE_OFFSET_MARKER)
-            zd_offset_map_note(&transfer->current, &entry.cursor);
-        else if (entry.kind == ZD_SHUFFLE_LOAD)
+    for (zd_shuffle_entry entry;
+         zd_shuffle_batch_take(&batch, transfer->scratch, &transfer->current, &entry);) {
+        transfer->has_gap |= entry.kind == ZD_SHUFFLE_GAP;
+        if (entry.kind == ZD_SHUFFLE_LOAD)
             note_load(transfer, entry.cursor.table_id, entry.cursor.logged);
-        else if (!zd_writes_add_item(transfer->scratch, &entry.item))
-            zd_scan_break(&batch.entries);
     }
-    return batch.format != 0 && batch.entries.broken ? zd_fail(err, "it is damaged")
-                                                     : send_scratch(transfer, err);
+    return zd_shuffle_batch_check(&batch, err) && send_scratch(transfer, err);
 }
 
 bool zd_transfer_unapplied(zd_transfer *transfer, zd_kafka *kafka, zd_partition_offset from,
@@ -212,14 +194,10 @@ void zd_transfer_end_state(zd_transfer *transfer)
 static bool store_position(const zd_destination *destination, const zd_cursor *cursor,
                            zd_error *err)
 {
-    if (cursor->partition != load_partition) {
-        zd_writes_set_cursor(destination->writes, cursor);
-        return true;
-    }
-    ZD_SCOPED(zd_text_free) char *name = zd_load_document(cursor->table_id);
-    ZD_SCOPED(zd_document_free)
-    json_t *loaded = json_pack("{sI}", "logged", (json_int_t)cursor->next);
-    return zd_store_put(destination->store, name, loaded, err);
+    if (cursor->partition == load_partition)
+        return zd_store_set_load_time(destination->store, cursor->table_id, cursor->next, err);
+    zd_writes_set_cursor(destination->writes, cursor);
+    return true;
 }
 
 bool zd_transfer_finish(zd_transfer *transfer, zd_error *err)
@@ -228,7 +206,7 @@ bool zd_transfer_finish(zd_transfer *transfer, zd_error *err)
         ZD_EACH (cursor, transfer->lowest.cursors)
             if (!store_position(destination, cursor, err))
                 return false;
-        if (!zd_writes_apply(destination->writes, false, err) ||
+        if (!zd_store_write(destination->store, destination->writes, false, err) ||
             !zd_store_drain(destination->store, err) || !zd_store_sync(destination->store, err))
             return false;
     }

@@ -2,11 +2,10 @@
  * chain index is not copied, because the new states write all their files again. */
 #pragma once
 
-#include "offset_map.h"
 #include "shard_claim.h"
 
-#include "zipperd/console.h"
-#include "zipperd/kafka.h"
+#include "zipperd/base/console.h"
+#include "zipperd/input/kafka.h"
 
 typedef struct {
     zd_store *store;
@@ -14,7 +13,7 @@ typedef struct {
 } zd_destination;
 
 typedef struct {
-    const json_t *catalog;
+    zd_catalog *catalog;
     zd_console *console;
     zd_progress progress;
     uint64_t changes;
@@ -29,8 +28,8 @@ typedef struct {
 } zd_transfer;
 
 /* Creates a store for each shard claim. The caller frees *out even after a failure. */
-bool zd_transfer_start(zd_transfer *out, zd_shard_claim *shard_claims, size_t count,
-                       const json_t *catalog, zd_console *console, zd_error *err);
+bool zd_transfer_start(zd_transfer *out, const zd_shard_claims *claims, zd_catalog *catalog,
+                       zd_console *console, zd_error *err);
 /* Closes the new stores. It is safe to call this twice. */
 void zd_transfer_free(zd_transfer *transfer);
 

@@ -1,8 +1,8 @@
 /* Reads and validates the settings of one column. */
 #include "settings.h"
 
-#include "zipperd/decimal.h"
-#include "zipperd/text.h"
+#include "zipperd/base/decimal.h"
+#include "zipperd/base/text.h"
 
 #include <stdlib.h>
 

@@ -1,9 +1,9 @@
 /* Reads the top-level settings and the sections of the config file. */
 #include "settings.h"
 
-#include "zipperd/decimal.h"
-#include "zipperd/file.h"
-#include "zipperd/text.h"
+#include "zipperd/base/decimal.h"
+#include "zipperd/base/file.h"
+#include "zipperd/base/text.h"
 
 #include <libgen.h>
 #include <stdlib.h>
@@ -206,7 +206,7 @@ zd_config *zd_config_read(const char *path, zd_error *err)
     ZD_SCOPED(zd_buf_free) zd_buf text = {0};
     if (zd_file_read(path, &text, err))
         return zd_config_parse(path, zd_buf_slice(&text), err);
-    err->code = ZD_EXIT_USAGE;
+    err->kind = ZD_ERROR_INVALID;
     return NULL;
 }
 

@@ -2,8 +2,8 @@
  * values. */
 #include "settings.h"
 
-#include "zipperd/decimal.h"
-#include "zipperd/text.h"
+#include "zipperd/base/decimal.h"
+#include "zipperd/base/text.h"
 
 #include <ctype.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* Reads typed values from libconfig's tree, and expands environment variables in text. */
 #include "settings.h"
 
-#include "zipperd/text.h"
+#include "zipperd/base/text.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
  * default. So a section can be read from top to bottom and checked once. */
 #pragma once
 
-#include "zipperd/config.h"
+#include "zipperd/config/config.h"
 
 #include <libconfig.h>
 

@@ -1,9 +1,9 @@
 /* Reads and validates the settings of one table. */
 #include "settings.h"
 
-#include "zipperd/clock.h"
-#include "zipperd/decimal.h"
-#include "zipperd/text.h"
+#include "zipperd/base/clock.h"
+#include "zipperd/base/decimal.h"
+#include "zipperd/base/text.h"
 
 #include <strings.h>
 

@@ -1,7 +1,7 @@
 /* Resolves the named types of Avro schemas, including those from referenced schemas. */
 #include "avro_names.h"
 
-#include "zipperd/document.h"
+#include "zipperd/base/document.h"
 
 /* This bounds the stack, since references can nest schemas more deeply than any one text does. */
 enum { depth_max = 2048 };

@@ -3,7 +3,7 @@
 
 #include "fault.h"
 
-#include "zipperd/json.h"
+#include "zipperd/json/json.h"
 
 #include <avro.h>
 

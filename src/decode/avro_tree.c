@@ -2,7 +2,7 @@
  * so no getter can fail. */
 #include "avro_tree.h"
 
-#include "zipperd/text.h"
+#include "zipperd/base/text.h"
 
 #include <float.h>
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 /* An Avro value as the tree that Kafka Connect's JSON converter would have sent for it. */
 #pragma once
 
-#include "zipperd/json.h"
+#include "zipperd/json/json.h"
 
 #include <avro.h>
 

@@ -1,7 +1,7 @@
 /* Messages that are the row itself: plain rows, and those that Debezium has flattened. */
 #include "debezium_source.h"
 
-#include "zipperd/text.h"
+#include "zipperd/base/text.h"
 
 static bool is_plain(const zd_contents *message)
 {

@@ -1,7 +1,7 @@
 /* Canal's flat messages, and TiCDC's canal-json. */
 #include "envelope.h"
 
-#include "zipperd/clock.h"
+#include "zipperd/base/clock.h"
 
 static const struct {
     const char *type;

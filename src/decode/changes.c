@@ -4,7 +4,7 @@
 
 #include "digest.h"
 
-#include "zipperd/clock.h"
+#include "zipperd/base/clock.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* How Kafka Connect and Debezium write values that JSON has no type for. */
 #include "convert.h"
 
-#include "zipperd/text.h"
+#include "zipperd/base/text.h"
 
 /* This is the largest scale of PostgreSQL's NUMERIC. */
 enum { scale_max = 16383 };

@@ -1,7 +1,7 @@
 /* Converts source values to cells of string, bytes, boolean and numeric columns. */
 #include "convert.h"
 
-#include "zipperd/text.h"
+#include "zipperd/base/text.h"
 
 #include <errno.h>
 #include <math.h>

@@ -2,9 +2,9 @@
  * setting says. */
 #pragma once
 
-#include "zipperd/cell.h"
-#include "zipperd/json.h"
-#include "zipperd/notation.h"
+#include "zipperd/decode/notation.h"
+#include "zipperd/json/json.h"
+#include "zipperd/schema/cell.h"
 
 /* Whose conventions a value follows. Maxwell has none of its own. */
 typedef enum { ZD_BY_ANYONE, ZD_BY_DEBEZIUM, ZD_BY_CANAL } zd_value_dialect;

@@ -1,7 +1,7 @@
 /* Values for date, timestamp and datetime columns. */
 #include "convert.h"
 
-#include "zipperd/clock.h"
+#include "zipperd/base/clock.h"
 
 #include <stdlib.h>
 

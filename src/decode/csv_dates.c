@@ -2,7 +2,7 @@
  * year first. */
 #include "convert.h"
 
-#include "zipperd/text.h"
+#include "zipperd/base/text.h"
 
 #include <ctype.h>
 

@@ -1,7 +1,7 @@
 /* Numbers as spreadsheets write them, such as 1,234.50 or 1.234,50, rewritten as plain numerals. */
 #include "convert.h"
 
-#include "zipperd/text.h"
+#include "zipperd/base/text.h"
 
 /* The point or the comma, whichever is not the decimal mark, also separates groups. */
 static const char *const group_separators[] = {" ", "'", "\u00a0", "\u2009", "\u202f", "\u2019"};

@@ -1,8 +1,8 @@
 /* Reads the operation, the times and the log position from Debezium's source metadata. */
 #include "debezium_source.h"
 
-#include "zipperd/clock.h"
-#include "zipperd/text.h"
+#include "zipperd/base/clock.h"
+#include "zipperd/base/text.h"
 
 #include <stddef.h>
 

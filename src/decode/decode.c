@@ -5,7 +5,7 @@
 #include "mongodb.h"
 #include "source_filter.h"
 
-#include "zipperd/text.h"
+#include "zipperd/base/text.h"
 
 #include <assert.h>
 #include <stdlib.h>

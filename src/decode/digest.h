@@ -4,8 +4,8 @@
  * of their names, on blanks or escapes, or on the config. */
 #pragma once
 
-#include "zipperd/change.h"
-#include "zipperd/json.h"
+#include "zipperd/chain/change.h"
+#include "zipperd/json/json.h"
 
 /* Ignores the case of A to Z. */
 uint64_t zd_digest_name(zd_slice name);

@@ -3,8 +3,8 @@
 
 #include "digest.h"
 
-#include "zipperd/clock.h"
-#include "zipperd/text.h"
+#include "zipperd/base/clock.h"
+#include "zipperd/base/text.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

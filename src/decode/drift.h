@@ -2,8 +2,8 @@
  * cost only two reads of shared memory. It is thread-safe. */
 #pragma once
 
-#include "zipperd/decode.h"
-#include "zipperd/json.h"
+#include "zipperd/decode/decode.h"
+#include "zipperd/json/json.h"
 
 typedef struct zd_drift zd_drift;
 

@@ -1,8 +1,8 @@
 /* Selects the shape that matches a message, and has the parsing helpers that the shapes share. */
 #include "envelope.h"
 
-#include "zipperd/clock.h"
-#include "zipperd/text.h"
+#include "zipperd/base/clock.h"
+#include "zipperd/base/text.h"
 
 #define SHAPES(...) ((const zd_shape *const[]){__VA_ARGS__, NULL})
 

@@ -3,7 +3,7 @@
 
 #include "convert.h"
 
-#include "zipperd/decode.h"
+#include "zipperd/decode/decode.h"
 
 /* A message's value or key. */
 typedef struct {

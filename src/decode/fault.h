@@ -1,7 +1,7 @@
 /* Why a message or a row can't be used. */
 #pragma once
 
-#include "zipperd/decode.h"
+#include "zipperd/decode/decode.h"
 
 typedef struct {
     zd_cause cause;

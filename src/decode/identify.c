@@ -1,5 +1,5 @@
 /* Identifies the format and the source table of a message, without converting its rows. */
-#include "zipperd/identify.h"
+#include "zipperd/decode/identify.h"
 
 #include "avro_decoder.h"
 

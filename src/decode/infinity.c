@@ -2,7 +2,7 @@
  * overflow on the way, so some have the wrong sign and some look like ordinary times. */
 #include "convert.h"
 
-#include "zipperd/text.h"
+#include "zipperd/base/text.h"
 
 static const struct {
     const char *prefix;

@@ -1,7 +1,7 @@
 /* Parses a row key that a user typed. */
 #include "convert.h"
 
-#include "zipperd/decode.h"
+#include "zipperd/decode/decode.h"
 
 bool zd_key_from_texts(const zd_table *table, const char *const *texts, zd_buf *key, zd_error *err)
 {
@@ -15,7 +15,7 @@ bool zd_key_from_texts(const zd_table *table, const char *const *texts, zd_buf *
         cell.len = 0;
         if (!zd_convert(&converter, &column, &value, &(zd_encoding){.form = ZD_AS_WRITTEN}, &cell,
                         err)) {
-            err->code = ZD_EXIT_USAGE;
+            err->kind = ZD_ERROR_INVALID;
             return false;
         }
         if (!zd_cell_has_value(zd_buf_slice(&cell)))

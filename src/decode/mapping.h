@@ -3,7 +3,7 @@
 
 #include "drift.h"
 
-#include "zipperd/decode.h"
+#include "zipperd/decode/decode.h"
 
 enum { ZD_NO_FIELD = -1 };
 

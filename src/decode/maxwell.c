@@ -1,7 +1,7 @@
 /* Maxwell's messages: one row each. */
 #include "envelope.h"
 
-#include "zipperd/clock.h"
+#include "zipperd/base/clock.h"
 
 static bool is_ddl(zd_slice type)
 {

@@ -1,7 +1,7 @@
 /* Rewrites MongoDB's extended JSON as plain JSON. */
 #include "mongodb.h"
 
-#include "zipperd/clock.h"
+#include "zipperd/base/clock.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

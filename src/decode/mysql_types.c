@@ -1,7 +1,7 @@
 /* How Canal writes the values of MySQL's types. */
 #include "convert.h"
 
-#include "zipperd/text.h"
+#include "zipperd/base/text.h"
 
 #include <ctype.h>
 

@@ -1,7 +1,7 @@
 /* Fetches Avro schemas and their references from a schema registry, using libcurl. */
 #include "registry.h"
 
-#include "zipperd/document.h"
+#include "zipperd/base/document.h"
 
 #include <curl/curl.h>
 #include <inttypes.h>

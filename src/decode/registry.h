@@ -1,8 +1,8 @@
 /* A client of a schema registry with Confluent's REST interface. Use from one thread at a time. */
 #pragma once
 
-#include "zipperd/config.h"
-#include "zipperd/file.h"
+#include "zipperd/base/file.h"
+#include "zipperd/config/config.h"
 
 typedef struct zd_registry zd_registry;
 

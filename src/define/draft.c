@@ -1,7 +1,7 @@
 /* Looks up and updates the tables of a draft config. */
 #include "draft.h"
 
-#include "zipperd/text.h"
+#include "zipperd/base/text.h"
 
 #include <stdlib.h>
 

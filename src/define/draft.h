@@ -1,8 +1,8 @@
 /* A draft config: what CREATE TABLE statements or a sample show about a source's tables. */
 #pragma once
 
-#include "zipperd/config.h"
-#include "zipperd/console.h"
+#include "zipperd/base/console.h"
+#include "zipperd/config/config.h"
 
 typedef struct {
     zd_type type;

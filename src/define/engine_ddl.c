@@ -1,7 +1,7 @@
 /* Prints the DDL that declares an output as a table in Hive, Spark or Trino. */
-#include "zipperd/define.h"
+#include "zipperd/define/define.h"
 
-#include "zipperd/output.h"
+#include "zipperd/format/output.h"
 
 #include <ctype.h>
 #include <jansson.h>

@@ -3,8 +3,8 @@
 
 #include "sql_types.h"
 
-#include "zipperd/clock.h"
-#include "zipperd/text.h"
+#include "zipperd/base/clock.h"
+#include "zipperd/base/text.h"
 
 #include <stdlib.h>
 

@@ -1,10 +1,10 @@
 /* Drafts a config from CREATE TABLE statements, and skips unrelated statements. */
-#include "zipperd/define.h"
+#include "zipperd/define/define.h"
 
 #include "sql_types.h"
 
-#include "zipperd/json.h"
-#include "zipperd/text.h"
+#include "zipperd/base/text.h"
+#include "zipperd/json/json.h"
 
 #include <stdlib.h>
 

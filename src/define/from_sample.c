@@ -1,6 +1,6 @@
 /* Drafts a config from a file of messages, with one table for each source table that has rows in
  * the file. */
-#include "zipperd/define.h"
+#include "zipperd/define/define.h"
 
 #include "evidence.h"
 #include "trial.h"
@@ -10,9 +10,9 @@
 #include "../decode/image.h"
 #include "../decode/mongodb.h"
 
-#include "zipperd/clock.h"
-#include "zipperd/input.h"
-#include "zipperd/text.h"
+#include "zipperd/base/clock.h"
+#include "zipperd/base/text.h"
+#include "zipperd/input/input.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
  * is changed as little as possible. */
 #include "draft.h"
 
-#include "zipperd/text.h"
+#include "zipperd/base/text.h"
 
 #include <ctype.h>
 #include <stdlib.h>

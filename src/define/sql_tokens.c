@@ -1,7 +1,7 @@
 /* Splits the SQL of MySQL and Hive into tokens. */
 #include "sql_tokens.h"
 
-#include "zipperd/text.h"
+#include "zipperd/base/text.h"
 
 #include <ctype.h>
 

@@ -1,7 +1,7 @@
 /* SQL as MySQL and Hive write it, a token at a time. To look ahead, advance a copy. */
 #pragma once
 
-#include "zipperd/bytes.h"
+#include "zipperd/base/bytes.h"
 
 typedef struct {
     zd_slice token; /* as written, with any quotes; empty at the end */

@@ -1,8 +1,8 @@
 /* Maps the SQL types of MySQL and Hive to column types. */
 #include "sql_types.h"
 
-#include "zipperd/decimal.h"
-#include "zipperd/text.h"
+#include "zipperd/base/decimal.h"
+#include "zipperd/base/text.h"
 
 /* The column type of each SQL type that has no size and is not UNSIGNED. */
 static const struct {

@@ -2,7 +2,7 @@
  * messages. */
 #include "trial.h"
 
-#include "zipperd/clock.h"
+#include "zipperd/base/clock.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

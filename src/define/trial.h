@@ -3,7 +3,7 @@
 
 #include "draft.h"
 
-#include "zipperd/decode.h"
+#include "zipperd/decode/decode.h"
 
 /* Zero is an empty sample. */
 typedef struct {

@@ -2,7 +2,7 @@
  * rows. */
 #include "unknown_shapes.h"
 
-#include "zipperd/text.h"
+#include "zipperd/base/text.h"
 
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 

@@ -1,7 +1,7 @@
 /* JSON that would pass for a row, although the real row is somewhere inside it. */
 #pragma once
 
-#include "zipperd/json.h"
+#include "zipperd/json/json.h"
 
 /* Fails if the message is an Avro datum that was printed with the branches of its unions. */
 bool zd_check_no_union_wrappers(const zd_json *message, zd_error *err);

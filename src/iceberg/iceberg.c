@@ -1,8 +1,9 @@
 /* Updates each output's Iceberg table to match a commit. */
 #include "parts.h"
 
-#include "zipperd/clock.h"
-#include "zipperd/log.h"
+#include "zipperd/base/clock.h"
+#include "zipperd/base/log.h"
+#include "zipperd/commit_log/layout.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -12,6 +13,8 @@ enum { snapshots_max = 1000 };
 
 struct zd_iceberg {
     const zd_config *config;
+    zd_storage *storage;
+    bool shared;
     ZD_LIST(zd_ice_table) tables;  /* by table, then output; zero where it is not open */
     uint64_t token, oldest_commit; /* of the last zd_iceberg_prepare */
     bool is_prepared;              /* if set, the tables in memory may be ahead of the disk */
@@ -34,18 +37,20 @@ static char *uuid_of(uint64_t pair, const char *name)
                      low & 0xffffffffffff);
 }
 
-static zd_ice_table table_of(const zd_config *config, zd_ice_source source)
+static zd_ice_table table_of(const zd_iceberg *iceberg, zd_ice_source source)
 {
+    const zd_config *config = iceberg->config;
     const char *name = source.table->name;
     ZD_SCOPED(zd_text_free)
     char *below = zd_format("%s/_iceberg/%s", name, zd_output_names[source.output]);
     ZD_SCOPED(zd_text_free) char *stored = zd_stored_path(name, source.output, "");
-    return (zd_ice_table){.root = zd_format("%s/%s", config->output_dir, below),
+    return (zd_ice_table){.storage = iceberg->storage,
+                          .root = zd_format("%s/%s", config->output_dir, below),
                           .folder = zd_format("%s/%s/metadata", config->output_dir, below),
                           .location = uri_of(config->output_dir, below),
                           .store = uri_of(config->output_dir, stored),
                           .uuid = uuid_of(source.commit->pair, below),
-                          .shared = config->cluster.shards > 0};
+                          .shared = iceberg->shared};
 }
 
 static void table_free(zd_ice_table *table)
@@ -63,7 +68,7 @@ static void table_free(zd_ice_table *table)
 
 static bool is_wanted(const zd_config *config, zd_ice_source source)
 {
-    return config->flush.iceberg && zd_ice_listing(source)->columns != NULL;
+    return config->flush.iceberg && zd_ice_listing(source)->columns.count > 0;
 }
 
 /* Files that look damaged may only have expired while other nodes wrote newer versions. */
@@ -77,7 +82,8 @@ static bool check_still_newest(zd_ice_table *table, zd_error *err)
 
 static bool open_table(zd_ice_table *table, zd_ice_source source, zd_error *err)
 {
-    if (!zd_folder_make(table->folder, err) || !zd_ice_list_folder(table, err))
+    if (!zd_storage_make_folder(table->storage, table->folder, false, err) ||
+        !zd_ice_list_folder(table, err))
         return false;
     ZD_SCOPED(zd_names_free) zd_names faulty = {0};
     zd_ice_recover(table, source.commit, &faulty);
@@ -142,12 +148,12 @@ static bool prepare_table(const zd_iceberg *iceberg, zd_ice_table *table, zd_ice
     const zd_config *config = iceberg->config;
     if (!is_wanted(config, source)) {
         table_free(table);
-        ZD_SCOPED(table_free) zd_ice_table unwanted = table_of(config, source);
+        ZD_SCOPED(table_free) zd_ice_table unwanted = table_of(iceberg, source);
         return zd_ice_listing(source)->since == 0 ||
                zd_ice_remove(&unwanted, config->output_dir, err);
     }
     if (table->root == NULL) {
-        *table = table_of(config, source);
+        *table = table_of(iceberg, source);
         if (table->shared)
             return zd_fail(err, "%s came into use during a commit attempt", table->root);
         if (!open_table(table, source, err))
@@ -165,7 +171,7 @@ static zd_ice_source source_at(zd_iceberg *iceberg, const zd_manifest *manifest,
                            index % ZD_OUTPUTS};
 }
 
-static bool catch_up(const zd_config *config, zd_ice_table *table, zd_ice_source source,
+static bool catch_up(const zd_iceberg *iceberg, zd_ice_table *table, zd_ice_source source,
                      zd_error *err)
 {
     if (table->root != NULL && !zd_ice_list_folder(table, err))
@@ -174,7 +180,7 @@ static bool catch_up(const zd_config *config, zd_ice_table *table, zd_ice_source
         return table->state.version == 0 || zd_ice_hint_is_right(table) ||
                zd_ice_write_hint(table, err);
     table_free(table);
-    *table = table_of(config, source);
+    *table = table_of(iceberg, source);
     return open_table(table, source, err);
 }
 
@@ -187,7 +193,7 @@ bool zd_iceberg_start_commit_attempt(zd_iceberg *iceberg, const zd_manifest *man
     for (size_t i = 0; i < manifest->tables.count * ZD_OUTPUTS; i++) {
         zd_ice_source source = source_at(iceberg, manifest, i);
         if (is_wanted(iceberg->config, source) &&
-            !catch_up(iceberg->config, &iceberg->tables.items[i], source, err)) {
+            !catch_up(iceberg, &iceberg->tables.items[i], source, err)) {
             zd_iceberg_forget(iceberg);
             return false;
         }
@@ -225,10 +231,10 @@ bool zd_iceberg_publish(zd_iceberg *iceberg, zd_error *err)
     return true;
 }
 
-zd_iceberg *zd_iceberg_new(const zd_config *config)
+zd_iceberg *zd_iceberg_new(const zd_config *config, zd_storage *storage, bool shared)
 {
     zd_iceberg *iceberg = zd_alloc(1, sizeof *iceberg);
-    iceberg->config = config;
+    *iceberg = (zd_iceberg){.config = config, .storage = storage, .shared = shared};
     return iceberg;
 }
 
@@ -240,21 +246,28 @@ void zd_iceberg_forget(zd_iceberg *iceberg)
     iceberg->is_prepared = false;
 }
 
+zd_storage *zd_iceberg_storage(const zd_iceberg *iceberg)
+{
+    return iceberg->storage;
+}
+
 void zd_iceberg_free(zd_iceberg *iceberg)
 {
+    if (iceberg == NULL)
+        return;
     zd_iceberg_forget(iceberg);
     free(iceberg->tables.items);
     free(iceberg);
 }
 
-bool zd_iceberg_verify(const zd_config *config, const zd_manifest *manifest,
+bool zd_iceberg_verify(const zd_iceberg *iceberg, const zd_manifest *manifest,
                        const zd_table_listing *table, zd_output output, zd_names *faulty,
                        zd_error *err)
 {
     zd_ice_source source = {manifest, table, output};
-    if (!is_wanted(config, source))
+    if (!is_wanted(iceberg->config, source))
         return true;
-    ZD_SCOPED(table_free) zd_ice_table found = table_of(config, source);
+    ZD_SCOPED(table_free) zd_ice_table found = table_of(iceberg, source);
     if (!zd_ice_list_folder(&found, err))
         return false;
     zd_ice_recover(&found, manifest, faulty);

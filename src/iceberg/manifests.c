@@ -2,7 +2,7 @@
  * zipperd never fills are left out. An optional value has the same encoding as a cell. */
 #include "parts.h"
 
-#include "zipperd/cell.h"
+#include "zipperd/schema/cell.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -245,40 +245,34 @@ static void describe_manifest(const zd_ice_table *table, const zd_ice_snapshot *
 bool zd_ice_write_manifest(zd_ice_table *table, const zd_ice_snapshot *snapshot,
                            zd_ice_entries entries, zd_error *err)
 {
-    ZD_SCOPED(zd_arena_free) zd_arena arena = {0};
-    ZD_SCOPED(zd_buf_free) zd_buf record = {0};
-    zd_ice_records records = {0};
-    ZD_EACH (entry, entries) {
-        record.len = 0;
-        put_entry(&record, *entry, snapshot);
-        ZD_PUSH(records, (zd_slice){zd_arena_copy(&arena, record.data, record.len), record.len});
-    }
+    ZD_SCOPED(zd_buf_free) zd_buf records = {0};
+    ZD_EACH (entry, entries)
+        put_entry(&records, *entry, snapshot);
     zd_ice_manifest *manifest = *ZD_PUSH(table->state.manifests, zd_alloc(1, sizeof *manifest));
     manifest->file = (zd_ice_file){ZD_ICE_MANIFEST, snapshot->sequence, snapshot->commit, 0};
     uint64_t bytes;
     bool ok = zd_ice_write_avro(table, &manifest->file, entry_schema(&table->state),
-                                manifest_metadata(&table->state), records, &bytes, err);
+                                manifest_metadata(&table->state), zd_buf_slice(&records),
+                                entries.count, &bytes, err);
     if (ok)
         describe_manifest(table, snapshot, entries, bytes, manifest);
-    free(records.items);
+
     return ok;
 }
 
 bool zd_ice_write_list(zd_ice_table *table, const zd_ice_snapshot *snapshot,
                        const zd_ice_snapshot *parent, zd_ice_file *list, zd_error *err)
 {
-    zd_ice_records records = {0};
+    ZD_SCOPED(zd_buf_free) zd_buf records = {0};
     ZD_EACH (manifest, table->state.manifests)
-        ZD_PUSH(records, zd_buf_slice(&(*manifest)->record));
+        zd_put(&records, zd_buf_slice(&(*manifest)->record));
     json_t *metadata =
         json_pack("{so so so ss}", "snapshot-id", number_text(snapshot->id), "parent-snapshot-id",
                   parent ? number_text(parent->id) : json_string("null"), "sequence-number",
                   number_text((int64_t)snapshot->sequence), "format-version", "2");
     *list = (zd_ice_file){ZD_ICE_LIST, snapshot->sequence, snapshot->commit, 0};
-    uint64_t bytes;
-    bool ok = zd_ice_write_avro(table, list, list_schema(), metadata, records, &bytes, err);
-    free(records.items);
-    return ok;
+    return zd_ice_write_avro(table, list, list_schema(), metadata, zd_buf_slice(&records),
+                             table->state.manifests.count, &(uint64_t){0}, err);
 }
 
 static void skip_summaries(zd_scan *scan)
@@ -313,18 +307,4 @@ bool zd_ice_read_list(const zd_ice_table *table, zd_ice_file list, zd_ice_manife
             return false;
     }
     return true;
-}
-
-void zd_ice_manifest_free(zd_ice_manifest *manifest)
-{
-    zd_buf_free(&manifest->record);
-    free(manifest);
-}
-
-void zd_ice_manifests_free(zd_ice_manifests *manifests)
-{
-    ZD_EACH (manifest, *manifests)
-        zd_ice_manifest_free(*manifest);
-    free(manifests->items);
-    *manifests = (zd_ice_manifests){0};
 }

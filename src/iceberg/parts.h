@@ -11,10 +11,10 @@
  * an earlier snapshot. */
 #pragma once
 
-#include "zipperd/iceberg.h"
+#include "zipperd/iceberg/iceberg.h"
 
 typedef struct {
-    enum { ZD_ICE_VERSION, ZD_ICE_LIST, ZD_ICE_MANIFEST, ZD_ICE_DRAFT } kind;
+    enum { ZD_ICE_VERSION, ZD_ICE_LIST, ZD_ICE_MANIFEST } kind;
     uint64_t version, commit, checksum;
 } zd_ice_file;
 
@@ -62,11 +62,13 @@ typedef struct {
 } zd_ice_state;
 
 typedef struct {
+    zd_storage *storage;
     char *root, *folder;    /* of the table, and of its metadata */
     char *location, *store; /* URIs of the root, and of the data files' folder with its slash */
     char *uuid;
     bool shared;            /* other processes write it too */
     zd_ice_files files;     /* in the folder; the lists are in the order of their versions */
+    bool has_other_files;   /* the folder also holds files with other names */
     uint64_t expired_below; /* the version at which the last expiry stopped */
     zd_ice_state state;
     zd_ice_files invalid; /* invalid versions, which the next version also replaces */
@@ -98,14 +100,17 @@ static inline const zd_ice_snapshot *zd_ice_newest(const zd_ice_state *state)
 char *zd_ice_path(const zd_ice_table *table, zd_ice_file file);
 char *zd_ice_uri(const zd_ice_table *table, zd_ice_file file);
 char *zd_ice_hint_path(const zd_ice_table *table);
-char *zd_ice_draft_path(const zd_ice_table *table);
+
 /* Returns false if the file name is not one that zipperd writes. */
 bool zd_ice_file_named(const char *path, zd_ice_file *out);
 bool zd_ice_list_folder(zd_ice_table *table, zd_error *err);
 /* The newest version that the last zd_ice_list_folder found, or 0. */
 uint64_t zd_ice_last_listed_version(const zd_ice_table *table);
-/* Deletes the invalid versions. Unless the table is shared, also deletes temporary files and the
- * files that are newer than the state's version. */
+
+/* cleanup.c */
+
+/* Deletes the invalid versions, and what crashes left. Unless the table is shared, that includes
+ * the files that are newer than the state's version. */
 bool zd_ice_sweep(zd_ice_table *table, zd_error *err);
 /* Deletes the files that are needed only by snapshots replaced by `oldest_commit` or earlier. */
 bool zd_ice_expire(zd_ice_table *table, uint64_t oldest_commit, zd_error *err);
@@ -115,8 +120,8 @@ bool zd_ice_remove(zd_ice_table *table, const char *output_dir, zd_error *err);
 
 /* These functions add a schema or a partition spec if the columns need a new one, and then return
  * true. */
-bool zd_ice_evolve_schema(zd_ice_state *state, const json_t *columns);
-bool zd_ice_evolve_spec(zd_ice_state *state, const json_t *columns);
+bool zd_ice_evolve_schema(zd_ice_state *state, zd_fields columns);
+bool zd_ice_evolve_spec(zd_ice_state *state, zd_fields columns);
 json_t *zd_ice_current(const json_t *schemas_or_specs);
 int zd_ice_last_partition_id(void);
 /* The fields of the partition tuple, for an Avro schema. */
@@ -134,12 +139,10 @@ void zd_ice_put_bound(zd_buf *out, int key_id, zd_kind kind, zd_slice key);
 
 /* avro_files.c */
 
-typedef ZD_LIST(zd_slice) zd_ice_records;
-
 /* Writes the file, adds it to the unsynced paths, and sets its checksum and *bytes. Frees the
  * schema and the metadata. */
 bool zd_ice_write_avro(zd_ice_table *table, zd_ice_file *file, json_t *schema, json_t *metadata,
-                       zd_ice_records records, uint64_t *bytes, zd_error *err);
+                       zd_slice records, size_t count, uint64_t *bytes, zd_error *err);
 /* Appends the file's records to `records`. Returns false if the file is missing or damaged. */
 bool zd_ice_read_avro(const zd_ice_table *table, zd_ice_file file, zd_buf *records);
 
@@ -155,8 +158,6 @@ bool zd_ice_read_entries(zd_ice_table *table, zd_ice_manifest *manifest);
 bool zd_ice_write_list(zd_ice_table *table, const zd_ice_snapshot *snapshot,
                        const zd_ice_snapshot *parent, zd_ice_file *list, zd_error *err);
 bool zd_ice_read_list(const zd_ice_table *table, zd_ice_file list, zd_ice_manifests *out);
-void zd_ice_manifest_free(zd_ice_manifest *manifest);
-void zd_ice_manifests_free(zd_ice_manifests *manifests);
 
 /* snapshot.c */
 
@@ -165,6 +166,15 @@ int64_t zd_ice_snapshot_id(const zd_manifest *commit);
 bool zd_ice_has_files(const zd_ice_state *state, const zd_output_listing *listing);
 /* With `afresh`, it starts a new line of snapshots, as Iceberg's REPLACE TABLE does. */
 bool zd_ice_add_snapshot(zd_ice_table *table, zd_ice_source source, bool afresh, zd_error *err);
+
+/* state.c */
+
+/* The number of the version that will be written next. */
+uint64_t zd_ice_next_version(const zd_ice_table *table);
+void zd_ice_manifest_free(zd_ice_manifest *manifest);
+void zd_ice_manifests_free(zd_ice_manifests *manifests);
+/* Drops the manifests and the entries of the newest snapshot. */
+void zd_ice_forget_files(zd_ice_state *state);
 void zd_ice_list_snapshot(zd_ice_state *state, const json_t *described);
 /* Drops the `count` oldest snapshots. */
 void zd_ice_drop_snapshots(zd_ice_state *state, size_t count);
@@ -172,8 +182,6 @@ void zd_ice_state_free(zd_ice_state *state);
 
 /* versions.c */
 
-/* The number of the version that will be written next. */
-uint64_t zd_ice_next_version(const zd_ice_table *table);
 /* Publishes the state as a new version. */
 bool zd_ice_write_version(zd_ice_table *table, zd_error *err);
 /* Loads the newest valid version as the state, and records the invalid versions. Adds the missing

@@ -16,18 +16,17 @@ json_t *zd_ice_current(const json_t *schemas_or_specs)
     return json_array_get(schemas_or_specs, json_array_size(schemas_or_specs) - 1);
 }
 
-static const char *type_of(const json_t *column)
+static zd_type_text type_of(zd_type type)
 {
-    const char *type = zd_member_text(column, "type");
-    switch (zd_name_index(zd_kind_names, type)) {
+    switch (type.kind) {
     case ZD_BYTES:
-        return "binary";
+        return (zd_type_text){"binary"};
     case ZD_TIMESTAMP:
-        return "timestamptz";
+        return (zd_type_text){"timestamptz"};
     case ZD_DATETIME:
-        return "string";
+        return (zd_type_text){"string"};
     default:
-        return type;
+        return zd_type_name(type);
     }
 }
 
@@ -47,18 +46,14 @@ static bool evolve(json_t **list, const char *type, const char *id_name, json_t 
     return true;
 }
 
-bool zd_ice_evolve_schema(zd_ice_state *state, const json_t *columns)
+bool zd_ice_evolve_schema(zd_ice_state *state, zd_fields columns)
 {
     json_t *fields = json_array();
-    size_t index;
-    const json_t *column;
-    json_array_foreach (columns, index, column) {
-        json_int_t id = zd_member_long(column, "id");
-        state->last_column_id = ZD_MAX(state->last_column_id, id);
-        json_array_append_new(fields, json_pack("{sI ss sb ss ss*}", "id", id, "name",
-                                                zd_member_text(column, "name"), "required", false,
-                                                "type", type_of(column), "doc",
-                                                json_string_value(json_object_get(column, "doc"))));
+    ZD_EACH (column, columns) {
+        state->last_column_id = ZD_MAX(state->last_column_id, column->id);
+        json_array_append_new(fields, json_pack("{si ss sb ss ss*}", "id", column->id, "name",
+                                                column->name, "required", false, "type",
+                                                type_of(column->type).text, "doc", column->doc));
     }
     return evolve(&state->schemas, "struct", "schema-id", fields);
 }
@@ -73,19 +68,15 @@ static bool has_all(const json_t *fields, const json_t *wanted)
     return found == json_array_size(wanted);
 }
 
-bool zd_ice_evolve_spec(zd_ice_state *state, const json_t *columns)
+bool zd_ice_evolve_spec(zd_ice_state *state, zd_fields columns)
 {
     json_t *fields = json_array();
-    size_t index;
-    const json_t *column;
-    json_array_foreach (columns, index, column) {
-        const char *name = zd_member_text(column, "name");
-        if (json_object_get(column, "partition") != NULL)
+    ZD_EACH (column, columns)
+        if (column->partition)
             json_array_append_new(
-                fields, json_pack("{ss ss sI si}", "name", name, "transform", "identity",
-                                  "source-id", (json_int_t)zd_member_long(column, "id"), "field-id",
-                                  first_partition_id + zd_name_index(levels, name)));
-    }
+                fields, json_pack("{ss ss si si}", "name", column->name, "transform", "identity",
+                                  "source-id", column->id, "field-id",
+                                  first_partition_id + zd_name_index(levels, column->name)));
     bool loses_a_column = !has_all(fields, json_object_get(zd_ice_current(state->specs), "fields"));
     if (!evolve(&state->specs, NULL, "spec-id", fields))
         return false;

@@ -5,7 +5,7 @@
  * are several, which bounds their number. */
 #include "parts.h"
 
-#include "zipperd/clock.h"
+#include "zipperd/base/clock.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -33,14 +33,10 @@ bool zd_ice_has_files(const zd_ice_state *state, const zd_output_listing *listin
 
 static zd_kind key_kind_of(const zd_output_listing *listing)
 {
-    zd_type type = {0};
-    zd_error never; /* parsing can't fail, because zipperd wrote this text */
-    size_t index;
-    const json_t *column;
-    json_array_foreach (listing->columns, index, column)
-        if (zd_member_long(column, "id") == listing->key_id)
-            zd_type_parse(zd_member_text(column, "type"), &type, &never);
-    return type.kind;
+    ZD_EACH (column, listing->columns)
+        if (column->id == listing->key_id)
+            return column->type.kind;
+    return ZD_STRING;
 }
 
 /* Adds entries for the new files, and marks those of the files that have gone. */
@@ -134,19 +130,15 @@ static void count_and_reset_entries(zd_ice_entries *entries,
 static json_t *offsets_of(zd_ice_source source)
 {
     ZD_SCOPED(zd_document_free) json_t *topics = json_object();
-    ZD_SCOPED(zd_text_free) char *prefix = zd_format("%s ", source.table->name);
-    const char *offset_name; /* "TABLE TOPIC PARTITION" */
-    const json_t *offset;
-    json_object_foreach (json_object_get(source.commit->ingestion, "offsets"), offset_name,
-                         offset) {
-        if (!zd_slice_starts(zd_slice_of(offset_name), zd_slice_of(prefix)))
+    ZD_EACH (offset, source.commit->ingested.offsets) {
+        const zd_cursor *cursor = &offset->cursor;
+        if (strcmp(offset->table, source.table->name) != 0)
             continue;
-        const char *topic = offset_name + strlen(prefix);
-        size_t len = strcspn(topic, " ");
-        if (json_object_getn(topics, topic, len) == NULL)
-            json_object_setn_new(topics, topic, len, json_object());
-        json_object_set_new(json_object_getn(topics, topic, len), strrchr(offset_name, ' ') + 1,
-                            json_integer(json_integer_value(offset)));
+        if (json_object_get(topics, cursor->topic) == NULL)
+            json_object_set_new(topics, cursor->topic, json_object());
+        ZD_SCOPED(zd_text_free) char *partition = zd_format("%d", cursor->partition);
+        json_object_set_new(json_object_get(topics, cursor->topic), partition,
+                            json_integer(cursor->next));
     }
     ZD_SCOPED(zd_text_free) char *text = json_dumps(topics, JSON_COMPACT);
     return json_object_size(topics) > 0 ? json_string(text) : NULL;
@@ -186,15 +178,6 @@ static json_t *summary_of(zd_ice_source source,
     return summary;
 }
 
-static void forget_files(zd_ice_state *state)
-{
-    ZD_EACH (entry, state->entries)
-        free(*entry);
-    free(state->entries.items);
-    state->entries = (zd_ice_entries){0};
-    zd_ice_manifests_free(&state->manifests);
-}
-
 bool zd_ice_add_snapshot(zd_ice_table *table, zd_ice_source source, bool afresh, zd_error *err)
 {
     zd_ice_state *state = &table->state;
@@ -208,7 +191,7 @@ bool zd_ice_add_snapshot(zd_ice_table *table, zd_ice_source source, bool afresh,
         .schema_id = zd_member_long(zd_ice_current(state->schemas), "schema-id"),
     };
     if (afresh)
-        forget_files(state);
+        zd_ice_forget_files(state);
     compare_files(table, zd_ice_listing(source), &snapshot);
     zd_ice_file list;
     if (!write_manifests(table, &snapshot, err) ||
@@ -226,45 +209,4 @@ bool zd_ice_add_snapshot(zd_ice_table *table, zd_ice_source source, bool afresh,
         "manifest-list", list_uri, "summary", summary_of(source, by_status));
     zd_ice_list_snapshot(state, described);
     return true;
-}
-
-void zd_ice_list_snapshot(zd_ice_state *state, const json_t *described)
-{
-    zd_ice_snapshot *snapshot = ZD_PUSH(
-        state->snapshots,
-        (zd_ice_snapshot){
-            .id = zd_member_long(described, "snapshot-id"),
-            .time_ms = zd_member_long(described, "timestamp-ms"),
-            .schema_id = zd_member_long(described, "schema-id"),
-            .sequence = (uint64_t)zd_member_long(described, "sequence-number"),
-            .commit = strtoull(
-                zd_member_text(json_object_get(described, "summary"), "zipperd.commit"), NULL, 10),
-            .text = json_dumps(described, JSON_COMPACT)});
-    if (!zd_ice_file_named(zd_member_text(described, "manifest-list"), &snapshot->list))
-        snapshot->list = (zd_ice_file){0};
-    snapshot->log_text = zd_format("{\"snapshot-id\":%" PRId64 ",\"timestamp-ms\":%" PRId64 "}",
-                                   snapshot->id, snapshot->time_ms);
-}
-
-void zd_ice_drop_snapshots(zd_ice_state *state, size_t count)
-{
-    if (count == 0)
-        return;
-    zd_ice_snapshot *snapshots = state->snapshots.items;
-    for (size_t i = 0; i < count; i++) {
-        free(snapshots[i].text);
-        free(snapshots[i].log_text);
-    }
-    state->snapshots.count -= count;
-    memmove(snapshots, snapshots + count, state->snapshots.count * sizeof *snapshots);
-}
-
-void zd_ice_state_free(zd_ice_state *state)
-{
-    forget_files(state);
-    zd_ice_drop_snapshots(state, state->snapshots.count);
-    free(state->snapshots.items);
-    json_decref(state->schemas);
-    json_decref(state->specs);
-    *state = (zd_ice_state){0};
 }

@@ -2,7 +2,7 @@
  * key bounds. */
 #include "parts.h"
 
-#include "zipperd/cell.h"
+#include "zipperd/schema/cell.h"
 
 #include <stdlib.h>
 

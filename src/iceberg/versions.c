@@ -3,14 +3,10 @@
  * is detected without parsing it. */
 #include "parts.h"
 
-#include "zipperd/clock.h"
+#include "zipperd/base/clock.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 static void put_member(zd_buf *out, const char *name, const json_t *value)
 {
@@ -89,23 +85,15 @@ bool zd_ice_hint_is_right(const zd_ice_table *table)
     ZD_SCOPED(zd_text_free) char *hint = hint_of(table->state.version);
     ZD_SCOPED(zd_buf_free) zd_buf found = {0};
     zd_error fault;
-    return zd_file_read(path, &found, &fault) && zd_slice_is(zd_buf_slice(&found), hint);
+    return zd_storage_get(table->storage, path, &found, &fault) &&
+           zd_slice_is(zd_buf_slice(&found), hint);
 }
 
 static bool replace_hint(const zd_ice_table *table, uint64_t version, zd_error *err)
 {
     ZD_SCOPED(zd_text_free) char *path = zd_ice_hint_path(table);
     ZD_SCOPED(zd_text_free) char *hint = hint_of(version);
-    ZD_SCOPED(zd_text_free) char *draft = zd_ice_draft_path(table);
-    if (!zd_file_write_unsynced(draft, zd_slice_of(hint), err))
-        return false;
-    if (table->shared) /* NFS does not support RENAME_EXCHANGE */
-        return zd_file_rename(draft, path, err);
-    /* A plain rename over the old file would make ext4 write the new file to disk first. */
-    if (renameat2(AT_FDCWD, draft, AT_FDCWD, path, RENAME_EXCHANGE) == 0)
-        return zd_file_remove(draft, err);
-    return (errno == ENOENT && rename(draft, path) == 0) ||
-           zd_fail_errno(err, "cannot replace %s", path);
+    return zd_storage_put(table->storage, path, zd_slice_of(hint), ZD_PUT_REPLACE, err);
 }
 
 bool zd_ice_write_hint(zd_ice_table *table, zd_error *err)
@@ -124,39 +112,28 @@ bool zd_ice_write_hint(zd_ice_table *table, zd_error *err)
     return false;
 }
 
-uint64_t zd_ice_next_version(const zd_ice_table *table)
-{
-    uint64_t last = table->state.version;
-    ZD_EACH (invalid, table->invalid)
-        last = ZD_MAX(last, invalid->version);
-    return last + 1;
-}
-
-static bool link_version(zd_ice_table *table, const char *draft, zd_ice_file version, zd_error *err)
+static bool put_version(zd_ice_table *table, zd_ice_file version, zd_slice text, zd_error *err)
 {
     ZD_SCOPED(zd_text_free) char *path = zd_ice_path(table, version);
     ZD_PUSH(table->files, version);
-    return zd_file_link(draft, path) || zd_fail_errno(err, "cannot commit %s", path);
+    return zd_storage_put(table->storage, path, text, ZD_PUT_IF_ABSENT, err);
 }
 
 bool zd_ice_write_version(zd_ice_table *table, zd_error *err)
 {
     ZD_SCOPED(zd_buf_free) zd_buf text = {0};
     print_version(&text, table);
-    ZD_SCOPED(zd_text_free) char *draft = zd_ice_draft_path(table);
+
     zd_ice_file version = {.kind = ZD_ICE_VERSION, .version = zd_ice_next_version(table)};
-    if (!zd_file_write_unsynced(draft, zd_buf_slice(&text), err) ||
-        !link_version(table, draft, version, err)) {
-        unlink(draft); /* if this fails, a later cleanup deletes the file */
+    if (!put_version(table, version, zd_buf_slice(&text), err))
         return false;
-    }
     table->state.version = version.version;
     /* A reader counts up from the version that it knows, and would stop at a gap. */
     ZD_EACH (invalid, table->invalid)
-        if (!link_version(table, draft, *invalid, err))
+        if (!put_version(table, *invalid, zd_buf_slice(&text), err))
             return false;
     table->invalid.count = 0;
-    return zd_ice_write_hint(table, err) && zd_file_remove(draft, err);
+    return zd_ice_write_hint(table, err);
 }
 
 static bool read_own(const zd_ice_table *table, const char *path, zd_buf *text)
@@ -165,7 +142,7 @@ static bool read_own(const zd_ice_table *table, const char *path, zd_buf *text)
     put_opening(&opening, table);
     ZD_SCOPED(zd_text_free) char *any_ending = ending_of(zd_slice_of(""));
     zd_error fault; /* whatever the error is, the version is replaced */
-    if (!zd_file_read(path, text, &fault) || text->len < strlen(any_ending))
+    if (!zd_storage_get(table->storage, path, text, &fault) || text->len < strlen(any_ending))
         return false;
     zd_slice body = {text->data, text->len - strlen(any_ending)};
     ZD_SCOPED(zd_text_free) char *ending = ending_of(body);

@@ -1,7 +1,7 @@
 /* Converts CSV rows to JSON objects. */
 #include "csv_layout.h"
 
-#include "zipperd/json.h"
+#include "zipperd/json/json.h"
 
 static void print_object(zd_buf *out, const zd_csv_layout *layout, const zd_csv_row *row)
 {

@@ -1,7 +1,7 @@
 /* Detects the delimiter and the header of a CSV file by looking ahead at its first rows. */
 #include "csv_layout.h"
 
-#include "zipperd/text.h"
+#include "zipperd/base/text.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

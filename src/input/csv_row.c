@@ -1,7 +1,7 @@
 /* Parses CSV rows with libcsv, and recovers from malformed quoting. */
 #include "csv_row.h"
 
-#include "zipperd/text.h"
+#include "zipperd/base/text.h"
 
 #include <stdlib.h>
 

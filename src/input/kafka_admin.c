@@ -1,7 +1,7 @@
 /* Making, trimming and deleting a topic. */
 #include "kafka_client.h"
 
-#include "zipperd/kafka_cluster.h"
+#include "zipperd/input/kafka_cluster.h"
 
 enum { timeout_ms = 5000, replicas_wanted = 3 };
 

@@ -1,7 +1,7 @@
 /* The librdkafka handle: its settings, its log and its errors. */
 #include "kafka_client.h"
 
-#include "zipperd/thread.h"
+#include "zipperd/base/thread.h"
 
 #include <stdlib.h>
 #include <syslog.h>

@@ -1,8 +1,8 @@
 /* Declarations shared by the files that wrap librdkafka. */
 #pragma once
 
-#include "zipperd/kafka.h"
-#include "zipperd/log.h"
+#include "zipperd/base/log.h"
+#include "zipperd/input/kafka.h"
 
 #include <librdkafka/rdkafka.h>
 #include <pthread.h>

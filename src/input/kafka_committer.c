@@ -2,7 +2,7 @@
  * new assignment on a client until that client's commits are answered. */
 #include "kafka_client.h"
 
-#include "zipperd/clock.h"
+#include "zipperd/base/clock.h"
 
 #include <stdlib.h>
 
@@ -80,12 +80,13 @@ void zd_committer_send(zd_committer *committer, const zd_partition_offsets *offs
     discard_errors(committer);
     take_reply(committer, 0);
     if (offsets->count > 0 && is_failing(committer) && zd_throttle_allows(&committer->throttle, 1))
-        zd_log(ZD_WARNING,
-               "cannot commit offsets to the group \"%s\" of Kafka at %s (%s). Intake goes on, but "
-               "tools that read the group show a wrong lag. Check that its coordinator is up, and "
-               "that this client may read the group",
-               config->kafka.group, config->kafka.brokers,
-               committer->in_flight ? "no answer" : rd_kafka_err2str(committer->last_result));
+        zd_log(
+            ZD_WARNING,
+            "cannot commit offsets to the group \"%s\" of Kafka at %s (%s). Ingestion goes on, but "
+            "tools that read the group show a wrong lag. Check that its coordinator is up, and "
+            "that this client may read the group",
+            config->kafka.group, config->kafka.brokers,
+            committer->in_flight ? "no answer" : rd_kafka_err2str(committer->last_result));
     send_if_changed(committer, offsets);
 }
 

@@ -1,7 +1,7 @@
 /* Reading messages, one poll at a time: librdkafka's batch call can lose them. */
 #include "kafka_client.h"
 
-#include "zipperd/clock.h"
+#include "zipperd/base/clock.h"
 
 #include <inttypes.h>
 

@@ -2,7 +2,7 @@
  * separately. */
 #include "kafka_client.h"
 
-#include "zipperd/thread.h"
+#include "zipperd/base/thread.h"
 
 #include <stdio.h>
 

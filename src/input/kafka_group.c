@@ -3,9 +3,9 @@
  * the group and fetches nothing. */
 #include "kafka_client.h"
 
-#include "zipperd/clock.h"
-#include "zipperd/kafka_cluster.h"
-#include "zipperd/thread.h"
+#include "zipperd/base/clock.h"
+#include "zipperd/base/thread.h"
+#include "zipperd/input/kafka_cluster.h"
 
 #include <stdlib.h>
 

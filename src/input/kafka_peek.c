@@ -1,9 +1,9 @@
 /* Reads single messages through a second client, so that the main consumer keeps its position. */
 #include "kafka_client.h"
 
-#include "zipperd/clock.h"
-#include "zipperd/console.h"
-#include "zipperd/thread.h"
+#include "zipperd/base/clock.h"
+#include "zipperd/base/console.h"
+#include "zipperd/base/thread.h"
 
 #include <inttypes.h>
 

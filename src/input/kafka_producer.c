@@ -2,9 +2,9 @@
  * zd_producer_wait_for_room. */
 #include "kafka_client.h"
 
-#include "zipperd/clock.h"
-#include "zipperd/kafka_cluster.h"
-#include "zipperd/thread.h"
+#include "zipperd/base/clock.h"
+#include "zipperd/base/thread.h"
+#include "zipperd/input/kafka_cluster.h"
 
 #include <stdlib.h>
 
@@ -127,7 +127,7 @@ static bool wait_for_delivery_report(zd_producer *producer, int64_t deadline, zd
     }
     zd_fail(err, "Kafka at %s does not acknowledge the writes to %s",
             producer->kafka->config->kafka.brokers, producer->topic);
-    err->busy = true;
+    err->kind = ZD_ERROR_RETRY;
     return false;
 }
 

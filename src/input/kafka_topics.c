@@ -1,7 +1,7 @@
 /* Metadata and offset requests: which partitions exist, and where they start and end. */
 #include "kafka_client.h"
 
-#include "zipperd/clock.h"
+#include "zipperd/base/clock.h"
 
 #include <stdlib.h>
 

@@ -4,8 +4,8 @@
  * messages that follow are still read. */
 #include "text_source.h"
 
-#include "zipperd/json.h"
-#include "zipperd/text.h"
+#include "zipperd/base/text.h"
+#include "zipperd/json/json.h"
 
 #include <inttypes.h>
 

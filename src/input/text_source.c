@@ -1,7 +1,7 @@
 /* Reads a file or a pipe, converts it to UTF-8 and splits it into lines. */
 #include "text_source.h"
 
-#include "zipperd/text.h"
+#include "zipperd/base/text.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 /* A file or a pipe as lines of UTF-8, with room to look ahead. */
 #pragma once
 
-#include "zipperd/input.h"
+#include "zipperd/input/input.h"
 
 #include <iconv.h>
 

@@ -1,46 +1,11 @@
 /* The internal types of a commit, shared by the files that plan, write and publish it. */
 #pragma once
 
-#include "layout.h"
 #include "spool.h"
 
-#include "zipperd/iceberg.h"
-#include "zipperd/publish.h"
+#include "zipperd/publish/publish.h"
 
 #include <pthread.h>
-
-typedef struct {
-    size_t table; /* its index in the manifest */
-    zd_output output;
-    char *folder; /* empty for the whole output */
-} zd_stale_folder;
-
-struct zd_publisher {
-    const zd_config *config;
-    char *folder; /* of the manifests */
-    int lock_fd;
-    pthread_mutex_t lock; /* held to replace the manifest, and by viewers */
-    zd_manifest manifest;
-    /* The outcome of the last commit is unknown; no commit may follow until it is known. */
-    bool in_doubt;
-
-    /* What zd_publisher_update_views has left to do. */
-    bool manifest_unsynced;
-    ZD_LIST(zd_stale_folder) stale;
-    zd_iceberg *iceberg;
-    uint64_t shown; /* the last commit that readers can see in full */
-    /* Set by a commit, so that one Iceberg version covers both the commit and the expiry. */
-    bool expiry_due;
-    uint64_t oldest_manifest; /* that a reader may need */
-    int64_t next_expiry;
-    zd_names expired;        /* paths below the output directory, to be deleted in order */
-    int64_t next_inspection; /* uptime at which a cluster's shard looks for stray links */
-};
-
-void zd_publisher_swap_manifest(zd_publisher *publisher, zd_manifest *other);
-void zd_publisher_note_all_stale(zd_publisher *publisher);
-void zd_publisher_note_stale(zd_publisher *publisher, size_t table, zd_output output,
-                             const char *folder);
 
 /* What all files of one output share. */
 typedef struct {
@@ -94,21 +59,20 @@ struct zd_table_update {
 };
 
 struct zd_commit {
-    zd_publisher *publisher;
+    const zd_publisher *publisher;
     zd_manifest next;
-    bool differs, may_be_made;
+    bool differs, is_written, may_be_made;
     zd_spool spool;
     ZD_LIST(zd_table_update *) table_updates;
 };
 
 zd_table_listing *zd_table_update_listing(const zd_table_update *table_update);
-/* Updates the description of each output's columns in the listing. */
-void zd_table_update_describe(zd_table_update *table_update);
 /* Lists a file among those that the commit replaces. */
 void zd_table_update_retire(zd_table_update *table_update, zd_output output, const char *path);
 zd_partition_update *zd_table_update_partition(zd_table_update *table_update,
                                                zd_partition partition);
 
+/* Its fold tasks must have been freed. */
 void zd_table_update_free(zd_table_update *table_update);
 
 /* Writes the partition's new files. Different partition updates may be written concurrently. */

@@ -1,9 +1,15 @@
 /* Buffers the inserts and deletes of a fold task by partition, within a memory budget. */
 #include "fold_task.h"
 
-#include "zipperd/thread.h"
+#include "zipperd/base/thread.h"
 
 #include <stdlib.h>
+
+size_t zd_flush_threads(const zd_config *config)
+{
+    /* One more thread than there are cores, because each thread also waits for the disk. */
+    return ZD_MIN(ZD_MIN(zd_core_count() + 1, 16), ZD_MAX(config->memory_bytes / (64 * ZD_MIB), 1));
+}
 
 zd_fold_task *zd_table_update_new_task(zd_table_update *table_update)
 {
@@ -136,6 +142,7 @@ static void free_working_memory(zd_fold_task *task)
     zd_avro_packer_free(task->packer);
     task->packer = NULL;
     zd_buf_free(&task->record);
+    zd_buf_free(&task->last_key);
     zd_stream_free(&task->waiting);
     zd_spool_free(&task->waiting_spool);
 }

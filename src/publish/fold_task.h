@@ -3,7 +3,7 @@
 
 #include "commit.h"
 
-#include "zipperd/avro_file.h"
+#include "zipperd/format/avro_file.h"
 
 /* What one fold task adds to one partition update. */
 typedef struct {
@@ -31,6 +31,7 @@ struct zd_fold_task {
     size_t held, held_max;                  /* bytes in the partition buffers */
     zd_avro_packer *packer;
     zd_buf record;
+    zd_buf last_key;                                      /* of the previous chain */
     int64_t active_chains, history_chains, key_conflicts; /* net changes */
     int64_t resnapshot_time;                              /* the maximum over the task's chains */
     bool differs, finished;

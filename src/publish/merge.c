@@ -2,7 +2,7 @@
  * delete or row of another file falls into its range of keys. */
 #include "fold_task.h"
 
-#include "zipperd/cell.h"
+#include "zipperd/schema/cell.h"
 
 #include <stdlib.h>
 
@@ -24,7 +24,7 @@ typedef struct {
 
 typedef struct {
     zd_partition_update *update;
-    const zd_config *config;
+    const zd_publisher *publisher;
     ZD_LIST(input) inputs;
     zd_stream_reader deletes;
     zd_slice delete; /* the next key to delete; data is NULL after the last */
@@ -59,9 +59,9 @@ static bool key_of(merger *merge, zd_slice row, zd_buf *key)
 
 static bool fail_damaged(const merger *merge, const input *in, zd_error *err)
 {
-    return in->reader
-               ? zd_avro_fail_damaged(in->reader, err)
-               : zd_fail(err, "a temporary file in %s was damaged", merge->config->state_dir);
+    return in->reader ? zd_avro_fail_damaged(in->reader, err)
+                      : zd_fail(err, "a temporary file in %s was damaged",
+                                merge->publisher->config->state_dir);
 }
 
 static bool next_row(merger *merge, input *in, zd_error *err)
@@ -164,7 +164,7 @@ static bool make_room(merger *merge, const zd_buf *first_key, zd_slice last_key,
 {
     zd_partition_update *update = merge->update;
     bool full = merge->writer && zd_avro_size(merge->writer) + 2 * (uint64_t)ZD_BLOCK_BYTES >
-                                     merge->config->flush.file_bytes;
+                                     merge->publisher->config->flush.file_bytes;
     if (full && !finish_file(merge, err))
         return false;
     zd_buf_set(&merge->last_key, last_key);
@@ -172,16 +172,15 @@ static bool make_room(merger *merge, const zd_buf *first_key, zd_slice last_key,
         return true;
 
     ZD_SCOPED(zd_text_free)
-    char *path =
-        zd_new_file_path(update->table_update->commit->publisher->config->shard_context,
-                         zd_buf_text(&update->folder), update->table_update->commit->next.number);
+    char *path = zd_new_file_path(merge->publisher->shard, zd_buf_text(&update->folder),
+                                  update->table_update->commit->next.number);
     merge->file.path = zd_arena_text(&update->arena, path);
     merge->file.first_key =
         (zd_slice){zd_arena_copy(&update->arena, first_key->data, first_key->len), first_key->len};
     const char *full_path =
         *ZD_PUSH(update->created, zd_format("%s%s", update->shape->store, path));
-    merge->writer =
-        zd_avro_create(full_path, update->shape->avro_schema, NULL, merge->file.codec, err);
+    merge->writer = zd_avro_create(merge->publisher->storage, full_path, update->shape->avro_schema,
+                                   merge->file.codec, err);
     return merge->writer != NULL;
 }
 
@@ -241,7 +240,7 @@ static bool open_inputs(merger *merge, const zd_partition_file *files, size_t co
     for (const zd_partition_file *old = files; old < files + count; old++) {
         ZD_SCOPED(zd_text_free)
         char *path = zd_format("%s%s", update->shape->store, old->file.path);
-        zd_avro_reader *reader = zd_avro_open(path, &old->file, err);
+        zd_avro_reader *reader = zd_avro_open(merge->publisher->storage, path, &old->file, err);
         if (reader == NULL)
             return false;
         ZD_PUSH(merge->inputs,
@@ -286,7 +285,7 @@ bool zd_merge_files(zd_partition_update *update, const zd_partition_file *files,
     ZD_SCOPED(merger_free)
     merger merge = {
         .update = update,
-        .config = config,
+        .publisher = commit->publisher,
         .deletes = {.spool = &commit->spool, .stream = &update->deletes},
         .cells = zd_alloc(update->shape->fields_to_key, sizeof(zd_slice)),
         .file = {.codec = config->flush.codec, .oldest = UINT64_MAX},

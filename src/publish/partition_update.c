@@ -78,7 +78,8 @@ static bool replace(zd_partition_update *update, const inputs *taken, bool with_
         char *path = zd_format("%s%s", update->shape->store, input->file.path);
         if (zd_commit_of_file(path) < update->table_update->commit->next.number)
             ZD_PUSH(update->retired, zd_format("%s", input->file.path));
-        else if (!zd_file_remove(path, err)) /* this commit wrote it, so no reader saw it */
+        else if (!zd_storage_remove(update->table_update->commit->publisher->storage, path,
+                                    err)) /* this commit wrote it, so no reader saw it */
             return false;
     }
     return true;
@@ -88,10 +89,9 @@ bool zd_partition_update_write(zd_partition_update *update, zd_error *err)
 {
     ZD_SCOPED(zd_text_free)
     char *folder = zd_format("%s%s", update->shape->store, zd_buf_text(&update->folder));
-    if (!zd_folder_make(folder, err))
-        return false;
+    const zd_publisher *publisher = update->table_update->commit->publisher;
 
-    uint64_t small_bytes = update->table_update->commit->publisher->config->flush.file_bytes / 2;
+    uint64_t small_bytes = publisher->config->flush.file_bytes / 2;
     for (inputs taken; (taken = take_large_file_with_deletes(update, small_bytes)).count > 0;)
         if (!replace(update, &taken, false, err))
             return false;
@@ -100,7 +100,8 @@ bool zd_partition_update_write(zd_partition_update *update, zd_error *err)
     for (uint64_t insert_bytes = (update->insert_bytes + 1) / 2;; insert_bytes = 0) {
         inputs taken = take_small_files(update, small_bytes, insert_bytes);
         if (taken.count == 0 && insert_bytes == 0)
-            return zd_folder_sync(folder, err);
+            return update->created.count == 0 ||
+                   zd_storage_sync_folder(publisher->storage, folder, err);
         if (!replace(update, &taken, insert_bytes > 0, err))
             return false;
     }

@@ -4,7 +4,9 @@
  * A key's stored record is its summary, then the partition, commit and digest of each placement. */
 #include "fold_task.h"
 
-#include "zipperd/clock.h"
+#include "zipperd/base/clock.h"
+
+#include <assert.h>
 
 enum { no_chain, active_chain, history_chain };
 /* With this bit in the stored status, the number of key conflicts follows it. */
@@ -195,6 +197,9 @@ static void count_chain(zd_fold_task *task, chain_summary summary, int step)
 bool zd_fold_task_chain(zd_fold_task *task, zd_fold *fold, zd_slice key, const zd_history *history,
                         zd_slice placed, zd_buf *now_placed, zd_error *err)
 {
+    /* The files are merged by key, so a key out of order would lose or repeat rows. */
+    assert(task->last_key.len == 0 || zd_slice_compare(zd_buf_slice(&task->last_key), key) < 0);
+    zd_buf_set(&task->last_key, key);
     zd_chain chain;
     if (!fold_rows(task, fold, history, &chain, err))
         return false;

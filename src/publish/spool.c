@@ -1,8 +1,8 @@
 /* Stores the parts of streams in memory up to a budget, and the rest in a temporary file. */
 #include "spool.h"
 
-#include "zipperd/file.h"
-#include "zipperd/thread.h"
+#include "zipperd/base/file.h"
+#include "zipperd/base/thread.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

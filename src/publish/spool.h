@@ -2,7 +2,7 @@
  * flush may change thousands of partitions, and any one of them may be larger than memory. */
 #pragma once
 
-#include "zipperd/bytes.h"
+#include "zipperd/base/bytes.h"
 
 #include <pthread.h>
 

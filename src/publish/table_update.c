@@ -1,8 +1,8 @@
 /* A table's part of a commit: applies the table's settings to its outputs, and keeps the update of
  * each partition. */
-#include "fold_task.h"
+#include "commit.h"
 
-#include "zipperd/thread.h"
+#include "zipperd/base/thread.h"
 
 #include <stdlib.h>
 
@@ -72,6 +72,30 @@ static void reset_output(zd_table_update *table_update, zd_output output, uint64
     listing->since = table_update->commit->next.number;
 }
 
+/* The manifest lists each output's columns, so that the Iceberg table can be derived without the
+ * config, which may have changed since the commit. */
+static void describe_columns(zd_table_update *table_update)
+{
+    zd_commit *commit = table_update->commit;
+    const zd_schema *schema = table_update->schema;
+    int key_id = schema->column_ids[schema->table->key.items[0]];
+    for (int output = 0; output < ZD_OUTPUTS; output++) {
+        zd_output_listing *listing = &zd_table_update_listing(table_update)->outputs[output];
+        zd_fields columns =
+            listing->layout != 0 ? zd_output_fields(schema, output) : (zd_fields){0};
+        if (columns.count > 0 &&
+            (listing->key_id != key_id || !zd_fields_equal(listing->columns, columns))) {
+            /* The other outputs are written again when the key changes. */
+            if (output == ZD_SNAPSHOT && listing->key_id != key_id)
+                listing->keyed_since = commit->next.number;
+            listing->key_id = key_id;
+            commit->differs = true;
+        }
+        listing->columns = zd_fields_copy(&commit->next.arena, columns);
+        free(columns.items);
+    }
+}
+
 zd_table_update *zd_commit_update_table(zd_commit *commit, const zd_schema *schema)
 {
     const zd_config *config = commit->publisher->config;
@@ -107,7 +131,7 @@ zd_table_update *zd_commit_update_table(zd_commit *commit, const zd_schema *sche
             table_update->wants_all = true;
         }
     }
-    zd_table_update_describe(table_update);
+    describe_columns(table_update);
     commit->differs |= table_update->wants_all;
     return table_update;
 }
@@ -192,7 +216,7 @@ void zd_table_update_start_snapshot(zd_table_update *table_update, int32_t day)
     /* Each day keeps the columns that it was written with, so there is no one layout to compare. */
     if (zd_table_update_listing(table_update)->outputs[ZD_SNAPSHOT].since == 0)
         reset_output(table_update, ZD_SNAPSHOT, 1);
-    zd_table_update_describe(table_update);
+    describe_columns(table_update);
 
     zd_partition_update *update = zd_table_update_partition(
         table_update, zd_partition_of(shape->table, ZD_SNAPSHOT, day, false));
@@ -228,8 +252,7 @@ void zd_table_update_free(zd_table_update *table_update)
     ZD_EACH (update, table_update->partition_updates)
         partition_update_free(*update);
     free(table_update->partition_updates.items);
-    while (table_update->gathered < table_update->tasks.count)
-        zd_fold_task_free(table_update->tasks.items[table_update->gathered++]);
+
     free(table_update->tasks.items);
     free(table_update);
 }

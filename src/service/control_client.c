@@ -1,7 +1,7 @@
 /* The client side of the control socket. */
 #include "control_wire.h"
 
-#include "zipperd/file.h"
+#include "zipperd/base/file.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 /* The server side of the control socket. Each client gets a thread and a console. */
 #include "control_wire.h"
 
-#include "zipperd/file.h"
-#include "zipperd/thread.h"
+#include "zipperd/base/file.h"
+#include "zipperd/base/thread.h"
 
 #include <fcntl.h>
 #include <poll.h>

@@ -1,7 +1,7 @@
 /* Sends and receives the frames that control_wire.h describes. */
 #include "control_wire.h"
 
-#include "zipperd/file.h"
+#include "zipperd/base/file.h"
 
 #include <errno.h>
 #include <stdalign.h>

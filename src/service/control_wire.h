@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "zipperd/control.h"
+#include "zipperd/service/control.h"
 
 #include <sys/un.h>
 

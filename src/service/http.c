@@ -11,7 +11,7 @@ enum { idle_timeout_s = 15, clients_max = 64 };
 
 struct zd_http {
     const zd_config *config;
-    zd_reporter reporter;
+    zd_service *service;
     struct MHD_Daemon *daemon;
     zd_trend *trend;
     char *address, *policy;
@@ -26,9 +26,11 @@ typedef struct {
     zd_buf body;
 } reply;
 
-static json_t *report_of(const zd_http *http, bool whole)
+static zd_report report_of(const zd_http *http, zd_report_scope scope)
 {
-    return http->reporter.report(http->reporter.context, whole);
+    zd_report report;
+    http->service->ops->report(http->service, scope, &report);
+    return report;
 }
 
 static void serve_page(zd_http *http, reply *out)
@@ -42,17 +44,18 @@ static void serve_status(zd_http *http, reply *out)
 {
     /* The trend is read first, so that none of it is newer than the report. */
     json_t *trend = zd_trend_report(http->trend);
-    ZD_SCOPED(zd_document_free) json_t *report = report_of(http, true);
-    json_object_set_new(report, "trend", trend);
+    ZD_SCOPED(zd_report_free) zd_report report = report_of(http, ZD_REPORT_ALL);
+    ZD_SCOPED(zd_document_free) json_t *status = zd_report_to_json(&report);
+    json_object_set_new(status, "trend", trend);
     out->type = "application/json";
-    zd_document_print(&out->body, report, JSON_COMPACT | JSON_REAL_PRECISION(12));
+    zd_document_print(&out->body, status, JSON_COMPACT | JSON_REAL_PRECISION(12));
 }
 
 static void serve_metrics(zd_http *http, reply *out)
 {
-    ZD_SCOPED(zd_document_free) json_t *report = report_of(http, false);
+    ZD_SCOPED(zd_report_free) zd_report report = report_of(http, ZD_REPORT_PROCESS);
     out->type = "text/plain; version=0.0.4; charset=utf-8";
-    zd_print_metrics(&out->body, report);
+    zd_print_metrics(&out->body, &report);
 }
 
 static void serve_health(zd_http *http, reply *out)
@@ -63,8 +66,8 @@ static void serve_health(zd_http *http, reply *out)
 
 static void serve_readiness(zd_http *http, reply *out)
 {
-    ZD_SCOPED(zd_document_free) json_t *report = report_of(http, false);
-    const char *problem = zd_member_text(report, "problem");
+    ZD_SCOPED(zd_report_free) zd_report report = report_of(http, ZD_REPORT_PROCESS);
+    const char *problem = zd_report_obstacle(&report);
     if (*problem != '\0')
         out->status = MHD_HTTP_SERVICE_UNAVAILABLE;
     zd_buf_printf(&out->body, "%s\n", *problem ? problem : "ready");
@@ -174,8 +177,9 @@ static bool listen_on(zd_http *http, const struct addrinfo *address, zd_error *e
     return true;
 }
 
-zd_http *zd_http_start(const zd_config *config, zd_reporter reporter, zd_error *err)
+zd_http *zd_http_start(zd_service *service, zd_error *err)
 {
+    const zd_config *config = service->state.config;
     struct addrinfo *addresses, wanted = {.ai_flags = AI_PASSIVE, .ai_socktype = SOCK_STREAM};
     int code = getaddrinfo(*config->http.host ? config->http.host : NULL, config->http.port,
                            &wanted, &addresses);
@@ -186,8 +190,8 @@ zd_http *zd_http_start(const zd_config *config, zd_reporter reporter, zd_error *
     }
     zd_http *http = zd_alloc(1, sizeof *http);
     *http = (zd_http){.config = config,
-                      .reporter = reporter,
-                      .trend = zd_trend_start(reporter),
+                      .service = service,
+                      .trend = zd_trend_start(service),
                       .policy = zd_page_policy()};
     bool ok = listen_on(http, addresses, err);
     freeaddrinfo(addresses);

@@ -2,14 +2,13 @@
  * plain table names, Kafka only plain topic names, and a node's name is made plain. */
 #include "parts.h"
 
+#include "zipperd/base/clock.h"
+
+#include <inttypes.h>
+
 static void describe(zd_buf *out, const char *name, const char *type, const char *help)
 {
     zd_buf_printf(out, "# HELP zipperd_%s %s\n# TYPE zipperd_%s %s\n", name, help, name, type);
-}
-
-static double number(const json_t *object, const char *name)
-{
-    return json_number_value(json_object_get(object, name));
 }
 
 static void print_single(zd_buf *out, const char *name, const char *type, double value,
@@ -19,157 +18,141 @@ static void print_single(zd_buf *out, const char *name, const char *type, double
     zd_buf_printf(out, "zipperd_%s %.15g\n", name, value);
 }
 
-static void print_by_partition(zd_buf *out, const char *name, const json_t *kafka,
-                               const char *member, const char *help)
+static void print_labelled(zd_buf *out, const char *name, const char *label, const char *text,
+                           int64_t value)
 {
-    describe(out, name, "gauge", help);
-    size_t index;
-    const json_t *partition;
-    json_array_foreach (json_object_get(kafka, "partitions"), index, partition)
-        if (json_is_number(json_object_get(partition, member)))
-            zd_buf_printf(out, "zipperd_%s{topic=\"%s\",partition=\"%.0f\"} %.15g\n", name,
-                          zd_member_text(partition, "topic"), number(partition, "partition"),
-                          number(partition, member));
+    zd_buf_printf(out, "zipperd_%s{%s=\"%s\"} %" PRId64 "\n", name, label, text, value);
 }
 
-static void print_counts(zd_buf *out, const char *name, const char *label, json_t *counts,
-                         const char *help)
+/* Prints nothing for a value that is not known. */
+static void print_lag(zd_buf *out, const char *name, const zd_lag *lag, double value)
 {
-    describe(out, name, "counter", help);
-    const char *key;
-    const json_t *count;
-    json_object_foreach (counts, key, count)
-        zd_buf_printf(out, "zipperd_%s{%s=\"%s\"} %.15g\n", name, label, key,
-                      json_number_value(count));
+    if (value >= 0)
+        zd_buf_printf(out, "zipperd_%s{topic=\"%s\",partition=\"%d\"} %.15g\n", name, lag->topic,
+                      lag->partition, value);
 }
 
-/* The value is the table's `member` or, if `part` is given, `part` inside that member. */
-static void print_by_table(zd_buf *out, const char *name, const char *type, const json_t *tables,
-                           const char *member, const char *part, const char *help)
+static void print_kafka(zd_buf *out, const zd_kafka_status *kafka)
 {
-    describe(out, name, type, help);
-    size_t index;
-    const json_t *table;
-    json_array_foreach (tables, index, table)
-        zd_buf_printf(out, "zipperd_%s{table=\"%s\"} %.15g\n", name, zd_member_text(table, "name"),
-                      part ? number(json_object_get(table, member), part) : number(table, member));
-}
-
-static void print_tables(zd_buf *out, const json_t *tables)
-{
-    print_by_table(out, "changes_total", "counter", tables, "changes", NULL,
-                   "Changes applied, repeats included.");
-    print_by_table(out, "late_changes_total", "counter", tables, "late_changes", NULL,
-                   "Changes that came after their day was complete.");
-    print_by_table(out, "invalid_values_total", "counter", tables, "invalid_values", NULL,
-                   "Values that the invalid setting turned into null or the nearest value.");
-    print_by_table(out, "watermark_timestamp_seconds", "gauge", tables, "watermark", "unix_time",
-                   "The log time up to which the files hold every change; 0 if there is none yet.");
-
-    size_t index;
-    const json_t *table, *count;
-    describe(out, "chains", "gauge", "Chains in the files: active is open, history is closed.");
-    const char *status;
-    json_array_foreach (tables, index, table)
-        json_object_foreach (json_object_get(table, "chains"), status, count)
-            zd_buf_printf(out, "zipperd_chains{table=\"%s\",status=\"%s\"} %.15g\n",
-                          zd_member_text(table, "name"), status, json_number_value(count));
-}
-
-static void print_flushes(zd_buf *out, const json_t *flush)
-{
-    print_single(out, "unflushed_seconds", "gauge", number(flush, "unflushed_seconds"),
-                 "How long the oldest applied change has waited to be in a file.");
-    print_single(out, "flush_failures_total", "counter", number(flush, "failures"),
-                 "Flushes that failed.");
-    describe(out, "flush_duration_seconds", "histogram",
-             "How long the flushes that succeeded took.");
-    size_t index;
-    const json_t *bucket;
-    json_array_foreach (json_object_get(flush, "buckets"), index, bucket)
-        zd_buf_printf(out, "zipperd_flush_duration_seconds_bucket{le=\"%g\"} %.15g\n",
-                      json_number_value(json_array_get(bucket, 0)),
-                      json_number_value(json_array_get(bucket, 1)));
-    zd_buf_printf(
-        out,
-        "zipperd_flush_duration_seconds_bucket{le=\"+Inf\"} %.15g\n"
-        "zipperd_flush_duration_seconds_sum %.15g\nzipperd_flush_duration_seconds_count %.15g\n",
-        number(flush, "count"), number(flush, "total_seconds"), number(flush, "count"));
-}
-
-static void print_backups(zd_buf *out, const json_t *backup)
-{
-    if (!json_is_object(backup))
-        return;
-    print_single(out, "backup_timestamp_seconds", "gauge", number(backup, "last_unix_time"),
-                 "When this process last made a backup; 0 before its first.");
-    print_single(out, "backup_failures_total", "counter", number(backup, "failures"),
-                 "Backups that failed.");
-}
-
-static void print_kafka(zd_buf *out, const json_t *kafka)
-{
-    /* With no topics, Kafka is not down. */
-    if (!json_is_object(kafka))
-        return;
-    print_by_partition(out, "consumer_lag", kafka, "lag", "Messages not yet applied.");
-    print_by_partition(out, "consumer_lag_seconds", kafka, "lag_seconds",
-                       "How old the oldest message not yet applied is; 0 when caught up.");
-    print_single(out, "kafka_up", "gauge", json_is_true(json_object_get(kafka, "up")),
-                 "0 when the end offsets can't be refreshed.");
-    print_single(out, "missed_messages_total", "counter", number(kafka, "missed_messages"),
+    describe(out, "consumer_lag", "gauge", "Messages not yet applied.");
+    ZD_EACH (lag, kafka->partitions)
+        print_lag(out, "consumer_lag", lag, (double)zd_lag_messages(lag));
+    describe(out, "consumer_lag_seconds", "gauge",
+             "How old the oldest message not yet applied is; 0 when caught up.");
+    ZD_EACH (lag, kafka->partitions)
+        print_lag(out, "consumer_lag_seconds", lag, lag->seconds);
+    print_single(out, "kafka_up", "gauge", kafka->up, "0 when the end offsets can't be refreshed.");
+    print_single(out, "missed_messages_total", "counter", (double)kafka->missed_messages,
                  "Offsets that retention deleted before they were read.");
 }
 
-static void print_shards(zd_buf *out, const json_t *cluster)
+static void print_tables(zd_buf *out, const zd_report *report)
 {
-    if (cluster == NULL)
-        return;
-    print_single(out, "shards", "gauge", number(cluster, "shard_count"),
-                 "Shards in the whole cluster.");
-    describe(out, "shard_owner", "gauge",
-             "For each shard of this node: 1 once it is open, and 0 until then.");
-    size_t index;
-    const json_t *shard;
-    json_array_foreach (json_object_get(cluster, "shards"), index, shard)
-        zd_buf_printf(out, "zipperd_shard_owner{shard=\"%.0f\",node=\"%s\"} %d\n",
-                      number(shard, "shard"), zd_member_text(shard, "node"),
-                      json_is_true(json_object_get(shard, "open")));
+    describe(out, "changes_total", "counter", "Changes applied, repeats included.");
+    ZD_EACH (each, report->tables)
+        print_labelled(out, "changes_total", "table", each->table->name, each->counted.changes);
+    describe(out, "late_changes_total", "counter",
+             "Changes that came after their day was complete.");
+    ZD_EACH (each, report->tables)
+        print_labelled(out, "late_changes_total", "table", each->table->name, each->counted.late);
+    describe(out, "invalid_values_total", "counter",
+             "Values that the invalid setting turned into null or the nearest value.");
+    ZD_EACH (each, report->tables)
+        print_labelled(out, "invalid_values_total", "table", each->table->name,
+                       each->counted.invalid_values);
+    describe(out, "watermark_timestamp_seconds", "gauge",
+             "The log time up to which the files hold every change; 0 if there is none yet.");
+    ZD_EACH (each, report->tables)
+        print_labelled(out, "watermark_timestamp_seconds", "table", each->table->name,
+                       each->watermark == ZD_NO_WATERMARK ? 0 : each->watermark / ZD_SECOND);
+    describe(out, "chains", "gauge", "Chains in the files: active is open, history is closed.");
+    ZD_EACH (each, report->tables)
+        zd_buf_printf(out,
+                      "zipperd_chains{table=\"%s\",status=\"active\"} %" PRId64 "\n"
+                      "zipperd_chains{table=\"%s\",status=\"history\"} %" PRId64 "\n",
+                      each->table->name, each->active_chains, each->table->name,
+                      each->history_chains);
 }
 
-static bool share_labels(const json_t *problem, const json_t *other)
+static void print_tally(zd_buf *out, const zd_tally *tally)
 {
-    return json_equal(json_object_get(problem, "code"), json_object_get(other, "code")) &&
-           json_equal(json_object_get(problem, "table"), json_object_get(other, "table"));
+    describe(out, "skipped_total", "counter", "Messages that held no change for any table.");
+    for (int kind = 0; kind < ZD_SKIPS; kind++)
+        print_labelled(out, "skipped_total", "kind", zd_skip_names[kind], tally->skipped[kind]);
+    describe(out, "rejected_total", "counter", "Messages and rows that could not be used.");
+    for (int cause = 0; cause < ZD_CAUSES; cause++)
+        print_labelled(out, "rejected_total", "cause", zd_cause_names[cause],
+                       tally->rejected[cause]);
+}
+
+static void print_flushes(zd_buf *out, const zd_engine_stats *stats)
+{
+    print_single(out, "unflushed_seconds", "gauge", (double)stats->unflushed_for / ZD_SECOND,
+                 "How long the oldest applied change has waited to be in a file.");
+    print_single(out, "flush_failures_total", "counter", (double)stats->flush_failures,
+                 "Flushes that failed.");
+    describe(out, "flush_duration_seconds", "histogram",
+             "How long the flushes that succeeded took.");
+    for (size_t i = 0; i < ZD_COUNT(zd_flush_buckets); i++)
+        zd_buf_printf(out, "zipperd_flush_duration_seconds_bucket{le=\"%g\"} %" PRIu64 "\n",
+                      zd_flush_buckets[i], stats->in_bucket[i]);
+    print_labelled(out, "flush_duration_seconds_bucket", "le", "+Inf", stats->flushes);
+    zd_buf_printf(
+        out,
+        "zipperd_flush_duration_seconds_sum %.15g\nzipperd_flush_duration_seconds_count %" PRIu64
+        "\n",
+        (double)stats->total_duration / ZD_SECOND, stats->flushes);
+}
+
+static void print_backups(zd_buf *out, const zd_engine_stats *stats)
+{
+    int64_t unix_time = stats->backed_up_at / ZD_SECOND;
+    print_single(out, "backup_timestamp_seconds", "gauge", (double)unix_time,
+                 "When this process last made a backup; 0 before its first.");
+    print_single(out, "backup_failures_total", "counter", (double)stats->backup_failures,
+                 "Backups that failed.");
+}
+
+static void print_placement(zd_buf *out, const zd_placement_report *placement)
+{
+    print_single(out, "shards", "gauge", placement->shard_count, "Shards in the whole cluster.");
+    describe(out, "shard_owner", "gauge",
+             "For each shard of this node: 1 once it is open, and 0 until then.");
+    ZD_EACH (shard, placement->shards)
+        zd_buf_printf(out, "zipperd_shard_owner{shard=\"%d\",node=\"%s\"} %d\n", shard->shard,
+                      shard->node, shard->open);
+}
+
+static const char *table_label(const zd_problem *problem)
+{
+    return problem->table ? problem->table : "";
 }
 
 /* The list is sorted, so the problems of one series are next to each other. */
-static void print_problems(zd_buf *out, const json_t *problems)
+static void print_problems(zd_buf *out, const zd_problems *problems)
 {
     describe(out, "problems", "gauge",
              "Problems that need attention; `zipperd status` lists them.");
-    size_t index, first = 0;
-    const json_t *problem;
-    json_array_foreach (problems, index, problem) {
-        if (share_labels(problem, json_array_get(problems, index + 1)))
-            continue;
+    for (size_t first = 0, end = 0; first < problems->count; first = end) {
+        const zd_problem *problem = &problems->items[first];
+        while (end < problems->count && problems->items[end].code == problem->code &&
+               strcmp(table_label(&problems->items[end]), table_label(problem)) == 0)
+            end++;
         zd_buf_printf(out, "zipperd_problems{code=\"%s\",table=\"%s\"} %zu\n",
-                      zd_member_text(problem, "code"), zd_member_text(problem, "table"),
-                      index + 1 - first);
-        first = index + 1;
+                      zd_problem_names[problem->code], table_label(problem), end - first);
     }
 }
 
-void zd_print_metrics(zd_buf *out, const json_t *report)
+void zd_print_metrics(zd_buf *out, const zd_report *report)
 {
-    print_problems(out, json_object_get(report, "problems"));
-    print_kafka(out, json_object_get(report, "kafka"));
-    print_tables(out, json_object_get(report, "tables"));
-    print_counts(out, "skipped_total", "kind", json_object_get(report, "skipped"),
-                 "Messages that held no change for any table.");
-    print_counts(out, "rejected_total", "cause", json_object_get(report, "rejected"),
-                 "Messages and rows that could not be used.");
-    print_flushes(out, json_object_get(report, "flush"));
-    print_backups(out, json_object_get(report, "backup"));
-    print_shards(out, json_object_get(report, "cluster"));
+    print_problems(out, &report->problems);
+    if (report->has_kafka) /* with no topics, Kafka is not down */
+        print_kafka(out, &report->kafka);
+    print_tables(out, report);
+    print_tally(out, &report->tally);
+    print_flushes(out, &report->engines);
+    if (report->config->backup.dir != NULL)
+        print_backups(out, &report->engines);
+    if (report->placement.shard_count > 0)
+        print_placement(out, &report->placement);
 }

@@ -1,7 +1,7 @@
 /* Builds the Content-Security-Policy of the status page. */
 #include "page.h"
 
-#include "zipperd/text.h"
+#include "zipperd/base/text.h"
 
 #include <assert.h>
 #include <nettle/sha2.h>

@@ -1,13 +1,15 @@
-/* The problems that follow from what is stored for the tables: dead letters, and what the fold
- * found out about the keys. */
+/* The problems that follow from what is stored for the tables: dead letters, what the fold
+ * found out about the keys, and days that do not complete. */
 #include "parts.h"
 
-#include "zipperd/clock.h"
-#include "zipperd/dead_letters.h"
+#include "zipperd/base/clock.h"
+#include "zipperd/commit_log/complete.h"
 
 /* One conflict may be no more than the overlap of two sources, such as a dump and the log. A wrong
  * key causes them again and again. */
 enum { key_conflicts_min = 2 };
+/* How long a day may stay incomplete after it could have been completed. */
+static const int64_t day_overdue_after = ZD_HOUR;
 
 /* The counts in [first, end) belong to one table. Its name is empty for the dead letters that
  * cannot be assigned to a table. */
@@ -117,10 +119,33 @@ void zd_find_key_problems(const zd_config *config, const zd_manifest *manifest,
     }
 }
 
+void zd_add_stuck_watermarks(zd_problems *problems, const zd_config *config,
+                             const zd_manifest *manifest)
+{
+    ZD_EACH (table, config->tables) {
+        const zd_table_listing *listing = zd_manifest_table(manifest, table->name);
+        /* A table that is only loaded from files is not expected to follow the clock. */
+        if (table->topics.count == 0 || listing == NULL || listing->watermark == ZD_NO_WATERMARK)
+            continue;
+        int32_t complete = zd_last_complete_day(table, listing->watermark);
+        if (complete >= zd_last_complete_day(table, zd_now() - day_overdue_after))
+            continue;
+        ZD_SCOPED(zd_text_free)
+        char *message = zd_format("the last complete day is %s, and the next is overdue",
+                                  zd_day_text(complete).text);
+        zd_problems_add(
+            problems,
+            (zd_problem){ZD_PROBLEM_WATERMARK_STUCK, table->name, message,
+                         "If there is lag or another problem, deal with that first. Otherwise "
+                         "check the connector or, if the table is only quiet, add a heartbeat "
+                         "table."});
+    }
+}
+
 bool zd_service_acknowledge(zd_service *service, const zd_manifest *manifest, zd_problem_code code,
                             const zd_table *only, uint64_t *ended, zd_error *err)
 {
-    zd_saved_problems *store = &service->saved_problems;
+    zd_documents *store = service->state.problems;
     ZD_SCOPED(zd_saved_problem_list_free) zd_saved_problem_list saved = {0};
     bool ok = zd_saved_problems_list(store, &saved, err);
     *ended = 0;
@@ -129,9 +154,9 @@ bool zd_service_acknowledge(zd_service *service, const zd_manifest *manifest, zd
         if (each->problem.code != code || (only && (!table || strcmp(table, only->name) != 0)))
             continue;
         ok = ok && zd_problem_clear(store, code, table, each->subject, err);
-        *ended += zd_saved_problem_applies(service->config, each);
+        *ended += zd_saved_problem_applies(service->state.config, each);
     }
-    ZD_EACH (table, service->config->tables) {
+    ZD_EACH (table, service->state.config->tables) {
         const zd_table_listing *listing = zd_manifest_table(manifest, table->name);
         if ((only && table != only) || !is_unacknowledged(&saved, listing, code))
             continue;

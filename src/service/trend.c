@@ -1,8 +1,8 @@
 /* Samples the report at a fixed interval, for the charts of the status page. */
 #include "trend.h"
 
-#include "zipperd/clock.h"
-#include "zipperd/thread.h"
+#include "zipperd/base/clock.h"
+#include "zipperd/base/thread.h"
 
 #include <stdlib.h>
 
@@ -11,7 +11,7 @@ enum { interval_s = 5, samples_max = 3600 / interval_s };
 enum { series_max = 192 };
 
 struct zd_trend {
-    zd_reporter reporter;
+    zd_service *service;
     pthread_t sampler;
 
     pthread_mutex_t lock; /* guards the rest */
@@ -20,31 +20,28 @@ struct zd_trend {
     json_t *series;
 };
 
+/* Takes the value. */
 static void pick(json_t *sample, const char *name, json_t *value)
 {
     if (json_object_size(sample) < series_max)
         json_object_set(sample, name, value);
+    json_decref(value);
 }
 
 /* One value for each series. */
-static json_t *sample_of(const json_t *report)
+static json_t *sample_of(const zd_report *report)
 {
     json_t *sample = json_object();
-    pick(sample, "uptime", json_object_get(report, "uptime_seconds"));
-    pick(sample, "messages", json_object_get(report, "messages"));
-
-    size_t index;
-    const json_t *item, *kafka = json_object_get(report, "kafka");
-    json_array_foreach (json_object_get(report, "tables"), index, item) {
-        ZD_SCOPED(zd_text_free) char *name = zd_format("changes/%s", zd_member_text(item, "name"));
-        pick(sample, name, json_object_get(item, "changes"));
+    pick(sample, "uptime", json_real((double)report->uptime / ZD_SECOND));
+    pick(sample, "messages", json_integer((json_int_t)report->tally.messages));
+    ZD_EACH (table, report->tables) {
+        ZD_SCOPED(zd_text_free) char *name = zd_format("changes/%s", table->table->name);
+        pick(sample, name, json_integer((json_int_t)table->counted.changes));
     }
-    bool up = json_is_true(json_object_get(kafka, "up"));
-    json_array_foreach (json_object_get(kafka, "partitions"), index, item) {
-        ZD_SCOPED(zd_text_free)
-        char *name = zd_format("lag/%s/%d", zd_member_text(item, "topic"),
-                               (int)zd_member_long(item, "partition"));
-        pick(sample, name, up ? json_object_get(item, "lag") : json_null());
+    ZD_EACH (lag, report->kafka.partitions) {
+        ZD_SCOPED(zd_text_free) char *name = zd_format("lag/%s/%d", lag->topic, lag->partition);
+        int64_t messages = report->kafka.up ? zd_lag_messages(lag) : -1;
+        pick(sample, name, messages < 0 ? json_null() : json_integer(messages));
     }
     return sample;
 }
@@ -80,18 +77,18 @@ static void *sample_regularly(void *argument)
 {
     zd_trend *trend = argument;
     do {
-        ZD_SCOPED(zd_document_free)
-        json_t *report = trend->reporter.report(trend->reporter.context, true),
-               *sample = sample_of(report);
+        ZD_SCOPED(zd_report_free) zd_report report;
+        trend->service->ops->report(trend->service, ZD_REPORT_ALL, &report);
+        ZD_SCOPED(zd_document_free) json_t *sample = sample_of(&report);
         extend(trend, sample);
     } while (wait_for_next(trend));
     return NULL;
 }
 
-zd_trend *zd_trend_start(zd_reporter reporter)
+zd_trend *zd_trend_start(zd_service *service)
 {
     zd_trend *trend = zd_alloc(1, sizeof *trend);
-    *trend = (zd_trend){.reporter = reporter,
+    *trend = (zd_trend){.service = service,
                         .lock = PTHREAD_MUTEX_INITIALIZER,
                         .wakes_sampler = PTHREAD_COND_INITIALIZER,
                         .series = json_object()};

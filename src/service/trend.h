@@ -1,11 +1,11 @@
 /* The last hour of lag and counts. A thread samples the report, whether or not anyone looks. */
 #pragma once
 
-#include "zipperd/service.h"
+#include "zipperd/service/service.h"
 
 typedef struct zd_trend zd_trend;
 
-zd_trend *zd_trend_start(zd_reporter reporter);
+zd_trend *zd_trend_start(zd_service *service);
 /* Accepts NULL. */
 void zd_trend_stop(zd_trend *trend);
 

@@ -4,7 +4,7 @@
  * be read again. */
 #include "writes.h"
 
-#include "zipperd/clock.h"
+#include "zipperd/base/clock.h"
 
 #include <stdlib.h>
 
@@ -25,14 +25,14 @@ struct zd_backlog {
     atomic_bool failed;
 };
 
-static bool store_writes(zd_writes *writes, zd_error *err)
+static bool store_writes(zd_store *store, zd_writes *writes, zd_error *err)
 {
-    if (zd_store_takes_bulk(writes->store, writes->changes.len)) {
-        if (!zd_run_ingest(writes, err))
+    if (zd_store_takes_bulk(store, writes->changes.len)) {
+        if (!zd_run_ingest(store, writes, err))
             return false;
         writes->changes.len = 0;
     }
-    return zd_writes_log(writes, err);
+    return zd_writes_log(store, writes, err);
 }
 
 static void take_filling(zd_backlog *backlog)
@@ -47,7 +47,7 @@ static void take_filling(zd_backlog *backlog)
 bool zd_backlog_drain(zd_backlog *backlog, zd_error *err)
 {
     take_filling(backlog);
-    bool ok = !backlog->failed && store_writes(&backlog->taken, err);
+    bool ok = !backlog->failed && store_writes(backlog->store, &backlog->taken, err);
     zd_writes_clear(&backlog->taken);
     if (ok)
         return true;
@@ -132,10 +132,9 @@ static bool hold(zd_backlog *backlog, const zd_writes *writes, bool more_follows
     return held_back;
 }
 
-bool zd_writes_apply(zd_writes *writes, bool more_follows, zd_error *err)
+bool zd_store_write(zd_store *store, zd_writes *writes, bool more_follows, zd_error *err)
 {
-    bool ok =
-        hold(writes->store->backlog, writes, more_follows) || zd_store_drain(writes->store, err);
+    bool ok = hold(store->backlog, writes, more_follows) || zd_store_drain(store, err);
     zd_writes_clear(writes);
     return ok;
 }
@@ -147,11 +146,10 @@ zd_backlog *zd_backlog_start(zd_store *store)
         .store = store,
         .run_bytes = store->config->memory_bytes / 8,
 
-        .taken.store = store,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .wakes_thread = PTHREAD_COND_INITIALIZER,
         .has_room = PTHREAD_COND_INITIALIZER,
-        .filling.store = store,
+
     };
     backlog->thread = zd_thread_start("store", store_runs, backlog);
     return backlog;

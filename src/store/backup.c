@@ -1,31 +1,43 @@
-/* Makes backups with RocksDB's BackupEngine. Backups share the files that they have in common, and
- * the engine trusts a shared file that already exists. So shared files are checked first. A damaged
- * one is copied again from the state, which repairs the older backups too. */
+/* Makes a backup by copying the state's live files to a storage:
+ *
+ *   shared_checksum/000012_sSESSION_SIZE.sst  each SST file, once for all the backups that have it
+ *   private/NUMBER/                           the other files of one backup
+ *   meta/NUMBER                               its list of files, which is written last
+ *
+ * A shared file that is found damaged is copied again, which repairs the older backups too. */
 #include "backup_files.h"
+#include "crc32c.h"
+#include "live_files.h"
 #include "rocks.h"
 
-#include "zipperd/clock.h"
+#include "zipperd/base/clock.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 /* Checking all of a large state at each backup would cost more than the backup does. So each backup
  * checks the files that changed since the last backup, and one group of the others, in rotation. */
 static const uint64_t group_bytes = 256 * ZD_MIB, groups_max = 24;
 
+typedef ZD_LIST(zd_backup_file) backup_files;
+
 typedef struct {
-    zd_backup_file file;
-    char *source; /* the state's file of the same number */
-} shared_file;
+    zd_store *store;
+    zd_storage *storage;
+    const char *dir;
+    zd_backups backups; /* the earlier ones; its arena holds all the texts */
+    backup_files known; /* their files, by path */
+    ZD_LIST(zd_live_file) live;
+    uint64_t live_bytes, groups;
+    zd_backup made;
+} backing_up;
 
-typedef ZD_LIST(shared_file) shared_files;
-
-static void shared_files_free(shared_files *files)
+static void backing_up_free(backing_up *work)
 {
-    ZD_EACH (shared, *files)
-        free(shared->source);
-    free(files->items);
+    zd_backups_free(&work->backups);
+    free(work->known.items);
+    free(work->live.items);
+    free(work->made.files.items);
 }
 
 static int compare_paths(const void *a, const void *b)
@@ -33,124 +45,29 @@ static int compare_paths(const void *a, const void *b)
     return strcmp(((const zd_backup_file *)a)->path, ((const zd_backup_file *)b)->path);
 }
 
-/* The state's NUMBER.sst is shared as NUMBER_SESSION_SIZE.sst. NULL for a file of another kind. */
-static char *source_of(const zd_store *store, const zd_backup_file *file)
+static void add_known(backing_up *work, const zd_backup *backup)
 {
-    if (!zd_slice_starts(zd_slice_of(file->path), zd_slice_of("shared_checksum/")))
-        return NULL;
-    const char *name = basename(file->path);
-    return zd_format("%s/%.*s.sst", store->path, (int)strcspn(name, "_"), name);
+    ZD_EACH (file, backup->files)
+        ZD_PUSH(work->known, *file);
+    ZD_SORT(work->known, compare_paths);
 }
 
-/* Lists once each file that the next backup may share with the earlier ones. Returns their size. */
-static uint64_t list_shared(const zd_store *store, const zd_backups *backups, shared_files *out)
+static const zd_backup_file *find_known(const backing_up *work, const char *path)
 {
-    ZD_LIST(zd_backup_file) all = {0};
-    ZD_EACH (backup, *backups)
-        ZD_EACH (file, backup->files)
-            ZD_PUSH(all, *file);
-    ZD_SORT(all, compare_paths);
-    uint64_t bytes = 0;
-    ZD_EACH (file, all) {
-        if (file > all.items && compare_paths(file, file - 1) == 0)
-            continue;
-        char *source = source_of(store, file);
-        struct stat facts;
-        if (source == NULL || stat(source, &facts) != 0) {
-            free(source);
-            continue;
-        }
-        ZD_PUSH(*out, (shared_file){*file, source});
-        bytes += (uint64_t)facts.st_size;
-    }
-    free(all.items);
-    return bytes;
+    zd_backup_file wanted = {.path = path};
+    return work->known.count ? bsearch(&wanted, work->known.items, work->known.count, sizeof wanted,
+                                       compare_paths)
+                             : NULL;
 }
 
-static bool is_due(const char *dir, const zd_backup_file *file, const zd_backup *newest,
-                   uint64_t groups)
+static void note_live_file(void *context, const zd_live_file *file)
 {
-    ZD_SCOPED(zd_text_free) char *path = zd_format("%s/%s", dir, file->path);
-    struct stat facts;
-    return file->crc32c % groups == newest->number % groups || stat(path, &facts) != 0 ||
-           facts.st_ctime >= newest->time / ZD_SECOND;
-}
-
-/* Repairs damaged shared files. If the state has no good copy of one, adds its path to
- * `unrepaired`. */
-static bool repair_shared(const zd_store *store, bool check_all, zd_names *unrepaired,
-                          zd_error *err)
-{
-    const char *dir = store->config->backup.dir;
-    ZD_SCOPED(zd_backups_free) zd_backups backups = {0};
-    ZD_SCOPED(shared_files_free) shared_files files = {0};
-    if (!zd_backups_read(dir, &backups, err))
-        return false;
-    uint64_t bytes = list_shared(store, &backups, &files),
-             groups = check_all ? 1 : ZD_MIN(bytes / group_bytes + 1, groups_max);
-    ZD_EACH (shared, files) {
-        const zd_backup_file *file = &shared->file;
-        bool intact = true, replaced;
-        if (is_due(dir, file, &backups.items[backups.count - 1], groups) &&
-            !zd_backup_file_check(dir, file, &intact, err))
-            return false;
-        if (intact)
-            continue;
-        if (!zd_backup_file_replace(dir, file, shared->source, &replaced, err))
-            return false;
-        if (replaced)
-            zd_log(ZD_WARNING,
-                   "%s/%s was missing or damaged, and has been copied again from the state; check "
-                   "the disk of the backups",
-                   dir, file->path);
-        else
-            ZD_PUSH(*unrepaired, zd_format("%s", file->path));
-    }
-    return true;
-}
-
-/* Deletes the new backup if it uses one of the unrepaired files. It does not always use them: after
- * a restore, the state can have a different file with the same number. */
-static bool reject_if_damaged(const char *dir, const zd_backup *made, const zd_names *unrepaired,
-                              zd_error *err)
-{
-    ZD_SCOPED(zd_text_free) char *meta = zd_backup_meta_path(dir, made->number);
-    ZD_EACH (path, *unrepaired)
-        ZD_EACH (file, made->files)
-            if (strcmp(file->path, *path) == 0)
-                return zd_file_remove(meta, err) &&
-                       zd_fail_damaged(err,
-                                       "%s/%s is damaged, and the state's copy does not match its "
-                                       "checksum either; check both disks, and restore an older "
-                                       "backup if the state is damaged",
-                                       dir, *path);
-    return true;
-}
-
-static bool is_known_to(const rocksdb_backup_engine_info_t *known, uint32_t number)
-{
-    for (int i = 0; i < rocksdb_backup_engine_info_count(known); i++)
-        if (rocksdb_backup_engine_info_backup_id(known, i) == number)
-            return true;
-    return false;
-}
-
-/* The engine deletes the files of a backup that it can't load, but never that backup's meta
- * file. */
-static bool purge(rocksdb_backup_engine_t *engine, const zd_config *config,
-                  const zd_backups *backups, zd_error *err)
-{
-    char *cause = NULL;
-    rocksdb_backup_engine_purge_old_backups(engine, (uint32_t)config->backup.keep, &cause);
-    bool ok = zd_backup_engine_check("delete old backups in", config->backup.dir, cause, err);
-    const rocksdb_backup_engine_info_t *kept = rocksdb_backup_engine_get_backup_info(engine);
-    ZD_EACH (backup, *backups) {
-        ZD_SCOPED(zd_text_free)
-        char *meta = zd_backup_meta_path(config->backup.dir, backup->number);
-        ok = ok && (is_known_to(kept, backup->number) || zd_file_remove(meta, err));
-    }
-    rocksdb_backup_engine_info_destroy(kept);
-    return ok;
+    backing_up *work = context;
+    zd_arena *arena = &work->backups.arena;
+    ZD_PUSH(work->live, (zd_live_file){zd_arena_text(arena, file->name), file->bytes,
+                                       zd_arena_text(arena, file->contents),
+                                       zd_arena_text(arena, file->session)});
+    work->live_bytes += file->bytes;
 }
 
 static bool hold_off_bulk(zd_store *store, zd_error *err)
@@ -160,32 +77,171 @@ static bool hold_off_bulk(zd_store *store, zd_error *err)
     return store->backing_up;
 }
 
-static bool add_backup(zd_store *store, rocksdb_backup_engine_t *engine, zd_error *err)
+static bool list_live_files(backing_up *work, zd_error *err)
 {
+    zd_store *store = work->store;
     char *cause = NULL;
     bool ready = hold_off_bulk(store, err) && zd_rocks_may_flush(store, err);
     if (ready)
-        rocksdb_backup_engine_create_new_backup_flush(engine, store->db, true, &cause);
+        zd_rocks_list_live_files(store->db, note_live_file, work, &cause);
     if (cause != NULL)
         zd_rocks_probe(store);
     store->backing_up = false;
-    return ready &&
-           zd_backup_engine_check("back the state up to", store->config->backup.dir, cause, err);
+    return ready && zd_rocks_check(store, "back up", cause, err);
 }
 
-bool zd_store_back_up(zd_store *store, bool check_all, zd_error *err)
+static bool read_live_file(const backing_up *work, const zd_live_file *live, zd_upload *copy,
+                           uint32_t *crc32c, zd_error *err)
 {
-    const char *dir = store->config->backup.dir;
-    ZD_SCOPED(zd_names_free) zd_names unrepaired = {0};
-    ZD_SCOPED(zd_backups_free) zd_backups backups = {0};
-    rocksdb_backup_engine_t *engine =
-        repair_shared(store, check_all, &unrepaired, err) ? zd_backup_engine_open(dir, err) : NULL;
-    if (engine == NULL)
+    zd_slice contents = zd_slice_of(live->contents);
+    ZD_SCOPED(zd_text_free) char *path = zd_format("%s/%s", work->store->path, live->name);
+    if (contents.len == 0)
+        return zd_backup_scan(zd_storage_for(path), path, live->bytes, copy, crc32c, err);
+    zd_crc32c *crc = zd_crc32c_start();
+    zd_crc32c_add(crc, contents.data, contents.len);
+    *crc32c = zd_crc32c_finish(crc);
+    return zd_upload_write(copy, contents, err);
+}
+
+static bool is_due(const backing_up *work, const zd_backup_file *known, const char *path)
+{
+    const zd_backup *newest = &work->backups.items[work->backups.count - 1];
+    zd_file_info info;
+    return known->crc32c % work->groups == newest->number % work->groups ||
+           !zd_storage_stat(work->storage, path, &info, &(zd_error){0}) ||
+           info.changed >= newest->time;
+}
+
+/* Checks a file that an earlier backup has too, and sets *crc32c to its true checksum. */
+static bool reuse_file(const backing_up *work, const zd_live_file *live,
+                       const zd_backup_file *known, const char *path, uint32_t *crc32c,
+                       zd_error *err)
+{
+    uint32_t found;
+    *crc32c = known->crc32c;
+    if (!is_due(work, known, path) ||
+        zd_backup_file_read(work->storage, work->dir, known, NULL, &found, err))
+        return true;
+    zd_upload *upload = zd_storage_create(work->storage, path, ZD_PUT_REPLACE | ZD_PUT_SYNC, err);
+    /* If the two copies agree, it is the earlier backup's list that is damaged. */
+    bool ok = upload != NULL && read_live_file(work, live, upload, crc32c, err) &&
+              (*crc32c == known->crc32c || *crc32c == found ||
+               zd_fail_as(err, ZD_ERROR_CORRUPT,
+                          "%s is damaged, and the state's copy does not match its checksum either; "
+                          "check both disks, and restore an older backup if the state is damaged",
+                          path));
+    if (!zd_upload_end(upload, ok, err))
         return false;
-    bool ok = add_backup(store, engine, err) && zd_backups_read(dir, &backups, err) &&
-              (backups.count > 0 || zd_fail(err, "the new backup is gone from %s", dir)) &&
-              reject_if_damaged(dir, &backups.items[backups.count - 1], &unrepaired, err) &&
-              purge(engine, store->config, &backups, err);
-    rocksdb_backup_engine_close(engine);
+    zd_log(
+        ZD_WARNING,
+        "%s was missing or damaged, and has been copied again from the state; check the disk of the backups",
+        path);
+    return true;
+}
+
+static bool add_file(backing_up *work, const zd_live_file *live, zd_error *err)
+{
+    ZD_SCOPED(zd_text_free)
+    char *below =
+             *live->session != '\0'
+                 ? zd_format("shared_checksum/%.*s_s%s_%" PRIu64 ".sst",
+                             (int)strcspn(live->name, "."), live->name, live->session, live->bytes)
+                 : zd_format("private/%" PRIu32 "/%s", work->made.number, live->name),
+         *path = zd_format("%s/%s", work->dir, below);
+    zd_backup_file *file = ZD_PUSH(
+        work->made.files, (zd_backup_file){.path = zd_arena_text(&work->backups.arena, below)});
+    const zd_backup_file *known = find_known(work, below);
+    if (known != NULL)
+        return reuse_file(work, live, known, path, &file->crc32c, err);
+    zd_upload *upload = zd_storage_create(work->storage, path, ZD_PUT_SYNC, err);
+    return zd_upload_end(upload, upload && read_live_file(work, live, upload, &file->crc32c, err),
+                         err);
+}
+
+static bool remove_unknown_in(const backing_up *work, const char *name, zd_error *err)
+{
+    ZD_SCOPED(zd_text_free) char *folder = zd_format("%s/%s", work->dir, name);
+    ZD_SCOPED(zd_names_free) zd_names paths = {0};
+    bool ok = zd_storage_list(work->storage, folder, &paths, err);
+    ZD_EACH (path, paths) {
+        ZD_SCOPED(zd_text_free) char *below = zd_format("%s/%s", name, *path);
+        ok = ok && (find_known(work, below) != NULL ||
+                    zd_storage_remove_below(work->storage, folder, *path, err));
+    }
     return ok;
+}
+
+/* Deletes the files that no known backup has. */
+static bool remove_unknown(const backing_up *work, zd_error *err)
+{
+    return remove_unknown_in(work, "private", err) &&
+           remove_unknown_in(work, "shared_checksum", err);
+}
+
+static bool copy_files(backing_up *work, bool check_all, zd_error *err)
+{
+    if (!list_live_files(work, err))
+        return false;
+    work->groups = check_all ? 1 : ZD_MIN(work->live_bytes / group_bytes + 1, groups_max);
+    ZD_SCOPED(zd_names_free) zd_names folders = {0};
+    ZD_PUSH(folders, zd_format("%s/private/%" PRIu32, work->dir, work->made.number));
+    ZD_PUSH(folders, zd_format("%s/shared_checksum", work->dir));
+    bool ok = zd_storage_make_folder(work->storage, folders.items[1], false, err);
+    ZD_EACH (live, work->live)
+        ok = ok && add_file(work, live, err);
+    return ok && zd_storage_sync(work->storage, &folders, err);
+}
+
+static bool add_backup(backing_up *work, bool check_all, zd_error *err)
+{
+    /* The files of an unfinished backup are not reused, because a former writer may still have them
+     * open. */
+    if (!remove_unknown(work, err))
+        return false;
+    if (copy_files(work, check_all, err))
+        return zd_backup_write_meta(work->storage, work->dir, &work->made,
+                                    rocksdb_get_latest_sequence_number(work->store->db), err);
+    remove_unknown(work, &(zd_error){0}); /* the disk may be full */
+    return false;
+}
+
+/* Deletes the oldest backups and those that lack a file, and then every file that no backup has. */
+static bool purge(backing_up *work, zd_error *err)
+{
+    work->known.count = 0;
+    add_known(work, &work->made);
+    int kept = 1;
+    for (size_t i = work->backups.count; i-- > 0;) {
+        const zd_backup *backup = &work->backups.items[i];
+        ZD_SCOPED(zd_text_free) char *meta = zd_backup_meta_path(work->dir, backup->number);
+        if (kept < work->store->config->backup.keep &&
+            zd_backup_measure(work->storage, work->dir, backup, &(uint64_t){0})) {
+            add_known(work, backup);
+            kept++;
+        } else if (!zd_storage_remove(work->storage, meta, err)) {
+            return false;
+        }
+    }
+    ZD_SCOPED(zd_text_free) char *metas = zd_format("%s/meta", work->dir);
+    return remove_unknown(work, err) && zd_storage_sweep(work->storage, metas, INT64_MAX, err);
+}
+
+bool zd_store_back_up(zd_store *store, zd_storage *storage, bool check_all, zd_error *err)
+{
+    ZD_SCOPED(backing_up_free)
+    backing_up work = {store, storage, store->config->backup.dir,
+                       .made = {.number = 1, .time = zd_now()}};
+    if (!zd_backups_read(storage, work.dir, &work.backups, err))
+        return false;
+    ZD_EACH (backup, work.backups) {
+        add_known(&work, backup);
+        work.made.number = backup->number + 1;
+    }
+    char *cause = NULL;
+    rocksdb_disable_file_deletions(store->db, &cause);
+    bool ok = zd_rocks_check(store, "back up", cause, err) && add_backup(&work, check_all, err);
+    cause = NULL;
+    rocksdb_enable_file_deletions(store->db, false, &cause);
+    rocksdb_free(cause); /* obsolete files would only stay until the next start */
+    return ok && purge(&work, err);
 }

@@ -3,7 +3,7 @@
 #include "rocks.h"
 #include "safeguards.h"
 
-#include "zipperd/file.h"
+#include "zipperd/base/file.h"
 
 #include <stdlib.h>
 

@@ -10,21 +10,6 @@ enum { csv_row = 1, unusable = 2, cause_shift = 2, notation_follows = 128 };
 enum { same_message = 4 }; /* a flag in the action byte of a queued dead letter */
 enum { letters_per_write = 256 };
 
-/* The text is stored with its NUL, so that a reader can point into the record. */
-static void put_text(zd_buf *out, const char *text)
-{
-    zd_put_sized(out, (zd_slice){text, strlen(text) + 1});
-}
-
-static const char *take_text(zd_scan *scan)
-{
-    zd_slice text = zd_take_sized(scan);
-    if (text.len > 0 && text.data[text.len - 1] == '\0')
-        return text.data;
-    zd_scan_break(scan);
-    return "";
-}
-
 void zd_dead_letter_enqueue(zd_dead_letter_queue *queue, zd_dead_letter_action action,
                             const zd_dead_letter *letter)
 {
@@ -37,20 +22,20 @@ void zd_dead_letter_enqueue(zd_dead_letter_queue *queue, zd_dead_letter_action a
         zd_put_sized(out, letter->message);
 
     ZD_SCOPED(zd_buf_free) zd_buf details = {0};
-    put_text(&details, letter->table);
+    zd_put_c_string(&details, letter->table);
     zd_put_long(&details, letter->row);
     zd_put_long(&details, (int64_t)letter->size);
     identity id;
     XXH128_canonicalFromHash(&id, XXH3_128bits_withSeed(letter->message.data, letter->message.len,
                                                         zd_hash(zd_buf_slice(&details), 0)));
 
-    put_text(&details, letter->reason);
-    put_text(&details, letter->where);
+    zd_put_c_string(&details, letter->reason);
+    zd_put_c_string(&details, letter->where);
     zd_put_sized(&details, letter->key);
     zd_put_u64(&details, letter->origin.source);
     zd_put_u64(&details, letter->origin.place);
-    put_text(&details, letter->topic);
-    put_text(&details, letter->reader);
+    zd_put_c_string(&details, letter->topic);
+    zd_put_c_string(&details, letter->reader);
     uint8_t notation = zd_notation_pack(letter->notation);
     zd_put_byte(&details, (letter->csv_row ? csv_row : 0) | (letter->unusable ? unusable : 0) |
                               (letter->cause + 1) << cause_shift |
@@ -65,17 +50,17 @@ void zd_dead_letter_enqueue(zd_dead_letter_queue *queue, zd_dead_letter_action a
 static bool read_letter(zd_slice record, zd_dead_letter *letter)
 {
     zd_scan scan = zd_scan_of(record);
-    *letter = (zd_dead_letter){.table = take_text(&scan)};
+    *letter = (zd_dead_letter){.table = zd_take_c_string(&scan)};
     letter->row = (int)zd_take_long(&scan);
 
     letter->size = (size_t)zd_take_long(&scan);
-    letter->reason = take_text(&scan);
-    letter->where = take_text(&scan);
+    letter->reason = zd_take_c_string(&scan);
+    letter->where = zd_take_c_string(&scan);
     letter->key = zd_take_sized(&scan);
     letter->origin.source = zd_take_u64(&scan);
     letter->origin.place = zd_take_u64(&scan);
-    letter->topic = take_text(&scan);
-    letter->reader = take_text(&scan);
+    letter->topic = zd_take_c_string(&scan);
+    letter->reader = zd_take_c_string(&scan);
     uint8_t flags = zd_take_byte(&scan);
     letter->csv_row = flags & csv_row;
     letter->unusable = flags & unusable;

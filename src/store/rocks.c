@@ -7,14 +7,16 @@ bool zd_rocks_check(const zd_store *store, const char *doing, char *cause, zd_er
         return true;
     zd_fail(err, "cannot %s the state in %s: %s", doing, store->path, cause);
     /* The C API gives the status only as text. */
-    err->damaged = zd_slice_starts(zd_slice_of(cause), zd_slice_of("Corruption:"));
+    if (zd_slice_starts(zd_slice_of(cause), zd_slice_of("Corruption:")))
+        err->kind = ZD_ERROR_CORRUPT;
     rocksdb_free(cause);
     return false;
 }
 
 bool zd_rocks_damaged(const zd_store *store, const char *what, zd_error *err)
 {
-    return zd_fail_damaged(err, "the state in %s holds a damaged %s", store->path, what);
+    return zd_fail_as(err, ZD_ERROR_CORRUPT, "the state in %s holds a damaged %s", store->path,
+                      what);
 }
 
 bool zd_rocks_get(zd_store *store, zd_slice key, zd_buf *value, bool *found, zd_error *err)

@@ -14,8 +14,8 @@
 
 #include "sst.h"
 
-#include "zipperd/store.h"
-#include "zipperd/thread.h"
+#include "zipperd/base/thread.h"
+#include "zipperd/store/store.h"
 
 #include <rocksdb/c.h>
 #include <stdatomic.h>
@@ -56,7 +56,10 @@ typedef struct {
 
 typedef struct zd_backlog zd_backlog;
 
+extern const zd_documents zd_documents_in_store;
+
 struct zd_store {
+    zd_documents documents; /* first, so that it can be cast to the store */
     const zd_config *config;
     char *path;
     bool writer;

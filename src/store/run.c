@@ -67,7 +67,7 @@ static bool write_sorted(zd_store *store, const zd_sortable *items, size_t count
            zd_bulk_finish(&changes, err);
 }
 
-bool zd_run_ingest(const zd_writes *writes, zd_error *err)
+bool zd_run_ingest(zd_store *store, const zd_writes *writes, zd_error *err)
 {
     size_t count = writes->sizes.len / sizeof(uint32_t);
     zd_sortable *items = zd_realloc(NULL, 2 * count, sizeof *items);
@@ -75,7 +75,7 @@ bool zd_run_ingest(const zd_writes *writes, zd_error *err)
     for (size_t i = 0, at = 0; i < count; i++, at += zd_take_u32(&sizes))
         items[i].entry = writes->changes.data + at;
     zd_sort_entries(items, items + count, count);
-    bool ok = write_sorted(writes->store, items, count, err);
+    bool ok = write_sorted(store, items, count, err);
     free(items);
     return ok;
 }

@@ -1,4 +1,4 @@
-/* Stores source numbers, and each table's offset in each partition. */
+/* Stores source numbers, each table's offset in each partition, and the times of its loads. */
 #include "rocks.h"
 
 #include <stdlib.h>
@@ -85,41 +85,34 @@ bool zd_store_partition_source(zd_store *store, const char *topic, int32_t parti
     return zd_rocks_write(store, batch, err);
 }
 
-json_t *zd_store_export_sources(zd_store *store, zd_error *err)
+bool zd_store_export_sources(zd_store *store, zd_source_numbers *out, zd_error *err)
 {
-    ZD_SCOPED(zd_document_free) json_t *partitions = json_object();
     ZD_SCOPED(zd_range_close) zd_range range = zd_space_open(store, NULL, ZD_PARTITIONS);
     ZD_RANGE_EACH (&range) {
         zd_scan key = zd_scan_of(range.key), value = zd_scan_of(range.value);
-        uint32_t partition = zd_take_u32(&key);
-        ZD_SCOPED(zd_text_free)
-        char *name = zd_format("%.*s %u", ZD_SHOW(zd_scan_rest(&key)), partition);
-        json_object_set_new(partitions, name, zd_document_hex(zd_take_u64(&value)));
+        int32_t partition = (int32_t)zd_take_u32(&key);
+        ZD_SCOPED(zd_text_free) char *topic = zd_format("%.*s", ZD_SHOW(zd_scan_rest(&key)));
+        zd_offset_map_note(
+            &out->partitions,
+            &(zd_cursor){.partition = partition, .topic = topic, .source = zd_take_u64(&value)});
     }
     ZD_LOCK(&store->lock);
-    return zd_range_check(&range, err)
-               ? json_pack("{sI sO}", "last", (json_int_t)store->next_source - 1, "partitions",
-                           partitions)
-               : NULL;
+    out->last_serial = store->next_source - 1;
+    return zd_range_check(&range, err);
 }
 
-bool zd_store_import_sources(zd_store *store, const json_t *sources, zd_error *err)
+bool zd_store_import_sources(zd_store *store, const zd_source_numbers *sources, zd_error *err)
 {
     ZD_SCOPED(zd_rocks_batch_free) rocksdb_writebatch_t *batch = rocksdb_writebatch_create();
     ZD_SCOPED(zd_buf_free) zd_buf key = {0}, value = {0};
-    const char *name;
-    const json_t *source;
-    json_object_foreach (json_object_get(sources, "partitions"), name, source) {
-        size_t topic_len = strcspn(name, " ");
-        ZD_SCOPED(zd_text_free) char *topic = zd_format("%.*s", (int)topic_len, name);
-        put_partition(zd_key_in(&key, ZD_PARTITIONS), topic,
-                      (int32_t)strtol(name + topic_len, NULL, 10));
+    ZD_EACH (known, sources->partitions.cursors) {
+        put_partition(zd_key_in(&key, ZD_PARTITIONS), known->topic, known->partition);
         value.len = 0;
-        zd_put_u64(&value, zd_document_unhex(source));
+        zd_put_u64(&value, known->source);
         zd_rocks_put(store, batch, ZD_DEFAULT_FAMILY, zd_buf_slice(&key), zd_buf_slice(&value));
     }
     ZD_LOCK(&store->lock);
-    store->next_source = (uint64_t)zd_member_long(sources, "last");
+    store->next_source = sources->last_serial;
     next_serial(store, batch, "the last that was imported");
     return zd_rocks_write(store, batch, err);
 }
@@ -177,12 +170,47 @@ bool zd_store_read_cursor(zd_store *store, zd_cursor *cursor, zd_error *err)
     return true;
 }
 
-bool zd_view_cursors(zd_view *view, zd_cursors *out, zd_error *err)
+bool zd_view_cursors(zd_view *view, zd_offset_map *out, zd_error *err)
 {
+    ZD_SCOPED(zd_arena_free) zd_arena topics = {0};
     ZD_SCOPED(zd_range_close)
     zd_range range = zd_space_open(view->store, view->snapshot, ZD_CURSORS);
-    ZD_RANGE_EACH (&range)
-        if (!zd_cursor_read(range.key, range.value, &view->arena, ZD_PUSH(*out, (zd_cursor){0})))
+    ZD_RANGE_EACH (&range) {
+        zd_cursor cursor;
+        if (!zd_cursor_read(range.key, range.value, &topics, &cursor))
             return zd_rocks_damaged(view->store, "offset", err);
+        zd_offset_map_note(out, &cursor);
+    }
     return zd_range_check(&range, err);
+}
+
+bool zd_store_cursors(zd_store *store, zd_offset_map *out, zd_error *err)
+{
+    return zd_view_cursors(&(zd_view){.store = store}, out, err);
+}
+
+static char *load_document(uint32_t table_id)
+{
+    return zd_format("loaded/%u", table_id);
+}
+
+bool zd_view_load_time(zd_view *view, uint32_t table_id, int64_t *logged, zd_error *err)
+{
+    ZD_SCOPED(zd_text_free) char *name = load_document(table_id);
+    ZD_SCOPED(zd_document_free) json_t *loaded = NULL;
+    bool ok = zd_view_get(view, name, &loaded, err);
+    *logged = zd_member_long(loaded, "logged");
+    return ok;
+}
+
+bool zd_store_load_time(zd_store *store, uint32_t table_id, int64_t *logged, zd_error *err)
+{
+    return zd_view_load_time(&(zd_view){.store = store}, table_id, logged, err);
+}
+
+bool zd_store_set_load_time(zd_store *store, uint32_t table_id, int64_t logged, zd_error *err)
+{
+    ZD_SCOPED(zd_text_free) char *name = load_document(table_id);
+    ZD_SCOPED(zd_document_free) json_t *loaded = json_pack("{sI}", "logged", (json_int_t)logged);
+    return zd_store_put(store, name, loaded, err);
 }

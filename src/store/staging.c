@@ -95,7 +95,7 @@ static bool drop_parts(zd_store *store, zd_range *parts, zd_error *err)
     return zd_range_check(parts, err) && zd_rocks_write(store, batch, err);
 }
 
-bool zd_store_settle_staged(zd_store *store, bool adopt, zd_error *err)
+bool zd_store_resolve_staged(zd_store *store, bool adopt, zd_error *err)
 {
     ZD_SCOPED(zd_range_close) zd_range parts = zd_space_open(store, NULL, ZD_STAGED);
     return (!adopt || adopt_parts(store, &parts, err)) && drop_parts(store, &parts, err);

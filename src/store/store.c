@@ -2,8 +2,8 @@
 #include "rocks.h"
 #include "safeguards.h"
 
-#include "zipperd/file.h"
-#include "zipperd/log.h"
+#include "zipperd/base/file.h"
+#include "zipperd/base/log.h"
 
 #include <stdlib.h>
 
@@ -168,6 +168,7 @@ zd_store *zd_store_open(const zd_config *config, zd_store_purpose purpose, zd_er
     bool writer = purpose != ZD_TO_READ;
     zd_store *store = zd_alloc(1, sizeof *store);
     *store = (zd_store){
+        .documents = zd_documents_in_store,
         .config = config,
         .path = zd_store_path(config->state_dir),
         .writer = writer,

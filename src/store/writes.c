@@ -8,11 +8,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-zd_writes *zd_writes_new(zd_store *store)
+zd_writes *zd_writes_new(void)
 {
-    zd_writes *writes = zd_alloc(1, sizeof *writes);
-    writes->store = store;
-    return writes;
+    return zd_alloc(1, sizeof(zd_writes));
 }
 
 void zd_writes_release(zd_writes *writes)
@@ -26,7 +24,8 @@ void zd_writes_release(zd_writes *writes)
 
 void zd_writes_free(zd_writes *writes)
 {
-    zd_writes_release(writes);
+    if (writes != NULL)
+        zd_writes_release(writes);
     free(writes);
 }
 
@@ -39,6 +38,11 @@ void zd_writes_clear(zd_writes *writes)
 size_t zd_writes_size(const zd_writes *writes)
 {
     return writes->changes.len + writes->letters.bytes.len + writes->rest.len;
+}
+
+bool zd_writes_have_changes(const zd_writes *writes)
+{
+    return writes->changes.len + writes->whole_tables.len > 0;
 }
 
 void zd_writes_reserve(zd_writes *writes, size_t bytes)
@@ -136,9 +140,8 @@ void zd_mark_dirty(zd_store *store, rocksdb_writebatch_t *batch, zd_slice table_
     zd_rocks_put(store, batch, ZD_DIRTY_FAMILY, zd_buf_slice(scratch), zd_slice_of(""));
 }
 
-bool zd_writes_log(const zd_writes *writes, zd_error *err)
+bool zd_writes_log(zd_store *store, const zd_writes *writes, zd_error *err)
 {
-    zd_store *store = writes->store;
     ZD_LOCK(&store->lock);
     ZD_SCOPED(zd_rocks_batch_free) rocksdb_writebatch_t *batch = rocksdb_writebatch_create();
     ZD_SCOPED(zd_buf_free) zd_buf scratch = {0};

@@ -5,7 +5,7 @@
 
 /* Each part is a sequence of entries, so two sets of writes join by appending. */
 struct zd_writes {
-    zd_store *store;
+
     zd_buf changes;
     zd_buf sizes;        /* a uint32_t for each change, to find them without visiting each */
     zd_buf whole_tables; /* ids of the tables in which every key becomes dirty */
@@ -46,8 +46,8 @@ void zd_writes_append(zd_writes *writes, const zd_writes *more);
 /* Empties the writes, and frees their buffers. */
 void zd_writes_release(zd_writes *writes);
 /* Stores the writes through the write-ahead log. */
-bool zd_writes_log(const zd_writes *writes, zd_error *err);
+bool zd_writes_log(zd_store *store, const zd_writes *writes, zd_error *err);
 
 /* run.c */
 /* Writes the changes and their dirty keys as SST files. The epoch must not change meanwhile. */
-bool zd_run_ingest(const zd_writes *writes, zd_error *err);
+bool zd_run_ingest(zd_store *store, const zd_writes *writes, zd_error *err);

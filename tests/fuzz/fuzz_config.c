@@ -1,8 +1,8 @@
 /* A config is refused as bad usage, or else gives outputs whose schemas Avro takes. */
 #include "fuzzing.h"
 
-#include "zipperd/define.h"
-#include "zipperd/output.h"
+#include "zipperd/define/define.h"
+#include "zipperd/format/output.h"
 
 #include <avro.h>
 
@@ -28,7 +28,7 @@ void fuzz(zd_slice input)
     zd_error err;
     zd_config *config = zd_config_parse("fuzz.conf", input, &err);
     if (config == NULL) {
-        assert(err.code == ZD_EXIT_USAGE &&
+        assert(err.kind == ZD_ERROR_INVALID &&
                zd_slice_starts(zd_slice_of(err.text), zd_slice_of("fuzz.conf")));
         return;
     }

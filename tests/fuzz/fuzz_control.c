@@ -5,7 +5,7 @@
 #include "../../src/cli/command.h"
 #include "../../src/service/control_wire.h"
 
-#include "zipperd/file.h"
+#include "zipperd/base/file.h"
 
 #include <sys/socket.h>
 

@@ -1,9 +1,9 @@
 /* One file, read as lines, as CSV under a header, and as CSV with --columns. */
 #include "fuzzing.h"
 
-#include "zipperd/file.h"
-#include "zipperd/input.h"
-#include "zipperd/json.h"
+#include "zipperd/base/file.h"
+#include "zipperd/input/input.h"
+#include "zipperd/json/json.h"
 
 /* Small, so that inputs reach it. */
 enum { record_bytes_max = 256 };

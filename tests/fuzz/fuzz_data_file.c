@@ -1,13 +1,15 @@
 /* One of zipperd's Avro files, read back as a flush does, under each codec. */
 #include "fuzzing.h"
 
-#include "zipperd/avro_file.h"
-#include "zipperd/file.h"
+#include "zipperd/base/file.h"
+#include "zipperd/format/avro_file.h"
+
+#include <xxhash.h>
 
 static void read_blocks(const char *path, const zd_data_file *file)
 {
     zd_error err;
-    zd_avro_reader *reader = zd_avro_open(path, file, &err);
+    zd_avro_reader *reader = zd_avro_open(zd_storage_for(path), path, file, &err);
     if (reader == NULL)
         return;
     uint64_t stored = 0;
@@ -30,7 +32,8 @@ void fuzz(zd_slice input)
 {
     ZD_SCOPED(zd_fd_close) int fd = file_of(input);
     ZD_SCOPED(zd_text_free) char *path = zd_format("/proc/self/fd/%d", fd);
-    zd_data_file file = {.bytes = input.len, .checksum = zd_hash(input, 0), .widest_row = 100};
+    zd_data_file file = {
+        .bytes = input.len, .checksum = XXH3_64bits(input.data, input.len), .widest_row = 100};
     for (file.codec = 0; zd_codec_names[file.codec] != NULL; file.codec++)
         read_blocks(path, &file);
 }

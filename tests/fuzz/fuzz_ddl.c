@@ -1,7 +1,7 @@
 /* `init --ddl` gives a config that zipperd takes, or says why not. */
 #include "fuzzing.h"
 
-#include "zipperd/define.h"
+#include "zipperd/define/define.h"
 
 void fuzz(zd_slice input)
 {

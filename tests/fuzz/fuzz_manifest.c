@@ -1,18 +1,8 @@
 /* A manifest is refused, or names only files below the output directory: a commit deletes some. */
 #include "fuzzing.h"
 
-#include "../../src/publish/layout.h"
-
-static void write_first_manifest(zd_slice text)
-{
-    ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(FUZZ_SCRATCH);
-    ZD_SCOPED(zd_text_free) char *path = zd_manifest_path(folder, 1);
-    zd_error err;
-    bool ready = zd_folder_make(folder, &err) && zd_file_remove(path, &err);
-    ZD_SCOPED(zd_fd_close) int fd = zd_file_create(path, &err);
-    bool written = ready && zd_write_all(fd, text);
-    assert(written);
-}
+#include "zipperd/commit_log/commit_log.h"
+#include "zipperd/storage/in_memory.h"
 
 static void check_path(const char *path)
 {
@@ -22,11 +12,15 @@ static void check_path(const char *path)
 
 void fuzz(zd_slice input)
 {
-    write_first_manifest(input);
+    zd_storage *storage = zd_memory_storage_new();
     ZD_SCOPED(zd_manifest_free) zd_manifest manifest;
-    ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(FUZZ_SCRATCH);
+    ZD_SCOPED(zd_text_free)
+    char *folder = zd_manifest_folder("/out"), *first = zd_manifest_path(folder, 1);
     zd_error err;
-    if (!zd_manifest_read_newest(folder, &manifest, &err))
+    bool is_read = zd_storage_put(storage, first, input, 0, &err) &&
+                   zd_manifest_read_newest(storage, folder, &manifest, &err);
+    zd_storage_free(storage);
+    if (!is_read)
         return;
     ZD_EACH (path, manifest.replaced)
         check_path(*path);

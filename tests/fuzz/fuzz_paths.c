@@ -2,7 +2,7 @@
 #include "fuzzing.h"
 #include "ingestion.h"
 
-#include "zipperd/json.h"
+#include "zipperd/json/json.h"
 
 static zd_config *config_with(zd_slice path)
 {

@@ -2,7 +2,7 @@
  * its cells sort as their keys do. */
 #include "fuzzing.h"
 
-#include "zipperd/cell.h"
+#include "zipperd/schema/cell.h"
 
 static bool read_stored(zd_slice stored, zd_change *out)
 {

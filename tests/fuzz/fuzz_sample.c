@@ -1,8 +1,8 @@
 /* `init --sample` gives a config that zipperd takes, or says why not. */
 #include "fuzzing.h"
 
-#include "zipperd/define.h"
-#include "zipperd/file.h"
+#include "zipperd/base/file.h"
+#include "zipperd/define/define.h"
 
 void fuzz(zd_slice input)
 {

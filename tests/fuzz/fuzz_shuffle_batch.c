@@ -29,7 +29,7 @@ static bool check_routable(void *context, const zd_item *item, zd_error *err)
 
 void fuzz(zd_slice input)
 {
-    zd_writes *writes = zd_writes_new(NULL);
+    zd_writes *writes = zd_writes_new();
     ZD_SCOPED(zd_buf_free)
     zd_buf once = rewrite(input, writes), twice = rewrite(zd_buf_slice(&once), writes);
     assert(zd_slice_equal(zd_buf_slice(&once), zd_buf_slice(&twice)));

@@ -2,8 +2,8 @@
 #include "fuzzing.h"
 #include "ingestion.h"
 
-#include "zipperd/cell.h"
-#include "zipperd/json.h"
+#include "zipperd/json/json.h"
+#include "zipperd/schema/cell.h"
 
 static const char *const types[] = {"string",   "int",          "long",          "double",
                                     "boolean",  "bytes",        "date",          "timestamp",

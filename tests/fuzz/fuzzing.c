@@ -1,7 +1,7 @@
 #include "fuzzing.h"
 
-#include "zipperd/file.h"
-#include "zipperd/json.h"
+#include "zipperd/base/file.h"
+#include "zipperd/json/json.h"
 
 #include <stdio.h>
 #include <stdlib.h>

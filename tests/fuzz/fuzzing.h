@@ -1,8 +1,8 @@
 /* What the fuzzers share. Each defines `fuzz`, and asserts what must hold for any input. */
 #pragma once
 
-#include "zipperd/change.h"
-#include "zipperd/console.h"
+#include "zipperd/base/console.h"
+#include "zipperd/chain/change.h"
 
 #include <assert.h>
 

@@ -2,8 +2,8 @@
 
 #include "fuzzing.h"
 
-#include "zipperd/cell.h"
-#include "zipperd/json.h"
+#include "zipperd/json/json.h"
+#include "zipperd/schema/cell.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
 /* A config's tables behind a decoder, as in the pipeline. Every change is checked as it arrives. */
 #pragma once
 
-#include "zipperd/decode.h"
-#include "zipperd/fold.h"
+#include "zipperd/chain/fold.h"
+#include "zipperd/decode/decode.h"
 
 typedef struct {
     zd_schema schema;

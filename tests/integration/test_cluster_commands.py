@@ -90,10 +90,11 @@ def test_the_watermark_waits_for_a_shard_that_is_behind(site, topic, cluster):
     topic.insert(range(1, 9))
     site.wait_for_ids(range(1, 9))
 
-    # Its shard can't commit while a file stands where its next journal would be drafted.
+    # Its shard can't commit while a folder stands where its next journal would go.
     [shard] = second.shards()
-    [desk] = cluster.folder(shard).glob("owner-*")
-    until(lambda: (desk / "journal").mkdir() or True, "the desk to be clear")
+    newest = int(max(cluster.folder(shard).glob("*.json")).stem)
+    obstacle = cluster.folder(shard) / f"{newest + 1:010}.journal"
+    obstacle.mkdir()
     topic.send((key, debezium("c", DAY + key, row("a", key))) for key in range(10, 30))
 
     def watermark_of(number):
@@ -103,7 +104,7 @@ def test_the_watermark_waits_for_a_shard_that_is_behind(site, topic, cluster):
     until(lambda: watermark_of(1 - shard) > DAY, "the other shard to pass midnight")
     assert "is not complete" in first.call("wait", "t", "2024-10-04", "--timeout", 0, code=1).stderr
     assert first.metric("zipperd_watermark_timestamp_seconds")[0] < T0 + DAY
-    (desk / "journal").rmdir()
+    obstacle.rmdir()
     first.call("wait", "t", "2024-10-04", "--timeout", 60)
     site.wait_for_ids([*range(1, 9), *range(10, 30)])
 

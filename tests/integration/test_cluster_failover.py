@@ -12,7 +12,7 @@ from nodes import Trade
 
 def assert_ends_right(cluster, trade):
     cluster.assert_rows_become(trade.close())
-    assert "every file is sound" in cluster.running()[0].call("verify").stderr
+    assert "every file is intact" in cluster.running()[0].call("verify").stderr
     cluster.leave()
     iceberg.assert_follows(cluster.site)
 

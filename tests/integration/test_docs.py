@@ -234,7 +234,7 @@ def test_the_runbook_has_a_section_for_each_alert():
 def test_the_design_names_every_module_and_the_stored_formats(site):
     design = DOCS / "internals/design.md"
     assert {cells[0] for cells in manual.tables(design, "Modules")[0]} == {p.name for p in (ROOT / "src").iterdir()}
-    [state_format] = re.findall(r"ZD_STATE_FORMAT = (\d+)", (ROOT / "include/zipperd/store.h").read_text())
+    [state_format] = re.findall(r"ZD_STATE_FORMAT = (\d+)", (ROOT / "include/zipperd/store/store.h").read_text())
     assert f"## The state: format {state_format}\n" in design.read_text()
 
     site.table()

@@ -190,7 +190,7 @@ def test_a_damaged_file_of_fields_does_not_stop_a_cluster(site, cluster, topic):
     cluster.configure(shards=1)
     node = cluster.nodes[0]
     node.load([insert(1)])
-    [saved] = site.out.glob("_cluster/*/problems/source_fields/t.json")
+    [saved] = site.out.glob("_cluster/*/source_fields/t.json")
     saved.write_text("{")
     assert str(saved) in node.load([insert(2)]).stderr
     node.load([renamed(3)])

@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-#include "zipperd/bytes.h"
+#include "zipperd/base/bytes.h"
 
 /* Defines a test that takes no fixture. */
 #define TEST(name) static void name(void **state __attribute__((unused)))

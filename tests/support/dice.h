@@ -1,7 +1,7 @@
 /* Random numbers that are the same on every run. Set ZIPPERD_SEED for others. */
 #pragma once
 
-#include "zipperd/bytes.h"
+#include "zipperd/base/bytes.h"
 
 #include <stdlib.h>
 

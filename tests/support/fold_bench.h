@@ -3,9 +3,9 @@
 
 #include "checks.h"
 
-#include "zipperd/cell.h"
-#include "zipperd/clock.h"
-#include "zipperd/fold.h"
+#include "zipperd/base/clock.h"
+#include "zipperd/chain/fold.h"
+#include "zipperd/schema/cell.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -5,9 +5,9 @@
 
 #include "../support/checks.h"
 
-#include "zipperd/cell.h"
-#include "zipperd/clock.h"
-#include "zipperd/decode.h"
+#include "zipperd/base/clock.h"
+#include "zipperd/decode/decode.h"
+#include "zipperd/schema/cell.h"
 
 #include <stdlib.h>
 

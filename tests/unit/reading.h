@@ -1,8 +1,8 @@
 /* Runs a reader over bytes, and writes down what it hands over. */
 #pragma once
 
-#include "zipperd/file.h"
-#include "zipperd/input.h"
+#include "zipperd/base/file.h"
+#include "zipperd/input/input.h"
 
 #include <inttypes.h>
 #include <setjmp.h>
@@ -82,7 +82,7 @@ static inline const char *transcribe(transcript *seen, zd_reading reading,
 
     zd_error err;
     if (!(csv ? zd_read_csv(&reading, csv, &err) : zd_read_lines(&reading, &err)))
-        zd_buf_printf(&seen->text, "exit %d: %s", err.code, err.text);
+        zd_buf_printf(&seen->text, "exit %d: %s", zd_exit_code(&err), err.text);
     close(reading.fd);
     return zd_buf_text(&seen->text);
 }

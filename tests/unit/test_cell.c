@@ -1,8 +1,8 @@
 /* Values in Avro's encoding, and the row keys made of them. */
 #include "../support/checks.h"
 
-#include "zipperd/cell.h"
-#include "zipperd/clock.h"
+#include "zipperd/base/clock.h"
+#include "zipperd/schema/cell.h"
 
 #include <math.h>
 

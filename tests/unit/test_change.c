@@ -2,7 +2,7 @@
 #include "../support/checks.h"
 #include "../support/dice.h"
 
-#include "zipperd/change.h"
+#include "zipperd/chain/change.h"
 
 static zd_change draw_change(dice *luck)
 {

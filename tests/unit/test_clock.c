@@ -2,8 +2,8 @@
 #include "../support/checks.h"
 #include "../support/dice.h"
 
-#include "zipperd/clock.h"
-#include "zipperd/zone.h"
+#include "zipperd/base/clock.h"
+#include "zipperd/base/zone.h"
 
 #include <stdio.h>
 #include <time.h>

@@ -1,8 +1,8 @@
 /* What a good config means. test_config_faults.c has the bad ones. */
 #include "../support/checks.h"
 
-#include "zipperd/clock.h"
-#include "zipperd/config.h"
+#include "zipperd/base/clock.h"
+#include "zipperd/config/config.h"
 
 #include <stdlib.h>
 
@@ -142,7 +142,7 @@ TEST(an_unknown_table_is_met_with_the_nearest)
     assert_null(zd_config_table(config, "orders", &err));
     assert_string_equal(err.text,
                         "/usr/z.conf has no table \"orders\"; use a name from its 'tables'");
-    assert_int_equal(err.code, ZD_EXIT_USAGE);
+    assert_int_equal(err.kind, ZD_ERROR_INVALID);
 }
 
 int main(void)

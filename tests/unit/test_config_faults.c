@@ -1,7 +1,7 @@
 /* Each fault in a config gets one message, with its file and line. */
 #include "../support/checks.h"
 
-#include "zipperd/config.h"
+#include "zipperd/config/config.h"
 
 #include <stdlib.h>
 
@@ -15,7 +15,7 @@ static void assert_fault(char *text, const char *want)
     if (config != NULL)
         fail_msg("accepted, though it should give: %s", want);
     assert_string_equal(err.text, want);
-    assert_int_equal(err.code, ZD_EXIT_USAGE);
+    assert_int_equal(err.kind, ZD_ERROR_INVALID);
     free(text);
 }
 

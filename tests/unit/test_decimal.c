@@ -2,7 +2,7 @@
 #include "../support/checks.h"
 #include "../support/dice.h"
 
-#include "zipperd/decimal.h"
+#include "zipperd/base/decimal.h"
 
 #define NINES_38 "99999999999999999999999999999999999999"
 

@@ -355,7 +355,7 @@ TEST(a_typed_key_is_the_key_of_its_row)
     assert_true(zd_key_from_texts(config, (const char *[]){"2024-10-04 8:00", "1234"}, &key, &err));
     assert_true(zd_slice_equal(zd_buf_slice(&key), zd_buf_slice(&table->key)));
     assert_false(zd_key_from_texts(config, (const char *[]){"2024-10-04", "x"}, &key, &err));
-    assert_int_equal(err.code, ZD_EXIT_USAGE);
+    assert_int_equal(err.kind, ZD_ERROR_INVALID);
     assert_false(zd_key_from_texts(config, (const char *[]){"", "1"}, &key, &err));
     assert_mentions(err.text, "needs a value");
 }

@@ -3,8 +3,8 @@
 #include "../support/checks.h"
 #include "../support/dice.h"
 
-#include "zipperd/clock.h"
-#include "zipperd/iceberg.h"
+#include "zipperd/base/clock.h"
+#include "zipperd/iceberg/iceberg.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -20,6 +20,9 @@ typedef struct {
     zd_iceberg *iceberg;
 } rig;
 
+static zd_field columns[] = {{.name = "id", .type.kind = ZD_LONG, .id = 1},
+                             {.name = "pt", .type.kind = ZD_STRING, .id = 2, .partition = true}};
+
 static int set_up(void **state)
 {
     rig *r = *state = zd_alloc(1, sizeof *r);
@@ -29,12 +32,9 @@ static int set_up(void **state)
                .commit = {.pair = 1, .tables = {&r->table, 1, 1}}};
     assert_non_null(mkdtemp(r->output_dir));
     r->folder = zd_format("%s/t/_iceberg/latest/metadata", r->output_dir);
-    r->table.outputs[ZD_LATEST] = (zd_output_listing){
-        .since = 1,
-        .key_id = 1,
-        .columns = json_pack("[{si ss ss} {si ss ss sb}]", "id", 1, "name", "id", "type", "long",
-                             "id", 2, "name", "pt", "type", "string", "partition", true)};
-    r->iceberg = zd_iceberg_new(&r->config);
+    r->table.outputs[ZD_LATEST] =
+        (zd_output_listing){.since = 1, .key_id = 1, .columns = {columns, ZD_COUNT(columns), 0}};
+    r->iceberg = zd_iceberg_new(&r->config, zd_storage_for(r->output_dir), false);
     return 0;
 }
 
@@ -57,7 +57,7 @@ static int tear_down(void **state)
     commit(r, 0);
     assert_int_equal(rmdir(r->output_dir), 0);
     zd_iceberg_free(r->iceberg);
-    json_decref(r->table.outputs[ZD_LATEST].columns);
+
     free(r->table.outputs[ZD_LATEST].files.items);
     zd_arena_free(&r->commit.arena);
     free(r->folder);
@@ -121,7 +121,7 @@ static void assert_bounded(const rig *r, uint64_t retained)
 {
     ZD_SCOPED(zd_names_free) zd_names faulty = {0}, names = {0};
     zd_error err;
-    assert_true(zd_iceberg_verify(&r->config, &r->commit, &r->table, ZD_LATEST, &faulty, &err));
+    assert_true(zd_iceberg_verify(r->iceberg, &r->commit, &r->table, ZD_LATEST, &faulty, &err));
     assert_int_equal(faulty.count, 0);
 
     ZD_SCOPED(zd_document_free) json_t *snapshots = newest_snapshots(r);

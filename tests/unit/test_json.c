@@ -1,6 +1,6 @@
 #include "decoding.h"
 
-#include "zipperd/json.h"
+#include "zipperd/json/json.h"
 
 typedef struct {
     zd_json_parser *parser;

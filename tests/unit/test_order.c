@@ -3,7 +3,7 @@
 #include "../support/dice.h"
 
 #include "../../src/chain/streams.h"
-#include "zipperd/clock.h"
+#include "zipperd/base/clock.h"
 
 enum { rounds = 20000, changes_max = 40, many = 300000 };
 

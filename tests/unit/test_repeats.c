@@ -2,7 +2,7 @@
 #include "../support/checks.h"
 
 #include "../../src/chain/order.h"
-#include "zipperd/clock.h"
+#include "zipperd/base/clock.h"
 
 #include <stdlib.h>
 

@@ -3,9 +3,9 @@
 #include "../support/checks.h"
 #include "../support/dice.h"
 
-#include "zipperd/cell.h"
-#include "zipperd/file.h"
-#include "zipperd/store.h"
+#include "zipperd/base/file.h"
+#include "zipperd/schema/cell.h"
+#include "zipperd/store/store.h"
 
 #include <ftw.h>
 #include <stdio.h>
@@ -72,7 +72,7 @@ static int close_rig(void **state)
 
 static void send(rig *test, dice *luck, int write_count, bool more_follows)
 {
-    zd_writes *writes = zd_writes_new(test->store);
+    zd_writes *writes = zd_writes_new();
     while (write_count-- > 0) {
         for (int i = 0; i < changes_per_write; i++) {
             int table = roll(luck, tables), key = one_in(luck, 10) ? keys / 2 : roll(luck, keys);
@@ -84,7 +84,7 @@ static void send(rig *test, dice *luck, int write_count, bool more_follows)
         }
         zd_writes_set_cursor(
             writes, &(zd_cursor){.table_id = 1, .topic = "t", .next = (int64_t)test->places});
-        assert_true(zd_writes_apply(writes, more_follows, &test->err));
+        assert_true(zd_store_write(test->store, writes, more_follows, &test->err));
     }
     zd_writes_free(writes);
 }
@@ -131,17 +131,16 @@ static void check_all_came_back(rig *test)
     zd_view *view = zd_store_freeze(test->store, &test->err);
     assert_non_null(view);
     zd_dirty_tables touches = {0};
-    zd_cursors cursors = {0};
+    ZD_SCOPED(zd_offset_map_free) zd_offset_map saved = {0};
     assert_true(zd_view_dirty_tables(view, &touches, &test->err) &&
-                zd_view_cursors(view, &cursors, &test->err));
+                zd_view_cursors(view, &saved, &test->err));
     assert_int_equal(touches.count, tables);
-    assert_int_equal(cursors.items[0].next, test->places);
+    assert_int_equal(saved.cursors.items[0].next, test->places);
     for (int table = 0; table < tables; table++) {
         check_table(test, view, table, (zd_walk){.which = ZD_DIRTY_KEYS});
         check_table(test, view, table, (zd_walk){.which = ZD_ALL_KEYS});
     }
     free(touches.items);
-    free(cursors.items);
     zd_view_free(view);
 }
 

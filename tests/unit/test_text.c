@@ -1,7 +1,7 @@
 /* Small operations on text, and the wording of errors. */
 #include "../support/checks.h"
 
-#include "zipperd/text.h"
+#include "zipperd/base/text.h"
 
 #include <errno.h>
 
@@ -75,12 +75,13 @@ TEST(an_error_gains_context_and_keeps_its_exit_code)
     errno = ENOENT;
     assert_false(zd_fail_errno(&err, "cannot read %s", "a"));
     assert_string_equal(err.text, "cannot read a: No such file or directory");
-    assert_int_equal(err.code, ZD_EXIT_FAILED);
+    assert_int_equal(err.kind, ZD_ERROR_NOT_FOUND);
+    assert_int_equal(zd_exit_code(&err), ZD_EXIT_FAILED);
 
     zd_fail_usage(&err, "inner");
     zd_fail_within(&err, "outer %d", 1);
     assert_string_equal(err.text, "outer 1: inner");
-    assert_int_equal(err.code, ZD_EXIT_USAGE);
+    assert_int_equal(zd_exit_code(&err), ZD_EXIT_USAGE);
 }
 
 TEST(a_long_error_is_cut_between_characters)

@@ -1,0 +1,77 @@
+/* A change: one upsert or delete of one key, with all that any rule needs to know about it. */
+#pragma once
+
+#include "zipperd/schema/schema.h"
+
+/* Stored: append only. */
+typedef enum { ZD_INSERT, ZD_UPDATE, ZD_DELETE, ZD_SNAPSHOT_ROW, ZD_TRUNCATE } zd_op;
+extern const char *const zd_op_names[];
+
+/* What kind of producer sent it. Stored: there is no room for another. */
+typedef enum {
+    ZD_CAPTURED, /* Debezium, apart from flattened rows that have no position */
+    ZD_IN_ORDER, /* Canal, TiCDC and Maxwell */
+    ZD_PLAIN,    /* CSV, plain rows and those flattened rows: their log time may be the row's own */
+} zd_family;
+
+/* A place in the database's log. Its parts compare in the order file, offset, step, row.
+ *
+ *                 file            offset          step         row
+ *   MySQL         file's number   pos                          row, or Maxwell's xoffset
+ *   PostgreSQL                    lsn
+ *   TiDB                          commitTs
+ *   SQL Server    the two parts of commit_lsn     change_lsn   event_serial_no
+ *   Oracle                        commit_scn      scn          ssn
+ *   MongoDB       its second      ts_ms           ord
+ *
+ * `row` is only a hint, since it starts again in each statement of a compressed transaction. */
+typedef struct {
+    uint64_t offset, step;
+    uint32_t file, row;
+} zd_position;
+
+/* Where zipperd read a change. A source is a loaded file, or one life of a Kafka partition. Source
+ * numbers sort as ties are broken: files as they were loaded, then partitions by number. */
+typedef struct {
+    uint64_t source;
+    uint64_t place; /* a line or an offset */
+    uint32_t index; /* of the row in its message */
+} zd_origin;
+
+typedef struct {
+    int64_t log_time;
+    int64_t captured;     /* the connector's clock; zero without has_capture */
+    zd_position position; /* zero without has_position */
+    zd_origin origin;
+    /* Digests of source rows, with every field whether or not a column takes it. `row` is the row
+     * as sent, and for a delete the row removed; it is never 0. `before` is the row ahead of an
+     * update. Where the message does not tell that, it is 0 or equal to `row`. In a half of a
+     * change of key, it is the row of the other half. */
+    uint64_t row, before;
+    uint64_t source_table; /* from zd_digest_source */
+    /* The position as text (zd_put_sized; may be empty), then a cell for each slot of the layout,
+     * then the number (zd_put_long) of each slot that the message's types call JSON. */
+    zd_slice body;
+    /* Digests of the connector's name, or else the server's id, and of the GTID. 0 if not told. */
+    uint32_t server, transaction;
+    uint32_t layout;
+    uint8_t op;     /* zd_op */
+    uint8_t family; /* zd_family */
+    bool has_position : 1, has_capture : 1;
+    bool rekeyed : 1;       /* the delete or the insert that an update of the key implies */
+    bool full_snapshot : 1; /* a row of a connector's snapshot that is not incremental */
+    bool format_1 : 1;      /* it was stored in state format 1, which kept less of a message */
+} zd_change;
+
+/* The `row` of a delete that came with no image. */
+enum { ZD_EMPTY_ROW = 1 };
+
+/* It is stored, so its definition may never change. */
+uint64_t zd_digest_source(zd_slice database, zd_slice schema, zd_slice table);
+
+/* A change is stored as a fixed-size tag, which ends its key in the store, and a record. */
+enum { ZD_CHANGE_TAG_BYTES = 32 };
+void zd_change_put_tag(zd_buf *out, const zd_change *change);
+void zd_change_put_record(zd_buf *out, const zd_change *change);
+/* out->body borrows from the record. False if it is damaged. */
+bool zd_change_read(zd_slice tag, zd_slice record, zd_change *out);

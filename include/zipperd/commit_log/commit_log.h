@@ -1,0 +1,42 @@
+/* One shard's commits, as the numbered manifests of one folder. A commit is a put-if-absent of the
+ * next manifest. One thread at a time writes; any thread may call zd_commit_log_view. */
+#pragma once
+
+#include "zipperd/commit_log/layout.h"
+#include "zipperd/commit_log/manifest.h"
+
+typedef struct zd_commit_log zd_commit_log;
+
+/* Reads the newest manifest. The numbers of a log that has none continue from `base`. The log
+ * borrows the storage and output_dir, which the folder must be below. */
+zd_commit_log *zd_commit_log_open(zd_storage *storage, const char *output_dir, const char *folder,
+                                  uint64_t base, zd_error *err);
+/* Accepts NULL. */
+void zd_commit_log_close(zd_commit_log *log);
+
+/* Only the writing thread may call this. The manifest is valid until the next commit. */
+const zd_manifest *zd_commit_log_newest(const zd_commit_log *log);
+void zd_commit_log_view(zd_commit_log *log,
+                        void (*view)(void *context, const zd_manifest *manifest), void *context);
+
+/* Commits the manifest, which must have the next number. It is not durable before
+ * zd_commit_log_sync. On success, and after ZD_ERROR_UNKNOWN_OUTCOME, the log takes the manifest
+ * and leaves *next empty. */
+bool zd_commit_log_append(zd_commit_log *log, zd_manifest *next, zd_error *err);
+/* Completes a commit whose outcome is unknown, if there is one. No other commit may be made until
+ * this has succeeded. Such a commit is never given up, because a delayed put could still make it.
+ */
+bool zd_commit_log_resolve(zd_commit_log *log, zd_error *err);
+/* Makes the newest commit durable, together with the paths in `more`, which it may add to. */
+bool zd_commit_log_sync(zd_commit_log *log, zd_names *more, zd_error *err);
+
+/* Once a commit is `retention` old, no reader needs the files that it replaced, or the manifest
+ * before it. This finds those files. */
+void zd_commit_log_find_expired(zd_commit_log *log, int64_t retention);
+/* The oldest commit that was not found to have expired. */
+uint64_t zd_commit_log_oldest(const zd_commit_log *log);
+/* Deletes the files that were found. No view may still show them. */
+bool zd_commit_log_delete_expired(zd_commit_log *log, zd_error *err);
+
+/* Locks an output directory. A writer that has it to itself takes the lock exclusively. */
+zd_lock *zd_lock_output(zd_storage *storage, const char *output_dir, bool shared, zd_error *err);

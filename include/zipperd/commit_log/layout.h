@@ -1,0 +1,37 @@
+/* The names in an output directory.
+ *
+ *   _manifests/0/0000000012.json                  commit 12
+ *   TABLE/_store/OUTPUT/FOLDER/s0-12-RANDOM.avro  every file that a retained commit names
+ *   TABLE/OUTPUT/FOLDER/s0-12-RANDOM.avro         links to the current ones
+ *
+ * The caller frees each path that these functions return. */
+#pragma once
+
+#include "zipperd/config/config.h"
+
+/* One of the parts into which the keys are divided. Each shard has its own state and commit log,
+ * and all shards share the tables' folders. */
+typedef struct {
+    int index, count;
+    /* The shard's commit numbers continue from this one. Files up to it predate the shard. */
+    uint64_t base;
+} zd_shard;
+
+#define ZD_ONLY_SHARD ((zd_shard){.count = 1})
+
+/* The folder of the root manifests, which every reader of an output directory starts from. */
+char *zd_manifest_folder(const char *output_dir);
+char *zd_manifest_path(const char *folder, uint64_t number);
+/* The path of a stored data file, relative to the output directory. */
+char *zd_stored_path(const char *table, zd_output output, const char *path);
+/* The folder that users read. */
+char *zd_visible_folder(const char *output_dir, const char *table, zd_output output);
+char *zd_new_file_path(zd_shard shard, const char *folder, uint64_t commit);
+
+/* The commit that wrote a data file, or 0 if the name is not one of ours. */
+uint64_t zd_commit_of_file(const char *path);
+/* Whether the shard is responsible for a file. Shard 0 also handles the files that belong to no
+ * shard. */
+bool zd_shard_owns_file(zd_shard shard, const char *path);
+/* Whether the path stays below the folder that it is joined to, and needs no escaping. */
+bool zd_is_our_path(const char *path);

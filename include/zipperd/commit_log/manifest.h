@@ -1,0 +1,88 @@
+/* A manifest lists every current file of every table. A commit takes effect when the next manifest
+ * appears. */
+#pragma once
+
+#include "zipperd/commit_log/ingested.h"
+#include "zipperd/format/data_file.h"
+#include "zipperd/format/output.h"
+
+/* A manifest with cluster metadata has format 2. Other manifests keep format 1, which more releases
+ * can read. */
+enum { ZD_MANIFEST_FORMAT = 1, ZD_CLUSTER_METADATA_FORMAT = 2 };
+
+#define ZD_NO_WATERMARK INT64_MIN
+
+typedef struct {
+    uint64_t layout;   /* a digest of the schema and partitioning, or 0 for an output not in use */
+    uint64_t since;    /* the commit that gave it this layout */
+    zd_fields columns; /* in the order of the files; empty for an output not in use */
+    int key_id;        /* of the first key column */
+    uint64_t keyed_since; /* files older than this commit are in the order of another key */
+    zd_data_files files;  /* by path */
+} zd_output_listing;
+
+typedef struct {
+    const char *name;
+    uint32_t id;
+    uint64_t rules; /* a digest of the settings behind the rows; 0 if the rows are stale */
+    int64_t active_chains, history_chains;
+    /* The sum of key_conflicts and the maximum of resnapshot_time over all chains. See zd_chain. */
+    int64_t key_conflicts, resnapshot_time;
+    int64_t watermark; /* an instant in whole milliseconds, or ZD_NO_WATERMARK */
+    bool held_back;    /* damage in the state kept some of its changes out of the files */
+    zd_output_listing outputs[ZD_OUTPUTS];
+} zd_table_listing;
+
+typedef struct {
+    size_t table; /* its index in the manifest */
+    zd_output output;
+    const char *path; /* below the output's folder, with a slash at the end; empty for all of it */
+} zd_changed_folder;
+
+typedef struct {
+    uint64_t number; /* from 1; 0 stands for no manifest at all */
+    uint64_t pair;   /* shared with the one state that belongs to this output */
+    uint64_t token;  /* random, to tell this commit from any other of its number */
+    int64_t time;
+    zd_ingested ingested; /* its JSON member is "intake" */
+    /* The JSON member "charter", which only the cluster module reads. It is NULL unless the output
+     * belongs to a cluster, in which case the shards' manifests list the files. */
+    json_t *metadata;
+    ZD_LIST(zd_table_listing) tables;
+    ZD_LIST(const char *) replaced; /* by this commit: paths below the output directory */
+    /* The folders that this commit changed. They are not stored, so only its writer knows them. */
+    ZD_LIST(zd_changed_folder) changed;
+    zd_arena arena;
+} zd_manifest;
+
+/* Sets both numbers to 0 if the folder has no manifest. */
+bool zd_manifest_range(zd_storage *storage, const char *folder, uint64_t *oldest, uint64_t *newest,
+                       zd_error *err);
+/* For these two, the caller frees *out also after a failure. The first reads only the manifest's
+ * number, token, time and list of replaced files. */
+bool zd_manifest_read_head(zd_storage *storage, const char *folder, uint64_t number,
+                           zd_manifest *out, zd_error *err);
+bool zd_manifest_read_newest(zd_storage *storage, const char *folder, zd_manifest *out,
+                             zd_error *err);
+/* Puts the manifest into the folder if its number is free. `sync` is ZD_PUT_SYNC or
+ * ZD_PUT_DURABLE. */
+bool zd_manifest_put(zd_storage *storage, const char *folder, zd_manifest *manifest, unsigned sync,
+                     zd_error *err);
+/* Deletes the manifests whose number is less than `number`. */
+bool zd_manifest_prune(zd_storage *storage, const char *folder, uint64_t number, zd_error *err);
+
+/* Copies only the tables and their files. */
+zd_manifest zd_manifest_copy(const zd_manifest *manifest);
+/* Adds the tables and files of one shard's manifest to `whole`. The caller sets the watermarks, and
+ * sorts the files after the last part. */
+void zd_manifest_absorb(zd_manifest *whole, const zd_manifest *part);
+void zd_manifest_sort(zd_manifest *manifest);
+void zd_manifest_free(zd_manifest *manifest);
+/* Resets the statistics that are computed over the table's chains. */
+void zd_listing_reset_counts(zd_table_listing *table);
+/* NULL if there is none. */
+zd_table_listing *zd_manifest_table(const zd_manifest *manifest, const char *name);
+
+/* The files below a folder. The result borrows from the listing. */
+zd_data_files zd_files_below(const zd_output_listing *listing, const char *folder);
+bool zd_is_listed(const zd_output_listing *listing, const char *path);

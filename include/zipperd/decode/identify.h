@@ -1,0 +1,20 @@
+/* Identifies a message's format and source table, whichever tables read it. */
+#pragma once
+
+#include "zipperd/decode/decode.h"
+
+/* Use from one thread at a time. It borrows the config. */
+typedef struct zd_identifier zd_identifier;
+
+zd_identifier *zd_identifier_new(const zd_config *config);
+void zd_identifier_free(zd_identifier *identifier);
+
+typedef struct {
+    const char *shape;    /* such as "Debezium"; NULL if the message can't be parsed */
+    const char *encoding; /* "JSON" or "Avro" */
+    zd_slice source[3];   /* database, schema and table; each is empty if unknown */
+} zd_identity;
+
+/* ZD_MESSAGE_PADDING readable bytes must follow the value. The result is valid until the next
+ * call. */
+zd_identity zd_identify(zd_identifier *identifier, zd_slice value);

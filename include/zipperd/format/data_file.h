@@ -1,0 +1,28 @@
+/* What is known of a data file without reading it, whatever its format. */
+#pragma once
+
+#include "zipperd/config/config.h"
+#include "zipperd/storage/storage.h"
+
+/* A data file. Its rows are in key order. */
+typedef struct {
+    const char *path; /* below its output's folder */
+    uint64_t rows, bytes, checksum, widest_row;
+    zd_codec codec;
+    zd_slice first_key, last_key;
+    /* The range of commits that added the file's rows. Together with the range of keys, it tells
+     * whether the file may hold a chain. */
+    uint64_t oldest, newest;
+    zd_slice printed; /* this entry as JSON, cached when a manifest is first written with it */
+} zd_data_file;
+
+typedef ZD_LIST(zd_data_file) zd_data_files;
+
+typedef enum { ZD_INTACT, ZD_MISSING, ZD_DAMAGED, ZD_FOREIGN } zd_file_condition;
+
+/* Reads the whole file, and compares it with its checksum. A file that can't be read is damaged. */
+bool zd_data_file_examine(zd_storage *storage, const char *path, const zd_data_file *file,
+                          zd_file_condition *out, zd_error *err);
+zd_data_file zd_data_file_copy(zd_arena *arena, zd_data_file file);
+/* Sorts by path. */
+void zd_data_files_sort(zd_data_files *files);

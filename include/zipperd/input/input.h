@@ -1,0 +1,48 @@
+/* Reads files of JSON or CSV as a sequence of messages. */
+#pragma once
+
+#include "zipperd/base/console.h"
+#include "zipperd/config/config.h"
+#include "zipperd/decode/notation.h"
+
+typedef struct {
+    zd_slice value; /* a message, or a CSV row as a JSON object; cut to the limit */
+    size_t size;    /* the size of the value before it was cut */
+    uint64_t line;  /* where it starts, from 1; several may start on one line */
+    /* NULL, or the reason that the record is unusable. In that case `value` is the raw text. */
+    const char *fault;
+    zd_notation notation; /* for CSV, how the file appears to write numbers */
+} zd_record;
+
+typedef struct {
+    int fd;
+    const char *name; /* for messages */
+    size_t record_bytes_max;
+    const char *encoding; /* an iconv name, or NULL for UTF-8 */
+    zd_console *console;  /* reading fails once it is interrupted */
+
+    void *context;
+    /* The record is valid until the call returns. To stop reading, set err and return false. */
+    bool (*take)(void *context, const zd_record *record, zd_error *err);
+    /* Called between reads, with the number of bytes read so far. `drained` is true if the next
+     * read may block. */
+    bool (*progress)(void *context, uint64_t bytes, bool drained, zd_error *err);
+} zd_reading;
+
+/* Reads JSON messages that are one per line, indented over several lines, or in an array. Accepts
+ * CRLF, a BOM and blank lines. */
+bool zd_read_lines(const zd_reading *reading, zd_error *err);
+
+typedef struct {
+    /* The names of the fields of a file with no header, or none. */
+    const char *const *columns;
+    size_t column_count;
+    /* The source fields that the table reads, used to tell a header row from a title. Each field
+     * has one or more names. The first `required_count` fields must be in the file. */
+    const zd_texts *wanted;
+    size_t wanted_count, required_count;
+    zd_texts numbers; /* the fields that numeric columns read */
+} zd_csv_options;
+
+/* Reads CSV or TSV. If the file's layout is ambiguous, fails before any record is delivered. */
+bool zd_read_csv(const zd_reading *reading, const zd_csv_options *options, zd_error *err);

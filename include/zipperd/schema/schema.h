@@ -1,0 +1,27 @@
+/* A table's columns, as they are configured now and as they were when older changes were stored. */
+#pragma once
+
+#include "zipperd/config/config.h"
+
+/* The slots of one version of a table's column list: its columns in order, then one string cell
+ * for the deleted_when field. */
+typedef struct {
+    zd_kind kind;
+    int column; /* its index now, the column count for that last cell, or ZD_NO_COLUMN */
+} zd_slot;
+
+typedef struct {
+    zd_slot *items;
+    size_t count;
+} zd_layout;
+
+/* A table's settings, tied to what the state has stored for it. */
+typedef struct {
+    const zd_table *table;
+    uint32_t id;           /* never used again, and new after a rebuild */
+    const int *column_ids; /* survive reordering, and are never used again */
+    struct {
+        zd_layout *items;
+        size_t count;
+    } layouts; /* the last is that of new changes */
+} zd_schema;

@@ -1,0 +1,84 @@
+/* A service is ingestion together with the engines that it writes to. Every command that needs the
+ * state goes through one, whether it runs alone or in `zipperd run`. Any thread may use it. */
+#pragma once
+
+#include "zipperd/engine/standalone.h"
+#include "zipperd/ingest/dead_letters.h"
+#include "zipperd/service/report.h"
+
+typedef struct zd_service zd_service;
+
+typedef enum {
+    ZD_REPORT_PROCESS, /* this process only, for metrics and readiness */
+    ZD_REPORT_ALL,     /* all processes that share the output */
+    ZD_REPORT_STATUS,  /* that too, and it may ask the broker for the lag */
+} zd_report_scope;
+
+/* What depends on where the engines run. Where a function has a namesake in engine.h, ingest.h or
+ * dead_letters.h, it does the same for all shards. */
+typedef struct {
+    /* `run` calls these three in order. The first starts to read the topics, the second returns
+     * once all that was read is written, and the third publishes that. */
+    bool (*start)(zd_service *service, zd_error *err);
+    bool (*stop_reading)(zd_service *service, zd_error *err);
+    bool (*shut_down)(zd_service *service, zd_console *console, zd_error *err);
+    /* Does not flush. */
+    void (*close)(zd_service *service);
+    void (*report)(zd_service *service, zd_report_scope scope, zd_report *out);
+
+    bool (*flush)(zd_service *service, zd_console *console, zd_error *err);
+    bool (*finalize)(zd_service *service, zd_console *console, zd_error *err);
+    bool (*history)(zd_service *service, const zd_table *table, zd_slice key, zd_console *console,
+                    zd_chain *chain, const zd_fold_sink *sink, zd_error *err);
+    bool (*snapshot)(zd_service *service, const zd_table *table, int32_t day, zd_console *console,
+                     uint64_t *rows, zd_error *err);
+    bool (*verify)(zd_service *service, zd_console *console, zd_findings *out, zd_error *err);
+    bool (*repair)(zd_service *service, const zd_findings *findings, zd_console *console,
+                   zd_error *err);
+    bool (*list_dead_letters)(zd_service *service, const zd_dead_letter_filter *filter,
+                              zd_console *console, const zd_dead_letter_sink *sink, zd_error *err);
+    bool (*discard_dead_letters)(zd_service *service, const zd_dead_letter_filter *filter,
+                                 zd_console *console, uint64_t *discarded, zd_error *err);
+    bool (*retry_dead_letters)(zd_service *service, const zd_load_options *options,
+                               zd_console *console, zd_job_result *out, zd_error *err);
+} zd_service_ops;
+
+struct zd_service {
+    const zd_service_ops *ops;
+    zd_ingest_state state;
+    zd_ingest *ingest; /* NULL if the service only reads */
+    zd_engine *engine; /* NULL unless one engine has all the keys */
+    int64_t started;   /* uptime */
+};
+
+/* Opens the service of a standalone engine. As a writer, it flushes every interval_s until it is
+ * closed. It borrows the config. */
+zd_service *zd_standalone_service_open(const zd_config *config, zd_open_mode mode, zd_error *err);
+/* Accepts NULL. */
+void zd_service_close(zd_service *service);
+
+/* Starts a report with what ingestion has counted, and the lag of live ingestion. */
+void zd_service_start_report(zd_service *service, zd_report *out);
+
+/* Each of these three flushes, and prints a summary to the console. If the work succeeded but some
+ * input was rejected, it fails with ZD_ERROR_REJECTED. */
+bool zd_service_load(zd_service *service, const zd_load_options *options, zd_console *console,
+                     zd_error *err);
+bool zd_service_retry(zd_service *service, const zd_load_options *options, zd_console *console,
+                      zd_error *err);
+bool zd_service_backfill(zd_service *service, const zd_backfill_options *options,
+                         zd_console *console, zd_error *err);
+
+/* Acknowledges the problems with this code, for one table or, if `only` is NULL, for all. Pass the
+ * newest manifest, merged over all shards. */
+bool zd_service_acknowledge(zd_service *service, const zd_manifest *manifest, zd_problem_code code,
+                            const zd_table *only, uint64_t *ended, zd_error *err);
+
+/* The HTTP server for /metrics, /healthz, /readyz and the status page. */
+typedef struct zd_http zd_http;
+
+zd_http *zd_http_start(zd_service *service, zd_error *err);
+/* HOST:PORT, with the port that was picked. */
+const char *zd_http_address(const zd_http *http);
+/* Accepts NULL. */
+void zd_http_stop(zd_http *http);

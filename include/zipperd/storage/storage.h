@@ -1,0 +1,124 @@
+/* Where the output and the backups are kept. All code above this module reaches those files through
+ * a zd_storage, and so works on any driver. A file is written whole and never changes afterwards,
+ * as an object in an object store. Paths are absolute. Any thread may use a storage.
+ *
+ * To add a kind of storage, fill in a zd_storage_driver (see src/storage/driver.h), and choose it
+ * in zd_storage_for. */
+#pragma once
+
+#include "zipperd/base/document.h"
+#include "zipperd/base/file.h"
+
+typedef struct zd_storage zd_storage;
+
+/* Returns the storage that holds a location such as output_dir. It lasts as long as the process. */
+zd_storage *zd_storage_for(const char *location);
+
+/* Returns a view of the storage that can publish only while the folder `fence` exists. Once someone
+ * has removed or moved that folder, these calls fail, however long this process was paused: a put
+ * that is atomic or below the folder, zd_storage_link and zd_storage_withdraw. */
+zd_storage *zd_storage_fenced(zd_storage *storage, const char *fence);
+/* Frees a fenced or an in-memory storage. Accepts NULL. */
+void zd_storage_free(zd_storage *storage);
+
+/* Writing */
+
+/* Without one of the two atomic modes, a file is written in place. A reader, or a crash, may then
+ * see a part of it, so nothing may refer to it until it is finished. */
+typedef enum {
+    ZD_PUT_REPLACE = 1, /* atomically replaces any file of that name */
+    /* Atomic too. It fails with ZD_ERROR_CONFLICT if the name is taken, and with
+     * ZD_ERROR_UNKNOWN_OUTCOME if the file may have been made. Any other failure made no file. */
+    ZD_PUT_IF_ABSENT = 2,
+    ZD_PUT_SYNC = 4, /* the contents are durable; the name is once its folder is synced */
+    ZD_PUT_SYNC_NAME = 8,
+    ZD_PUT_DURABLE = ZD_PUT_SYNC | ZD_PUT_SYNC_NAME,
+} zd_put_flag;
+
+/* A file that is being written. Use it from one thread at a time. */
+typedef struct zd_upload zd_upload;
+
+/* Makes any missing folders. `flags` are of zd_put_flag. Returns NULL on failure. */
+zd_upload *zd_storage_create(zd_storage *storage, const char *path, unsigned flags, zd_error *err);
+bool zd_upload_write(zd_upload *upload, zd_slice bytes, zd_error *err);
+/* Finishes the file if `keep` is set. Otherwise it discards the file, returns false, and leaves err
+ * unchanged. It frees the upload in any case, and accepts NULL if `keep` is not set. */
+bool zd_upload_end(zd_upload *upload, bool keep, zd_error *err);
+
+bool zd_storage_put(zd_storage *storage, const char *path, zd_slice contents, unsigned flags,
+                    zd_error *err);
+bool zd_storage_put_json(zd_storage *storage, const char *path, const json_t *document,
+                         unsigned flags, zd_error *err);
+/* Makes these files, and the names in these folders, durable. */
+bool zd_storage_sync(zd_storage *storage, const zd_names *paths, zd_error *err);
+bool zd_storage_sync_folder(zd_storage *storage, const char *folder, zd_error *err);
+/* Makes `to` a hard link to `from` or, without that ability, a copy. It is no error if `to` exists.
+ * Fails with ZD_ERROR_NOT_FOUND only if `from` does not exist. */
+bool zd_storage_link(zd_storage *storage, const char *from, const char *to, zd_error *err);
+
+/* Reading. Each of these fails with ZD_ERROR_NOT_FOUND if there is no such file. */
+
+/* Whether a failure to read means that the file's contents are lost, and not just out of reach. */
+static inline bool zd_is_lost(const zd_error *err)
+{
+    return err->kind == ZD_ERROR_NOT_FOUND || err->kind == ZD_ERROR_CORRUPT;
+}
+
+/* Appends `len` bytes from `offset` on, or as many as the file has. A file that opens but can't be
+ * read fails with ZD_ERROR_CORRUPT. */
+bool zd_storage_read(zd_storage *storage, const char *path, uint64_t offset, size_t len,
+                     zd_buf *out, zd_error *err);
+bool zd_storage_get(zd_storage *storage, const char *path, zd_buf *out, zd_error *err);
+json_t *zd_storage_get_json(zd_storage *storage, const char *path, zd_error *err);
+
+typedef struct {
+    uint64_t bytes;
+    int64_t changed;  /* an instant */
+    uint64_t link_id; /* the same for the hard links of one file, or 0 if there are no such links */
+} zd_file_info;
+
+bool zd_storage_stat(zd_storage *storage, const char *path, zd_file_info *out, zd_error *err);
+/* Whether there is such a file or folder. If the storage fails to tell, the answer is yes. */
+bool zd_storage_exists(zd_storage *storage, const char *path);
+
+/* These two give sorted, relative paths. A missing folder has none. The first lists every file
+ * below the folder, and the second the files and folders directly inside it. */
+bool zd_storage_list(zd_storage *storage, const char *folder, zd_names *out, zd_error *err);
+bool zd_storage_entries(zd_storage *storage, const char *folder, zd_names *out, zd_error *err);
+
+/* Removing. What is already gone is no error. */
+
+bool zd_storage_remove(zd_storage *storage, const char *path, zd_error *err);
+/* Removes root/path, and the folders below root that this leaves empty. */
+bool zd_storage_remove_below(zd_storage *storage, const char *root, const char *path,
+                             zd_error *err);
+/* Removes a file that readers see, which a fenced writer must not be able to do. */
+bool zd_storage_withdraw(zd_storage *storage, const char *path, zd_error *err);
+/* Removes the folder and its contents. */
+bool zd_storage_remove_all(zd_storage *storage, const char *folder, zd_error *err);
+/* Removes what crashed writers left of their atomic puts directly in this folder, if it was last
+ * changed before that instant. */
+bool zd_storage_sweep(zd_storage *storage, const char *folder, int64_t before, zd_error *err);
+
+/* Folders and locks */
+
+/* Makes the folder and its missing parents, durably. Only its owner can open a private one. */
+bool zd_storage_make_folder(zd_storage *storage, const char *folder, bool is_private,
+                            zd_error *err);
+/* Returns false if the folder is not empty, or was not removed for another reason. */
+bool zd_storage_remove_if_empty(zd_storage *storage, const char *folder);
+/* Atomically renames a folder. If `to` exists, it must be empty. */
+bool zd_storage_move_folder(zd_storage *storage, const char *from, const char *to, zd_error *err);
+/* Atomically exchanges two folders. Sets *done to false if the storage lacks that ability, as a
+ * fenced one does. */
+bool zd_storage_exchange(zd_storage *storage, const char *a, const char *b, bool *done,
+                         zd_error *err);
+
+typedef struct zd_lock zd_lock;
+
+/* Takes a shared or an exclusive lock, which ends with the process at the latest. If another holder
+ * keeps it out, it returns NULL with ZD_ERROR_LOCKED and the text `if_locked`. */
+zd_lock *zd_storage_lock(zd_storage *storage, const char *path, bool shared, const char *if_locked,
+                         zd_error *err);
+/* Releases *lock, which may be NULL. */
+void zd_lock_release(zd_lock **lock);

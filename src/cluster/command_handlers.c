@@ -1,0 +1,168 @@
+/* What a shard's owner does for each request of commands.c. A request may run twice, so each must
+ * be safe to repeat. */
+#include "parts.h"
+
+#include "zipperd/base/text.h"
+
+json_t *zd_bytes_to_json(zd_slice bytes)
+{
+    ZD_SCOPED(zd_buf_free) zd_buf text = {0};
+    zd_put_base64(&text, bytes);
+    return json_string(zd_buf_text(&text));
+}
+
+bool zd_bytes_from_json(const json_t *object, const char *name, zd_buf *out, zd_error *err)
+{
+    return zd_put_from_base64(out, zd_slice_of(zd_member_text(object, name))) ||
+           zd_fail(err, "the \"%s\" of a command between nodes is damaged", name);
+}
+
+typedef struct {
+    zd_cluster *cluster;
+    zd_engine *engine;
+    zd_store *store;
+    const json_t *request;
+    const zd_table *table; /* or NULL */
+    zd_console *console;
+} handler;
+
+static json_t *flush_shard(const handler *work, zd_error *err)
+{
+    return zd_engine_flush(work->engine, NULL, err) ? json_object() : NULL;
+}
+
+static bool list_version(void *versions, const zd_version *version, zd_error *err)
+{
+    (void)err;
+    json_array_append_new(
+        versions, json_pack("{so sI sI sb sb si}", "row", zd_bytes_to_json(version->row), "start",
+                            (json_int_t)version->start, "end", (json_int_t)version->end, "open",
+                            version->open, "deleted", version->deleted, "number", version->number));
+    return true;
+}
+
+static json_t *fold_chain(const handler *work, zd_error *err)
+{
+    ZD_SCOPED(zd_buf_free) zd_buf key = {0};
+    ZD_SCOPED(zd_document_free) json_t *versions = json_array();
+    zd_chain chain;
+    if (!zd_bytes_from_json(work->request, "key", &key, err) ||
+        !zd_engine_history(work->engine, work->table, zd_buf_slice(&key), &chain,
+                           &(zd_fold_sink){.context = versions, .version = list_version}, err))
+        return NULL;
+    return json_pack("{sb sb sb si sO}", "exists", chain.exists, "closed", chain.closed, "live",
+                     chain.live, "day", chain.day, "versions", versions);
+}
+
+static json_t *snapshot_shard(const handler *work, zd_error *err)
+{
+    uint64_t rows;
+    return zd_engine_snapshot(work->engine, work->table,
+                              (int32_t)zd_member_long(work->request, "day"), NULL, &rows, err)
+               ? json_pack("{sI}", "rows", (json_int_t)rows)
+               : NULL;
+}
+
+static json_t *verify_shard(const handler *work, zd_error *err)
+{
+    ZD_SCOPED(zd_findings_free) zd_findings findings = {0};
+    if (!zd_engine_verify(work->engine, NULL, &findings, err))
+        return NULL;
+    json_t *listed = json_array();
+    ZD_EACH (finding, findings)
+        json_array_append_new(
+            listed, json_pack("{si si so ss* sb}", "kind", finding->kind - ZD_MISSING, "output",
+                              finding->output, "path", zd_document_text(finding->path), "lost",
+                              finding->lost, "backup", finding->is_backup));
+    return json_pack("{so}", "findings", listed);
+}
+
+static json_t *repair_shard(const handler *work, zd_error *err)
+{
+    ZD_SCOPED(zd_findings_free) zd_findings findings = {0};
+    return zd_engine_verify(work->engine, NULL, &findings, err) &&
+                   zd_engine_repair(work->engine, &findings, NULL, err)
+               ? json_object()
+               : NULL;
+}
+
+/* The changes from the retried dead letters go through the internal topic, like all others. */
+static json_t *retry_letters(const handler *work, zd_error *err)
+{
+    zd_job_result done;
+    zd_load_options options = {work->table, .notation = zd_notation_unpack((uint8_t)zd_member_long(
+                                                work->request, "notation"))};
+    if (!zd_retry_dead_letters(work->cluster->service.ingest, work->store, &options, work->console,
+                               &done, err))
+        return NULL;
+    return json_pack("{sI sI sI sI sI sI sI so}", "letters", (json_int_t)done.letters, "left_alone",
+                     (json_int_t)done.left_alone, "resolved", (json_int_t)done.resolved, "messages",
+                     (json_int_t)done.messages, "changes", (json_int_t)done.changes, "skipped",
+                     (json_int_t)done.skipped, "rejected", (json_int_t)done.rejected,
+                     "first_rejection", zd_document_text(done.first_rejection.text));
+}
+
+static zd_dead_letter_filter filter_of(const handler *work)
+{
+    return (zd_dead_letter_filter){work->cluster->config,
+                                   json_string_value(json_object_get(work->request, "only_table")),
+                                   json_string_value(json_object_get(work->request, "only_cause"))};
+}
+
+static bool append_letter(void *letters, json_t *letter, zd_error *err)
+{
+    (void)err;
+    json_array_append(letters, letter);
+    return true;
+}
+
+static json_t *list_letters(const handler *work, zd_error *err)
+{
+    ZD_SCOPED(zd_document_free) json_t *letters = json_array();
+    zd_dead_letter_filter filter = filter_of(work);
+    int64_t next = zd_member_long(work->request, "next");
+    return zd_list_dead_letters_page(work->store, &filter, &next,
+                                     &(zd_dead_letter_sink){letters, append_letter}, err)
+               ? json_pack("{sO sI}", "letters", letters, "next", (json_int_t)next)
+               : NULL;
+}
+
+/* The removals go by way of the internal topic, so that a later owner applies them too. */
+static json_t *discard_letters(const handler *work, zd_error *err)
+{
+    zd_dead_letter_filter filter = filter_of(work);
+    uint64_t discarded;
+    return zd_discard_dead_letters(work->cluster->service.ingest, work->store, &filter,
+                                   work->console, &discarded, err)
+               ? json_pack("{sI}", "discarded", (json_int_t)discarded)
+               : NULL;
+}
+
+static const struct {
+    const char *name;
+    bool needs_table;
+    json_t *(*execute)(const handler *work, zd_error *err);
+} commands[] = {
+    {"flush", false, flush_shard},         {"history", true, fold_chain},
+    {"snapshot", true, snapshot_shard},    {"verify", false, verify_shard},
+    {"repair", false, repair_shard},       {"retry", false, retry_letters},
+    {"list_letters", false, list_letters}, {"discard_letters", false, discard_letters},
+};
+
+json_t *zd_execute_request(zd_cluster *cluster, zd_engine *engine, const json_t *request,
+                           zd_console *console, zd_error *err)
+{
+    const char *name = zd_member_text(request, "command"),
+               *table = zd_member_text(request, "table");
+    handler work = {cluster, engine, zd_engine_setup_of(engine)->store, request, NULL, console};
+    for (size_t i = 0; i < ZD_COUNT(commands); i++) {
+        if (strcmp(commands[i].name, name) != 0)
+            continue;
+        if ((commands[i].needs_table || *table != '\0') &&
+            (work.table = zd_config_table(cluster->config, table, err)) == NULL)
+            return NULL;
+        return commands[i].execute(&work, err);
+    }
+    zd_fail(err, "its owner has no command \"%s\"; upgrade that node", name);
+    return NULL;
+}

@@ -1,0 +1,27 @@
+/* The engine of a shard that passes from owner to owner. A state that is behind the files catches
+ * up in two ways: the internal topic supplies the changes, and a journal beside each manifest
+ * supplies that commit's updates of the chain index. So a new owner rewrites no file without need.
+ */
+#pragma once
+
+#include "iceberg_committer.h"
+#include "shard_claim.h"
+
+#include "zipperd/engine/engine.h"
+
+typedef struct {
+    /* The caller sets these three. */
+    const zd_shard_claim *claim;
+    zd_iceberg_committer *committer; /* NULL hides the shard's commits from readers */
+    zd_kafka *
+        trimmer; /* deletes the messages that a backup holds from the internal topic; may be NULL */
+
+    zd_engine_setup setup;
+    zd_engine *engine;
+} zd_shard_engine;
+
+/* The caller closes it even after a failure, and must not move it. */
+bool zd_shard_engine_open(zd_shard_engine *shard, zd_error *err);
+void zd_shard_engine_close(zd_shard_engine *shard);
+/* Flushes and backs up. Damage only causes a warning, since the shard's next owner reports it. */
+bool zd_shard_engine_finalize(zd_shard_engine *shard, zd_console *console, zd_error *err);

@@ -1,0 +1,61 @@
+/* Builds and parses the names of manifests and data files. */
+#include "zipperd/commit_log/layout.h"
+
+#include "zipperd/base/thread.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+char *zd_manifest_folder(const char *output_dir)
+{
+    return zd_format("%s/_manifests/0", output_dir);
+}
+
+char *zd_manifest_path(const char *folder, uint64_t number)
+{
+    return zd_format("%s/%010" PRIu64 ".json", folder, number);
+}
+
+char *zd_stored_path(const char *table, zd_output output, const char *path)
+{
+    return zd_format("%s/_store/%s/%s", table, zd_output_names[output], path);
+}
+
+char *zd_visible_folder(const char *output_dir, const char *table, zd_output output)
+{
+    return zd_format("%s/%s/%s", output_dir, table, zd_output_names[output]);
+}
+
+char *zd_new_file_path(zd_shard shard, const char *folder, uint64_t commit)
+{
+    return zd_format("%ss%d-%" PRIu64 "-%016" PRIx64 ".avro", folder, shard.index, commit,
+                     zd_random());
+}
+
+uint64_t zd_commit_of_file(const char *path)
+{
+    const char *name = basename(path);
+    size_t digits = *name == 's' ? strspn(name + 1, "0123456789") : 0;
+    if (digits == 0 || name[1 + digits] != '-')
+        return 0;
+    char *end;
+    uint64_t commit = strtoull(name + digits + 2, &end, 10);
+    bool ours =
+        *end == '-' && strspn(end + 1, "0123456789abcdef") == 16 && strcmp(end + 17, ".avro") == 0;
+    return ours ? commit : 0;
+}
+
+bool zd_shard_owns_file(zd_shard shard, const char *path)
+{
+    long writer = zd_commit_of_file(path) > shard.base ? strtol(basename(path) + 1, NULL, 10) : 0;
+    return shard.index == (writer < shard.count ? writer : 0);
+}
+
+bool zd_is_our_path(const char *path)
+{
+    for (const char *c = path; *c; c++)
+        if (!isalnum((unsigned char)*c) && strchr("_-=./", *c) == NULL)
+            return false;
+    return *path != '\0' && strstr(path, "..") == NULL;
+}

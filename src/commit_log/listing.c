@@ -1,0 +1,112 @@
+/* Searches, copies and merges manifests in memory. */
+#include "zipperd/commit_log/manifest.h"
+
+#include <stdlib.h>
+
+zd_data_files zd_files_below(const zd_output_listing *listing, const char *folder)
+{
+    const zd_data_files *all = &listing->files;
+    size_t start = 0;
+    for (size_t above = all->count; start < above;) {
+        size_t middle = (start + above) / 2;
+        if (strcmp(all->items[middle].path, folder) < 0)
+            start = middle + 1;
+        else
+            above = middle;
+    }
+    size_t end = start;
+    while (end < all->count && strncmp(all->items[end].path, folder, strlen(folder)) == 0)
+        end++;
+    return end > start ? (zd_data_files){all->items + start, end - start, 0} : (zd_data_files){0};
+}
+
+bool zd_is_listed(const zd_output_listing *listing, const char *path)
+{
+    zd_data_files named = zd_files_below(listing, path);
+    return named.count > 0 && strcmp(named.items[0].path, path) == 0;
+}
+
+zd_table_listing *zd_manifest_table(const zd_manifest *manifest, const char *name)
+{
+    ZD_EACH (table, manifest->tables)
+        if (strcmp(table->name, name) == 0)
+            return table;
+    return NULL;
+}
+
+void zd_listing_reset_counts(zd_table_listing *table)
+{
+    table->active_chains = table->history_chains = 0;
+    table->key_conflicts = table->resnapshot_time = 0;
+}
+
+zd_manifest zd_manifest_copy(const zd_manifest *manifest)
+{
+    zd_manifest copy = {0};
+    ZD_EACH (original, manifest->tables) {
+        zd_table_listing *table = ZD_PUSH(copy.tables, *original);
+        table->name = zd_arena_text(&copy.arena, original->name);
+        for (int output = 0; output < ZD_OUTPUTS; output++) {
+            table->outputs[output].columns =
+                zd_fields_copy(&copy.arena, original->outputs[output].columns);
+            table->outputs[output].files = (zd_data_files){0};
+            ZD_EACH (file, original->outputs[output].files)
+                ZD_PUSH(table->outputs[output].files, zd_data_file_copy(&copy.arena, *file));
+        }
+    }
+    return copy;
+}
+
+static void absorb_output(zd_arena *arena, zd_output_listing *whole, const zd_output_listing *part)
+{
+    if (part->since == 0)
+        return;
+    if (whole->since == 0 || part->since < whole->since) {
+        zd_data_files files = whole->files;
+        *whole = *part;
+        whole->columns = zd_fields_copy(arena, part->columns);
+        whole->files = files;
+    }
+    ZD_EACH (file, part->files)
+        ZD_PUSH(whole->files, zd_data_file_copy(arena, *file));
+}
+
+void zd_manifest_absorb(zd_manifest *whole, const zd_manifest *part)
+{
+    ZD_EACH (more, part->tables) {
+        zd_table_listing *table = zd_manifest_table(whole, more->name);
+        if (table == NULL)
+            table = ZD_PUSH(whole->tables,
+                            (zd_table_listing){.name = zd_arena_text(&whole->arena, more->name),
+                                               .id = more->id,
+                                               .watermark = ZD_NO_WATERMARK});
+        table->held_back |= more->held_back;
+        table->active_chains += more->active_chains;
+        table->history_chains += more->history_chains;
+        table->key_conflicts += more->key_conflicts;
+        table->resnapshot_time = ZD_MAX(table->resnapshot_time, more->resnapshot_time);
+        for (int output = 0; output < ZD_OUTPUTS; output++)
+            absorb_output(&whole->arena, &table->outputs[output], &more->outputs[output]);
+    }
+}
+
+void zd_manifest_sort(zd_manifest *manifest)
+{
+    ZD_EACH (table, manifest->tables)
+        for (int output = 0; output < ZD_OUTPUTS; output++)
+            zd_data_files_sort(&table->outputs[output].files);
+}
+
+void zd_manifest_free(zd_manifest *manifest)
+{
+    ZD_EACH (table, manifest->tables)
+        for (int output = 0; output < ZD_OUTPUTS; output++)
+            free(table->outputs[output].files.items);
+    free(manifest->tables.items);
+    free(manifest->replaced.items);
+    free(manifest->changed.items);
+    zd_ingested_free(&manifest->ingested);
+    json_decref(manifest->metadata);
+    zd_arena_free(&manifest->arena);
+    *manifest = (zd_manifest){0};
+}

@@ -1,0 +1,54 @@
+/* What users are told about damage in the state. A command's error and the log name the key. The
+ * list of problems does not, since it holds no row data. */
+#include "parts.h"
+
+static const char remedy[] =
+    "Restore a backup from before the damage, read the same Kafka messages again with `zipperd "
+    "backfill`, or rebuild the table";
+
+/* An error's text is limited, and the remedy must still fit. */
+enum { described_bytes_max = 400 };
+
+static void describe(zd_buf *out, const zd_damage *damage)
+{
+    if (damage->whole)
+        zd_buf_printf(out, "table \"%s\" is not updated", damage->table->name);
+    else
+        zd_buf_printf(out, "%s of table \"%s\" %s not updated",
+                      zd_count_of(damage->keys, "key").text, damage->table->name,
+                      damage->keys == 1 ? "is" : "are");
+    zd_buf_printf(out, " (%s); ", damage->cause.text);
+}
+
+bool zd_check_undamaged(const zd_damage *tables, size_t count, zd_error *err)
+{
+    ZD_SCOPED(zd_buf_free) zd_buf text = {0};
+    uint64_t others = 0;
+    for (const zd_damage *damage = tables; damage < tables + count; damage++) {
+        if (zd_is_held_back(damage) && text.len < described_bytes_max)
+            describe(&text, damage);
+        else
+            others += zd_is_held_back(damage);
+    }
+    if (others > 0)
+        zd_buf_printf(&text, "`zipperd status` lists %s; ", zd_count_of(others, "more table").text);
+    return text.len == 0 || zd_fail_as(err, ZD_ERROR_CORRUPT, "%severything else is published. %s",
+                                       zd_buf_text(&text), remedy);
+}
+
+void zd_add_damage_problems(const zd_config *config, const zd_manifest *manifest,
+                            zd_problems *problems)
+{
+    ZD_SCOPED(zd_text_free)
+    char *action = zd_format("The log and `zipperd flush` name the key. %s.", remedy);
+    ZD_EACH (table, config->tables) {
+        const zd_table_listing *listing = zd_manifest_table(manifest, table->name);
+        if (listing != NULL && listing->held_back)
+            zd_problems_add(
+                problems,
+                (zd_problem){ZD_PROBLEM_FLUSH_FAILING, table->name,
+                             "Stored changes are damaged, so some or all of this "
+                             "table's rows are not updated, and its days do not complete.",
+                             action});
+    }
+}

@@ -1,0 +1,224 @@
+/* A flush, top to bottom:
+ *
+ *   1. Finalize the last commit, if a failure left that undone.
+ *   2. Freeze a view of the store. Ingestion continues.
+ *   3. Fold the dirty keys, plan the partition updates, and stage the updates of the chain index.
+ *   4. Write and sync the new files. Sync the store, which must not lose what they show.
+ *   5. Commit: append the next manifest to the commit log.
+ *   6. Finalize: update the views to match the manifest, and adopt the staged updates.
+ *   7. Clear the dirty keys.
+ *
+ * After a crash before 5, the next start deletes the new files. After one past 5, it does 6. Either
+ * way the keys are still dirty, and folding them again finds what is left to do.
+ *
+ * Damage must not stop what it does not concern:
+ *
+ *   A key's changes        The key keeps its old rows, and stays dirty.
+ *   More of the state      3 and 4 are done again without that table, whose keys stay dirty.
+ *   An old file, in 4      3 and 4 are done again, and write the file's rows from the state. */
+#include "parts.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    zd_engine *engine;
+    zd_view *view;
+    zd_console *console;
+    const zd_findings *findings; /* what `verify` found, or NULL */
+    zd_findings lost;            /* the files that this flush has found missing or damaged */
+
+    /* The remaining members belong to one attempt. */
+    zd_commit *commit;
+    zd_dirty_tables dirty_tables;
+    bool try_again; /* it has found damage that another attempt can get around */
+} flush;
+
+/* Removes the table from the list of dirty tables. The result's id is 0 if it was not listed. */
+static zd_dirty_table take_dirty_table(zd_dirty_tables *dirty_tables, uint32_t table_id)
+{
+    ZD_EACH (dirty, *dirty_tables) {
+        if (dirty->table_id == table_id) {
+            zd_dirty_table taken = *dirty;
+            *dirty = dirty_tables->items[--dirty_tables->count];
+            return taken;
+        }
+    }
+    return (zd_dirty_table){0};
+}
+
+static bool update_table(flush *work, const zd_schema *schema, zd_damage *damage, zd_error *err)
+{
+    zd_dirty_table dirty = take_dirty_table(&work->dirty_tables, schema->id);
+    if (damage->whole)
+        return zd_view_defer_table(work->view, schema->id, err);
+    damage->keys = 0;
+    zd_table_update *table_update = zd_commit_update_table(work->commit, schema);
+    if (work->findings != NULL)
+        zd_table_update_drop_lost(table_update, work->findings);
+    zd_table_update_drop_lost(table_update, &work->lost);
+    bool all = dirty.all || zd_table_update_wants_all(table_update);
+    if (all)
+        zd_table_update_expect_all(table_update);
+    if ((!all && dirty.table_id == 0) || zd_engine_refold(work->engine, work->view, schema, all,
+                                                          table_update, damage, work->console, err))
+        return true;
+    if (err->kind != ZD_ERROR_CORRUPT)
+        return false;
+    /* This attempt has failed. It goes on through the other tables only to find all the damage. */
+    damage->cause = *err;
+    damage->whole = work->try_again = true;
+    return true;
+}
+
+static bool update_tables(flush *work, zd_error *err)
+{
+    if (!zd_view_dirty_tables(work->view, &work->dirty_tables, err))
+        return false;
+    for (size_t i = 0; i < work->engine->config->tables.count; i++) {
+        zd_damage *damage = &work->engine->damage[i];
+        const zd_schema *schema = zd_catalog_schema(work->engine->catalog, damage->table);
+        if (schema == NULL)
+            continue;
+        if (!update_table(work, schema, damage, err))
+            return false;
+        zd_commit_hold_back(work->commit, damage->table->name, zd_is_held_back(damage));
+    }
+    /* The remaining dirty tables have left the config, or are being rebuilt. */
+    ZD_EACH (dirty, work->dirty_tables)
+        zd_commit_skip_table(work->commit, dirty->table_id);
+    return !work->try_again || zd_fail(err, "the state is damaged");
+}
+
+static bool update_views(zd_engine *engine, bool expire, zd_error *err)
+{
+    if (!engine->setup.is_hidden)
+        return zd_views_update(engine->views, expire, err);
+    ZD_SCOPED(zd_names_free) zd_names unsynced = {0};
+    return zd_commit_log_resolve(engine->log, err) &&
+           zd_commit_log_sync(engine->log, &unsynced, err);
+}
+
+bool zd_engine_expire(zd_engine *engine, zd_error *err)
+{
+    assert(zd_is_locked(&engine->publishing));
+    return update_views(engine, true, err);
+}
+
+bool zd_finalize_commit(zd_engine *engine, zd_error *err)
+{
+    assert(zd_is_locked(&engine->publishing));
+    /* This comes first because it syncs the manifest, which the state must never be ahead of. */
+    if (!update_views(engine, false, err))
+        return false;
+    const zd_manifest *newest = zd_commit_log_newest(engine->log);
+    zd_pairing next = engine->pairing;
+    if (next.restored && !zd_pairing_made_commit(&next, newest->token))
+        return zd_store_resolve_staged(engine->store, false, err);
+
+    bool is_new = newest->token != next.adopted_token;
+    next.adopted_token = newest->token;
+    next.adopted_commit = newest->number;
+    next.restored = false;
+    /* Nothing more may be staged until the token is saved, or a restart would adopt those updates
+     * as this commit's. */
+    if (!zd_store_resolve_staged(engine->store, is_new && newest->token == next.staged_token,
+                                 err) ||
+        (is_new && !zd_pairing_save(engine->store, &next, err)))
+        return false;
+    bool was_restored = engine->pairing.restored;
+    engine->pairing = next;
+    return !was_restored || zd_pairing_set_restored(engine->config, false, err);
+}
+
+bool zd_engine_commit(zd_engine *engine, zd_commit *commit, zd_ingested *ingested,
+                      zd_console *console, zd_error *err)
+{
+    assert(zd_is_locked(&engine->publishing));
+    const zd_recovery *recovery = &engine->setup.recovery;
+    engine->pairing.staged_token = zd_commit_token(commit);
+    return zd_commit_write(commit, console, err) &&
+           (recovery->prepare_commit == NULL || recovery->prepare_commit(recovery->context, err)) &&
+           zd_pairing_save(engine->store, &engine->pairing, err) &&
+           zd_store_sync(engine->store, err) && zd_commit_make(commit, ingested, err) &&
+           zd_finalize_commit(engine, err);
+}
+
+zd_ingested zd_ingested_of(zd_catalog *catalog, const zd_offset_map *cursors)
+{
+    zd_ingested ingested = {0};
+    ZD_EACH (cursor, cursors->cursors) {
+        const char *table = zd_catalog_table_name(catalog, cursor->table_id);
+        if (table != NULL)
+            zd_ingested_add(&ingested, table, cursor);
+    }
+    zd_ingested_sort(&ingested);
+    return ingested;
+}
+
+static bool publish(flush *work, zd_error *err)
+{
+    zd_engine *engine = work->engine;
+    const zd_engine_setup *setup = &engine->setup;
+    ZD_SCOPED(zd_offset_map_free) zd_offset_map cursors = {0};
+    bool all_letters =
+        work->findings != NULL || engine->pairing.restored || engine->takes_over_output;
+    if ((engine->takes_over_output && !zd_commit_retire_unlisted(work->commit, err)) ||
+        !update_tables(work, err) || !zd_view_cursors(work->view, &cursors, err) ||
+        !zd_watermarks_raise(engine->watermarks, work->view, &cursors, work->commit, err) ||
+        !zd_store_sync(engine->store, err) ||
+        (!setup->is_hidden &&
+         !zd_publish_dead_letters(&setup->publisher, work->view, all_letters, err)))
+        return false;
+    ZD_SCOPED(zd_ingested_free) zd_ingested ingested = zd_ingested_of(engine->catalog, &cursors);
+    return setup->recovery.describe(setup->recovery.context, work->view, work->commit, &ingested,
+                                    err) &&
+           (zd_commit_is_empty(work->commit) ||
+            zd_engine_commit(engine, work->commit, &ingested, work->console, err));
+}
+
+static bool attempt(flush *work, zd_error *err)
+{
+    zd_engine *engine = work->engine;
+    size_t lost = work->lost.count;
+    work->try_again = false;
+    work->dirty_tables.count = 0;
+    work->commit = zd_commit_begin(&engine->setup.publisher, engine->pairing.pair);
+    if (engine->pairing.restored)
+        zd_commit_start_over(work->commit);
+    bool ok = publish(work, err);
+    if (!ok && err->kind == ZD_ERROR_CORRUPT && zd_commit_find_lost(work->commit, &work->lost, err))
+        work->try_again |= work->lost.count > lost;
+    for (; lost < work->lost.count; lost++)
+        zd_log(ZD_WARNING,
+               "%s is %s, so its rows will be written again from the state; check that disk",
+               work->lost.items[lost].path,
+               work->lost.items[lost].kind == ZD_MISSING ? "missing" : "damaged");
+    zd_commit_free(work->commit);
+    return ok;
+}
+
+bool zd_engine_publish(zd_engine *engine, const zd_findings *findings, zd_console *console,
+                       zd_error *err)
+{
+    const zd_recovery *recovery = &engine->setup.recovery;
+    zd_view *view =
+        zd_finalize_commit(engine, err) && recovery->check_caught_up(recovery->context, err)
+            ? zd_store_freeze(engine->store, err)
+            : NULL;
+    if (view == NULL)
+        return false;
+    for (size_t i = 0; i < engine->config->tables.count; i++)
+        engine->damage[i] = (zd_damage){.table = &engine->config->tables.items[i]};
+    flush work = {.engine = engine, .view = view, .findings = findings, .console = console};
+    bool ok = attempt(&work, err);
+    /* zd_finalize_commit drops the index updates that the failed attempt staged. */
+    while (!ok && work.try_again && zd_finalize_commit(engine, err))
+        ok = attempt(&work, err);
+    ok = ok && zd_view_clear_dirty(view, err);
+    engine->takes_over_output &= !ok;
+
+    free(work.dirty_tables.items);
+    zd_findings_free(&work.lost);
+    zd_view_free(view);
+    return ok;
+}

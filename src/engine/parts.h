@@ -1,0 +1,109 @@
+/* What the engine's files share. */
+#pragma once
+
+#include "zipperd/base/thread.h"
+#include "zipperd/engine/engine.h"
+
+#include <assert.h>
+#include <stdatomic.h>
+
+/* Damage in the state that keeps a table, or some keys of it, out of a flush. */
+typedef struct {
+    const zd_table *table;
+    bool whole;     /* none of the table's changes can be published */
+    uint64_t keys;  /* otherwise, how many are left as they were */
+    zd_error cause; /* of the whole, or of the first key. It may hold row data. */
+} zd_damage;
+
+typedef struct {
+    bool ever_made;
+    zd_error failure; /* of the last backup or verification; its text is empty after a success */
+    bool unsaved;
+} zd_backup_status;
+
+/* The locks are declared in the order in which they are taken. */
+struct zd_engine {
+    zd_engine_setup setup;
+    const zd_config *config; /* these three are the setup's */
+    zd_store *store;
+    zd_commit_log *log;
+    zd_catalog *catalog;
+    zd_documents *documents;
+    zd_views *views;
+    zd_watermarks *watermarks;
+
+    zd_flush_hook hook;
+    bool is_started;
+    pthread_t flusher, backup_thread;
+
+    pthread_mutex_t flushing;   /* held through a flush, its hook and its bookkeeping */
+    pthread_mutex_t backing_up; /* held to make or verify a backup */
+
+    pthread_mutex_t publishing; /* held through each commit; guards the views and the next three */
+    zd_pairing pairing;
+    zd_damage *damage;      /* for each of the config's tables, as the last flush found it */
+    bool takes_over_output; /* it has not flushed since it took over from another writer */
+
+    /* Held to save the catalog, and to get a view together with the schema that fits it. */
+    pthread_mutex_t changing_tables;
+
+    pthread_mutex_t lock; /* guards the rest */
+    pthread_cond_t wakes_maintenance;
+    bool stopping, flush_wanted;
+    zd_engine_stats stats;
+    zd_backup_status backup_status; /* a writer also holds `backing_up` */
+    /* The uptime at which the oldest change was applied that no flush has started on, and the same
+     * for the oldest change that no flush has finished. Each is 0 if there is no such change. */
+    int64_t untaken_since, unflushed_since;
+    int64_t behind_until; /* uptime */
+};
+
+/* tables.c */
+bool zd_engine_open_tables(zd_engine *engine, zd_error *err);
+zd_view *zd_engine_view_table(zd_engine *engine, const zd_table *table, const zd_schema **schema);
+
+/* backup.c */
+/* Does nothing without backup.dir. */
+bool zd_engine_back_up(zd_engine *engine, zd_error *err);
+bool zd_engine_verify_backup(zd_engine *engine, zd_console *console, zd_findings *out,
+                             zd_error *err);
+
+/* backup_status.c */
+zd_backup_status zd_backup_status_read(zd_folder folder);
+/* `failure` is NULL after a backup was made. */
+void zd_backup_status_note(zd_engine *engine, const zd_error *failure);
+bool zd_backup_status_remove(zd_folder folder, zd_error *err);
+bool zd_backup_is_failing(zd_engine *engine);
+/* Adds `backup_failing` or `no_backup`. The caller holds the engine's lock. */
+void zd_add_backup_problems(const zd_engine *engine, zd_problems *problems);
+
+/* refold.c */
+/* Folds the table's dirty keys, or all its keys, into the table update, and stages where their rows
+ * will be. Damaged keys are counted in *damage and deferred. If the other keys still can't be
+ * published, it fails with ZD_ERROR_CORRUPT. */
+bool zd_engine_refold(zd_engine *engine, zd_view *view, const zd_schema *schema, bool all,
+                      zd_table_update *table_update, zd_damage *damage, zd_console *console,
+                      zd_error *err);
+
+/* damage.c */
+static inline bool zd_is_held_back(const zd_damage *damage)
+{
+    return damage->whole || damage->keys > 0;
+}
+
+/* Fails, naming tables and keys, if any of these is held back. */
+bool zd_check_undamaged(const zd_damage *tables, size_t count, zd_error *err);
+
+/* flush.c. The caller of each of these holds `publishing`. */
+/* Finalizes the newest commit: first the views, then the chain index. It is safe to repeat. */
+bool zd_finalize_commit(zd_engine *engine, zd_error *err);
+/* Writes the files, makes the commit and finalizes it. Takes the contents of `ingested`. */
+bool zd_engine_commit(zd_engine *engine, zd_commit *commit, zd_ingested *ingested,
+                      zd_console *console, zd_error *err);
+/* Publishes all that damage in the state does not hold back, and fills engine->damage. `findings`
+ * may be NULL. */
+bool zd_engine_publish(zd_engine *engine, const zd_findings *findings, zd_console *console,
+                       zd_error *err);
+bool zd_engine_expire(zd_engine *engine, zd_error *err);
+/* The offsets of the tables that the catalog knows. */
+zd_ingested zd_ingested_of(zd_catalog *catalog, const zd_offset_map *cursors);

@@ -1,0 +1,118 @@
+/* Folds that answer a question: one key's chain, or the rows of one day. */
+#include "parts.h"
+
+#include "zipperd/base/clock.h"
+
+#include <stdlib.h>
+
+static zd_fold *new_fold(zd_view *view, const zd_schema *schema, zd_error *err)
+{
+    zd_changes truncates = {0};
+    zd_fold *fold = zd_view_truncates(view, schema->id, &truncates, err)
+                        ? zd_fold_new(schema, &truncates)
+                        : NULL;
+    free(truncates.items);
+    return fold;
+}
+
+typedef struct {
+    zd_fold *fold;
+    zd_chain *chain;
+    const zd_fold_sink *sink;
+} lookup;
+
+static bool fold_twice(void *context, const zd_stored_key *stored, zd_error *err)
+{
+    const lookup *query = context;
+    zd_chain again;
+    return zd_fold_key(query->fold, stored->history, &(zd_fold_sink){0}, query->chain, err) &&
+           zd_fold_key(query->fold, stored->history, query->sink, &again, err);
+}
+
+bool zd_engine_history(zd_engine *engine, const zd_table *table, zd_slice key, zd_chain *chain,
+                       const zd_fold_sink *sink, zd_error *err)
+{
+    *chain = (zd_chain){0};
+    if (engine->store == NULL)
+        return true;
+    zd_error told_by_ingestion; /* a store that can't be written can still be read */
+    zd_store_drain(engine->store, &told_by_ingestion);
+    const zd_schema *schema;
+    zd_view *view = zd_engine_view_table(engine, table, &schema);
+    lookup query = {new_fold(view, schema, err), chain, sink};
+    zd_walk walk = {.table_id = schema->id,
+                    .which = ZD_ONE_KEY,
+                    .key = key,
+                    .context = &query,
+                    .take = fold_twice};
+    bool ok = query.fold != NULL && zd_view_walk(view, &walk, err);
+    zd_fold_free(query.fold);
+    zd_view_free(view);
+    return ok;
+}
+
+typedef struct {
+    zd_fold *fold;
+    zd_fold_task *task;
+    zd_slice key;
+    int64_t day_end;
+    uint64_t keys, rows;
+    zd_progress progress;
+} snapshot;
+
+static bool take_if_live(void *context, const zd_version *version, zd_error *err)
+{
+    snapshot *work = context;
+    if (version->deleted || version->start >= work->day_end ||
+        (!version->open && version->end < work->day_end))
+        return true;
+    work->rows++;
+    return zd_fold_task_snapshot_row(work->task, work->key, version->row, err);
+}
+
+static bool fold_for_snapshot(void *context, const zd_stored_key *stored, zd_error *err)
+{
+    snapshot *work = context;
+    if (++work->keys % 1024 == 0)
+        zd_progress_show(&work->progress, work->keys, -1);
+    work->key = stored->key;
+    zd_chain chain;
+    return zd_fold_key(work->fold, stored->history,
+                       &(zd_fold_sink){.context = work, .version = take_if_live}, &chain, err);
+}
+
+bool zd_engine_snapshot(zd_engine *engine, const zd_table *table, int32_t day, zd_console *console,
+                        uint64_t *rows, zd_error *err)
+{
+    /* Flush first, so that the snapshot's commit has no other work, such as a changed config. */
+    ZD_LOCK(&engine->publishing);
+    if (!zd_engine_publish(engine, NULL, console, err) ||
+        !zd_check_undamaged(&engine->damage[table - engine->config->tables.items], 1, err))
+        return false;
+
+    const zd_schema *schema;
+    zd_view *view = zd_engine_view_table(engine, table, &schema);
+    zd_commit *commit = zd_commit_begin(&engine->setup.publisher, engine->pairing.pair);
+    zd_table_update *table_update = zd_commit_update_table(commit, schema);
+    zd_table_update_start_snapshot(table_update, day);
+    snapshot work = {
+        .fold = new_fold(view, schema, err),
+        .task = zd_table_update_new_task(table_update),
+        .day_end = zd_zone_instant(table->zone, (day + 1) * ZD_DAY),
+        .progress = zd_progress_start(console, "folding", "chains"),
+    };
+
+    ZD_SCOPED(zd_ingested_free)
+    zd_ingested ingested = zd_ingested_copy(&zd_commit_log_newest(engine->log)->ingested);
+    zd_walk walk = {
+        .table_id = schema->id, .which = ZD_ALL_KEYS, .context = &work, .take = fold_for_snapshot};
+    bool ok = work.fold != NULL && zd_view_walk(view, &walk, err) &&
+              zd_fold_task_finish(work.task, err) &&
+              zd_engine_commit(engine, commit, &ingested, console, err);
+    *rows = work.rows;
+
+    zd_fold_free(work.fold);
+    zd_commit_free(commit);
+    zd_view_free(view);
+    return ok;
+}

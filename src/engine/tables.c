@@ -1,0 +1,72 @@
+/* Keeps the catalog in the state, and deletes the tables that it no longer uses. */
+#include "parts.h"
+
+static bool has_changes(void *store, uint32_t table_id, bool *out, zd_error *err)
+{
+    return zd_store_has_changes(store, table_id, out, err);
+}
+
+static bool save(zd_engine *engine, zd_error *err)
+{
+    ZD_SCOPED(zd_document_free) json_t *catalog = zd_catalog_to_json(engine->catalog);
+    return zd_store_put(engine->store, "catalog", catalog, err);
+}
+
+/* Saves the catalog first, so that the stored catalog never uses a table that was deleted. */
+static bool save_and_drop(zd_engine *engine, uint32_t unused_id, zd_error *err)
+{
+    if (!save(engine, err) || !zd_store_drop_table(engine->store, unused_id, err))
+        return false;
+    zd_catalog_forget(engine->catalog, unused_id);
+    return true;
+}
+
+bool zd_engine_open_tables(zd_engine *engine, zd_error *err)
+{
+    const zd_engine_setup *setup = &engine->setup;
+    ZD_SCOPED(zd_document_free) json_t *stored = NULL;
+    if (setup->catalog == NULL &&
+        !engine->documents->get(engine->documents, "catalog", &stored, err))
+        return false;
+    zd_catalog_options options = {setup->rebuilding, engine->store ? has_changes : NULL,
+                                  engine->store};
+    engine->catalog =
+        zd_catalog_open(engine->config, stored ? stored : setup->catalog, options, err);
+    if (engine->catalog == NULL || !setup->writer)
+        return engine->catalog != NULL;
+    for (uint32_t id; (id = zd_catalog_find_unused(engine->catalog)) != 0;)
+        if (!save_and_drop(engine, id, err))
+            return false;
+    return save(engine, err);
+}
+
+zd_view *zd_engine_view_table(zd_engine *engine, const zd_table *table, const zd_schema **schema)
+{
+    ZD_LOCK(&engine->changing_tables);
+    *schema = zd_catalog_schema(engine->catalog, table);
+    return zd_store_view(engine->store);
+}
+
+const zd_schema *zd_engine_start_rebuild(zd_engine *engine, const zd_table *table, zd_error *err)
+{
+    ZD_LOCK(&engine->changing_tables);
+    const zd_schema *schema = zd_catalog_start_rebuild(engine->catalog, table);
+    return save(engine, err) ? schema : NULL;
+}
+
+static bool end_table(zd_engine *engine, const zd_schema *rebuilt, bool adopt, zd_error *err)
+{
+    ZD_LOCK(&engine->changing_tables);
+    return save_and_drop(engine, adopt ? zd_catalog_adopt(engine->catalog, rebuilt) : rebuilt->id,
+                         err);
+}
+
+bool zd_engine_end_rebuild(zd_engine *engine, const zd_schema *const *rebuilt, size_t count,
+                           bool adopt, zd_error *err)
+{
+    ZD_LOCK(&engine->publishing);
+    bool ok = true;
+    for (size_t i = 0; i < count; i++)
+        ok = end_table(engine, rebuilt[i], adopt, err) && ok;
+    return ok;
+}

@@ -1,0 +1,246 @@
+/* A table's watermark is the lowest, over its partitions, of the newest log time read from each. A
+ * partition that is read to its end counts as the newest of them all. Each flush takes the times
+ * from its own view of the cursors, so a watermark is never ahead of the files.
+ *
+ * A partition that is unavailable may have unread messages, so it does not count as read to its
+ * end. While a topic is missing, the watermark does not rise at all. */
+#include "zipperd/engine/watermark.h"
+
+#include "zipperd/base/clock.h"
+#include "zipperd/base/thread.h"
+#include "zipperd/commit_log/complete.h"
+
+#include <stdlib.h>
+
+static const int64_t request_timeout = 2 * ZD_SECOND;
+
+struct zd_watermarks {
+    const zd_config *config;
+    zd_catalog *catalog;
+    zd_store *store;
+    zd_commit_log *log;
+    _Atomic int64_t *complete_until;
+
+    pthread_mutex_t lock; /* guards the rest, and the stored times of loads */
+    zd_partition_offsets ends;
+    const zd_table *only;
+    zd_kafka *live;
+};
+
+void zd_watermarks_note_ends(zd_watermarks *watermarks, const zd_table *only,
+                             const zd_partition_offsets *ends)
+{
+    ZD_LOCK(&watermarks->lock);
+    watermarks->only = only;
+    zd_partition_offsets_free(&watermarks->ends);
+    watermarks->ends = zd_partition_offsets_copy(ends);
+}
+
+/* If the broker does not answer, the end offsets are cleared, so no watermark rises. The caller
+ * holds the lock. */
+static void ask_for_ends(zd_watermarks *watermarks)
+{
+    zd_error reported_by_the_watcher;
+    if (!zd_kafka_available_offsets(watermarks->live, &watermarks->ends, ZD_LATEST, request_timeout,
+                                    &reported_by_the_watcher))
+        zd_partition_offsets_free(&watermarks->ends);
+}
+
+void zd_watermarks_start_live(zd_watermarks *watermarks, zd_kafka *kafka)
+{
+    ZD_LOCK(&watermarks->lock);
+    watermarks->live = kafka;
+}
+
+void zd_watermarks_stop_live(zd_watermarks *watermarks, bool broker_is_up)
+{
+    ZD_LOCK(&watermarks->lock);
+    if (broker_is_up)
+        ask_for_ends(watermarks);
+    else
+        zd_partition_offsets_free(&watermarks->ends);
+    watermarks->live = NULL;
+}
+
+bool zd_watermarks_note_load(zd_watermarks *watermarks, uint32_t table_id, int64_t logged,
+                             zd_error *err)
+{
+    zd_store *store = watermarks->store;
+    if (!zd_store_drain(store, err))
+        return false;
+    ZD_LOCK(&watermarks->lock);
+    int64_t earlier;
+    return zd_store_load_time(store, table_id, &earlier, err) &&
+           (logged <= earlier || zd_store_set_load_time(store, table_id, logged, err));
+}
+
+static void add_if_missing(zd_names *missing, const char *topic,
+                           const zd_partition_offsets *present)
+{
+    if (zd_partition_offsets_have_topic(present, topic))
+        return;
+    ZD_EACH (listed, *missing)
+        if (strcmp(*listed, topic) == 0)
+            return;
+    ZD_PUSH(*missing, zd_format("%s", topic));
+}
+
+zd_names zd_missing_topics(const zd_schema *schema, const zd_partition_offsets *present,
+                           const zd_offset_map *cursors)
+{
+    zd_names missing = {0};
+    ZD_EACH (topic, schema->table->topics)
+        if (topic->pattern == NULL)
+            add_if_missing(&missing, topic->name, present);
+    ZD_EACH (cursor, cursors->cursors)
+        if (cursor->table_id == schema->id && zd_table_reads_topic(schema->table, cursor->topic))
+            add_if_missing(&missing, cursor->topic, present);
+    return missing;
+}
+
+/* Here and below, a time of 0 means no time.  */
+static int64_t lowest_of_partitions(const zd_watermarks *watermarks, const zd_schema *schema,
+                                    const zd_offset_map *cursors)
+{
+    if (cursors->cursors.count == 0 ||
+        (watermarks->only != NULL && watermarks->only != schema->table))
+        return 0;
+    ZD_SCOPED(zd_names_free)
+    zd_names missing = zd_missing_topics(schema, &watermarks->ends, cursors);
+    if (missing.count > 0)
+        return 0;
+    int64_t newest = 0, lowest = INT64_MAX;
+    ZD_EACH (end, watermarks->ends) {
+        if (!zd_table_reads_topic(schema->table, end->topic))
+            continue;
+        zd_cursor unread = {
+            .table_id = schema->id, .partition = end->partition, .topic = end->topic};
+        const zd_cursor *cursor = zd_offset_map_find(cursors, &unread);
+        cursor = cursor ? cursor : &unread;
+        newest = ZD_MAX(newest, cursor->logged);
+        if (end->offset == ZD_UNKNOWN_OFFSET || cursor->next < end->offset)
+            lowest = ZD_MIN(lowest, cursor->logged);
+    }
+    return ZD_MIN(lowest, newest);
+}
+
+static int64_t published_watermark(const zd_watermarks *watermarks, const zd_table *table)
+{
+    const zd_table_listing *listing =
+        zd_manifest_table(zd_commit_log_newest(watermarks->log), table->name);
+    return listing ? listing->watermark : ZD_NO_WATERMARK;
+}
+
+static bool would_complete_a_day(const zd_watermarks *watermarks, const zd_offset_map *cursors)
+{
+    ZD_EACH (table, watermarks->config->tables) {
+        const zd_schema *schema = zd_catalog_schema(watermarks->catalog, table);
+        int64_t watermark = schema ? lowest_of_partitions(watermarks, schema, cursors) : 0;
+        if (watermark != 0 &&
+            zd_last_complete_day(table, watermark) >
+                zd_last_complete_day(table, published_watermark(watermarks, table)))
+            return true;
+    }
+    return false;
+}
+
+static void count_late_from(zd_watermarks *watermarks, const zd_table *table, int64_t watermark)
+{
+    if (watermark != ZD_NO_WATERMARK)
+        watermarks->complete_until[table - watermarks->config->tables.items] =
+            zd_zone_instant(table->zone, (zd_last_complete_day(table, watermark) + 1) * ZD_DAY);
+}
+
+const _Atomic int64_t *zd_watermarks_complete_until(const zd_watermarks *watermarks)
+{
+    return watermarks->complete_until;
+}
+
+static bool raise_watermark(zd_watermarks *watermarks, const zd_schema *schema, zd_view *view,
+                            const zd_offset_map *cursors, zd_commit *commit, zd_error *err)
+{
+    const zd_table *table = schema->table;
+    int64_t watermark = 0;
+    if (table->topics.count > 0)
+        watermark = lowest_of_partitions(watermarks, schema, cursors);
+    else if (!zd_view_load_time(view, schema->id, &watermark, err))
+        return false;
+    if (watermark != 0 && watermark > published_watermark(watermarks, table) &&
+        !zd_is_in_future(watermark, zd_now())) {
+        zd_commit_set_watermark(commit, table->name, watermark);
+        /* Count from now, before the commit ends, since any later change has missed this commit. */
+        count_late_from(watermarks, table, watermark);
+    }
+    return true;
+}
+
+bool zd_watermarks_raise(zd_watermarks *watermarks, zd_view *view, const zd_offset_map *cursors,
+                         zd_commit *commit, zd_error *err)
+{
+    ZD_LOCK(&watermarks->lock);
+    /* The end offsets may be a second old, which is too old to declare a day complete. */
+    if (watermarks->live != NULL && would_complete_a_day(watermarks, cursors))
+        ask_for_ends(watermarks);
+    ZD_EACH (table, watermarks->config->tables) {
+        const zd_schema *schema = zd_catalog_schema(watermarks->catalog, table);
+        if (schema != NULL && !raise_watermark(watermarks, schema, view, cursors, commit, err))
+            return false;
+    }
+    return true;
+}
+
+static bool forget_future_cursor_times(zd_store *store, zd_error *err)
+{
+    zd_writes *writes = zd_writes_new();
+    ZD_SCOPED(zd_offset_map_free) zd_offset_map saved = {0};
+    bool ok = zd_store_cursors(store, &saved, err);
+    ZD_EACH (cursor, saved.cursors) {
+        if (zd_is_in_future(cursor->logged, zd_now())) {
+            cursor->logged = 0;
+            zd_writes_set_cursor(writes, cursor);
+        }
+    }
+    ok = ok && (zd_writes_size(writes) == 0 || zd_store_write(store, writes, false, err));
+    zd_writes_free(writes);
+    return ok;
+}
+
+bool zd_watermarks_forget_future(zd_watermarks *watermarks, zd_error *err)
+{
+    zd_store *store = watermarks->store;
+    ZD_EACH (table, watermarks->config->tables) {
+        const zd_schema *schema = zd_catalog_schema(watermarks->catalog, table);
+        int64_t logged = 0;
+        if ((schema != NULL && !zd_store_load_time(store, schema->id, &logged, err)) ||
+            (schema != NULL && zd_is_in_future(logged, zd_now()) &&
+             !zd_store_set_load_time(store, schema->id, 0, err)))
+            return false;
+    }
+    return forget_future_cursor_times(store, err);
+}
+
+zd_watermarks *zd_watermarks_new(const zd_config *config, zd_catalog *catalog, zd_store *store,
+                                 zd_commit_log *log)
+{
+    zd_watermarks *watermarks = zd_alloc(1, sizeof *watermarks);
+    *watermarks = (zd_watermarks){config,
+                                  catalog,
+                                  store,
+                                  log,
+                                  zd_alloc(config->tables.count, sizeof(int64_t)),
+                                  .lock = PTHREAD_MUTEX_INITIALIZER};
+    ZD_EACH (table, config->tables) {
+        watermarks->complete_until[table - config->tables.items] = INT64_MIN;
+        count_late_from(watermarks, table, published_watermark(watermarks, table));
+    }
+    return watermarks;
+}
+
+void zd_watermarks_free(zd_watermarks *watermarks)
+{
+    if (watermarks == NULL)
+        return;
+    zd_partition_offsets_free(&watermarks->ends);
+    free(watermarks->complete_until);
+    free(watermarks);
+}

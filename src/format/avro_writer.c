@@ -1,0 +1,134 @@
+/* Writes an Avro container file: a header with the schema exactly as given, then blocks from
+ * Avro-C. */
+#include "zipperd/format/avro_file.h"
+
+#include <stdlib.h>
+#include <xxhash.h>
+
+static const size_t write_bytes = 256 * ZD_KIB;
+
+struct zd_avro_writer {
+    zd_upload *upload;
+    XXH3_state_t *checksum;
+    uint64_t bytes, rows;
+    char sync[ZD_SYNC_BYTES];
+    zd_buf unwritten;
+
+    zd_avro_packer *packer;
+    zd_buf block;
+    uint64_t block_rows;
+};
+
+static bool write_out(zd_avro_writer *writer, zd_error *err)
+{
+    zd_slice bytes = zd_buf_slice(&writer->unwritten);
+    XXH3_64bits_update(writer->checksum, bytes.data, bytes.len);
+    writer->bytes += bytes.len;
+    writer->unwritten.len = 0;
+    return zd_upload_write(writer->upload, bytes, err);
+}
+
+/* Also chooses the file's sync marker. */
+static void put_header(zd_buf *header, const char *schema, json_t *metadata, zd_codec codec,
+                       char sync[static ZD_SYNC_BYTES])
+{
+    arc4random_buf(sync, ZD_SYNC_BYTES);
+    zd_put(header, zd_slice_of("Obj\1"));
+    zd_put_long(header, 2 + (int64_t)json_object_size(metadata));
+    const char *name;
+    const json_t *value;
+    json_object_foreach (metadata, name, value) {
+        zd_put_sized(header, zd_slice_of(name));
+        zd_put_sized(header, zd_slice_of(json_string_value(value)));
+    }
+    zd_put_sized(header, zd_slice_of("avro.codec"));
+    zd_put_sized(header, zd_slice_of(zd_codec_names[codec]));
+    zd_put_sized(header, zd_slice_of("avro.schema"));
+    zd_put_sized(header, zd_slice_of(schema));
+    zd_put_long(header, 0);
+    zd_put(header, (zd_slice){sync, ZD_SYNC_BYTES});
+}
+
+void zd_avro_encode(zd_buf *out, const char *schema, json_t *metadata, zd_slice rows,
+                    size_t row_count)
+{
+    char sync[ZD_SYNC_BYTES];
+    put_header(out, schema, metadata, ZD_CODEC_NULL, sync);
+    if (row_count == 0)
+        return;
+    zd_put_long(out, (int64_t)row_count);
+    zd_put_sized(out, rows);
+    zd_put(out, (zd_slice){sync, ZD_SYNC_BYTES});
+}
+
+zd_avro_writer *zd_avro_create(zd_storage *storage, const char *path, const char *schema,
+                               zd_codec codec, zd_error *err)
+{
+    zd_avro_writer *writer = zd_alloc(1, sizeof *writer);
+    *writer = (zd_avro_writer){.upload = zd_storage_create(storage, path, ZD_PUT_SYNC, err),
+                               .checksum = XXH3_createState(),
+                               .packer = zd_avro_packer_new(codec)};
+    put_header(&writer->unwritten, schema, NULL, codec, writer->sync);
+    if (writer->upload != NULL && (XXH3_64bits_reset(writer->checksum) == XXH_OK ||
+                                   zd_fail(err, "out of memory for %s", path)))
+        return writer;
+    zd_avro_abandon(writer);
+    return NULL;
+}
+
+static bool put_block(zd_avro_writer *writer, const zd_avro_block *block, zd_error *err)
+{
+    writer->rows += block->row_count;
+    zd_put(&writer->unwritten, block->stored);
+    zd_put(&writer->unwritten, (zd_slice){writer->sync, ZD_SYNC_BYTES});
+    return writer->unwritten.len < write_bytes || write_out(writer, err);
+}
+
+static bool end_block(zd_avro_writer *writer, zd_error *err)
+{
+    zd_avro_block block = {.row_count = writer->block_rows, .rows = zd_buf_slice(&writer->block)};
+    writer->block.len = writer->block_rows = 0;
+    return block.row_count == 0 ||
+           (zd_avro_pack(writer->packer, &block, err) && put_block(writer, &block, err));
+}
+
+bool zd_avro_append(zd_avro_writer *writer, zd_slice row, zd_error *err)
+{
+    writer->block_rows++;
+    zd_put(&writer->block, row);
+    return writer->block.len < ZD_BLOCK_BYTES || end_block(writer, err);
+}
+
+bool zd_avro_append_block(zd_avro_writer *writer, const zd_avro_block *block, zd_error *err)
+{
+    return end_block(writer, err) && put_block(writer, block, err);
+}
+
+uint64_t zd_avro_size(const zd_avro_writer *writer)
+{
+    return writer->bytes + writer->unwritten.len;
+}
+
+bool zd_avro_finish(zd_avro_writer *writer, zd_data_file *file, zd_error *err)
+{
+    bool ok = zd_upload_end(writer->upload, end_block(writer, err) && write_out(writer, err), err);
+    writer->upload = NULL;
+    file->rows = writer->rows;
+    file->bytes = writer->bytes;
+    file->checksum = XXH3_64bits_digest(writer->checksum);
+    zd_avro_abandon(writer);
+    return ok;
+}
+
+void zd_avro_abandon(zd_avro_writer *writer)
+{
+    if (writer == NULL)
+        return;
+    zd_upload_end(writer->upload, false, NULL);
+    XXH3_freeState(writer->checksum);
+    zd_buf_free(&writer->unwritten);
+    zd_avro_packer_free(writer->packer);
+    zd_buf_free(&writer->block);
+
+    free(writer);
+}

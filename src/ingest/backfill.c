@@ -1,0 +1,152 @@
+/* `backfill` replays topics into the existing tables. With --rebuild, it fills new tables that then
+ * replace the old ones. */
+#include "parts.h"
+
+#include "zipperd/base/clock.h"
+
+#include <stdlib.h>
+
+static zd_live *live_ingestion(zd_ingest *ingest)
+{
+    ZD_LOCK(&ingest->lock);
+    return ingest->live;
+}
+
+typedef struct {
+    zd_ingest *ingest;
+    zd_engine *engine;
+    const zd_backfill_options *options;
+    zd_console *console;
+    zd_job *job;
+    zd_mappings tables; /* the new tables */
+} rebuild;
+
+static bool start_tables(rebuild *work, zd_error *err)
+{
+    zd_ingest *ingest = work->ingest;
+    ZD_EACH (table, ingest->config->tables) {
+        if (work->options->load.table != NULL && work->options->load.table != table)
+            continue;
+        const zd_schema *schema = zd_engine_start_rebuild(work->engine, table, err);
+        zd_mapping *mapping = schema ? zd_new_mapping(ingest->state, schema, err) : NULL;
+        if (mapping == NULL)
+            return false;
+        ZD_PUSH(work->tables, mapping);
+    }
+    return true;
+}
+
+static bool check_nothing_lost(const rebuild *work, zd_error *err)
+{
+    ZD_EACH (mapping, work->tables) {
+        const zd_schema *schema = zd_mapping_schema(*mapping);
+        const zd_table *table = schema->table;
+        zd_loss loss;
+        if (!zd_engine_measure_loss(work->engine, schema, &loss, err))
+            return false;
+        if (loss.changes > 0)
+            return zd_fail(
+                err,
+                "the rebuilt \"%s\" would lack %s of the stored changes, logged from %s to %s, so nothing was switched. "
+                "Name the files that hold them too, fix what was rejected, or give them up with --force",
+                table->name, zd_count(loss.changes).text,
+                zd_wall_text(zd_zone_wall(table->zone, loss.earliest)).text,
+                zd_wall_text(zd_zone_wall(table->zone, loss.latest)).text);
+        if (loss.emptied_changes > 0)
+            return zd_fail(
+                err,
+                "the rebuilt \"%s\" would lose stored values in %s, as in the column \"%s\", so nothing was switched. "
+                "If its field was renamed, list both names in 'from'; otherwise check its 'path' and 'invalid', or give the values up with --force",
+                table->name, zd_count_of(loss.emptied_changes, "change").text,
+                loss.emptied_column->name);
+    }
+    return true;
+}
+
+static bool end_tables(const rebuild *work, bool adopt, zd_error *err)
+{
+    ZD_LIST(const zd_schema *) schemas = {0};
+    ZD_EACH (mapping, work->tables)
+        ZD_PUSH(schemas, zd_mapping_schema(*mapping));
+    bool ok = zd_engine_end_rebuild(work->engine, schemas.items, schemas.count, adopt, err);
+    free(schemas.items);
+    return ok;
+}
+
+/* Leaves the old mappings in work->tables, to be freed. */
+static bool switch_over(rebuild *work, zd_error *err)
+{
+    zd_ingest *ingest = work->ingest;
+    ZD_LOCK(&ingest->reviewing);
+    bool ok = end_tables(work, true, err);
+    ZD_EACH (mapping, work->tables) {
+        zd_mapping *rebuilt = *mapping;
+        zd_mapping **slot =
+            &ingest->mappings
+                 .items[zd_mapping_schema(rebuilt)->table - ingest->config->tables.items];
+        *mapping = *slot;
+        *slot = rebuilt;
+    }
+    return ok;
+}
+
+static bool rebuild_tables(rebuild *work, zd_replay_options replay, zd_error *err)
+{
+    zd_ingest *ingest = work->ingest;
+    const zd_backfill_options *options = work->options;
+    bool ok = start_tables(work, err) &&
+              zd_load_files(ingest, work->job, work->tables, &options->load, work->console, err);
+    bool replays =
+        ok && (options->load.files.count == 0 || zd_replay_has_topics(work->tables, &replay));
+    ok =
+        ok && (!replays || zd_replay(ingest, work->job, work->tables, &replay, work->console, err));
+
+    /* Live ingestion kept filling the old tables. Pause it, and let the new tables catch up. */
+    zd_live *live = ok ? live_ingestion(ingest) : NULL;
+    if (live != NULL) {
+        zd_live_pause(live);
+        replay.resumes = true;
+        ok = !replays || zd_replay(ingest, work->job, work->tables, &replay, work->console, err);
+    }
+    ok = ok && (options->force || check_nothing_lost(work, err));
+    if (ok)
+        ok = switch_over(work, err);
+    else
+        end_tables(work, false, &(zd_error){0}); /* the next start deletes them too */
+    if (live != NULL)
+        zd_live_resume(live);
+
+    ZD_EACH (mapping, work->tables)
+        zd_mapping_free(*mapping);
+    free(work->tables.items);
+    return ok;
+}
+
+bool zd_backfill(zd_ingest *ingest, zd_engine *engine, const zd_backfill_options *options,
+                 zd_console *console, zd_job_result *out, zd_error *err)
+{
+    if (!zd_ingest_begin_job(ingest, options->rebuild, err))
+        return false;
+
+    zd_job job = {.pipeline = ingest->pipeline};
+    /* While live ingestion runs, only it may move the saved offsets of the existing tables. */
+    zd_replay_options replay = {options->from, options->to, options->topic,
+                                options->rebuild || live_ingestion(ingest) == NULL, false};
+    zd_input input = {.kind = options->rebuild ? ZD_INPUT_REBUILD : ZD_INPUT_BACKFILL,
+                      .table = options->load.table ? options->load.table->name : NULL,
+                      .topic = options->topic,
+                      .from = options->from,
+                      .to = options->to};
+    bool ok = zd_input_log_begin(ingest->state->input_log, &input, err);
+    if (ok && options->rebuild) {
+        ok = rebuild_tables(&(rebuild){ingest, engine, options, console, &job, {0}}, replay, err);
+    } else if (ok) {
+        zd_mappings tables = zd_ingest_mappings(ingest, options->load.table);
+        ok = zd_replay(ingest, &job, tables, &replay, console, err);
+        free(tables.items);
+    }
+    ok = zd_input_log_end(ingest->state->input_log, &input,
+                          options->rebuild ? ok : job.tally.messages > 0, ok, err);
+    *out = zd_ingest_end_job(ingest, &job);
+    return ok;
+}

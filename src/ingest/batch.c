@@ -1,0 +1,314 @@
+/* Decodes a batch of messages, and writes its changes, dead letters and offsets. */
+#include "batch.h"
+
+#include "zipperd/base/clock.h"
+#include "zipperd/commit_log/complete.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* The dead letter of each bad row holds the whole message, and one message may have thousands of
+ * bad rows. This limits the copies of one message. */
+static const size_t copies_bytes_max = 16 * ZD_MIB;
+
+zd_worker zd_worker_new(const zd_config *config, const zd_sink *sink, zd_throttle *throttle)
+{
+    return (zd_worker){.config = config,
+                       .throttle = throttle,
+
+                       .decoder = zd_decoder_new(config),
+                       .sink = sink,
+                       .writes = zd_writes_new(),
+                       .tables = zd_alloc(config->tables.count, sizeof(zd_table_tally))};
+}
+
+void zd_worker_free(zd_worker *worker)
+{
+    zd_decoder_free(worker->decoder);
+    zd_writes_free(worker->writes);
+    free(worker->tables);
+    free(worker->feeds.items);
+}
+
+void zd_worker_reset(zd_worker *worker)
+{
+    zd_writes_clear(worker->writes);
+    worker->done = 0;
+    worker->stopped = false;
+    worker->tally = (zd_tally){0};
+    worker->first_rejection.text[0] = '\0';
+    memset(worker->tables, 0, worker->config->tables.count * sizeof(zd_table_tally));
+    worker->now = zd_now();
+}
+
+uint64_t zd_sum(const uint64_t *counts, size_t count)
+{
+    uint64_t total = 0;
+    while (count-- > 0)
+        total += counts[count];
+    return total;
+}
+
+uint64_t zd_message_digest(zd_slice value, int64_t time)
+{
+    return zd_hash((zd_slice){value.data, ZD_MIN(value.len, ZD_MIB)}, (uint64_t)time);
+}
+
+static char *describe_origin(const zd_entry *entry)
+{
+    const zd_feed *feed = entry->feed;
+    if (feed->retry != NULL)
+        return zd_format("%s", feed->retry->where);
+    return feed->partition < 0
+               ? zd_format("%s:%" PRIu64, feed->name, entry->line)
+               : zd_format("%s[%d]@%" PRId64, feed->name, feed->partition, entry->offset);
+}
+
+static void take_truncate(zd_worker *worker, const zd_schema *schema, const zd_change *truncate)
+{
+    const zd_table *table = schema->table;
+    zd_writes_add_truncate(worker->writes, schema->id, truncate, table->truncates_close);
+    worker->tables[table - worker->config->tables.items].ignored_truncates +=
+        !table->truncates_close;
+    if (table->truncates_close || !zd_throttle_allows(worker->throttle, 20))
+        return;
+    ZD_SCOPED(zd_text_free) char *where = describe_origin(worker->entry);
+    zd_log(
+        ZD_WARNING,
+        "%s: the source of %s was truncated, but its chains stay open; truncates = \"close\" ends them",
+        where, table->name);
+}
+
+/* A watermark never falls, so a time in the future must not raise it. Nor may the rows of a
+ * database snapshot: their time comes from the clock, which runs on while the log is stuck. */
+static void note_logged(zd_worker *worker, const zd_change *change)
+{
+    if ((change->op != ZD_SNAPSHOT_ROW || change->family == ZD_PLAIN) &&
+        !zd_is_in_future(change->log_time, worker->now))
+        worker->entry->logged = ZD_MAX(worker->entry->logged, change->log_time);
+}
+
+static void take_change(void *context, const zd_schema *schema, zd_slice key,
+                        const zd_change *change)
+{
+    zd_worker *worker = context;
+    worker->tally.changes++;
+    worker->tally.digest += change->row ^ (uint64_t)change->log_time;
+    ptrdiff_t table = schema->table - worker->config->tables.items;
+    worker->tables[table].changes++;
+    const _Atomic int64_t *complete_until = worker->sink->complete_until;
+    worker->tables[table].late +=
+        complete_until != NULL && change->log_time < complete_until[table];
+    note_logged(worker, change);
+    if (change->op == ZD_TRUNCATE)
+        take_truncate(worker, schema, change);
+    else
+        zd_writes_add_change(worker->writes, schema->id, key, change);
+}
+
+static void take_skip(void *context, zd_skip kind)
+{
+    ((zd_worker *)context)->tally.skipped[kind]++;
+}
+
+static void add_dead_letter(zd_worker *worker, const zd_schema *schema, int row, zd_cause cause,
+                            const char *reason, const char *where)
+{
+    const zd_entry *entry = worker->entry;
+    const zd_feed *feed = entry->feed;
+    zd_dead_letter letter = {
+        .table = schema ? schema->table->name : "",
+        .row = row,
+        .message = entry->value,
+        .size = entry->size,
+        .cause = (int)cause,
+        .reason = reason,
+        .where = where,
+        .key = entry->key,
+        .origin = {feed->source, (uint64_t)entry->offset, 0},
+        .topic = feed->retry           ? feed->retry->topic
+                 : feed->partition < 0 ? ""
+                                       : feed->name,
+        .reader = feed->reader,
+        .csv_row = entry->kind == ZD_ENTRY_CSV_ROW,
+        .unusable = entry->kind == ZD_ENTRY_UNUSABLE,
+        .notation = entry->notation,
+    };
+    bool same_dead_letter =
+        feed->retry && feed->retry->row == row && strcmp(feed->retry->table, letter.table) == 0;
+    worker->retry_failed |= same_dead_letter;
+    zd_writes_dead_letter(worker->writes,
+                          same_dead_letter ? ZD_DEAD_LETTER_REPLACE : ZD_DEAD_LETTER_ADD, &letter);
+}
+
+static void take_rejection(void *context, const zd_schema *schema, int row, zd_cause cause,
+                           const char *reason)
+{
+    zd_worker *worker = context;
+    const zd_entry *entry = worker->entry;
+    const zd_feed *feed = entry->feed;
+    ZD_SCOPED(zd_text_free) char *where = describe_origin(entry);
+    worker->tally.rejected[cause]++;
+    worker->tally.digest += zd_message_digest(entry->value, 0);
+    if (worker->first_rejection.text[0] == '\0')
+        zd_fail(&worker->first_rejection, "%s: %s", where, reason);
+    if (worker->config->stop_on_error && feed->retry == NULL) {
+        worker->stopped = true;
+        return;
+    }
+    if (zd_throttle_allows(worker->throttle, 10))
+        zd_log(ZD_WARNING, "rejected %s: %s", where, reason);
+
+    ZD_SCOPED(zd_text_free) char *summary = NULL;
+    if (row != ZD_ANY_ROW && worker->rejected_rows++ * entry->value.len > copies_bytes_max) {
+        if (worker->summarized_table == schema)
+            return;
+        worker->summarized_table = schema;
+        summary = zd_format("row %d: %s. This dead letter stands for any later bad rows too", row,
+                            reason);
+        reason = summary;
+        row = ZD_ANY_ROW;
+    }
+    add_dead_letter(worker, schema, row, cause, reason, where);
+}
+
+/* If the file was first loaded without the option that this row needs, the row became a dead
+ * letter. The row has now been decoded, so that dead letter is removed. */
+static void remove_earlier_dead_letter(zd_worker *worker, const zd_table *table)
+{
+    const zd_entry *entry = worker->entry;
+    zd_writes_dead_letter(worker->writes, ZD_DEAD_LETTER_REMOVE,
+                          &(zd_dead_letter){.table = table->name,
+                                            .message = entry->value,
+                                            .size = entry->size,
+                                            .reason = "",
+                                            .where = "",
+                                            .topic = "",
+                                            .reader = ""});
+}
+
+static void take_notes(zd_worker *worker, const zd_table *table, zd_value_notes notes)
+{
+    zd_value_notes_add(&worker->tally.values, notes);
+    worker->tables[table - worker->config->tables.items].invalid_values += notes.replaced;
+    if (notes.notations & ZD_SAW_SETTLED_VALUE && worker->entry->feed->retry == NULL)
+        remove_earlier_dead_letter(worker, table);
+}
+
+static bool decode_message(zd_worker *worker, const zd_entry *entry, zd_error *err)
+{
+    const zd_feed *feed = entry->feed;
+    size_t tables = feed->table_count;
+    while (feed->routes && tables > 0 && feed->routes[tables - 1].from > entry->offset)
+        tables--;
+    zd_message message = {
+        .value = entry->value,
+        .key = entry->key,
+        .size = entry->size,
+        .origin = {feed->source, (uint64_t)entry->offset, 0},
+        .csv_row = entry->kind == ZD_ENTRY_CSV_ROW,
+        .notation = entry->notation,
+        .only_row = feed->retry ? feed->retry->row : ZD_ANY_ROW,
+    };
+    zd_decode_sink sink = {worker, take_change, take_rejection, take_skip};
+    if (!zd_decode(worker->decoder, &message, feed->tables, tables, &sink, err))
+        return false;
+    note_logged(worker, zd_decoder_last_change(worker->decoder));
+    ZD_EACH (noted, *zd_decoder_last_notes(worker->decoder))
+        take_notes(worker, noted->table, noted->notes);
+    return true;
+}
+
+static void reject_unusable(zd_worker *worker, const zd_entry *entry)
+{
+    const zd_dead_letter *retry = entry->feed->retry;
+    const zd_schema *schema =
+        retry && *retry->table == '\0' ? NULL : zd_mapping_schema(entry->feed->tables[0]);
+    take_rejection(worker, schema, retry ? retry->row : ZD_ANY_ROW,
+                   entry->size > entry->value.len ? ZD_CAUSE_LIMIT : ZD_CAUSE_SYNTAX, entry->fault);
+}
+
+static bool decode_entry(zd_worker *worker, zd_entry *entry, zd_error *err)
+{
+    worker->entry = entry;
+    worker->retry_failed = false;
+    worker->rejected_rows = 0;
+    worker->summarized_table = NULL;
+    uint64_t rejected_before = entry->feed->retry ? zd_sum(worker->tally.rejected, ZD_CAUSES) : 0;
+    if (entry->kind == ZD_ENTRY_UNUSABLE)
+        reject_unusable(worker, entry);
+    else if (!decode_message(worker, entry, err))
+        return false;
+    worker->tally.messages++;
+
+    if (entry->feed->retry != NULL && !worker->retry_failed) {
+        zd_writes_dead_letter(worker->writes, ZD_DEAD_LETTER_REMOVE, entry->feed->retry);
+        worker->tally.resolved += zd_sum(worker->tally.rejected, ZD_CAUSES) == rejected_before;
+    }
+    return true;
+}
+
+bool zd_worker_decode(zd_worker *worker, const zd_batch *batch, zd_error *err)
+{
+    for (; worker->done < batch->entries.count; worker->done++) {
+        zd_entry *entry = &batch->entries.items[worker->done];
+        if (entry->kind != ZD_ENTRY_END && !decode_entry(worker, entry, err))
+            return false;
+        if (worker->stopped)
+            break;
+    }
+    return true;
+}
+
+static void set_cursors(zd_worker *worker, zd_feed *feed)
+{
+    if (feed->newest_message != NULL) {
+        feed->last = feed->newest_message->offset;
+        feed->last_digest =
+            zd_message_digest(feed->newest_message->value, feed->newest_message->time);
+    }
+    for (size_t i = 0; i < feed->table_count; i++) {
+        zd_cursor cursor = {
+            .table_id = zd_mapping_schema(feed->tables[i])->id,
+            .partition = feed->partition,
+            .topic = feed->name,
+            .source = feed->source,
+            .next = feed->newest->offset + 1,
+            .last = feed->last,
+            .last_digest = feed->last_digest,
+            .logged = ZD_MAX(feed->logged, feed->saved[i].logged),
+        };
+        if (cursor.next >= feed->routes[i].cursor_from)
+            zd_writes_set_cursor(worker->writes, &cursor);
+    }
+}
+
+bool zd_worker_write(zd_worker *worker, const zd_batch *batch, zd_error *err)
+{
+    worker->feeds.count = 0;
+    for (size_t i = 0; i < worker->done; i++) {
+        const zd_entry *entry = &batch->entries.items[i];
+        zd_feed *feed = entry->feed;
+        feed->logged = ZD_MAX(feed->logged, entry->logged);
+        if (feed->routes == NULL)
+            continue;
+        if (feed->newest == NULL)
+            ZD_PUSH(worker->feeds, feed);
+        feed->newest = entry;
+        if (entry->kind != ZD_ENTRY_END)
+            feed->newest_message = entry;
+    }
+    ZD_EACH (feed, worker->feeds)
+        set_cursors(worker, *feed);
+
+    bool ok = worker->sink->write(worker->sink->context, worker->writes, batch->full, err);
+    ZD_EACH (each, worker->feeds) {
+        zd_feed *feed = *each;
+        if (ok && feed->newest_message != NULL)
+            feed->next_time = feed->newest_message->time;
+        if (ok)
+            feed->applied = feed->newest->offset + 1;
+        feed->newest = feed->newest_message = NULL;
+    }
+    return ok;
+}

@@ -1,0 +1,50 @@
+/* A batch of messages, and a worker's handling of it. */
+#pragma once
+
+#include "pipeline.h"
+
+#include "zipperd/base/log.h"
+
+typedef struct zd_batch {
+    struct zd_batch *next;
+    zd_job *job;
+    uint64_t sequence;
+    bool full;
+    ZD_LIST(zd_entry) entries;
+    char *bytes; /* holds the entries that fit; the arena has the rest */
+    size_t used;
+    zd_arena arena;
+} zd_batch;
+
+typedef struct {
+    const zd_config *config;
+    zd_throttle *throttle;
+
+    zd_decoder *decoder;
+    const zd_sink *sink;
+    zd_writes *writes;
+
+    /* These members describe the current batch. */
+    int64_t now;
+    zd_entry *entry;
+    size_t done;          /* how many entries are decoded */
+    size_t rejected_rows; /* in the current entry */
+    /* One dead letter covers all further bad rows of this table in the current entry. */
+    const zd_schema *summarized_table;
+    bool retry_failed, stopped;
+    zd_tally tally;
+    zd_table_tally *tables;
+    zd_error first_rejection;
+    ZD_LIST(zd_feed *) feeds;
+} zd_worker;
+
+zd_worker zd_worker_new(const zd_config *config, const zd_sink *sink, zd_throttle *throttle);
+void zd_worker_free(zd_worker *worker);
+void zd_worker_reset(zd_worker *worker);
+/* Decodes entries, starting at worker->done. It fails only while the schema registry does not
+ * answer, and may then be called again. With on_error = "stop", a bad message sets
+ * worker->stopped. */
+bool zd_worker_decode(zd_worker *worker, const zd_batch *batch, zd_error *err);
+/* Writes what was decoded, together with the next offsets. Only one worker may call it at a
+ * time. */
+bool zd_worker_write(zd_worker *worker, const zd_batch *batch, zd_error *err);

@@ -1,0 +1,96 @@
+/* Opens and closes ingestion, and begins and ends its jobs. */
+#include "parts.h"
+
+#include "zipperd/base/clock.h"
+
+#include <stdlib.h>
+
+zd_ingest *zd_ingest_open(const zd_ingest_state *state, zd_sink sink, zd_error *err)
+{
+    const zd_config *config = state->config;
+    zd_ingest *ingest = zd_alloc(1, sizeof *ingest);
+    *ingest = (zd_ingest){
+        .state = state,
+        .config = config,
+        .sink = sink,
+        .started = zd_uptime(),
+        .jobs = PTHREAD_RWLOCK_INITIALIZER,
+        .live_control = PTHREAD_MUTEX_INITIALIZER,
+        .reviewing = PTHREAD_MUTEX_INITIALIZER,
+        .saved_counts = zd_alloc(config->tables.count, sizeof(zd_table_tally)),
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+    };
+    ZD_EACH (table, config->tables) {
+        const zd_schema *schema = zd_catalog_schema(state->catalog, table);
+        zd_mapping *mapping = schema ? zd_new_mapping(state, schema, err) : NULL;
+        if (schema != NULL && mapping == NULL) {
+            zd_ingest_close(ingest);
+            return NULL;
+        }
+        ZD_PUSH(ingest->mappings, mapping);
+    }
+    ingest->pipeline = zd_pipeline_new(config, &ingest->sink);
+    return ingest;
+}
+
+void zd_ingest_close(zd_ingest *ingest)
+{
+    if (ingest == NULL)
+        return;
+    zd_pipeline_free(ingest->pipeline);
+    ZD_EACH (mapping, ingest->mappings)
+        zd_mapping_free(*mapping);
+    free(ingest->mappings.items);
+    free(ingest->saved_counts);
+    free(ingest);
+}
+
+zd_ingest_stats zd_ingest_read_stats(zd_ingest *ingest)
+{
+    return zd_pipeline_read_stats(ingest->pipeline);
+}
+
+bool zd_ingest_review(zd_ingest *ingest, zd_console *console, zd_error *err)
+{
+    ZD_LOCK(&ingest->reviewing);
+    return zd_review_fields(ingest, console, err) && zd_save_counted_problems(ingest, err);
+}
+
+bool zd_saved_problem_applies(const zd_config *config, const zd_saved_problem *saved)
+{
+    if (saved->problem.table == NULL)
+        return true;
+    const zd_table *table = zd_config_table(config, saved->problem.table, &(zd_error){0});
+    return table != NULL && !zd_field_problem_is_fixed(table, saved) &&
+           !(saved->problem.code == ZD_PROBLEM_TRUNCATE_IGNORED && table->truncates_close);
+}
+
+zd_mappings zd_ingest_mappings(zd_ingest *ingest, const zd_table *table)
+{
+    zd_mappings chosen = {0};
+    for (size_t i = 0; i < ingest->mappings.count; i++)
+        if (table == NULL || table == &ingest->config->tables.items[i])
+            ZD_PUSH(chosen, ingest->mappings.items[i]);
+    return chosen;
+}
+
+bool zd_ingest_begin_job(zd_ingest *ingest, bool alone, zd_error *err)
+{
+    return (alone ? pthread_rwlock_trywrlock : pthread_rwlock_tryrdlock)(&ingest->jobs) == 0 ||
+           zd_fail(err, "the service is busy with %s; run this again when that is done",
+                   alone ? "a load, a backfill or a rebuild" : "a rebuild");
+}
+
+zd_job_result zd_ingest_end_job(zd_ingest *ingest, const zd_job *job)
+{
+    pthread_rwlock_unlock(&ingest->jobs);
+    const zd_tally *tally = &job->tally;
+    return (zd_job_result){tally->messages,
+                           tally->changes,
+                           zd_sum(tally->skipped, ZD_SKIPS),
+                           zd_sum(tally->rejected, ZD_CAUSES),
+                           tally->values.replaced,
+                           tally->skipped[ZD_SKIP_OTHER_TABLE],
+                           .resolved = tally->resolved,
+                           .first_rejection = job->first_rejection};
+}

@@ -1,0 +1,237 @@
+/* Builds a JSON tree from the lexer's tokens, in one pass. */
+#include "lexer.h"
+
+#include "zipperd/base/text.h"
+
+#include <stdlib.h>
+
+static const char cut_short[] = "it ends before an object or array does";
+static const char misplaced[] =
+    "a quote, comma, colon, bracket or value is missing or out of place";
+static const char bad_escape[] = "a string has a bad escape";
+static const char too_deep[] = "depth", too_many[] = "values";
+
+struct zd_json_parser {
+    size_t nodes_max;
+    zd_lexer *lexer;
+    ZD_LIST(zd_json) nodes;
+    zd_buf strings; /* unescaped strings; those with no escapes stay in the text */
+    const char *fault;
+
+    /* The members below describe the text that is being parsed. */
+    const char *end, *backslash; /* `backslash` is the next backslash, or `end` */
+    /* A cache of the longest string with escapes, since an update usually contains it twice. */
+    zd_slice escaped, unescaped;
+};
+
+static void find_backslash(zd_json_parser *parser, const char *from)
+{
+    const char *found = memchr(from, '\\', (size_t)(parser->end - from));
+    parser->backslash = found != NULL ? found : parser->end;
+}
+
+static bool unescape(zd_json_parser *parser, zd_slice *string)
+{
+    zd_slice raw = *string;
+    find_backslash(parser, raw.data + raw.len);
+    if (zd_slice_equal(raw, parser->escaped)) {
+        *string = parser->unescaped;
+        return true;
+    }
+    char *start = parser->strings.data + parser->strings.len,
+         *end = zd_lexer_unescape(parser->lexer, raw.data, start);
+    if (end == NULL)
+        return false;
+    *string = (zd_slice){start, (size_t)(end - start)};
+    parser->strings.len += string->len;
+    if (raw.len > parser->escaped.len) {
+        parser->escaped = raw;
+        parser->unescaped = *string;
+    }
+    return true;
+}
+
+/* Returns the token's last character. Only whitespace lies between it and the next token. */
+static inline const char *last_of(const char *text, const uint32_t *token)
+{
+    const char *last = text + token[1] - 1;
+    while (__builtin_expect((uint8_t)*last <= ' ', false) && zd_is_blank(*last))
+        last--;
+    return last;
+}
+
+static inline bool read_string(zd_json_parser *parser, const char *quote, const char *closing,
+                               zd_slice *out)
+{
+    *out = (zd_slice){quote + 1, (size_t)(closing - quote - 1)};
+    return __builtin_expect(parser->backslash > closing, true) || unescape(parser, out);
+}
+
+/* Skips digits eight bytes at a time, which the padding allows. In `others`, a byte's top bit is
+ * set if the byte is not a digit. */
+static inline const char *past_digits(const char *at)
+{
+    static const uint64_t each = 0x0101010101010101;
+    for (uint64_t word;; at += sizeof word) {
+        memcpy(&word, at, sizeof word);
+        word = le64toh(word);
+        uint64_t others = ((word - '0' * each) | (word + (0x7f - '9') * each)) & 0x80 * each;
+        if (others != 0)
+            return at + __builtin_ctzll(others) / 8;
+    }
+}
+
+/* Returns the end of the number, or NULL if the text is not a number. */
+static inline const char *past_number(const char *at)
+{
+    const char *digits = at + (*at == '-');
+    at = *digits == '0' ? digits + 1 : past_digits(digits);
+    if (at != digits && *at == '.') {
+        digits = at + 1;
+        at = past_digits(digits);
+    }
+    if (at != digits && (*at == 'e' || *at == 'E')) {
+        digits = at + 1 + (at[1] == '+' || at[1] == '-');
+        at = past_digits(digits);
+    }
+    return at != digits ? at : NULL;
+}
+
+/* This function, read_tree and read_document return an error message, or NULL on success. */
+static inline const char *read_word(const char *first, const char *last, zd_json *node)
+{
+    zd_slice word = node->text = (zd_slice){first, (size_t)(last + 1 - first)};
+    if (past_number(first) == last + 1)
+        node->type = ZD_JSON_NUMBER;
+    else if (zd_slice_is(word, "null"))
+        node->type = ZD_JSON_NULL;
+    else if (zd_slice_is(word, "true") || zd_slice_is(word, "false"))
+        node->type = ZD_JSON_BOOLEAN;
+    else
+        return strchr(",:]}", *first) ? misplaced : "a number, true, false or null is misspelt";
+    return NULL;
+}
+
+static inline char closer_of(const zd_json *parent)
+{
+    return parent->type == ZD_JSON_OBJECT ? '}' : ']';
+}
+
+/* The caller has checked that the last token is a closing bracket, so the tokens can run out only
+ * after a closing bracket. */
+static const char *read_tree(zd_json_parser *parser, const char *text, const uint32_t *token,
+                             const uint32_t *last_token, const zd_json *room_end)
+{
+    zd_json *parents[ZD_JSON_DEPTH_MAX + 1], *parent = NULL;
+    int depth = 0;
+    for (zd_json *node = parser->nodes.items; node < room_end; node++) {
+        node->span = 1;
+        if (parent == NULL || parent->type == ZD_JSON_ARRAY) {
+            node->key = zd_slice_of("");
+        } else {
+            if (text[token[0]] != '"' || text[token[1]] != ':')
+                return misplaced;
+            if (!read_string(parser, text + *token, last_of(text, token), &node->key))
+                return bad_escape;
+            token += 2;
+        }
+
+        const char *first = text + *token, *fault;
+        if (*first == '"') {
+            node->type = ZD_JSON_STRING;
+            if (!read_string(parser, first, last_of(text, token), &node->text))
+                return bad_escape;
+        } else if (*first == '{' || *first == '[') {
+            if (depth == ZD_JSON_DEPTH_MAX)
+                return too_deep;
+            node->type = *first == '{' ? ZD_JSON_OBJECT : ZD_JSON_ARRAY;
+            node->text = zd_slice_of("");
+            parents[depth++] = parent;
+            parent = node;
+            if (text[token[1]] != closer_of(node)) {
+                token++;
+                continue;
+            }
+        } else if ((fault = read_word(first, last_of(text, token), node)) != NULL) {
+            return fault;
+        }
+
+        while (text[*++token] != ',') {
+            if (parent == NULL || text[*token] != closer_of(parent))
+                return misplaced;
+            parent->span = (uint32_t)(node + 1 - parent);
+            parent = parents[--depth];
+            if (depth == 0)
+                return token == last_token ? NULL : "more text follows its end";
+            if (token == last_token)
+                return cut_short;
+        }
+        token++;
+    }
+    return too_many;
+}
+
+static const char *read_document(zd_json_parser *parser, zd_slice text)
+{
+    size_t count;
+    const char *fault;
+    const uint32_t *tokens = zd_lexer_scan(parser->lexer, text, &count, &fault);
+    if (tokens == NULL)
+        return fault;
+    char first = text.data[tokens[0]], last = text.data[tokens[count - 1]];
+    if (first != '{' && first != '[')
+        return "it is not an object or array";
+    if (last != '}' && last != ']')
+        return "it is cut short, or more text follows its end";
+
+    /* Nodes and strings must not move once they are made, so all the room is made first. */
+    size_t nodes = ZD_MIN(count / 2 + ZD_JSON_DEPTH_MAX + 2, parser->nodes_max);
+    if (parser->nodes.capacity < nodes) {
+        parser->nodes.capacity = nodes;
+        parser->nodes.items = zd_realloc(parser->nodes.items, nodes, sizeof(zd_json));
+    }
+    parser->strings.len = 0;
+    zd_buf_reserve(&parser->strings, text.len + ZD_JSON_PADDING);
+
+    parser->end = text.data + text.len;
+    parser->escaped = (zd_slice){0};
+    find_backslash(parser, text.data);
+    return read_tree(parser, text.data, tokens, tokens + count - 1, parser->nodes.items + nodes);
+}
+
+const zd_json *zd_json_parse(zd_json_parser *parser, zd_slice text, zd_error *err)
+{
+    parser->fault = read_document(parser, text);
+    if (parser->fault == NULL)
+        return parser->nodes.items;
+    if (parser->fault == too_deep)
+        zd_fail(err, "the JSON passes the limit of %d levels of nesting", ZD_JSON_DEPTH_MAX);
+    else if (parser->fault == too_many)
+        zd_fail(err, "the JSON passes the limit of %zu values; raise memory_mb", parser->nodes_max);
+    else
+        zd_fail(err, "broken JSON: %s", parser->fault);
+    return NULL;
+}
+
+bool zd_json_passed_limit(const zd_json_parser *parser)
+{
+    return parser->fault == too_deep || parser->fault == too_many;
+}
+
+zd_json_parser *zd_json_parser_new(size_t nodes_max)
+{
+    zd_json_parser *parser = zd_alloc(1, sizeof *parser);
+    parser->nodes_max = nodes_max;
+    parser->lexer = zd_lexer_new();
+    return parser;
+}
+
+void zd_json_parser_free(zd_json_parser *parser)
+{
+    if (parser == NULL)
+        return;
+    zd_lexer_free(parser->lexer);
+    free(parser->nodes.items);
+    zd_buf_free(&parser->strings);
+    free(parser);
+}

@@ -1,0 +1,102 @@
+/* Finds the stored files that are lost, and those that no commit lists. */
+#include "commit.h"
+
+#include <stdlib.h>
+
+void zd_findings_free(zd_findings *findings)
+{
+    ZD_EACH (finding, *findings) {
+        free(finding->path);
+        free(finding->lost);
+    }
+    free(findings->items);
+    *findings = (zd_findings){0};
+}
+
+static bool find_lost(const zd_table_update *table_update, zd_output output, zd_findings *out,
+                      zd_error *err)
+{
+    ZD_EACH (file, zd_table_update_listing(table_update)->outputs[output].files) {
+        ZD_SCOPED(zd_text_free)
+        char *path = zd_format("%s%s", table_update->shapes[output].store, file->path);
+        zd_file_condition found;
+        if (!zd_data_file_examine(table_update->commit->publisher->storage, path, file, &found,
+                                  err))
+            return false;
+        if (found != ZD_INTACT)
+            ZD_PUSH(*out, (zd_finding){found, output, zd_format("%s", path),
+                                       .lost = zd_format("%s", file->path)});
+    }
+    return true;
+}
+
+bool zd_commit_find_lost(const zd_commit *commit, zd_findings *out, zd_error *err)
+{
+    /* Snapshots are left out, since a flush does not read them and could not write them again. */
+    ZD_EACH (table_update, commit->table_updates)
+        for (int output = 0; (*table_update)->found_damage && output < ZD_SNAPSHOT; output++)
+            if (!find_lost(*table_update, output, out, err))
+                return false;
+    return true;
+}
+
+static bool retire_unlisted(zd_commit *commit, const zd_table_listing *table, zd_output output,
+                            zd_error *err)
+{
+    const zd_publisher *publisher = commit->publisher;
+
+    ZD_SCOPED(zd_text_free)
+    char *store = zd_format("%s/%s/_store/%s", publisher->config->output_dir, table->name,
+                            zd_output_names[output]);
+    ZD_SCOPED(zd_names_free) zd_names paths = {0};
+    if (!zd_storage_list(publisher->storage, store, &paths, err))
+        return false;
+    ZD_EACH (path, paths) {
+        if (zd_commit_of_file(*path) == 0 || !zd_is_our_path(*path) ||
+            !zd_shard_owns_file(publisher->shard, *path) ||
+            zd_is_listed(&table->outputs[output], *path))
+            continue;
+        ZD_SCOPED(zd_text_free) char *stored = zd_stored_path(table->name, output, *path);
+        ZD_PUSH(commit->next.replaced, zd_arena_text(&commit->next.arena, stored));
+    }
+    return true;
+}
+
+bool zd_commit_retire_unlisted(zd_commit *commit, zd_error *err)
+{
+    ZD_EACH (table, commit->next.tables)
+        for (int output = 0; output < ZD_OUTPUTS; output++)
+            if (!retire_unlisted(commit, table, output, err))
+                return false;
+    commit->differs = true;
+    return true;
+}
+
+static bool sweep_folder(zd_storage *storage, const char *folder, uint64_t last_commit,
+                         zd_error *err)
+{
+    ZD_SCOPED(zd_names_free) zd_names paths = {0};
+    bool ok = zd_storage_list(storage, folder, &paths, err);
+    ZD_EACH (path, paths)
+        ok = ok && (zd_commit_of_file(*path) <= last_commit ||
+                    zd_storage_remove_below(storage, folder, *path, err));
+    return ok;
+}
+
+bool zd_sweep_data_files(zd_storage *storage, const zd_config *config, uint64_t last_commit,
+                         zd_error *err)
+{
+    ZD_EACH (table, config->tables) {
+        for (int output = 0; output < ZD_OUTPUTS; output++) {
+            ZD_SCOPED(zd_text_free)
+            char *visible = zd_visible_folder(config->output_dir, table->name, output);
+            if (!sweep_folder(storage, visible, last_commit, err))
+                return false;
+        }
+        ZD_SCOPED(zd_text_free)
+        char *store = zd_format("%s/%s/_store", config->output_dir, table->name);
+        if (!sweep_folder(storage, store, last_commit, err))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,43 @@
+/* What the catalog remembers of one table. All of it is in the catalog's arena. */
+#pragma once
+
+#include "zipperd/schema/catalog.h"
+
+typedef struct {
+    int id;
+    const char *name;
+    zd_type type;
+} zd_stored_column;
+
+/* One version of a table's column list. */
+typedef struct {
+    uint64_t reading; /* a digest of the settings that say how the columns are read */
+    zd_stored_column *items;
+    size_t count;
+} zd_stored_layout;
+
+typedef struct {
+    const char *name; /* NULL if it is unused: a rebuild in progress, or what a rebuild replaced */
+    uint32_t id;
+    const char *timezone, *deleted_field; /* the second may be empty */
+    zd_texts key;
+    int last_column_id;
+    struct {
+        zd_stored_layout *items;
+        size_t count;
+    } layouts; /* oldest first */
+} zd_catalog_entry;
+
+/* Builds the entry for the table as it is configured now. Columns keep their ids where they can.
+ * If the id is that of `old`, the entry keeps its earlier layouts too. */
+zd_catalog_entry zd_entry_follow(zd_arena *arena, const zd_catalog_entry *old,
+                                 const zd_table *table, uint32_t id);
+/* Describes a config change that the stored changes can't follow, or returns NULL. The caller frees
+ * the text. */
+char *zd_entry_find_conflict(const zd_catalog_entry *entry, const zd_table *table);
+/* A column that the entry lacks gets the id 0, which no stored column has. */
+const zd_schema *zd_entry_schema(zd_arena *arena, const zd_catalog_entry *entry,
+                                 const zd_table *table);
+
+json_t *zd_entry_to_json(const zd_catalog_entry *entry);
+zd_catalog_entry zd_entry_from_json(zd_arena *arena, const char *name, const json_t *json);

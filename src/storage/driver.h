@@ -1,0 +1,72 @@
+/* What a storage driver implements. Each function has the contract of its namesake in storage.h. */
+#pragma once
+
+#include "zipperd/storage/storage.h"
+
+typedef struct zd_storage_driver zd_storage_driver;
+
+struct zd_storage {
+    const zd_storage_driver *driver;
+    void *state; /* the driver's own; a fenced view shares it */
+    char *fence; /* or NULL */
+};
+
+struct zd_upload {
+    zd_storage *storage;
+    char *path;
+    unsigned flags;
+    void *state; /* the driver's own */
+};
+
+struct zd_lock {
+    zd_storage *storage;
+    intptr_t handle;
+};
+
+struct zd_storage_driver {
+    bool (*create)(zd_upload *upload, zd_error *err);
+    bool (*write)(zd_upload *upload, zd_slice bytes, zd_error *err);
+    bool (*end)(zd_upload *upload, bool keep, zd_error *err);
+    bool (*read)(zd_storage *storage, const char *path, uint64_t offset, size_t len, zd_buf *out,
+                 zd_error *err);
+    bool (*stat)(zd_storage *storage, const char *path, zd_file_info *out, zd_error *err);
+    bool (*list)(zd_storage *storage, const char *folder, bool recursive, zd_names *out,
+                 zd_error *err);
+    /* With `is_fenced`, it removes nothing once the storage's fence is gone. */
+    bool (*remove)(zd_storage *storage, const char *path, bool is_fenced, zd_error *err);
+    bool (*remove_all)(zd_storage *storage, const char *folder, zd_error *err);
+    bool (*make_folder)(zd_storage *storage, const char *folder, bool is_private, zd_error *err);
+
+    /* The remaining members are optional abilities, and may be NULL. */
+    bool (*sync)(const zd_names *paths, zd_error *err);
+    bool (*link)(zd_storage *storage, const char *from, const char *to, zd_error *err);
+    bool (*sweep)(const char *folder, int64_t before, zd_error *err);
+    bool (*remove_if_empty)(const char *folder);
+    bool (*move_folder)(const char *from, const char *to, zd_error *err);
+    bool (*exchange)(const char *a, const char *b, bool *done, zd_error *err);
+    bool (*lock)(zd_lock *lock, const char *path, bool shared, const char *if_locked,
+                 zd_error *err);
+    void (*unlock)(zd_lock *lock);
+    void (*free)(void *state);
+};
+
+extern const zd_storage_driver zd_posix_driver;
+
+/* Whether `path` is the folder, or is below it. */
+static inline bool zd_is_within(const char *path, const char *folder)
+{
+    size_t len = strlen(folder);
+    return strncmp(path, folder, len) == 0 && (path[len] == '/' || path[len] == '\0');
+}
+
+static inline bool zd_is_atomic(const zd_upload *upload)
+{
+    return upload->flags & (ZD_PUT_REPLACE | ZD_PUT_IF_ABSENT);
+}
+
+static inline bool zd_fail_fenced(const zd_storage *storage, const char *path, zd_error *err)
+{
+    return zd_fail_as(err, ZD_ERROR_FENCED,
+                      "cannot change %s, because another writer has taken over (%s is gone)", path,
+                      storage->fence);
+}

@@ -1,0 +1,210 @@
+/* The part of the storage interface that is the same for every driver. */
+#include "driver.h"
+
+#include <stdlib.h>
+
+zd_storage *zd_storage_for(const char *location)
+{
+    static zd_storage posix = {.driver = &zd_posix_driver};
+    (void)location;
+    return &posix;
+}
+
+zd_storage *zd_storage_fenced(zd_storage *storage, const char *fence)
+{
+    zd_storage *fenced = zd_alloc(1, sizeof *fenced);
+    *fenced = (zd_storage){storage->driver, storage->state, zd_format("%s", fence)};
+    return fenced;
+}
+
+void zd_storage_free(zd_storage *storage)
+{
+    if (storage == NULL)
+        return;
+    if (storage->fence == NULL)
+        storage->driver->free(storage->state);
+    free(storage->fence);
+    free(storage);
+}
+
+static void upload_free(zd_upload *upload)
+{
+    free(upload->path);
+    free(upload);
+}
+
+zd_upload *zd_storage_create(zd_storage *storage, const char *path, unsigned flags, zd_error *err)
+{
+    zd_upload *upload = zd_alloc(1, sizeof *upload);
+    *upload = (zd_upload){storage, zd_format("%s", path), flags, NULL};
+    if (storage->driver->create(upload, err))
+        return upload;
+    upload_free(upload);
+    return NULL;
+}
+
+bool zd_upload_write(zd_upload *upload, zd_slice bytes, zd_error *err)
+{
+    return upload->storage->driver->write(upload, bytes, err);
+}
+
+bool zd_upload_end(zd_upload *upload, bool keep, zd_error *err)
+{
+    if (upload == NULL)
+        return false;
+    bool ok = upload->storage->driver->end(upload, keep, err);
+    upload_free(upload);
+    return ok;
+}
+
+bool zd_storage_put(zd_storage *storage, const char *path, zd_slice contents, unsigned flags,
+                    zd_error *err)
+{
+    zd_upload *upload = zd_storage_create(storage, path, flags, err);
+    return upload != NULL && zd_upload_end(upload, zd_upload_write(upload, contents, err), err);
+}
+
+bool zd_storage_put_json(zd_storage *storage, const char *path, const json_t *document,
+                         unsigned flags, zd_error *err)
+{
+    ZD_SCOPED(zd_buf_free) zd_buf text = {0};
+    zd_document_print(&text, document, JSON_COMPACT);
+    return zd_storage_put(storage, path, zd_buf_slice(&text), flags, err);
+}
+
+bool zd_storage_sync(zd_storage *storage, const zd_names *paths, zd_error *err)
+{
+    return storage->driver->sync == NULL || storage->driver->sync(paths, err);
+}
+
+bool zd_storage_sync_folder(zd_storage *storage, const char *folder, zd_error *err)
+{
+    return zd_storage_sync(storage, &(zd_names){(char **)&folder, 1, 0}, err);
+}
+
+bool zd_storage_link(zd_storage *storage, const char *from, const char *to, zd_error *err)
+{
+    if (storage->driver->link != NULL)
+        return storage->driver->link(storage, from, to, err);
+    ZD_SCOPED(zd_buf_free) zd_buf contents = {0};
+    return zd_storage_get(storage, from, &contents, err) &&
+           zd_storage_put(storage, to, zd_buf_slice(&contents), ZD_PUT_REPLACE, err);
+}
+
+bool zd_storage_read(zd_storage *storage, const char *path, uint64_t offset, size_t len,
+                     zd_buf *out, zd_error *err)
+{
+    return storage->driver->read(storage, path, offset, len, out, err);
+}
+
+bool zd_storage_get(zd_storage *storage, const char *path, zd_buf *out, zd_error *err)
+{
+    return zd_storage_read(storage, path, 0, SIZE_MAX, out, err);
+}
+
+json_t *zd_storage_get_json(zd_storage *storage, const char *path, zd_error *err)
+{
+    ZD_SCOPED(zd_buf_free) zd_buf text = {0};
+    return zd_storage_get(storage, path, &text, err)
+               ? zd_document_parse(zd_buf_slice(&text), path, err)
+               : NULL;
+}
+
+bool zd_storage_stat(zd_storage *storage, const char *path, zd_file_info *out, zd_error *err)
+{
+    return storage->driver->stat(storage, path, out, err);
+}
+
+bool zd_storage_exists(zd_storage *storage, const char *path)
+{
+    zd_error err;
+    return zd_storage_stat(storage, path, &(zd_file_info){0}, &err) ||
+           err.kind != ZD_ERROR_NOT_FOUND;
+}
+
+bool zd_storage_list(zd_storage *storage, const char *folder, zd_names *out, zd_error *err)
+{
+    return storage->driver->list(storage, folder, true, out, err);
+}
+
+bool zd_storage_entries(zd_storage *storage, const char *folder, zd_names *out, zd_error *err)
+{
+    return storage->driver->list(storage, folder, false, out, err);
+}
+
+bool zd_storage_remove(zd_storage *storage, const char *path, zd_error *err)
+{
+    return storage->driver->remove(storage, path, false, err);
+}
+
+bool zd_storage_remove_below(zd_storage *storage, const char *root, const char *path, zd_error *err)
+{
+    ZD_SCOPED(zd_text_free) char *full = zd_format("%s/%s", root, path);
+    if (!zd_storage_remove(storage, full, err))
+        return false;
+    for (char *slash; (slash = strrchr(full, '/')) > full + strlen(root);) {
+        *slash = '\0';
+        if (!zd_storage_remove_if_empty(storage, full))
+            break;
+    }
+    return true;
+}
+
+bool zd_storage_withdraw(zd_storage *storage, const char *path, zd_error *err)
+{
+    return storage->driver->remove(storage, path, storage->fence != NULL, err);
+}
+
+bool zd_storage_remove_all(zd_storage *storage, const char *folder, zd_error *err)
+{
+    return storage->driver->remove_all(storage, folder, err);
+}
+
+bool zd_storage_sweep(zd_storage *storage, const char *folder, int64_t before, zd_error *err)
+{
+    return storage->driver->sweep == NULL || storage->driver->sweep(folder, before, err);
+}
+
+bool zd_storage_make_folder(zd_storage *storage, const char *folder, bool is_private, zd_error *err)
+{
+    return storage->driver->make_folder(storage, folder, is_private, err);
+}
+
+bool zd_storage_remove_if_empty(zd_storage *storage, const char *folder)
+{
+    return storage->driver->remove_if_empty != NULL && storage->driver->remove_if_empty(folder);
+}
+
+bool zd_storage_move_folder(zd_storage *storage, const char *from, const char *to, zd_error *err)
+{
+    return storage->driver->move_folder != NULL
+               ? storage->driver->move_folder(from, to, err)
+               : zd_fail(err, "cannot move %s, because its storage can't rename folders", from);
+}
+
+bool zd_storage_exchange(zd_storage *storage, const char *a, const char *b, bool *done,
+                         zd_error *err)
+{
+    *done = false;
+    return storage->driver->exchange == NULL || storage->fence != NULL ||
+           storage->driver->exchange(a, b, done, err);
+}
+
+zd_lock *zd_storage_lock(zd_storage *storage, const char *path, bool shared, const char *if_locked,
+                         zd_error *err)
+{
+    zd_lock *lock = zd_alloc(1, sizeof *lock);
+    lock->storage = storage;
+    if (storage->driver->lock == NULL || storage->driver->lock(lock, path, shared, if_locked, err))
+        return lock;
+    free(lock);
+    return NULL;
+}
+
+void zd_lock_release(zd_lock **lock)
+{
+    if (*lock != NULL && (*lock)->storage->driver->unlock != NULL)
+        (*lock)->storage->driver->unlock(*lock);
+    free(*lock);
+    *lock = NULL;
+}
