@@ -196,6 +196,11 @@ static int compare_names(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
+void zd_names_sort(zd_names *names)
+{
+    ZD_SORT(*names, compare_names);
+}
+
 bool zd_folder_list(const char *path, zd_names *out, zd_error *err)
 {
     char *roots[] = {(char *)path, NULL};
@@ -214,7 +219,7 @@ bool zd_folder_list(const char *path, zd_names *out, zd_error *err)
     }
     ok = ok && (errno == 0 || zd_fail_errno(err, "cannot list %s", path));
     fts_close(walk);
-    ZD_SORT(*out, compare_names);
+    zd_names_sort(out);
     return ok;
 }
 

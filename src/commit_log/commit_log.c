@@ -149,11 +149,14 @@ uint64_t zd_commit_log_oldest(const zd_commit_log *log)
     return log->oldest;
 }
 
-bool zd_commit_log_delete_expired(zd_commit_log *log, zd_error *err)
+bool zd_commit_log_delete_expired(zd_commit_log *log, bool and_folders, zd_error *err)
 {
-    ZD_EACH (path, log->expired)
-        if (!zd_storage_remove_below(log->storage, log->output_dir, *path, err))
+    ZD_EACH (path, log->expired) {
+        ZD_SCOPED(zd_text_free) char *full = zd_format("%s/%s", log->output_dir, *path);
+        if (!(and_folders ? zd_storage_remove_below(log->storage, log->output_dir, *path, err)
+                          : zd_storage_remove(log->storage, full, err)))
             return false;
+    }
     zd_names_free(&log->expired);
     return true;
 }

@@ -172,6 +172,7 @@ static bool list(zd_storage *storage, const char *folder, bool recursive, zd_nam
             (out->count == 0 || !zd_slice_is(name, out->items[out->count - 1])))
             ZD_PUSH(*out, zd_format("%.*s", ZD_SHOW(name)));
     }
+    zd_names_sort(out);
     return true;
 }
 

@@ -49,6 +49,8 @@ static bool blame_fence(const zd_storage *storage, const char *path, zd_error *e
 
 static bool make_folder(zd_storage *storage, const char *folder, bool is_private, zd_error *err)
 {
+    if (storage->fence != NULL && strcmp(folder, storage->fence) == 0)
+        return zd_file_exists(folder) || zd_fail_fenced(storage, folder, err);
     if (!is_private)
         return zd_folder_make_below(storage->fence, folder, err) ||
                blame_fence(storage, folder, err);

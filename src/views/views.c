@@ -53,17 +53,19 @@ static bool show(zd_views *views, zd_error *err)
 bool zd_views_update(zd_views *views, bool expire, zd_error *err)
 {
     zd_commit_log *log = views->publisher->log;
+    /* Another shard may be about to write into a folder that this one empties. */
+    bool is_alone = views->publisher->shard.count == 1;
     bool ok = zd_commit_log_resolve(log, err);
     /* Expiring with each new commit lets one Iceberg version cover both. */
     if (expire || (views->shown != 0 && zd_commit_log_newest(log)->number != views->shown))
         zd_commit_log_find_expired(log, views->publisher->config->flush.retain_s * ZD_SECOND);
     if (ok && show(views, err))
-        return zd_commit_log_delete_expired(log, err);
+        return zd_commit_log_delete_expired(log, is_alone, err);
     /* On a full disk, only deleting expired files lets the commit be shown. So they are deleted
      * despite the failure, unless readers can still see them. */
     zd_error later_failure;
     if (zd_commit_log_oldest(log) <= views->shown)
-        zd_commit_log_delete_expired(log, &later_failure);
+        zd_commit_log_delete_expired(log, is_alone, &later_failure);
     return false;
 }
 

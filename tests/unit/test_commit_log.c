@@ -264,7 +264,7 @@ static void append_aged_commits(rig *test)
 static const char *files_after_expiry(rig *test, int64_t retention)
 {
     zd_commit_log_find_expired(test->log, retention);
-    assert_true(zd_commit_log_delete_expired(test->log, &test->err));
+    assert_true(zd_commit_log_delete_expired(test->log, true, &test->err));
     return list_files(&test->text, test->storage, OUTPUT_DIR);
 }
 
@@ -301,7 +301,8 @@ static void an_expiry_that_failed_is_finished_after_a_restart(void **state)
     zd_commit_log_find_expired(test->log, 0);
     assert_int_equal(count_files(test->storage, OUTPUT_DIR), 6);
     plan_fault(test->storage, &test->plan, ZD_FAULT_FAIL, ZD_OPERATION_REMOVE, 3);
-    assert_fails_as(zd_commit_log_delete_expired(test->log, &test->err), &test->err, ZD_ERROR_IO);
+    assert_fails_as(zd_commit_log_delete_expired(test->log, true, &test->err), &test->err,
+                    ZD_ERROR_IO);
     reopen(test, 0);
     assert_string_equal(files_after_expiry(test, 0), "_manifests/0/0000000003.json t/3");
 }

@@ -254,6 +254,37 @@ static void a_restart_recovers_from_any_delayed_put_that_lands_after_its_flush(v
                        (scenario){.fault = ZD_FAULT_DELAY, .reopens = true, .delivers_late = true});
 }
 
+/* A link or a version hint that lands so late shows an old commit again. Such puts are not
+ * conditional, so nothing can stop them, but the commit log must be unharmed. */
+static void a_repair_undoes_any_delayed_put_that_lands_after_a_newer_commit(void **state)
+{
+    rig *test = *state;
+    ZD_SCOPED(zd_buf_free) zd_buf closed = {0}, rows = {0};
+    int day = 10, nth = 0;
+    upsert(test, 2, "b", 10);
+    upsert(test, 3, "c", 11);
+    add_version(test, day++, &closed, &rows);
+    assert_succeeds(flush(test), &test->err);
+    for (bool was_hit = true; was_hit;) {
+        add_version(test, day++, &closed, &rows);
+        plan_fault(test->storage, &test->plan, ZD_FAULT_DELAY, ZD_OPERATION_PUT, ++nth);
+        flush(test);
+        zd_memory_storage_set_plan(test->storage, NULL, NULL);
+        was_hit = test->plan.seen >= nth;
+        add_version(test, day++, &closed, &rows);
+        assert_succeeds(flush(test), &test->err);
+        zd_memory_storage_deliver(test->storage);
+        assert_string_equal(published_rows(&test->text, test->storage, STORED), zd_buf_text(&rows));
+
+        ZD_SCOPED(zd_findings_free) zd_findings findings = {0};
+        verify(test, &findings);
+        assert_succeeds(zd_engine_repair(test->standalone->engine, &findings, NULL, &test->err),
+                        &test->err);
+        check_published(test, zd_buf_text(&rows));
+    }
+    assert_true(nth > 3);
+}
+
 #define WITH_RIG(test) cmocka_unit_test_setup_teardown(test, open_rig, close_rig)
 
 int main(void)
@@ -272,6 +303,7 @@ int main(void)
         WITH_RIG(a_restart_recovers_from_any_lost_reply),
         WITH_RIG(a_restart_recovers_from_any_delayed_put_that_lands_before_its_flush),
         WITH_RIG(a_restart_recovers_from_any_delayed_put_that_lands_after_its_flush),
+        WITH_RIG(a_repair_undoes_any_delayed_put_that_lands_after_a_newer_commit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

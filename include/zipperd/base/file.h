@@ -8,6 +8,7 @@
 
 typedef ZD_LIST(char *) zd_names;
 
+void zd_names_sort(zd_names *names);
 void zd_names_free(zd_names *names);
 
 /* Closes a descriptor that was only read, unless it is -1. */

@@ -35,8 +35,9 @@ bool zd_commit_log_sync(zd_commit_log *log, zd_names *more, zd_error *err);
 void zd_commit_log_find_expired(zd_commit_log *log, int64_t retention);
 /* The oldest commit that was not found to have expired. */
 uint64_t zd_commit_log_oldest(const zd_commit_log *log);
-/* Deletes the files that were found. No view may still show them. */
-bool zd_commit_log_delete_expired(zd_commit_log *log, zd_error *err);
+/* Deletes the files that were found. No view may still show them. With `and_folders`, it also
+ * deletes the folders that this leaves empty. */
+bool zd_commit_log_delete_expired(zd_commit_log *log, bool and_folders, zd_error *err);
 
 /* Locks an output directory. A writer that has it to itself takes the lock exclusively. */
 zd_lock *zd_lock_output(zd_storage *storage, const char *output_dir, bool shared, zd_error *err);

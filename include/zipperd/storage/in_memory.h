@@ -26,5 +26,6 @@ typedef zd_storage_fault zd_fault_plan(void *context, zd_operation operation, co
 zd_storage *zd_memory_storage_new(void);
 /* From now on, `plan` decides the fate of each operation. NULL means no faults. */
 void zd_memory_storage_set_plan(zd_storage *storage, zd_fault_plan *plan, void *context);
-/* Carries out the delayed puts, in order. */
+/* Carries out the delayed puts, in order. No fence stops them, as none stops a request that is
+ * already on its way. */
 void zd_memory_storage_deliver(zd_storage *storage);
