@@ -55,7 +55,7 @@ static bool can_wait(const matcher *work, const zd_change *change)
     return !zd_is_snapshot_row(change) && supply != NULL && supply->left > 0;
 }
 
-static bool may_overtake(const zd_entry *entry, const zd_entry *ahead)
+static bool may_overtake(const zd_stream_entry *entry, const zd_stream_entry *ahead)
 {
     const zd_change *change = zd_change_of(entry), *other = zd_change_of(ahead);
     if (zd_share_offset(other, change) && other->log_time == change->log_time &&
@@ -232,15 +232,15 @@ static size_t choose(const matcher *work, const zd_change *last, size_t next)
 
 zd_ordering zd_follow_before_images(zd_ordering ordering, bool guesses, zd_arena *scratch)
 {
-    zd_entry **items = zd_arena_alloc(scratch, ordering.count, sizeof(zd_entry *));
-    memcpy(items, ordering.items, ordering.count * sizeof(zd_entry *));
+    zd_stream_entry **items = zd_arena_alloc(scratch, ordering.count, sizeof(zd_stream_entry *));
+    memcpy(items, ordering.items, ordering.count * sizeof(zd_stream_entry *));
     matcher work = {.ordering = {items, ordering.count}, .guesses = guesses};
     count_supplies(&work, scratch);
     const zd_change *last = NULL;
     for (size_t next = 0; next < ordering.count; next++) {
         size_t place = choose(&work, last, next);
-        zd_entry *chosen = items[place];
-        memmove(&items[next + 1], &items[next], (place - next) * sizeof(zd_entry *));
+        zd_stream_entry *chosen = items[place];
+        memmove(&items[next + 1], &items[next], (place - next) * sizeof(zd_stream_entry *));
         items[next] = chosen;
         last = zd_change_of(chosen);
         supply_of(&work, zd_image_after(last))->left--;

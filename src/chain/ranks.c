@@ -1,28 +1,28 @@
 /* The order that changes take where no stream holds them back. */
 #include "streams.h"
 
-static const zd_entry *entry_at(const void *item)
+static const zd_stream_entry *entry_at(const void *item)
 {
-    return *(zd_entry *const *)item;
+    return *(zd_stream_entry *const *)item;
 }
 
 /* Positions compare only within one log. Where the server is unknown, each source table may have
  * its own. */
-static uint64_t log_of(const zd_entry *entry)
+static uint64_t log_of(const zd_stream_entry *entry)
 {
     return entry->server ? entry->server : zd_change_of(entry)->source_table;
 }
 
 static int compare_in_logs(const void *left, const void *right)
 {
-    const zd_entry *a = entry_at(left), *b = entry_at(right);
+    const zd_stream_entry *a = entry_at(left), *b = entry_at(right);
     if (log_of(a) != log_of(b))
         return ZD_COMPARE(log_of(a), log_of(b));
     int order = zd_compare_positions(&a->position, &b->position);
     return order ? order : zd_compare_origins(zd_change_of(a), zd_change_of(b));
 }
 
-static bool ranks_behind(const zd_entry *entry, const zd_entry *below)
+static bool ranks_behind(const zd_stream_entry *entry, const zd_stream_entry *below)
 {
     bool one_file = log_of(below) == log_of(entry) && entry->position.file != 0 &&
                     below->position.file == entry->position.file;
@@ -37,10 +37,10 @@ static bool ranks_behind(const zd_entry *entry, const zd_entry *below)
 static void raise_times_to_positions(zd_ordering ordering)
 {
     ZD_SORT(ordering, compare_in_logs);
-    const zd_entry *below = NULL; /* the latest of those at the next lower offset */
-    const zd_entry *latest = ordering.items[0];
+    const zd_stream_entry *below = NULL; /* the latest of those at the next lower offset */
+    const zd_stream_entry *latest = ordering.items[0];
     for (size_t i = 1; i < ordering.count; i++) {
-        zd_entry *entry = ordering.items[i];
+        zd_stream_entry *entry = ordering.items[i];
         bool is_higher = log_of(latest) != log_of(entry) ||
                          zd_compare_offsets(&latest->position, &entry->position) != 0;
         below = is_higher ? latest : below;
@@ -53,20 +53,20 @@ static void raise_times_to_positions(zd_ordering ordering)
 /* A snapshot row has the connector's clock, which lag puts after the changes that follow it. */
 static void lower_times_of_snapshot_rows(zd_entries entries)
 {
-    for (zd_entry *next = entries.items + entries.count - 1; next > entries.items; next--)
+    for (zd_stream_entry *next = entries.items + entries.count - 1; next > entries.items; next--)
         if (zd_is_snapshot_row(zd_change_of(next - 1)) && zd_entry_follows(next, next - 1))
             next[-1].time = ZD_MIN(next[-1].time, next->time);
 }
 
 static int compare_times_and_logs(const void *left, const void *right)
 {
-    const zd_entry *a = entry_at(left), *b = entry_at(right);
+    const zd_stream_entry *a = entry_at(left), *b = entry_at(right);
     return a->time != b->time ? ZD_COMPARE(a->time, b->time) : compare_in_logs(left, right);
 }
 
 /* The changes of one log at one instant stay together, as a group. */
 typedef struct {
-    zd_entry **entries;
+    zd_stream_entry **entries;
     size_t count;
 } group;
 
@@ -83,7 +83,7 @@ static int precedence_of(const group *changes)
 static int compare_groups(const void *left, const void *right)
 {
     const group *a = left, *b = right;
-    const zd_entry *first = a->entries[0], *second = b->entries[0];
+    const zd_stream_entry *first = a->entries[0], *second = b->entries[0];
     if (first->time != second->time)
         return ZD_COMPARE(first->time, second->time);
     if (precedence_of(a) != precedence_of(b))
@@ -95,7 +95,7 @@ static int compare_groups(const void *left, const void *right)
 
 zd_ordering zd_rank_entries(zd_entries entries, zd_arena *scratch)
 {
-    zd_ordering by_log = {zd_arena_alloc(scratch, entries.count, sizeof(zd_entry *)), 0};
+    zd_ordering by_log = {zd_arena_alloc(scratch, entries.count, sizeof(zd_stream_entry *)), 0};
     ZD_EACH (entry, entries)
         by_log.items[by_log.count++] = entry;
     raise_times_to_positions(by_log);
@@ -111,7 +111,7 @@ zd_ordering zd_rank_entries(zd_entries entries, zd_arena *scratch)
     }
     zd_sort(groups, count, sizeof *groups, compare_groups);
 
-    zd_ordering ranked = {zd_arena_alloc(scratch, entries.count, sizeof(zd_entry *)), 0};
+    zd_ordering ranked = {zd_arena_alloc(scratch, entries.count, sizeof(zd_stream_entry *)), 0};
     for (const group *next = groups; next < groups + count; next++)
         for (size_t i = 0; i < next->count; i++)
             ranked.items[ranked.count++] = next->entries[i];

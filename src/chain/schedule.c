@@ -90,7 +90,7 @@ static uint32_t index_of(const scheduler *plan, uint32_t rank)
  * go. */
 static bool hold_back(scheduler *plan, uint32_t rank)
 {
-    const zd_entry *entry = plan->ranked.items[rank];
+    const zd_stream_entry *entry = plan->ranked.items[rank];
     uint32_t nearest =
         tree_find(&plan->left, entry->stream_start, index_of(plan, rank), entry->reach);
     if (nearest == none)
@@ -124,7 +124,7 @@ zd_ordering zd_schedule(zd_entries entries, zd_ordering ranked, zd_arena *scratc
         tree_set(&plan.left, index, entries.items[index].mark);
     }
 
-    zd_ordering ordered = {zd_arena_alloc(scratch, count, sizeof(zd_entry *)), 0};
+    zd_ordering ordered = {zd_arena_alloc(scratch, count, sizeof(zd_stream_entry *)), 0};
     for (uint32_t next = 0; next < count; next++) {
         heap_push(&plan.candidates, next);
         while (plan.candidates.count > 0) {

@@ -58,8 +58,8 @@ static void align_positions(zd_entries entries)
  * source. The entries are by origin. */
 static void date_snapshot_rows(zd_entries entries)
 {
-    for (zd_entry *next = entries.items + entries.count - 1; next > entries.items; next--) {
-        zd_entry *row = next - 1;
+    for (zd_stream_entry *next = entries.items + entries.count - 1; next > entries.items; next--) {
+        zd_stream_entry *row = next - 1;
         if (zd_is_snapshot_row(zd_change_of(row)) && !row->by_capture && next->by_capture &&
             zd_change_of(row)->origin.source == zd_change_of(next)->origin.source) {
             row->by_capture = true;
@@ -70,13 +70,13 @@ static void date_snapshot_rows(zd_entries entries)
 
 static int compare_tables_as_sent(const void *left, const void *right)
 {
-    const zd_entry *a = left, *b = right;
+    const zd_stream_entry *a = left, *b = right;
     if (zd_change_of(a)->source_table != zd_change_of(b)->source_table)
         return ZD_COMPARE(zd_change_of(a)->source_table, zd_change_of(b)->source_table);
     return a->sent != b->sent ? ZD_COMPARE(a->sent, b->sent) : compare_origins(a, b);
 }
 
-static void adopt_server(zd_entry *entry, const zd_entry *neighbour)
+static void adopt_server(zd_stream_entry *entry, const zd_stream_entry *neighbour)
 {
     if (entry->server == 0 &&
         zd_change_of(entry)->source_table == zd_change_of(neighbour)->source_table)
@@ -135,7 +135,7 @@ static void set_marks(zd_entries entries)
 }
 
 /* Merged tables in one file or partition may be of several servers, each with its own lag. */
-static int compare_streams(const zd_entry *a, const zd_entry *b)
+static int compare_streams(const zd_stream_entry *a, const zd_stream_entry *b)
 {
     if (a->by_capture != b->by_capture)
         return a->by_capture - b->by_capture;
@@ -146,7 +146,7 @@ static int compare_streams(const zd_entry *a, const zd_entry *b)
 
 static int compare_as_sent(const void *left, const void *right)
 {
-    const zd_entry *a = left, *b = right;
+    const zd_stream_entry *a = left, *b = right;
     int order = compare_streams(a, b);
     if (order == 0 && a->by_capture)
         order = a->sent != b->sent ? ZD_COMPARE(a->sent, b->sent)
@@ -171,9 +171,9 @@ static bool continues_from(const zd_change *ahead, const zd_change *change)
 
 /* Adjusts an entry by what was sent ahead of it. `logged` is the last of that which is no snapshot
  * row, or else the first of the stream. */
-static void link_neighbours(const zd_entry *logged, zd_entry *entry)
+static void link_neighbours(const zd_stream_entry *logged, zd_stream_entry *entry)
 {
-    zd_entry *previous = entry - 1;
+    zd_stream_entry *previous = entry - 1;
     const zd_change *ahead = zd_change_of(previous), *change = zd_change_of(entry);
     if (zd_is_snapshot_row(ahead) && zd_lacks_offset(change))
         previous->mark = no_mark;
@@ -192,14 +192,14 @@ static void link_neighbours(const zd_entry *logged, zd_entry *entry)
 
 zd_entries zd_find_streams(const zd_sequence *sequence, zd_arena *scratch)
 {
-    zd_entries entries = {zd_arena_alloc(scratch, sequence->count, sizeof(zd_entry)), 0};
+    zd_entries entries = {zd_arena_alloc(scratch, sequence->count, sizeof(zd_stream_entry)), 0};
     ZD_EACH (distinct, *sequence) {
         const zd_change *change = distinct->copies->change;
-        entries.items[entries.count++] = (zd_entry){.distinct = *distinct,
-                                                    .sent = change->captured,
-                                                    .server = change->server,
-                                                    .by_capture = change->has_capture,
-                                                    .time = change->log_time};
+        entries.items[entries.count++] = (zd_stream_entry){.distinct = *distinct,
+                                                           .sent = change->captured,
+                                                           .server = change->server,
+                                                           .by_capture = change->has_capture,
+                                                           .time = change->log_time};
     }
     ZD_SORT(entries, compare_origins);
     align_positions(entries);
@@ -208,9 +208,9 @@ zd_entries zd_find_streams(const zd_sequence *sequence, zd_arena *scratch)
     set_marks(entries);
 
     ZD_SORT(entries, compare_as_sent);
-    const zd_entry *logged = NULL;
+    const zd_stream_entry *logged = NULL;
     for (uint32_t i = 0; i < entries.count; i++) {
-        zd_entry *entry = &entries.items[i];
+        zd_stream_entry *entry = &entries.items[i];
         bool continues = i > 0 && compare_streams(entry - 1, entry) == 0;
         entry->stream_start = continues ? entry[-1].stream_start : i;
         if (continues)
@@ -225,7 +225,7 @@ bool zd_trust_order_sent(zd_entries entries)
 {
     bool changed = false;
     for (uint32_t i = 1; i < entries.count; i++) {
-        zd_entry *entry = &entries.items[i], *previous = entry - 1;
+        zd_stream_entry *entry = &entries.items[i], *previous = entry - 1;
         const zd_change *ahead = zd_change_of(previous), *change = zd_change_of(entry);
         bool fits =
             zd_confirms(ahead, change) || (change->op == ZD_INSERT && ahead->op == ZD_DELETE);
@@ -247,7 +247,7 @@ bool zd_distrust_order_sent(zd_entries entries)
     return changed;
 }
 
-bool zd_entry_follows(const zd_entry *later, const zd_entry *earlier)
+bool zd_entry_follows(const zd_stream_entry *later, const zd_stream_entry *earlier)
 {
     return earlier < later && earlier->stream_start == later->stream_start &&
            earlier->mark <= later->reach;

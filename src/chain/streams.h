@@ -27,21 +27,21 @@ typedef struct {
     uint32_t stream_start; /* the index of its stream's first entry */
 
     int64_t time; /* by which it ranks */
-} zd_entry;
+} zd_stream_entry;
 
 /* Stream by stream, each in the order sent. */
 typedef struct {
-    zd_entry *items;
+    zd_stream_entry *items;
     size_t count;
 } zd_entries;
 
 /* The same entries in another order. */
 typedef struct {
-    zd_entry **items;
+    zd_stream_entry **items;
     size_t count;
 } zd_ordering;
 
-static inline const zd_change *zd_change_of(const zd_entry *entry)
+static inline const zd_change *zd_change_of(const zd_stream_entry *entry)
 {
     return entry->distinct.copies->change;
 }
@@ -53,7 +53,7 @@ bool zd_trust_order_sent(zd_entries entries);
 /* The opposite: treats each step back as a late delivery. False if that changes nothing. */
 bool zd_distrust_order_sent(zd_entries entries);
 /* Whether the marks hold `later` back behind `earlier`. Both are in one zd_entries. */
-bool zd_entry_follows(const zd_entry *later, const zd_entry *earlier);
+bool zd_entry_follows(const zd_stream_entry *later, const zd_stream_entry *earlier);
 /* By capture time or, without that, by place in one source. */
 bool zd_was_sent_after(const zd_change *later, const zd_change *earlier);
 /* As zd_entry_follows, for two changes taken alone. */

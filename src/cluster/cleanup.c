@@ -1,5 +1,5 @@
 /* Deletes what crashes, reshards and moved shards leave behind. */
-#include "parts.h"
+#include "internal.h"
 
 #include "zipperd/base/clock.h"
 

@@ -1,5 +1,5 @@
 /* Opens and closes a cluster's service, and makes this process join or leave as a node. */
-#include "parts.h"
+#include "internal.h"
 
 #include "zipperd/base/clock.h"
 
@@ -9,7 +9,7 @@ static bool start(zd_service *service, zd_error *err)
 {
     zd_cluster *cluster = zd_cluster_of(service);
     return zd_cluster_start_node(cluster, false, err) &&
-           (!zd_config_has_topics(cluster->config) || zd_ingestion_start(cluster, err));
+           (!zd_config_has_topics(cluster->config) || zd_cluster_start_reading(cluster, err));
 }
 
 static bool shut_down(zd_service *service, zd_console *console, zd_error *err)
@@ -30,7 +30,7 @@ static void close_cluster(zd_service *service)
     zd_documents_free(service->state.fingerprints);
     zd_catalog_free(service->state.catalog);
     zd_shuffle_writer_free(cluster);
-    zd_ingestion_free(&cluster->ingestion);
+    zd_source_offsets_free(&cluster->ingestion);
     zd_merged_manifest_free(&cluster->merged_manifest);
     zd_iceberg_committer_free(cluster->iceberg_committer);
     zd_internal_topic_close(&cluster->topic);
@@ -47,7 +47,7 @@ static bool finalize(zd_service *service, zd_console *console, zd_error *err)
 
 static const zd_service_ops ops = {
     .start = start,
-    .stop_reading = zd_ingestion_stop,
+    .stop_reading = zd_cluster_stop_reading,
     .shut_down = shut_down,
     .close = close_cluster,
     .report = zd_cluster_report,
@@ -62,9 +62,9 @@ static const zd_service_ops ops = {
     .retry_dead_letters = zd_cluster_retry_dead_letters,
 };
 
-static bool find(zd_cluster *cluster, bool founding, zd_error *difference, zd_error *err)
+static bool find(zd_cluster *cluster, bool may_create, zd_error *difference, zd_error *err)
 {
-    bool found = zd_cluster_find(cluster->config, founding, &cluster->metadata, err);
+    bool found = zd_cluster_find(cluster->config, may_create, &cluster->metadata, err);
     if (difference == NULL)
         return found;
     *difference = found ? (zd_error){0} : *err;
@@ -81,7 +81,7 @@ static bool open_ingestion(zd_cluster *cluster, zd_error *err)
     *state = (zd_ingest_state){
         .config = cluster->config,
         .catalog = zd_cluster_metadata_catalog(metadata, cluster->config, err),
-        .sources = zd_ingestion_init(cluster),
+        .sources = zd_source_offsets_init(cluster),
         .fingerprints = zd_documents_in_memory(),
         .problems = metadata->token ? zd_documents_in_folder(metadata->storage, folder)
                                     : zd_documents_in_memory(),
@@ -92,7 +92,7 @@ static bool open_ingestion(zd_cluster *cluster, zd_error *err)
            (cluster->service.ingest = zd_ingest_open(state, cluster->sink, err)) != NULL;
 }
 
-zd_service *zd_cluster_open(const zd_config *config, bool founding, zd_error *difference,
+zd_service *zd_cluster_open(const zd_config *config, bool may_create, zd_error *difference,
                             zd_error *err)
 {
     zd_cluster *cluster = zd_alloc(1, sizeof *cluster);
@@ -105,7 +105,7 @@ zd_service *zd_cluster_open(const zd_config *config, bool founding, zd_error *di
                      .ends.lock = PTHREAD_MUTEX_INITIALIZER,
                      .lock = PTHREAD_MUTEX_INITIALIZER};
     if (zd_internal_topic_open(&cluster->topic, config, &cluster->metadata, err) &&
-        find(cluster, founding, difference, err) && open_ingestion(cluster, err))
+        find(cluster, may_create, difference, err) && open_ingestion(cluster, err))
         return &cluster->service;
     close_cluster(&cluster->service);
     return NULL;

@@ -1,6 +1,6 @@
 /* What a shard's owner does for each request of commands.c. A request may run twice, so each must
  * be safe to repeat. */
-#include "parts.h"
+#include "internal.h"
 
 #include "zipperd/base/text.h"
 

@@ -1,6 +1,6 @@
 /* The commands that need the shards' states. Each sends requests to the shards' owners, and
  * combines their answers. command_handlers.c has the owners' side. */
-#include "parts.h"
+#include "internal.h"
 
 #include "zipperd/base/clock.h"
 

@@ -114,7 +114,7 @@ static void check_coverage(zd_node *node, bool up, int64_t *covered_at)
     if (age < node->manager.session)
         return;
     if (!up || node->finishing || node->manager.temporary ||
-        zd_ingestion_check_covered(node->manager.cluster, &unread_partition))
+        zd_source_offsets_check_covered(node->manager.cluster, &unread_partition))
         *covered_at = zd_uptime();
     else if (age < unread_sessions_max * node->manager.session)
         return;

@@ -1,6 +1,6 @@
 /* Builds the reports that users see: for this node, and for the whole cluster, which is the sum of
  * the nodes' reports. The lag of each shard is listed with that of the source partitions. */
-#include "parts.h"
+#include "internal.h"
 
 #include <stdlib.h>
 
@@ -18,7 +18,8 @@ static void broker_offsets_free(broker_offsets *asked)
     zd_partition_offsets_free(&asked->shard_ends);
 }
 
-/* In this order, a change that has left the first stage is counted in the second. */
+/* The source topics are queried before the internal topic, so that a change which moves between
+ * them meanwhile is still counted as lag. */
 static void ask_broker(zd_cluster *cluster, broker_offsets *out)
 {
     zd_kafka_status *sources = &out->sources;
@@ -48,7 +49,7 @@ static void list_source_lag(zd_cluster *cluster, const zd_node_registry *registr
         add_lag(report, registry, *lag);
     ZD_LOCK(&cluster->ends.lock);
     ZD_EACH (end, cluster->ends.partitions)
-        if (!asked->sources.up)
+        if (!asked->sources.up && asked->sources.partitions.count == 0)
             add_lag(report, registry,
                     (zd_lag){end->topic, end->partition, 0, ZD_UNKNOWN_OFFSET, -1});
 }

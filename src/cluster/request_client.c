@@ -1,5 +1,5 @@
 /* Sends requests to the shards' owners and waits for their answers. See request_server.h. */
-#include "parts.h"
+#include "internal.h"
 
 #include "zipperd/base/clock.h"
 

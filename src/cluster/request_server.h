@@ -4,7 +4,7 @@
  * owner can't answer, and the next owner will. */
 #pragma once
 
-#include "parts.h"
+#include "internal.h"
 #include "shard_claim.h"
 
 typedef struct zd_request_handler zd_request_handler;

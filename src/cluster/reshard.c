@@ -8,7 +8,7 @@
  *   6. Delete what the old writers kept.
  *
  * Until step 4 the old layout stays complete. After step 4, a second run does steps 5 and 6. */
-#include "parts.h"
+#include "internal.h"
 #include "reshard_source.h"
 #include "shard_engine.h"
 
@@ -20,7 +20,7 @@ typedef struct {
     int state_lock;
     zd_lock *output_lock;
     zd_reshard_source source;
-    zd_transfer transfer;
+    zd_reshard_copy transfer;
 
     /* If the target is a single machine, these only provide a folder in which to build its
      * state. */
@@ -32,7 +32,7 @@ typedef struct {
 
 static void reshard_free(reshard *work)
 {
-    zd_transfer_free(&work->transfer);
+    zd_reshard_copy_free(&work->transfer);
     json_decref(work->catalog);
     zd_shard_claims_free(&work->claims);
     zd_cluster_metadata_free(&work->metadata);
@@ -145,7 +145,7 @@ static bool fail_unfinished(zd_error *err)
 
 static bool become_cluster(reshard *work, zd_error *err)
 {
-    zd_transfer_free(&work->transfer);
+    zd_reshard_copy_free(&work->transfer);
     ZD_EACH (claim, work->claims)
         if (!write_shard(work, claim, err))
             return false;
@@ -164,7 +164,7 @@ static bool become_machine(reshard *work, zd_error *err)
         !zd_store_put(store, "catalog", work->catalog, err) ||
         !zd_pairing_save(store, &pairing, err) || !zd_store_sync(store, err))
         return false;
-    zd_transfer_free(&work->transfer);
+    zd_reshard_copy_free(&work->transfer);
     return zd_standalone_drop_state(config, manifest.pair, err) &&
            zd_store_move(work->claims.items[0].config.state_dir, config->state_dir, err) &&
            commit_root(work, &manifest, err) &&
@@ -201,9 +201,10 @@ static bool move_states(reshard *work, const zd_manifest *root, bool force, zd_e
         !zd_sweep_data_files(source->metadata.storage, work->config, source->published.number,
                              err) ||
         !make_shard_claims(work, err) ||
-        !zd_transfer_start(&work->transfer, &work->claims, source->catalog, work->console, err) ||
-        !zd_reshard_source_transfer(source, &work->transfer, force, err) ||
-        !zd_transfer_finish(&work->transfer, err) || !copy_problems(work, err))
+        !zd_reshard_copy_start(&work->transfer, &work->claims, source->catalog, work->console,
+                               err) ||
+        !zd_reshard_source_copy(source, &work->transfer, force, err) ||
+        !zd_reshard_copy_finish(&work->transfer, err) || !copy_problems(work, err))
         return false;
     zd_count_text changes = zd_count_of(work->transfer.changes, "change");
     int shards = work->config->cluster.shards;

@@ -1,6 +1,6 @@
 #include "reshard_source.h"
 
-#include "parts.h"
+#include "internal.h"
 #include "shuffle_batch.h"
 
 #include "zipperd/base/clock.h"
@@ -80,7 +80,7 @@ void zd_reshard_source_close(zd_reshard_source *source)
 
 /* If the topic is gone, `end` is -1. */
 static bool transfer_shard(zd_reshard_source *source, zd_shard_claim *claim, int64_t earliest,
-                           int64_t end, zd_transfer *transfer, bool force, zd_error *err)
+                           int64_t end, zd_reshard_copy *transfer, bool force, zd_error *err)
 {
     if (!(force ? zd_shard_claim_salvage_state(claim, err)
                 : zd_shard_claim_fetch_state(claim, earliest, end, err)))
@@ -89,17 +89,18 @@ static bool transfer_shard(zd_reshard_source *source, zd_shard_claim *claim, int
     if (zd_store_exists(claim->config.state_dir)) {
         zd_store *store = zd_store_open(&claim->config, ZD_TO_READ, err);
         bool ok = store != NULL && zd_read_applied_offset(store, &applied, err) &&
-                  zd_transfer_store(transfer, store, err);
+                  zd_reshard_copy_store(transfer, store, err);
         zd_store_close(store);
         if (!ok)
             return false;
     }
     zd_partition_offset from = {(char *)source->metadata.topic, claim->shard.index, applied.next};
     return from.offset < earliest ||
-           zd_transfer_unapplied(transfer, source->topic.kafka, from, end, err);
+           zd_reshard_copy_unapplied(transfer, source->topic.kafka, from, end, err);
 }
 
-static bool check_whole(const zd_reshard_source *source, const zd_transfer *transfer, zd_error *err)
+static bool check_whole(const zd_reshard_source *source, const zd_reshard_copy *transfer,
+                        zd_error *err)
 {
     ZD_SCOPED(zd_merged_manifest_free)
     zd_merged_manifest merged_manifest = {.metadata = &source->metadata};
@@ -111,12 +112,12 @@ static bool check_whole(const zd_reshard_source *source, const zd_transfer *tran
     return !transfer->has_gap || zd_fail_topic_lost(err);
 }
 
-bool zd_reshard_source_transfer(zd_reshard_source *source, zd_transfer *transfer, bool force,
-                                zd_error *err)
+bool zd_reshard_source_copy(zd_reshard_source *source, zd_reshard_copy *transfer, bool force,
+                            zd_error *err)
 {
     if (source->machine != NULL) {
-        bool ok = zd_transfer_store(transfer, source->machine->setup.store, err);
-        zd_transfer_end_state(transfer);
+        bool ok = zd_reshard_copy_store(transfer, source->machine->setup.store, err);
+        zd_reshard_copy_end_state(transfer);
         return ok;
     }
     ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets starts = {0};
@@ -129,7 +130,7 @@ bool zd_reshard_source_transfer(zd_reshard_source *source, zd_transfer *transfer
         if (!transfer_shard(source, claim, is_there ? starts.items[shard].offset : 0,
                             is_there ? source->ends.items[shard].offset : -1, transfer, force, err))
             return zd_fail_within(err, "shard %d", shard);
-        zd_transfer_end_state(transfer);
+        zd_reshard_copy_end_state(transfer);
     }
     source->incomplete = force;
     return force || check_whole(source, transfer, err);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "internal_topic.h"
-#include "state_transfer.h"
+#include "reshard_copy.h"
 
 #include "zipperd/engine/standalone.h"
 
@@ -30,7 +30,7 @@ bool zd_reshard_source_open(zd_reshard_source *out, const zd_config *config,
 /* It is safe to call this twice. */
 void zd_reshard_source_close(zd_reshard_source *source);
 /* With `force`, the transfer continues even if the internal topic has lost messages. */
-bool zd_reshard_source_transfer(zd_reshard_source *source, zd_transfer *transfer, bool force,
-                                zd_error *err);
+bool zd_reshard_source_copy(zd_reshard_source *source, zd_reshard_copy *transfer, bool force,
+                            zd_error *err);
 /* Fails if more has come into the internal topic since the transfer. */
 bool zd_reshard_source_check_unchanged(zd_reshard_source *source, zd_error *err);

@@ -47,7 +47,7 @@ static bool describe(void *context, zd_view *view, zd_commit *commit, zd_ingeste
         (ingested->dead_letters.count > 0 && published->dead_letters.count == 0))
         zd_commit_force(commit);
     /* A former owner that was paused can still remove links. */
-    zd_views_inspect(zd_engine_views(shard->engine));
+    zd_views_schedule_check(zd_engine_views(shard->engine));
     return true;
 }
 
@@ -127,7 +127,7 @@ bool zd_shard_engine_open(zd_shard_engine *shard, zd_error *err)
                       zd_commit_log_open(claim->output, config->output_dir, claim->folder,
                                          claim->shard.base, err)},
         .catalog = json_object_get(claim->metadata->shared_config, "catalog"),
-        .tables = zd_iceberg_committer_follower(shard->committer),
+        .follower = zd_iceberg_committer_follower(shard->committer),
         .recovery = {shard, check_caught_up, describe, write_journal, back_up, NULL},
         .backups = claim->backups,
         .backup_status = {claim->output, claim->folder},

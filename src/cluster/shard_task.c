@@ -1,6 +1,6 @@
 #include "shard_task.h"
 
-#include "applier.h"
+#include "shuffle_applier.h"
 
 #include "request_server.h"
 #include "shard_engine.h"

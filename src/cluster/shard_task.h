@@ -3,7 +3,7 @@
  * of the internal topic. It starts over after a failure, or after another node's claim. */
 #pragma once
 
-#include "parts.h"
+#include "internal.h"
 
 /* What the shard tasks of one node share. */
 typedef struct {

@@ -1,7 +1,7 @@
 /* The end of the first stage: sends each write to its shard in a shuffle batch. About once a
  * second, offset markers go to all shards, to say which source offsets the earlier batches
  * cover. */
-#include "parts.h"
+#include "internal.h"
 #include "shuffle_batch.h"
 
 #include "zipperd/base/clock.h"
@@ -138,7 +138,7 @@ static bool send_markers(zd_cluster *cluster, zd_cursors *marked, zd_producer **
         if (batch.len == 0)
             zd_shuffle_batch_start(&batch, false);
         zd_cursor safe = *cursor;
-        zd_ingestion_read_safe(&cluster->ingestion, &safe);
+        zd_source_offsets_read_safe(&cluster->ingestion, &safe);
         zd_shuffle_batch_put_marker(&batch, zd_offset_map_note(&writer->marked, cursor), safe.next);
     }
     return batch.len == 0 || send_to_all(cluster, &batch, err);
@@ -152,7 +152,7 @@ static bool drain(void *context, zd_error *err)
     bool ok = send_markers(cluster, &marked, &producer, err) &&
               (producer == NULL || zd_producer_flush(producer, wait_timeout, err));
     if (ok)
-        zd_ingestion_note_safe(&cluster->ingestion, &marked);
+        zd_source_offsets_note_safe(&cluster->ingestion, &marked);
     free(marked.items);
     return ok;
 }
@@ -171,8 +171,10 @@ void zd_shuffle_writer_init(zd_cluster *cluster)
     cluster->writer =
         (zd_shuffle_writer){.lock = PTHREAD_MUTEX_INITIALIZER,
                             .batches = zd_alloc((size_t)cluster->metadata.shards, sizeof(zd_buf))};
-    cluster->sink = (zd_sink){cluster,   wait_for_room,          drain, write_shuffle_batches,
-                              note_load, zd_ingestion_note_ends, NULL};
+    cluster->sink = (zd_sink){cluster,   wait_for_room,
+                              drain,     write_shuffle_batches,
+                              note_load, zd_source_offsets_note_ends,
+                              NULL};
 }
 
 void zd_shuffle_writer_free(zd_cluster *cluster)

@@ -31,6 +31,12 @@ static const char *read_path(zd_group top, const char *name, const char *kind,
 
 static const char *read_folder(zd_group top, const char *name, const char *otherwise)
 {
+    /* The message leaves the URL out, since it may hold a password. */
+    if (strstr(zd_group_text(top, name, otherwise), "://") != NULL)
+        zd_settings_fault(
+            top.file, zd_group_location(top, name),
+            "'%s' must be a path, not a URL; zipperd writes only to local and mounted file systems",
+            name);
     return read_path(top, name, "folder", otherwise);
 }
 

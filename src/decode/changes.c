@@ -237,12 +237,12 @@ static void sample_for_drift(const zd_changer *changer, const zd_json *row, cons
 {
     const zd_table *table = changer->table;
     zd_drift *drift = changer->mapping->drift;
-    zd_sample sample = {.row = row,
-                        .old = old,
-                        .kind = row_kind(changer->envelope, old, change),
-                        .names = changer->row.names,
-                        .log_time = change->log_time,
-                        .flattened = changer->envelope->flattened};
+    zd_row_sample sample = {.row = row,
+                            .old = old,
+                            .kind = row_kind(changer->envelope, old, change),
+                            .names = changer->row.names,
+                            .log_time = change->log_time,
+                            .flattened = changer->envelope->flattened};
     if (sent && changer->envelope->timed_by_row)
         row_time(changer, ZD_TIME_MIN, &sample.log_time);
     if (change->op == ZD_DELETE ||

@@ -121,17 +121,17 @@ void zd_drift_free(zd_drift *drift)
     free(drift);
 }
 
-static bool may_be_complete(const zd_sample *sample)
+static bool may_be_complete(const zd_row_sample *sample)
 {
     return sample->kind == ZD_COMPLETE_ROW || sample->kind == ZD_LIKELY_COMPLETE_ROW;
 }
 
-static bool leads(const zd_drift *drift, const zd_sample *sample)
+static bool leads(const zd_drift *drift, const zd_row_sample *sample)
 {
     return may_be_complete(sample) && sample->log_time >= drift->leading_time;
 }
 
-bool zd_drift_wants(zd_drift *drift, const zd_sample *sample, uint64_t digest)
+bool zd_drift_wants(zd_drift *drift, const zd_row_sample *sample, uint64_t digest)
 {
     return drift->eager || drift->sampled_names[sample->names % name_sets] != sample->names ||
            digest % sample_one_in == 0 ||
@@ -158,7 +158,7 @@ static bool note_field(zd_drift *drift, zd_slice name, bool added, bool leading)
 
 /* The first complete row, or the documents before the first review, set the baseline. Only fields
  * that appear later count as new. */
-static void note_fields(zd_drift *drift, const zd_sample *sample)
+static void note_fields(zd_drift *drift, const zd_row_sample *sample)
 {
     if (sample->kind == ZD_PARTIAL_ROW && !drift->has_baseline)
         return;
@@ -193,7 +193,7 @@ static void note_skew(zd_drift *drift, int64_t skew)
         drift->skews_by_hour[skew_hours_max + hours]++;
 }
 
-void zd_drift_note(zd_drift *drift, const zd_sample *sample)
+void zd_drift_note(zd_drift *drift, const zd_row_sample *sample)
 {
     pthread_mutex_lock(&drift->lock);
     note_fields(drift, sample);

@@ -24,14 +24,14 @@ typedef struct {
     bool flattened;
     bool timed;   /* it came from the log, and has a `time` */
     int64_t skew; /* the `time` column minus the log time */
-} zd_sample;
+} zd_row_sample;
 
 /* Borrows the table, and copies the names, which may be NULL. */
 zd_drift *zd_drift_new(const zd_table *table, const zd_names *known_fields);
 void zd_drift_free(zd_drift *drift);
 /* `digest` is of the whole change. The sample need not have its skew yet. */
-bool zd_drift_wants(zd_drift *drift, const zd_sample *sample, uint64_t digest);
-void zd_drift_note(zd_drift *drift, const zd_sample *sample);
+bool zd_drift_wants(zd_drift *drift, const zd_row_sample *sample, uint64_t digest);
+void zd_drift_note(zd_drift *drift, const zd_row_sample *sample);
 zd_review zd_drift_review(zd_drift *drift);
 
 /* Whether Debezium added this field to a flattened row. */

@@ -1,5 +1,5 @@
 /* Makes and verifies backups, and records how that went. */
-#include "parts.h"
+#include "internal.h"
 
 #include "zipperd/base/clock.h"
 #include "zipperd/store/backup.h"

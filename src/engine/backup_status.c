@@ -1,6 +1,6 @@
 /* How the last backup went. This is a file, and not a document of the state, so that no backup has
  * a copy of it, `verify` can write it, and other processes can read it. */
-#include "parts.h"
+#include "internal.h"
 
 static char *status_path(zd_folder folder)
 {

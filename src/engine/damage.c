@@ -1,6 +1,6 @@
 /* What users are told about damage in the state. A command's error and the log name the key. The
  * list of problems does not, since it holds no row data. */
-#include "parts.h"
+#include "internal.h"
 
 static const char remedy[] =
     "Restore a backup from before the damage, read the same Kafka messages again with `zipperd "

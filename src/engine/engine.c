@@ -1,5 +1,5 @@
 /* Opens and closes an engine, applies writes, and verifies and repairs what it has stored. */
-#include "parts.h"
+#include "internal.h"
 
 #include "zipperd/base/clock.h"
 
@@ -22,7 +22,7 @@ zd_engine *zd_engine_open(const zd_engine_setup *setup, zd_error *err)
         .store = setup->store,
         .log = setup->publisher.log,
         .documents = setup->store ? zd_store_documents(setup->store) : zd_documents_in_memory(),
-        .views = zd_views_new(&engine->setup.publisher, setup->tables),
+        .views = zd_views_new(&engine->setup.publisher, setup->follower),
         .flushing = PTHREAD_MUTEX_INITIALIZER,
         .backing_up = PTHREAD_MUTEX_INITIALIZER,
         .publishing = PTHREAD_MUTEX_INITIALIZER,

@@ -16,7 +16,7 @@
  *   A key's changes        The key keeps its old rows, and stays dirty.
  *   More of the state      3 and 4 are done again without that table, whose keys stay dirty.
  *   An old file, in 4      3 and 4 are done again, and write the file's rows from the state. */
-#include "parts.h"
+#include "internal.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 /* What a rebuild would lose. The new table may have another key, other types and another time
  * zone, so a change is known here by what the source sent, and a column by its name. */
-#include "parts.h"
+#include "internal.h"
 
 #include "zipperd/schema/cell.h"
 

@@ -1,5 +1,5 @@
 /* Runs flushes and backups, both on request and at regular intervals. */
-#include "parts.h"
+#include "internal.h"
 
 #include "zipperd/base/clock.h"
 
@@ -10,11 +10,11 @@ static const int64_t flush_retry_delay = 5 * ZD_SECOND, backup_retry_delay = 60 
  * flush took. */
 static const int64_t ingestion_share = 4;
 
-/* held_back means that the state has not caught up yet, and so may not flush. broken means
+/* catching_up means that the state has not caught up yet, and so may not flush. broken means
  * that the state accepts no more writes, which only a restart fixes. partial means that the flush
  * published everything except what damage in the state holds back. The error of a partial flush
  * names a key, so it stays out of the report, which takes that problem from the manifest. */
-typedef enum { flushed, partial, held_back, failed, broken } flush_result;
+typedef enum { flushed, partial, catching_up, failed, broken } flush_result;
 
 static bool has_committed(flush_result result)
 {
@@ -26,7 +26,7 @@ static void count_flush(zd_engine *engine, flush_result result, int64_t duration
 {
     ZD_LOCK(&engine->lock);
     zd_engine_stats *stats = &engine->stats;
-    stats->flush_failures += result != flushed && result != held_back;
+    stats->flush_failures += result != flushed && result != catching_up;
     stats->flush_failure = has_committed(result) ? (zd_error){0} : *why;
     if (result == flushed)
         engine->unflushed_since = engine->untaken_since;
@@ -88,7 +88,7 @@ static flush_result flush(zd_engine *engine, zd_console *console, zd_error *err)
 {
     ZD_LOCK(&engine->flushing);
     int64_t started = zd_uptime();
-    flush_result result = held_back;
+    flush_result result = catching_up;
     if (!is_catching_up(engine, err)) {
         note_flush_starts(engine);
         bool is_ready =
@@ -101,7 +101,7 @@ static flush_result flush(zd_engine *engine, zd_console *console, zd_error *err)
         zd_log(ZD_ERROR, "%s", err->text);
     if (result == broken)
         zd_request_stop();
-    else if (result != held_back)
+    else if (result != catching_up)
         save_result(engine, result, err);
     count_flush(engine, result, zd_uptime() - started, err);
     return result;
@@ -126,10 +126,11 @@ bool zd_engine_finalize(zd_engine *engine, zd_console *console, zd_error *damage
     if (result == failed)
         return zd_fail_within(
             err, "the changes are stored, but the flush failed; the next one will publish them");
-    if (result == held_back)
+    if (result == catching_up)
         zd_console_log(console, ZD_WARNING, "%s", err->text);
     return zd_engine_back_up(engine, err) ||
-           zd_fail_within(err, "the changes are stored and flushed, but the backup failed");
+           zd_fail_within(err, "the changes are stored%s, but the backup failed",
+                          result == catching_up ? "" : " and flushed");
 }
 
 /* A flush failure is also saved in the state. This adds it from memory, because the state itself
@@ -178,7 +179,7 @@ static void *flush_regularly(void *argument)
         flush_result result = flush(engine, NULL, &err);
         if (result == failed && zd_throttle_allows(&throttle, 2))
             zd_log(ZD_ERROR, "the flush failed, and will be tried again: %s", err.text);
-        if ((result == partial || result == held_back) && zd_throttle_allows(&throttle, 1))
+        if ((result == partial || result == catching_up) && zd_throttle_allows(&throttle, 1))
             zd_log(result == partial ? ZD_ERROR : ZD_WARNING, "%s", err.text);
 
         int64_t ended = zd_uptime();
@@ -195,8 +196,8 @@ static void *back_up_regularly(void *argument)
     zd_engine *engine = argument;
     int64_t interval = engine->config->backup.interval_s * ZD_SECOND;
     zd_throttle throttle = {0};
-    for (int64_t delay = zd_backup_is_failing(engine) ? 0 : interval;
-         wait_until(engine, zd_uptime() + delay, &(bool){false});) {
+    for (int64_t delay = interval;
+         wait_until(engine, zd_uptime() + delay, &engine->backup_wanted);) {
         zd_error err;
         bool ok = zd_engine_back_up(engine, &err);
         if (!ok && zd_throttle_allows(&throttle, 2))
@@ -224,6 +225,8 @@ static void wake(zd_engine *engine, bool *reason)
 void zd_engine_flush_soon(zd_engine *engine)
 {
     wake(engine, &engine->flush_wanted);
+    if (zd_backup_is_failing(engine))
+        wake(engine, &engine->backup_wanted);
 }
 
 void zd_engine_stop(zd_engine *engine)

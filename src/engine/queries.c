@@ -1,5 +1,5 @@
 /* Folds that answer a question: one key's chain, or the rows of one day. */
-#include "parts.h"
+#include "internal.h"
 
 #include "zipperd/base/clock.h"
 

@@ -1,5 +1,5 @@
 /* Step 3 of a flush, for one table: threads fold its keys, a range at a time. */
-#include "parts.h"
+#include "internal.h"
 
 #include "zipperd/base/text.h"
 #include "zipperd/schema/cell.h"

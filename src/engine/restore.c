@@ -2,7 +2,7 @@
  * the pair that the backups belong to, so that one state never pushes out another's. */
 #include "restore.h"
 
-#include "parts.h"
+#include "internal.h"
 
 #include "zipperd/store/backup.h"
 
@@ -55,7 +55,7 @@ bool zd_pair_file_verify(const zd_engine_setup *setup, zd_names *faulty, zd_erro
     return ok;
 }
 
-bool zd_check_lists_files(const zd_config *config, const zd_manifest *manifest, zd_error *err)
+bool zd_check_not_a_cluster(const zd_config *config, const zd_manifest *manifest, zd_error *err)
 {
     return manifest->metadata == NULL ||
            zd_fail(err,
@@ -75,20 +75,27 @@ bool zd_lock_state(const zd_config *config, int *fd, zd_error *err)
     return zd_folder_make(state_dir, err) && zd_file_lock(path, false, fd, if_locked, err);
 }
 
+static bool check_no_state(const zd_config *config, zd_error *err)
+{
+    return !zd_store_exists(config->state_dir) ||
+           zd_fail(err, "%s holds a state; move it away to restore a backup in its place",
+                   config->state_dir);
+}
+
 static bool check_restorable(const zd_config *config, zd_error *err)
 {
-    if (zd_store_exists(config->state_dir))
-        return zd_fail(err, "%s holds a state; move it away to restore a backup in its place",
-                       config->state_dir);
     uint64_t pair;
     ZD_SCOPED(zd_manifest_free) zd_manifest manifest = {0};
     ZD_SCOPED(zd_text_free) char *manifests = zd_manifest_folder(config->output_dir);
     if (!read_pair_file(config, &pair, err) ||
         !zd_manifest_read_newest(zd_storage_for(manifests), manifests, &manifest, err) ||
-        !zd_check_lists_files(config, &manifest, err))
+        !zd_check_not_a_cluster(config, &manifest, err))
         return false;
     if (pair == 0)
-        return zd_fail(err, "%s holds no backup", config->backup.dir);
+        return zd_fail(
+            err,
+            "%s holds no backup, or has lost its file \"pair\", which must hold the member \"pair\" of a manifest and a newline",
+            config->backup.dir);
     return manifest.number == 0 || manifest.pair == pair ||
            zd_fail(err, "the backups in %s do not belong to the output in %s", config->backup.dir,
                    config->output_dir);
@@ -105,7 +112,9 @@ bool zd_standalone_restore(const zd_config *config, uint32_t number, zd_console 
                            zd_error *err)
 {
     ZD_SCOPED(zd_fd_close) int lock = -1;
-    if (!check_restorable(config, err) || !zd_lock_state(config, &lock, err))
+    /* The first check also explains a lock that a running service holds. */
+    if (!check_no_state(config, err) || !check_restorable(config, err) ||
+        !zd_lock_state(config, &lock, err) || !check_no_state(config, err))
         return false;
     zd_restore_options options = {number, console, accept_copy, (void *)config};
     if (zd_store_restore(config, zd_storage_for(config->backup.dir), &options, err))

@@ -1,5 +1,5 @@
 /* Opens a standalone engine, and implements its recovery. */
-#include "parts.h"
+#include "internal.h"
 #include "restore.h"
 
 #include "zipperd/store/backup.h"
@@ -55,7 +55,7 @@ static bool check_pair(const zd_engine_setup *setup, bool repairing, zd_error *e
     const zd_manifest *manifest = zd_commit_log_newest(publisher->log);
     const char *state_dir = publisher->config->state_dir,
                *output_dir = publisher->config->output_dir;
-    if (!zd_check_lists_files(publisher->config, manifest, err))
+    if (!zd_check_not_a_cluster(publisher->config, manifest, err))
         return false;
     if (manifest->number == 0 && pairing->adopted_token == 0)
         return zd_folders_check_empty(publisher->storage, publisher->config, err);
@@ -173,7 +173,7 @@ zd_standalone *zd_standalone_open(const zd_config *config, zd_storage *output, z
     standalone->setup = (zd_engine_setup){
         .publisher = {config, output, ZD_ONLY_SHARD, NULL},
         .rebuilding = mode.rebuilding,
-        .tables = zd_iceberg_follower(standalone->iceberg),
+        .follower = zd_iceberg_follower(standalone->iceberg),
         .recovery = {standalone, check_caught_up, describe, NULL, back_up, verify_backups},
         .backups = config->backup.dir ? zd_storage_for(config->backup.dir) : NULL,
         .backup_status = {zd_storage_for(config->state_dir), config->state_dir},

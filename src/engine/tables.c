@@ -1,5 +1,5 @@
 /* Keeps the catalog in the state, and deletes the tables that it no longer uses. */
-#include "parts.h"
+#include "internal.h"
 
 static bool has_changes(void *store, uint32_t table_id, bool *out, zd_error *err)
 {

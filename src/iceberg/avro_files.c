@@ -1,7 +1,7 @@
 /* Reads and writes the table's Avro metadata files, which have their checksums in their names. They
  * are not compressed: deflate would be most of a small flush's cost, and not every reader has
  * snappy. */
-#include "parts.h"
+#include "internal.h"
 
 #include "zipperd/format/avro_file.h"
 

@@ -1,6 +1,6 @@
 /* Decides when each file of a table's metadata folder is deleted. Files that zipperd did not write
  * are left alone. */
-#include "parts.h"
+#include "internal.h"
 
 #include "zipperd/base/clock.h"
 

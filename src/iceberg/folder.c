@@ -1,5 +1,5 @@
 /* Names and lists the files in a table's metadata folder. */
-#include "parts.h"
+#include "internal.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* Updates each output's Iceberg table to match a commit. */
-#include "parts.h"
+#include "internal.h"
 
 #include "zipperd/base/clock.h"
 #include "zipperd/base/log.h"

@@ -1,6 +1,6 @@
 /* Encodes and decodes the records of Iceberg manifests and manifest lists. Optional fields that
  * zipperd never fills are left out. An optional value has the same encoding as a cell. */
-#include "parts.h"
+#include "internal.h"
 
 #include "zipperd/schema/cell.h"
 

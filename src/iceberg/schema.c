@@ -1,5 +1,5 @@
 /* An output's columns as an Iceberg schema and partition spec. */
-#include "parts.h"
+#include "internal.h"
 
 /* A partition field's id is 1000 plus its index here. The ids are stored, so add names only at the
  * end. */

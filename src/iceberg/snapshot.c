@@ -3,7 +3,7 @@
  * The manifests that lose a file are pooled with the new files, and the pool is cut by path into as
  * few manifests as will do. So most snapshots write one. Small manifests join the pool once there
  * are several, which bounds their number. */
-#include "parts.h"
+#include "internal.h"
 
 #include "zipperd/base/clock.h"
 

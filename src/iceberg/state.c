@@ -1,5 +1,5 @@
 /* Keeps and frees the contents of a metadata version in memory. */
-#include "parts.h"
+#include "internal.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* Encodes the values that let a reader skip files: partition values, which come from the paths, and
  * key bounds. */
-#include "parts.h"
+#include "internal.h"
 
 #include "zipperd/schema/cell.h"
 

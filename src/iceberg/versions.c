@@ -1,7 +1,7 @@
 /* Reads and writes vN.metadata.json and version-hint.text. A version starts with the table's
  * identity and ends with its own checksum. So a version that is torn, moved or from another writer
  * is detected without parsing it. */
-#include "parts.h"
+#include "internal.h"
 
 #include "zipperd/base/clock.h"
 

@@ -1,6 +1,6 @@
 /* `backfill` replays topics into the existing tables. With --rebuild, it fills new tables that then
  * replace the old ones. */
-#include "parts.h"
+#include "internal.h"
 
 #include "zipperd/base/clock.h"
 

@@ -1,6 +1,6 @@
 /* Problems that are found while messages are decoded: replaced values and ignored truncates. The
  * counters start again with each process, so the problems are saved. */
-#include "parts.h"
+#include "internal.h"
 
 #include "zipperd/base/clock.h"
 

@@ -1,7 +1,7 @@
 /* Filters, lists and discards dead letters. */
 #include "zipperd/ingest/dead_letters.h"
 
-#include "parts.h"
+#include "internal.h"
 
 static const size_t page_bytes = ZD_MIB;
 

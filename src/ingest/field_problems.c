@@ -5,7 +5,7 @@
  *   log_time   of the newest complete row; older rows say nothing of what is missing now
  *   missing    what that row lacked; a problem is saved only when it enters this list, so that one
  *              that was acknowledged stays away */
-#include "parts.h"
+#include "internal.h"
 
 #include "zipperd/base/clock.h"
 

@@ -1,5 +1,5 @@
 /* Opens and closes ingestion, and begins and ends its jobs. */
-#include "parts.h"
+#include "internal.h"
 
 #include "zipperd/base/clock.h"
 

@@ -2,7 +2,7 @@
  * these functions, so that both use the same wording. */
 #pragma once
 
-#include "parts.h"
+#include "internal.h"
 
 typedef enum {
     ZD_WAITS_FOR_LEADER,

@@ -255,7 +255,7 @@ static void set_live(zd_ingest *ingest, zd_live *live)
     ingest->live = live;
 }
 
-void zd_ingest_start_live(zd_ingest *ingest, zd_kafka *kafka, zd_group group)
+void zd_ingest_start_live(zd_ingest *ingest, zd_kafka *kafka, zd_consumer_group group)
 {
     zd_live *live = zd_alloc(1, sizeof *live);
     *live = (zd_live){.ingest = ingest,

@@ -32,7 +32,7 @@ struct zd_live {
     zd_job job;
     atomic_bool plan_is_stale;
     _Atomic int64_t missed_messages;
-    zd_group group;
+    zd_consumer_group group;
 
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t changed;

@@ -1,5 +1,5 @@
 /* `load` reads files into the pipeline. */
-#include "parts.h"
+#include "internal.h"
 
 #include "zipperd/input/input.h"
 

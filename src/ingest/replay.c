@@ -1,5 +1,5 @@
 /* Reads a range of each partition into the pipeline, and stops. */
-#include "parts.h"
+#include "internal.h"
 
 #include "zipperd/base/clock.h"
 #include "zipperd/base/decimal.h"

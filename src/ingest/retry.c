@@ -1,5 +1,5 @@
 /* Sends dead letters through the pipeline again, each with the origin that it first had. */
-#include "parts.h"
+#include "internal.h"
 
 #include <stdlib.h>
 

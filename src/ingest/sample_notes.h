@@ -1,7 +1,7 @@
 /* Collects the results of a sample. */
 #pragma once
 
-#include "parts.h"
+#include "internal.h"
 
 #include "zipperd/decode/identify.h"
 #include "zipperd/ingest/sample.h"

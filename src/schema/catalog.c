@@ -44,8 +44,8 @@ static const zd_schema **schema_slot(const zd_catalog *catalog, const zd_table *
 static zd_catalog_entry *add_entry(zd_catalog *catalog, const zd_catalog_entry *old,
                                    const zd_table *table)
 {
-    zd_catalog_entry entry = zd_entry_follow(&catalog->arena, old ? old : &(zd_catalog_entry){0},
-                                             table, ++catalog->last_id);
+    zd_catalog_entry entry = zd_catalog_entry_follow(
+        &catalog->arena, old ? old : &(zd_catalog_entry){0}, table, ++catalog->last_id);
     return ZD_PUSH(catalog->entries, entry);
 }
 
@@ -53,7 +53,8 @@ static bool bind_table(zd_catalog *catalog, const zd_table *table, zd_catalog_op
                        zd_error *err)
 {
     zd_catalog_entry *entry = entry_named(catalog, table->name);
-    ZD_SCOPED(zd_text_free) char *conflict = entry ? zd_entry_find_conflict(entry, table) : NULL;
+    ZD_SCOPED(zd_text_free)
+    char *conflict = entry ? zd_catalog_entry_find_conflict(entry, table) : NULL;
     bool has_changes = conflict != NULL;
     if (conflict && options.has_changes &&
         !options.has_changes(options.context, entry->id, &has_changes, err))
@@ -69,10 +70,10 @@ static bool bind_table(zd_catalog *catalog, const zd_table *table, zd_catalog_op
     if (conflict != NULL)
         entry->name = NULL;
     if (entry != NULL && conflict == NULL)
-        *entry = zd_entry_follow(&catalog->arena, entry, table, entry->id);
+        *entry = zd_catalog_entry_follow(&catalog->arena, entry, table, entry->id);
     else
         entry = add_entry(catalog, entry, table);
-    *schema_slot(catalog, table) = zd_entry_schema(&catalog->arena, entry, table);
+    *schema_slot(catalog, table) = zd_catalog_entry_schema(&catalog->arena, entry, table);
     return true;
 }
 
@@ -86,9 +87,9 @@ zd_catalog *zd_catalog_open(const zd_config *config, const json_t *stored,
     const char *name;
     const json_t *entry;
     json_object_foreach (json_object_get(stored, "tables"), name, entry)
-        ZD_PUSH(catalog->entries, zd_entry_from_json(&catalog->arena, name, entry));
+        ZD_PUSH(catalog->entries, zd_catalog_entry_from_json(&catalog->arena, name, entry));
     json_object_foreach (json_object_get(stored, "spare"), name, entry)
-        ZD_PUSH(catalog->entries, zd_entry_from_json(&catalog->arena, NULL, entry));
+        ZD_PUSH(catalog->entries, zd_catalog_entry_from_json(&catalog->arena, NULL, entry));
     ZD_EACH (table, config->tables) {
         if (!bind_table(catalog, table, options, err)) {
             zd_catalog_free(catalog);
@@ -114,7 +115,7 @@ json_t *zd_catalog_to_json(zd_catalog *catalog)
     ZD_EACH (entry, catalog->entries) {
         ZD_SCOPED(zd_text_free) char *id = zd_format("%u", entry->id);
         json_object_set_new(entry->name ? tables : unused, entry->name ? entry->name : id,
-                            zd_entry_to_json(entry));
+                            zd_catalog_entry_to_json(entry));
     }
     return json_pack("{sI so so}", "last_id", (json_int_t)catalog->last_id, "spare", unused,
                      "tables", tables);
@@ -144,13 +145,13 @@ const zd_schema *zd_catalog_start_rebuild(zd_catalog *catalog, const zd_table *t
     ZD_LOCK(&catalog->lock);
     zd_catalog_entry *entry = add_entry(catalog, entry_named(catalog, table->name), table);
     entry->name = NULL;
-    return zd_entry_schema(&catalog->arena, entry, table);
+    return zd_catalog_entry_schema(&catalog->arena, entry, table);
 }
 
 const zd_schema *zd_catalog_replaced_schema(zd_catalog *catalog, const zd_table *table)
 {
     ZD_LOCK(&catalog->lock);
-    return zd_entry_schema(&catalog->arena, entry_named(catalog, table->name), table);
+    return zd_catalog_entry_schema(&catalog->arena, entry_named(catalog, table->name), table);
 }
 
 uint32_t zd_catalog_adopt(zd_catalog *catalog, const zd_schema *rebuilt)

@@ -30,7 +30,7 @@ static zd_texts key_names(zd_arena *arena, const zd_table *table)
     return names;
 }
 
-char *zd_entry_find_conflict(const zd_catalog_entry *entry, const zd_table *table)
+char *zd_catalog_entry_find_conflict(const zd_catalog_entry *entry, const zd_table *table)
 {
     ZD_SCOPED(zd_arena_free) zd_arena arena = {0};
     if (!zd_texts_equal(key_names(&arena, table), entry->key))
@@ -80,8 +80,8 @@ static bool layouts_equal(const zd_stored_layout *a, const zd_stored_layout *b)
     return equal;
 }
 
-zd_catalog_entry zd_entry_follow(zd_arena *arena, const zd_catalog_entry *old,
-                                 const zd_table *table, uint32_t id)
+zd_catalog_entry zd_catalog_entry_follow(zd_arena *arena, const zd_catalog_entry *old,
+                                         const zd_table *table, uint32_t id)
 {
     size_t kept = id == old->id ? old->layouts.count : 0;
     zd_catalog_entry entry = {table->name,
@@ -122,8 +122,8 @@ static zd_layout layout_of(zd_arena *arena, const zd_stored_layout *stored, cons
     return layout;
 }
 
-const zd_schema *zd_entry_schema(zd_arena *arena, const zd_catalog_entry *entry,
-                                 const zd_table *table)
+const zd_schema *zd_catalog_entry_schema(zd_arena *arena, const zd_catalog_entry *entry,
+                                         const zd_table *table)
 {
     int *ids = zd_arena_alloc(arena, table->columns.count, sizeof *ids);
     for (size_t i = 0; i < table->columns.count; i++) {
@@ -138,7 +138,7 @@ const zd_schema *zd_entry_schema(zd_arena *arena, const zd_catalog_entry *entry,
     return schema;
 }
 
-json_t *zd_entry_to_json(const zd_catalog_entry *entry)
+json_t *zd_catalog_entry_to_json(const zd_catalog_entry *entry)
 {
     json_t *key = json_array(), *layouts = json_array();
     ZD_EACH (name, entry->key)
@@ -176,7 +176,7 @@ static zd_stored_layout layout_from_json(zd_arena *arena, const json_t *json)
     return layout;
 }
 
-zd_catalog_entry zd_entry_from_json(zd_arena *arena, const char *name, const json_t *json)
+zd_catalog_entry zd_catalog_entry_from_json(zd_arena *arena, const char *name, const json_t *json)
 {
     const json_t *key = json_object_get(json, "key"), *layouts = json_object_get(json, "layouts"),
                  *item;

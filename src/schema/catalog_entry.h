@@ -30,14 +30,14 @@ typedef struct {
 
 /* Builds the entry for the table as it is configured now. Columns keep their ids where they can.
  * If the id is that of `old`, the entry keeps its earlier layouts too. */
-zd_catalog_entry zd_entry_follow(zd_arena *arena, const zd_catalog_entry *old,
-                                 const zd_table *table, uint32_t id);
+zd_catalog_entry zd_catalog_entry_follow(zd_arena *arena, const zd_catalog_entry *old,
+                                         const zd_table *table, uint32_t id);
 /* Describes a config change that the stored changes can't follow, or returns NULL. The caller frees
  * the text. */
-char *zd_entry_find_conflict(const zd_catalog_entry *entry, const zd_table *table);
+char *zd_catalog_entry_find_conflict(const zd_catalog_entry *entry, const zd_table *table);
 /* A column that the entry lacks gets the id 0, which no stored column has. */
-const zd_schema *zd_entry_schema(zd_arena *arena, const zd_catalog_entry *entry,
-                                 const zd_table *table);
+const zd_schema *zd_catalog_entry_schema(zd_arena *arena, const zd_catalog_entry *entry,
+                                         const zd_table *table);
 
-json_t *zd_entry_to_json(const zd_catalog_entry *entry);
-zd_catalog_entry zd_entry_from_json(zd_arena *arena, const char *name, const json_t *json);
+json_t *zd_catalog_entry_to_json(const zd_catalog_entry *entry);
+zd_catalog_entry zd_catalog_entry_from_json(zd_arena *arena, const char *name, const json_t *json);

@@ -1,6 +1,6 @@
 /* The HTTP port. Nothing on it shows row data or changes anything. */
+#include "internal.h"
 #include "page.h"
-#include "parts.h"
 #include "trend.h"
 
 #include <microhttpd.h>

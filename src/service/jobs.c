@@ -1,5 +1,5 @@
 /* Runs a load, a retry or a backfill to its end: the job itself, a flush, and a summary. */
-#include "parts.h"
+#include "internal.h"
 
 #include "zipperd/base/clock.h"
 

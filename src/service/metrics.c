@@ -1,6 +1,6 @@
 /* The report in Prometheus's text format. Label values need no escaping: the config allows only
  * plain table names, Kafka only plain topic names, and a node's name is made plain. */
-#include "parts.h"
+#include "internal.h"
 
 #include "zipperd/base/clock.h"
 

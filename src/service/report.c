@@ -1,5 +1,5 @@
 /* Gathers the parts of a report. */
-#include "parts.h"
+#include "internal.h"
 
 #include "zipperd/base/clock.h"
 

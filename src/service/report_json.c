@@ -97,7 +97,7 @@ static json_t *flushes_to_json(const zd_engine_stats *stats)
                      text_or_null(stats->flush_failure.text), "buckets", buckets);
 }
 
-/* "desk" is the released name of the owner. */
+/* Release 0.1.0 reads a shard's owner from the member "desk". */
 static json_t *placement_to_json(const zd_placement_report *placement)
 {
     json_t *nodes = json_array(), *shards = json_array();

@@ -1,5 +1,5 @@
 /* The service of one machine: ingestion writes straight into a standalone engine. */
-#include "parts.h"
+#include "internal.h"
 
 #include "zipperd/base/clock.h"
 
@@ -41,7 +41,7 @@ static bool start(zd_service *service, zd_error *err)
             return false;
         zd_watermarks_start_live(zd_engine_watermarks(service->engine), self->kafka);
         zd_ingest_start_live(service->ingest, self->kafka,
-                             (zd_group){self->committer, .commit = commit_offsets});
+                             (zd_consumer_group){self->committer, .commit = commit_offsets});
     }
     /* Changed settings, and whatever a crash left unflushed, need not wait for the interval. */
     zd_engine_flush_soon(service->engine);

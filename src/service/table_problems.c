@@ -1,6 +1,6 @@
 /* The problems that follow from what is stored for the tables: dead letters, what the fold
  * found out about the keys, and days that do not complete. */
-#include "parts.h"
+#include "internal.h"
 
 #include "zipperd/base/clock.h"
 #include "zipperd/commit_log/complete.h"

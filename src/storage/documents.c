@@ -29,12 +29,18 @@ static bool get(zd_documents *documents, const char *name, json_t **out, zd_erro
 static bool put(zd_documents *documents, const char *name, const json_t *document, bool durable,
                 zd_error *err)
 {
-    (void)durable; /* an unsynced file could be left empty, which is worse than undone */
+
     const folder_documents *kept = (folder_documents *)documents;
     ZD_SCOPED(zd_text_free) char *path = path_of(kept, name);
-    return document == NULL ? zd_storage_remove(kept->storage, path, err)
-                            : zd_storage_put_json(kept->storage, path, document,
-                                                  ZD_PUT_REPLACE | ZD_PUT_DURABLE, err);
+    /* A file is synced in any case, since a power cut could otherwise leave it empty. */
+    if (document != NULL)
+        return zd_storage_put_json(kept->storage, path, document, ZD_PUT_REPLACE | ZD_PUT_DURABLE,
+                                   err);
+    if (!zd_storage_remove(kept->storage, path, err))
+        return false;
+    *strrchr(path, '/') = '\0';
+    return !durable || zd_storage_sync_folder(kept->storage, path, err) ||
+           err->kind == ZD_ERROR_NOT_FOUND;
 }
 
 static bool list(zd_documents *documents, const char *group, json_t *out, zd_error *err)

@@ -209,7 +209,9 @@ static bool read_range(zd_storage *storage, const char *path, uint64_t offset, s
             return true;
         if (got < 0) {
             zd_fail_errno(err, "cannot read %s", path);
-            err->kind = ZD_ERROR_CORRUPT;
+            /* Other causes, such as a stale NFS handle, may pass. */
+            if (errno == EIO || errno == EBADMSG || errno == EUCLEAN || errno == EISDIR)
+                err->kind = ZD_ERROR_CORRUPT;
             return false;
         }
         out->len += (size_t)got;

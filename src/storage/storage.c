@@ -21,6 +21,8 @@ void zd_storage_free(zd_storage *storage)
 {
     if (storage == NULL)
         return;
+    if (storage->fence == NULL && storage->driver->free == NULL)
+        return; /* it is one of those that last as long as the process */
     if (storage->fence == NULL)
         storage->driver->free(storage->state);
     free(storage->fence);

@@ -69,7 +69,7 @@ bool zd_views_update(zd_views *views, bool expire, zd_error *err)
     return false;
 }
 
-void zd_views_inspect(zd_views *views)
+void zd_views_schedule_check(zd_views *views)
 {
     views->checks_all |= zd_uptime() >= views->next_inspection;
 }

@@ -14,9 +14,10 @@
  * run them. Starting the service makes it a node, which fails with ZD_ERROR_LOCKED while another
  * process has the state_dir.
  *
- * With `founding`, it makes the cluster if there is none yet. It refuses a config that differs from
- * the cluster's, unless `difference` is given, whose text then says how it differs, if it does. */
-zd_service *zd_cluster_open(const zd_config *config, bool founding, zd_error *difference,
+ * With `may_create`, it makes the cluster if there is none yet. It refuses a config that differs
+ * from the cluster's, unless `difference` is given, whose text then says how it differs, if it
+ * does. */
+zd_service *zd_cluster_open(const zd_config *config, bool may_create, zd_error *difference,
                             zd_error *err);
 
 /* Moves the stored tables of one machine or of a stopped cluster into the shards that the config

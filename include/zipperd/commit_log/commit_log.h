@@ -33,7 +33,7 @@ bool zd_commit_log_sync(zd_commit_log *log, zd_names *more, zd_error *err);
 /* Once a commit is `retention` old, no reader needs the files that it replaced, or the manifest
  * before it. This finds those files. */
 void zd_commit_log_find_expired(zd_commit_log *log, int64_t retention);
-/* The oldest commit that was not found to have expired. */
+/* The oldest commit that readers may still need, as of the last zd_commit_log_find_expired. */
 uint64_t zd_commit_log_oldest(const zd_commit_log *log);
 /* Deletes the files that were found. No view may still show them. With `and_folders`, it also
  * deletes the folders that this leaves empty. */

@@ -16,7 +16,8 @@ typedef struct {
     void *context;
     /* Fails with ZD_ERROR_RETRY while the state lacks changes that the files have. */
     bool (*check_caught_up)(void *context, zd_error *err);
-    /* Completes the record of what a flush's view holds, which has only the offsets so far. */
+    /* Adds to `ingested`, which has the offsets of the flush's view, whatever else a later state
+     * needs to catch up with this commit. */
     bool (*describe)(void *context, zd_view *view, zd_commit *commit, zd_ingested *ingested,
                      zd_error *err);
     /* Called just before a commit, with its updates of the chain index staged. May be NULL. */
@@ -40,7 +41,7 @@ typedef struct {
     zd_pairing pairing;
     const json_t *catalog;  /* NULL for the one that the store has */
     const char *rebuilding; /* as in zd_catalog_options */
-    zd_follower tables;
+    zd_follower follower;
     zd_recovery recovery;
     zd_storage *backups;
     zd_folder backup_status; /* where the result of the last backup is kept */
@@ -77,9 +78,10 @@ typedef struct {
 
 /* Starts to flush and back up at the config's intervals. The hook's `run` may be NULL. */
 void zd_engine_start(zd_engine *engine, zd_flush_hook hook);
-/* Ends that. It does nothing to an engine that is not started. */
+/* Stops the regular flushes and backups. It does nothing to an engine that is not started. */
 void zd_engine_stop(zd_engine *engine);
-/* Brings the next regular flush forward to now, and does not wait for it. */
+/* Brings the next regular flush forward to now, and the next backup too if the last one failed. It
+ * does not wait for them. */
 void zd_engine_flush_soon(zd_engine *engine);
 
 /* Publishes all that was applied before the call. A failure leaves the last commit standing, and

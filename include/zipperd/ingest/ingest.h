@@ -41,7 +41,7 @@ bool zd_saved_problem_applies(const zd_config *config, const zd_saved_problem *s
 
 /* Starts to consume the tables' topics from the saved offsets. It borrows the client. After a fatal
  * error, it asks the process to stop, and zd_ingest_stop_live returns that error. */
-void zd_ingest_start_live(zd_ingest *ingest, zd_kafka *kafka, zd_group group);
+void zd_ingest_start_live(zd_ingest *ingest, zd_kafka *kafka, zd_consumer_group group);
 /* Returns once all that was read is written. It does nothing if live ingestion is not running. */
 bool zd_ingest_stop_live(zd_ingest *ingest, bool *broker_is_up, zd_error *err);
 /* Pauses live ingestion, with its offsets committed, while `change` alters what the group owns. */
@@ -79,7 +79,7 @@ bool zd_load(zd_ingest *ingest, const zd_load_options *options, zd_console *cons
 /* A rebuild needs the engine that the sink writes to. Otherwise `engine` may be NULL. */
 bool zd_backfill(zd_ingest *ingest, zd_engine *engine, const zd_backfill_options *options,
                  zd_console *console, zd_job_result *out, zd_error *err);
-/* Puts the store's dead letters through again. Of the options, it uses the table, and the notation,
+/* Decodes the store's dead letters again. Of the options, it uses the table, and the notation,
  * which replaces what was known of a row of CSV when it was loaded. */
 bool zd_retry_dead_letters(zd_ingest *ingest, zd_store *store, const zd_load_options *options,
                            zd_console *console, zd_job_result *out, zd_error *err);

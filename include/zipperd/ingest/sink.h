@@ -43,7 +43,7 @@ typedef struct {
     bool (*commit)(void *context, const zd_partition_offsets *written, bool is_last);
     /* The sink takes a while to deliver, so lag counts only what `commit` has confirmed. */
     bool needs_confirmation;
-} zd_group;
+} zd_consumer_group;
 
 /* What ingestion remembers, and where. All of it is borrowed. */
 typedef struct {

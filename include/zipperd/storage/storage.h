@@ -1,6 +1,6 @@
 /* Where the output and the backups are kept. All code above this module reaches those files through
- * a zd_storage, and so works on any driver. A file is written whole and never changes afterwards,
- * as an object in an object store. Paths are absolute. Any thread may use a storage.
+ * a zd_storage, and so works on any driver. A file is written whole, and can be replaced but not
+ * edited, as an object in an object store. Paths are absolute. Any thread may use a storage.
  *
  * To add a kind of storage, fill in a zd_storage_driver (see src/storage/driver.h), and choose it
  * in zd_storage_for. */
@@ -30,8 +30,8 @@ typedef enum {
     /* Atomic too. It fails with ZD_ERROR_CONFLICT if the name is taken, and with
      * ZD_ERROR_UNKNOWN_OUTCOME if the file may have been made. Any other failure made no file. */
     ZD_PUT_IF_ABSENT = 2,
-    ZD_PUT_SYNC = 4, /* the contents are durable; the name is once its folder is synced */
-    ZD_PUT_SYNC_NAME = 8,
+    ZD_PUT_SYNC = 4,      /* makes the contents durable */
+    ZD_PUT_SYNC_NAME = 8, /* syncs the folder, which makes the file's name durable */
     ZD_PUT_DURABLE = ZD_PUT_SYNC | ZD_PUT_SYNC_NAME,
 } zd_put_flag;
 

@@ -32,7 +32,7 @@ zd_views *zd_views_new(const zd_publisher *publisher, zd_follower tables);
 bool zd_views_update(zd_views *views, bool expire, zd_error *err);
 /* Makes the next update check every folder for stray and missing links, unless such checks have
  * taken too much of the time lately. */
-void zd_views_inspect(zd_views *views);
+void zd_views_schedule_check(zd_views *views);
 
 /* Reads every current file. The console, for progress, may be NULL. */
 bool zd_views_verify(zd_views *views, zd_console *console, zd_findings *out, zd_error *err);

@@ -3,7 +3,7 @@
  * sources for that: this process's own markers, the consumer group's offsets, and the manifests of
  * all shards. A group offset counts only if it carries the note that this cluster's nodes commit
  * with it. So a lost, reset or foreign offset can at worst cause some messages to be read again. */
-#include "parts.h"
+#include "internal.h"
 
 #include "zipperd/base/clock.h"
 
@@ -12,14 +12,14 @@
 
 static const int64_t request_timeout = 3 * ZD_SECOND;
 
-void zd_ingestion_note_safe(zd_ingestion *ingestion, const zd_cursors *cursors)
+void zd_source_offsets_note_safe(zd_source_offsets *ingestion, const zd_cursors *cursors)
 {
     ZD_LOCK(&ingestion->lock);
     ZD_EACH (cursor, *cursors)
         zd_offset_map_note(&ingestion->safe, cursor);
 }
 
-void zd_ingestion_read_safe(zd_ingestion *ingestion, zd_cursor *cursor)
+void zd_source_offsets_read_safe(zd_source_offsets *ingestion, zd_cursor *cursor)
 {
     ZD_LOCK(&ingestion->lock);
     zd_offset_map_resume(&ingestion->safe, cursor);
@@ -87,7 +87,7 @@ static void note_former_partitions(zd_cluster *cluster, const zd_partition_offse
 static bool note_positions(zd_cluster *cluster, const zd_partition_offsets *committed,
                            const zd_names *notes, zd_error *err)
 {
-    zd_ingestion *ingestion = &cluster->ingestion;
+    zd_source_offsets *ingestion = &cluster->ingestion;
     ZD_LOCK(&ingestion->lock);
     if (!zd_source_numbers_refresh(&cluster->metadata, &ingestion->sources, err))
         return false;
@@ -151,7 +151,7 @@ static bool partition_source(void *context, const char *topic, int32_t partition
 static bool list_cursors(void *context, zd_offset_map *out, zd_error *err)
 {
     (void)err;
-    zd_ingestion *ingestion = &((zd_cluster *)context)->ingestion;
+    zd_source_offsets *ingestion = &((zd_cluster *)context)->ingestion;
     ZD_LOCK(&ingestion->lock);
     ZD_EACH (cursor, ingestion->safe.cursors)
         zd_offset_map_note(out, cursor);
@@ -160,7 +160,7 @@ static bool list_cursors(void *context, zd_offset_map *out, zd_error *err)
 
 static bool owns(void *context, const char *topic, int32_t partition)
 {
-    zd_ingestion *ingestion = &((zd_cluster *)context)->ingestion;
+    zd_source_offsets *ingestion = &((zd_cluster *)context)->ingestion;
     ZD_LOCK(&ingestion->lock);
     return zd_partition_offsets_find(&ingestion->owned, topic, partition) != NULL;
 }
@@ -202,7 +202,7 @@ static bool commit(void *context, const zd_partition_offsets *written, bool is_l
     zd_cluster *cluster = context;
     zd_error reported_by_ingestion;
     bool is_delivered = cluster->sink.drain(cluster, &reported_by_ingestion);
-    zd_ingestion *ingestion = &cluster->ingestion;
+    zd_source_offsets *ingestion = &cluster->ingestion;
     ZD_LOCK(&ingestion->membership_lock);
     ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets offsets = {0};
     ZD_SCOPED(zd_names_free) zd_names notes = {0};
@@ -214,7 +214,7 @@ static bool commit(void *context, const zd_partition_offsets *written, bool is_l
 }
 
 typedef struct {
-    zd_ingestion *ingestion;
+    zd_source_offsets *ingestion;
     const zd_partition_offsets *owned;
 } assignment;
 
@@ -242,7 +242,7 @@ static void on_revoke(void *context, const zd_partition_offsets *partitions, boo
 }
 
 /* Returns the previous membership. */
-static zd_membership *set_membership(zd_ingestion *ingestion, zd_membership *membership)
+static zd_membership *set_membership(zd_source_offsets *ingestion, zd_membership *membership)
 {
     ZD_LOCK(&ingestion->membership_lock);
     zd_membership *former = ingestion->membership;
@@ -250,7 +250,7 @@ static zd_membership *set_membership(zd_ingestion *ingestion, zd_membership *mem
     return former;
 }
 
-bool zd_ingestion_start(zd_cluster *cluster, zd_error *err)
+bool zd_cluster_start_reading(zd_cluster *cluster, zd_error *err)
 {
     zd_kafka *kafka = cluster->ingestion.kafka = zd_kafka_open(cluster->config, err);
     if (kafka == NULL)
@@ -263,18 +263,18 @@ bool zd_ingestion_start(zd_cluster *cluster, zd_error *err)
     set_membership(&cluster->ingestion, membership);
     if (membership != NULL)
         zd_ingest_start_live(cluster->service.ingest, kafka,
-                             (zd_group){cluster, owns, commit, true});
+                             (zd_consumer_group){cluster, owns, commit, true});
     return membership != NULL;
 }
 
-bool zd_ingestion_stop(zd_service *service, zd_error *err)
+bool zd_cluster_stop_reading(zd_service *service, zd_error *err)
 {
     bool ok = zd_ingest_stop_live(service->ingest, &(bool){false}, err);
     zd_membership_stop(set_membership(&zd_cluster_of(service)->ingestion, NULL));
     return ok;
 }
 
-bool zd_ingestion_check_covered(zd_cluster *cluster, zd_error *err)
+bool zd_source_offsets_check_covered(zd_cluster *cluster, zd_error *err)
 {
     ZD_SCOPED(zd_node_registry_free)
     zd_node_registry registry = zd_node_registry_read(cluster->config, &cluster->metadata);
@@ -288,14 +288,15 @@ bool zd_ingestion_check_covered(zd_cluster *cluster, zd_error *err)
     return true;
 }
 
-static void subscribe(zd_ingestion *ingestion, const zd_partition_offsets *partitions)
+static void subscribe(zd_source_offsets *ingestion, const zd_partition_offsets *partitions)
 {
     ZD_LOCK(&ingestion->membership_lock);
     if (ingestion->membership != NULL)
         zd_membership_subscribe(ingestion->membership, partitions);
 }
 
-void zd_ingestion_note_ends(void *context, const zd_table *only, const zd_partition_offsets *ends)
+void zd_source_offsets_note_ends(void *context, const zd_table *only,
+                                 const zd_partition_offsets *ends)
 {
     zd_cluster *cluster = context;
     subscribe(&cluster->ingestion, ends);
@@ -306,14 +307,14 @@ void zd_ingestion_note_ends(void *context, const zd_table *only, const zd_partit
     cluster->ends.generation++;
 }
 
-zd_sources zd_ingestion_init(zd_cluster *cluster)
+zd_sources zd_source_offsets_init(zd_cluster *cluster)
 {
-    cluster->ingestion = (zd_ingestion){.lock = PTHREAD_MUTEX_INITIALIZER,
-                                        .membership_lock = PTHREAD_MUTEX_INITIALIZER};
+    cluster->ingestion = (zd_source_offsets){.lock = PTHREAD_MUTEX_INITIALIZER,
+                                             .membership_lock = PTHREAD_MUTEX_INITIALIZER};
     return (zd_sources){cluster, refresh, list_cursors, file_source, partition_source};
 }
 
-void zd_ingestion_free(zd_ingestion *ingestion)
+void zd_source_offsets_free(zd_source_offsets *ingestion)
 {
     zd_kafka_close(ingestion->kafka);
     zd_source_numbers_free(&ingestion->sources);

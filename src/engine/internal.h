@@ -49,7 +49,7 @@ struct zd_engine {
 
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t wakes_maintenance;
-    bool stopping, flush_wanted;
+    bool stopping, flush_wanted, backup_wanted;
     zd_engine_stats stats;
     zd_backup_status backup_status; /* a writer also holds `backing_up` */
     /* The uptime at which the oldest change was applied that no flush has started on, and the same

@@ -1,5 +1,5 @@
 /* Finds the cluster of an output directory, or creates it. */
-#include "parts.h"
+#include "internal.h"
 
 static bool ask_for_reshard(const zd_config *config, const char *folder, zd_error *err)
 {
@@ -41,14 +41,14 @@ static bool create_cluster(const zd_config *config, zd_error *err)
     return zd_root_commit(config, &draft, err);
 }
 
-bool zd_cluster_find(const zd_config *config, bool founding, zd_cluster_metadata *out,
+bool zd_cluster_find(const zd_config *config, bool may_create, zd_cluster_metadata *out,
                      zd_error *err)
 {
 
     ZD_SCOPED(zd_manifest_free) zd_manifest root;
     if (!zd_root_read(config, &root, err))
         return false;
-    if (root.number == 0 && founding) {
+    if (root.number == 0 && may_create) {
         /* If another node created the cluster first, this node uses that cluster. */
         zd_error fault;
         bool created = create_cluster(config, &fault);
@@ -63,7 +63,7 @@ bool zd_cluster_find(const zd_config *config, bool founding, zd_cluster_metadata
     if (out->token == 0)
         return true;
     if (zd_cluster_metadata_check_config(out, config, err))
-        return !founding || zd_cluster_metadata_back_up(out, config, err);
+        return !may_create || zd_cluster_metadata_back_up(out, config, err);
     /* If a running reshard explains the difference, report the reshard instead. */
     zd_error reshard;
     ZD_SCOPED(zd_lock_release) zd_lock *lock = zd_cluster_metadata_lock(out, &reshard);

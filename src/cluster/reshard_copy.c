@@ -1,4 +1,4 @@
-#include "state_transfer.h"
+#include "reshard_copy.h"
 
 #include "shuffle_batch.h"
 
@@ -11,13 +11,13 @@ enum { load_partition = -1, changes_per_report = 4096 };
 static const size_t write_bytes = 256 * ZD_KIB;
 static const int64_t silence_max = 30 * ZD_SECOND;
 
-bool zd_transfer_start(zd_transfer *out, const zd_shard_claims *claims, zd_catalog *catalog,
-                       zd_console *console, zd_error *err)
+bool zd_reshard_copy_start(zd_reshard_copy *out, const zd_shard_claims *claims, zd_catalog *catalog,
+                           zd_console *console, zd_error *err)
 {
-    *out = (zd_transfer){.catalog = catalog,
-                         .console = console,
-                         .progress = zd_progress_start(console, "copying", "changes"),
-                         .scratch = zd_writes_new()};
+    *out = (zd_reshard_copy){.catalog = catalog,
+                             .console = console,
+                             .progress = zd_progress_start(console, "copying", "changes"),
+                             .scratch = zd_writes_new()};
     ZD_EACH (claim, *claims) {
         zd_store *store = zd_store_open(&claim->config, ZD_TO_RUN_JOB, err);
         if (store == NULL)
@@ -27,7 +27,7 @@ bool zd_transfer_start(zd_transfer *out, const zd_shard_claims *claims, zd_catal
     return true;
 }
 
-void zd_transfer_free(zd_transfer *transfer)
+void zd_reshard_copy_free(zd_reshard_copy *transfer)
 {
     ZD_EACH (destination, transfer->destinations) {
         zd_writes_free(destination->writes);
@@ -37,7 +37,7 @@ void zd_transfer_free(zd_transfer *transfer)
     zd_writes_free(transfer->scratch);
     zd_offset_map_free(&transfer->current);
     zd_offset_map_free(&transfer->lowest);
-    *transfer = (zd_transfer){0};
+    *transfer = (zd_reshard_copy){0};
 }
 
 static bool send_to(zd_destination *destination, const zd_item *item, zd_error *err)
@@ -50,7 +50,7 @@ static bool send_to(zd_destination *destination, const zd_item *item, zd_error *
 
 static bool send_item(void *context, const zd_item *item, zd_error *err)
 {
-    zd_transfer *transfer = context;
+    zd_reshard_copy *transfer = context;
     if (item->kind == ZD_ITEM_CHANGE && ++transfer->changes % changes_per_report == 0) {
         zd_progress_show(&transfer->progress, transfer->changes, -1);
         if (transfer->console->interrupted(transfer->console))
@@ -63,7 +63,7 @@ static bool send_item(void *context, const zd_item *item, zd_error *err)
     return true;
 }
 
-static bool send_scratch(zd_transfer *transfer, zd_error *err)
+static bool send_scratch(zd_reshard_copy *transfer, zd_error *err)
 {
     bool ok = zd_writes_list(transfer->scratch, &(zd_item_sink){transfer, send_item, NULL}, err);
     zd_writes_clear(transfer->scratch);
@@ -71,7 +71,7 @@ static bool send_scratch(zd_transfer *transfer, zd_error *err)
 }
 
 typedef struct {
-    zd_transfer *transfer;
+    zd_reshard_copy *transfer;
     uint32_t table_id;
 } table_copy;
 
@@ -93,18 +93,18 @@ static bool copy_key(void *context, const zd_stored_key *stored, zd_error *err)
 
 static bool copy_letter(void *context, const zd_dead_letter *letter, zd_error *err)
 {
-    zd_transfer *transfer = context;
+    zd_reshard_copy *transfer = context;
     zd_writes_dead_letter(transfer->scratch, ZD_DEAD_LETTER_ADD, letter);
     return send_scratch(transfer, err);
 }
 
-static void note_load(zd_transfer *transfer, uint32_t table_id, int64_t logged)
+static void note_load(zd_reshard_copy *transfer, uint32_t table_id, int64_t logged)
 {
     zd_offset_map_note(&transfer->current,
                        &(zd_cursor){table_id, load_partition, "", .next = logged});
 }
 
-static bool copy_table(zd_transfer *transfer, zd_view *view, uint32_t table_id, zd_error *err)
+static bool copy_table(zd_reshard_copy *transfer, zd_view *view, uint32_t table_id, zd_error *err)
 {
     zd_changes truncates = {0};
     int64_t loaded = 0;
@@ -120,7 +120,7 @@ static bool copy_table(zd_transfer *transfer, zd_view *view, uint32_t table_id, 
     return ok && send_scratch(transfer, err);
 }
 
-bool zd_transfer_store(zd_transfer *transfer, zd_store *store, zd_error *err)
+bool zd_reshard_copy_store(zd_reshard_copy *transfer, zd_store *store, zd_error *err)
 {
     zd_view *view = zd_store_view(store);
     ZD_SCOPED(zd_offset_map_free) zd_offset_map saved = {0};
@@ -136,7 +136,7 @@ bool zd_transfer_store(zd_transfer *transfer, zd_store *store, zd_error *err)
     return ok;
 }
 
-static bool copy_shuffle_batch(zd_transfer *transfer, zd_slice message, zd_error *err)
+static bool copy_shuffle_batch(zd_reshard_copy *transfer, zd_slice message, zd_error *err)
 {
     zd_shuffle_batch batch = zd_shuffle_batch_open(message);
     for (zd_shuffle_entry entry;
@@ -148,8 +148,8 @@ static bool copy_shuffle_batch(zd_transfer *transfer, zd_slice message, zd_error
     return zd_shuffle_batch_check(&batch, err) && send_scratch(transfer, err);
 }
 
-bool zd_transfer_unapplied(zd_transfer *transfer, zd_kafka *kafka, zd_partition_offset from,
-                           int64_t end, zd_error *err)
+bool zd_reshard_copy_unapplied(zd_reshard_copy *transfer, zd_kafka *kafka, zd_partition_offset from,
+                               int64_t end, zd_error *err)
 {
     if (from.offset < end && !zd_kafka_assign(kafka, &(zd_partition_offsets){&from, 1, 1}, err))
         return false;
@@ -176,7 +176,7 @@ static bool is_behind(const zd_cursor *a, const zd_cursor *b)
     return a->source != b->source ? a->source < b->source : a->next < b->next;
 }
 
-void zd_transfer_end_state(zd_transfer *transfer)
+void zd_reshard_copy_end_state(zd_reshard_copy *transfer)
 {
     zd_offset_map lowest = {0};
     ZD_EACH (cursor, transfer->current.cursors) {
@@ -200,7 +200,7 @@ static bool store_position(const zd_destination *destination, const zd_cursor *c
     return true;
 }
 
-bool zd_transfer_finish(zd_transfer *transfer, zd_error *err)
+bool zd_reshard_copy_finish(zd_reshard_copy *transfer, zd_error *err)
 {
     ZD_EACH (destination, transfer->destinations) {
         ZD_EACH (cursor, transfer->lowest.cursors)

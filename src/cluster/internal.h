@@ -32,7 +32,7 @@ typedef struct {
     zd_membership *membership;       /* NULL unless this is a node that reads topics */
     uint64_t committed;              /* a digest of the offsets last committed to the group */
     zd_kafka *kafka;                 /* the client of live ingestion, or NULL */
-} zd_ingestion;
+} zd_source_offsets;
 
 typedef struct {
     zd_service service; /* first, so that zd_cluster_of can cast it */
@@ -42,7 +42,7 @@ typedef struct {
     zd_iceberg_committer *iceberg_committer;
     zd_shuffle_writer writer;
     zd_sink sink; /* the writer's */
-    zd_ingestion ingestion;
+    zd_source_offsets ingestion;
 
     pthread_mutex_t merged_manifest_lock;
     zd_merged_manifest merged_manifest;
@@ -69,9 +69,9 @@ static inline const zd_schema *zd_cluster_schema(const zd_cluster *cluster, cons
     return zd_catalog_schema(cluster->service.state.catalog, table);
 }
 
-/* founding.c */
-/* Reads the current metadata. With `founding`, it creates the cluster if the output is new. */
-bool zd_cluster_find(const zd_config *config, bool founding, zd_cluster_metadata *out,
+/* cluster_create.c */
+/* Reads the current metadata. With `may_create`, it creates the cluster if the output is new. */
+bool zd_cluster_find(const zd_config *config, bool may_create, zd_cluster_metadata *out,
                      zd_error *err);
 
 /* shuffle_writer.c */
@@ -79,19 +79,20 @@ bool zd_cluster_find(const zd_config *config, bool founding, zd_cluster_metadata
 void zd_shuffle_writer_init(zd_cluster *cluster);
 void zd_shuffle_writer_free(zd_cluster *cluster);
 
-/* ingestion.c */
-zd_sources zd_ingestion_init(zd_cluster *cluster);
-void zd_ingestion_free(zd_ingestion *ingestion);
-void zd_ingestion_note_safe(zd_ingestion *ingestion, const zd_cursors *cursors);
+/* source_offsets.c */
+zd_sources zd_source_offsets_init(zd_cluster *cluster);
+void zd_source_offsets_free(zd_source_offsets *ingestion);
+void zd_source_offsets_note_safe(zd_source_offsets *ingestion, const zd_cursors *cursors);
 /* Takes table_id, topic, partition and source, and fills in the safe offset. */
-void zd_ingestion_read_safe(zd_ingestion *ingestion, zd_cursor *cursor);
+void zd_source_offsets_read_safe(zd_source_offsets *ingestion, zd_cursor *cursor);
 /* The sink's note_ends. */
-void zd_ingestion_note_ends(void *context, const zd_table *only, const zd_partition_offsets *ends);
+void zd_source_offsets_note_ends(void *context, const zd_table *only,
+                                 const zd_partition_offsets *ends);
 /* Joins the source topics' consumer group, and reads the partitions that it assigns. */
-bool zd_ingestion_start(zd_cluster *cluster, zd_error *err);
-bool zd_ingestion_stop(zd_service *service, zd_error *err);
+bool zd_cluster_start_reading(zd_cluster *cluster, zd_error *err);
+bool zd_cluster_stop_reading(zd_service *service, zd_error *err);
 /* Fails if there is a source partition that no node of the cluster says it reads. */
-bool zd_ingestion_check_covered(zd_cluster *cluster, zd_error *err);
+bool zd_source_offsets_check_covered(zd_cluster *cluster, zd_error *err);
 
 /* commands.c: the members of zd_service_ops that ask the shards' owners */
 bool zd_cluster_flush(zd_service *service, zd_console *console, zd_error *err);

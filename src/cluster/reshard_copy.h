@@ -25,20 +25,20 @@ typedef struct {
     zd_offset_map lowest;  /* the lowest offsets of the old states copied before it */
     size_t states;
     bool has_gap; /* batches were lost, so the markers after them were ignored */
-} zd_transfer;
+} zd_reshard_copy;
 
 /* Creates a store for each shard claim. The caller frees *out even after a failure. */
-bool zd_transfer_start(zd_transfer *out, const zd_shard_claims *claims, zd_catalog *catalog,
-                       zd_console *console, zd_error *err);
+bool zd_reshard_copy_start(zd_reshard_copy *out, const zd_shard_claims *claims, zd_catalog *catalog,
+                           zd_console *console, zd_error *err);
 /* Closes the new stores. It is safe to call this twice. */
-void zd_transfer_free(zd_transfer *transfer);
+void zd_reshard_copy_free(zd_reshard_copy *transfer);
 
 /* Call these in order for each old state. Skip the first if it has no store, and the second if it
  * has no partition of the internal topic. */
-bool zd_transfer_store(zd_transfer *transfer, zd_store *store, zd_error *err);
-bool zd_transfer_unapplied(zd_transfer *transfer, zd_kafka *kafka, zd_partition_offset from,
-                           int64_t end, zd_error *err);
-void zd_transfer_end_state(zd_transfer *transfer);
+bool zd_reshard_copy_store(zd_reshard_copy *transfer, zd_store *store, zd_error *err);
+bool zd_reshard_copy_unapplied(zd_reshard_copy *transfer, zd_kafka *kafka, zd_partition_offset from,
+                               int64_t end, zd_error *err);
+void zd_reshard_copy_end_state(zd_reshard_copy *transfer);
 
 /* Makes the new stores durable. */
-bool zd_transfer_finish(zd_transfer *transfer, zd_error *err);
+bool zd_reshard_copy_finish(zd_reshard_copy *transfer, zd_error *err);

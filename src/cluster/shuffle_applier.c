@@ -1,4 +1,4 @@
-#include "applier.h"
+#include "shuffle_applier.h"
 
 #include "shuffle_batch.h"
 
