@@ -58,11 +58,14 @@ static size_t get_number(const rd_kafka_conf_t *conf, const char *name)
     return strtoull(value, NULL, 10);
 }
 
-/* A fetch is decompressed all at once, to twenty times its size, or fifty if its messages are tiny.
- * A batch larger than this limit is still fetched, by itself. */
+/* A fetch is decompressed all at once, to twenty times its size, or a hundred if its messages are
+ * tiny. A batch larger than this limit is still fetched, by itself. The program needs a fixed
+ * amount of memory, which leaves little for a fetch when memory_mb is low. */
 static size_t fetch_bytes(const zd_config *config)
 {
-    return ZD_MIN(config->memory_bytes / 256, 8 * ZD_MIB);
+    const size_t fixed_bytes = 64 * ZD_MIB;
+    size_t spare_bytes = ZD_MAX(config->memory_bytes, 2 * fixed_bytes) - fixed_bytes;
+    return ZD_MIN(spare_bytes / 224, 8 * ZD_MIB);
 }
 
 static void set_defaults(rd_kafka_conf_t *conf, const zd_config *config, size_t partition_bytes)

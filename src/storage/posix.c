@@ -70,7 +70,7 @@ static bool in_folder(zd_storage *storage, naming_step *step, const char *from, 
     for (int tries = 1; tries <= folder_tries_max; tries++) {
         if (make_folder(storage, folder, false, err) && step(from, to, context, err))
             return true;
-        if (err->kind != ZD_ERROR_NOT_FOUND || (from != NULL && !zd_file_exists(from)))
+        if (err->kind != ZD_ERROR_NOT_FOUND)
             break;
     }
     return blame_fence(storage, to, err);
