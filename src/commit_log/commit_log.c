@@ -68,8 +68,8 @@ void zd_commit_log_view(zd_commit_log *log,
 
 static void adopt(zd_commit_log *log, zd_manifest *made)
 {
-    ZD_SCOPED(zd_manifest_free) zd_manifest previous = log->newest;
     ZD_LOCK(&log->lock);
+    zd_manifest_free(&log->newest);
     log->newest = *made;
     log->is_synced = false;
     *made = (zd_manifest){0};
