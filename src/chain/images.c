@@ -92,16 +92,23 @@ static size_t end_of_window(const matcher *work, size_t next)
     return ZD_MIN(work->ordering.count, next + 1 + overtaken_max);
 }
 
-/* Whether the change at `next` can have waited for the lock of one that wrote its very row. */
-static bool waited_for_lock(const matcher *work, size_t next)
+/* Whether a change from `next` on writes the very row that the one at `place` found, and has a log
+ * time at most `delay` later. */
+static bool is_written_within(const matcher *work, size_t next, size_t place, int64_t delay)
 {
-    const zd_change *waiter = zd_change_of(work->ordering.items[next]);
-    for (size_t i = next + 1; i < end_of_window(work, next); i++) {
+    const zd_change *waiter = zd_change_of(work->ordering.items[place]);
+    for (size_t i = next; i < end_of_window(work, next); i++) {
         const zd_change *change = zd_change_of(work->ordering.items[i]);
-        if (zd_confirms(change, waiter) && change->log_time - waiter->log_time <= ZD_LOCK_WAIT_MAX)
+        if (zd_confirms(change, waiter) && change->log_time - waiter->log_time <= delay)
             return true;
     }
     return false;
+}
+
+/* Whether the change at `next` can have waited for the lock of one that wrote its very row. */
+static bool waited_for_lock(const matcher *work, size_t next)
+{
+    return is_written_within(work, next, next, ZD_LOCK_WAIT_MAX);
 }
 
 /* Whether the change can be the first: an insert, or one whose row no other change wrote. A row may
@@ -145,11 +152,13 @@ static size_t find_fitting(const matcher *work, const zd_change *last, size_t ne
     const zd_change *first = zd_change_of(work->ordering.items[next]);
     uint64_t image = last != NULL ? zd_image_after(last) : ZD_NO_ROW;
     bool fits = zd_fits(image, first);
+    /* A delete that fits has no reason to wait for a row that is written again only after it. */
+    bool waits_for_queue =
+        zd_deletes_old_key(first) && (!fits || is_written_within(work, next, next, 0));
     size_t fallback = next;
     for (size_t i = next + 1; i < end_of_window(work, next); i++) {
         const zd_change *change = zd_change_of(work->ordering.items[i]);
-        if (zd_deletes_old_key(first) && was_queued(last, change, first) &&
-            may_go_next(work, next, i))
+        if (waits_for_queue && was_queued(last, change, first) && may_go_next(work, next, i))
             return i;
         if (change->source_table != first->source_table || (fits && change->op == ZD_INSERT) ||
             (zd_is_snapshot_row(change) && !is_bootstrap_row(change)))
@@ -169,7 +178,9 @@ static size_t find_fitting(const matcher *work, const zd_change *last, size_t ne
         fallback = fallback == next ? i : fallback;
     }
     /* After a bootstrap row, the delete may be of the same row as a queued change writes again. */
-    return last != NULL && is_bootstrap_row(last) ? next : fallback;
+    bool is_written_again =
+        last != NULL && is_bootstrap_row(last) && is_written_within(work, next, fallback, 0);
+    return is_written_again ? next : fallback;
 }
 
 /* The place of a snapshot row that shows what the change at `next` found, and may have been sent

@@ -129,6 +129,9 @@ static bool can_happen_again(const zd_change *ahead, const zd_change *change, bo
 static bool is_resend(const reader *work, const zd_copy *first, const zd_copy *last)
 {
     const zd_change *ahead = work->newest->change;
+    /* After a failover, the newest change may itself be an old transaction at a new position. */
+    if (ahead->transaction != 0 && ahead->log_time < work->latest_time)
+        return true;
     for (const zd_copy *copy = first; copy <= last; ahead = copy++->change)
         if (!can_happen_again(ahead, copy->change, false) ||
             copy->change->log_time != ahead->log_time ||

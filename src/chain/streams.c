@@ -169,6 +169,21 @@ static bool continues_from(const zd_change *ahead, const zd_change *change)
            (change->has_capture && change->log_time >= ahead->log_time);
 }
 
+/* Whether a new server sent `ahead` again after a failover, and then went on to `change`. The two
+ * can then be compared in that server's log. */
+static bool follows_resend_of(const zd_distinct *ahead, const zd_change *change)
+{
+    if (!change->has_position || change->log_time < ahead->copies->change->log_time)
+        return false;
+    for (uint32_t i = 1; i < ahead->copy_count; i++) {
+        const zd_change *copy = ahead->copies[i].change;
+        if (copy->has_position && zd_was_sent_after(change, copy) &&
+            zd_compare_offsets(&copy->position, &change->position) <= 0)
+            return true;
+    }
+    return false;
+}
+
 /* Adjusts an entry by what was sent ahead of it. `logged` is the last of that which is no snapshot
  * row, or else the first of the stream. */
 static void link_neighbours(const zd_stream_entry *logged, zd_stream_entry *entry)
@@ -182,7 +197,8 @@ static void link_neighbours(const zd_stream_entry *logged, zd_stream_entry *entr
     if (entry->reach < previous->mark && continues_from(ahead, change))
         entry->reach = ahead->has_position ? full_reach : previous->mark;
     else if (change->has_position && entry->reach < ZD_MAX(logged->mark, previous->mark) &&
-             continues_from(zd_change_of(logged), change))
+             (continues_from(zd_change_of(logged), change) ||
+              follows_resend_of(&logged->distinct, change)))
         entry->reach = full_reach;
     /* An insert can't have waited for an update's lock, so it was delivered late. */
     if (change->op == ZD_INSERT && ahead->op == ZD_UPDATE && !change->has_position &&

@@ -68,6 +68,45 @@ def test_a_failover_that_resends_a_transaction_adds_no_version(site):
     assert [version[1] for version in site.chains()] == ["a", "b", "c"]
 
 
+def logged(kind, second, value, position, transaction):
+    return maxwell(kind, second, row(value), position=f"log.{position}", gtid=f"uuid:{transaction}")
+
+
+def test_an_insert_follows_a_delete_that_the_new_server_resent_ahead_of_it(site):
+    site.table()
+    deletes = [logged("delete", 1, "a", position, 1) for position in ("41:20", "21:27")]
+    site.load([maxwell("bootstrap-insert", 1, row("a")), *deletes, logged("insert", 1, "a", "22:7", 2)])
+    assert live(site) == [(1, "a")]
+
+
+def test_a_row_that_came_and_went_stays_in_the_past_when_the_new_server_resends_it_twice(site):
+    def came_and_went(file):
+        return [logged(kind, 1, "a", f"{file}:0", 1) for kind in ("insert", "delete")]
+
+    old, new = (logged("insert", 90, "b", f"{file}:0", 2) for file in (2, 8))
+    site.table()
+    site.load([*came_and_went(1), old, *came_and_went(7), *came_and_went(7), new])
+    assert site.chains() == [(1, "a", 1, 1), (1, "b", 90, OPEN)]
+
+
+def test_an_old_keys_delete_of_a_bootstrap_row_does_not_wait_for_the_rows_return(site):
+    def moved_from(key, second, value, to):
+        return maxwell("update", second, row(value, to), old={"id": key})
+
+    site.table()
+    site.load(
+        [
+            maxwell("insert", 1, row("a")),
+            maxwell("bootstrap-insert", 120, row("a")),
+            moved_from(4, 2, "b", 1),
+            moved_from(2, 92, "a", 1),
+        ]
+    )
+    site.load([moved_from(1, 2, "a", 2)])
+    site.load([moved_from(1, 92, "b", 3)])
+    assert live(site) == [(1, "a"), (3, "b")]
+
+
 def test_an_old_change_that_no_before_image_confirms_takes_its_place_by_time(site):
     site.table()
     site.load([maxwell("insert", 1, row("a")), update(900, "b", "c"), update(600, "a", "b")])
