@@ -173,11 +173,13 @@ static bool continues_from(const zd_change *ahead, const zd_change *change)
  * can then be compared in that server's log. */
 static bool follows_resend_of(const zd_distinct *ahead, const zd_change *change)
 {
-    if (!change->has_position || change->log_time < ahead->copies->change->log_time)
+    const zd_change *first = ahead->copies->change;
+    if (!change->has_position || change->log_time < first->log_time)
         return false;
     for (uint32_t i = 1; i < ahead->copy_count; i++) {
         const zd_change *copy = ahead->copies[i].change;
-        if (copy->has_position && zd_was_sent_after(change, copy) &&
+        if (copy->has_position && !zd_share_offset(first, copy) &&
+            zd_was_sent_after(change, copy) &&
             zd_compare_offsets(&copy->position, &change->position) <= 0)
             return true;
     }
