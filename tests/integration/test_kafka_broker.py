@@ -119,7 +119,8 @@ def test_each_wrong_credential_gives_one_clear_message(tmp_path, topic, broker, 
             # It repeats itself once in each minute of the clock.
             warnings = [line for line in site.log().splitlines() if "warning" in line]
             assert len(warnings) <= 2 and all(re.search(clue, line) for line in warnings), warnings
-            assert re.search(clue, readiness(site)) and site.metric("zipperd_kafka_up") == [0]
+            until(lambda: re.search(clue, readiness(site)), "/readyz to name the cause")
+            assert site.metric("zipperd_kafka_up") == [0]
             assert wrong not in all_that_is_shown(site) + checked.stdout + said
         finally:
             site.stop_all()
