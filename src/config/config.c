@@ -170,7 +170,7 @@ static void read_top(zd_settings *file, const config_setting_t *root, zd_config 
     zd_group top =
         zd_group_open(file, root,
                       ZD_NAMES("state_dir", "output_dir", "timezone", "memory_mb", "on_error",
-                               "flush", "backup", "http", "kafka", "tables", "cluster"));
+                               "flush", "backup", "http", "kafka", "tables", "cluster", "catalog"));
     config->state_dir = read_folder(top, "state_dir", "var/state");
     config->output_dir = read_folder(top, "output_dir", "var/out");
     if (strcmp(config->state_dir, config->output_dir) == 0)
@@ -185,6 +185,7 @@ static void read_top(zd_settings *file, const config_setting_t *root, zd_config 
     read_http(top, config);
     read_kafka(top, config);
     read_tables(top, config);
+    zd_read_catalog(top, config);
     zd_read_cluster(top, config);
 }
 

@@ -156,6 +156,19 @@ typedef struct {
     const char *key_password;
 } zd_registry_settings;
 
+typedef enum { ZD_CATALOG_REST, ZD_CATALOG_HIVE, ZD_CATALOG_TYPES } zd_catalog_type;
+
+typedef struct {
+    const char *uri; /* NULL if the config has no catalog */
+    zd_catalog_type type;
+    const char *namespace_name; /* a REST catalog nests namespaces at its dots */
+
+    /* These are for a REST catalog, and each is NULL unless it is set. */
+    const char *warehouse, *token;
+    const char *credential, *oauth2_uri, *scope;
+    const char *signing_name; /* of the AWS service, for SigV4 */
+} zd_catalog_settings;
+
 /* The names of clusters' internal topics start with this. */
 #define ZD_INTERNAL_TOPIC_PREFIX "zipperd-shards-"
 
@@ -176,6 +189,7 @@ typedef struct {
         const char *dir; /* absolute, or NULL for no backups */
         int interval_s, keep;
     } backup;
+    zd_catalog_settings catalog;
     struct {
         const char *host, *port;
     } http;

@@ -1,0 +1,105 @@
+/* Reads the catalog section. Its messages leave the values out, since they may hold secrets. */
+#include "settings.h"
+
+static bool starts_with(const char *text, const char *prefix)
+{
+    return zd_slice_starts(zd_slice_of(text), zd_slice_of(prefix));
+}
+
+/* Returns NULL if the setting is absent. Its text may go into a header of a request. */
+static const char *read_line(zd_group catalog, const char *name)
+{
+    const char *text = zd_group_text(catalog, name, NULL);
+    if (text != NULL && (*text == '\0' || strpbrk(text, "\r\n") != NULL))
+        zd_settings_fault(catalog.file, zd_group_location(catalog, name),
+                          "'%s' must be one line of text", name);
+    return text;
+}
+
+static const char *read_http_uri(zd_group catalog, const char *name)
+{
+    const char *uri = read_line(catalog, name);
+    if (uri == NULL)
+        return NULL;
+    const char *host = starts_with(uri, "http://") || starts_with(uri, "https://")
+                           ? strstr(uri, "://") + strlen("://")
+                           : "";
+    size_t host_len = strcspn(host, "/");
+    if (host_len == 0 || strpbrk(uri, " ?#") != NULL)
+        zd_settings_fault(catalog.file, zd_group_location(catalog, name),
+                          "'%s' takes an http:// or https:// URL with no query, such as "
+                          "\"http://127.0.0.1:8181\"",
+                          name);
+    else if (memchr(host, '@', host_len) != NULL)
+        zd_settings_fault(catalog.file, zd_group_location(catalog, name),
+                          "'%s' can't hold a user or a password; use 'token' or 'credential'",
+                          name);
+    return uri;
+}
+
+static const char *read_signing_name(zd_group catalog)
+{
+    if (zd_group_has(catalog, "sigv4") &&
+        config_setting_type(zd_group_location(catalog, "sigv4")) == CONFIG_TYPE_STRING)
+        return read_line(catalog, "sigv4");
+    return zd_group_bool(catalog, "sigv4", false) ? "execute-api" : NULL;
+}
+
+static void read_rest(zd_group catalog, zd_config *config)
+{
+    zd_catalog_settings *out = &config->catalog;
+    out->uri = read_http_uri(catalog, "uri");
+    out->warehouse = read_line(catalog, "warehouse");
+    out->token = read_line(catalog, "token");
+    out->credential = read_line(catalog, "credential");
+    out->oauth2_uri = read_http_uri(catalog, "oauth2_uri");
+    out->scope = read_line(catalog, "scope");
+    out->signing_name = read_signing_name(catalog);
+    if (out->oauth2_uri != NULL || out->scope != NULL)
+        zd_group_require(catalog, "credential");
+    if ((out->token != NULL) + (out->credential != NULL) + (out->signing_name != NULL) > 1)
+        zd_settings_fault(catalog.file, catalog.setting,
+                          "give only one of 'token', 'credential' and 'sigv4'");
+    if (!config->flush.iceberg)
+        zd_settings_fault(catalog.file, catalog.setting,
+                          "a REST catalog holds only Iceberg tables, so it needs flush.iceberg");
+}
+
+static void read_hive(zd_group catalog, zd_config *config)
+{
+    const char *uri = config->catalog.uri = read_line(catalog, "uri");
+    if (uri != NULL && (!starts_with(uri, "thrift://") || strchr(uri, '@') != NULL))
+        zd_settings_fault(catalog.file, zd_group_location(catalog, "uri"),
+                          "'uri' takes thrift://HOST:PORT, such as \"thrift://127.0.0.1:9083\"");
+    for (const char *const *name =
+             ZD_NAMES("warehouse", "token", "credential", "oauth2_uri", "scope", "sigv4");
+         *name != NULL; name++)
+        if (zd_group_has(catalog, *name))
+            zd_settings_fault(catalog.file, zd_group_location(catalog, *name),
+                              "'%s' is only for type = \"rest\"", *name);
+}
+
+static const char *read_namespace(zd_group catalog)
+{
+    const char *name = read_line(catalog, "namespace");
+    if (name != NULL && *name != '\0' &&
+        (*name == '.' || name[strlen(name) - 1] == '.' || strstr(name, "..") != NULL))
+        zd_settings_fault(catalog.file, zd_group_location(catalog, "namespace"),
+                          "'namespace' takes a name, or names with a dot between each two");
+    return name;
+}
+
+void zd_read_catalog(zd_group top, zd_config *config)
+{
+    zd_group catalog = zd_group_child(top, "catalog",
+                                      ZD_NAMES("type", "uri", "namespace", "warehouse", "token",
+                                               "credential", "oauth2_uri", "scope", "sigv4"));
+    if (catalog.setting == NULL)
+        return;
+    zd_group_require(catalog, "type");
+    zd_group_require(catalog, "uri");
+    zd_group_require(catalog, "namespace");
+    config->catalog.type = zd_group_choice(catalog, "type", ZD_NAMES("rest", "hive"), 0);
+    config->catalog.namespace_name = read_namespace(catalog);
+    (config->catalog.type == ZD_CATALOG_REST ? read_rest : read_hive)(catalog, config);
+}
