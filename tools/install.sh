@@ -154,6 +154,7 @@ need_e2e_tools() {
     need_python tests/e2e/requirements.txt
     need_jars spark-avro
     need_jars iceberg-spark
+    need_jars hdfs
     need_packages git
     need_conda compose docker-compose=5.5.1
 }

@@ -9,9 +9,20 @@ from server_process import dependency
 SMALL_JVM = ["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Djava.net.preferIPv4Stack=true"]
 
 
-def java(pom: str, main_class: str, *arguments: str | Path, runtime: str | Path = "java") -> list[str | Path]:
-    """Runs a class from the jars of poms/<pom>.xml."""
-    return [runtime, "-Xmx512m", *SMALL_JVM, "-cp", dependency(f"jars/{pom}") / "*", main_class, *arguments]
+def java(
+    pom: str, main_class: str, *arguments: str | Path, runtime: str | Path = "java", resources: Path | None = None
+) -> list[str | Path]:
+    """Runs a class from the jars of poms/<pom>.xml. The folder `resources` comes first on the class path."""
+    jars = dependency(f"jars/{pom}") / "*"
+    return [
+        runtime,
+        "-Xmx512m",
+        *SMALL_JVM,
+        "-cp",
+        f"{resources}:{jars}" if resources else jars,
+        main_class,
+        *arguments,
+    ]
 
 
 def write_properties(path: Path, settings: Mapping[str, object]) -> Path:
