@@ -81,5 +81,10 @@ void zd_read_cluster(zd_group top, zd_config *config)
     add_entry(work, "timezone", zd_zone_name(config->zone), zd_group_location(top, "timezone"));
     add_entry(work, "flush.iceberg", config->flush.iceberg ? "true" : "false",
               zd_group_location(top, "flush"));
+    /* The outlines that release 0.1.0 stored lack these, so they count only where they are set. */
+    zd_group flush = {top.file, config_setting_get_member(top.setting, "flush")};
+    for (const char *const *name = ZD_NAMES("format", "mode", "folders"); *name != NULL; name++)
+        if (zd_group_has(flush, *name))
+            outline_part(work, "flush", *name, zd_group_location(flush, *name));
     outline_setting(work, "tables", zd_group_location(top, "tables"));
 }

@@ -40,17 +40,6 @@ static const char *read_folder(zd_group top, const char *name, const char *other
     return read_path(top, name, "folder", otherwise);
 }
 
-static void read_flush(zd_group top, zd_config *config)
-{
-    zd_group flush = zd_group_child(
-        top, "flush", ZD_NAMES("interval_s", "codec", "file_mb", "retain_s", "iceberg"));
-    config->flush.interval_s = zd_group_int(flush, "interval_s", 1, INT32_MAX, 60);
-    config->flush.codec = zd_group_choice(flush, "codec", zd_codec_names, ZD_CODEC_SNAPPY);
-    config->flush.file_bytes = (size_t)zd_group_int(flush, "file_mb", 1, 65536, 64) * ZD_MIB;
-    config->flush.retain_s = zd_group_int(flush, "retain_s", 0, INT32_MAX, 900);
-    config->flush.iceberg = zd_group_bool(flush, "iceberg", true);
-}
-
 static bool lies_within(const char *path, const char *folder)
 {
     size_t len = strlen(folder);
@@ -180,11 +169,11 @@ static void read_top(zd_settings *file, const config_setting_t *root, zd_config 
     config->memory_bytes = (size_t)zd_group_int(top, "memory_mb", 128, 1 << 20, 512) * ZD_MIB;
     config->message_bytes_max = ZD_MIN(config->memory_bytes / 16, 512 * ZD_MIB);
     config->stop_on_error = zd_group_choice(top, "on_error", ZD_NAMES("reject", "stop"), 0);
-    read_flush(top, config);
     read_backup(top, config);
     read_http(top, config);
     read_kafka(top, config);
     read_tables(top, config);
+    zd_read_flush(top, config);
     zd_read_catalog(top, config);
     zd_read_cluster(top, config);
 }

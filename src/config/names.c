@@ -15,7 +15,8 @@ const char *const zd_kind_names[] = {"string",  "int",  "long",      "double",  
 const char *const zd_format_names[] = {"auto", "debezium", "canal", "maxwell", "rows", NULL};
 const char *const zd_partitioning_names[] = {"day", "month", "ymd", "none", NULL};
 const char *const zd_output_names[] = {"zipper", "latest", "changes", "snapshot", NULL};
-const char *const zd_codec_names[] = {"null", "deflate", "snappy", NULL};
+const char *const zd_codec_names[] = {"null", "deflate", "snappy", "zstd", NULL};
+const char *const zd_file_format_names[] = {"avro", "parquet", NULL};
 
 int zd_name_index(const char *const *names, const char *name)
 {

@@ -59,6 +59,8 @@ void zd_read_column(zd_settings *file, const config_setting_t *setting, const zd
                     zd_column *out);
 /* The setting `invalid`, of a table or a column. */
 zd_invalid zd_read_invalid(zd_group group, zd_invalid otherwise);
+/* Call after the tables have been read. */
+void zd_read_flush(zd_group top, zd_config *config);
 /* Call after the flush section has been read. */
 void zd_read_catalog(zd_group top, zd_config *config);
 /* Call after all other sections have been read. */

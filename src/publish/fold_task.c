@@ -18,7 +18,7 @@ zd_fold_task *zd_table_update_new_task(zd_table_update *table_update)
     *task = (zd_fold_task){
         .table_update = table_update,
         .held_max = config->memory_bytes / 8 / zd_flush_threads(config),
-        .packer = zd_avro_packer_new(config->flush.codec),
+        .packer = zd_avro_packer_new(table_update->schema->table->flush.codec),
         .waiting_spool = zd_spool_new(config->state_dir, config->memory_bytes / 256),
     };
     return *ZD_PUSH(table_update->tasks, task);

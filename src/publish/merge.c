@@ -281,14 +281,14 @@ bool zd_merge_files(zd_partition_update *update, const zd_partition_file *files,
                     bool with_inserts, zd_error *err)
 {
     const zd_commit *commit = update->table_update->commit;
-    const zd_config *config = commit->publisher->config;
+
     ZD_SCOPED(merger_free)
     merger merge = {
         .update = update,
         .publisher = commit->publisher,
         .deletes = {.spool = &commit->spool, .stream = &update->deletes},
         .cells = zd_alloc(update->shape->fields_to_key, sizeof(zd_slice)),
-        .file = {.codec = config->flush.codec, .oldest = UINT64_MAX},
+        .file = {.codec = update->shape->table->flush.codec, .oldest = UINT64_MAX},
     };
     if (!open_inputs(&merge, files, count, with_inserts, err))
         return false;

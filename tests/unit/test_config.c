@@ -38,7 +38,7 @@ TEST(the_service_has_its_documented_defaults)
     assert_int_equal(config->message_bytes_max, 32 * ZD_MIB);
     assert_false(config->stop_on_error);
     assert_int_equal(config->flush.interval_s, 60);
-    assert_int_equal(config->flush.codec, ZD_CODEC_SNAPPY);
+    assert_int_equal(config->tables.items[0].flush.codec, ZD_CODEC_SNAPPY);
     assert_int_equal(config->flush.file_bytes, 64 * ZD_MIB);
     assert_int_equal(config->flush.retain_s, 900);
     assert_string_equal(config->http.host, "127.0.0.1");

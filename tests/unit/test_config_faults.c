@@ -144,8 +144,8 @@ TEST(a_service_setting_out_of_range)
     assert_fault(at_top("memory_mb = 127;"),
                  "z.conf:2: 'memory_mb' takes a whole number from 128 to 1048576, without quotes");
     assert_fault(
-        at_top("flush = { codec = \"zstd\"; };"),
-        "z.conf:2: 'codec' can't be \"zstd\"; it takes \"null\", \"deflate\" or \"snappy\"");
+        at_top("flush = { codec = \"lz4\"; };"),
+        "z.conf:2: 'codec' can't be \"lz4\"; it takes \"null\", \"deflate\", \"snappy\" or \"zstd\"");
     assert_fault(
         at_top("timezone = \"Asia/Beijing\";"),
         "z.conf:2: unknown timezone \"Asia/Beijing\"; use a tzdata name such as \"Asia/Shanghai\", or an offset such as \"+08:00\"");

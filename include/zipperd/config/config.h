@@ -44,8 +44,12 @@ typedef enum { ZD_DECIMALS_AUTO, ZD_DECIMALS_BASE64, ZD_DECIMALS_TEXT } zd_decim
 typedef enum { ZD_ZIPPER, ZD_LATEST, ZD_CHANGES, ZD_SNAPSHOT, ZD_OUTPUTS } zd_output;
 extern const char *const zd_output_names[];
 
-typedef enum { ZD_CODEC_NULL, ZD_CODEC_DEFLATE, ZD_CODEC_SNAPPY } zd_codec;
+typedef enum { ZD_CODEC_NULL, ZD_CODEC_DEFLATE, ZD_CODEC_SNAPPY, ZD_CODEC_ZSTD } zd_codec;
 extern const char *const zd_codec_names[];
+
+/* The name of a file format is also the extension of its files. */
+typedef enum { ZD_FORMAT_AVRO, ZD_FORMAT_PARQUET } zd_file_format;
+extern const char *const zd_file_format_names[];
 
 /* The index of `name` in such a list, or -1. */
 int zd_name_index(const char *const *names, const char *name);
@@ -106,6 +110,14 @@ typedef struct {
     regex_t *pattern; /* NULL for a plain name */
 } zd_topic;
 
+/* How a table is written. */
+typedef struct {
+    zd_file_format format;
+    zd_codec codec;
+    bool merge_on_read;
+    bool folders; /* it has the Hive-style folders, which a merge-on-read table never has */
+} zd_table_flush;
+
 typedef struct {
     const char *name;
     int line;
@@ -139,6 +151,7 @@ typedef struct {
     int64_t open_end; /* an instant */
     zd_partitioning partitioning;
     bool outputs[ZD_OUTPUTS];
+    zd_table_flush flush;
     int complete_after_s;
 } zd_table;
 
@@ -181,7 +194,6 @@ typedef struct {
     bool stop_on_error;
     struct {
         int interval_s, retain_s;
-        zd_codec codec;
         size_t file_bytes;
         bool iceberg;
     } flush;
