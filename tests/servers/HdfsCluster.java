@@ -20,6 +20,7 @@ import org.apache.hadoop.hdfs.MiniDFSNNTopology;
 import org.apache.hadoop.hdfs.tools.DFSAdmin;
 import org.apache.hadoop.minikdc.MiniKdc;
 import org.apache.hadoop.security.UserGroupInformation;
+import org.apache.hadoop.security.authorize.ProxyUsers;
 import org.apache.hadoop.util.ToolRunner;
 
 /**
@@ -91,6 +92,8 @@ public class HdfsCluster {
         var constructor = HttpFSServerWebServer.class.getDeclaredConstructor(Configuration.class, Configuration.class);
         constructor.setAccessible(true);
         constructor.newInstance(settings, new Configuration(false)).start();
+        // HttpFS has replaced the list of proxy users, which is one for the whole process.
+        ProxyUsers.refreshSuperUserGroupsConfiguration(settings);
     }
 
     /** A command is one line of words with tabs between them. The reply is "done", or what went wrong. */
