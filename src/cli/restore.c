@@ -11,13 +11,14 @@ static bool list_backups(const zd_call *call, zd_error *err)
 {
     const char *dir = call->config->backup.dir;
     ZD_SCOPED(zd_backups_free) zd_backups backups = {0};
-    if (!zd_backups_read(zd_storage_for(dir), dir, &backups, err))
+    ZD_SCOPED(zd_storage_close) zd_storage *storage = zd_storage_open(call->config, dir, err);
+    if (storage == NULL || !zd_backups_read(storage, dir, &backups, err))
         return false;
     if (backups.count == 0)
         zd_console_log(call->console, ZD_INFO, "%s holds no backup", dir);
     ZD_EACH (backup, backups) {
         uint64_t bytes;
-        bool complete = zd_backup_measure(zd_storage_for(dir), dir, backup, &bytes);
+        bool complete = zd_backup_measure(storage, dir, backup, &bytes);
         if (!(backup->time == 0
                   ? zd_print(call->console, err, "%" PRIu32 "  damaged\n", backup->number)
                   : zd_print(call->console, err, "%" PRIu32 "  %sZ  %s%s\n", backup->number,
@@ -63,8 +64,8 @@ static bool run(const zd_call *call, zd_error *err)
         return false;
 
     zd_error next_step;
-    zd_standalone *restored = zd_standalone_open(config, zd_storage_for(config->output_dir),
-                                                 (zd_open_mode){.rebuilding = ""}, &next_step);
+    zd_standalone *restored =
+        zd_standalone_open(config, NULL, (zd_open_mode){.rebuilding = ""}, &next_step);
     if (restored == NULL || !zd_engine_check_caught_up(restored->engine, &next_step))
         zd_console_log(call->console, ZD_WARNING, "%s", next_step.text);
     zd_standalone_close(restored);

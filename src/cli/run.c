@@ -21,11 +21,11 @@ static bool serve(zd_call *call, zd_error *err)
 {
     const zd_config *config = call->config;
     zd_control *control = zd_control_start(config->state_dir, zd_serve_request, call, err);
-    zd_http *http = control ? zd_http_start(call->service, err) : NULL;
+    zd_http_server *http = control ? zd_http_server_start(call->service, err) : NULL;
     bool ok = http != NULL;
     if (ok) {
         zd_log(ZD_INFO, "zipperd " ZIPPERD_VERSION " is writing to %s; its status is at http://%s/",
-               config->output_dir, zd_http_address(http));
+               config->output_dir, zd_http_server_address(http));
         if (!zd_config_has_topics(config))
             zd_log(ZD_WARNING, "no table of %s has `topics`, so nothing is read from Kafka",
                    config->path);
@@ -39,7 +39,7 @@ static bool serve(zd_call *call, zd_error *err)
     }
     zd_request_stop();
     zd_control_stop(control);
-    zd_http_stop(http);
+    zd_http_server_stop(http);
     return ok;
 }
 

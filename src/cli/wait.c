@@ -34,11 +34,15 @@ static bool run(const zd_call *call, zd_error *err)
     if (!zd_call_table_and_day(call, &table, &day, err) ||
         !read_deadline(call->options[ZD_OPTION_TIMEOUT], &deadline, err))
         return false;
+    ZD_SCOPED(zd_storage_close)
+    zd_storage *output = zd_storage_open(call->config, call->config->output_dir, err);
+    if (output == NULL)
+        return false;
 
     for (bool first = true;; first = false) {
         int64_t started = zd_uptime();
         bool shown = false;
-        if (!zd_check_day_published(call->config, table, day, &shown, err) || shown)
+        if (!zd_check_day_published(call->config, output, table, day, &shown, err) || shown)
             return shown;
         int64_t now = zd_uptime();
         if (now >= deadline)

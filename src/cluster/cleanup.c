@@ -41,7 +41,7 @@ static bool remove_others(const zd_config *config, const zd_cluster_metadata *me
                           const char *folder, cluster_remover *remove, zd_error *err)
 {
     ZD_SCOPED(zd_names_free) zd_names names = {0};
-    bool ok = zd_storage_entries(zd_storage_for(folder), folder, &names, err);
+    bool ok = zd_storage_entries(zd_local_storage(), folder, &names, err);
     ZD_EACH (name, names)
         if (ok && zd_is_cluster_token(*name) && strcmp(*name, metadata->name) != 0)
             ok = remove(config, *name, err);
@@ -80,8 +80,8 @@ static bool drop_cluster(const zd_config *config, const char *name, zd_error *er
     char *folder = zd_format("%s/_cluster/%s", config->output_dir, name),
          *marker = zd_format("%s/topic", folder),
          *backups = config->backup.dir ? zd_format("%s/%s", config->backup.dir, name) : NULL;
-    zd_storage *output = zd_storage_for(folder);
-    if (backups != NULL && !zd_storage_remove_all(zd_storage_for(backups), backups, err))
+    zd_storage *output = zd_local_storage();
+    if (backups != NULL && !zd_storage_remove_all(zd_local_storage(), backups, err))
         return false;
     ZD_SCOPED(zd_buf_free) zd_buf topic = {0};
     zd_kafka *kafka = NULL;

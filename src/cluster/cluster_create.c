@@ -15,7 +15,7 @@ static bool check_no_existing_data(const zd_config *config, zd_error *err)
     if (zd_store_exists(config->state_dir))
         return ask_for_reshard(config, config->state_dir, err);
     ZD_SCOPED(zd_names_free) zd_names backups = {0};
-    if (!zd_storage_entries(zd_storage_for(config->backup.dir), config->backup.dir, &backups, err))
+    if (!zd_storage_entries(zd_local_storage(), config->backup.dir, &backups, err))
         return false;
     ZD_EACH (name, backups)
         if (zd_is_cluster_token(*name))
@@ -24,7 +24,7 @@ static bool check_no_existing_data(const zd_config *config, zd_error *err)
                 "%s holds a cluster's backups, but %s has no cluster; check that "
                 "output_dir is the shared one. If it is lost for good, `zipperd reshard --force` makes it again. For a new cluster, choose another backup.dir",
                 config->backup.dir, config->output_dir);
-    return zd_folders_check_empty(zd_storage_for(config->output_dir), config, err);
+    return zd_folders_check_empty(zd_local_storage(), config, err);
 }
 
 static bool create_cluster(const zd_config *config, zd_error *err)

@@ -11,8 +11,7 @@ enum { group_bytes_in_topic = 100 };
 
 zd_cluster_metadata zd_cluster_metadata_of(const char *output_dir, const zd_manifest *manifest)
 {
-    zd_cluster_metadata metadata = {.storage = zd_storage_for(output_dir),
-                                    .output_dir = output_dir};
+    zd_cluster_metadata metadata = {.storage = zd_local_storage(), .output_dir = output_dir};
     if (manifest->metadata == NULL)
         return metadata;
     metadata.token = manifest->token;
@@ -64,13 +63,13 @@ zd_catalog *zd_cluster_metadata_catalog(const zd_cluster_metadata *metadata,
 bool zd_root_read(const zd_config *config, zd_manifest *out, zd_error *err)
 {
     ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(config->output_dir);
-    return zd_manifest_read_newest(zd_storage_for(folder), folder, out, err);
+    return zd_manifest_read_newest(zd_local_storage(), folder, out, err);
 }
 
 bool zd_root_commit(const zd_config *config, zd_manifest *manifest, zd_error *err)
 {
     ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(config->output_dir);
-    return zd_manifest_put(zd_storage_for(folder), folder, manifest, ZD_PUT_DURABLE, err);
+    return zd_manifest_put(zd_local_storage(), folder, manifest, ZD_PUT_DURABLE, err);
 }
 
 static json_t *topic_name(const char *group, uint64_t token)

@@ -20,10 +20,10 @@ zd_iceberg_committer *zd_iceberg_committer_new(const zd_config *config,
                                                const zd_cluster_metadata *metadata)
 {
     zd_iceberg_committer *committer = zd_alloc(1, sizeof *committer);
-    *committer = (zd_iceberg_committer){
-        .lock = PTHREAD_MUTEX_INITIALIZER,
-        .merged_manifest.metadata = metadata,
-        .iceberg = zd_iceberg_new(config, zd_storage_for(config->output_dir), true)};
+    *committer =
+        (zd_iceberg_committer){.lock = PTHREAD_MUTEX_INITIALIZER,
+                               .merged_manifest.metadata = metadata,
+                               .iceberg = zd_iceberg_new(config, zd_local_storage(), true)};
     return committer;
 }
 

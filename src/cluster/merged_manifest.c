@@ -96,13 +96,14 @@ static void publication_free(publication *found)
     zd_cluster_metadata_free(&found->metadata);
 }
 
-static bool read_publication(const zd_config *config, publication *out, zd_error *err)
+static bool read_publication(const zd_config *config, zd_storage *output, publication *out,
+                             zd_error *err)
 {
-
+    ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(config->output_dir);
     do {
         publication_free(out);
         out->merged_manifest.metadata = &out->metadata;
-        if (!zd_root_read(config, &out->merged_manifest.whole, err))
+        if (!zd_manifest_read_newest(output, folder, &out->merged_manifest.whole, err))
             return false;
         out->metadata = zd_cluster_metadata_of(config->output_dir, &out->merged_manifest.whole);
         if (out->metadata.token == 0 || zd_merged_manifest_refresh(&out->merged_manifest, err))
@@ -114,25 +115,27 @@ static bool read_publication(const zd_config *config, publication *out, zd_error
 bool zd_read_published(const zd_config *config, zd_manifest *out, zd_error *err)
 {
     ZD_SCOPED(publication_free) publication found = {0};
-    bool ok = read_publication(config, &found, err);
+    ZD_SCOPED(zd_storage_close)
+    zd_storage *output = zd_storage_open(config, config->output_dir, err);
+    bool ok = output != NULL && read_publication(config, output, &found, err);
     *out = found.merged_manifest.whole;
     found.merged_manifest.whole = (zd_manifest){0};
     return ok;
 }
 
-bool zd_check_day_published(const zd_config *config, const zd_table *table, int32_t day,
-                            bool *shown, zd_error *err)
+bool zd_check_day_published(const zd_config *config, zd_storage *output, const zd_table *table,
+                            int32_t day, bool *shown, zd_error *err)
 {
     ZD_SCOPED(publication_free) publication found = {0};
-    if (!read_publication(config, &found, err))
+    if (!read_publication(config, output, &found, err))
         return false;
     const zd_manifest *whole = &found.merged_manifest.whole;
     const zd_cluster_metadata *metadata = &found.metadata;
     *shown = zd_check_day_complete(whole, table, day, err);
     for (int shard = 0; *shown && shard < ZD_MAX(metadata->shards, 1); shard++) {
         zd_publisher publisher = {
-            config, metadata->storage,
-            metadata->token ? zd_cluster_shard(metadata, shard) : ZD_ONLY_SHARD, NULL};
+            config, output, metadata->token ? zd_cluster_shard(metadata, shard) : ZD_ONLY_SHARD,
+            NULL};
         const zd_manifest *part = metadata->token ? &found.merged_manifest.parts[shard] : whole;
         *shown = zd_folders_check_shown(&publisher, zd_manifest_table(part, table->name), err);
     }

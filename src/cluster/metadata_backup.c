@@ -16,7 +16,7 @@ bool zd_cluster_metadata_back_up(const zd_cluster_metadata *metadata, const zd_c
                                  zd_error *err)
 {
     ZD_SCOPED(zd_text_free) char *path = backup_path(config, metadata->name);
-    zd_storage *storage = zd_storage_for(path);
+    zd_storage *storage = zd_local_storage();
     ZD_SCOPED(zd_document_free)
     json_t *copy = json_pack("{so so sI sO}", "token", zd_document_hex(metadata->token), "pair",
                              zd_document_hex(metadata->pair), "base", (json_int_t)metadata->base,
@@ -27,7 +27,7 @@ bool zd_cluster_metadata_back_up(const zd_cluster_metadata *metadata, const zd_c
 
 static bool read_if_newer(const char *path, zd_manifest *newest, zd_error *err)
 {
-    ZD_SCOPED(zd_document_free) json_t *copy = zd_storage_get_json(zd_storage_for(path), path, err);
+    ZD_SCOPED(zd_document_free) json_t *copy = zd_storage_get_json(zd_local_storage(), path, err);
     if ((uint64_t)zd_member_long(copy, "base") <= newest->number)
         return copy != NULL;
     zd_manifest_free(newest);
@@ -43,11 +43,11 @@ bool zd_cluster_metadata_restore(const zd_config *config, zd_error *err)
 {
     ZD_SCOPED(zd_names_free) zd_names names = {0};
     ZD_SCOPED(zd_manifest_free) zd_manifest newest = {0};
-    bool ok = config->backup.dir == NULL || zd_storage_entries(zd_storage_for(config->backup.dir),
-                                                               config->backup.dir, &names, err);
+    bool ok = config->backup.dir == NULL ||
+              zd_storage_entries(zd_local_storage(), config->backup.dir, &names, err);
     ZD_EACH (name, names) {
         ZD_SCOPED(zd_text_free) char *path = backup_path(config, *name);
-        if (ok && zd_is_cluster_token(*name) && zd_storage_exists(zd_storage_for(path), path))
+        if (ok && zd_is_cluster_token(*name) && zd_storage_exists(zd_local_storage(), path))
             ok = read_if_newer(path, &newest, err);
     }
     if (!ok || newest.metadata == NULL)

@@ -45,7 +45,7 @@ static void reshard_free(reshard *work)
 static bool take_locks(reshard *work, zd_error *err)
 {
     const char *output_dir = work->config->output_dir;
-    work->output_lock = zd_lock_output(zd_storage_for(output_dir), output_dir, false, err);
+    work->output_lock = zd_lock_output(zd_local_storage(), output_dir, false, err);
     return work->output_lock != NULL && zd_lock_state(work->config, &work->state_lock, err);
 }
 
@@ -93,7 +93,7 @@ static bool commit_root(reshard *work, zd_manifest *manifest, zd_error *err)
 static bool prune_root(const zd_config *config, uint64_t newest, zd_error *err)
 {
     ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(config->output_dir);
-    return zd_manifest_prune(zd_storage_for(folder), folder, newest, err);
+    return zd_manifest_prune(zd_local_storage(), folder, newest, err);
 }
 
 /* Writes a new shard's files and its first backup. */
@@ -225,7 +225,7 @@ static bool finish(const zd_config *config, bool is_shown, zd_console *console, 
 {
     ZD_SCOPED(reshard_free) reshard work = {config, console, .state_lock = -1};
     ZD_SCOPED(zd_text_free) char *clusters = zd_format("%s/_cluster", config->output_dir);
-    if ((config->cluster.shards == 0 && zd_storage_exists(zd_storage_for(clusters), clusters) &&
+    if ((config->cluster.shards == 0 && zd_storage_exists(zd_local_storage(), clusters) &&
          !show_machine(config, console, err)) ||
         !take_locks(&work, err) || !zd_root_read(config, &work.draft, err))
         return false;

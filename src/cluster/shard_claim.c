@@ -26,7 +26,7 @@ zd_shard_claim zd_shard_claim_new(const zd_config *config, const zd_cluster_meta
     claim.backup_folder = keep(
         &claim, zd_format("%s/%s/%d/%s", config->backup.dir, metadata->name, shard, claim.owner));
     claim.output = zd_storage_fenced(metadata->storage, claim.fencing_dir);
-    claim.backups = zd_storage_fenced(zd_storage_for(claim.backup_folder), claim.backup_folder);
+    claim.backups = zd_storage_fenced(zd_local_storage(), claim.backup_folder);
     claim.config.backup.dir = keep(&claim, zd_format("%s/db", claim.backup_folder));
     claim.config.state_dir = keep(&claim, zd_cluster_metadata_state_dir(metadata, config, shard));
     /* One node may come to own all the shards, so each gets a share of the memory. */
@@ -47,7 +47,7 @@ static bool make_owner_folder(const char *own, zd_names *others, zd_error *err)
 {
     ZD_SCOPED(zd_text_free) char *parent = zd_format("%.*s", (int)(basename(own) - own - 1), own);
     ZD_SCOPED(zd_names_free) zd_names names = {0};
-    zd_storage *storage = zd_storage_for(own);
+    zd_storage *storage = zd_local_storage();
     if (!zd_storage_make_folder(storage, own, false, err) ||
         !zd_storage_entries(storage, parent, &names, err))
         return false;

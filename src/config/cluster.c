@@ -72,6 +72,11 @@ void zd_read_cluster(zd_group top, zd_config *config)
         zd_settings_fault(top.file, cluster.setting,
                           "a cluster needs backup.dir, on a file system that all nodes share: "
                           "that is how a shard gets to its next owner");
+    else if (zd_scheme_of(config->output_dir) != ZD_LOCAL ||
+             zd_scheme_of(config->backup.dir) != ZD_LOCAL)
+        zd_settings_fault(top.file, cluster.setting,
+                          "a cluster can't use S3 or HDFS yet; put output_dir and backup.dir on a "
+                          "file system that all nodes share, or remove the cluster section");
     if (top.file->failed)
         return;
 

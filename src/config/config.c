@@ -5,40 +5,8 @@
 #include "zipperd/base/file.h"
 #include "zipperd/base/text.h"
 
-#include <libgen.h>
 #include <stdlib.h>
 #include <strings.h>
-
-/* Returns the setting as an absolute path. `kind` is "file" or "folder", for the error message. */
-static const char *read_path(zd_group top, const char *name, const char *kind,
-                             const char *otherwise)
-{
-    const char *text = zd_group_text(top, name, otherwise);
-    ZD_SCOPED(zd_text_free) char *config_path = zd_format("%s", top.file->path);
-    ZD_SCOPED(zd_text_free) char *base = realpath(dirname(config_path), NULL);
-    if (*text == '\0' || base == NULL)
-        zd_settings_fault(top.file, zd_group_location(top, name), "'%s' must name a %s", name,
-                          kind);
-
-    ZD_SCOPED(zd_buf_free) zd_buf path = {0};
-    if (*text != '/' && base != NULL)
-        zd_buf_printf(&path, "%s/", base);
-    zd_put(&path, zd_slice_of(text));
-    while (path.len > 1 && path.data[path.len - 1] == '/')
-        path.len--;
-    return zd_arena_text(top.file->arena, zd_buf_text(&path));
-}
-
-static const char *read_folder(zd_group top, const char *name, const char *otherwise)
-{
-    /* The message leaves the URL out, since it may hold a password. */
-    if (strstr(zd_group_text(top, name, otherwise), "://") != NULL)
-        zd_settings_fault(
-            top.file, zd_group_location(top, name),
-            "'%s' must be a path, not a URL; zipperd writes only to local and mounted file systems",
-            name);
-    return read_path(top, name, "folder", otherwise);
-}
 
 static bool lies_within(const char *path, const char *folder)
 {
@@ -49,7 +17,8 @@ static bool lies_within(const char *path, const char *folder)
 static void read_backup(zd_group top, zd_config *config)
 {
     zd_group backup = zd_group_child(top, "backup", ZD_NAMES("dir", "interval_s", "keep"));
-    config->backup.dir = zd_group_has(backup, "dir") ? read_folder(backup, "dir", "") : NULL;
+    config->backup.dir =
+        zd_group_has(backup, "dir") ? zd_group_folder(backup, "dir", true, "") : NULL;
     config->backup.interval_s = zd_group_int(backup, "interval_s", 1, INT32_MAX, 3600);
     config->backup.keep = zd_group_int(backup, "keep", 1, INT32_MAX, 3);
     if (backup.setting != NULL && config_setting_length(backup.setting) > 0)
@@ -101,7 +70,7 @@ static void read_properties(zd_group kafka, zd_config *config)
 
 static const char *read_optional_file(zd_group group, const char *name)
 {
-    return zd_group_has(group, name) ? read_path(group, name, "file", "") : NULL;
+    return zd_group_has(group, name) ? zd_group_path(group, name, "file", "") : NULL;
 }
 
 static void read_registry(zd_group kafka, zd_registry_settings *out)
@@ -160,8 +129,8 @@ static void read_top(zd_settings *file, const config_setting_t *root, zd_config 
         zd_group_open(file, root,
                       ZD_NAMES("state_dir", "output_dir", "timezone", "memory_mb", "on_error",
                                "flush", "backup", "http", "kafka", "tables", "cluster", "catalog"));
-    config->state_dir = read_folder(top, "state_dir", "var/state");
-    config->output_dir = read_folder(top, "output_dir", "var/out");
+    config->state_dir = zd_group_folder(top, "state_dir", false, "var/state");
+    config->output_dir = zd_group_folder(top, "output_dir", true, "var/out");
     if (strcmp(config->state_dir, config->output_dir) == 0)
         zd_settings_fault(file, zd_group_location(top, "output_dir"),
                           "'state_dir' and 'output_dir' must differ");

@@ -52,6 +52,13 @@ const char *zd_literal_text(zd_settings *file, const config_setting_t *setting);
 size_t zd_group_length(zd_group group, const char *name);
 const config_setting_t *zd_group_element(zd_group group, const char *name, size_t index);
 
+/* Returns the setting as an absolute path. `kind` is "file" or "folder", for the error message. */
+const char *zd_group_path(zd_group group, const char *name, const char *kind,
+                          const char *otherwise);
+/* Returns an absolute path or, if it may be remote, a URL. Neither ends with a slash. */
+const char *zd_group_folder(zd_group group, const char *name, bool may_be_remote,
+                            const char *otherwise);
+
 /* The sections. */
 void zd_read_table(zd_settings *file, const config_setting_t *setting, const zd_zone *zone,
                    zd_table *out);

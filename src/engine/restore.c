@@ -15,12 +15,12 @@ static char *pair_file_path(const zd_config *config)
 }
 
 /* Sets *pair to 0 if there is no such file. */
-static bool read_pair_file(const zd_config *config, uint64_t *pair, zd_error *err)
+static bool read_pair_file(zd_storage *backups, const zd_config *config, uint64_t *pair,
+                           zd_error *err)
 {
     ZD_SCOPED(zd_text_free) char *path = pair_file_path(config);
     ZD_SCOPED(zd_buf_free) zd_buf text = {0};
-    bool ok =
-        zd_storage_get(zd_storage_for(path), path, &text, err) || err->kind == ZD_ERROR_NOT_FOUND;
+    bool ok = zd_storage_get(backups, path, &text, err) || err->kind == ZD_ERROR_NOT_FOUND;
     /* A file with no newline was cut short while being written, before the first backup. */
     *pair = text.len > 0 && text.data[text.len - 1] == '\n' ? strtoull(zd_buf_text(&text), NULL, 16)
                                                             : 0;
@@ -32,7 +32,7 @@ bool zd_pair_file_claim(const zd_engine_setup *setup, zd_error *err)
     const zd_config *config = setup->publisher.config;
     uint64_t pair;
     if (!zd_storage_make_folder(setup->backups, config->backup.dir, false, err) ||
-        !read_pair_file(config, &pair, err))
+        !read_pair_file(setup->backups, config, &pair, err))
         return false;
     if (pair != 0)
         return pair == setup->pairing.pair ||
@@ -49,7 +49,7 @@ bool zd_pair_file_claim(const zd_engine_setup *setup, zd_error *err)
 bool zd_pair_file_verify(const zd_engine_setup *setup, zd_names *faulty, zd_error *err)
 {
     uint64_t pair;
-    bool ok = read_pair_file(setup->publisher.config, &pair, err);
+    bool ok = read_pair_file(setup->backups, setup->publisher.config, &pair, err);
     if (ok && pair != setup->pairing.pair)
         ZD_PUSH(*faulty, pair_file_path(setup->publisher.config));
     return ok;
@@ -82,13 +82,15 @@ static bool check_no_state(const zd_config *config, zd_error *err)
                    config->state_dir);
 }
 
-static bool check_restorable(const zd_config *config, zd_error *err)
+static bool check_restorable(zd_storage *backups, const zd_config *config, zd_error *err)
 {
     uint64_t pair;
     ZD_SCOPED(zd_manifest_free) zd_manifest manifest = {0};
     ZD_SCOPED(zd_text_free) char *manifests = zd_manifest_folder(config->output_dir);
-    if (!read_pair_file(config, &pair, err) ||
-        !zd_manifest_read_newest(zd_storage_for(manifests), manifests, &manifest, err) ||
+    ZD_SCOPED(zd_storage_close)
+    zd_storage *output = zd_storage_open(config, config->output_dir, err);
+    if (output == NULL || !read_pair_file(backups, config, &pair, err) ||
+        !zd_manifest_read_newest(output, manifests, &manifest, err) ||
         !zd_check_not_a_cluster(config, &manifest, err))
         return false;
     if (pair == 0)
@@ -112,12 +114,15 @@ bool zd_standalone_restore(const zd_config *config, uint32_t number, zd_console 
                            zd_error *err)
 {
     ZD_SCOPED(zd_fd_close) int lock = -1;
+    ZD_SCOPED(zd_storage_close)
+    zd_storage *backups = zd_storage_open(config, config->backup.dir, err);
     /* The first check also explains a lock that a running service holds. */
-    if (!check_no_state(config, err) || !check_restorable(config, err) ||
-        !zd_lock_state(config, &lock, err) || !check_no_state(config, err))
+    if (backups == NULL || !check_no_state(config, err) ||
+        !check_restorable(backups, config, err) || !zd_lock_state(config, &lock, err) ||
+        !check_no_state(config, err))
         return false;
     zd_restore_options options = {number, console, accept_copy, (void *)config};
-    if (zd_store_restore(config, zd_storage_for(config->backup.dir), &options, err))
+    if (zd_store_restore(config, backups, &options, err))
         return true;
     zd_error later_failure;
     if (!zd_store_exists(config->state_dir) &&
@@ -131,10 +136,10 @@ bool zd_standalone_drop_backups(const zd_config *config, uint64_t pair, zd_error
     /* The lists of files go first, and the "pair" file last. */
     static const char *const names[] = {"meta", "private", "shared", "shared_checksum", "pair"};
     uint64_t marked;
-    bool ok = read_pair_file(config, &marked, err);
+    bool ok = read_pair_file(zd_local_storage(), config, &marked, err);
     for (size_t i = 0; ok && marked == pair && i < ZD_COUNT(names); i++) {
         ZD_SCOPED(zd_text_free) char *path = zd_format("%s/%s", config->backup.dir, names[i]);
-        ok = zd_storage_remove_all(zd_storage_for(path), path, err);
+        ok = zd_storage_remove_all(zd_local_storage(), path, err);
     }
     return ok;
 }
@@ -149,5 +154,5 @@ bool zd_standalone_drop_state(const zd_config *config, uint64_t pair, zd_error *
         return zd_fail(err, "the state in %s does not belong to the output in %s; move it away",
                        state_dir, config->output_dir);
     return zd_store_remove(state_dir, err) && zd_pairing_set_restored(config, false, err) &&
-           zd_backup_status_remove((zd_folder){zd_storage_for(state_dir), state_dir}, err);
+           zd_backup_status_remove((zd_folder){zd_local_storage(), state_dir}, err);
 }

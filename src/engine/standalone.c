@@ -164,19 +164,33 @@ static bool open_input_log(zd_standalone *standalone, zd_error *err)
              zd_input_log_compare_sources(standalone->input_log, &ours, err)));
 }
 
+static bool open_storages(zd_standalone *standalone, const zd_config *config, zd_storage **output,
+                          zd_error *err)
+{
+    if (*output == NULL)
+        *output = standalone->own_output = zd_storage_open(config, config->output_dir, err);
+    return *output != NULL &&
+           (config->backup.dir == NULL ||
+            (standalone->backups = zd_storage_open(config, config->backup.dir, err)) != NULL);
+}
+
 zd_standalone *zd_standalone_open(const zd_config *config, zd_storage *output, zd_open_mode mode,
                                   zd_error *err)
 {
     zd_standalone *standalone = zd_alloc(1, sizeof *standalone);
     standalone->state_lock = -1;
+    if (!open_storages(standalone, config, &output, err)) {
+        zd_standalone_close(standalone);
+        return NULL;
+    }
     standalone->iceberg = zd_iceberg_new(config, output, false);
     standalone->setup = (zd_engine_setup){
         .publisher = {config, output, ZD_ONLY_SHARD, NULL},
         .rebuilding = mode.rebuilding,
         .follower = zd_iceberg_follower(standalone->iceberg),
         .recovery = {standalone, check_caught_up, describe, NULL, back_up, verify_backups},
-        .backups = config->backup.dir ? zd_storage_for(config->backup.dir) : NULL,
-        .backup_status = {zd_storage_for(config->state_dir), config->state_dir},
+        .backups = standalone->backups,
+        .backup_status = {zd_local_storage(), config->state_dir},
         .writer = mode.writer,
         .takes_over_output = mode.takes_over_output,
     };
@@ -200,5 +214,7 @@ void zd_standalone_close(zd_standalone *standalone)
     zd_commit_log_close(standalone->setup.publisher.log);
     zd_iceberg_free(standalone->iceberg);
     zd_lock_release(&standalone->output_lock);
+    zd_storage_free(standalone->own_output);
+    zd_storage_free(standalone->backups);
     free(standalone);
 }

@@ -9,7 +9,7 @@
 
 enum { idle_timeout_s = 15, clients_max = 64 };
 
-struct zd_http {
+struct zd_http_server {
     const zd_config *config;
     zd_service *service;
     struct MHD_Daemon *daemon;
@@ -26,21 +26,21 @@ typedef struct {
     zd_buf body;
 } reply;
 
-static zd_report report_of(const zd_http *http, zd_report_scope scope)
+static zd_report report_of(const zd_http_server *http, zd_report_scope scope)
 {
     zd_report report;
     http->service->ops->report(http->service, scope, &report);
     return report;
 }
 
-static void serve_page(zd_http *http, reply *out)
+static void serve_page(zd_http_server *http, reply *out)
 {
     (void)http;
     out->type = "text/html; charset=utf-8";
     zd_put(&out->body, zd_slice_of(zd_page_html));
 }
 
-static void serve_status(zd_http *http, reply *out)
+static void serve_status(zd_http_server *http, reply *out)
 {
     /* The trend is read first, so that none of it is newer than the report. */
     json_t *trend = zd_trend_report(http->trend);
@@ -51,20 +51,20 @@ static void serve_status(zd_http *http, reply *out)
     zd_document_print(&out->body, status, JSON_COMPACT | JSON_REAL_PRECISION(12));
 }
 
-static void serve_metrics(zd_http *http, reply *out)
+static void serve_metrics(zd_http_server *http, reply *out)
 {
     ZD_SCOPED(zd_report_free) zd_report report = report_of(http, ZD_REPORT_PROCESS);
     out->type = "text/plain; version=0.0.4; charset=utf-8";
     zd_print_metrics(&out->body, &report);
 }
 
-static void serve_health(zd_http *http, reply *out)
+static void serve_health(zd_http_server *http, reply *out)
 {
     (void)http;
     zd_buf_printf(&out->body, "ok\n");
 }
 
-static void serve_readiness(zd_http *http, reply *out)
+static void serve_readiness(zd_http_server *http, reply *out)
 {
     ZD_SCOPED(zd_report_free) zd_report report = report_of(http, ZD_REPORT_PROCESS);
     const char *problem = zd_report_obstacle(&report);
@@ -75,13 +75,13 @@ static void serve_readiness(zd_http *http, reply *out)
 
 static const struct {
     const char *path;
-    void (*serve)(zd_http *http, reply *out);
+    void (*serve)(zd_http_server *http, reply *out);
 } routes[] = {
     {"/", serve_page},          {"/status.json", serve_status}, {"/metrics", serve_metrics},
     {"/healthz", serve_health}, {"/readyz", serve_readiness},
 };
 
-static reply answer(zd_http *http, const char *method, const char *path)
+static reply answer(zd_http_server *http, const char *method, const char *path)
 {
     reply out = {MHD_HTTP_OK, "text/plain; charset=utf-8", {0}};
     if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0) {
@@ -101,7 +101,7 @@ static reply answer(zd_http *http, const char *method, const char *path)
 }
 
 /* Returns false if the connection was not in the list. */
-static bool forget_client(zd_http *http, const struct MHD_Connection *connection)
+static bool forget_client(zd_http_server *http, const struct MHD_Connection *connection)
 {
     size_t kept = 0, count = http->client_count;
     for (size_t i = 0; i < count; i++)
@@ -117,7 +117,7 @@ static void take_client(void *context, struct MHD_Connection *connection, void *
                         enum MHD_ConnectionNotificationCode event)
 {
     (void)state;
-    zd_http *http = context;
+    zd_http_server *http = context;
     if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
         forget_client(http, connection);
         return;
@@ -140,7 +140,7 @@ static enum MHD_Result take_request(void *context, struct MHD_Connection *connec
 {
     (void)version, (void)upload, (void)state;
     *upload_size = 0;
-    zd_http *http = context;
+    zd_http_server *http = context;
     if (forget_client(http, connection))
         http->clients[http->client_count++] = connection;
     reply out = answer(http, method, path);
@@ -158,7 +158,7 @@ static enum MHD_Result take_request(void *context, struct MHD_Connection *connec
     return result;
 }
 
-static bool listen_on(zd_http *http, const struct addrinfo *address, zd_error *err)
+static bool listen_on(zd_http_server *http, const struct addrinfo *address, zd_error *err)
 {
     const zd_config *config = http->config;
     bool ipv6 = address->ai_family == AF_INET6;
@@ -177,7 +177,7 @@ static bool listen_on(zd_http *http, const struct addrinfo *address, zd_error *e
     return true;
 }
 
-zd_http *zd_http_start(zd_service *service, zd_error *err)
+zd_http_server *zd_http_server_start(zd_service *service, zd_error *err)
 {
     const zd_config *config = service->state.config;
     struct addrinfo *addresses, wanted = {.ai_flags = AI_PASSIVE, .ai_socktype = SOCK_STREAM};
@@ -188,25 +188,25 @@ zd_http *zd_http_start(zd_service *service, zd_error *err)
                       config->http.host, gai_strerror(code));
         return NULL;
     }
-    zd_http *http = zd_alloc(1, sizeof *http);
-    *http = (zd_http){.config = config,
-                      .service = service,
-                      .trend = zd_trend_start(service),
-                      .policy = zd_page_policy()};
+    zd_http_server *http = zd_alloc(1, sizeof *http);
+    *http = (zd_http_server){.config = config,
+                             .service = service,
+                             .trend = zd_trend_start(service),
+                             .policy = zd_page_policy()};
     bool ok = listen_on(http, addresses, err);
     freeaddrinfo(addresses);
     if (ok)
         return http;
-    zd_http_stop(http);
+    zd_http_server_stop(http);
     return NULL;
 }
 
-const char *zd_http_address(const zd_http *http)
+const char *zd_http_server_address(const zd_http_server *http)
 {
     return http->address;
 }
 
-void zd_http_stop(zd_http *http)
+void zd_http_server_stop(zd_http_server *http)
 {
     if (http == NULL)
         return;

@@ -184,8 +184,7 @@ static bool review(void *ingest, zd_console *console, zd_error *err)
 
 zd_service *zd_standalone_service_open(const zd_config *config, zd_open_mode mode, zd_error *err)
 {
-    zd_standalone *standalone =
-        zd_standalone_open(config, zd_storage_for(config->output_dir), mode, err);
+    zd_standalone *standalone = zd_standalone_open(config, NULL, mode, err);
     if (standalone == NULL)
         return NULL;
     zd_engine *engine = standalone->engine;

@@ -24,6 +24,7 @@ struct zd_lock {
 };
 
 struct zd_storage_driver {
+    bool is_remote;
     bool (*create)(zd_upload *upload, zd_error *err);
     bool (*write)(zd_upload *upload, zd_slice bytes, zd_error *err);
     bool (*end)(zd_upload *upload, bool keep, zd_error *err);
@@ -40,9 +41,9 @@ struct zd_storage_driver {
     /* The remaining members are optional abilities, and may be NULL. */
     bool (*sync)(const zd_names *paths, zd_error *err);
     bool (*link)(zd_storage *storage, const char *from, const char *to, zd_error *err);
-    bool (*sweep)(const char *folder, int64_t before, zd_error *err);
-    bool (*remove_if_empty)(const char *folder);
-    bool (*move_folder)(const char *from, const char *to, zd_error *err);
+    bool (*sweep)(zd_storage *storage, const char *folder, int64_t before, zd_error *err);
+    bool (*remove_if_empty)(zd_storage *storage, const char *folder);
+    bool (*move_folder)(zd_storage *storage, const char *from, const char *to, zd_error *err);
     bool (*exchange)(const char *a, const char *b, bool *done, zd_error *err);
     bool (*lock)(zd_lock *lock, const char *path, bool shared, const char *if_locked,
                  zd_error *err);
@@ -50,7 +51,8 @@ struct zd_storage_driver {
     void (*free)(void *state);
 };
 
-extern const zd_storage_driver zd_posix_driver;
+/* The storage owns the state, and passes it to the driver's `free`. */
+zd_storage *zd_storage_new(const zd_storage_driver *driver, void *state);
 
 /* Whether `path` is the folder, or is below it. */
 static inline bool zd_is_within(const char *path, const char *folder)

@@ -244,13 +244,14 @@ static bool remove_all(zd_storage *storage, const char *folder, zd_error *err)
     return zd_folder_remove(folder, err);
 }
 
-static bool remove_if_empty(const char *folder)
+static bool remove_if_empty(zd_storage *storage, const char *folder)
 {
+    (void)storage;
     return rmdir(folder) == 0 || errno == ENOENT;
 }
 
 /* Release 0.1.0 had other names for its temporary files, which this pattern matches too. */
-static bool sweep(const char *folder, int64_t before, zd_error *err)
+static bool sweep(zd_storage *storage, const char *folder, int64_t before, zd_error *err)
 {
     ZD_SCOPED(zd_names_free) zd_names names = {0};
     bool ok = zd_folder_entries(folder, &names, err);
@@ -259,10 +260,16 @@ static bool sweep(const char *folder, int64_t before, zd_error *err)
             continue;
         ZD_SCOPED(zd_text_free) char *path = zd_format("%s/%s", folder, *name);
         zd_file_info info;
-        if (stat_file(NULL, path, &info, err) && info.changed < before)
+        if (stat_file(storage, path, &info, err) && info.changed < before)
             ok = zd_file_remove(path, err);
     }
     return ok;
+}
+
+static bool move_folder(zd_storage *storage, const char *from, const char *to, zd_error *err)
+{
+    (void)storage;
+    return zd_file_rename(from, to, err);
 }
 
 static bool exchange(const char *a, const char *b, bool *done, zd_error *err)
@@ -286,7 +293,7 @@ static void unlock_file(zd_lock *lock)
     close((int)lock->handle);
 }
 
-const zd_storage_driver zd_posix_driver = {
+static const zd_storage_driver driver = {
     .create = create,
     .write = write_bytes,
     .end = end,
@@ -300,8 +307,14 @@ const zd_storage_driver zd_posix_driver = {
     .link = link_file,
     .sweep = sweep,
     .remove_if_empty = remove_if_empty,
-    .move_folder = zd_file_rename,
+    .move_folder = move_folder,
     .exchange = exchange,
     .lock = lock_file,
     .unlock = unlock_file,
 };
+
+zd_storage *zd_local_storage(void)
+{
+    static zd_storage local = {.driver = &driver};
+    return &local;
+}

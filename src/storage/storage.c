@@ -3,11 +3,16 @@
 
 #include <stdlib.h>
 
-zd_storage *zd_storage_for(const char *location)
+zd_storage *zd_storage_new(const zd_storage_driver *driver, void *state)
 {
-    static zd_storage posix = {.driver = &zd_posix_driver};
-    (void)location;
-    return &posix;
+    zd_storage *storage = zd_alloc(1, sizeof *storage);
+    *storage = (zd_storage){driver, state, NULL};
+    return storage;
+}
+
+bool zd_storage_is_remote(const zd_storage *storage)
+{
+    return storage->driver->is_remote;
 }
 
 zd_storage *zd_storage_fenced(zd_storage *storage, const char *fence)
@@ -27,6 +32,11 @@ void zd_storage_free(zd_storage *storage)
         storage->driver->free(storage->state);
     free(storage->fence);
     free(storage);
+}
+
+void zd_storage_close(zd_storage **storage)
+{
+    zd_storage_free(*storage);
 }
 
 static void upload_free(zd_upload *upload)
@@ -84,13 +94,28 @@ bool zd_storage_sync_folder(zd_storage *storage, const char *folder, zd_error *e
     return zd_storage_sync(storage, &(zd_names){(char **)&folder, 1, 0}, err);
 }
 
+bool zd_storage_copy(zd_storage *source, const char *from, zd_storage *target, const char *to,
+                     unsigned flags, zd_error *err)
+{
+    static const size_t piece_bytes = 8 * ZD_MIB;
+    ZD_SCOPED(zd_buf_free) zd_buf piece = {0};
+    if (!zd_storage_read(source, from, 0, piece_bytes, &piece, err))
+        return false;
+    zd_upload *upload = zd_storage_create(target, to, flags, err);
+    bool ok = upload != NULL && zd_upload_write(upload, zd_buf_slice(&piece), err);
+    for (uint64_t offset = piece_bytes; ok && piece.len == piece_bytes; offset += piece_bytes) {
+        piece.len = 0;
+        ok = zd_storage_read(source, from, offset, piece_bytes, &piece, err) &&
+             zd_upload_write(upload, zd_buf_slice(&piece), err);
+    }
+    return zd_upload_end(upload, ok, err);
+}
+
 bool zd_storage_link(zd_storage *storage, const char *from, const char *to, zd_error *err)
 {
     if (storage->driver->link != NULL)
         return storage->driver->link(storage, from, to, err);
-    ZD_SCOPED(zd_buf_free) zd_buf contents = {0};
-    return zd_storage_get(storage, from, &contents, err) &&
-           zd_storage_put(storage, to, zd_buf_slice(&contents), ZD_PUT_REPLACE, err);
+    return zd_storage_copy(storage, from, storage, to, ZD_PUT_REPLACE, err);
 }
 
 bool zd_storage_read(zd_storage *storage, const char *path, uint64_t offset, size_t len,
@@ -164,7 +189,7 @@ bool zd_storage_remove_all(zd_storage *storage, const char *folder, zd_error *er
 
 bool zd_storage_sweep(zd_storage *storage, const char *folder, int64_t before, zd_error *err)
 {
-    return storage->driver->sweep == NULL || storage->driver->sweep(folder, before, err);
+    return storage->driver->sweep == NULL || storage->driver->sweep(storage, folder, before, err);
 }
 
 bool zd_storage_make_folder(zd_storage *storage, const char *folder, bool is_private, zd_error *err)
@@ -174,13 +199,14 @@ bool zd_storage_make_folder(zd_storage *storage, const char *folder, bool is_pri
 
 bool zd_storage_remove_if_empty(zd_storage *storage, const char *folder)
 {
-    return storage->driver->remove_if_empty != NULL && storage->driver->remove_if_empty(folder);
+    return storage->driver->remove_if_empty != NULL &&
+           storage->driver->remove_if_empty(storage, folder);
 }
 
 bool zd_storage_move_folder(zd_storage *storage, const char *from, const char *to, zd_error *err)
 {
     return storage->driver->move_folder != NULL
-               ? storage->driver->move_folder(from, to, err)
+               ? storage->driver->move_folder(storage, from, to, err)
                : zd_fail(err, "cannot move %s, because its storage can't rename folders", from);
 }
 

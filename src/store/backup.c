@@ -96,7 +96,7 @@ static bool read_live_file(const backing_up *work, const zd_live_file *live, zd_
     zd_slice contents = zd_slice_of(live->contents);
     ZD_SCOPED(zd_text_free) char *path = zd_format("%s/%s", work->store->path, live->name);
     if (contents.len == 0)
-        return zd_backup_scan(zd_storage_for(path), path, live->bytes, copy, crc32c, err);
+        return zd_backup_scan(zd_local_storage(), path, live->bytes, copy, crc32c, err);
     zd_crc32c *crc = zd_crc32c_start();
     zd_crc32c_add(crc, contents.data, contents.len);
     *crc32c = zd_crc32c_finish(crc);

@@ -27,7 +27,7 @@ static bool copy_out(const zd_config *copy, zd_storage *storage, const zd_backup
         return zd_fail_as(err, ZD_ERROR_CORRUPT, "%s is damaged", meta);
     ZD_EACH (file, backup->files) {
         ZD_SCOPED(zd_text_free) char *path = restored_path(folder, file);
-        zd_upload *upload = zd_storage_create(zd_storage_for(path), path, ZD_PUT_SYNC, err);
+        zd_upload *upload = zd_storage_create(zd_local_storage(), path, ZD_PUT_SYNC, err);
         if (!zd_upload_end(upload,
                            upload &&
                                zd_backup_file_read(storage, dir, file, upload, &(uint32_t){0}, err),

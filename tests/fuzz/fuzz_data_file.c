@@ -9,7 +9,7 @@
 static void read_blocks(const char *path, const zd_data_file *file)
 {
     zd_error err;
-    zd_avro_reader *reader = zd_avro_open(zd_storage_for(path), path, file, &err);
+    zd_avro_reader *reader = zd_avro_open(zd_local_storage(), path, file, &err);
     if (reader == NULL)
         return;
     uint64_t stored = 0;

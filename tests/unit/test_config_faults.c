@@ -152,8 +152,8 @@ TEST(a_service_setting_out_of_range)
     assert_fault(at_top("http = { listen = \"9464\"; };"),
                  "z.conf:2: 'listen' takes HOST:PORT, such as \"127.0.0.1:9464\", not \"9464\"");
     assert_fault(
-        at_top("output_dir = \"s3://lake/x\";"),
-        "z.conf:2: 'output_dir' must be a path, not a URL; zipperd writes only to local and mounted file systems");
+        at_top("output_dir = \"gs://lake/x\";"),
+        "z.conf:2: 'output_dir' must be a path, or a URL that starts with s3:// or hdfs://");
     assert_fault(at_top("output_dir = \"var/state/\";"),
                  "z.conf:2: 'state_dir' and 'output_dir' must differ");
 }

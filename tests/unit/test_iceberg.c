@@ -34,7 +34,7 @@ static int set_up(void **state)
     r->folder = zd_format("%s/t/_iceberg/latest/metadata", r->output_dir);
     r->table.outputs[ZD_LATEST] =
         (zd_output_listing){.since = 1, .key_id = 1, .columns = {columns, ZD_COUNT(columns), 0}};
-    r->iceberg = zd_iceberg_new(&r->config, zd_storage_for(r->output_dir), false);
+    r->iceberg = zd_iceberg_new(&r->config, zd_local_storage(), false);
     return 0;
 }
 

@@ -21,7 +21,7 @@ static int open_posix(void **state)
     *test = (rig){.root = "/tmp/zipperd-storage-XXXXXX", .is_posix = true};
     if (mkdtemp(test->root) == NULL)
         return -1;
-    test->storage = zd_storage_for(test->root);
+    test->storage = zd_local_storage();
     return 0;
 }
 

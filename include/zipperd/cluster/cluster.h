@@ -30,5 +30,5 @@ bool zd_reshard(const zd_config *config, bool force, zd_console *console, zd_err
 /* Lists every current file in one manifest. The caller frees *out even after a failure. */
 bool zd_read_published(const zd_config *config, zd_manifest *out, zd_error *err);
 /* Sets *shown to whether the day is complete, and the folders show it. If not, err says why. */
-bool zd_check_day_published(const zd_config *config, const zd_table *table, int32_t day,
-                            bool *shown, zd_error *err);
+bool zd_check_day_published(const zd_config *config, zd_storage *output, const zd_table *table,
+                            int32_t day, bool *shown, zd_error *err);

@@ -51,6 +51,20 @@ extern const char *const zd_codec_names[];
 typedef enum { ZD_FORMAT_AVRO, ZD_FORMAT_PARQUET } zd_file_format;
 extern const char *const zd_file_format_names[];
 
+/* Where a location, such as output_dir, is. A path has no scheme, so ZD_LOCAL has no name. */
+typedef enum { ZD_S3, ZD_HDFS, ZD_LOCAL } zd_scheme;
+extern const char *const zd_scheme_names[];
+
+zd_scheme zd_scheme_of(const char *location);
+
+typedef struct {
+    zd_slice authority; /* a bucket, a name service or HOST:PORT */
+    const char *path;   /* empty, or it starts with a slash; it is not percent-encoded */
+} zd_location;
+
+/* Splits a location that is not local. The result points into it. */
+zd_location zd_location_split(const char *url);
+
 /* The index of `name` in such a list, or -1. */
 int zd_name_index(const char *const *names, const char *name);
 
@@ -188,7 +202,7 @@ typedef struct {
 typedef struct {
     const char *path;                   /* as given, for messages */
     uint64_t digest;                    /* of the file's text */
-    const char *state_dir, *output_dir; /* absolute */
+    const char *state_dir, *output_dir; /* absolute; output_dir may be a URL */
     const zd_zone *zone;
     size_t memory_bytes, message_bytes_max;
     bool stop_on_error;
@@ -198,7 +212,7 @@ typedef struct {
         bool iceberg;
     } flush;
     struct {
-        const char *dir; /* absolute, or NULL for no backups */
+        const char *dir; /* an absolute path or a URL, or NULL for no backups */
         int interval_s, keep;
     } backup;
     zd_catalog_settings catalog;

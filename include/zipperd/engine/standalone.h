@@ -17,14 +17,15 @@ typedef struct {
     zd_engine *engine;
     zd_input_log *input_log;
 
-    zd_engine_setup setup; /* this owns what the engine borrows */
+    zd_engine_setup setup;            /* this owns what the engine borrows */
+    zd_storage *own_output, *backups; /* either may be NULL */
     zd_iceberg *iceberg;
     zd_lock *output_lock;
     int state_lock;
 } zd_standalone;
 
-/* `output` is the storage of output_dir. Refuses a state and an output that are not a pair. A
- * writer fails with ZD_ERROR_LOCKED while there is another. */
+/* `output` is the storage of output_dir, or NULL to open that. Refuses a state and an output that
+ * are not a pair. A writer fails with ZD_ERROR_LOCKED while there is another. */
 zd_standalone *zd_standalone_open(const zd_config *config, zd_storage *output, zd_open_mode mode,
                                   zd_error *err);
 /* Accepts NULL. */
@@ -33,7 +34,7 @@ void zd_standalone_close(zd_standalone *standalone);
 /* Fills an empty state_dir from the backup of that number or, with 0, the newest that is intact. */
 bool zd_standalone_restore(const zd_config *config, uint32_t number, zd_console *console,
                            zd_error *err);
-/* Deletes the backups, if they are of that pair. */
+/* Deletes local backups, if they are of that pair. */
 bool zd_standalone_drop_backups(const zd_config *config, uint64_t pair, zd_error *err);
 /* Deletes the state, and fails if it is of another pair. The caller holds its lock. */
 bool zd_standalone_drop_state(const zd_config *config, uint64_t pair, zd_error *err);

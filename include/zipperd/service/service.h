@@ -75,10 +75,10 @@ bool zd_service_acknowledge(zd_service *service, const zd_manifest *manifest, zd
                             const zd_table *only, uint64_t *ended, zd_error *err);
 
 /* The HTTP server for /metrics, /healthz, /readyz and the status page. */
-typedef struct zd_http zd_http;
+typedef struct zd_http_server zd_http_server;
 
-zd_http *zd_http_start(zd_service *service, zd_error *err);
+zd_http_server *zd_http_server_start(zd_service *service, zd_error *err);
 /* HOST:PORT, with the port that was picked. */
-const char *zd_http_address(const zd_http *http);
+const char *zd_http_server_address(const zd_http_server *http);
 /* Accepts NULL. */
-void zd_http_stop(zd_http *http);
+void zd_http_server_stop(zd_http_server *http);

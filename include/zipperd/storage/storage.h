@@ -1,25 +1,34 @@
 /* Where the output and the backups are kept. All code above this module reaches those files through
  * a zd_storage, and so works on any driver. A file is written whole, and can be replaced but not
- * edited, as an object in an object store. Paths are absolute. Any thread may use a storage.
+ * edited, as an object in an object store. A path is absolute or, on a remote storage, a whole URL
+ * such as s3://bucket/key. Any thread may use a storage.
  *
  * To add a kind of storage, fill in a zd_storage_driver (see src/storage/driver.h), and choose it
- * in zd_storage_for. */
+ * in zd_storage_open. */
 #pragma once
 
 #include "zipperd/base/document.h"
 #include "zipperd/base/file.h"
+#include "zipperd/config/config.h"
 
 typedef struct zd_storage zd_storage;
 
-/* Returns the storage that holds a location such as output_dir. It lasts as long as the process. */
-zd_storage *zd_storage_for(const char *location);
+/* Returns the storage that holds a location such as output_dir, or NULL if its settings are wrong.
+ * It borrows the config, and contacts no server yet. */
+zd_storage *zd_storage_open(const zd_config *config, const char *location, zd_error *err);
+/* The local and mounted file systems. It need not be freed. */
+zd_storage *zd_local_storage(void);
+/* Whether each call is a request to a server, and a link is a second copy. */
+bool zd_storage_is_remote(const zd_storage *storage);
 
 /* Returns a view of the storage that can publish only while the folder `fence` exists. Once someone
  * has removed or moved that folder, these calls fail, however long this process was paused: a put
  * that is atomic or below the folder, zd_storage_link and zd_storage_withdraw. */
 zd_storage *zd_storage_fenced(zd_storage *storage, const char *fence);
-/* Frees a fenced or an in-memory storage. Accepts NULL. */
+/* Accepts NULL. */
 void zd_storage_free(zd_storage *storage);
+/* The same, for ZD_SCOPED. */
+void zd_storage_close(zd_storage **storage);
 
 /* Writing */
 
@@ -52,6 +61,9 @@ bool zd_storage_put_json(zd_storage *storage, const char *path, const json_t *do
 /* Makes these files, and the names in these folders, durable. */
 bool zd_storage_sync(zd_storage *storage, const zd_names *paths, zd_error *err);
 bool zd_storage_sync_folder(zd_storage *storage, const char *folder, zd_error *err);
+/* Copies a file through this process, a piece at a time. `flags` are of zd_put_flag. */
+bool zd_storage_copy(zd_storage *source, const char *from, zd_storage *target, const char *to,
+                     unsigned flags, zd_error *err);
 /* Makes `to` a hard link to `from` or, without that ability, a copy. It is no error if `to` exists.
  * Fails with ZD_ERROR_NOT_FOUND only if `from` does not exist. */
 bool zd_storage_link(zd_storage *storage, const char *from, const char *to, zd_error *err);

@@ -1,0 +1,13 @@
+/* Chooses the driver for a location. */
+#include "driver.h"
+
+zd_storage *zd_storage_open(const zd_config *config, const char *location, zd_error *err)
+{
+    switch (zd_scheme_of(location)) {
+    case ZD_LOCAL:
+        return zd_local_storage();
+    default:
+        zd_fail_usage(err, "%s: this build has no driver for %s", config->path, location);
+        return NULL;
+    }
+}
