@@ -1,6 +1,7 @@
 /* Builds and parses the names of manifests and data files. */
 #include "zipperd/commit_log/layout.h"
 
+#include "zipperd/base/document.h"
 #include "zipperd/base/thread.h"
 
 #include <ctype.h>
@@ -27,10 +28,34 @@ char *zd_visible_folder(const char *output_dir, const char *table, zd_output out
     return zd_format("%s/%s/%s", output_dir, table, zd_output_names[output]);
 }
 
-char *zd_new_file_path(zd_shard shard, const char *folder, uint64_t commit)
+char *zd_output_uri(const char *output_dir, const char *path)
 {
-    return zd_format("%ss%d-%" PRIu64 "-%016" PRIx64 ".avro", folder, shard.index, commit,
-                     zd_random());
+    /* Readers don't decode the URI, so nothing is escaped. */
+    ZD_SCOPED(zd_document_free) json_t *folder = zd_document_text(output_dir);
+    return zd_format("%s%s/%s", *output_dir == '/' ? "file://" : "", json_string_value(folder),
+                     path);
+}
+
+enum { delete_file = ZD_FORMAT_PARQUET + 1 };
+static const char *const endings[] = {[ZD_FORMAT_AVRO] = ".avro",
+                                      [ZD_FORMAT_PARQUET] = ".parquet",
+                                      [delete_file] = "-deletes.parquet",
+                                      NULL};
+
+static char *new_path(zd_shard shard, const char *folder, uint64_t commit, const char *ending)
+{
+    return zd_format("%ss%d-%" PRIu64 "-%016" PRIx64 "%s", folder, shard.index, commit, zd_random(),
+                     ending);
+}
+
+char *zd_new_file_path(zd_shard shard, const char *folder, uint64_t commit, zd_file_format format)
+{
+    return new_path(shard, folder, commit, endings[format]);
+}
+
+char *zd_new_delete_file_path(zd_shard shard, const char *folder, uint64_t commit)
+{
+    return new_path(shard, folder, commit, endings[delete_file]);
 }
 
 uint64_t zd_commit_of_file(const char *path)
@@ -41,8 +66,8 @@ uint64_t zd_commit_of_file(const char *path)
         return 0;
     char *end;
     uint64_t commit = strtoull(name + digits + 2, &end, 10);
-    bool ours =
-        *end == '-' && strspn(end + 1, "0123456789abcdef") == 16 && strcmp(end + 17, ".avro") == 0;
+    bool ours = *end == '-' && strspn(end + 1, "0123456789abcdef") == 16 &&
+                zd_name_index(endings, end + 17) >= 0;
     return ours ? commit : 0;
 }
 

@@ -26,6 +26,16 @@ bool zd_is_listed(const zd_output_listing *listing, const char *path)
     return named.count > 0 && strcmp(named.items[0].path, path) == 0;
 }
 
+uint64_t zd_location_digest(const char *output_dir)
+{
+    return zd_hash(zd_slice_of(output_dir), 0) | 1;
+}
+
+bool zd_listing_is_moved(const zd_output_listing *listing, const char *output_dir)
+{
+    return listing->location != 0 && listing->location != zd_location_digest(output_dir);
+}
+
 zd_table_listing *zd_manifest_table(const zd_manifest *manifest, const char *name)
 {
     ZD_EACH (table, manifest->tables)

@@ -1,8 +1,9 @@
 /* Reads and writes a manifest as a JSON file. */
 #include "zipperd/commit_log/manifest.h"
 
+#include "file_entry.h"
+
 #include "zipperd/base/clock.h"
-#include "zipperd/base/text.h"
 #include "zipperd/commit_log/complete.h"
 #include "zipperd/commit_log/layout.h"
 
@@ -26,28 +27,6 @@ static void end_list(zd_buf *out, const char *brackets)
     zd_put(out, zd_slice_of(brackets));
 }
 
-static void print_file(zd_buf *out, zd_data_file *file, zd_arena *arena)
-{
-    if (file->printed.len > 0) {
-        zd_put(out, file->printed);
-        return;
-    }
-    size_t start = out->len;
-    /* Our paths have nothing to escape. */
-    zd_buf_printf(out,
-                  "{\"path\":\"%s\",\"rows\":%" PRIu64 ",\"bytes\":%" PRIu64
-                  ",\"xxh3\":\"%016" PRIx64 "\",\"codec\":\"%s\",\"widest_row\":%" PRIu64
-                  ",\"keys\":[\"",
-                  file->path, file->rows, file->bytes, file->checksum, zd_codec_names[file->codec],
-                  file->widest_row);
-    zd_put_hex(out, file->first_key);
-    zd_put(out, zd_slice_of("\",\""));
-    zd_put_hex(out, file->last_key);
-    zd_buf_printf(out, "\"],\"commits\":[%" PRIu64 ",%" PRIu64 "]},", file->oldest, file->newest);
-    file->printed =
-        (zd_slice){zd_arena_copy(arena, out->data + start, out->len - start), out->len - start};
-}
-
 static json_t *columns_to_json(zd_fields columns)
 {
     json_t *list = columns.count > 0 ? json_array() : NULL;
@@ -61,13 +40,16 @@ static json_t *columns_to_json(zd_fields columns)
 
 static void print_output(zd_buf *out, zd_output_listing *listing, zd_arena *arena)
 {
-    print_open(out, json_pack("{so sI so* si sI}", "layout", zd_document_hex(listing->layout),
+    print_open(out, json_pack("{so sI so* si sI so*}", "layout", zd_document_hex(listing->layout),
                               "since", (json_int_t)listing->since, "columns",
                               columns_to_json(listing->columns), "key_id", listing->key_id,
-                              "keyed_since", (json_int_t)listing->keyed_since));
+                              "keyed_since", (json_int_t)listing->keyed_since, "location",
+                              listing->location ? zd_document_hex(listing->location) : NULL));
     zd_put(out, zd_slice_of(",\"files\":["));
-    ZD_EACH (file, listing->files)
-        print_file(out, file, arena);
+    ZD_EACH (file, listing->files) {
+        zd_file_entry_print(out, file, arena);
+        zd_put_byte(out, ',');
+    }
     end_list(out, "]},");
 }
 
@@ -102,17 +84,32 @@ static void print_table(zd_buf *out, zd_table_listing *table, zd_arena *arena)
     end_list(out, "}},");
 }
 
+static bool is_plain(const zd_output_listing *listing)
+{
+    ZD_EACH (file, listing->files)
+        if (file->codec == ZD_CODEC_ZSTD || zd_data_file_format(file) != ZD_FORMAT_AVRO)
+            return false;
+    return listing->location == 0;
+}
+
+static int format_of(const zd_manifest *manifest)
+{
+    ZD_EACH (table, manifest->tables)
+        for (int output = 0; output < ZD_OUTPUTS; output++)
+            if (!is_plain(&table->outputs[output]))
+                return ZD_MANIFEST_FORMAT;
+    return manifest->metadata ? ZD_CLUSTER_METADATA_FORMAT : ZD_PLAIN_MANIFEST_FORMAT;
+}
+
 /* The first line has all that expiry needs. */
 static void print_manifest(zd_buf *out, zd_manifest *manifest)
 {
     json_t *replaced = json_array();
     ZD_EACH (path, manifest->replaced)
         json_array_append_new(replaced, json_string(*path));
-    print_open(out, json_pack("{si sI so so sI so}", "format",
-                              manifest->metadata ? ZD_CLUSTER_METADATA_FORMAT : ZD_MANIFEST_FORMAT,
-                              "commit", (json_int_t)manifest->number, "pair",
-                              zd_document_hex(manifest->pair), "token",
-                              zd_document_hex(manifest->token), "time_ms",
+    print_open(out, json_pack("{si sI so so sI so}", "format", format_of(manifest), "commit",
+                              (json_int_t)manifest->number, "pair", zd_document_hex(manifest->pair),
+                              "token", zd_document_hex(manifest->token), "time_ms",
                               (json_int_t)(manifest->time / ZD_MILLISECOND), "replaced", replaced));
     zd_put(out, zd_slice_of(",\n\"intake\":"));
     ZD_SCOPED(zd_document_free) json_t *ingested = zd_ingested_to_json(&manifest->ingested);
@@ -143,36 +140,6 @@ static bool instant_from_json(const json_t *milliseconds, int64_t *out)
         return false;
     *out = value * ZD_MILLISECOND;
     return true;
-}
-
-static bool key_from_json(zd_arena *arena, const char *hex, zd_slice *key)
-{
-    ZD_SCOPED(zd_buf_free) zd_buf bytes = {0};
-    bool ok = zd_put_from_hex(&bytes, zd_slice_of(hex));
-    *key = (zd_slice){zd_arena_copy(arena, bytes.data, bytes.len), bytes.len};
-    return ok;
-}
-
-static bool file_from_json(zd_arena *arena, json_t *json, zd_data_file *file)
-{
-    const char *path, *codec, *first, *last;
-    json_int_t rows, bytes, widest_row, oldest, newest;
-    json_t *checksum;
-    if (json_unpack(json, "{ss sI sI so ss sI s[ss] s[II]}", "path", &path, "rows", &rows, "bytes",
-                    &bytes, "xxh3", &checksum, "codec", &codec, "widest_row", &widest_row, "keys",
-                    &first, &last, "commits", &oldest, &newest) != 0 ||
-        zd_name_index(zd_codec_names, codec) < 0 || !zd_is_our_path(path))
-        return false;
-    *file = (zd_data_file){.path = zd_arena_text(arena, path),
-                           .rows = (uint64_t)rows,
-                           .bytes = (uint64_t)bytes,
-                           .checksum = zd_document_unhex(checksum),
-                           .widest_row = (uint64_t)widest_row,
-                           .codec = (zd_codec)zd_name_index(zd_codec_names, codec),
-                           .oldest = (uint64_t)oldest,
-                           .newest = (uint64_t)newest};
-    return key_from_json(arena, first, &file->first_key) &&
-           key_from_json(arena, last, &file->last_key);
 }
 
 static bool columns_from_json(zd_arena *arena, const json_t *list, zd_fields *out)
@@ -214,12 +181,13 @@ static bool table_from_json(zd_arena *arena, const json_t *json, zd_table_listin
         listing->since = (uint64_t)zd_member_long(listed, "since");
         if (!columns_from_json(arena, json_object_get(listed, "columns"), &listing->columns))
             return false;
+        listing->location = zd_member_hex(listed, "location");
         listing->key_id = (int)zd_member_long(listed, "key_id");
         listing->keyed_since = (uint64_t)zd_member_long(listed, "keyed_since");
         size_t index;
         json_t *file;
         json_array_foreach (json_object_get(listed, "files"), index, file)
-            if (!file_from_json(arena, file, ZD_PUSH(listing->files, (zd_data_file){0})))
+            if (!zd_file_entry_read(arena, file, ZD_PUSH(listing->files, (zd_data_file){0})))
                 return false;
     }
     return table->id != 0 && zd_name_is_valid(table->name);
@@ -284,11 +252,11 @@ static bool read_manifest(zd_storage *storage, const char *folder, uint64_t numb
     if (document == NULL)
         return false;
     int64_t format = zd_member_long(document, "format");
-    if (format > ZD_CLUSTER_METADATA_FORMAT)
+    if (format > ZD_MANIFEST_FORMAT)
         return zd_fail(err,
                        "%s has manifest format %" PRId64
                        ", and this zipperd reads up to %d; run a newer release",
-                       path, format, ZD_CLUSTER_METADATA_FORMAT);
+                       path, format, ZD_MANIFEST_FORMAT);
     return (from_json(document, out) && out->number == number &&
             (!whole || json_is_object(json_object_get(document, "tables")))) ||
            zd_fail(err, "%s is damaged", path);

@@ -28,12 +28,27 @@ bool zd_data_file_examine(zd_storage *storage, const char *path, const zd_data_f
     return is_read || zd_is_lost(err);
 }
 
+zd_file_format zd_data_file_format(const zd_data_file *file)
+{
+    const char *dot = strrchr(file->path, '.');
+    return dot != NULL && strcmp(dot + 1, zd_file_format_names[ZD_FORMAT_PARQUET]) == 0
+               ? ZD_FORMAT_PARQUET
+               : ZD_FORMAT_AVRO;
+}
+
 zd_data_file zd_data_file_copy(zd_arena *arena, zd_data_file file)
 {
     file.path = zd_arena_text(arena, file.path);
-    file.first_key.data = zd_arena_copy(arena, file.first_key.data, file.first_key.len);
-    file.last_key.data = zd_arena_copy(arena, file.last_key.data, file.last_key.len);
-    file.printed.data = zd_arena_copy(arena, file.printed.data, file.printed.len);
+    if (file.deletes_from != NULL)
+        file.deletes_from = zd_arena_text(arena, file.deletes_from);
+    zd_slice *slices[] = {&file.first_key,      &file.last_key,       &file.printed,
+                          &file.times[0].lower, &file.times[0].upper, &file.times[1].lower,
+                          &file.times[1].upper};
+    for (size_t i = 0; i < ZD_COUNT(slices); i++)
+        if (slices[i]->len > 0)
+            slices[i]->data = zd_arena_copy(arena, slices[i]->data, slices[i]->len);
+        else
+            slices[i]->data = "";
     return file;
 }
 

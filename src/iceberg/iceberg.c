@@ -20,13 +20,6 @@ struct zd_iceberg {
     bool is_prepared;              /* if set, the tables in memory may be ahead of the disk */
 };
 
-static char *uri_of(const char *output_dir, const char *below)
-{
-    /* Readers don't decode the URI, so nothing is escaped. */
-    ZD_SCOPED(zd_document_free) json_t *folder = zd_document_text(output_dir);
-    return zd_format("file://%s/%s", json_string_value(folder), below);
-}
-
 /* The UUID stays the same when the metadata is recreated, because readers refuse a table whose UUID
  * changes. */
 static char *uuid_of(uint64_t pair, const char *name)
@@ -47,8 +40,8 @@ static zd_ice_table table_of(const zd_iceberg *iceberg, zd_ice_source source)
     return (zd_ice_table){.storage = iceberg->storage,
                           .root = zd_format("%s/%s", config->output_dir, below),
                           .folder = zd_format("%s/%s/metadata", config->output_dir, below),
-                          .location = uri_of(config->output_dir, below),
-                          .store = uri_of(config->output_dir, stored),
+                          .location = zd_output_uri(config->output_dir, below),
+                          .store = zd_output_uri(config->output_dir, stored),
                           .uuid = uuid_of(source.commit->pair, below),
                           .shared = iceberg->shared};
 }
@@ -66,9 +59,12 @@ static void table_free(zd_ice_table *table)
     *table = (zd_ice_table){0};
 }
 
+/* A moved output has no table until the next flush has written it again. */
 static bool is_wanted(const zd_config *config, zd_ice_source source)
 {
-    return config->flush.iceberg && zd_ice_listing(source)->columns.count > 0;
+    const zd_output_listing *listing = zd_ice_listing(source);
+    return config->flush.iceberg && listing->columns.count > 0 &&
+           !zd_listing_is_moved(listing, config->output_dir);
 }
 
 /* Files that look damaged may only have expired while other nodes wrote newer versions. */

@@ -29,10 +29,12 @@ typedef struct {
 
 /* The Iceberg specification fixes these values. */
 typedef enum { ZD_ICE_EXISTING, ZD_ICE_ADDED, ZD_ICE_DELETED } zd_ice_status;
+typedef enum { ZD_ICE_DATA, ZD_ICE_POSITION_DELETES } zd_ice_content;
 
-/* A data file. It is one allocation. */
+/* A data file or a delete file. It is one allocation. */
 typedef struct {
     zd_ice_status status;
+    zd_ice_content content;
     zd_ice_manifest *manifest; /* NULL until the entry is written to a manifest */
     int64_t snapshot_id;       /* this and the sequence number are of the snapshot that added it */
     uint64_t sequence, rows, bytes;
@@ -132,10 +134,11 @@ json_t *zd_ice_partition_fields(const zd_ice_state *state);
 /* Whether the partition column is an int. The others are strings. */
 bool zd_ice_level_is_int(zd_slice name);
 /* These functions append Avro encodings. In order: a path's partition tuple, the summaries of the
- * entries' partitions, and the optional map from a key's first column to its value. */
+ * entries' partitions, and a file's optional maps of lower and of upper bounds. */
 void zd_ice_put_partition(zd_buf *out, const char *path);
 void zd_ice_put_summaries(zd_buf *out, zd_ice_entries entries);
-void zd_ice_put_bound(zd_buf *out, int key_id, zd_kind kind, zd_slice key);
+void zd_ice_put_bounds(zd_buf *out, const zd_ice_table *table, const zd_output_listing *listing,
+                       const zd_data_file *file);
 
 /* avro_files.c */
 
@@ -149,8 +152,9 @@ bool zd_ice_read_avro(const zd_ice_table *table, zd_ice_file file, zd_buf *recor
 /* manifests.c */
 
 zd_ice_entry *zd_ice_entry_of(const zd_ice_table *table, const zd_output_listing *listing,
-                              zd_kind key_kind, const zd_data_file *file);
-/* Writes the entries as a manifest of the snapshot, and adds that manifest to the state. */
+                              const zd_data_file *file);
+/* Writes the entries, which all have one kind of content, as a manifest of the snapshot, and adds
+ * that manifest to the state. */
 bool zd_ice_write_manifest(zd_ice_table *table, const zd_ice_snapshot *snapshot,
                            zd_ice_entries entries, zd_error *err);
 bool zd_ice_read_entries(zd_ice_table *table, zd_ice_manifest *manifest);

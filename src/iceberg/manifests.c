@@ -7,8 +7,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { data_content = 0 };
-
 static json_t *field(int id, const char *name, json_t *type)
 {
     return json_pack("{ss so si}", "name", name, "type", type, "field-id", id);
@@ -101,21 +99,22 @@ static zd_ice_entry *entry_new(const zd_ice_entry *facts, zd_slice path, zd_slic
 }
 
 zd_ice_entry *zd_ice_entry_of(const zd_ice_table *table, const zd_output_listing *listing,
-                              zd_kind key_kind, const zd_data_file *file)
+                              const zd_data_file *file)
 {
     ZD_SCOPED(zd_buf_free) zd_buf out = {0};
     ZD_SCOPED(zd_text_free) char *uri = zd_format("%s%s", table->store, file->path);
-    zd_put_long(&out, data_content);
+    zd_ice_content content = file->deletes_from ? ZD_ICE_POSITION_DELETES : ZD_ICE_DATA;
+    zd_put_long(&out, content);
     zd_put_sized(&out, zd_slice_of(uri));
-    zd_put_sized(&out, zd_slice_of("AVRO"));
+    zd_put_sized(&out,
+                 zd_slice_of(zd_data_file_format(file) == ZD_FORMAT_PARQUET ? "PARQUET" : "AVRO"));
     zd_ice_put_partition(&out, file->path);
     zd_put_long(&out, (int64_t)file->rows);
     zd_put_long(&out, (int64_t)file->bytes);
-    bool keyed = file->oldest >= listing->keyed_since;
-    zd_ice_put_bound(&out, listing->key_id, key_kind, keyed ? file->first_key : (zd_slice){0});
-    zd_ice_put_bound(&out, listing->key_id, key_kind, keyed ? file->last_key : (zd_slice){0});
+    zd_ice_put_bounds(&out, table, listing, file);
     return entry_new(
-        &(zd_ice_entry){.status = ZD_ICE_ADDED, .rows = file->rows, .bytes = file->bytes},
+        &(zd_ice_entry){
+            .status = ZD_ICE_ADDED, .content = content, .rows = file->rows, .bytes = file->bytes},
         zd_slice_of(file->path), zd_buf_slice(&out));
 }
 
@@ -133,13 +132,15 @@ static int64_t take_optional_long(zd_scan *scan)
     return zd_take_byte(scan) == ZD_CELL_VALUE ? zd_take_long(scan) : 0;
 }
 
-static void skip_bound(zd_scan *scan)
+static void skip_bounds(zd_scan *scan)
 {
-    if (take_optional_long(scan) > 0) {
+    int64_t count = take_optional_long(scan);
+    for (int64_t i = 0; i < count && !scan->broken; i++) {
         zd_take_long(scan);
         zd_take_sized(scan);
-        zd_take_long(scan);
     }
+    if (count > 0)
+        zd_take_long(scan);
 }
 
 /* Returns NULL if the entry is damaged, or does not belong to this table. */
@@ -151,7 +152,7 @@ static zd_ice_entry *take_entry(const zd_ice_table *table, zd_scan *scan)
     take_optional_long(scan);
 
     const char *start = scan->at;
-    zd_take_long(scan);
+    facts.content = zd_take_long(scan) == ZD_ICE_DATA ? ZD_ICE_DATA : ZD_ICE_POSITION_DELETES;
     zd_slice uri = zd_take_sized(scan);
     if (!zd_slice_starts(uri, zd_slice_of(table->store)))
         return NULL;
@@ -163,8 +164,8 @@ static zd_ice_entry *take_entry(const zd_ice_table *table, zd_scan *scan)
     zd_take(scan, partition.len);
     facts.rows = (uint64_t)zd_take_long(scan);
     facts.bytes = (uint64_t)zd_take_long(scan);
-    skip_bound(scan);
-    skip_bound(scan);
+    skip_bounds(scan);
+    skip_bounds(scan);
     return scan->broken ? NULL
                         : entry_new(&facts, zd_slice_of(path),
                                     (zd_slice){start, (size_t)(scan->at - start)});
@@ -202,14 +203,14 @@ static json_t *number_text(int64_t number)
     return json_sprintf("%" PRId64, number);
 }
 
-static json_t *manifest_metadata(const zd_ice_state *state)
+static json_t *manifest_metadata(const zd_ice_state *state, zd_ice_content content)
 {
     const json_t *schema = zd_ice_current(state->schemas), *spec = zd_ice_current(state->specs);
     return json_pack("{so so so so ss ss}", "schema", as_text(schema), "schema-id",
                      number_text(zd_member_long(schema, "schema-id")), "partition-spec",
                      as_text(json_object_get(spec, "fields")), "partition-spec-id",
                      number_text(zd_member_long(spec, "spec-id")), "format-version", "2", "content",
-                     "data");
+                     content == ZD_ICE_DATA ? "data" : "deletes");
 }
 
 static void describe_manifest(const zd_ice_table *table, const zd_ice_snapshot *snapshot,
@@ -230,7 +231,7 @@ static void describe_manifest(const zd_ice_table *table, const zd_ice_snapshot *
     int64_t spec_id = zd_member_long(zd_ice_current(table->state.specs), "spec-id");
     /* clang-format off */
     const int64_t numbers[list_numbers] = {
-        (int64_t)bytes, spec_id, data_content,
+        (int64_t)bytes, spec_id, entries.items[0]->content,
         (int64_t)snapshot->sequence, (int64_t)oldest, snapshot->id,
         files[ZD_ICE_ADDED], files[ZD_ICE_EXISTING], files[ZD_ICE_DELETED],
         rows[ZD_ICE_ADDED], rows[ZD_ICE_EXISTING], rows[ZD_ICE_DELETED]};
@@ -252,11 +253,10 @@ bool zd_ice_write_manifest(zd_ice_table *table, const zd_ice_snapshot *snapshot,
     manifest->file = (zd_ice_file){ZD_ICE_MANIFEST, snapshot->sequence, snapshot->commit, 0};
     uint64_t bytes;
     bool ok = zd_ice_write_avro(table, &manifest->file, entry_schema(&table->state),
-                                manifest_metadata(&table->state), zd_buf_slice(&records),
-                                entries.count, &bytes, err);
+                                manifest_metadata(&table->state, entries.items[0]->content),
+                                zd_buf_slice(&records), entries.count, &bytes, err);
     if (ok)
         describe_manifest(table, snapshot, entries, bytes, manifest);
-
     return ok;
 }
 

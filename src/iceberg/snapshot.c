@@ -1,7 +1,8 @@
 /* From a commit to a snapshot: which manifests to keep, and which to write.
  *
  * The manifests that lose a file are pooled with the new files, and the pool is cut by path into as
- * few manifests as will do. So most snapshots write one. Small manifests join the pool once there
+ * few manifests as will do. So most snapshots write one, and one more if they have delete
+ * files, which Iceberg keeps apart. Small manifests join the pool once there
  * are several, which bounds their number. */
 #include "internal.h"
 
@@ -15,6 +16,10 @@ enum { entries_max = 512, small_below = entries_max / 4, small_manifests_max = 8
 typedef struct {
     uint64_t files, rows, bytes;
 } file_totals;
+
+typedef struct {
+    file_totals of[ZD_ICE_POSITION_DELETES + 1][ZD_ICE_DELETED + 1]; /* by content, then status */
+} snapshot_totals;
 
 int64_t zd_ice_snapshot_id(const zd_manifest *commit)
 {
@@ -31,28 +36,19 @@ bool zd_ice_has_files(const zd_ice_state *state, const zd_output_listing *listin
     return true;
 }
 
-static zd_kind key_kind_of(const zd_output_listing *listing)
-{
-    ZD_EACH (column, listing->columns)
-        if (column->id == listing->key_id)
-            return column->type.kind;
-    return ZD_STRING;
-}
-
 /* Adds entries for the new files, and marks those of the files that have gone. */
 static void compare_files(zd_ice_table *table, const zd_output_listing *listing,
                           const zd_ice_snapshot *snapshot)
 {
-    zd_kind key_kind = key_kind_of(listing);
+
     zd_data_files files = listing->files;
     zd_ice_entries old = table->state.entries, all = {0};
     for (size_t want = 0, have = 0; want < files.count || have < old.count;) {
         int order = want == files.count ? 1
                     : have == old.count ? -1
                                         : strcmp(files.items[want].path, old.items[have]->path);
-        zd_ice_entry *entry =
-            *ZD_PUSH(all, order < 0 ? zd_ice_entry_of(table, listing, key_kind, &files.items[want])
-                                    : old.items[have]);
+        zd_ice_entry *entry = *ZD_PUSH(
+            all, order < 0 ? zd_ice_entry_of(table, listing, &files.items[want]) : old.items[have]);
         if (order < 0) {
             entry->snapshot_id = snapshot->id;
             entry->sequence = snapshot->sequence;
@@ -91,31 +87,45 @@ static zd_ice_entries take_pool(zd_ice_state *state)
     return pool;
 }
 
+static bool write_manifests_of(zd_ice_table *table, const zd_ice_snapshot *snapshot,
+                               zd_ice_entries pool, zd_ice_content content, zd_error *err)
+{
+    zd_ice_entries chosen = {0};
+    ZD_EACH (entry, pool)
+        if ((*entry)->content == content)
+            ZD_PUSH(chosen, *entry);
+    size_t parts = (chosen.count + entries_max - 1) / entries_max;
+    bool ok = true;
+    for (size_t part = 0; ok && part < parts; part++) {
+        size_t start = chosen.count * part / parts, end = chosen.count * (part + 1) / parts;
+        ok = zd_ice_write_manifest(table, snapshot,
+                                   (zd_ice_entries){chosen.items + start, end - start, 0}, err);
+    }
+    free(chosen.items);
+    return ok;
+}
+
 static bool write_manifests(zd_ice_table *table, const zd_ice_snapshot *snapshot, zd_error *err)
 {
     zd_ice_entries pool = take_pool(&table->state);
-    size_t parts = (pool.count + entries_max - 1) / entries_max;
-    bool ok = true;
-    for (size_t part = 0; ok && part < parts; part++) {
-        size_t start = pool.count * part / parts, end = pool.count * (part + 1) / parts;
-        ok = zd_ice_write_manifest(table, snapshot,
-                                   (zd_ice_entries){pool.items + start, end - start, 0}, err);
-    }
+    bool ok = write_manifests_of(table, snapshot, pool, ZD_ICE_DATA, err) &&
+              write_manifests_of(table, snapshot, pool, ZD_ICE_POSITION_DELETES, err);
     free(pool.items);
     return ok;
 }
 
 /* Counts the entries by status. Then drops the deleted ones and marks the rest as existing, for the
  * next snapshot. */
-static void count_and_reset_entries(zd_ice_entries *entries,
-                                    file_totals by_status[static ZD_ICE_DELETED + 1])
+static snapshot_totals count_and_reset_entries(zd_ice_entries *entries)
 {
+    snapshot_totals totals = {0};
     size_t kept = 0;
     ZD_EACH (each, *entries) {
         zd_ice_entry *entry = *each;
-        by_status[entry->status].files++;
-        by_status[entry->status].rows += entry->rows;
-        by_status[entry->status].bytes += entry->bytes;
+        file_totals *total = &totals.of[entry->content][entry->status];
+        total->files++;
+        total->rows += entry->rows;
+        total->bytes += entry->bytes;
         if (entry->status == ZD_ICE_DELETED) {
             free(entry);
             continue;
@@ -124,6 +134,7 @@ static void count_and_reset_entries(zd_ice_entries *entries,
         entries->items[kept++] = entry;
     }
     entries->count = kept;
+    return totals;
 }
 
 /* {"TOPIC": {"PARTITION": the next offset}} as text, or NULL if the table has read none. */
@@ -144,11 +155,23 @@ static json_t *offsets_of(zd_ice_source source)
     return json_object_size(topics) > 0 ? json_string(text) : NULL;
 }
 
-static json_t *summary_of(zd_ice_source source,
-                          const file_totals by_status[static ZD_ICE_DELETED + 1])
+static const char *operation_of(const snapshot_totals *totals)
 {
-    file_totals kept = by_status[ZD_ICE_EXISTING], added = by_status[ZD_ICE_ADDED],
-                deleted = by_status[ZD_ICE_DELETED];
+    const file_totals *data = totals->of[ZD_ICE_DATA],
+                      *deletes = totals->of[ZD_ICE_POSITION_DELETES];
+    if (data[ZD_ICE_DELETED].files + deletes[ZD_ICE_ADDED].files + deletes[ZD_ICE_DELETED].files ==
+        0)
+        return "append";
+    return data[ZD_ICE_ADDED].files > 0 ? "overwrite" : "delete";
+}
+
+static json_t *summary_of(zd_ice_source source, const snapshot_totals *totals)
+{
+    const file_totals *data = totals->of[ZD_ICE_DATA],
+                      *deletes = totals->of[ZD_ICE_POSITION_DELETES];
+    file_totals kept = data[ZD_ICE_EXISTING], added = data[ZD_ICE_ADDED],
+                deleted = data[ZD_ICE_DELETED];
+    file_totals kept_deletes = deletes[ZD_ICE_EXISTING], added_deletes = deletes[ZD_ICE_ADDED];
     const struct {
         const char *name;
         uint64_t value;
@@ -159,19 +182,16 @@ static json_t *summary_of(zd_ice_source source,
         {"deleted-records", deleted.rows},
         {"total-data-files", kept.files + added.files},
         {"total-records", kept.rows + added.rows},
-        {"total-files-size", kept.bytes + added.bytes},
-        {"total-delete-files", 0},
-        {"total-position-deletes", 0},
+        {"total-files-size", kept.bytes + added.bytes + kept_deletes.bytes + added_deletes.bytes},
+        {"total-delete-files", kept_deletes.files + added_deletes.files},
+        {"total-position-deletes", kept_deletes.rows + added_deletes.rows},
         {"total-equality-deletes", 0},
         {"zipperd.commit", source.commit->number},
     };
     int64_t watermark = source.table->watermark;
     json_t *summary = json_pack(
-        "{ss so* so*}", "operation",
-        !deleted.files ? "append"
-        : added.files  ? "overwrite"
-                       : "delete",
-        "zipperd.kafka-offsets", offsets_of(source), "zipperd.watermark-ms",
+        "{ss so* so*}", "operation", operation_of(totals), "zipperd.kafka-offsets",
+        offsets_of(source), "zipperd.watermark-ms",
         watermark == ZD_NO_WATERMARK ? NULL : json_sprintf("%" PRId64, watermark / ZD_MILLISECOND));
     for (size_t i = 0; i < ZD_COUNT(counts); i++)
         json_object_set_new(summary, counts[i].name, json_sprintf("%" PRIu64, counts[i].value));
@@ -198,15 +218,14 @@ bool zd_ice_add_snapshot(zd_ice_table *table, zd_ice_source source, bool afresh,
         !zd_ice_write_list(table, &snapshot, parent, &list, err))
         return false;
 
-    file_totals by_status[ZD_ICE_DELETED + 1] = {0};
-    count_and_reset_entries(&state->entries, by_status);
+    snapshot_totals totals = count_and_reset_entries(&state->entries);
     ZD_SCOPED(zd_text_free) char *list_uri = zd_ice_uri(table, list);
     ZD_SCOPED(zd_document_free)
     json_t *described = json_pack(
         "{sI so* sI sI sI ss so}", "snapshot-id", (json_int_t)snapshot.id, "parent-snapshot-id",
         parent ? json_integer(parent->id) : NULL, "sequence-number", (json_int_t)snapshot.sequence,
         "timestamp-ms", (json_int_t)snapshot.time_ms, "schema-id", (json_int_t)snapshot.schema_id,
-        "manifest-list", list_uri, "summary", summary_of(source, by_status));
+        "manifest-list", list_uri, "summary", summary_of(source, &totals));
     zd_ice_list_snapshot(state, described);
     return true;
 }

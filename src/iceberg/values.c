@@ -1,5 +1,5 @@
 /* Encodes the values that let a reader skip files: partition values, which come from the paths, and
- * key bounds. */
+ * column bounds. */
 #include "internal.h"
 
 #include "zipperd/schema/cell.h"
@@ -108,16 +108,10 @@ static void put_key_decimal(zd_buf *out, zd_scan *key)
     zd_put_sized(out, zd_unscaled_write(high * ((zd_int128)1 << 64) + zd_take_u64(key), bytes));
 }
 
-void zd_ice_put_bound(zd_buf *out, int key_id, zd_kind kind, zd_slice key)
+/* Appends the first value of a key, in the spec's single-value serialization. */
+static void put_key_value(zd_buf *out, zd_kind kind, zd_slice key)
 {
-    /* A bound must leave NaN out, and a file's first or last key may be one. */
-    if (key.len == 0 || kind == ZD_DOUBLE) {
-        zd_put_byte(out, ZD_CELL_NULL);
-        return;
-    }
     zd_scan scan = zd_scan_of(key);
-    zd_cell_put_long(out, 1);
-    zd_put_long(out, key_id);
     switch (kind) {
     case ZD_STRING:
     case ZD_BYTES:
@@ -134,5 +128,63 @@ void zd_ice_put_bound(zd_buf *out, int key_id, zd_kind kind, zd_slice key)
         put_little_endian(out, (int64_t)(zd_take_u64(&scan) ^ ZD_SIGN_BIT),
                           kind == ZD_INT || kind == ZD_DATE ? sizeof(int32_t) : sizeof(int64_t));
     }
-    zd_put_long(out, 0);
+}
+
+/* The entries of the two maps from field ids to bounds. */
+typedef struct {
+    zd_buf lower, upper;
+    int64_t count;
+} bound_maps;
+
+static void add_bounds(bound_maps *maps, zd_fields columns, zd_column_bounds bounds)
+{
+    ZD_EACH (column, columns) {
+        /* A bound must leave NaN out, and a file's first or last key may be one. */
+        if (column->id != bounds.field_id || bounds.lower.len == 0 ||
+            column->type.kind == ZD_DOUBLE)
+            continue;
+        zd_put_long(&maps->lower, column->id);
+        put_key_value(&maps->lower, column->type.kind, bounds.lower);
+        zd_put_long(&maps->upper, column->id);
+        put_key_value(&maps->upper, column->type.kind, bounds.upper);
+        maps->count++;
+    }
+}
+
+/* Equal bounds of the path tell a reader the one data file to which a delete file applies. */
+static void add_path_bounds(bound_maps *maps, const zd_ice_table *table, const char *path)
+{
+    ZD_SCOPED(zd_text_free) char *uri = zd_format("%s%s", table->store, path);
+    zd_put_long(&maps->lower, ZD_DELETE_PATH_ID);
+    zd_put_sized(&maps->lower, zd_slice_of(uri));
+    zd_put(&maps->upper, zd_buf_slice(&maps->lower));
+    maps->count++;
+}
+
+/* Frees the entries. */
+static void put_map(zd_buf *out, zd_buf *entries, int64_t count)
+{
+    if (count == 0) {
+        zd_put_byte(out, ZD_CELL_NULL);
+    } else {
+        zd_cell_put_long(out, count);
+        zd_put(out, zd_buf_slice(entries));
+        zd_put_long(out, 0);
+    }
+    zd_buf_free(entries);
+}
+
+void zd_ice_put_bounds(zd_buf *out, const zd_ice_table *table, const zd_output_listing *listing,
+                       const zd_data_file *file)
+{
+    bound_maps maps = {0};
+    if (file->deletes_from != NULL)
+        add_path_bounds(&maps, table, file->deletes_from);
+    else if (file->oldest >= listing->keyed_since)
+        add_bounds(&maps, listing->columns,
+                   (zd_column_bounds){listing->key_id, file->first_key, file->last_key});
+    for (size_t i = 0; i < ZD_COUNT(file->times); i++)
+        add_bounds(&maps, listing->columns, file->times[i]);
+    put_map(out, &maps.lower, maps.count);
+    put_map(out, &maps.upper, maps.count);
 }

@@ -173,7 +173,7 @@ static bool make_room(merger *merge, const zd_buf *first_key, zd_slice last_key,
 
     ZD_SCOPED(zd_text_free)
     char *path = zd_new_file_path(merge->publisher->shard, zd_buf_text(&update->folder),
-                                  update->table_update->commit->next.number);
+                                  update->table_update->commit->next.number, ZD_FORMAT_AVRO);
     merge->file.path = zd_arena_text(&update->arena, path);
     merge->file.first_key =
         (zd_slice){zd_arena_copy(&update->arena, first_key->data, first_key->len), first_key->len};

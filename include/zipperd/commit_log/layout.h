@@ -4,6 +4,8 @@
  *   TABLE/_store/OUTPUT/FOLDER/s0-12-RANDOM.avro  every file that a retained commit names
  *   TABLE/OUTPUT/FOLDER/s0-12-RANDOM.avro         links to the current ones
  *
+ * A Parquet file ends in .parquet, and a position delete file in -deletes.parquet.
+ *
  * The caller frees each path that these functions return. */
 #pragma once
 
@@ -26,7 +28,10 @@ char *zd_manifest_path(const char *folder, uint64_t number);
 char *zd_stored_path(const char *table, zd_output output, const char *path);
 /* The folder that users read. */
 char *zd_visible_folder(const char *output_dir, const char *table, zd_output output);
-char *zd_new_file_path(zd_shard shard, const char *folder, uint64_t commit);
+/* The URI by which Iceberg names a path below the output directory. */
+char *zd_output_uri(const char *output_dir, const char *path);
+char *zd_new_file_path(zd_shard shard, const char *folder, uint64_t commit, zd_file_format format);
+char *zd_new_delete_file_path(zd_shard shard, const char *folder, uint64_t commit);
 
 /* The commit that wrote a data file, or 0 if the name is not one of ours. */
 uint64_t zd_commit_of_file(const char *path);

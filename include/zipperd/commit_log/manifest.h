@@ -6,9 +6,9 @@
 #include "zipperd/format/data_file.h"
 #include "zipperd/format/output.h"
 
-/* A manifest with cluster metadata has format 2. Other manifests keep format 1, which more releases
- * can read. */
-enum { ZD_MANIFEST_FORMAT = 1, ZD_CLUSTER_METADATA_FORMAT = 2 };
+/* A manifest has the lowest format that can describe it, so that as many releases as possible can
+ * read it. Cluster metadata needs format 2. Parquet, zstd and merge-on-read need format 3. */
+enum { ZD_PLAIN_MANIFEST_FORMAT = 1, ZD_CLUSTER_METADATA_FORMAT = 2, ZD_MANIFEST_FORMAT = 3 };
 
 #define ZD_NO_WATERMARK INT64_MIN
 
@@ -18,7 +18,10 @@ typedef struct {
     zd_fields columns; /* in the order of the files; empty for an output not in use */
     int key_id;        /* of the first key column */
     uint64_t keyed_since; /* files older than this commit are in the order of another key */
-    zd_data_files files;  /* by path */
+    /* Position deletes name their data files by URI, so they hold only while the output is not
+     * moved. This is the zd_location_digest of a merge-on-read output, and 0 for any other. */
+    uint64_t location;
+    zd_data_files files; /* the data files and the delete files, by path */
 } zd_output_listing;
 
 typedef struct {
@@ -86,3 +89,7 @@ zd_table_listing *zd_manifest_table(const zd_manifest *manifest, const char *nam
 /* The files below a folder. The result borrows from the listing. */
 zd_data_files zd_files_below(const zd_output_listing *listing, const char *folder);
 bool zd_is_listed(const zd_output_listing *listing, const char *path);
+uint64_t zd_location_digest(const char *output_dir);
+/* Whether the output has been moved since its position deletes were written. Readers would then
+ * see the deleted rows again, so the listing must not be shown. */
+bool zd_listing_is_moved(const zd_output_listing *listing, const char *output_dir);
