@@ -93,10 +93,14 @@ need_trino() {
     need_conda trino --no-deps trino-server=434
 }
 
+need_minio() {
+    need_conda minio minio-server=2025.01.20.14.49.07
+}
+
 need_build_tools() {
     need_packages build-essential cmake pkg-config librdkafka-dev libavro-dev librocksdb-dev libconfig-dev \
         libsimdjson-dev libjansson-dev libmicrohttpd-dev libxxhash-dev libcctz-dev libsnappy-dev zlib1g-dev \
-        libcurl4-openssl-dev libcsv-dev nettle-dev libsystemd-dev libzstd-dev tzdata
+        libcurl4-openssl-dev libcsv-dev libexpat1-dev nettle-dev libsystemd-dev libzstd-dev tzdata
 }
 
 # dpkg-shlibdeps, which finds the package's dependencies, comes with build-essential. CPack needs `file` for it.
@@ -129,6 +133,7 @@ need_bench_tools() {
     need_packages default-jdk-headless git time
     need_kafka
     need_jars flink
+    need_minio
     need_python tests/bench/requirements.txt
 }
 
@@ -139,6 +144,7 @@ need_sanitizers() {
 
 need_e2e_tools() {
     need_trino
+    need_minio
     # The -core packages have no service. libpq5 and libxml2 bring the libraries that PostgreSQL links to.
     need_packages mariadb-server-core mariadb-client-core libpq5 libxml2
     need_unpacked postgresql-15
