@@ -1,10 +1,9 @@
 /* Prints the DDL that declares an output as a table in Hive, Spark or Trino. */
 #include "zipperd/define/define.h"
 
-#include "zipperd/format/output.h"
+#include "zipperd/format/hive_schema.h"
 
 #include <ctype.h>
-#include <jansson.h>
 #include <stdlib.h>
 
 const char *const zd_dialect_names[] = {"hive", "spark", "trino", "avro", NULL};
@@ -22,9 +21,6 @@ static const char *const type_names[][ZD_AVRO] = {
     [ZD_TIMESTAMP] = {"BIGINT", "TIMESTAMP", "TIMESTAMP(6)"},
     [ZD_DATETIME] = {"STRING", "STRING", "VARCHAR"},
 };
-
-/* This is the longest column comment that a Hive metastore on MySQL can store. */
-static const size_t hive_comment_chars_max = 256;
 
 typedef struct {
     zd_buf *out;
@@ -50,14 +46,6 @@ static bool is_timestamp(const zd_field *field)
 static bool is_partition(const zd_field *field)
 {
     return field->partition;
-}
-
-static bool has_capital(const zd_field *field)
-{
-    for (const char *c = field->name; *c; c++)
-        if (isupper((unsigned char)*c))
-            return true;
-    return false;
 }
 
 static bool any(const definition *table, bool (*test)(const zd_field *))
@@ -86,14 +74,6 @@ static void put_string(const definition *table, zd_slice text)
     zd_put_byte(table->out, '\'');
 }
 
-static zd_slice first_chars(const char *text, size_t count)
-{
-    size_t len = 0;
-    while (text[len] != '\0' && ((text[len] & 0xc0) == 0x80 || count-- > 0))
-        len++;
-    return (zd_slice){text, len};
-}
-
 static void put_column(const definition *table, const zd_field *field)
 {
     char quote = table->dialect == ZD_TRINO ? '"' : '`';
@@ -104,8 +84,8 @@ static void put_column(const definition *table, const zd_field *field)
     if (field->doc == NULL)
         return;
     zd_buf_printf(table->out, " COMMENT ");
-    put_string(table, first_chars(field->doc,
-                                  table->dialect == ZD_HIVE ? hive_comment_chars_max : SIZE_MAX));
+    put_string(table,
+               table->dialect == ZD_HIVE ? zd_hive_comment(field->doc) : zd_slice_of(field->doc));
 }
 
 static void put_columns(const definition *table, bool (*wanted)(const zd_field *))
@@ -130,24 +110,11 @@ static void put_partition_names(const definition *table, char quote)
         }
 }
 
-/* The schema to read the files with. It lacks the partition columns, which come from the path. */
 static void put_reader_schema(const definition *table)
 {
     ZD_SCOPED(zd_text_free)
-    char *written = zd_output_avro_schema(table->schema, table->output, false);
-    json_t *schema = json_loads(written, 0, NULL), *fields = json_object_get(schema, "fields");
-    for (size_t i = table->fields.count; i-- > 0;) {
-        json_t *field = json_array_get(fields, i);
-        json_object_del(field, "field-id");
-        if (table->dialect == ZD_TRINO)
-            json_object_del(field, "doc");
-        else if (is_timestamp(&table->fields.items[i]))
-            json_object_set_new(field, "type", json_pack("[ss]", "null", "long"));
-        if (table->fields.items[i].partition)
-            json_array_remove(fields, i);
-    }
-    ZD_SCOPED(zd_text_free) char *text = json_dumps(schema, JSON_COMPACT);
-    json_decref(schema);
+    char *record = zd_format("%s_%s", table->schema->table->name, zd_output_names[table->output]),
+         *text = zd_avro_reader_schema(table->fields, record, table->dialect == ZD_HIVE);
     put_string(table, zd_slice_of(text));
 }
 
@@ -177,8 +144,7 @@ static void put_hive(const definition *table)
     }
     zd_buf_printf(out, "STORED AS AVRO\nLOCATION ");
     put_string(table, zd_slice_of(table->location));
-    /* Hive puts names in lower case, and would then find no such field and read null. */
-    if (any(table, has_capital)) {
+    if (zd_fields_have_capital(table->fields)) {
         zd_buf_printf(out, "\nTBLPROPERTIES ('avro.schema.literal' = ");
         put_reader_schema(table);
         zd_put_byte(out, ')');
@@ -228,7 +194,7 @@ static void put_trino(const definition *table)
     }
     /* Without a reader schema, Trino reads microseconds as milliseconds, and reads a column whose
      * name has a capital letter as null. */
-    if (any(table, is_timestamp) || any(table, has_capital)) {
+    if (any(table, is_timestamp) || zd_fields_have_capital(table->fields)) {
         zd_buf_printf(out, ",\n  avro_schema_literal = ");
         put_reader_schema(table);
     }

@@ -4,7 +4,6 @@
 #include "zipperd/base/clock.h"
 #include "zipperd/schema/cell.h"
 
-#include <jansson.h>
 #include <stdlib.h>
 
 /* Iceberg identifies a field by its id, and files never change, so these ids must never change.
@@ -124,19 +123,24 @@ static json_t *avro_type(zd_type type)
     }
 }
 
-char *zd_output_avro_schema(const zd_schema *schema, zd_output output, bool indented)
+json_t *zd_fields_avro_schema(zd_fields fields, const char *name)
 {
-    zd_fields fields = zd_output_fields(schema, output);
     json_t *list = json_array();
     ZD_EACH (field, fields)
         json_array_append_new(list, json_pack("{ss s[so] sn ss* si}", "name", field->name, "type",
                                               "null", avro_type(field->type), "default", "doc",
                                               field->doc, "field-id", field->id));
-    free(fields.items);
+    return json_pack("{ss ss ss so}", "type", "record", "name", name, "namespace", "zipperd",
+                     "fields", list);
+}
 
-    json_t *record =
-        json_pack("{ss ss++ ss so}", "type", "record", "name", schema->table->name, "_",
-                  zd_output_names[output], "namespace", "zipperd", "fields", list);
+char *zd_output_avro_schema(const zd_schema *schema, zd_output output, bool indented)
+{
+    zd_fields fields = zd_output_fields(schema, output);
+    ZD_SCOPED(zd_text_free)
+    char *name = zd_format("%s_%s", schema->table->name, zd_output_names[output]);
+    json_t *record = zd_fields_avro_schema(fields, name);
+    free(fields.items);
     char *text = json_dumps(record, indented ? JSON_INDENT(2) : JSON_COMPACT);
     json_decref(record);
     return text;

@@ -3,6 +3,8 @@
 
 #include "zipperd/chain/fold.h"
 
+#include <jansson.h>
+
 typedef struct {
     const char *name, *doc; /* doc may be NULL */
     zd_type type;
@@ -18,6 +20,8 @@ zd_fields zd_output_fields(const zd_schema *schema, zd_output output);
 /* The copy, with its names, is in the arena. */
 zd_fields zd_fields_copy(zd_arena *arena, zd_fields fields);
 bool zd_fields_equal(zd_fields a, zd_fields b);
+/* The schema of an Avro record with this name. The caller owns the reference. */
+json_t *zd_fields_avro_schema(zd_fields fields, const char *name);
 /* The Avro schema as JSON, compact or indented. The caller frees it. */
 char *zd_output_avro_schema(const zd_schema *schema, zd_output output, bool indented);
 
