@@ -161,6 +161,7 @@ need_e2e_tools() {
     need_jars spark-avro
     need_jars iceberg-spark
     need_jars hdfs
+    need_jars iceberg-rest
     need_packages git
     need_conda compose docker-compose=5.5.1
 }
