@@ -9,6 +9,11 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+typedef struct {
+    char *path;           /* below the output directory */
+    uint64_t replaced_by; /* the commit, or 0 for a manifest */
+} expired_file;
+
 struct zd_commit_log {
     zd_storage *storage;
     const char *output_dir;
@@ -20,6 +25,9 @@ struct zd_commit_log {
 
     uint64_t oldest; /* that a reader may need */
     int64_t next_expiry;
+    zd_pin_test *is_pinned; /* or NULL */
+    void *pin_context;
+    ZD_LIST(expired_file) found; /* expired, but perhaps pinned; oldest first */
     zd_names expired; /* paths below the output directory, to be deleted in order */
 };
 
@@ -47,6 +55,9 @@ void zd_commit_log_close(zd_commit_log *log)
 {
     if (log == NULL)
         return;
+    ZD_EACH (file, log->found)
+        free(file->path);
+    free(log->found.items);
     zd_names_free(&log->expired);
     zd_manifest_free(&log->in_doubt);
     zd_manifest_free(&log->newest);
@@ -138,9 +149,9 @@ void zd_commit_log_find_expired(zd_commit_log *log, int64_t retention)
             break;
 
         ZD_EACH (path, successor.replaced)
-            ZD_PUSH(log->expired, zd_format("%s", *path));
-        ZD_PUSH(log->expired,
-                zd_manifest_path(log->folder + strlen(log->output_dir) + 1, log->oldest));
+            ZD_PUSH(log->found, (expired_file){zd_format("%s", *path), log->oldest + 1});
+        const char *folder = log->folder + strlen(log->output_dir) + 1;
+        ZD_PUSH(log->found, (expired_file){zd_manifest_path(folder, log->oldest), 0});
     }
 }
 
@@ -149,8 +160,32 @@ uint64_t zd_commit_log_oldest(const zd_commit_log *log)
     return log->oldest;
 }
 
+void zd_commit_log_keep_pinned(zd_commit_log *log, zd_pin_test *is_pinned, void *context)
+{
+    log->is_pinned = is_pinned;
+    log->pin_context = context;
+}
+
+/* Moves what is not pinned to the files to be deleted. */
+static void release_unpinned(zd_commit_log *log)
+{
+    size_t kept = 0;
+    ZD_EACH (file, log->found) {
+        bool stays = file->replaced_by == 0
+                         ? kept > 0
+                         : log->is_pinned != NULL &&
+                               log->is_pinned(log->pin_context, file->path, file->replaced_by);
+        if (stays)
+            log->found.items[kept++] = *file;
+        else
+            ZD_PUSH(log->expired, file->path);
+    }
+    log->found.count = kept;
+}
+
 bool zd_commit_log_delete_expired(zd_commit_log *log, bool and_folders, zd_error *err)
 {
+    release_unpinned(log);
     ZD_EACH (path, log->expired) {
         ZD_SCOPED(zd_text_free) char *full = zd_format("%s/%s", log->output_dir, *path);
         if (!(and_folders ? zd_storage_remove_below(log->storage, log->output_dir, *path, err)

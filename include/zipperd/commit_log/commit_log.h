@@ -35,6 +35,12 @@ bool zd_commit_log_sync(zd_commit_log *log, zd_names *more, zd_error *err);
 void zd_commit_log_find_expired(zd_commit_log *log, int64_t retention);
 /* The oldest commit that readers may still need, as of the last zd_commit_log_find_expired. */
 uint64_t zd_commit_log_oldest(const zd_commit_log *log);
+/* Whether a reader still needs a file that commit `replaced_by` replaced, although it has expired.
+ * The path is below the output directory. */
+typedef bool zd_pin_test(void *context, const char *path, uint64_t replaced_by);
+/* Keeps such files until the test fails for them. The manifests that list them are kept too, so
+ * that the files are found again after a restart. */
+void zd_commit_log_keep_pinned(zd_commit_log *log, zd_pin_test *is_pinned, void *context);
 /* Deletes the files that were found. No view may still show them. With `and_folders`, it also
  * deletes the folders that this leaves empty. */
 bool zd_commit_log_delete_expired(zd_commit_log *log, bool and_folders, zd_error *err);
