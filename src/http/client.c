@@ -270,6 +270,7 @@ bool zd_http_send(zd_http_client *client, const zd_http_request *request,
     bool gave_up_before = client->is_failing, is_failing;
     zd_backoff backoff =
         zd_backoff_start(gave_up_before && zd_stop_requested() ? 0 : request->retry_for);
+    bool has_timed_out = false;
     int sends = 0;
     do {
         transfer try = {request, response, client->options.stall_timeout_s * ZD_SECOND,
@@ -277,6 +278,12 @@ bool zd_http_send(zd_http_client *client, const zd_http_request *request,
         perform(curl, &try);
         sends += try.sends;
         is_failing = is_worth_retrying(request, response);
+        /* One stalled connection must not use up the time for tries on another. */
+        if (response->curl_code == CURLE_OPERATION_TIMEDOUT && !has_timed_out &&
+            !zd_stop_requested()) {
+            has_timed_out = true;
+            backoff.started = zd_uptime();
+        }
     } while (is_failing && !(request->at_most_once && sends > 0) && zd_backoff_wait(&backoff));
     client->is_failing = is_failing;
     response->may_be_repeat = sends > 1;
