@@ -126,7 +126,6 @@ need_test_tools() {
 need_linters() {
     need_packages clang-format clang-tidy shellcheck libcmocka-dev
     need_python tools/requirements.txt
-    need_python tests/bench/requirements.txt
 }
 
 need_bench_tools() {
@@ -134,7 +133,6 @@ need_bench_tools() {
     need_kafka
     need_jars flink
     need_minio
-    need_python tests/bench/requirements.txt
 }
 
 # llvm has the symbolizer, which puts names in the reports.

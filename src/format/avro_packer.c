@@ -1,8 +1,10 @@
 /* Uses Avro-C to frame and compress blocks. Avro-C can't be trusted to write a whole file: its
  * header drops logical types, docs and field ids, it reports success after losing the end of the
  * file, and it never syncs. So it writes to a stream in memory, and the blocks are taken from
- * there. */
+ * there. It lacks zstd, so those blocks are made without it. */
 #include "zipperd/format/avro_file.h"
+
+#include "compression.h"
 
 #include <avro.h>
 #include <errno.h>
@@ -15,6 +17,7 @@ struct zd_avro_packer {
     avro_file_writer_t avro;
     size_t capacity; /* of Avro-C's block, which it fixes at the start */
     zd_buf written;
+    zd_buf compressed; /* only for zstd */
 };
 
 static ssize_t take_from_avro(void *cookie, const char *data, size_t len)
@@ -30,6 +33,7 @@ static void stop(zd_avro_packer *packer)
     if (packer->stream != NULL)
         (void)fclose(packer->stream);
     zd_buf_free(&packer->written);
+    zd_buf_free(&packer->compressed);
     *packer = (zd_avro_packer){.codec = packer->codec};
 }
 
@@ -69,6 +73,17 @@ static int pack(zd_avro_packer *packer, const zd_avro_block *block)
     return result ? result : avro_file_writer_sync(packer->avro);
 }
 
+static bool pack_with_zstd(zd_avro_packer *packer, zd_avro_block *block, zd_error *err)
+{
+    packer->written.len = packer->compressed.len = 0;
+    if (!zd_compress(ZD_CODEC_ZSTD, ZD_DEFLATE_RAW, block->rows, &packer->compressed, err))
+        return false;
+    zd_put_long(&packer->written, (int64_t)block->row_count);
+    zd_put_sized(&packer->written, zd_buf_slice(&packer->compressed));
+    block->stored = zd_buf_slice(&packer->written);
+    return true;
+}
+
 zd_avro_packer *zd_avro_packer_new(zd_codec codec)
 {
     zd_avro_packer *packer = zd_alloc(1, sizeof *packer);
@@ -78,6 +93,8 @@ zd_avro_packer *zd_avro_packer_new(zd_codec codec)
 
 bool zd_avro_pack(zd_avro_packer *packer, zd_avro_block *block, zd_error *err)
 {
+    if (packer->codec == ZD_CODEC_ZSTD)
+        return pack_with_zstd(packer, block, err);
     errno = pack(packer, block);
     if (errno != 0)
         return zd_fail_errno(err, "cannot compress a block of rows with %s",

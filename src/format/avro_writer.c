@@ -1,32 +1,19 @@
-/* Writes an Avro container file: a header with the schema exactly as given, then blocks from
- * Avro-C. */
+/* Writes an Avro container file: a header with the schema exactly as given, then the blocks. */
 #include "zipperd/format/avro_file.h"
 
-#include <stdlib.h>
-#include <xxhash.h>
+#include "data_io.h"
 
-static const size_t write_bytes = 256 * ZD_KIB;
+#include <stdlib.h>
 
 struct zd_avro_writer {
-    zd_upload *upload;
-    XXH3_state_t *checksum;
-    uint64_t bytes, rows;
+    zd_data_output output;
+    uint64_t rows;
     char sync[ZD_SYNC_BYTES];
-    zd_buf unwritten;
 
     zd_avro_packer *packer;
     zd_buf block;
     uint64_t block_rows;
 };
-
-static bool write_out(zd_avro_writer *writer, zd_error *err)
-{
-    zd_slice bytes = zd_buf_slice(&writer->unwritten);
-    XXH3_64bits_update(writer->checksum, bytes.data, bytes.len);
-    writer->bytes += bytes.len;
-    writer->unwritten.len = 0;
-    return zd_upload_write(writer->upload, bytes, err);
-}
 
 /* Also chooses the file's sync marker. */
 static void put_header(zd_buf *header, const char *schema, json_t *metadata, zd_codec codec,
@@ -42,7 +29,7 @@ static void put_header(zd_buf *header, const char *schema, json_t *metadata, zd_
         zd_put_sized(header, zd_slice_of(json_string_value(value)));
     }
     zd_put_sized(header, zd_slice_of("avro.codec"));
-    zd_put_sized(header, zd_slice_of(zd_codec_names[codec]));
+    zd_put_sized(header, zd_slice_of(codec == ZD_CODEC_ZSTD ? "zstandard" : zd_codec_names[codec]));
     zd_put_sized(header, zd_slice_of("avro.schema"));
     zd_put_sized(header, zd_slice_of(schema));
     zd_put_long(header, 0);
@@ -65,23 +52,21 @@ zd_avro_writer *zd_avro_create(zd_storage *storage, const char *path, const char
                                zd_codec codec, zd_error *err)
 {
     zd_avro_writer *writer = zd_alloc(1, sizeof *writer);
-    *writer = (zd_avro_writer){.upload = zd_storage_create(storage, path, ZD_PUT_SYNC, err),
-                               .checksum = XXH3_createState(),
-                               .packer = zd_avro_packer_new(codec)};
-    put_header(&writer->unwritten, schema, NULL, codec, writer->sync);
-    if (writer->upload != NULL && (XXH3_64bits_reset(writer->checksum) == XXH_OK ||
-                                   zd_fail(err, "out of memory for %s", path)))
-        return writer;
-    zd_avro_abandon(writer);
-    return NULL;
+    writer->packer = zd_avro_packer_new(codec);
+    if (!zd_data_output_open(&writer->output, storage, path, err)) {
+        zd_avro_abandon(writer);
+        return NULL;
+    }
+    put_header(&writer->output.unwritten, schema, NULL, codec, writer->sync);
+    return writer;
 }
 
 static bool put_block(zd_avro_writer *writer, const zd_avro_block *block, zd_error *err)
 {
     writer->rows += block->row_count;
-    zd_put(&writer->unwritten, block->stored);
-    zd_put(&writer->unwritten, (zd_slice){writer->sync, ZD_SYNC_BYTES});
-    return writer->unwritten.len < write_bytes || write_out(writer, err);
+    zd_put(&writer->output.unwritten, block->stored);
+    zd_put(&writer->output.unwritten, (zd_slice){writer->sync, ZD_SYNC_BYTES});
+    return zd_data_output_drain(&writer->output, err);
 }
 
 static bool end_block(zd_avro_writer *writer, zd_error *err)
@@ -106,16 +91,13 @@ bool zd_avro_append_block(zd_avro_writer *writer, const zd_avro_block *block, zd
 
 uint64_t zd_avro_size(const zd_avro_writer *writer)
 {
-    return writer->bytes + writer->unwritten.len;
+    return zd_data_output_size(&writer->output);
 }
 
 bool zd_avro_finish(zd_avro_writer *writer, zd_data_file *file, zd_error *err)
 {
-    bool ok = zd_upload_end(writer->upload, end_block(writer, err) && write_out(writer, err), err);
-    writer->upload = NULL;
+    bool ok = end_block(writer, err) && zd_data_output_finish(&writer->output, file, err);
     file->rows = writer->rows;
-    file->bytes = writer->bytes;
-    file->checksum = XXH3_64bits_digest(writer->checksum);
     zd_avro_abandon(writer);
     return ok;
 }
@@ -124,9 +106,7 @@ void zd_avro_abandon(zd_avro_writer *writer)
 {
     if (writer == NULL)
         return;
-    zd_upload_end(writer->upload, false, NULL);
-    XXH3_freeState(writer->checksum);
-    zd_buf_free(&writer->unwritten);
+    zd_data_output_close(&writer->output);
     zd_avro_packer_free(writer->packer);
     zd_buf_free(&writer->block);
 

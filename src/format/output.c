@@ -60,8 +60,10 @@ zd_fields zd_output_fields(const zd_schema *schema, zd_output output)
     zd_fields fields = {0};
     for (size_t i = 0; i < table->columns.count; i++) {
         const zd_column *column = &table->columns.items[i];
-        ZD_PUSH(fields,
-                (zd_field){column->name, column->doc, column->type, schema->column_ids[i], false});
+        ZD_PUSH(fields, (zd_field){.name = column->name,
+                                   .doc = column->doc,
+                                   .type = column->type,
+                                   .id = schema->column_ids[i]});
     }
     if (output == ZD_ZIPPER) {
         zd_kind kind = zd_bound_kind(table);
@@ -85,10 +87,12 @@ zd_fields zd_output_fields(const zd_schema *schema, zd_output output)
 zd_fields zd_fields_copy(zd_arena *arena, zd_fields fields)
 {
     zd_fields copy = {.items = zd_arena_alloc(arena, fields.count, sizeof(zd_field))};
-    ZD_EACH (field, fields)
-        copy.items[copy.count++] = (zd_field){zd_arena_text(arena, field->name),
-                                              field->doc ? zd_arena_text(arena, field->doc) : NULL,
-                                              field->type, field->id, field->partition};
+    ZD_EACH (field, fields) {
+        zd_field *copied = &copy.items[copy.count++];
+        *copied = *field;
+        copied->name = zd_arena_text(arena, field->name);
+        copied->doc = field->doc ? zd_arena_text(arena, field->doc) : NULL;
+    }
     return copy;
 }
 
@@ -98,6 +102,7 @@ bool zd_fields_equal(zd_fields a, zd_fields b)
     for (size_t i = 0; equal && i < a.count; i++) {
         const zd_field *one = &a.items[i], *other = &b.items[i];
         equal = one->id == other->id && one->partition == other->partition &&
+                one->required == other->required &&
                 memcmp(&one->type, &other->type, sizeof one->type) == 0 &&
                 strcmp(one->name, other->name) == 0 &&
                 strcmp(one->doc ? one->doc : "", other->doc ? other->doc : "") == 0;

@@ -10,6 +10,7 @@ typedef struct {
     zd_type type;
     int id;
     bool partition; /* the value also appears in the file's path */
+    bool required;  /* it is never null, though its cells still begin with the union's branch */
 } zd_field;
 
 typedef ZD_LIST(zd_field) zd_fields;
