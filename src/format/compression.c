@@ -8,7 +8,7 @@
 #include <zlib.h>
 #include <zstd.h>
 
-/* Higher levels save a few percent of the bytes, but make a load slower than it is with snappy. */
+/* Level 1 is zstd's fastest that still codes single bytes by their frequency. */
 enum { zstd_level = 1, zlib_memory_level = 8 };
 
 /* Making a context costs more than compressing a small page, so each thread keeps its own. */

@@ -1,5 +1,5 @@
-/* A chunk starts with a dictionary. It falls back to plain pages if the dictionary saves nothing in
- * the first page, or once the dictionary is full. The data pages are of version 1, which every
+/* A chunk starts with a dictionary. It falls back to plain pages if the dictionary saves too little
+ * in the first page, or once the dictionary is full. The data pages are of version 1, which every
  * engine reads. */
 #include "parquet_chunk_writer.h"
 
@@ -10,6 +10,8 @@
 /* A reader holds a page and the dictionary of every column, so both are smaller than is usual. */
 static const size_t page_bytes = 64 * ZD_KIB, dictionary_bytes_max = ZD_MIB;
 static const size_t page_rows = 20000;
+/* A dictionary is judged once it has this many values, or is as large as a page. */
+static const size_t sample_values = 1024, short_run_bytes = 256;
 /* What a dictionary page adds in headers and in the footer. */
 static const size_t dictionary_overhead_bytes = 48;
 
@@ -23,8 +25,7 @@ zd_parquet_chunk_writer zd_parquet_chunk_start(const zd_field *field)
 
 static void add_plain(zd_parquet_chunk_writer *chunk, zd_slice value, uint32_t count)
 {
-    for (; count > 0; count--)
-        zd_parquet_put_plain(&chunk->page.values, &chunk->type, value);
+    zd_parquet_put_plain(&chunk->page.values, &chunk->type, value, count);
 }
 
 static void add_value(zd_parquet_chunk_writer *chunk, zd_slice value, uint32_t count)
@@ -44,30 +45,15 @@ static void add_value(zd_parquet_chunk_writer *chunk, zd_slice value, uint32_t c
     zd_parquet_statistics_add(&chunk->statistics, value, count);
 }
 
-static void add_repeats(zd_parquet_chunk_writer *chunk)
+void zd_parquet_chunk_add(zd_parquet_chunk_writer *chunk, zd_slice cell, uint32_t count)
 {
-    uint32_t count = chunk->repeats;
-    if (count == 0)
-        return;
-    zd_slice cell = zd_buf_slice(&chunk->cell);
     char scratch[ZD_PARQUET_WIDTH_MAX];
-    chunk->repeats = 0;
     chunk->page.rows += count;
     zd_rle_add(&chunk->page.levels, zd_cell_has_value(cell), count);
     if (zd_cell_has_value(cell))
         add_value(chunk, zd_parquet_value_of(&chunk->type, cell, scratch), count);
     else
         chunk->statistics.nulls += count;
-}
-
-void zd_parquet_chunk_add_changed(zd_parquet_chunk_writer *chunk, zd_scan *row)
-{
-    add_repeats(chunk);
-    zd_slice cell = zd_cell_take(row, chunk->type.kind);
-    if (chunk->field->required && !zd_cell_has_value(cell))
-        zd_scan_break(row);
-    zd_buf_set(&chunk->cell, cell);
-    chunk->repeats = 1;
 }
 
 /* Appends a page's header, and its compressed body. */
@@ -167,12 +153,25 @@ static size_t index_bytes(const zd_parquet_chunk_writer *chunk)
     return ZD_MIN(packed, chunk->page.indexes.count * sizeof(uint32_t));
 }
 
-/* If the dictionary saves nothing, rewrites the first page with plain values. */
+/* Whether values repeat only in short runs, as an order's amount does in the order's versions.
+ * Compression removes such repeats faster than a dictionary does, and leaves fewer bytes. */
+static bool has_only_short_runs(const zd_parquet_chunk_writer *chunk)
+{
+    size_t distinct = chunk->dictionary.ends.count, runs = chunk->page.indexes.count;
+    return distinct >= sample_values && distinct > runs - runs / 32 &&
+           chunk->page.plain_bytes < runs * short_run_bytes;
+}
+
+static bool dictionary_pays(const zd_parquet_chunk_writer *chunk)
+{
+    size_t bytes = chunk->dictionary.page.len + index_bytes(chunk) + dictionary_overhead_bytes;
+    return bytes < chunk->page.plain_bytes * 2 / 3 && !has_only_short_runs(chunk);
+}
+
+/* If the dictionary saves too little, rewrites the first page with plain values. */
 static void review_dictionary(zd_parquet_chunk_writer *chunk)
 {
-    if (!chunk->uses_dictionary || chunk->indexed_pages > 0 ||
-        chunk->dictionary.page.len + index_bytes(chunk) + dictionary_overhead_bytes <
-            chunk->page.plain_bytes)
+    if (!chunk->uses_dictionary || chunk->indexed_pages > 0 || dictionary_pays(chunk))
         return;
     ZD_EACH (run, chunk->page.indexes)
         add_plain(chunk, zd_parquet_dictionary_value(&chunk->dictionary, &chunk->type, run->value),
@@ -193,8 +192,8 @@ static bool end_dictionary(zd_parquet_chunk_writer *chunk, zd_parquet_packer *pa
 bool zd_parquet_chunk_check(zd_parquet_chunk_writer *chunk, zd_parquet_packer *packer,
                             zd_error *err)
 {
-    add_repeats(chunk);
-    if (chunk->page.rows >= page_rows || chunk->dictionary.page.len >= page_bytes)
+    if (chunk->page.rows >= page_rows || chunk->dictionary.page.len >= page_bytes ||
+        chunk->dictionary.ends.count >= sample_values)
         review_dictionary(chunk);
     if (chunk->dictionary.page.len >= dictionary_bytes_max)
         return end_dictionary(chunk, packer, err);
@@ -204,7 +203,7 @@ bool zd_parquet_chunk_check(zd_parquet_chunk_writer *chunk, zd_parquet_packer *p
 
 size_t zd_parquet_chunk_memory(const zd_parquet_chunk_writer *chunk)
 {
-    return chunk->cell.capacity + zd_parquet_dictionary_memory(&chunk->dictionary) +
+    return zd_parquet_dictionary_memory(&chunk->dictionary) +
            (chunk->page.levels.capacity + chunk->page.indexes.capacity) * sizeof(zd_rle_run) +
            chunk->page.values.capacity + chunk->dictionary_page.capacity +
            chunk->data_pages.capacity;
@@ -216,23 +215,9 @@ size_t zd_parquet_chunk_unpacked_bytes(const zd_parquet_chunk_writer *chunk)
                                   : chunk->page.values.len;
 }
 
-void zd_parquet_chunk_merge_statistics(const zd_parquet_chunk_writer *chunk,
-                                       zd_parquet_statistics *into)
-{
-    zd_parquet_statistics_merge(into, &chunk->statistics);
-    zd_slice cell = zd_buf_slice(&chunk->cell);
-    char scratch[ZD_PARQUET_WIDTH_MAX];
-    if (chunk->repeats > 0 && zd_cell_has_value(cell))
-        zd_parquet_statistics_add(into, zd_parquet_value_of(&chunk->type, cell, scratch),
-                                  chunk->repeats);
-    else
-        into->nulls += chunk->repeats;
-}
-
 bool zd_parquet_chunk_finish(zd_parquet_chunk_writer *chunk, zd_parquet_packer *packer,
                              zd_error *err)
 {
-    add_repeats(chunk);
     review_dictionary(chunk);
     return (chunk->uses_dictionary ? end_dictionary : end_page)(chunk, packer, err);
 }
@@ -297,7 +282,6 @@ void zd_parquet_chunk_describe(const zd_parquet_chunk_writer *chunk, zd_codec co
 
 void zd_parquet_chunk_free(zd_parquet_chunk_writer *chunk)
 {
-    zd_buf_free(&chunk->cell);
     zd_parquet_statistics_free(&chunk->statistics);
     zd_parquet_dictionary_free(&chunk->dictionary);
     free(chunk->page.levels.items);

@@ -13,11 +13,6 @@ typedef struct {
 } zd_parquet_packer;
 
 typedef struct {
-    /* The versions of a key mostly have the same cells, so equal cells in a row are only counted.
-     * They join the page together, when another cell comes or at a check. */
-    zd_buf cell;
-    uint32_t repeats;
-
     const zd_field *field;
     zd_parquet_type type;
     zd_parquet_statistics statistics;
@@ -40,30 +35,14 @@ typedef struct {
 
 /* Borrows the field. */
 zd_parquet_chunk_writer zd_parquet_chunk_start(const zd_field *field);
-void zd_parquet_chunk_add_changed(zd_parquet_chunk_writer *chunk, zd_scan *row);
-
-/* Takes the next cell of a row. A malformed cell, or a null in a required field, breaks the scan.
- */
-static inline void zd_parquet_chunk_add(zd_parquet_chunk_writer *chunk, zd_scan *row)
-{
-    /* No cell is a prefix of another, so this needs no parsing. */
-    if (chunk->repeats > 0 && zd_slice_starts(zd_scan_rest(row), zd_buf_slice(&chunk->cell))) {
-        row->at += chunk->cell.len;
-        chunk->repeats++;
-    } else {
-        zd_parquet_chunk_add_changed(chunk, row);
-    }
-}
-
+/* Adds `count` rows that have this cell. */
+void zd_parquet_chunk_add(zd_parquet_chunk_writer *chunk, zd_slice cell, uint32_t count);
 /* Ends the page or the dictionary if it is full. Call it after every few kilobytes of rows. */
 bool zd_parquet_chunk_check(zd_parquet_chunk_writer *chunk, zd_parquet_packer *packer,
                             zd_error *err);
 size_t zd_parquet_chunk_memory(const zd_parquet_chunk_writer *chunk);
 /* The size of what is not yet in a finished page. */
 size_t zd_parquet_chunk_unpacked_bytes(const zd_parquet_chunk_writer *chunk);
-/* Adds the statistics of all its cells so far. */
-void zd_parquet_chunk_merge_statistics(const zd_parquet_chunk_writer *chunk,
-                                       zd_parquet_statistics *into);
 /* After this, the chunk's bytes are its dictionary_page and then its data_pages. */
 bool zd_parquet_chunk_finish(zd_parquet_chunk_writer *chunk, zd_parquet_packer *packer,
                              zd_error *err);

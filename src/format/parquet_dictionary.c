@@ -49,7 +49,7 @@ uint32_t zd_parquet_dictionary_index(zd_parquet_dictionary *dictionary, const zd
             zd_slice_equal(zd_parquet_dictionary_value(dictionary, type, index), value))
             return index;
     }
-    zd_parquet_put_plain(&dictionary->page, type, value);
+    zd_parquet_put_plain(&dictionary->page, type, value, 1);
     ZD_PUSH(dictionary->ends, (uint32_t)dictionary->page.len);
     dictionary->slots[at] = (slot){hash, (uint32_t)dictionary->ends.count};
     return dictionary->slots[at].number - 1;

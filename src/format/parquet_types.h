@@ -89,14 +89,18 @@ static inline size_t zd_parquet_plain_size(const zd_parquet_type *type, zd_slice
     return value.len + (type->width ? 0 : sizeof(uint32_t));
 }
 
-static inline void zd_parquet_put_plain(zd_buf *out, const zd_parquet_type *type, zd_slice value)
+/* Appends the value `count` times. */
+static inline void zd_parquet_put_plain(zd_buf *out, const zd_parquet_type *type, zd_slice value,
+                                        size_t count)
 {
     size_t size = zd_parquet_plain_size(type, value);
-    char *at = zd_buf_reserve(out, size);
-    if (type->width == 0)
-        zd_parquet_write_length(at, value.len);
-    memcpy(at + size - value.len, value.data, value.len);
-    out->len += size;
+    char *at = zd_buf_reserve(out, count * size);
+    out->len += count * size;
+    for (; count > 0; count--, at += size) {
+        if (type->width == 0)
+            zd_parquet_write_length(at, value.len);
+        memcpy(at + size - value.len, value.data, value.len);
+    }
 }
 
 static inline zd_slice zd_parquet_take_plain(zd_scan *scan, const zd_parquet_type *type)

@@ -6,7 +6,7 @@
 #include "zipperd/format/parquet_file.h"
 
 #include "data_io.h"
-#include "parquet_chunk_writer.h"
+#include "parquet_runs.h"
 
 #include <stdlib.h>
 
@@ -29,7 +29,7 @@ struct zd_parquet_writer {
 
     /* The row group that is being filled. */
     ZD_LIST(zd_parquet_chunk_writer) chunks;
-    uint64_t group_rows;
+    zd_parquet_runs runs;                /* counts the rows of the whole file */
     size_t packed_bytes, unpacked_bytes; /* of the chunks, at the last check */
     size_t unchecked_bytes;              /* of the rows since then */
 
@@ -57,6 +57,9 @@ zd_parquet_writer *zd_parquet_create(zd_storage *storage, const char *path, zd_f
                    .count = fields.count},
         .statistics = zd_alloc(fields.count, sizeof(zd_parquet_statistics)),
     };
+    writer->runs = (zd_parquet_runs){.chunks = writer->chunks.items,
+                                     .runs = zd_alloc(fields.count, sizeof(zd_parquet_run)),
+                                     .count = fields.count};
     for (size_t i = 0; i < fields.count; i++) {
         writer->chunks.items[i] = zd_parquet_chunk_start(&fields.items[i]);
         writer->statistics[i] = zd_parquet_statistics_for(&fields.items[i]);
@@ -78,7 +81,7 @@ static bool write_chunk(zd_parquet_writer *writer, size_t field, uint64_t *uncom
         return false;
     zd_parquet_chunk_describe(chunk, writer->packer.codec, zd_data_output_size(&writer->output),
                               &writer->groups);
-    zd_parquet_chunk_merge_statistics(chunk, &writer->statistics[field]);
+    zd_parquet_statistics_merge(&writer->statistics[field], &chunk->statistics);
     *uncompressed_bytes += chunk->uncompressed_bytes;
     zd_put(&writer->output.unwritten, zd_buf_slice(&chunk->dictionary_page));
     zd_put(&writer->output.unwritten, zd_buf_slice(&chunk->data_pages));
@@ -87,9 +90,14 @@ static bool write_chunk(zd_parquet_writer *writer, size_t field, uint64_t *uncom
     return zd_data_output_drain(&writer->output, err);
 }
 
+static uint64_t group_rows(const zd_parquet_writer *writer)
+{
+    return writer->runs.rows - writer->rows;
+}
+
 static bool end_row_group(zd_parquet_writer *writer, zd_error *err)
 {
-    if (writer->group_rows == 0)
+    if (group_rows(writer) == 0)
         return true;
     uint64_t start = zd_data_output_size(&writer->output), uncompressed_bytes = 0;
     zd_compact_writer group = {.out = &writer->groups};
@@ -98,21 +106,22 @@ static bool end_row_group(zd_parquet_writer *writer, zd_error *err)
         if (!write_chunk(writer, i, &uncompressed_bytes, err))
             return false;
     zd_compact_put_i64(&group, 2 /* total_byte_size */, uncompressed_bytes);
-    zd_compact_put_i64(&group, 3 /* num_rows */, writer->group_rows);
+    zd_compact_put_i64(&group, 3 /* num_rows */, group_rows(writer));
     zd_compact_put_i64(&group, 5 /* file_offset */, start);
     zd_compact_put_i64(&group, 6 /* total_compressed_size */,
                        zd_data_output_size(&writer->output) - start);
     zd_compact_end(&group);
 
     writer->group_count++;
-    writer->rows += writer->group_rows;
-    writer->group_rows = writer->packed_bytes = writer->unpacked_bytes = 0;
+    writer->rows = writer->runs.rows;
+    writer->packed_bytes = writer->unpacked_bytes = 0;
     return true;
 }
 
 /* Ends whatever is full. This is done only now and then, to keep the work for each cell small. */
 static bool check_limits(zd_parquet_writer *writer, zd_error *err)
 {
+    zd_parquet_runs_end(&writer->runs);
     size_t memory = 0;
     writer->packed_bytes = writer->unpacked_bytes = writer->unchecked_bytes = 0;
     ZD_EACH (chunk, writer->chunks) {
@@ -122,20 +131,17 @@ static bool check_limits(zd_parquet_writer *writer, zd_error *err)
         writer->packed_bytes += chunk->dictionary_page.len + chunk->data_pages.len;
         writer->unpacked_bytes += zd_parquet_chunk_unpacked_bytes(chunk);
     }
-    bool is_full = memory >= writer->memory_bytes || writer->group_rows >= group_rows_max;
+    bool is_full = memory >= writer->memory_bytes || group_rows(writer) >= group_rows_max;
     return !is_full || end_row_group(writer, err);
 }
 
 bool zd_parquet_append(zd_parquet_writer *writer, zd_slice rows, zd_error *err)
 {
-    zd_parquet_chunk_writer *first = writer->chunks.items, *end = first + writer->chunks.count;
     for (zd_scan scan = zd_scan_of(rows); !zd_scan_done(&scan);) {
         const char *start = scan.at;
-        for (zd_parquet_chunk_writer *chunk = first; chunk < end; chunk++)
-            zd_parquet_chunk_add(chunk, &scan);
+        zd_parquet_runs_take(&writer->runs, &scan, writer->check_bytes - writer->unchecked_bytes);
         if (scan.broken)
             return zd_fail(err, "cannot write %s: a row does not match its fields", writer->path);
-        writer->group_rows++;
         writer->unchecked_bytes += (size_t)(scan.at - start);
         if (writer->unchecked_bytes >= writer->check_bytes && !check_limits(writer, err))
             return false;
@@ -159,7 +165,11 @@ bool zd_parquet_bounds(const zd_parquet_writer *writer, size_t field, zd_buf *lo
     ZD_SCOPED(zd_parquet_statistics_free)
     zd_parquet_statistics all = zd_parquet_statistics_for(&writer->fields.items[field]);
     zd_parquet_statistics_merge(&all, &writer->statistics[field]);
-    zd_parquet_chunk_merge_statistics(&writer->chunks.items[field], &all);
+    zd_parquet_statistics_merge(&all, &writer->chunks.items[field].statistics);
+    zd_slice last_cell = zd_parquet_runs_last_cell(&writer->runs, field);
+    char scratch[ZD_PARQUET_WIDTH_MAX];
+    if (zd_cell_has_value(last_cell))
+        zd_parquet_statistics_add(&all, zd_parquet_value_of(&all.type, last_cell, scratch), 1);
 
     ZD_SCOPED(zd_buf_free) zd_buf lower_value = {0};
     ZD_SCOPED(zd_buf_free) zd_buf upper_value = {0};
@@ -200,6 +210,7 @@ static void put_footer(const zd_parquet_writer *writer, zd_buf *out)
 
 bool zd_parquet_finish(zd_parquet_writer *writer, zd_data_file *file, zd_error *err)
 {
+    zd_parquet_runs_end(&writer->runs);
     bool ok = end_row_group(writer, err);
     if (ok) {
         put_footer(writer, &writer->output.unwritten);
@@ -220,6 +231,8 @@ void zd_parquet_abandon(zd_parquet_writer *writer)
         zd_parquet_statistics_free(&writer->statistics[i]);
     }
     free(writer->chunks.items);
+    free(writer->runs.runs);
+    zd_buf_free(&writer->runs.last_row);
     free(writer->statistics);
     zd_buf_free(&writer->packer.body);
     zd_buf_free(&writer->packer.packed);
