@@ -1,6 +1,11 @@
 /* Reads the catalog section. Its messages leave the values out, since they may hold secrets. */
 #include "settings.h"
 
+#include "zipperd/base/decimal.h"
+#include "zipperd/base/text.h"
+
+#include <ctype.h>
+
 static bool starts_with(const char *text, const char *prefix)
 {
     return zd_slice_starts(zd_slice_of(text), zd_slice_of(prefix));
@@ -65,12 +70,70 @@ static void read_rest(zd_group catalog, zd_config *config)
                           "a REST catalog holds only Iceberg tables, so it needs flush.iceberg");
 }
 
+/* Takes thrift://HOST:PORT. The port is optional, and an IPv6 address is in brackets. */
+static bool parse_thrift_uri(zd_arena *arena, zd_slice uri, zd_address *out)
+{
+    const char *text = zd_arena_copy(arena, uri.data, uri.len);
+    if (!starts_with(text, "thrift://"))
+        return false;
+    const char *start = text + strlen("thrift://");
+    bool bracketed = *start == '[';
+    zd_slice host = {start + bracketed, strcspn(start + bracketed, bracketed ? "]" : ":/@ ")};
+    const char *rest = host.data + host.len;
+    if (host.len == 0 || (bracketed && *rest++ != ']'))
+        return false;
+    zd_slice port = zd_slice_of("9083");
+    if (*rest == ':') {
+        port = (zd_slice){rest + 1, strspn(rest + 1, "0123456789")};
+        rest = port.data + port.len;
+    }
+    *out = (zd_address){zd_arena_copy(arena, host.data, host.len),
+                        zd_arena_copy(arena, port.data, port.len)};
+    int64_t number;
+    return zd_parse_long(port, &number) && number > 0 && number <= UINT16_MAX &&
+           (*rest == '\0' || strcmp(rest, "/") == 0);
+}
+
+static void read_thrift_uris(zd_group catalog, zd_catalog_settings *out)
+{
+    const char *at = out->uri = read_line(catalog, "uri");
+    if (at == NULL)
+        return;
+    out->servers.count = 1;
+    for (const char *c = at; *c; c++)
+        out->servers.count += *c == ',';
+    out->servers.items =
+        zd_arena_alloc(catalog.file->arena, out->servers.count, sizeof(zd_address));
+    ZD_EACH (server, out->servers) {
+        zd_slice uri = {at, strcspn(at, ",")};
+        at += uri.len + 1;
+        if (!parse_thrift_uri(catalog.file->arena, zd_trim(uri), server))
+            zd_settings_fault(
+                catalog.file, zd_group_location(catalog, "uri"),
+                "'uri' takes thrift://HOST:PORT, such as \"thrift://127.0.0.1:9083\", "
+                "or several of those with commas between them");
+    }
+}
+
+static bool is_hive_name(const char *name)
+{
+    while (isalnum((unsigned char)*name) || *name == '_')
+        name++;
+    return *name == '\0';
+}
+
 static void read_hive(zd_group catalog, zd_config *config)
 {
-    const char *uri = config->catalog.uri = read_line(catalog, "uri");
-    if (uri != NULL && (!starts_with(uri, "thrift://") || strchr(uri, '@') != NULL))
-        zd_settings_fault(catalog.file, zd_group_location(catalog, "uri"),
-                          "'uri' takes thrift://HOST:PORT, such as \"thrift://127.0.0.1:9083\"");
+    read_thrift_uris(catalog, &config->catalog);
+    if (config->catalog.namespace_name != NULL && !is_hive_name(config->catalog.namespace_name))
+        zd_settings_fault(catalog.file, zd_group_location(catalog, "namespace"),
+                          "the name of a Hive database takes only letters, digits and '_'");
+    ZD_EACH (table, config->tables)
+        if (!config->flush.iceberg && !table->flush.folders)
+            zd_settings_fault(catalog.file, catalog.setting,
+                              "without Iceberg, Hive reads the folders, and table %s has none; "
+                              "remove 'folders = false' or 'iceberg = false'",
+                              table->name);
     for (const char *const *name =
              ZD_NAMES("warehouse", "token", "credential", "oauth2_uri", "scope", "sigv4");
          *name != NULL; name++)

@@ -5,7 +5,7 @@ zd_metastore *zd_metastore_open(const zd_config *config, const atomic_bool *canc
 {
     static zd_metastore *(*const open[ZD_CATALOG_TYPES])(const zd_config *, const atomic_bool *) = {
         [ZD_CATALOG_REST] = NULL,
-        [ZD_CATALOG_HIVE] = NULL,
+        [ZD_CATALOG_HIVE] = zd_hive_metastore_open,
     };
     return open[config->catalog.type](config, cancelled);
 }

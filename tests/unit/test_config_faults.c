@@ -254,6 +254,30 @@ TEST(a_config_cut_off_anywhere_is_a_fault)
     }
 }
 
+TEST(a_hive_catalog_that_cannot_work)
+{
+    for (const char *const *uri =
+             (const char *const[]){"http://a:1", "thrift://", "thrift://a:", "thrift://a:65536",
+                                   "thrift://a:1,", "thrift://a:1,b:1", "thrift://me@a:1",
+                                   "thrift://[::1", "thrift://a:1/x", NULL};
+         *uri != NULL; uri++) {
+        ZD_SCOPED(zd_text_free)
+        char *catalog =
+            zd_format("catalog = { type = \"hive\"; uri = \"%s\"; namespace = \"dw\"; };", *uri);
+        assert_fault(
+            at_top(catalog),
+            "z.conf:2: 'uri' takes thrift://HOST:PORT, such as \"thrift://127.0.0.1:9083\", "
+            "or several of those with commas between them");
+    }
+    assert_fault(
+        at_top("catalog = { type = \"hive\"; uri = \"thrift://a\"; namespace = \"a.b\"; };"),
+        "z.conf:2: the name of a Hive database takes only letters, digits and '_'");
+    assert_fault(at_top("catalog = { type = \"hive\"; uri = \"thrift://[::1]:1, thrift://b/\"; "
+                        "namespace = \"dw\"; }; flush = { iceberg = false; folders = false; };"),
+                 "z.conf:2: without Iceberg, Hive reads the folders, and table t has none; "
+                 "remove 'folders = false' or 'iceberg = false'");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -273,6 +297,7 @@ int main(void)
         cmocka_unit_test(a_column_name_that_the_files_cannot_have),
         cmocka_unit_test(a_column_setting_that_cannot_work),
         cmocka_unit_test(a_config_cut_off_anywhere_is_a_fault),
+        cmocka_unit_test(a_hive_catalog_that_cannot_work),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -183,6 +183,10 @@ typedef struct {
     const char *key_password;
 } zd_registry_settings;
 
+typedef struct {
+    const char *host, *port;
+} zd_address;
+
 typedef enum { ZD_CATALOG_REST, ZD_CATALOG_HIVE, ZD_CATALOG_TYPES } zd_catalog_type;
 
 typedef struct {
@@ -194,6 +198,12 @@ typedef struct {
     const char *warehouse, *token;
     const char *credential, *oauth2_uri, *scope;
     const char *signing_name; /* of the AWS service, for SigV4 */
+
+    /* The servers of Hive Metastore that `uri` lists. */
+    struct {
+        zd_address *items;
+        size_t count;
+    } servers;
 } zd_catalog_settings;
 
 /* The names of clusters' internal topics start with this. */
