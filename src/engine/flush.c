@@ -182,7 +182,7 @@ static bool attempt(flush *work, zd_error *err)
     size_t lost = work->lost.count;
     work->try_again = false;
     work->dirty_tables.count = 0;
-    work->commit = zd_commit_begin(&engine->setup.publisher, engine->pairing.pair);
+    work->commit = zd_commit_begin(&engine->setup.publisher, engine->pairing.pair, work->view);
     if (engine->pairing.restored)
         zd_commit_start_over(work->commit);
     bool ok = publish(work, err);

@@ -3,18 +3,6 @@
 
 #include "zipperd/base/clock.h"
 
-#include <stdlib.h>
-
-static zd_fold *new_fold(zd_view *view, const zd_schema *schema, zd_error *err)
-{
-    zd_changes truncates = {0};
-    zd_fold *fold = zd_view_truncates(view, schema->id, &truncates, err)
-                        ? zd_fold_new(schema, &truncates)
-                        : NULL;
-    free(truncates.items);
-    return fold;
-}
-
 typedef struct {
     zd_fold *fold;
     zd_chain *chain;
@@ -39,7 +27,7 @@ bool zd_engine_history(zd_engine *engine, const zd_table *table, zd_slice key, z
     zd_store_drain(engine->store, &told_by_ingestion);
     const zd_schema *schema;
     zd_view *view = zd_engine_view_table(engine, table, &schema);
-    lookup query = {new_fold(view, schema, err), chain, sink};
+    lookup query = {zd_view_new_fold(view, schema, err), chain, sink};
     zd_walk walk = {.table_id = schema->id,
                     .which = ZD_ONE_KEY,
                     .key = key,
@@ -92,11 +80,11 @@ bool zd_engine_snapshot(zd_engine *engine, const zd_table *table, int32_t day, z
 
     const zd_schema *schema;
     zd_view *view = zd_engine_view_table(engine, table, &schema);
-    zd_commit *commit = zd_commit_begin(&engine->setup.publisher, engine->pairing.pair);
+    zd_commit *commit = zd_commit_begin(&engine->setup.publisher, engine->pairing.pair, NULL);
     zd_table_update *table_update = zd_commit_update_table(commit, schema);
     zd_table_update_start_snapshot(table_update, day);
     snapshot work = {
-        .fold = new_fold(view, schema, err),
+        .fold = zd_view_new_fold(view, schema, err),
         .task = zd_table_update_new_task(table_update),
         .day_end = zd_zone_instant(table->zone, (day + 1) * ZD_DAY),
         .progress = zd_progress_start(console, "folding", "chains"),

@@ -28,6 +28,11 @@ bool zd_data_file_examine(zd_storage *storage, const char *path, const zd_data_f
     return is_read || zd_is_lost(err);
 }
 
+bool zd_fail_damaged_file(const char *path, zd_error *err)
+{
+    return zd_fail_as(err, ZD_ERROR_CORRUPT,
+                      "%s is damaged; `zipperd verify --repair` writes it again", path);
+}
 zd_file_format zd_data_file_format(const zd_data_file *file)
 {
     const char *dot = strrchr(file->path, '.');

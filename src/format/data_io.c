@@ -80,8 +80,7 @@ bool zd_data_input_verify(const zd_data_input *input, zd_error *err)
 
 bool zd_data_input_fail_damaged(const zd_data_input *input, zd_error *err)
 {
-    return zd_fail_as(err, ZD_ERROR_CORRUPT,
-                      "%s is damaged; `zipperd verify --repair` writes it again", input->path);
+    return zd_fail_damaged_file(input->path, err);
 }
 
 void zd_data_input_close(zd_data_input *input)

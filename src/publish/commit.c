@@ -1,7 +1,9 @@
 /* Prepares a commit, writes its data files and publishes its manifest. */
+#include "cache_file.h"
 #include "fold_task.h"
 
 #include "zipperd/base/clock.h"
+#include "zipperd/base/log.h"
 #include "zipperd/base/thread.h"
 
 #include <assert.h>
@@ -10,11 +12,12 @@
 /* No schema has this id, so a table that is listed with it is rebuilt by its next update. */
 static const uint32_t no_schema_id = UINT32_MAX;
 
-zd_commit *zd_commit_begin(const zd_publisher *publisher, uint64_t pair)
+zd_commit *zd_commit_begin(const zd_publisher *publisher, uint64_t pair, zd_view *state)
 {
     const zd_config *config = publisher->config;
     zd_commit *commit = zd_alloc(1, sizeof *commit);
     commit->publisher = publisher;
+    commit->state = state;
     const zd_manifest *newest = zd_commit_log_newest(publisher->log);
     commit->next = zd_manifest_copy(newest);
     commit->next.number = newest->number + 1;
@@ -39,6 +42,10 @@ void zd_commit_free(zd_commit *commit)
     }
     free(commit->table_updates.items);
     zd_manifest_free(&commit->next);
+    zd_error err;
+    if (commit->differs && !zd_cache_prune(commit->publisher->config,
+                                           zd_commit_log_newest(commit->publisher->log), &err))
+        zd_log(ZD_WARNING, "%s; that only wastes space, and the next commit tries again", err.text);
     free(commit);
 }
 
@@ -124,7 +131,7 @@ static bool write_partition_update(void *context, size_t index, zd_error *err)
         update->table_update->found_damage = true;
         work->damage = *err;
     }
-    work->bytes_done += update->insert_bytes;
+    work->bytes_done += update->inserts.bytes;
     zd_progress_show(&work->progress, ++work->partition_updates_done,
                      (double)work->bytes_done / (double)(work->bytes + 1));
     return true;
@@ -132,8 +139,8 @@ static bool write_partition_update(void *context, size_t index, zd_error *err)
 
 static int compare_largest_first(const void *a, const void *b)
 {
-    return ZD_COMPARE((*(zd_partition_update *const *)b)->insert_bytes,
-                      (*(zd_partition_update *const *)a)->insert_bytes);
+    return ZD_COMPARE((*(zd_partition_update *const *)b)->inserts.bytes,
+                      (*(zd_partition_update *const *)a)->inserts.bytes);
 }
 
 bool zd_commit_write(zd_commit *commit, zd_console *console, zd_error *err)
@@ -143,10 +150,12 @@ bool zd_commit_write(zd_commit *commit, zd_console *console, zd_error *err)
     ZD_EACH (table_update, commit->table_updates) {
         ZD_EACH (update, (*table_update)->partition_updates) {
             ZD_PUSH(work.partition_updates, *update);
-            work.bytes += (*update)->insert_bytes;
+            work.bytes += (*update)->inserts.bytes;
         }
     }
     ZD_SORT(work.partition_updates, compare_largest_first);
+    /* This keeps up with any rate of changes, since a delete nearly always comes with inserts. */
+    commit->compaction_budget = (int64_t)(1 + work.bytes);
     bool ok =
         zd_run_parallel(work.partition_updates.count, zd_flush_threads(commit->publisher->config),
                         write_partition_update, &work, err);
@@ -184,6 +193,8 @@ static void list_new_files(zd_table_update *table_update, zd_output output)
             continue;
         ZD_EACH (file, update->files)
             ZD_PUSH(updated, zd_data_file_copy(&next->arena, file->file));
+        ZD_EACH (file, update->delete_files)
+            ZD_PUSH(updated, zd_data_file_copy(&next->arena, *file));
         ZD_EACH (path, update->retired)
             zd_table_update_retire(table_update, output, *path);
         /* No real file is empty, so a row count of 0 marks the old entries that this partition

@@ -1,24 +1,43 @@
 /* The internal types of a commit, shared by the files that plan, write and publish it. */
 #pragma once
 
-#include "spool.h"
-
-#include "zipperd/publish/publish.h"
+#include "row_blocks.h"
 
 #include <pthread.h>
 
-/* What all files of one output share. */
+/* Deletes the rows of a key, from one version on. */
 typedef struct {
-    const zd_table *table;
-    zd_fields fields;
-    size_t fields_to_key; /* how many must be read to have the whole key */
-    char *avro_schema;
-    char *store; /* the absolute folder, with a slash at the end */
-} zd_file_shape;
+    zd_slice key;
+    int32_t first_version; /* 0 for all of its rows */
+} zd_delete;
 
+static inline void zd_delete_put(zd_buf *record, zd_delete delete)
+{
+    zd_put_long(record, delete.first_version);
+    zd_put(record, delete.key);
+}
+
+/* After the last delete, key.data is NULL. */
+static inline bool zd_delete_next(zd_stream_reader *deletes, zd_delete *out, zd_error *err)
+{
+    zd_slice record;
+    if (!zd_stream_next(deletes, &record, err))
+        return false;
+    zd_scan scan = zd_scan_of(record);
+    *out = (zd_delete){.first_version = (int32_t)zd_take_long(&scan)};
+    out->key = zd_scan_rest(&scan);
+    return true;
+}
+
+typedef struct zd_deleted_rows zd_deleted_rows;
+
+/* A data file of a partition. */
 typedef struct {
     zd_data_file file;
-    atomic_bool has_deletes; /* any fold task may set it */
+    /* A delete may concern it. Any fold task may set this. While the partition is written, it
+     * says that the file must be rewritten. */
+    atomic_bool has_deletes;
+    zd_deleted_rows *deleted; /* in an indexed output, once they are needed; see deleted_rows.h */
 } zd_partition_file;
 
 /* What a commit does to one partition. When a chain changes, its old rows are deleted and its new
@@ -29,14 +48,13 @@ typedef struct {
     zd_partition partition;
     zd_buf folder, partition_cells;
 
-    zd_stream deletes;     /* keys */
-    zd_stream inserts;     /* records that zd_insert_block_read decodes */
-    uint64_t insert_bytes; /* of the rows */
-    size_t widest_insert;
+    zd_stream deletes; /* of zd_delete, by key */
+    zd_row_blocks inserts;
 
     ZD_LIST(zd_partition_file) files; /* the old files at first; the new list after the write */
+    zd_data_files delete_files;       /* likewise */
     zd_names retired;                 /* paths of the old files that this update replaces */
-    zd_names created;                 /* absolute paths, to delete if the commit fails */
+    zd_names created;                 /* whole paths, to delete if the commit fails */
     zd_arena arena;
 } zd_partition_update;
 
@@ -60,9 +78,12 @@ struct zd_table_update {
 
 struct zd_commit {
     const zd_publisher *publisher;
+    zd_view *state; /* that the keys are folded from, or NULL */
     zd_manifest next;
     bool differs, is_written, may_be_made;
     zd_spool spool;
+    /* How many more bytes of large files it may rewrite just to drop their deleted rows. */
+    _Atomic int64_t compaction_budget;
     ZD_LIST(zd_table_update *) table_updates;
 };
 
@@ -74,6 +95,14 @@ zd_partition_update *zd_table_update_partition(zd_table_update *table_update,
 
 /* Its fold tasks must have been freed. */
 void zd_table_update_free(zd_table_update *table_update);
+
+/* The memory that each thread may use for rows: in a fold task, and later in a file's writer. */
+size_t zd_flush_thread_memory(const zd_config *config);
+
+static inline const zd_publisher *zd_publisher_of(const zd_partition_update *update)
+{
+    return update->table_update->commit->publisher;
+}
 
 /* Writes the partition's new files. Different partition updates may be written concurrently. */
 bool zd_partition_update_write(zd_partition_update *update, zd_error *err);

@@ -11,15 +11,21 @@ size_t zd_flush_threads(const zd_config *config)
     return ZD_MIN(ZD_MIN(zd_core_count() + 1, 16), ZD_MAX(config->memory_bytes / (64 * ZD_MIB), 1));
 }
 
+size_t zd_flush_thread_memory(const zd_config *config)
+{
+    return config->memory_bytes / 8 / zd_flush_threads(config);
+}
+
 zd_fold_task *zd_table_update_new_task(zd_table_update *table_update)
 {
     const zd_config *config = table_update->commit->publisher->config;
+    const zd_table *table = table_update->schema->table;
     zd_fold_task *task = zd_alloc(1, sizeof *task);
     *task = (zd_fold_task){
         .table_update = table_update,
-        .held_max = config->memory_bytes / 8 / zd_flush_threads(config),
-        .packer = zd_avro_packer_new(table_update->schema->table->flush.codec),
-        .waiting_spool = zd_spool_new(config->state_dir, config->memory_bytes / 256),
+        .held_max = zd_flush_thread_memory(config),
+        .encoder = zd_block_encoder_new(table, &table_update->commit->spool),
+        .rows = zd_chain_rows_new(config, table),
     };
     return *ZD_PUSH(table_update->tasks, task);
 }
@@ -41,64 +47,19 @@ zd_partition_buffer *zd_fold_task_buffer(zd_fold_task *task, zd_partition partit
     return *ZD_PUSH_AT(task->buffers, at, buffer);
 }
 
-zd_insert_block zd_insert_block_read(zd_slice record)
-{
-    zd_scan scan = zd_scan_of(record);
-    zd_insert_block insert_block = {.first_key = zd_take_sized(&scan)};
-    insert_block.last_key = zd_take_sized(&scan);
-    insert_block.block.row_count = (uint64_t)zd_take_long(&scan);
-    zd_slice *contents =
-        zd_take_byte(&scan) ? &insert_block.block.stored : &insert_block.block.rows;
-    *contents = zd_scan_rest(&scan);
-    return insert_block;
-}
-
-static bool send_insert_block(zd_fold_task *task, zd_partition_buffer *buffer, zd_error *err)
-{
-    zd_avro_block block = {.row_count = buffer->row_count, .rows = zd_buf_slice(&buffer->rows)};
-    bool packs = !zd_avro_is_small_block(block.rows.len);
-    if (block.row_count == 0)
-        return true;
-    if (packs && !zd_avro_pack(task->packer, &block, err))
-        return false;
-    buffer->rows.len = buffer->row_count = 0;
-
-    zd_buf *record = &task->record;
-    record->len = 0;
-    zd_put_sized(record, zd_buf_slice(&buffer->first_key));
-    zd_put_sized(record, zd_buf_slice(&buffer->last_key));
-    zd_put_long(record, (int64_t)block.row_count);
-    zd_put_byte(record, packs);
-    zd_put(record, packs ? block.stored : block.rows);
-    return zd_stream_append(&buffer->inserts, &task->table_update->commit->spool,
-                            zd_buf_slice(record), err);
-}
-
-static void free_insert_block(zd_partition_buffer *buffer)
-{
-    zd_buf_free(&buffer->rows);
-    zd_buf_free(&buffer->first_key);
-    zd_buf_free(&buffer->last_key);
-}
-
 static bool empty_partition_buffers(zd_fold_task *task, zd_error *err)
 {
-    zd_spool *spool = &task->table_update->commit->spool;
-    ZD_EACH (each, task->buffers) {
-        zd_partition_buffer *buffer = *each;
-        if (!send_insert_block(task, buffer, err) ||
-            !zd_stream_freeze(&buffer->inserts, spool, err) ||
-            !zd_stream_freeze(&buffer->deletes, spool, err))
+    ZD_EACH (buffer, task->buffers)
+        if (!zd_row_blocks_freeze(&(*buffer)->inserts, &task->encoder, err) ||
+            !zd_stream_freeze(&(*buffer)->deletes, task->encoder.spool, err))
             return false;
-        free_insert_block(buffer);
-    }
     task->held = 0;
     return true;
 }
 
 static size_t held_by(const zd_partition_buffer *buffer)
 {
-    return buffer->rows.capacity + buffer->inserts.tail.capacity + buffer->deletes.tail.capacity;
+    return zd_row_blocks_memory(&buffer->inserts) + buffer->deletes.tail.capacity;
 }
 
 static bool stay_in_budget(zd_fold_task *task, size_t growth, zd_error *err)
@@ -107,53 +68,46 @@ static bool stay_in_budget(zd_fold_task *task, size_t growth, zd_error *err)
     return task->held <= task->held_max || empty_partition_buffers(task, err);
 }
 
-bool zd_partition_buffer_add_row(zd_fold_task *task, zd_partition_buffer *buffer, zd_slice key,
-                                 zd_slice row, zd_error *err)
+bool zd_partition_buffer_add_row(zd_fold_task *task, zd_partition_buffer *buffer, zd_keyed_row row,
+                                 zd_error *err)
 {
     size_t held = held_by(buffer);
-    zd_slice partition_cells = zd_buf_slice(&buffer->update->partition_cells);
-    if (buffer->row_count++ == 0)
-        zd_buf_set(&buffer->first_key, key);
-    zd_buf_set(&buffer->last_key, key);
-    zd_put(&buffer->rows, row);
-    zd_put(&buffer->rows, partition_cells);
-    buffer->insert_bytes += row.len + partition_cells.len;
-    buffer->widest_insert = ZD_MAX(buffer->widest_insert, row.len + partition_cells.len);
-    return (buffer->rows.len < ZD_BLOCK_BYTES || send_insert_block(task, buffer, err)) &&
+    const zd_partition_update *update = buffer->update;
+    return zd_row_blocks_add(&buffer->inserts, &task->encoder, update->shape, row,
+                             zd_buf_slice(&update->partition_cells), err) &&
            stay_in_budget(task, held_by(buffer) - held, err);
 }
 
-bool zd_partition_buffer_add_delete(zd_fold_task *task, zd_partition_buffer *buffer, zd_slice key,
-                                    zd_error *err)
+bool zd_partition_buffer_add_delete(zd_fold_task *task, zd_partition_buffer *buffer,
+                                    zd_delete delete, zd_error *err)
 {
     size_t held = held_by(buffer);
-    return zd_stream_append(&buffer->deletes, &task->table_update->commit->spool, key, err) &&
+    zd_buf *record = &task->encoder.record;
+    record->len = 0;
+    zd_delete_put(record, delete);
+    return zd_stream_append(&buffer->deletes, task->encoder.spool, zd_buf_slice(record), err) &&
            stay_in_budget(task, held_by(buffer) - held, err);
 }
 
 bool zd_fold_task_snapshot_row(zd_fold_task *task, zd_slice key, zd_slice row, zd_error *err)
 {
-    return zd_partition_buffer_add_row(
-        task, zd_fold_task_buffer(task, task->table_update->snapshot), key, row, err);
+    return zd_partition_buffer_add_row(task,
+                                       zd_fold_task_buffer(task, task->table_update->snapshot),
+                                       (zd_keyed_row){row, key, 0}, err);
 }
 
 static void free_working_memory(zd_fold_task *task)
 {
-    zd_avro_packer_free(task->packer);
-    task->packer = NULL;
-    zd_buf_free(&task->record);
+    zd_block_encoder_free(&task->encoder);
     zd_buf_free(&task->last_key);
-    zd_stream_free(&task->waiting);
-    zd_spool_free(&task->waiting_spool);
+    zd_chain_rows_free(&task->rows);
 }
 
 static void add_to_partition_update(const zd_partition_buffer *buffer)
 {
     zd_partition_update *update = buffer->update;
     zd_stream_join(&update->deletes, &buffer->deletes);
-    zd_stream_join(&update->inserts, &buffer->inserts);
-    update->insert_bytes += buffer->insert_bytes;
-    update->widest_insert = ZD_MAX(update->widest_insert, buffer->widest_insert);
+    zd_row_blocks_join(&update->inserts, &buffer->inserts);
 }
 
 /* Collects the results of finished tasks. They must be collected in key order, so this stops at the
@@ -194,13 +148,12 @@ void zd_fold_task_free(zd_fold_task *task)
 {
     ZD_EACH (buffer, task->buffers) {
         zd_stream_free(&(*buffer)->deletes);
-        zd_stream_free(&(*buffer)->inserts);
-        free_insert_block(*buffer);
+        zd_row_blocks_free(&(*buffer)->inserts);
         free(*buffer);
     }
     free(task->buffers.items);
     free_working_memory(task);
     free(task->placed.items);
-    free(task->wanted.items);
+
     free(task);
 }

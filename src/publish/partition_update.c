@@ -3,8 +3,11 @@
  * A large file is rewritten only if it has deletes, and then on its own. Small files with deletes
  * are merged with the inserts, and so is any small file that is no larger than all smaller ones
  * together. Sizes therefore at least double from one small file to the next, so there are few small
- * files, and a row is rewritten only a few times. */
-#include "commit.h"
+ * files, and a row is rewritten only a few times.
+ *
+ * Under merge-on-read, a file counts as having deletes only when it is due for compaction. Until
+ * then, its deletes are written as delete files. */
+#include "deleted_rows.h"
 
 #include <stdlib.h>
 
@@ -12,11 +15,51 @@
 enum { inputs_max = 16 };
 /* Below this size, a separate file costs readers more than it costs to rewrite it. */
 static const uint64_t tiny_file_bytes = 256 * ZD_KIB;
+/* Merge-on-read is chosen to write little, so it accepts more files. */
+static const uint64_t tiny_merge_on_read_bytes = 16 * ZD_KIB;
+/* A file is due for compaction when one row in `due_one_in` is deleted. If it is large, it may wait
+ * for a commit that has the budget for it, until one row in `overdue_one_in` is deleted. */
+enum { due_one_in = 5, overdue_one_in = 2 };
 
 typedef struct {
     zd_partition_file items[inputs_max];
     size_t count;
 } inputs;
+
+/* Scattered updates make all large files due at about the same time. The budget spreads their
+ * compaction over several commits, so that none of those takes long. */
+static bool is_due(zd_partition_update *update, const zd_partition_file *file, uint64_t small_bytes)
+{
+    uint64_t deleted = file->deleted->all.count, rows = file->file.rows;
+    if (deleted * due_one_in < rows)
+        return false;
+    return file->file.bytes < small_bytes || deleted * overdue_one_in >= rows ||
+           atomic_fetch_sub(&update->table_update->commit->compaction_budget,
+                            (int64_t)file->file.bytes) > 0;
+}
+
+/* A key index tells exactly which files have deletes. */
+static bool find_deleted_rows(zd_partition_update *update, uint64_t small_bytes, zd_error *err)
+{
+    ZD_EACH (file, update->files) {
+        if (!file->has_deletes)
+            continue;
+        if (!zd_deleted_rows_find(update, file, err))
+            return false;
+        file->has_deletes = update->shape->merges_on_read ? is_due(update, file, small_bytes)
+                                                          : file->deleted->fresh.count > 0;
+    }
+    return true;
+}
+
+static bool write_delete_files(zd_partition_update *update, zd_error *err)
+{
+    ZD_EACH (file, update->files)
+        if (file->deleted != NULL && file->deleted->fresh.count > 0 &&
+            !zd_deleted_rows_write(update, file, err))
+            return false;
+    return true;
+}
 
 static int compare_sizes(const void *a, const void *b)
 {
@@ -28,7 +71,10 @@ static int compare_sizes(const void *a, const void *b)
 static size_t count_mergeable(const zd_partition_update *update, uint64_t small_bytes,
                               uint64_t insert_bytes)
 {
-    uint64_t tiny_bytes = ZD_MIN(tiny_file_bytes, small_bytes / 4), total = insert_bytes;
+    uint64_t tiny_bytes =
+        ZD_MIN(update->shape->merges_on_read ? tiny_merge_on_read_bytes : tiny_file_bytes,
+               small_bytes / 4);
+    uint64_t total = insert_bytes;
     size_t count = 0;
     for (size_t i = 0; i < update->files.count && update->files.items[i].file.bytes < small_bytes;
          i++) {
@@ -67,42 +113,55 @@ static inputs take_small_files(zd_partition_update *update, uint64_t small_bytes
     return taken;
 }
 
-static bool replace(zd_partition_update *update, const inputs *taken, bool with_inserts,
-                    zd_error *err)
+static bool retire(zd_partition_update *update, const zd_partition_file *input, zd_error *err)
 {
-    if (!zd_merge_files(update, taken->items, taken->count, with_inserts, err))
-        return false;
-    for (const zd_partition_file *input = taken->items; input < taken->items + taken->count;
-         input++) {
-        ZD_SCOPED(zd_text_free)
-        char *path = zd_format("%s%s", update->shape->store, input->file.path);
-        if (zd_commit_of_file(path) < update->table_update->commit->next.number)
-            ZD_PUSH(update->retired, zd_format("%s", input->file.path));
-        else if (!zd_storage_remove(update->table_update->commit->publisher->storage, path,
-                                    err)) /* this commit wrote it, so no reader saw it */
+    zd_deleted_rows_retire(update, input);
+    if (zd_commit_of_file(input->file.path) < update->table_update->commit->next.number) {
+        ZD_PUSH(update->retired, zd_format("%s", input->file.path));
+        return true;
+    }
+    /* This commit wrote the file, so no reader has seen it. */
+    ZD_SCOPED(zd_text_free) char *path = zd_format("%s%s", update->shape->store, input->file.path);
+    return zd_storage_remove(zd_publisher_of(update)->storage, path, err);
+}
+
+static bool replace(zd_partition_update *update, inputs *taken, bool with_inserts, zd_error *err)
+{
+    bool ok = true;
+    for (size_t i = 0; ok && update->shape->is_indexed && i < taken->count; i++)
+        ok = zd_deleted_rows_find(update, &taken->items[i], err);
+    ok = ok && zd_merge_files(update, taken->items, taken->count, with_inserts, err);
+    for (size_t i = 0; i < taken->count; i++) {
+        ok = ok && retire(update, &taken->items[i], err);
+        zd_deleted_rows_free(taken->items[i].deleted);
+    }
+    return ok;
+}
+
+static bool rewrite_files(zd_partition_update *update, uint64_t small_bytes, zd_error *err)
+{
+    for (inputs taken; (taken = take_large_file_with_deletes(update, small_bytes)).count > 0;)
+        if (!replace(update, &taken, false, err))
+            return false;
+
+    /* Rows compress to about a half in Avro, and a quarter in Parquet. */
+    uint64_t ratio = update->shape->schema.format == ZD_FORMAT_AVRO ? 2 : 4;
+    for (uint64_t insert_bytes = (update->inserts.bytes + ratio - 1) / ratio;; insert_bytes = 0) {
+        inputs taken = take_small_files(update, small_bytes, insert_bytes);
+        if (taken.count == 0 && insert_bytes == 0)
+            return true;
+        if (!replace(update, &taken, insert_bytes > 0, err))
             return false;
     }
-    return true;
 }
 
 bool zd_partition_update_write(zd_partition_update *update, zd_error *err)
 {
     ZD_SCOPED(zd_text_free)
     char *folder = zd_format("%s%s", update->shape->store, zd_buf_text(&update->folder));
-    const zd_publisher *publisher = update->table_update->commit->publisher;
-
+    const zd_publisher *publisher = zd_publisher_of(update);
     uint64_t small_bytes = publisher->config->flush.file_bytes / 2;
-    for (inputs taken; (taken = take_large_file_with_deletes(update, small_bytes)).count > 0;)
-        if (!replace(update, &taken, false, err))
-            return false;
-
-    /* Rows compress to about half. */
-    for (uint64_t insert_bytes = (update->insert_bytes + 1) / 2;; insert_bytes = 0) {
-        inputs taken = take_small_files(update, small_bytes, insert_bytes);
-        if (taken.count == 0 && insert_bytes == 0)
-            return update->created.count == 0 ||
-                   zd_storage_sync_folder(publisher->storage, folder, err);
-        if (!replace(update, &taken, insert_bytes > 0, err))
-            return false;
-    }
+    return (!update->shape->is_indexed || find_deleted_rows(update, small_bytes, err)) &&
+           rewrite_files(update, small_bytes, err) && write_delete_files(update, err) &&
+           (update->created.count == 0 || zd_storage_sync_folder(publisher->storage, folder, err));
 }

@@ -1,7 +1,8 @@
 /* Compares where a chain's rows are with where they belong. A placement is the rows of one key in
  * one partition. If its digest is unchanged, nothing is written.
  *
- * A key's stored record is its summary, then the partition, commit and digest of each placement. */
+ * A key's stored record is its summary, then the partition, commit and digest of each placement.
+ * Under merge-on-read, the zipper's placement also has its last version and its earlier digest. */
 #include "fold_task.h"
 
 #include "zipperd/base/clock.h"
@@ -11,16 +12,20 @@
 enum { no_chain, active_chain, history_chain };
 /* With this bit in the stored status, the number of key conflicts follows it. */
 enum { has_key_conflicts = 0x80 };
+/* With this bit, the zipper's placement has the two members for merge-on-read. */
+enum { has_versions = 0x40 };
 
 /* What a chain adds to its table's counts. */
 typedef struct {
     int status;
     int64_t key_conflicts;
+    bool has_versions;
 } chain_summary;
 
 static void put_summary(zd_buf *placed, chain_summary summary)
 {
-    zd_put_byte(placed, summary.status | (summary.key_conflicts > 0 ? has_key_conflicts : 0));
+    zd_put_byte(placed, summary.status | (summary.key_conflicts > 0 ? has_key_conflicts : 0) |
+                            (summary.has_versions ? has_versions : 0));
     if (summary.key_conflicts > 0)
         zd_put_long(placed, summary.key_conflicts);
 }
@@ -28,76 +33,9 @@ static void put_summary(zd_buf *placed, chain_summary summary)
 static chain_summary take_summary(zd_scan *scan)
 {
     int status = zd_take_byte(scan);
-    return (chain_summary){status & ~has_key_conflicts,
-                           status & has_key_conflicts ? zd_take_long(scan) : 0};
-}
-
-/* The partitions of these two placements are known only when the fold ends. The placements of the
- * `changes` output come after them. */
-enum { zipper_placement, latest_placement, fixed_placements };
-
-static zd_buf *start_row(zd_fold_task *task, uint32_t placement)
-{
-    task->record.len = 0;
-    zd_put_u32(&task->record, placement);
-    return &task->record;
-}
-
-static bool finish_row(zd_fold_task *task, uint32_t placement, zd_error *err)
-{
-    zd_slice record = zd_buf_slice(&task->record);
-    uint64_t *digest = &task->wanted.items[placement].digest;
-    *digest = zd_hash(zd_slice_from(record, sizeof placement), *digest) | 1;
-    return zd_stream_append(&task->waiting, &task->waiting_spool, record, err);
-}
-
-static bool take_version(void *context, const zd_version *version, zd_error *err)
-{
-    zd_fold_task *task = context;
-    zd_output_put_version(start_row(task, zipper_placement), task->table_update->schema->table,
-                          version);
-    return finish_row(task, zipper_placement, err);
-}
-
-static bool take_event(void *context, const zd_event *event, zd_error *err)
-{
-    zd_fold_task *task = context;
-    const zd_table *table = task->table_update->schema->table;
-    zd_partition partition = zd_partition_of(
-        table, ZD_CHANGES, zd_day_of(zd_zone_wall(table->zone, event->log_time)), false);
-    uint32_t placement = (uint32_t)task->wanted.count - 1;
-    while (placement >= fixed_placements && task->wanted.items[placement].partition != partition)
-        placement--;
-    if (placement < fixed_placements) {
-        placement = (uint32_t)task->wanted.count;
-        ZD_PUSH(task->wanted, (zd_placement){.partition = partition});
-    }
-    zd_output_put_event(start_row(task, placement), event);
-    return finish_row(task, placement, err);
-}
-
-/* Fills task->wanted. A placement with no rows keeps a digest of 0. */
-static bool fold_rows(zd_fold_task *task, zd_fold *fold, const zd_history *history, zd_chain *chain,
-                      zd_error *err)
-{
-    const zd_table *table = task->table_update->schema->table;
-    task->waiting.parts.count = task->waiting.tail.len = 0;
-    zd_spool_free(&task->waiting_spool);
-    for (task->wanted.count = 0; task->wanted.count < fixed_placements;)
-        ZD_PUSH(task->wanted, (zd_placement){0});
-
-    zd_fold_sink sink = {task, table->outputs[ZD_ZIPPER] ? take_version : NULL,
-                         table->outputs[ZD_CHANGES] ? take_event : NULL};
-    if (!zd_fold_key(fold, history, &sink, chain, err))
-        return false;
-    task->wanted.items[zipper_placement].partition =
-        zd_partition_of(table, ZD_ZIPPER, chain->day, chain->closed);
-    task->wanted.items[latest_placement].partition =
-        zd_partition_of(table, ZD_LATEST, chain->day, false);
-    if (!table->outputs[ZD_LATEST] || !chain->live)
-        return true;
-    zd_put(start_row(task, latest_placement), chain->latest);
-    return finish_row(task, latest_placement, err);
+    return (chain_summary){status & ~(has_key_conflicts | has_versions),
+                           status & has_key_conflicts ? zd_take_long(scan) : 0,
+                           status & has_versions};
 }
 
 /* Fills task->placed, without the placements that belong to an output's earlier layout. */
@@ -111,6 +49,10 @@ static chain_summary read_placed(zd_fold_task *task, zd_slice placed)
         placement.commit = (uint64_t)zd_take_long(&scan);
         placement.digest = zd_take_u64(&scan);
         zd_output output = zd_partition_output(placement.partition);
+        if (output == ZD_ZIPPER && summary.has_versions) {
+            placement.last_version = (int32_t)zd_take_long(&scan);
+            placement.earlier_digest = zd_take_u64(&scan);
+        }
         if (output < ZD_SNAPSHOT && placement.commit >= outputs[output].since &&
             outputs[output].since != task->table_update->commit->next.number)
             ZD_PUSH(task->placed, placement);
@@ -118,18 +60,23 @@ static chain_summary read_placed(zd_fold_task *task, zd_slice placed)
     return summary;
 }
 
-static void put_placement(zd_buf *placed, const zd_placement *placement)
+static void put_placement(zd_buf *placed, chain_summary summary, const zd_placement *placement)
 {
     zd_put_long(placed, (int64_t)placement->partition);
     zd_put_long(placed, (int64_t)placement->commit);
     zd_put_u64(placed, placement->digest);
+    if (zd_partition_output(placement->partition) == ZD_ZIPPER && summary.has_versions) {
+        zd_put_long(placed, placement->last_version);
+        zd_put_u64(placed, placement->earlier_digest);
+    }
 }
 
-/* The file must belong to the placement's partition. */
+/* The file must belong to the placement's partition. Under merge-on-read, any later commit may have
+ * added versions. */
 static bool may_hold(const zd_data_file *file, zd_slice key, const zd_placement *placed)
 {
-    return file->oldest <= placed->commit && placed->commit <= file->newest &&
-           zd_slice_compare(file->first_key, key) <= 0 &&
+    return (file->oldest <= placed->commit || placed->last_version > 1) &&
+           placed->commit <= file->newest && zd_slice_compare(file->first_key, key) <= 0 &&
            zd_slice_compare(key, file->last_key) <= 0;
 }
 
@@ -161,6 +108,27 @@ static bool is_in_place(zd_fold_task *task, zd_slice key, zd_placement *wanted)
     return false;
 }
 
+static zd_placement *placed_with_versions(zd_fold_task *task)
+{
+    ZD_EACH (placed, task->placed)
+        if (placed->last_version > 0)
+            return placed;
+    return NULL;
+}
+
+/* An ordinary update ends the last version and adds another. If the versions before those are
+ * unchanged, merge-on-read leaves them in their files. */
+static void keep_earlier_versions(zd_fold_task *task, zd_slice key, zd_placement *wanted)
+{
+    zd_placement *placed = placed_with_versions(task);
+    if (placed == NULL || placed->partition != wanted->partition || placed->earlier_digest == 0 ||
+        placed->earlier_digest != task->rows.digest_before_watched ||
+        may_be_lost(task->table_update, key, placed))
+        return;
+    wanted->commit = placed->commit;
+    wanted->first_changed = placed->first_changed = placed->last_version;
+}
+
 static bool delete_placed_rows(zd_fold_task *task, zd_slice key, const zd_placement *placed,
                                zd_error *err)
 {
@@ -168,23 +136,17 @@ static bool delete_placed_rows(zd_fold_task *task, zd_slice key, const zd_placem
     ZD_EACH (each, buffer->update->files)
         if (!each->has_deletes && may_hold(&each->file, key, placed))
             each->has_deletes = true;
-    return zd_partition_buffer_add_delete(task, buffer, key, err);
+    return zd_partition_buffer_add_delete(task, buffer, (zd_delete){key, placed->first_changed},
+                                          err);
 }
 
-static bool send_waiting_rows(zd_fold_task *task, zd_slice key, zd_error *err)
+static bool insert_if_changed(void *context, const zd_placement *wanted, zd_keyed_row row,
+                              zd_error *err)
 {
-    ZD_SCOPED(zd_stream_reader_free)
-    zd_stream_reader reader = {.spool = &task->waiting_spool, .stream = &task->waiting};
-    for (zd_slice record; zd_stream_next(&reader, &record, err);) {
-        if (record.data == NULL)
-            return true;
-        zd_scan scan = zd_scan_of(record);
-        zd_partition_buffer *buffer = task->wanted.items[zd_take_u32(&scan)].buffer;
-        if (buffer != NULL &&
-            !zd_partition_buffer_add_row(task, buffer, key, zd_scan_rest(&scan), err))
-            return false;
-    }
-    return false;
+    zd_fold_task *task = context;
+    row.key = zd_buf_slice(&task->last_key);
+    return wanted->buffer == NULL || row.version < wanted->first_changed ||
+           zd_partition_buffer_add_row(task, wanted->buffer, row, err);
 }
 
 static void count_chain(zd_fold_task *task, chain_summary summary, int step)
@@ -200,12 +162,14 @@ bool zd_fold_task_chain(zd_fold_task *task, zd_fold *fold, zd_slice key, const z
     /* The files are merged by key, so a key out of order would lose or repeat rows. */
     assert(task->last_key.len == 0 || zd_slice_compare(zd_buf_slice(&task->last_key), key) < 0);
     zd_buf_set(&task->last_key, key);
-    zd_chain chain;
-    if (!fold_rows(task, fold, history, &chain, err))
-        return false;
     chain_summary old_summary = read_placed(task, placed);
+    const zd_placement *versioned = placed_with_versions(task);
+    task->rows.watched_version = versioned ? versioned->last_version : 0;
+    zd_chain chain;
+    if (!zd_chain_rows_fold(&task->rows, fold, history, &chain, err))
+        return false;
     int status = !chain.exists ? no_chain : chain.closed ? history_chain : active_chain;
-    chain_summary summary = {status, chain.key_conflicts};
+    chain_summary summary = {status, chain.key_conflicts, task->rows.table->flush.merge_on_read};
     if (!task->table_update->takes_all)
         count_chain(task, old_summary, -1);
     count_chain(task, summary, +1);
@@ -216,15 +180,16 @@ bool zd_fold_task_chain(zd_fold_task *task, zd_fold *fold, zd_slice key, const z
     bool moves = false;
     now_placed->len = 0;
     put_summary(now_placed, summary);
-    ZD_EACH (wanted, task->wanted) {
+    ZD_EACH (wanted, task->rows.placements) {
         if (wanted->digest == 0)
             continue;
         if (!is_in_place(task, key, wanted)) {
             moves = true;
             wanted->commit = task->table_update->commit->next.number;
             wanted->buffer = zd_fold_task_buffer(task, wanted->partition);
+            keep_earlier_versions(task, key, wanted);
         }
-        put_placement(now_placed, wanted);
+        put_placement(now_placed, summary, wanted);
     }
     if (!moves && zd_slice_equal(placed, zd_buf_slice(now_placed)))
         return true;
@@ -233,7 +198,7 @@ bool zd_fold_task_chain(zd_fold_task *task, zd_fold *fold, zd_slice key, const z
     ZD_EACH (old, task->placed)
         if (old->digest != 0 && !delete_placed_rows(task, key, old, err))
             return false;
-    return send_waiting_rows(task, key, err);
+    return zd_chain_rows_visit(&task->rows, insert_if_changed, task, err);
 }
 
 bool zd_fold_task_keep_chain(zd_fold_task *task, zd_slice key, zd_slice placed, zd_buf *now_placed)
@@ -246,7 +211,7 @@ bool zd_fold_task_keep_chain(zd_fold_task *task, zd_slice key, zd_slice placed, 
     ZD_EACH (old, task->placed) {
         if (may_be_lost(task->table_update, key, old))
             return false;
-        put_placement(now_placed, old);
+        put_placement(now_placed, summary, old);
     }
     return !task->table_update->discards_rows;
 }

@@ -1,6 +1,6 @@
 /* A table's part of a commit: applies the table's settings to its outputs, and keeps the update of
  * each partition. */
-#include "commit.h"
+#include "deleted_rows.h"
 
 #include "zipperd/base/thread.h"
 
@@ -32,20 +32,6 @@ static uint64_t rules_digest(const zd_table *table)
     ZD_EACH (column, table->columns)
         zd_put_long(&rules, 4 * column->merge + 2 * column->json + column->track);
     return zd_hash(zd_buf_slice(&rules), 0) | 1;
-}
-
-static zd_file_shape shape_of(const zd_config *config, const zd_schema *schema, zd_output output)
-{
-    ZD_SCOPED(zd_text_free) char *stored = zd_stored_path(schema->table->name, output, "");
-    zd_file_shape shape = {
-        .table = schema->table,
-        .fields = zd_output_fields(schema, output),
-        .avro_schema = zd_output_avro_schema(schema, output, false),
-        .store = zd_format("%s/%s", config->output_dir, stored),
-    };
-    ZD_EACH (column, schema->table->key)
-        shape.fields_to_key = ZD_MAX(shape.fields_to_key, (size_t)*column + 1);
-    return shape;
 }
 
 zd_table_listing *zd_table_update_listing(const zd_table_update *table_update)
@@ -96,9 +82,29 @@ static void describe_columns(zd_table_update *table_update)
     }
 }
 
+/* Drops the files of an output if they no longer fit its settings. */
+static void apply_layout(zd_table_update *table_update, zd_output output, bool rebuilt)
+{
+    const zd_publisher *publisher = table_update->commit->publisher;
+    const zd_table *table = table_update->schema->table;
+    uint64_t layout = 0, location = 0;
+    if (table->outputs[output]) {
+        zd_file_shape *shape = &table_update->shapes[output];
+        *shape = zd_file_shape_of(publisher, table_update->schema, output);
+        uint64_t seed = (uint64_t)shape->schema.format << 8 | table->partitioning;
+        layout = zd_hash(zd_slice_of(shape->schema.avro_schema), seed) | 1;
+        location = shape->merges_on_read ? zd_location_digest(publisher->config->output_dir) : 0;
+    }
+    zd_output_listing *listing = &zd_table_update_listing(table_update)->outputs[output];
+    if (layout != listing->layout || location != listing->location || (rebuilt && layout != 0)) {
+        reset_output(table_update, output, layout);
+        listing->location = location;
+        table_update->wants_all = true;
+    }
+}
+
 zd_table_update *zd_commit_update_table(zd_commit *commit, const zd_schema *schema)
 {
-    const zd_config *config = commit->publisher->config;
     const zd_table *table = schema->table;
     zd_manifest *next = &commit->next;
     zd_table_listing *listing = zd_manifest_table(next, table->name);
@@ -118,19 +124,8 @@ zd_table_update *zd_commit_update_table(zd_commit *commit, const zd_schema *sche
     table_update->wants_all = rebuilt || listing->rules != rules_digest(table);
     listing->id = schema->id;
     listing->rules = rules_digest(table);
-    for (int output = 0; output < ZD_SNAPSHOT; output++) {
-        uint64_t layout = 0;
-        if (table->outputs[output]) {
-            table_update->shapes[output] = shape_of(config, schema, output);
-            layout = zd_hash(zd_slice_of(table_update->shapes[output].avro_schema),
-                             table->partitioning) |
-                     1;
-        }
-        if (layout != listing->outputs[output].layout || (rebuilt && layout != 0)) {
-            reset_output(table_update, output, layout);
-            table_update->wants_all = true;
-        }
-    }
+    for (int output = 0; output < ZD_SNAPSHOT; output++)
+        apply_layout(table_update, output, rebuilt);
     describe_columns(table_update);
     commit->differs |= table_update->wants_all;
     return table_update;
@@ -141,10 +136,29 @@ bool zd_table_update_wants_all(const zd_table_update *table_update)
     return table_update->wants_all;
 }
 
-static bool is_lost(const zd_findings *findings, const char *path)
+static bool is_found_lost(const zd_findings *findings, const char *path)
 {
     ZD_EACH (finding, *findings)
         if (finding->lost != NULL && strcmp(finding->lost, path) == 0)
+            return true;
+    return false;
+}
+
+/* A data file is of no use without its delete files, and they are of no use without it. Returns the
+ * paths of the data files that are lost, or that have lost a delete file. */
+static zd_names lost_data_files(zd_data_files files, const zd_findings *findings)
+{
+    zd_names paths = {0};
+    ZD_EACH (file, files)
+        if (is_found_lost(findings, file->path))
+            ZD_PUSH(paths, zd_format("%s", file->deletes_from ? file->deletes_from : file->path));
+    return paths;
+}
+
+static bool is_lost(const zd_names *lost_data_files, const zd_data_file *file)
+{
+    ZD_EACH (path, *lost_data_files)
+        if (strcmp(*path, file->deletes_from ? file->deletes_from : file->path) == 0)
             return true;
     return false;
 }
@@ -153,9 +167,10 @@ void zd_table_update_drop_lost(zd_table_update *table_update, const zd_findings 
 {
     for (int output = 0; output < ZD_OUTPUTS; output++) {
         zd_data_files *files = &zd_table_update_listing(table_update)->outputs[output].files;
+        ZD_SCOPED(zd_names_free) zd_names lost = lost_data_files(*files, findings);
         size_t kept = 0;
         ZD_EACH (file, *files) {
-            if (!is_lost(findings, file->path)) {
+            if (!is_lost(&lost, file)) {
                 files->items[kept++] = *file;
                 continue;
             }
@@ -185,8 +200,12 @@ static zd_partition_update *partition_update_new(zd_table_update *table_update,
                           &update->partition_cells);
     zd_data_files files = zd_files_below(&zd_table_update_listing(table_update)->outputs[output],
                                          zd_buf_text(&update->folder));
-    ZD_EACH (file, files)
-        ZD_PUSH(update->files, (zd_partition_file){.file = *file});
+    ZD_EACH (file, files) {
+        if (file->deletes_from != NULL)
+            ZD_PUSH(update->delete_files, *file);
+        else
+            ZD_PUSH(update->files, (zd_partition_file){.file = *file});
+    }
     return update;
 }
 
@@ -212,7 +231,7 @@ void zd_table_update_start_snapshot(zd_table_update *table_update, int32_t day)
 {
     zd_commit *commit = table_update->commit;
     zd_file_shape *shape = &table_update->shapes[ZD_SNAPSHOT];
-    *shape = shape_of(commit->publisher->config, table_update->schema, ZD_SNAPSHOT);
+    *shape = zd_file_shape_of(commit->publisher, table_update->schema, ZD_SNAPSHOT);
     /* Each day keeps the columns that it was written with, so there is no one layout to compare. */
     if (zd_table_update_listing(table_update)->outputs[ZD_SNAPSHOT].since == 0)
         reset_output(table_update, ZD_SNAPSHOT, 1);
@@ -232,8 +251,11 @@ static void partition_update_free(zd_partition_update *update)
     zd_buf_free(&update->folder);
     zd_buf_free(&update->partition_cells);
     zd_stream_free(&update->deletes);
-    zd_stream_free(&update->inserts);
+    zd_row_blocks_free(&update->inserts);
+    ZD_EACH (file, update->files)
+        zd_deleted_rows_free(file->deleted);
     free(update->files.items);
+    free(update->delete_files.items);
     zd_names_free(&update->retired);
     zd_names_free(&update->created);
     zd_arena_free(&update->arena);
@@ -242,12 +264,9 @@ static void partition_update_free(zd_partition_update *update)
 
 void zd_table_update_free(zd_table_update *table_update)
 {
-    for (zd_file_shape *shape = table_update->shapes; shape < table_update->shapes + ZD_OUTPUTS;
-         shape++) {
-        free(shape->fields.items);
-        free(shape->avro_schema);
-        free(shape->store);
-        free(table_update->lost[shape - table_update->shapes].items);
+    for (int output = 0; output < ZD_OUTPUTS; output++) {
+        zd_file_shape_free(&table_update->shapes[output]);
+        free(table_update->lost[output].items);
     }
     ZD_EACH (update, table_update->partition_updates)
         partition_update_free(*update);

@@ -123,6 +123,14 @@ static bool visit_dirty(walker *at, const zd_view *view, zd_error *err)
     return zd_range_check(&dirty, err);
 }
 
+static bool visit_chosen(walker *at, zd_error *err)
+{
+    for (zd_slice key; at->walk->next_key(at->walk->context, &key);)
+        if (!visit(at, key, err))
+            return false;
+    return true;
+}
+
 bool zd_view_walk(zd_view *view, const zd_walk *walk, zd_error *err)
 {
     walker at = {
@@ -132,9 +140,10 @@ bool zd_view_walk(zd_view *view, const zd_walk *walk, zd_error *err)
         zd_range_open(view->store, view->snapshot, ZD_CHANGES_FAMILY, zd_buf_slice(&at.key));
     at.chains = zd_range_open(view->store, view->snapshot, ZD_CHAINS_FAMILY, zd_buf_slice(&at.key));
 
-    bool ok = walk->which == ZD_ONE_KEY    ? visit(&at, walk->key, err)
-              : walk->which == ZD_ALL_KEYS ? visit_all(&at, err)
-                                           : visit_dirty(&at, view, err);
+    bool ok = walk->which == ZD_ONE_KEY       ? visit(&at, walk->key, err)
+              : walk->which == ZD_ALL_KEYS    ? visit_all(&at, err)
+              : walk->which == ZD_CHOSEN_KEYS ? visit_chosen(&at, err)
+                                              : visit_dirty(&at, view, err);
 
     rocksdb_pinnableslice_destroy(at.fetched);
     zd_range_close(&at.changes);
@@ -143,4 +152,14 @@ bool zd_view_walk(zd_view *view, const zd_walk *walk, zd_error *err)
     free(at.history.changes.items);
     zd_arena_free(&at.bodies);
     return ok;
+}
+
+zd_fold *zd_view_new_fold(zd_view *view, const zd_schema *schema, zd_error *err)
+{
+    zd_changes truncates = {0};
+    zd_fold *fold = zd_view_truncates(view, schema->id, &truncates, err)
+                        ? zd_fold_new(schema, &truncates)
+                        : NULL;
+    free(truncates.items);
+    return fold;
 }

@@ -6,6 +6,7 @@ import random
 import subprocess
 import time
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import shop
@@ -17,7 +18,7 @@ from published import (
     newest_manifest,
     visible_paths,
 )
-from story import Step, catch_up, configure, keyed
+from story import MERGE_ON_READ, Step, catch_up, configure, keyed
 
 KILLS_A_ROUND = 20
 ORDERS_A_KILL = 10
@@ -60,19 +61,35 @@ def live_once(site: Site, topic: Topic, changes: list[shop.Change], dice: random
 
 
 def wreckage(site: Site, commit: int) -> list[str]:
-    """Signs that the kill fell inside a flush."""
+    """Signs of what the kill has put to the test."""
     found = {
         "kills that left files of an unfinished commit": any(site.out.glob(f"orders/_store/*/**/s0-{commit + 1}-*")),
-        "kills that left the folders behind the commit": visible_paths(site) != set(committed_files(site)),
+        "kills that left the folders behind the commit": visible_paths(site) not in (set(), set(committed_files(site))),
+        "kills of a table that had delete files": any("deletes_from" in f for f in committed_files(site).values()),
     }
     return [sign for sign, is_there in found.items() if is_there]
 
 
-def kill_repeatedly(site: Site, topic: Topic, seed: int) -> Counter[str]:
+def with_bulky_names(changes: list[shop.Change]) -> list[shop.Change]:
+    """Makes the files too large for merge-on-read to rewrite them at every flush."""
+
+    def bulky(row: shop.Row | None) -> shop.Row | None:
+        return row and row | {"buyer_name": random.Random(row["id"]).randbytes(1000).hex()}
+
+    return [replace(change, before=bulky(change.before), after=bulky(change.after)) for change in changes]
+
+
+def committed_versions(site: Site) -> int:
+    return sum(-file["rows"] if "deletes_from" in file else file["rows"] for file in committed_files(site).values())
+
+
+def kill_repeatedly(site: Site, topic: Topic, seed: int, merge_on_read: bool) -> Counter[str]:
     """One round, of one shop from its first change to its last. Returns its figures."""
     dice = random.Random(seed)
     changes = list(shop.binlog(KILLS_A_ROUND * ORDERS_A_KILL, days=2, seed=seed))
-    configure(site, topic, flush="interval_s = 1; retain_s = 1;", backup="keep = 2;")
+    if merge_on_read:
+        changes = with_bulky_names(changes)
+    configure(site, topic, flush=f"interval_s = 1; retain_s = 1; {MERGE_ON_READ * merge_on_read}", backup="keep = 2;")
     figures, reached = Counter({"kills": KILLS_A_ROUND, "changes sent": len(changes)}), (0, 0)
     for kill in range(KILLS_A_ROUND):
         share = changes[kill * len(changes) // KILLS_A_ROUND : (kill + 1) * len(changes) // KILLS_A_ROUND]
@@ -80,13 +97,13 @@ def kill_repeatedly(site: Site, topic: Topic, seed: int) -> Counter[str]:
 
         assert_visible_files_are_whole(site)
         assert_iceberg_is_readable(site)
-        commit, versions = newest_manifest(site)["commit"], sum(f["rows"] for f in committed_files(site).values())
+        commit, versions = newest_manifest(site)["commit"], committed_versions(site)
         assert commit >= reached[0] and versions >= reached[1], f"after kill {kill + 1}, the table went back in time"
         reached = commit, versions
         figures.update(wreckage(site, commit))
 
     catch_up(site, topic)
-    end = Step(changes)
+    end = Step(changes, merge_on_read=merge_on_read)
     end.assert_is_published(site)
     site.call("verify")
     return figures + Counter({"commits": newest_manifest(site)["commit"], "versions compared": len(end.truth.zipper)})

@@ -10,7 +10,7 @@ from pathlib import Path
 import recovery
 from disk_model import Disk, Entry, Image, Survivor, Version
 from harness import SEED
-from story import STEPS, Step
+from story import Step
 from trials import Trials, site_from
 
 
@@ -68,7 +68,7 @@ def record(step: Step, parent: Path) -> tuple[Disk, list[Entry]]:
     """The disk before a step, with what earlier steps left unsynced, and the journal of the step."""
     with site_from((), parent) as site:
         disk, whole = Disk(site.disk), Disk(site.disk)
-        for each in STEPS.values():
+        for each in step.with_earlier():
             site.complete("load", each.prepare(site))
             each.assert_is_published(site)
             journal = site.take_journal()

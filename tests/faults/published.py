@@ -6,15 +6,17 @@ import json
 from pathlib import Path
 
 import iceberg
-from harness import Row, Site, remembered_rows
+from data_files import remembered_rows, without_deleted
+from harness import Row, Site
 
 SYNC_MARKER_BYTES = 16
 
 
 def rows_of(path: Path) -> list[Row]:
     content = path.read_bytes()
-    # The header and every block end with the same marker.
-    assert content and content.count(content[-SYNC_MARKER_BYTES:]) >= 2, f"{path} is not whole"
+    # A Parquet file ends as it begins. In Avro, the header and every block end with the same marker.
+    ending = b"PAR1" if path.suffix == ".parquet" else content[-SYNC_MARKER_BYTES:]
+    assert content and content.endswith(ending) and content.count(ending) >= 2, f"{path} is not whole"
     return remembered_rows(content)
 
 
@@ -38,12 +40,15 @@ def visible_paths(site: Site, output: str = "zipper") -> set[str]:
 
 
 def committed_rows(site: Site, output: str = "zipper") -> list[Row]:
-    rows = []
+    files, deletes = {}, []
     for name, file in committed_files(site, output).items():
         path = site.out / site.name / "_store" / output / name
         assert path.exists() and path.stat().st_size == file["bytes"], f"{path} is committed, but is not whole"
-        rows += rows_of(path)
-    return rows
+        if "deletes_from" in file:
+            deletes += rows_of(path)
+        else:
+            files[f"file://{path}"] = rows_of(path)
+    return without_deleted(files, deletes)
 
 
 def assert_visible_files_are_whole(site: Site) -> None:

@@ -1,4 +1,4 @@
-"""Four loads of a tiny shop, with what is true after each. Faults and power cuts interrupt them."""
+"""Some loads of a tiny shop, with what is true after each. Faults and power cuts interrupt them."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from random import Random
 
 import iceberg
 import shop
@@ -14,6 +15,7 @@ from harness import SEED, Row, Site, Topic, as_lines, assert_same, until
 from published import assert_visible_files_are_whole, committed_files, committed_rows, visible_paths
 
 OUTPUTS = ("zipper", "latest")
+MERGE_ON_READ = 'format = "parquet"; mode = "merge-on-read";'
 
 
 def order_of(change: shop.Change) -> int:
@@ -64,6 +66,7 @@ class Step:
     partition: str = "day"
     previous: Step | None = None
     parts: tuple[str, ...] = ("state", "out", "backup")  # of the disk, where it does something that others do not
+    merge_on_read: bool = False
 
     @cached_property
     def truth(self) -> shop.Truth:
@@ -82,11 +85,15 @@ class Step:
         rows = {order_of(change): change.after for change in self.changes}.values()
         live = [row for row in rows if row and not row["is_del"]]
         deletes = [shop.Change(second, row, None, number + i) for i, row in enumerate(live)]
-        return Step(self.changes + deletes, self.dead_letters, self.partition, self)
+        return Step(self.changes + deletes, self.dead_letters, self.partition, self, merge_on_read=self.merge_on_read)
+
+    def with_earlier(self) -> list[Step]:
+        return [*(self.previous.with_earlier() if self.previous else []), self]
 
     def prepare(self, site: Site, backup: str = "keep = 1;") -> Path:
         """Writes the config, and returns the file to load. Old files and backups go at once, so that is tried too."""
-        configure(site, partition=self.partition, flush="interval_s = 3600; retain_s = 0;", backup=backup)
+        flush = f"interval_s = 3600; retain_s = 0; {MERGE_ON_READ * self.merge_on_read}"
+        configure(site, partition=self.partition, flush=flush, backup=backup)
         path = site.folder / "events.jsonl"
         path.write_text(self.events)
         return path
@@ -108,10 +115,14 @@ class Step:
 
     def assert_is_published(self, site: Site) -> None:
         for output in OUTPUTS:
-            assert visible_paths(site, output) == set(committed_files(site, output)), f"{output} lags its commit"
+            shown = set() if self.merge_on_read else set(committed_files(site, output))
+            assert visible_paths(site, output) == shown, f"{output} lags its commit"
             if not are_same(committed_rows(site, output), self.rows(output)):
                 assert_same(committed_rows(site, output), self.rows(output))
-            iceberg.assert_follows(site, output)
+            if self.merge_on_read:
+                assert are_same(iceberg.assert_is_true(site, output).rows(), self.rows(output)), "Iceberg lags"
+            else:
+                iceberg.assert_follows(site, output)
         assert len(site.rejected()) == self.dead_letters, "a dead letter is lost or repeated"
         assert_visible_files_are_whole(site)
 
@@ -134,13 +145,51 @@ def large_intake(after: shop.Change) -> list[shop.Change]:
     return [shop.Change(after.second, None, row, after.number + i) for i, row in enumerate(rows, 1)]
 
 
+def bulky_orders(model: shop.Row, second: int) -> list[shop.Change]:
+    """Open orders whose file is too large for merge-on-read to rewrite it for a few changes."""
+    dice, times = Random(SEED), dict.fromkeys(shop.TIMES, second)
+    rows = [model | times | {"id": n, "order_no": f"b{n}", "buyer_name": dice.randbytes(700).hex()} for n in range(30)]
+    return [shop.Change(second, None, row | {"id": 10**5 + n}, 10**4 + n) for n, row in enumerate(rows)]
+
+
+def updated(changes: list[shop.Change], step: int) -> list[shop.Change]:
+    """The next change of each of these orders."""
+    return [
+        shop.Change(
+            c.second + step,
+            c.after,
+            c.after | {"modify_time": c.second + step, "platform": f"p{c.second}"},
+            c.number + 100 * step,
+        )
+        for c in changes
+        if c.after
+    ]
+
+
+def merge_on_read_steps(before: Step) -> dict[str, Step]:
+    """The table changes its format and mode, gets delete files, and is then compacted."""
+    assert before.changes[0].after
+    bulky = bulky_orders(before.changes[0].after, before.changes[-1].second + 1)
+    few = updated(bulky[:2], 1)
+    more = updated([few[0], bulky[2]], 2)
+    steps = {}
+    for name, changes, parts in [
+        ("change to merge-on-read", bulky, ("out",)),
+        ("position deletes", few + more, ("state", "out")),
+        ("compaction", updated([*more, *bulky[3:10]], 3), ("state", "out")),
+    ]:
+        steps[name] = before = Step(before.changes + changes, 1, before.partition, before, parts, merge_on_read=True)
+    return steps
+
+
 def tell() -> dict[str, Step]:
     changes = list(shop.binlog(3, days=1, seed=SEED))
     first = Step(changes[: len(changes) // 3])
     second = Step(changes[:-1], 1, "day", first)
     third = Step(changes, 1, "month", second, ("out",))
     fourth = Step(changes + large_intake(changes[-1]), 1, "month", third, ("state",))
-    return {"first load": first, "second load": second, "new layout": third, "large load": fourth}
+    steps = {"first load": first, "second load": second, "new layout": third, "large load": fourth}
+    return steps | merge_on_read_steps(third)
 
 
 STEPS = tell()

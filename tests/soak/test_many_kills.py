@@ -15,6 +15,6 @@ ROUNDS = math.ceil(int(os.environ.get("ZIPPERD_KILLS", "1000")) / KILLS_A_ROUND)
 def test_a_round_of_kills_loses_nothing(tmp_path, report, seed):
     site = Site(tmp_path)
     try:
-        report(kill_repeatedly(site, Topic(), seed))
+        report(kill_repeatedly(site, Topic(), seed, merge_on_read=seed % 2 == 1))
     finally:
         site.stop_all()

@@ -1,4 +1,4 @@
-"""Reads an output's Iceberg table with fastavro, by the spec, and checks it against the files."""
+"""Reads an output's Iceberg table with fastavro and pyarrow, by the spec, and checks it against the files."""
 
 from __future__ import annotations
 
@@ -10,11 +10,12 @@ from decimal import Context, Decimal
 from pathlib import Path
 from typing import Any
 
-import fastavro
-
-from harness import Row, Site, remembered_rows
+from data_files import field_names, remembered_rows, without_deleted
+from harness import Row, Site
 
 EXISTING, ADDED, DELETED = range(3)
+DATA, POSITION_DELETES = range(2)
+DELETE_PATH_ID = 2147483546
 STATUS_NAMES = {EXISTING: "existing", ADDED: "added", DELETED: "deleted"}
 
 
@@ -76,15 +77,22 @@ class Table:
         snapshot = snapshot or self.by_id("snapshots", "snapshot-id", self.metadata["current-snapshot-id"])
         return records(snapshot["manifest-list"])
 
-    def data_files(self, snapshot: Row | None = None) -> Iterator[Row]:
+    def data_files(self, snapshot: Row | None = None, content: int = DATA) -> Iterator[Row]:
         for manifest in self.manifests(snapshot):
-            yield from (e["data_file"] for e in records(manifest["manifest_path"]) if e["status"] != DELETED)
+            if manifest["content"] == content:
+                yield from (e["data_file"] for e in records(manifest["manifest_path"]) if e["status"] != DELETED)
+
+    def delete_files(self, snapshot: Row | None = None) -> list[Row]:
+        return list(self.data_files(snapshot, POSITION_DELETES))
 
     def paths(self, snapshot: Row | None = None) -> list[Path]:
         return sorted(local(file["file_path"]) for file in self.data_files(snapshot))
 
     def rows(self, snapshot: Row | None = None) -> list[Row]:
-        return [row for file in self.data_files(snapshot) for row in records(file["file_path"])]
+        files = {file["file_path"]: records(file["file_path"]) for file in self.data_files(snapshot)}
+        return without_deleted(
+            files, (row for file in self.delete_files(snapshot) for row in records(file["file_path"]))
+        )
 
     def assert_manifest_is_true(self, manifest: Row, snapshot: Row) -> list[Row]:
         """What a manifest list says of a manifest. Gives its entries."""
@@ -94,6 +102,7 @@ class Table:
             counts = [e["data_file"]["record_count"] for e in entries if e["status"] == status]
             assert (manifest[f"{name}_files_count"], manifest[f"{name}_rows_count"]) == (len(counts), sum(counts))
         for entry in entries:
+            assert entry["data_file"]["content"] == manifest["content"]
             assert (entry["snapshot_id"] == manifest["added_snapshot_id"]) == (entry["status"] != EXISTING)
             assert entry["sequence_number"] <= manifest["sequence_number"] <= snapshot["sequence-number"]
             assert entry["status"] == DELETED or manifest["min_sequence_number"] <= entry["sequence_number"]
@@ -105,9 +114,28 @@ class Table:
             assert bounds == [min(values), max(values)]
         return entries
 
+    def assert_deletes_apply(self, snapshot: Row, live: list[Row]) -> None:
+        """A reader applies a delete file only within its partition and bounds, and to data that is not newer."""
+        by_path = {entry["data_file"]["file_path"]: entry for entry in live}
+        deletes = [entry for entry in live if entry["data_file"]["content"] == POSITION_DELETES]
+        assert snapshot["summary"]["total-delete-files"] == str(len(deletes))
+        assert snapshot["summary"]["total-position-deletes"] == str(
+            sum(e["data_file"]["record_count"] for e in deletes)
+        )
+        for entry in deletes:
+            file, rows = entry["data_file"], records(entry["data_file"]["file_path"])
+            [path] = {row["file_path"] for row in rows}
+            assert file["lower_bounds"] == file["upper_bounds"] == [{"key": DELETE_PATH_ID, "value": path.encode()}]
+            assert file["partition"] == by_path[path]["data_file"]["partition"]
+            assert entry["sequence_number"] >= by_path[path]["sequence_number"]
+            assert len(rows) == file["record_count"] and rows == sorted(rows, key=lambda row: row["pos"])
+            assert local(file["file_path"]).stat().st_size == file["file_size_in_bytes"]
+
     def assert_snapshot_is_true(self, snapshot: Row) -> None:
         """Its summary and its manifests agree, and its files are there."""
         entries = [e for m in self.manifests(snapshot) for e in self.assert_manifest_is_true(m, snapshot)]
+        self.assert_deletes_apply(snapshot, [e for e in entries if e["status"] != DELETED])
+        entries = [e for e in entries if e["data_file"]["content"] == DATA]
         own = [e for e in entries if e["snapshot_id"] == snapshot["snapshot-id"]]
         groups = {
             "total": [e["data_file"] for e in entries if e["status"] != DELETED],
@@ -122,31 +150,33 @@ class Table:
 
     def assert_file_is_true(self, file: Row) -> None:
         """What a manifest says of a data file's rows."""
-        with open(local(file["file_path"]), "rb") as stream:
-            reader = fastavro.reader(stream)
-            rows: list[Any] = list(reader)
-        names = {field["field-id"]: field["name"] for field in json.loads(reader.metadata["avro.schema"])["fields"]}
+        rows, names = records(file["file_path"]), field_names(local(file["file_path"]).read_bytes())
         assert len(rows) == file["record_count"]
         assert all(row[name] == value for row in rows for name, value in file["partition"].items())
         kinds = {field["id"]: field["type"] for field in self.fields()}
         for side, pick in ("lower_bounds", min), ("upper_bounds", max):
             for bound in file[side] or []:
                 if bound["key"] in kinds:
-                    column = names[bound["key"]]
-                    assert single_value(bound["value"], kinds[bound["key"]]) == pick(row[column] for row in rows)
+                    values = (row[names[bound["key"]]] for row in rows)
+                    assert single_value(bound["value"], kinds[bound["key"]]) == pick(v for v in values if v is not None)
 
 
-def assert_follows(site: Site, output: str = "zipper", table: str = "") -> Table:
-    """The table has just the files of the output's folder, and says nothing untrue. Holds once zipperd has started."""
+def assert_is_true(site: Site, output: str = "zipper", table: str = "") -> Table:
+    """The table says nothing untrue. Holds once zipperd has started."""
     found = Table(root(site, output, table))
-    folder = site.out / (table or site.name)
     assert local(found.metadata["location"]) == root(site, output, table)
     assert not (found.folder / f"v{found.version + 1}.metadata.json").exists(), "the hint is behind"
     # A cluster's might be another node's turn, so they stay until their version expires.
     assert (site.out / "_cluster").exists() or not list(found.folder.glob("*.tmp")), "a draft was left"
-    assert found.paths() == sorted(folder / "_store" / path.relative_to(folder) for path in site.files(output, table))
     for snapshot in found.snapshots:
         found.assert_snapshot_is_true(snapshot)
     for file in found.data_files():
         found.assert_file_is_true(file)
+    return found
+
+
+def assert_follows(site: Site, output: str = "zipper", table: str = "") -> Table:
+    """The table is true, and has just the files of the output's folder."""
+    found, folder = assert_is_true(site, output, table), site.out / (table or site.name)
+    assert found.paths() == sorted(folder / "_store" / path.relative_to(folder) for path in site.files(output, table))
     return found

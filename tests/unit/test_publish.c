@@ -88,7 +88,7 @@ static int close_rig(void **state)
 static void begin_commit(rig *test)
 {
     const zd_schema *schema = zd_catalog_schema(test->catalog, test->config->tables.items);
-    test->commit = zd_commit_begin(&test->publisher, 7);
+    test->commit = zd_commit_begin(&test->publisher, 7, NULL);
     zd_table_update *update = zd_commit_update_table(test->commit, schema);
     zd_table_update_drop_lost(update, &test->lost);
     bool all = zd_table_update_wants_all(update);

@@ -35,6 +35,8 @@ typedef enum { ZD_INTACT, ZD_MISSING, ZD_DAMAGED, ZD_FOREIGN } zd_file_condition
 /* Reads the whole file, and compares it with its checksum. A file that can't be read is damaged. */
 bool zd_data_file_examine(zd_storage *storage, const char *path, const zd_data_file *file,
                           zd_file_condition *out, zd_error *err);
+/* For a file whose contents are not what its checksum or its entry in the manifest says. */
+bool zd_fail_damaged_file(const char *path, zd_error *err);
 zd_file_format zd_data_file_format(const zd_data_file *file);
 zd_data_file zd_data_file_copy(zd_arena *arena, zd_data_file file);
 /* Sorts by path. */

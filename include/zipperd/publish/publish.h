@@ -43,7 +43,9 @@ typedef struct zd_fold_task zd_fold_task;
 /* The number of threads that may fold or write at once. */
 size_t zd_flush_threads(const zd_config *config);
 
-zd_commit *zd_commit_begin(const zd_publisher *publisher, uint64_t pair);
+/* `state` is the view from which all changed keys will be folded. It supplies the old rows of
+ * remote files, which are downloaded if it is NULL. */
+zd_commit *zd_commit_begin(const zd_publisher *publisher, uint64_t pair, zd_view *state);
 /* Deletes the new files, unless the commit was made or may have been. */
 void zd_commit_free(zd_commit *commit);
 uint64_t zd_commit_token(const zd_commit *commit);

@@ -215,6 +215,8 @@ bool zd_view_dirty_tables(zd_view *view, zd_dirty_tables *out, zd_error *err);
 bool zd_view_get(zd_view *view, const char *name, json_t **out, zd_error *err);
 /* The result borrows from the view. */
 bool zd_view_truncates(zd_view *view, uint32_t table_id, zd_changes *out, zd_error *err);
+/* A fold that has the table's truncates, or NULL. */
+zd_fold *zd_view_new_fold(zd_view *view, const zd_schema *schema, zd_error *err);
 bool zd_view_cursors(zd_view *view, zd_offset_map *out, zd_error *err);
 bool zd_view_load_time(zd_view *view, uint32_t table_id, int64_t *logged, zd_error *err);
 /* Both read the store as it is now. */
@@ -245,7 +247,7 @@ typedef struct {
 
 typedef struct {
     uint32_t table_id;
-    enum { ZD_DIRTY_KEYS, ZD_ALL_KEYS, ZD_ONE_KEY } which;
+    enum { ZD_DIRTY_KEYS, ZD_ALL_KEYS, ZD_ONE_KEY, ZD_CHOSEN_KEYS } which;
     zd_slice key; /* the key for ZD_ONE_KEY; otherwise the first key, or empty for no bound */
     void *context;
     bool (*take)(void *context, const zd_stored_key *stored, zd_error *err);
@@ -253,6 +255,8 @@ typedef struct {
     /* Called for a key that has a damaged change, with no history, and with the cause in err. If
      * this callback is NULL, such a key fails the walk. */
     bool (*take_damaged)(void *context, const zd_stored_key *stored, zd_error *err);
+    /* For ZD_CHOSEN_KEYS: gives a key that is greater than the one before, or returns false. */
+    bool (*next_key)(void *context, zd_slice *key);
 } zd_walk;
 
 typedef ZD_LIST(zd_walk) zd_walks;

@@ -1,0 +1,116 @@
+/* Passes rows to the writer or the reader of a file's format. */
+#include "zipperd/format/file_rows.h"
+
+#include "zipperd/schema/cell.h"
+
+/* Estimating the size of a Parquet file visits every column, so it is not done for every row. */
+static const size_t unsized_bytes_max = 16 * ZD_KIB;
+
+bool zd_file_writer_open(zd_file_writer *writer, zd_storage *storage, const char *path,
+                         const zd_file_schema *schema, size_t memory_bytes, zd_error *err)
+{
+    *writer = (zd_file_writer){0};
+    if (schema->format == ZD_FORMAT_AVRO)
+        writer->avro = zd_avro_create(storage, path, schema->avro_schema, schema->codec, err);
+    else
+        writer->parquet =
+            zd_parquet_create(storage, path, schema->fields, schema->codec, memory_bytes, err);
+    return zd_file_writer_is_open(writer);
+}
+
+static bool append_to_parquet(zd_file_writer *writer, zd_slice rows, zd_error *err)
+{
+    if (!zd_parquet_append(writer->parquet, rows, err))
+        return false;
+    writer->unsized_bytes += rows.len;
+    if (writer->unsized_bytes >= unsized_bytes_max) {
+        writer->bytes = zd_parquet_size(writer->parquet);
+        writer->unsized_bytes = 0;
+    }
+    return true;
+}
+
+bool zd_file_writer_append(zd_file_writer *writer, zd_slice row, zd_error *err)
+{
+    if (writer->parquet != NULL)
+        return append_to_parquet(writer, row, err);
+    bool ok = zd_avro_append(writer->avro, row, err);
+    writer->bytes = zd_avro_size(writer->avro);
+    return ok;
+}
+
+bool zd_file_writer_append_block(zd_file_writer *writer, const zd_avro_block *block, zd_error *err)
+{
+    if (writer->parquet != NULL)
+        return append_to_parquet(writer, block->rows, err);
+    bool ok = zd_avro_append_block(writer->avro, block, err);
+    writer->bytes = zd_avro_size(writer->avro);
+    return ok;
+}
+
+static zd_slice as_key(const zd_buf *cell, zd_kind kind, zd_arena *arena)
+{
+    ZD_SCOPED(zd_buf_free) zd_buf key = {0};
+    zd_key_put(&key, zd_buf_slice(cell), kind);
+    return (zd_slice){zd_arena_copy(arena, key.data, key.len), key.len};
+}
+
+zd_column_bounds zd_file_writer_bounds(const zd_file_writer *writer, zd_fields fields, size_t field,
+                                       zd_arena *arena)
+{
+    ZD_SCOPED(zd_buf_free) zd_buf lower = {0}, upper = {0};
+    if (writer->parquet == NULL || !zd_parquet_bounds(writer->parquet, field, &lower, &upper))
+        return (zd_column_bounds){0};
+    zd_kind kind = fields.items[field].type.kind;
+    return (zd_column_bounds){fields.items[field].id, as_key(&lower, kind, arena),
+                              as_key(&upper, kind, arena)};
+}
+
+bool zd_file_writer_finish(zd_file_writer *writer, zd_data_file *file, zd_error *err)
+{
+    bool ok = writer->parquet != NULL ? zd_parquet_finish(writer->parquet, file, err)
+                                      : zd_avro_finish(writer->avro, file, err);
+    *writer = (zd_file_writer){0};
+    return ok;
+}
+
+void zd_file_writer_abandon(zd_file_writer *writer)
+{
+    zd_avro_abandon(writer->avro);
+    zd_parquet_abandon(writer->parquet);
+    *writer = (zd_file_writer){0};
+}
+
+bool zd_file_reader_open(zd_file_reader *reader, zd_storage *storage, const char *path,
+                         const zd_data_file *file, zd_fields fields, zd_error *err)
+{
+    *reader = (zd_file_reader){.file = *file};
+    if (zd_data_file_format(file) == ZD_FORMAT_AVRO)
+        reader->avro = zd_avro_open(storage, path, file, err);
+    else
+        reader->parquet = zd_parquet_open(storage, path, file, fields, err);
+    return reader->avro != NULL || reader->parquet != NULL;
+}
+
+bool zd_file_reader_next(zd_file_reader *reader, zd_slice *rows, zd_error *err)
+{
+    if (reader->parquet != NULL)
+        return zd_parquet_next_rows(reader->parquet, rows, err);
+    zd_avro_block block;
+    if (!zd_avro_next_block(reader->avro, &block, err))
+        return false;
+    if (block.row_count > 0 &&
+        !(zd_avro_unpack(&block, reader->file.codec, reader->file.widest_row, &reader->unpacked) &&
+          block.rows.len > 0))
+        return zd_avro_fail_damaged(reader->avro, err);
+    *rows = block.rows;
+    return true;
+}
+
+void zd_file_reader_close(zd_file_reader *reader)
+{
+    zd_avro_close(reader->avro);
+    zd_parquet_close(reader->parquet);
+    zd_buf_free(&reader->unpacked);
+    *reader = (zd_file_reader){0};
+}

@@ -1,0 +1,50 @@
+/* The rows that one key's fold gives in all outputs. They wait in a spool, because their partitions
+ * are known only when the fold ends. */
+#pragma once
+
+#include "file_shape.h"
+#include "spool.h"
+
+/* The rows of one key in one partition. */
+typedef struct {
+    zd_partition partition;
+    uint64_t commit; /* that wrote the first of the rows */
+    uint64_t digest; /* of the rows, or 0 if there are none */
+    /* In the zipper output: the number of the last version, and the digest of those before it. */
+    int32_t last_version;
+    uint64_t earlier_digest;
+
+    /* These two are not stored. If the rows change, `buffer` takes the inserts or the delete, and
+     * the versions before `first_changed` stay where they are. */
+    struct zd_partition_buffer *buffer;
+    int32_t first_changed;
+} zd_placement;
+
+typedef ZD_LIST(zd_placement) zd_placements;
+
+typedef struct {
+    const zd_table *table;
+    zd_placements placements;
+    /* The caller may set a version's number. The fold then sets the digest of the versions before
+     * it, or 0 if the chain does not have that version. */
+    int32_t watched_version;
+    uint64_t digest_before_watched;
+
+    zd_spool spool;
+    zd_stream stream;
+    zd_buf record;
+} zd_chain_rows;
+
+zd_chain_rows zd_chain_rows_new(const zd_config *config, const zd_table *table);
+/* It is safe to call this twice. */
+void zd_chain_rows_free(zd_chain_rows *rows);
+/* Replaces the rows and the placements with those of another key. */
+bool zd_chain_rows_fold(zd_chain_rows *rows, zd_fold *fold, const zd_history *history,
+                        zd_chain *chain, zd_error *err);
+
+/* The row has neither its key nor its partition's cells. */
+typedef bool zd_take_chain_row(void *context, const zd_placement *placement, zd_keyed_row row,
+                               zd_error *err);
+
+bool zd_chain_rows_visit(const zd_chain_rows *rows, zd_take_chain_row *take, void *context,
+                         zd_error *err);

@@ -1,0 +1,196 @@
+"""Merge-on-read gives the rows of copy-on-write, and writes only what has changed."""
+
+import shutil
+from random import Random
+
+import pytest
+
+import iceberg
+import shop
+from harness import SEED, Site, assert_same, debezium, row
+from published import committed_files, committed_rows
+from story import MERGE_ON_READ, STEPS
+
+OUTPUTS = ("zipper", "latest", "changes")
+ALL_OUTPUTS = ", ".join(f'"{output}"' for output in OUTPUTS)
+KEYS = 400
+
+
+class Source:
+    """A table whose file is too large to be rewritten for a few changes, and its true versions."""
+
+    def __init__(self, site, flush=MERGE_ON_READ):
+        self.site, self.dice, self.versions = site, Random(SEED), []
+        self.configure(flush)
+        self.change(range(KEYS))
+
+    def configure(self, flush):
+        self.site.table('partition = "none";', top=f'flush = {{ {flush} }}; backup = {{ dir = "var/backup"; }};')
+
+    def change(self, keys, size=200):
+        new = [(key, self.dice.randbytes(size).hex()) for key in keys]
+        self.site.load(debezium("u", len(self.versions) + n + 1, row(v, key)) for n, (key, v) in enumerate(new))
+        self.versions += new
+
+    def assert_is_shown(self):
+        table = iceberg.assert_is_true(self.site)
+        rows = sorted(table.rows(), key=lambda each: (each["id"], each["zipper_version"]))
+        assert [(each["id"], each["v"]) for each in rows] == sorted(self.versions, key=lambda version: version[0])
+        assert sum(each["zipper_end_time"].year > 2090 for each in rows) == len(dict(self.versions))
+        return table
+
+    def stored(self, deletes):
+        files = committed_files(self.site)
+        return [
+            self.site.out / "t/_store/zipper" / path for path in files if ("deletes_from" in files[path]) == deletes
+        ]
+
+
+def row_counts(files):
+    return sorted(file["record_count"] for file in files)
+
+
+@pytest.mark.parametrize("form", ["parquet", "avro"])
+def test_an_update_deletes_one_row_and_adds_two_however_long_the_chain(site, form):
+    source = Source(site, f'format = "{form}"; mode = "merge-on-read";')
+    source.change([7] * 500)
+    before = source.assert_is_shown()
+    source.change([7])
+    after = source.assert_is_shown()
+    assert row_counts(file for file in after.data_files() if file not in list(before.data_files())) == [2]
+    assert sum(row_counts(after.delete_files())) == sum(row_counts(before.delete_files())) + 1
+    assert not site.files()
+    assert "Iceberg" in site.call("files", "t", code=1).stderr
+
+
+def test_a_late_change_replaces_versions_in_several_files(site):
+    source = Source(site)
+    source.change([7] * 100)
+    source.change([7])
+    site.load([debezium("u", 0, row("late", 7))])
+    source.versions.insert(0, (7, "late"))
+    source.assert_is_shown()
+
+
+def test_compaction_bounds_the_files_and_the_deleted_rows(site):
+    source = Source(site)
+    for _ in range(25):
+        source.change(source.dice.sample(range(KEYS), 12))
+        table = iceberg.Table(iceberg.root(site))
+        assert sum(row_counts(table.delete_files())) <= sum(row_counts(table.data_files())) / 5
+        assert len(table.paths()) <= 6 and len(table.delete_files()) <= len(table.paths())
+    source.assert_is_shown()
+    assert len(list((site.folder / "var/state/cache").iterdir())) == len(committed_files(site))
+
+
+def test_large_sets_of_deletes_are_not_written_again_for_a_small_one(site):
+    source = Source(site)
+    source.change(range(KEYS, 20_000), size=8)
+    source.change(range(KEYS, 2000), size=8)
+    [large] = source.stored(deletes=True)
+    source.change([5000], size=8)
+    assert large in source.stored(deletes=True)
+    source.change([5001], size=8)
+    assert row_counts(source.assert_is_shown().delete_files()) == [2, 1600]
+
+
+@pytest.mark.parametrize("harm", ["removed", "cut short", "changed", "swapped"])
+def test_the_cache_is_made_again_from_the_files(site, harm):
+    source = Source(site)
+    source.change([3, 300])
+    paths = sorted((site.folder / "var/state/cache").iterdir())
+    contents = [path.read_bytes() for path in paths]
+    for path, content, other in zip(paths, contents, contents[1:] + contents[:1], strict=True):
+        middle = len(content) // 2
+        changed = content[:middle] + bytes([content[middle] ^ 1]) + content[middle + 1 :]
+        path.unlink()
+        if harm != "removed":
+            path.write_bytes({"cut short": content[:middle], "changed": changed, "swapped": other}[harm])
+    source.change([3, 399])
+    source.assert_is_shown()
+
+
+@pytest.mark.parametrize("deletes", [True, False], ids=["delete file", "data file"])
+@pytest.mark.parametrize("found_by", ["verify", "flush"])
+def test_a_lost_file_is_written_again_from_the_state(site, deletes, found_by):
+    source = Source(site, f"{MERGE_ON_READ} retain_s = 0;")
+    source.change([3, 3, 300])
+    source.change([3])
+    max(source.stored(deletes), key=lambda path: path.stat().st_size).unlink()
+    if found_by == "verify":
+        site.call("verify", code=1)
+        site.call("verify", "--repair")
+    else:
+        shutil.rmtree(site.folder / "var/state/cache")
+        source.change([4])
+    site.call("verify")
+    source.assert_is_shown()
+
+
+def test_a_moved_output_is_written_again_because_its_deletes_name_the_old_paths(site, tmp_path_factory):
+    source = Source(site)
+    source.change([3])
+    source.site = Site(tmp_path_factory.mktemp("moved"))
+    shutil.copy(site.config, source.site.config)
+    (site.folder / "var").rename(source.site.folder / "var")
+    source.site.call("flush")
+    source.assert_is_shown()
+
+
+def test_a_restored_state_goes_on(site):
+    source = Source(site)
+    source.change([3, 300])
+    shutil.rmtree(site.folder / "var/state")
+    site.call("restore")
+    source.change([3, 4])
+    source.change([3, 5])
+    source.assert_is_shown()
+
+
+def test_the_mode_changes_in_both_directions_and_the_table_keeps_its_identity(site):
+    source = Source(site, "")
+    identity = source.assert_is_shown().metadata["table-uuid"]
+    for flush in MERGE_ON_READ, 'format = "parquet";', 'mode = "merge-on-read";', "":
+        source.configure(flush)
+        site.call("flush")
+        source.change([3, 3, 9])
+        source.change([3])
+        table = source.assert_is_shown()
+        assert table.metadata["table-uuid"] == identity
+        assert bool(table.delete_files()) == ("merge-on-read" in flush) != bool(site.files())
+    assert not list((site.folder / "var/state/cache").iterdir())
+
+
+def test_it_needs_iceberg(site):
+    site.table('flush = { mode = "merge-on-read"; };', top="flush = { iceberg = false; };")
+    assert "only through Iceberg" in site.call("check", code=2).stderr
+
+
+@pytest.mark.parametrize("orders, days", [(1200, 6), (2500, 1)], ids=["many-partitions", "many-files-in-one"])
+def test_random_flushes_give_the_rows_of_one_load(site, tmp_path_factory, orders, days):
+    dice = Random(SEED)
+    lines = [shop.debezium(change) for change in shop.binlog(orders, days, SEED)]
+    at_once = Site(tmp_path_factory.mktemp("at_once"))
+    at_once.orders(ALL_OUTPUTS)
+    at_once.load(lines)
+
+    for _ in range(len(lines) // 15):
+        lines.append(lines.pop(dice.randrange(len(lines))))
+    site.orders(ALL_OUTPUTS, flush=f'{MERGE_ON_READ} file_mb = 1; codec = "null"; retain_s = 0;')
+    had_deletes = False
+    while lines:
+        count = dice.choice([1, 10, 200, 900])
+        site.load(lines[:count])
+        del lines[:count]
+        had_deletes |= any("deletes_from" in file for file in committed_files(site).values())
+    assert had_deletes
+    for output in OUTPUTS:
+        assert_same(iceberg.assert_is_true(site, output).rows(), committed_rows(at_once, output))
+
+
+def test_the_steps_that_faults_interrupt_write_delete_files_and_compact(site):
+    counts = []
+    for step in STEPS["compaction"].with_earlier():
+        site.call("load", step.prepare(site), code=3 if step is STEPS["second load"] else 0)
+        counts.append(sum("deletes_from" in file for file in committed_files(site).values()))
+    assert counts[-3:] == [0, 1, 0]
