@@ -129,11 +129,11 @@ static bool is_bootstrap_row(const zd_change *change)
 }
 
 /* Maxwell queues changes during a bootstrap, and sends them after a row that may show them already.
- * `last` may be NULL. */
-static bool was_queued(const zd_change *last, const zd_change *change, const zd_change *delete)
+ */
+static bool was_queued(const zd_change *row, const zd_change *change, const zd_change *delete)
 {
-    return last != NULL && is_bootstrap_row(last) && change->origin.source == last->origin.source &&
-           delete->origin.source != last->origin.source && change->log_time <= delete->log_time;
+    return change->origin.source == row->origin.source &&
+           delete->origin.source != row->origin.source && change->log_time <= delete->log_time;
 }
 
 /* A row of Maxwell's bootstrap has its clock, which may be well after the log time of an old key's
@@ -152,9 +152,10 @@ static size_t find_fitting(const matcher *work, const zd_change *last, size_t ne
     const zd_change *first = zd_change_of(work->ordering.items[next]);
     uint64_t image = last != NULL ? zd_image_after(last) : ZD_NO_ROW;
     bool fits = zd_fits(image, first);
+    bool follows_bootstrap = last != NULL && is_bootstrap_row(last);
     /* A delete that fits has no reason to wait for a row that is written again only after it. */
-    bool waits_for_queue =
-        zd_deletes_old_key(first) && (!fits || is_written_within(work, next, next, 0));
+    bool waits_for_queue = follows_bootstrap && zd_deletes_old_key(first) &&
+                           (!fits || is_written_within(work, next, next, 0));
     size_t fallback = next;
     for (size_t i = next + 1; i < end_of_window(work, next); i++) {
         const zd_change *change = zd_change_of(work->ordering.items[i]);
@@ -178,9 +179,7 @@ static size_t find_fitting(const matcher *work, const zd_change *last, size_t ne
         fallback = fallback == next ? i : fallback;
     }
     /* After a bootstrap row, the delete may be of the same row as a queued change writes again. */
-    bool is_written_again =
-        last != NULL && is_bootstrap_row(last) && is_written_within(work, next, fallback, 0);
-    return is_written_again ? next : fallback;
+    return follows_bootstrap && is_written_within(work, next, fallback, 0) ? next : fallback;
 }
 
 /* The place of a snapshot row that shows what the change at `next` found, and may have been sent

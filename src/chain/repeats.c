@@ -205,6 +205,21 @@ static size_t set_replays_aside(zd_copies copies, zd_arena *scratch)
     return kept;
 }
 
+/* A snapshot row is no change in the source, so it can't flip, and a resend goes on behind it. This
+ * moves such rows to the end, and returns the other copies. */
+static zd_copies set_snapshot_rows_aside(zd_copies copies)
+{
+    for (size_t i = copies.count; i-- > 0;) {
+        zd_copy copy = copies.items[i];
+        if (!zd_is_snapshot_row(copy.change) || zd_is_plain_row(copy.change))
+            continue;
+        copy.occurrence = 1;
+        copies.items[i] = copies.items[--copies.count];
+        copies.items[copies.count] = copy;
+    }
+    return copies;
+}
+
 static void count_occurrences(zd_copies copies, size_t contents, zd_arena *scratch)
 {
     reader work = {.by_content = zd_arena_alloc(scratch, contents, sizeof(struct sightings))};
@@ -216,8 +231,6 @@ static void count_occurrences(zd_copies copies, size_t contents, zd_arena *scrat
         next = end_of_run(&work, copy, end);
         if (next > copy)
             read_run(&work, copy, next);
-        else if (zd_is_snapshot_row(copy->change) && !zd_is_plain_row(copy->change))
-            next++->occurrence = 1; /* it is no change in the source, so it can't flip */
         else
             count_as_change(&work, next++);
     }
@@ -242,7 +255,7 @@ static size_t number_contents(zd_copies copies, bool *has_equal_effects)
 
 static void identify_changes(zd_copies copies, size_t contents, zd_arena *scratch)
 {
-    count_occurrences(copies, contents, scratch);
+    count_occurrences(set_snapshot_rows_aside(copies), contents, scratch);
     ZD_SORT(copies, compare_claims);
     if (zd_merge_aliases(copies, scratch))
         ZD_SORT(copies, compare_claims);

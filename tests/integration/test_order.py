@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import OPEN, Site, canal, debezium, maxwell, row
-from order_cases import CASES, shard, tidb, update
+from harness import OPEN, T0, Site, canal, debezium, maxwell, row
+from order_cases import CASES, flattened, shard, tidb, update
 
 
 def live(site):
@@ -87,6 +87,14 @@ def test_a_row_that_came_and_went_stays_in_the_past_when_the_new_server_resends_
     site.table()
     site.load([*came_and_went(1), old, *came_and_went(7), *came_and_went(7), new])
     assert site.chains() == [(1, "a", 1, 1), (1, "b", 90, OPEN)]
+
+
+def test_a_resend_goes_on_behind_a_snapshot_row(site):
+    first, second, last = (flattened("u", 9, value, 10) for value in "abc")
+    resent = [message | {"__ts_ms": (T0 + 20) * 1000} for message in (first, second, last)]
+    site.table()
+    site.load([first, second, last, resent[0], flattened("r", 20, "c", 20), *resent[1:]])
+    assert [version[1] for version in site.chains()] == ["a", "b", "c"]
 
 
 def test_an_old_keys_delete_of_a_bootstrap_row_does_not_wait_for_the_rows_return(site):
