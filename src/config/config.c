@@ -125,10 +125,10 @@ static void read_tables(zd_group top, zd_config *config)
 
 static void read_top(zd_settings *file, const config_setting_t *root, zd_config *config)
 {
-    zd_group top =
-        zd_group_open(file, root,
-                      ZD_NAMES("state_dir", "output_dir", "timezone", "memory_mb", "on_error",
-                               "flush", "backup", "http", "kafka", "tables", "cluster", "catalog"));
+    zd_group top = zd_group_open(file, root,
+                                 ZD_NAMES("state_dir", "output_dir", "timezone", "memory_mb",
+                                          "on_error", "flush", "backup", "http", "kafka", "tables",
+                                          "cluster", "catalog", "hdfs"));
     config->state_dir = zd_group_folder(top, "state_dir", false, "var/state");
     config->output_dir = zd_group_folder(top, "output_dir", true, "var/out");
     if (strcmp(config->state_dir, config->output_dir) == 0)
@@ -144,6 +144,7 @@ static void read_top(zd_settings *file, const config_setting_t *root, zd_config 
     read_tables(top, config);
     zd_read_flush(top, config);
     zd_read_catalog(top, config);
+    zd_read_hdfs(top, config);
     zd_read_cluster(top, config);
 }
 

@@ -70,6 +70,8 @@ zd_invalid zd_read_invalid(zd_group group, zd_invalid otherwise);
 void zd_read_flush(zd_group top, zd_config *config);
 /* Call after the flush section has been read. */
 void zd_read_catalog(zd_group top, zd_config *config);
+/* Call after output_dir and the backup section have been read. */
+void zd_read_hdfs(zd_group top, zd_config *config);
 /* Call after all other sections have been read. */
 void zd_read_cluster(zd_group top, zd_config *config);
 

@@ -205,7 +205,12 @@ static struct curl_slist *set_request(CURL *curl, const zd_http_request *request
     curl_easy_setopt(curl, CURLOPT_FRESH_CONNECT, (long)request->at_most_once);
     if (has_method(request, "PUT") || has_method(request, "POST")) {
         curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body.len);
-        curl_easy_setopt(curl, CURLOPT_POSTFIELDS, request->body.len ? request->body.data : "");
+        if (request->body_file != NULL) {
+            curl_easy_setopt(curl, CURLOPT_POST, 1L);
+            curl_easy_setopt(curl, CURLOPT_READDATA, request->body_file);
+        } else {
+            curl_easy_setopt(curl, CURLOPT_POSTFIELDS, request->body.len ? request->body.data : "");
+        }
         add_header(&headers, "Content-Type: ",
                    request->content_type ? request->content_type : "application/octet-stream");
     }
@@ -220,6 +225,8 @@ static void perform(CURL *curl, transfer *try)
     zd_http_response *response = try->response;
     response->body.len = response->headers.len = 0;
     response->is_too_long = false;
+    if (try->request->body_file != NULL)
+        rewind(try->request->body_file);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive_body);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, try);
     curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, receive_header);
@@ -241,11 +248,9 @@ bool zd_http_is_transient(const zd_http_response *response)
     return status == 408 || status == 429 || status == 500 || (status >= 502 && status <= 504);
 }
 
-static bool is_worth_retrying(const zd_http_request *request, const zd_http_response *response)
+bool zd_http_may_pass(const zd_http_response *response)
 {
     switch (response->curl_code) {
-    case CURLE_OK:
-        return (request->is_transient ? request->is_transient : zd_http_is_transient)(response);
     case CURLE_UNSUPPORTED_PROTOCOL:
     case CURLE_URL_MALFORMAT:
     case CURLE_WRITE_ERROR:
@@ -256,6 +261,13 @@ static bool is_worth_retrying(const zd_http_request *request, const zd_http_resp
     default:
         return true;
     }
+}
+
+static bool is_worth_retrying(const zd_http_request *request, const zd_http_response *response)
+{
+    if (response->curl_code != CURLE_OK)
+        return zd_http_may_pass(response);
+    return (request->is_transient ? request->is_transient : zd_http_is_transient)(response);
 }
 
 bool zd_http_send(zd_http_client *client, const zd_http_request *request,

@@ -78,7 +78,7 @@ static bool sweep_folder(zd_storage *storage, const char *folder, uint64_t last_
     ZD_SCOPED(zd_names_free) zd_names paths = {0};
     bool ok = zd_storage_list(storage, folder, &paths, err);
     ZD_EACH (path, paths)
-        ok = ok && (zd_commit_of_file(*path) <= last_commit ||
+        ok = ok && ((zd_commit_of_file(*path) <= last_commit && !zd_is_temporary(*path)) ||
                     zd_storage_remove_below(storage, folder, *path, err));
     return ok;
 }

@@ -54,6 +54,10 @@ struct zd_storage_driver {
 /* The storage owns the state, and passes it to the driver's `free`. */
 zd_storage *zd_storage_new(const zd_storage_driver *driver, void *state);
 
+/* Returns a new name for a file that is to become `path`. It is in the same folder, or in the fence
+ * if there is one. */
+char *zd_temporary_path(const zd_storage *storage, const char *path);
+
 /* Whether `path` is the folder, or is below it. */
 static inline bool zd_is_within(const char *path, const char *folder)
 {

@@ -5,12 +5,10 @@
 #include "driver.h"
 
 #include "zipperd/base/clock.h"
-#include "zipperd/base/thread.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -28,14 +26,6 @@ typedef struct {
 static char *folder_of(const char *path)
 {
     return zd_format("%.*s", (int)(strrchr(path, '/') - path), path);
-}
-
-/* The leading dot hides the file from query engines. */
-static char *temporary_path(const zd_storage *storage, const char *path)
-{
-    ZD_SCOPED(zd_text_free) char *folder = folder_of(path);
-    return zd_format("%s/.%s.%016" PRIx64 ".tmp", storage->fence ? storage->fence : folder,
-                     basename(path), zd_random());
 }
 
 /* Explains a failure to find a file or a folder, if the cause is that the fence is gone. */
@@ -85,7 +75,7 @@ static bool create_step(const char *from, const char *to, void *fd, zd_error *er
 static bool create(zd_upload *upload, zd_error *err)
 {
     open_file *file = upload->state = zd_alloc(1, sizeof *file);
-    file->written = zd_is_atomic(upload) ? temporary_path(upload->storage, upload->path)
+    file->written = zd_is_atomic(upload) ? zd_temporary_path(upload->storage, upload->path)
                                          : zd_format("%s", upload->path);
     if (in_folder(upload->storage, create_step, NULL, file->written, &file->fd, err))
         return true;
@@ -183,7 +173,7 @@ static bool end(zd_upload *upload, bool keep, zd_error *err)
 
 static bool link_file(zd_storage *storage, const char *from, const char *to, zd_error *err)
 {
-    ZD_SCOPED(zd_text_free) char *held = storage->fence ? temporary_path(storage, to) : NULL;
+    ZD_SCOPED(zd_text_free) char *held = storage->fence ? zd_temporary_path(storage, to) : NULL;
     bool ok = in_folder(storage, link_step, from, held ? held : to, NULL, err) ||
               err->kind == ZD_ERROR_CONFLICT;
     ok = ok && (held == NULL || in_folder(storage, rename_step, held, to, NULL, err));
@@ -231,7 +221,7 @@ static bool remove_file(zd_storage *storage, const char *path, bool is_fenced, z
 {
     if (!is_fenced)
         return zd_file_remove(path, err);
-    ZD_SCOPED(zd_text_free) char *held = temporary_path(storage, path);
+    ZD_SCOPED(zd_text_free) char *held = zd_temporary_path(storage, path);
     if (zd_file_rename(path, held, err))
         return zd_file_remove(held, err);
     blame_fence(storage, path, err);

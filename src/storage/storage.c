@@ -1,6 +1,10 @@
 /* The part of the storage interface that is the same for every driver. */
 #include "driver.h"
 
+#include "zipperd/base/thread.h"
+
+#include <fnmatch.h>
+#include <inttypes.h>
 #include <stdlib.h>
 
 zd_storage *zd_storage_new(const zd_storage_driver *driver, void *state)
@@ -37,6 +41,20 @@ void zd_storage_free(zd_storage *storage)
 void zd_storage_close(zd_storage **storage)
 {
     zd_storage_free(*storage);
+}
+
+/* The leading dot hides the file from query engines. */
+char *zd_temporary_path(const zd_storage *storage, const char *path)
+{
+    const char *name = basename(path);
+    zd_slice folder =
+        storage->fence ? zd_slice_of(storage->fence) : (zd_slice){path, (size_t)(name - 1 - path)};
+    return zd_format("%.*s/.%s.%016" PRIx64 ".tmp", ZD_SHOW(folder), name, zd_random());
+}
+
+bool zd_is_temporary(const char *path)
+{
+    return fnmatch(".*.????????????????.tmp", basename(path), 0) == 0;
 }
 
 static void upload_free(zd_upload *upload)

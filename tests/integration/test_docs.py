@@ -151,13 +151,15 @@ def whole_config(example):
 def test_a_config_example_is_accepted(site, example, monkeypatch):
     for name in re.findall(r"\$\{(\w+)\}", example.text):
         monkeypatch.setenv(name, "secret")
-    site.config.write_text(whole_config(example.text))
+    # Each URL of a storage becomes a relative path, since its server does not exist.
+    site.config.write_text(re.sub(r'"(s3|hdfs)://', '"', whole_config(example.text)))
     done = site.call("files", "orders")  # reads the config, and connects to nothing
     assert (done.stdout, done.stderr) == ("", "")
 
 
 def test_every_setting_is_documented():
     groups = accepted_settings("config.c") | accepted_settings("cluster.c") | accepted_settings("catalog.c")
+    groups |= accepted_settings("hdfs.c")
     top = {f"{group}.{name}".lstrip(".") for group, names in groups.items() for name in names} - set(groups)
     assert documented_settings("The process") == top
     assert documented_settings("A table") == set(accepted_settings("table.c")[""])

@@ -17,6 +17,8 @@ import org.apache.hadoop.fs.http.server.HttpFSServerWebServer;
 import org.apache.hadoop.fs.permission.FsPermission;
 import org.apache.hadoop.hdfs.MiniDFSCluster;
 import org.apache.hadoop.hdfs.MiniDFSNNTopology;
+import org.apache.hadoop.hdfs.security.token.delegation.DelegationTokenSecretManager;
+import org.apache.hadoop.hdfs.server.namenode.NameNodeAdapter;
 import org.apache.hadoop.hdfs.tools.DFSAdmin;
 import org.apache.hadoop.minikdc.MiniKdc;
 import org.apache.hadoop.security.UserGroupInformation;
@@ -30,7 +32,6 @@ import org.apache.hadoop.util.ToolRunner;
 public class HdfsCluster {
     private static final Configuration settings = new Configuration();
     private static MiniDFSCluster cluster;
-    private static MiniDFSCluster.DataNodeProperties stoppedDataNode;
 
     public static void main(String[] arguments) {
         try {
@@ -96,16 +97,16 @@ public class HdfsCluster {
         ProxyUsers.refreshSuperUserGroupsConfiguration(settings);
     }
 
-    /** A command is one line of words with tabs between them. The reply is "done", or what went wrong. */
+    /** A command is one line of words with tabs between them. The reply is "done:" and a result, or a failure. */
     private static void serveCommands() throws Exception {
         ServerSocket server = new ServerSocket(settings.getInt("test.command.port", 0), 8, InetAddress.getLoopbackAddress());
         System.out.println("HDFS is ready");
         while (true) {
             try (Socket client = server.accept()) {
                 var input = new BufferedReader(new InputStreamReader(client.getInputStream(), StandardCharsets.UTF_8));
-                String reply = "done";
+                String reply;
                 try {
-                    run(input.readLine().split("\t"));
+                    reply = "done:" + run(input.readLine().split("\t"));
                 } catch (Exception failure) {
                     reply = failure.toString();
                 }
@@ -114,23 +115,36 @@ public class HdfsCluster {
         }
     }
 
-    private static void run(String[] words) throws Exception {
+    private static Object run(String[] words) throws Exception {
         String[] rest = Arrays.copyOfRange(words, 1, words.length);
+        FileSystem files = FileSystem.get(settings);
         switch (words[0]) {
-            case "download" -> FileSystem.get(settings).copyToLocalFile(false, new Path(rest[0]), new Path(rest[1]), true);
+            case "owner" -> {
+                return files.getFileStatus(new Path(rest[0])).getOwner();
+            }
+            case "count-tokens" -> {
+                return tokens().getCurrentTokensSize();
+            }
+            case "forget-tokens" -> {
+                tokens().stopThreads();
+                tokens().reset();
+                tokens().startThreads();
+            }
+            case "download" -> files.copyToLocalFile(false, new Path(rest[0]), new Path(rest[1]), true);
+            case "upload" -> files.copyFromLocalFile(new Path(rest[0]), new Path(rest[1]));
+            case "delete" -> files.delete(new Path(rest[0]), true);
             case "dfs" -> check(ToolRunner.run(new FsShell(settings), rest));
             case "dfsadmin" -> check(ToolRunner.run(new DFSAdmin(settings), rest));
             case "make-active" -> cluster.transitionToActive(Integer.parseInt(rest[0]));
             case "make-standby" -> cluster.transitionToStandby(Integer.parseInt(rest[0]));
             case "stop-name-node" -> cluster.shutdownNameNode(Integer.parseInt(rest[0]));
-            case "start-name-node" -> cluster.restartNameNode(Integer.parseInt(rest[0]));
-            case "stop-data-node" -> stoppedDataNode = cluster.stopDataNode(0);
-            case "start-data-node" -> {
-                cluster.restartDataNode(stoppedDataNode, true);
-                cluster.waitActive();
-            }
             default -> throw new IllegalArgumentException("unknown command");
         }
+        return "";
+    }
+
+    private static DelegationTokenSecretManager tokens() {
+        return NameNodeAdapter.getDtSecretManager(cluster.getNamesystem());
     }
 
     private static void check(int exitCode) {

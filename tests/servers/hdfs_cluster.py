@@ -45,13 +45,14 @@ class Hdfs:
             for i, port in enumerate(self.rpc_ports):
                 self.client_settings[f"dfs.namenode.rpc-address.{NAMESERVICE}.nn{i}"] = f"{LOOPBACK}:{port}"
 
-    def command(self, *words: object) -> None:
+    def command(self, *words: object) -> str:
         """Runs one of the commands of HdfsCluster.java, such as ("dfs", "-chmod", "700", "/x")."""
         with socket.create_connection((LOOPBACK, self.command_port)) as connection:
             connection.sendall("\t".join(map(str, words)).encode() + b"\n")
             reply = connection.makefile(encoding="utf-8").read()
-        if reply != "done":
+        if not reply.startswith("done:"):
             raise ServerError(f"HDFS failed to run {words}: {reply}\n{self.log.read_text(errors='replace')[-2000:]}")
+        return reply.removeprefix("done:")
 
     def download(self, path: str, target: Path) -> Path:
         """Copies a file or a folder with Hadoop's own client, which does not use WebHDFS."""

@@ -187,6 +187,13 @@ typedef struct {
     const char *host, *port;
 } zd_address;
 
+typedef struct {
+    zd_texts web;     /* the HTTP address of each name node or gateway; may be empty */
+    const char *user; /* or NULL */
+    const char *ca;   /* the path of a PEM file, or NULL */
+    bool kerberos;
+} zd_hdfs_settings;
+
 typedef enum { ZD_CATALOG_REST, ZD_CATALOG_HIVE, ZD_CATALOG_TYPES } zd_catalog_type;
 
 typedef struct {
@@ -226,6 +233,7 @@ typedef struct {
         int interval_s, keep;
     } backup;
     zd_catalog_settings catalog;
+    zd_hdfs_settings hdfs;
     struct {
         const char *host, *port;
     } http;

@@ -6,6 +6,8 @@
 
 #include "zipperd/base/bytes.h"
 
+#include <stdio.h>
+
 typedef struct zd_http_client zd_http_client;
 
 /* Zero is the default of each member. */
@@ -56,6 +58,7 @@ typedef struct {
     /* Each is "Name: value", and the list ends with NULL. It may be NULL itself. */
     const char *const *headers;
     zd_slice body;            /* of a PUT or a POST */
+    FILE *body_file;          /* if set, the body is this whole file, and body.len is its size */
     const char *content_type; /* of the body; application/octet-stream by default */
     const zd_sigv4 *sigv4;    /* or NULL */
     size_t reply_bytes_max;   /* 64 MiB by default */
@@ -72,6 +75,9 @@ typedef struct {
 
 /* True for the statuses 408, 429, 500, 502, 503 and 504. */
 bool zd_http_is_transient(const zd_http_response *response);
+/* After a request has failed with no reply: whether the cause may pass, as a network failure may,
+ * and a certificate that is not trusted will not. */
+bool zd_http_may_pass(const zd_http_response *response);
 
 /* Returns true if the last try had a whole reply, whatever its status. Otherwise it fails with
  * ZD_ERROR_IO if the request has had no effect (it was never sent, or is a GET or a HEAD), and with

@@ -108,6 +108,8 @@ bool zd_storage_remove_below(zd_storage *storage, const char *root, const char *
 bool zd_storage_withdraw(zd_storage *storage, const char *path, zd_error *err);
 /* Removes the folder and its contents. */
 bool zd_storage_remove_all(zd_storage *storage, const char *folder, zd_error *err);
+/* Whether this is the name that a driver gives a file until it is complete. */
+bool zd_is_temporary(const char *path);
 /* Removes what crashed writers left of their atomic puts directly in this folder, if it was last
  * changed before that instant. */
 bool zd_storage_sweep(zd_storage *storage, const char *folder, int64_t before, zd_error *err);
