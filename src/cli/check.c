@@ -6,6 +6,7 @@
 #include "zipperd/base/text.h"
 #include "zipperd/ingest/sample.h"
 #include "zipperd/schema/cell.h"
+#include "zipperd/views/catalog_follower.h"
 
 #include <stdio.h>
 
@@ -199,6 +200,20 @@ static bool report_result(findings *found, const zd_call *call, zd_error *err)
                                               zd_count_of(found->rejected, "dead letter").text);
 }
 
+static bool check_catalog(findings *found, const zd_call *call, zd_error *err)
+{
+    const zd_config *config = call->config;
+    if (config->catalog.uri == NULL)
+        return true;
+    ZD_SCOPED(zd_manifest_free) zd_manifest published = {0};
+    if (!zd_read_published(config, &published, err) ||
+        !zd_check_catalog(config, published.pair, err))
+        return false;
+    add_line(found, "Catalog %s answers, and the tables' names in %s are free or ours",
+             config->catalog.uri, config->catalog.namespace_name);
+    return send_text(found, call->console, err);
+}
+
 static bool check_with(const zd_call *call, bool differs, zd_error *err)
 {
     const zd_config *config = call->config;
@@ -214,7 +229,7 @@ static bool check_with(const zd_call *call, bool differs, zd_error *err)
         add_line(&found, "State   %s %s", config->state_dir,
                  zd_engine_setup_of(call->service->engine)->store ? "can follow this config"
                                                                   : "is not made yet");
-    if (!send_text(&found, call->console, err))
+    if (!send_text(&found, call->console, err) || !check_catalog(&found, call, err))
         return false;
 
     ZD_SCOPED(zd_sample_free) zd_sample sample = {0};
@@ -251,9 +266,10 @@ const zd_command zd_check_command = {
     .summary = "Try the config, the broker and a sample of each topic",
     .help =
         "It decodes about 500 messages from each end of each topic, and shows what they are and\n"
-        "how the first rows would convert. It also tries the config against the stored history.\n"
+        "how the first rows would convert. It also tries the config against the stored history,\n"
+        "and the catalog if there is one.\n"
         "It writes nothing, so it can try an edited config beside the running service.\n\n"
-        "Exit codes: 0 all is well; 1 no broker, or a topic is missing; 2 a bad config;\n"
+        "Exit codes: 0 all is well; 1 the broker, the catalog or a topic is at fault; 2 a bad config;\n"
         "3 some of the sample would be rejected.\n\n"
         "Example:\n"
         "  zipperd check -c orders.conf\n",

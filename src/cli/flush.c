@@ -12,11 +12,11 @@ const zd_command zd_flush_command = {
     .name = "flush",
     .synopsis = "-c FILE [--force]",
     .summary = "Write all applied changes to the files now",
-    .help =
-        "It returns once the folders are current. It also applies changed settings to the stored history.\n\n"
-        "  --force  Publish a restored state although it lacks history that the files have\n\n"
-        "Example:\n"
-        "  zipperd flush -c orders.conf\n",
+    .help = "It returns once the folders and any catalog are current.\n"
+            "It also applies changed settings to the stored history.\n\n"
+            "  --force  Publish a restored state although it lacks history that the files have\n\n"
+            "Example:\n"
+            "  zipperd flush -c orders.conf\n",
     .options = ZD_TAKES(FORCE),
     .needs = ZD_NEEDS_TO_WRITE,
     .run = run,

@@ -1,8 +1,9 @@
-/* `wait` blocks until a day is complete. It reads only the output directory, so it works wherever
- * that is mounted, with or without a running service. */
+/* `wait` blocks until a day is complete. It reads only the output directory and any catalog, so it
+ * works wherever those can be reached, with or without a running service. */
 #include "command.h"
 
 #include "zipperd/base/clock.h"
+#include "zipperd/views/catalog_follower.h"
 
 #include <poll.h>
 #include <stdlib.h>
@@ -26,23 +27,55 @@ static bool read_deadline(const char *seconds, int64_t *deadline, zd_error *err)
     return true;
 }
 
-static bool run(const zd_call *call, zd_error *err)
-{
+typedef struct {
+    const zd_config *config;
+    zd_storage *output;
     const zd_table *table;
     int32_t day;
+    /* The commit that the catalog must show. It is read once the files have the day, and then
+     * stays, so that later commits can't keep the wait from ending. */
+    zd_manifest commit;
+    zd_metastore *catalog;
+} waiting;
+
+static void waiting_free(waiting *work)
+{
+    zd_metastore_close(&work->catalog);
+    zd_manifest_free(&work->commit);
+    zd_storage_free(work->output);
+}
+
+/* Sets *shown, or else says in err what is still missing. Returns false if waiting can't help. */
+static bool look(waiting *work, bool *shown, zd_error *err)
+{
+    const zd_config *config = work->config;
+    if (work->catalog == NULL) {
+        if (!zd_check_day_published(config, work->output, work->table, work->day, shown, err))
+            return false;
+        if (!*shown || config->catalog.uri == NULL)
+            return true;
+        if (!zd_read_published(config, &work->commit, err))
+            return false;
+        work->catalog = zd_metastore_open(config, NULL);
+    }
+    return zd_check_catalog_shows(config, work->catalog, &work->commit, work->table->name, shown,
+                                  err);
+}
+
+static bool run(const zd_call *call, zd_error *err)
+{
+    const zd_config *config = call->config;
+    ZD_SCOPED(waiting_free) waiting work = {.config = config};
     int64_t deadline;
-    if (!zd_call_table_and_day(call, &table, &day, err) ||
-        !read_deadline(call->options[ZD_OPTION_TIMEOUT], &deadline, err))
-        return false;
-    ZD_SCOPED(zd_storage_close)
-    zd_storage *output = zd_storage_open(call->config, call->config->output_dir, err);
-    if (output == NULL)
+    if (!zd_call_table_and_day(call, &work.table, &work.day, err) ||
+        !read_deadline(call->options[ZD_OPTION_TIMEOUT], &deadline, err) ||
+        (work.output = zd_storage_open(config, config->output_dir, err)) == NULL)
         return false;
 
     for (bool first = true;; first = false) {
         int64_t started = zd_uptime();
         bool shown = false;
-        if (!zd_check_day_published(call->config, output, table, day, &shown, err) || shown)
+        if (!look(&work, &shown, err) || shown)
             return shown;
         int64_t now = zd_uptime();
         if (now >= deadline)
@@ -60,7 +93,7 @@ const zd_command zd_wait_command = {
     .summary = "Wait until a day is complete in the files",
     .help =
         "A day is complete once the table's watermark is complete_after_s past its end.\n"
-        "It reads only output_dir, so it needs neither the service nor Kafka.\n\n"
+        "It reads only output_dir and any catalog, so it needs neither the service nor Kafka.\n\n"
         "  --timeout S  Exit 1 after this many seconds; 0 looks once. The default is no limit\n\n"
         "Example:\n"
         "  zipperd wait -c orders.conf orders 2024-10-04 --timeout 7200\n",

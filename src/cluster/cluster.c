@@ -24,6 +24,7 @@ static void close_cluster(zd_service *service)
     zd_error err;
     if (!zd_cluster_stop_node(cluster, &err))
         zd_log(ZD_WARNING, "%s", err.text);
+    zd_iceberg_committer_free(cluster->iceberg_committer);
     zd_ingest_close(service->ingest);
     zd_input_log_close(service->state.input_log);
     zd_documents_free(service->state.problems);
@@ -32,7 +33,6 @@ static void close_cluster(zd_service *service)
     zd_shuffle_writer_free(cluster);
     zd_source_offsets_free(&cluster->ingestion);
     zd_merged_manifest_free(&cluster->merged_manifest);
-    zd_iceberg_committer_free(cluster->iceberg_committer);
     zd_internal_topic_close(&cluster->topic);
     zd_partition_offsets_free(&cluster->ends.partitions);
     zd_cluster_metadata_free(&cluster->metadata);
@@ -96,17 +96,18 @@ zd_service *zd_cluster_open(const zd_config *config, bool may_create, zd_error *
                             zd_error *err)
 {
     zd_cluster *cluster = zd_alloc(1, sizeof *cluster);
-    *cluster =
-        (zd_cluster){.service = {.ops = &ops, .started = zd_uptime()},
-                     .config = config,
-                     .iceberg_committer = zd_iceberg_committer_new(config, &cluster->metadata),
-                     .merged_manifest_lock = PTHREAD_MUTEX_INITIALIZER,
-                     .merged_manifest.metadata = &cluster->metadata,
-                     .ends.lock = PTHREAD_MUTEX_INITIALIZER,
-                     .lock = PTHREAD_MUTEX_INITIALIZER};
+    *cluster = (zd_cluster){.service = {.ops = &ops, .started = zd_uptime()},
+                            .config = config,
+                            .merged_manifest_lock = PTHREAD_MUTEX_INITIALIZER,
+                            .merged_manifest.metadata = &cluster->metadata,
+                            .ends.lock = PTHREAD_MUTEX_INITIALIZER,
+                            .lock = PTHREAD_MUTEX_INITIALIZER};
     if (zd_internal_topic_open(&cluster->topic, config, &cluster->metadata, err) &&
-        find(cluster, may_create, difference, err) && open_ingestion(cluster, err))
+        find(cluster, may_create, difference, err) && open_ingestion(cluster, err)) {
+        cluster->iceberg_committer =
+            zd_iceberg_committer_new(config, &cluster->metadata, cluster->service.state.problems);
         return &cluster->service;
+    }
     close_cluster(&cluster->service);
     return NULL;
 }

@@ -28,7 +28,9 @@ typedef struct {
 
 static json_t *flush_shard(const handler *work, zd_error *err)
 {
-    return zd_engine_flush(work->engine, NULL, err) ? json_object() : NULL;
+    return zd_engine_flush(work->engine, NULL, err) && zd_engine_await_catalog(work->engine, err)
+               ? json_object()
+               : NULL;
 }
 
 static bool list_version(void *versions, const zd_version *version, zd_error *err)
@@ -58,7 +60,8 @@ static json_t *snapshot_shard(const handler *work, zd_error *err)
 {
     uint64_t rows;
     return zd_engine_snapshot(work->engine, work->table,
-                              (int32_t)zd_member_long(work->request, "day"), NULL, &rows, err)
+                              (int32_t)zd_member_long(work->request, "day"), NULL, &rows, err) &&
+                   zd_engine_await_catalog(work->engine, err)
                ? json_pack("{sI}", "rows", (json_int_t)rows)
                : NULL;
 }
@@ -81,7 +84,8 @@ static json_t *repair_shard(const handler *work, zd_error *err)
 {
     ZD_SCOPED(zd_findings_free) zd_findings findings = {0};
     return zd_engine_verify(work->engine, NULL, &findings, err) &&
-                   zd_engine_repair(work->engine, &findings, NULL, err)
+                   zd_engine_repair(work->engine, &findings, NULL, err) &&
+                   zd_engine_await_catalog(work->engine, err)
                ? json_object()
                : NULL;
 }

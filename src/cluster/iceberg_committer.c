@@ -14,16 +14,19 @@ struct zd_iceberg_committer {
     pthread_mutex_t lock; /* guards the rest */
     zd_merged_manifest merged_manifest;
     zd_iceberg *iceberg;
+    zd_catalog_follower *catalog; /* or NULL; it has a lock of its own */
 };
 
 zd_iceberg_committer *zd_iceberg_committer_new(const zd_config *config,
-                                               const zd_cluster_metadata *metadata)
+                                               const zd_cluster_metadata *metadata,
+                                               zd_documents *problems)
 {
     zd_iceberg_committer *committer = zd_alloc(1, sizeof *committer);
     *committer =
         (zd_iceberg_committer){.lock = PTHREAD_MUTEX_INITIALIZER,
                                .merged_manifest.metadata = metadata,
                                .iceberg = zd_iceberg_new(config, zd_local_storage(), true)};
+    committer->catalog = zd_catalog_follower_start(config, committer->iceberg, problems);
     return committer;
 }
 
@@ -31,6 +34,7 @@ void zd_iceberg_committer_free(zd_iceberg_committer *committer)
 {
     if (committer == NULL)
         return;
+    zd_catalog_follower_stop(committer->catalog);
     zd_merged_manifest_free(&committer->merged_manifest);
     zd_iceberg_free(committer->iceberg);
     free(committer);
@@ -62,15 +66,21 @@ static bool attempt_commit(zd_iceberg_committer *committer, zd_error *err)
            zd_iceberg_publish(committer->iceberg, err);
 }
 
-bool zd_iceberg_committer_update(zd_iceberg_committer *committer, zd_error *err)
+/* The caller holds the lock. */
+static bool commit(zd_iceberg_committer *committer, zd_error *err)
 {
-    ZD_LOCK(&committer->lock);
     for (uint64_t attempt = 1; !attempt_commit(committer, err); attempt++) {
         if (attempt == attempts_max || err->kind == ZD_ERROR_FENCED)
             return false;
         poll(NULL, 0, (int)(zd_random() % (attempt * attempt * backoff_ms)));
     }
     return true;
+}
+
+bool zd_iceberg_committer_update(zd_iceberg_committer *committer, zd_error *err)
+{
+    ZD_LOCK(&committer->lock);
+    return commit(committer, err);
 }
 
 static bool follow(void *committer, zd_commit_log *log, zd_error *err)
@@ -86,16 +96,30 @@ static void forget(void *context)
     zd_iceberg_forget(committer->iceberg);
 }
 
+static bool offer(void *context, zd_commit_log *log, zd_catalog_follower *catalog, zd_error *err)
+{
+    (void)log;
+    zd_iceberg_committer *committer = context;
+    ZD_LOCK(&committer->lock);
+    /* Another shard of this node may have used the committer since this one's commit. */
+    const zd_manifest *whole = &committer->merged_manifest.whole;
+    if (!zd_iceberg_shows(committer->iceberg, whole) && !commit(committer, err))
+        return false;
+    zd_catalog_follower_offer(catalog, whole, committer->iceberg);
+    return true;
+}
+
 zd_follower zd_iceberg_committer_follower(zd_iceberg_committer *committer)
 {
-    return (zd_follower){committer, follow, forget, NULL};
+    return (zd_follower){committer, follow, forget,
+                         NULL,      offer,  committer ? committer->catalog : NULL};
 }
 
 static bool verify_once(zd_iceberg_committer *committer, zd_findings *out, zd_error *err)
 {
     ZD_LOCK(&committer->lock);
     return zd_merged_manifest_refresh(&committer->merged_manifest, err) &&
-           zd_iceberg_follower(committer->iceberg)
+           zd_iceberg_follower(committer->iceberg, NULL)
                .verify(committer->iceberg, &committer->merged_manifest.whole, out, err);
 }
 

@@ -9,7 +9,8 @@ typedef struct zd_iceberg_committer zd_iceberg_committer;
 
 /* The committer borrows the config and the metadata. */
 zd_iceberg_committer *zd_iceberg_committer_new(const zd_config *config,
-                                               const zd_cluster_metadata *metadata);
+                                               const zd_cluster_metadata *metadata,
+                                               zd_documents *problems);
 /* Accepts NULL. */
 void zd_iceberg_committer_free(zd_iceberg_committer *committer);
 

@@ -40,6 +40,7 @@ static void join_parts(zd_merged_manifest *merged_manifest, uint64_t token)
     *whole = (zd_manifest){.pair = metadata->pair, .token = token};
     for (const zd_manifest *part = merged_manifest->parts;
          part < merged_manifest->parts + metadata->shards; part++) {
+        ZD_PUSH(whole->shard_commits, part->number);
         if (part->number == 0)
             continue;
         whole->number = ZD_MAX(whole->number, metadata->base) + part->number - metadata->base;

@@ -117,7 +117,9 @@ static bool show_cluster(reshard *work, zd_error *err)
 {
     const zd_config *config = work->config;
     ZD_SCOPED(zd_manifest_free) zd_manifest whole = {0};
-    zd_iceberg_committer *committer = zd_iceberg_committer_new(config, &work->metadata);
+    ZD_SCOPED(zd_text_free) char *folder = zd_cluster_metadata_path(&work->metadata, "");
+    zd_documents *problems = zd_documents_in_folder(work->metadata.storage, folder);
+    zd_iceberg_committer *committer = zd_iceberg_committer_new(config, &work->metadata, problems);
     bool ok = zd_cluster_metadata_back_up(&work->metadata, config, err) &&
               zd_iceberg_committer_update(committer, err) &&
               zd_read_published(config, &whole, err) &&
@@ -126,6 +128,7 @@ static bool show_cluster(reshard *work, zd_error *err)
     ZD_EACH (claim, work->claims)
         ok = ok && show_shard(claim, committer, err);
     zd_iceberg_committer_free(committer);
+    zd_documents_free(problems);
     return ok;
 }
 

@@ -115,6 +115,7 @@ void zd_manifest_free(zd_manifest *manifest)
     free(manifest->tables.items);
     free(manifest->replaced.items);
     free(manifest->changed.items);
+    free(manifest->shard_commits.items);
     zd_ingested_free(&manifest->ingested);
     json_decref(manifest->metadata);
     zd_arena_free(&manifest->arena);

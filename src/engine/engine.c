@@ -22,7 +22,6 @@ zd_engine *zd_engine_open(const zd_engine_setup *setup, zd_error *err)
         .store = setup->store,
         .log = setup->publisher.log,
         .documents = setup->store ? zd_store_documents(setup->store) : zd_documents_in_memory(),
-        .views = zd_views_new(&engine->setup.publisher, setup->follower),
         .flushing = PTHREAD_MUTEX_INITIALIZER,
         .backing_up = PTHREAD_MUTEX_INITIALIZER,
         .publishing = PTHREAD_MUTEX_INITIALIZER,
@@ -34,6 +33,7 @@ zd_engine *zd_engine_open(const zd_engine_setup *setup, zd_error *err)
         .wakes_maintenance = PTHREAD_COND_INITIALIZER,
         .backup_status = zd_backup_status_read(setup->backup_status),
     };
+    engine->views = zd_views_new(&engine->setup.publisher, setup->follower);
     if (zd_engine_open_tables(engine, err)) {
         engine->watermarks = zd_watermarks_new(config, engine->catalog, engine->store, engine->log);
         if (!setup->writer || recover(engine, err))

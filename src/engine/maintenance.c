@@ -117,6 +117,18 @@ bool zd_engine_flush_undamaged(zd_engine *engine, zd_error *err)
     return has_committed(flush(engine, NULL, err));
 }
 
+bool zd_engine_await_catalog(zd_engine *engine, zd_error *err)
+{
+    zd_catalog_follower *catalog = engine->setup.follower.catalog;
+    if (catalog == NULL)
+        return true;
+    if (!zd_catalog_follower_await(catalog, err))
+        return zd_fail_within(err, "the files are current, but the catalog does not show them yet");
+    /* The catalog has now let go of the files that it pinned during the flush. */
+    ZD_LOCK(&engine->publishing);
+    return zd_finalize_commit(engine, err);
+}
+
 bool zd_engine_finalize(zd_engine *engine, zd_console *console, zd_error *damage, zd_error *err)
 {
     flush_result result = flush(engine, console, err);

@@ -151,6 +151,16 @@ static bool open_to_write(zd_standalone *standalone, zd_open_mode mode, zd_error
     return zd_pairing_save(setup->store, &setup->pairing, err) && zd_store_sync(setup->store, err);
 }
 
+static bool open_engine(zd_standalone *standalone, zd_error *err)
+{
+    zd_engine_setup *setup = &standalone->setup;
+    if (setup->writer)
+        setup->follower.catalog = zd_catalog_follower_start(
+            setup->publisher.config, standalone->iceberg, zd_store_documents(setup->store));
+    standalone->engine = zd_engine_open(setup, err);
+    return standalone->engine != NULL;
+}
+
 static bool open_input_log(zd_standalone *standalone, zd_error *err)
 {
     zd_engine *engine = standalone->engine;
@@ -187,7 +197,7 @@ zd_standalone *zd_standalone_open(const zd_config *config, zd_storage *output, z
     standalone->setup = (zd_engine_setup){
         .publisher = {config, output, ZD_ONLY_SHARD, NULL},
         .rebuilding = mode.rebuilding,
-        .follower = zd_iceberg_follower(standalone->iceberg),
+        .follower = zd_iceberg_follower(standalone->iceberg, NULL),
         .recovery = {standalone, check_caught_up, describe, NULL, back_up, verify_backups},
         .backups = standalone->backups,
         .backup_status = {zd_local_storage(), config->state_dir},
@@ -196,8 +206,7 @@ zd_standalone *zd_standalone_open(const zd_config *config, zd_storage *output, z
     };
     if ((mode.writer ? open_to_write(standalone, mode, err)
                      : open_to_read(&standalone->setup, mode, err)) &&
-        (standalone->engine = zd_engine_open(&standalone->setup, err)) != NULL &&
-        open_input_log(standalone, err))
+        open_engine(standalone, err) && open_input_log(standalone, err))
         return standalone;
     zd_standalone_close(standalone);
     return NULL;
@@ -208,6 +217,7 @@ void zd_standalone_close(zd_standalone *standalone)
     if (standalone == NULL)
         return;
     zd_engine_close(standalone->engine);
+    zd_catalog_follower_stop(standalone->setup.follower.catalog);
     zd_input_log_close(standalone->input_log);
     zd_store_close(standalone->setup.store);
     zd_fd_close(&standalone->state_lock);

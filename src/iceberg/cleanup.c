@@ -52,33 +52,69 @@ static bool is_among(zd_ice_manifests manifests, zd_ice_file file)
     return false;
 }
 
-/* A manifest that the oldest snapshot no longer lists is never used again. If that snapshot's list
- * can't be read, `needed` is NULL, and the manifests are kept until a later expiry. */
-static bool has_expired(const zd_ice_table *table, zd_ice_file file, const void *needed)
+void zd_ice_note_manifests_used(zd_ice_table *table)
 {
-    return file.version < table->expired_below &&
-           (file.kind != ZD_ICE_MANIFEST ||
-            (needed != NULL && !is_among(*(const zd_ice_manifests *)needed, file) &&
-             !is_among(table->state.manifests, file)));
+    ZD_EACH (file, table->files)
+        if (file->kind == ZD_ICE_MANIFEST && is_among(table->state.manifests, *file))
+            file->last_version = table->state.version;
 }
 
-bool zd_ice_expire(zd_ice_table *table, uint64_t oldest_commit, zd_error *err)
+static bool is_in_doubt(const zd_ice_table *table, zd_ice_file file)
 {
-    /* A version lasts as long as its current snapshot, since a catalog may be pinned to it. */
-    zd_ice_file oldest_list = {0};
+    return file.kind == ZD_ICE_MANIFEST && file.version < table->expired_below &&
+           file.last_version == 0 && !is_among(table->state.manifests, file);
+}
+
+/* Reads the manifests of the oldest retained snapshot, if that settles the fate of any. The folder
+ * of a shared table may have more lists of that version, from failed commit attempts. */
+static bool read_needed(const zd_ice_table *table, zd_ice_manifests *needed)
+{
+    bool has_doubt = false, has_list = false;
     ZD_EACH (file, table->files)
-        if (file->kind == ZD_ICE_LIST && file->commit <= oldest_commit)
-            oldest_list = *file;
+        has_doubt = has_doubt || is_in_doubt(table, *file);
+    ZD_EACH (file, table->files) {
+        if (!has_doubt || file->kind != ZD_ICE_LIST || file->version != table->expired_below)
+            continue;
+        if (!zd_ice_read_list(table, *file, needed))
+            return false;
+        has_list = true;
+    }
+    return has_list;
+}
+
+/* A manifest that the oldest snapshot no longer lists is never used again. If that snapshot's list
+ * can't be read, `needed` is NULL, and the manifests in doubt are kept until a later expiry. */
+static bool has_expired(const zd_ice_table *table, zd_ice_file file, const void *needed)
+{
+    if (is_in_doubt(table, file))
+        return needed != NULL && !is_among(*(const zd_ice_manifests *)needed, file);
+    return ZD_MAX(file.version, file.last_version) < table->expired_below &&
+           !is_among(table->state.manifests, file);
+}
+
+/* A version lasts as long as its current snapshot, since a reader may have been given its path. */
+static uint64_t oldest_retained_version(const zd_ice_table *table, uint64_t oldest_commit)
+{
     /* The folder of a shared table also holds the lists of failed commit attempts. */
     if (table->shared)
-        oldest_list =
-            table->state.snapshots.count ? table->state.snapshots.items[0].list : (zd_ice_file){0};
-    if (oldest_list.version <= table->expired_below)
+        return table->state.snapshots.count ? table->state.snapshots.items[0].list.version : 0;
+    uint64_t version = 0;
+    ZD_EACH (file, table->files)
+        if (file->kind == ZD_ICE_LIST && file->commit <= oldest_commit)
+            version = file->version;
+    return version;
+}
+
+bool zd_ice_expire(zd_ice_table *table, uint64_t oldest_commit, uint64_t pinned_version,
+                   zd_error *err)
+{
+    uint64_t oldest = oldest_retained_version(table, oldest_commit);
+    oldest = ZD_MIN(oldest, pinned_version);
+    if (oldest <= table->expired_below)
         return true;
-    table->expired_below = oldest_list.version;
+    table->expired_below = oldest;
     ZD_SCOPED(zd_ice_manifests_free) zd_ice_manifests needed = {0};
-    return remove_where(table, has_expired,
-                        zd_ice_read_list(table, oldest_list, &needed) ? &needed : NULL, err);
+    return remove_where(table, has_expired, read_needed(table, &needed) ? &needed : NULL, err);
 }
 
 bool zd_ice_remove(zd_ice_table *table, const char *output_dir, zd_error *err)
@@ -88,9 +124,10 @@ bool zd_ice_remove(zd_ice_table *table, const char *output_dir, zd_error *err)
     /* With no state, every file is a leftover. */
     table->shared = false;
     ZD_SCOPED(zd_text_free) char *hint = zd_ice_hint_path(table);
+    ZD_SCOPED(zd_text_free) char *catalog = zd_format("%s/" ZD_CATALOG_FOLDER, table->root);
     /* The hint is removed first, so that no reader follows it to a missing version. The second
      * removal also deletes the folders, which are empty by then. */
     return zd_ice_list_folder(table, err) && zd_storage_remove(table->storage, hint, err) &&
-           zd_ice_sweep(table, err) &&
+           zd_ice_sweep(table, err) && zd_storage_remove_all(table->storage, catalog, err) &&
            zd_storage_remove_below(table->storage, output_dir, hint + strlen(output_dir) + 1, err);
 }

@@ -8,22 +8,17 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* Every retained version lists every retained snapshot, so their size together is quadratic. */
+/* Each commit writes a version that lists every retained snapshot, so this bounds its cost. */
 enum { snapshots_max = 1000 };
 
-struct zd_iceberg {
-    const zd_config *config;
-    zd_storage *storage;
-    bool shared;
-    ZD_LIST(zd_ice_table) tables;  /* by table, then output; zero where it is not open */
-    uint64_t token, oldest_commit; /* of the last zd_iceberg_prepare */
-    bool is_prepared;              /* if set, the tables in memory may be ahead of the disk */
-};
-
-/* The UUID stays the same when the metadata is recreated, because readers refuse a table whose UUID
- * changes. */
-static char *uuid_of(uint64_t pair, const char *name)
+static char *root_below(const char *table, zd_output output)
 {
+    return zd_format("%s/_iceberg/%s", table, zd_output_names[output]);
+}
+
+char *zd_iceberg_uuid(uint64_t pair, const char *table, zd_output output)
+{
+    ZD_SCOPED(zd_text_free) char *name = root_below(table, output);
     uint64_t high = zd_hash(zd_slice_of(name), pair), low = zd_hash(zd_slice_of(name), ~pair);
     return zd_format("%08" PRIx64 "-%04" PRIx64 "-8%03" PRIx64 "-a%03" PRIx64 "-%012" PRIx64,
                      high >> 32, high >> 16 & 0xffff, high & 0xfff, low >> 52,
@@ -34,15 +29,15 @@ static zd_ice_table table_of(const zd_iceberg *iceberg, zd_ice_source source)
 {
     const zd_config *config = iceberg->config;
     const char *name = source.table->name;
-    ZD_SCOPED(zd_text_free)
-    char *below = zd_format("%s/_iceberg/%s", name, zd_output_names[source.output]);
+    ZD_SCOPED(zd_text_free) char *below = root_below(name, source.output);
     ZD_SCOPED(zd_text_free) char *stored = zd_stored_path(name, source.output, "");
     return (zd_ice_table){.storage = iceberg->storage,
                           .root = zd_format("%s/%s", config->output_dir, below),
                           .folder = zd_format("%s/%s/metadata", config->output_dir, below),
                           .location = zd_output_uri(config->output_dir, below),
                           .store = zd_output_uri(config->output_dir, stored),
-                          .uuid = uuid_of(source.commit->pair, below),
+                          .uuid = zd_iceberg_uuid(source.commit->pair, name, source.output),
+                          .name = zd_format("%s", name),
                           .shared = iceberg->shared};
 }
 
@@ -53,6 +48,7 @@ static void table_free(zd_ice_table *table)
     free(table->location);
     free(table->store);
     free(table->uuid);
+    free(table->name);
     free(table->files.items);
     free(table->invalid.items);
     zd_ice_state_free(&table->state);
@@ -76,13 +72,15 @@ static bool check_still_newest(zd_ice_table *table, zd_error *err)
             zd_fail(err, "%s changed while it was being read", table->folder));
 }
 
-static bool open_table(zd_ice_table *table, zd_ice_source source, zd_error *err)
+static bool open_table(const zd_iceberg *iceberg, zd_ice_table *table, zd_ice_source source,
+                       zd_error *err)
 {
     if (!zd_storage_make_folder(table->storage, table->folder, false, err) ||
         !zd_ice_list_folder(table, err))
         return false;
     ZD_SCOPED(zd_names_free) zd_names faulty = {0};
-    zd_ice_recover(table, source.commit, &faulty);
+    zd_ice_recover(table, source.commit, iceberg->checks_older_versions, &faulty);
+    zd_ice_note_manifests_used(table);
     if (faulty.count > 0 && table->shared && !check_still_newest(table, err))
         return false;
     if (faulty.count > 0)
@@ -141,18 +139,21 @@ static bool advance(const zd_iceberg *iceberg, zd_ice_table *table, zd_ice_sourc
 static bool prepare_table(const zd_iceberg *iceberg, zd_ice_table *table, zd_ice_source source,
                           zd_names *unsynced, zd_error *err)
 {
-    const zd_config *config = iceberg->config;
-    if (!is_wanted(config, source)) {
-        table_free(table);
-        ZD_SCOPED(table_free) zd_ice_table unwanted = table_of(iceberg, source);
-        return zd_ice_listing(source)->since == 0 ||
-               zd_ice_remove(&unwanted, config->output_dir, err);
+    if (!is_wanted(iceberg->config, source)) {
+        if (!table->is_unwanted && zd_ice_listing(source)->since != 0) {
+            table_free(table);
+            *table = table_of(iceberg, source);
+            table->is_unwanted = true;
+        }
+        return true;
     }
+    if (table->is_unwanted)
+        table_free(table);
     if (table->root == NULL) {
         *table = table_of(iceberg, source);
         if (table->shared)
             return zd_fail(err, "%s came into use during a commit attempt", table->root);
-        if (!open_table(table, source, err))
+        if (!open_table(iceberg, table, source, err))
             return false;
     }
     table->unsynced = unsynced;
@@ -170,6 +171,8 @@ static zd_ice_source source_at(zd_iceberg *iceberg, const zd_manifest *manifest,
 static bool catch_up(const zd_iceberg *iceberg, zd_ice_table *table, zd_ice_source source,
                      zd_error *err)
 {
+    if (table->is_unwanted)
+        table_free(table);
     if (table->root != NULL && !zd_ice_list_folder(table, err))
         return false;
     if (table->root != NULL && zd_ice_last_listed_version(table) == table->state.version)
@@ -177,7 +180,7 @@ static bool catch_up(const zd_iceberg *iceberg, zd_ice_table *table, zd_ice_sour
                zd_ice_write_hint(table, err);
     table_free(table);
     *table = table_of(iceberg, source);
-    return open_table(table, source, err);
+    return open_table(iceberg, table, source, err);
 }
 
 bool zd_iceberg_start_commit_attempt(zd_iceberg *iceberg, const zd_manifest *manifest,
@@ -215,14 +218,33 @@ bool zd_iceberg_prepare(zd_iceberg *iceberg, const zd_manifest *manifest, uint64
     return true;
 }
 
+static bool delete_unneeded(const zd_iceberg *iceberg, zd_ice_table *table, zd_output output,
+                            zd_error *err)
+{
+    uint64_t pinned =
+        iceberg->pinned ? iceberg->pinned(iceberg->pin_context, table->name, output) : ZD_NO_PIN;
+    if (!table->is_unwanted)
+        return zd_ice_expire(table, iceberg->oldest_commit, pinned, err);
+    if (table->is_removed || pinned != ZD_NO_PIN)
+        return true;
+    return table->is_removed = zd_ice_remove(table, iceberg->config->output_dir, err);
+}
+
 bool zd_iceberg_publish(zd_iceberg *iceberg, zd_error *err)
 {
-    if (!iceberg->is_prepared)
-        return true;
-    ZD_EACH (table, iceberg->tables)
-        if ((table->is_ahead && !zd_ice_write_version(table, err)) ||
-            !zd_ice_expire(table, iceberg->oldest_commit, err))
+    iceberg->is_prepared = true; /* so that a failure drops the cache */
+    for (size_t i = 0; i < iceberg->tables.count; i++) {
+        zd_ice_table *table = &iceberg->tables.items[i];
+        if (table->is_ahead) {
+            if (!zd_ice_write_version(table, err))
+                return false;
+            table->is_ahead = false;
+            zd_ice_note_manifests_used(table);
+        }
+        /* This is tried even with no new version, because a pin may have moved. */
+        if (table->root != NULL && !delete_unneeded(iceberg, table, i % ZD_OUTPUTS, err))
             return false;
+    }
     iceberg->is_prepared = false;
     return true;
 }
@@ -230,8 +252,16 @@ bool zd_iceberg_publish(zd_iceberg *iceberg, zd_error *err)
 zd_iceberg *zd_iceberg_new(const zd_config *config, zd_storage *storage, bool shared)
 {
     zd_iceberg *iceberg = zd_alloc(1, sizeof *iceberg);
-    *iceberg = (zd_iceberg){.config = config, .storage = storage, .shared = shared};
+    /* A power cut can tear any recent file of a file system, but no object of a remote storage. */
+    *iceberg = (zd_iceberg){config, storage, shared,
+                            .checks_older_versions = !zd_storage_is_remote(storage)};
     return iceberg;
+}
+
+void zd_iceberg_keep_pinned(zd_iceberg *iceberg, zd_pinned_version *pinned, void *context)
+{
+    iceberg->pinned = pinned;
+    iceberg->pin_context = context;
 }
 
 void zd_iceberg_forget(zd_iceberg *iceberg)
@@ -240,6 +270,7 @@ void zd_iceberg_forget(zd_iceberg *iceberg)
         table_free(table);
     iceberg->token = 0;
     iceberg->is_prepared = false;
+    iceberg->checks_older_versions = true;
 }
 
 zd_storage *zd_iceberg_storage(const zd_iceberg *iceberg)
@@ -266,7 +297,7 @@ bool zd_iceberg_verify(const zd_iceberg *iceberg, const zd_manifest *manifest,
     ZD_SCOPED(table_free) zd_ice_table found = table_of(iceberg, source);
     if (!zd_ice_list_folder(&found, err))
         return false;
-    zd_ice_recover(&found, manifest, faulty);
+    zd_ice_recover(&found, manifest, true, faulty);
     if (found.invalid.count > 0)
         return true;
 

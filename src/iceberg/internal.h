@@ -4,7 +4,7 @@
  *     version-hint.text              the newest version's number
  *     v7.metadata.json               version 7: the schemas, the partition specs and the snapshots
  *     list-7-12-XXH3.avro            the manifests of commit 12's snapshot, added by version 7
- *     manifest-7-12-XXH3.avro        data files
+ *     manifest-7-12-XXH3.avro        data files, or delete files
  *
  * Each file carries its own checksum. Only the Avro files are synced, since a reader would take one
  * that is cut short for one with fewer records. If any other file is lost, the reader fails or sees
@@ -16,6 +16,7 @@
 typedef struct {
     enum { ZD_ICE_VERSION, ZD_ICE_LIST, ZD_ICE_MANIFEST } kind;
     uint64_t version, commit, checksum;
+    uint64_t last_version; /* the last that uses a manifest, or 0 if that is not known */
 } zd_ice_file;
 
 typedef ZD_LIST(zd_ice_file) zd_ice_files;
@@ -67,8 +68,10 @@ typedef struct {
     zd_storage *storage;
     char *root, *folder;    /* of the table, and of its metadata */
     char *location, *store; /* URIs of the root, and of the data files' folder with its slash */
-    char *uuid;
+    char *uuid, *name;
     bool shared;            /* other processes write it too */
+    bool is_unwanted;       /* its files are to be deleted; the rest is zero */
+    bool is_removed;        /* and they have been */
     zd_ice_files files;     /* in the folder; the lists are in the order of their versions */
     bool has_other_files;   /* the folder also holds files with other names */
     uint64_t expired_below; /* the version at which the last expiry stopped */
@@ -77,6 +80,18 @@ typedef struct {
     bool is_ahead;        /* the state needs a new version */
     zd_names *unsynced;   /* of the zd_iceberg_prepare under way */
 } zd_ice_table;
+
+struct zd_iceberg {
+    const zd_config *config;
+    zd_storage *storage;
+    bool shared;
+    bool checks_older_versions;
+    zd_pinned_version *pinned; /* or NULL */
+    void *pin_context;
+    ZD_LIST(zd_ice_table) tables;  /* by table, then output; zero where it is not open */
+    uint64_t token, oldest_commit; /* of the last zd_iceberg_prepare */
+    bool is_prepared;              /* if set, the tables in memory may be ahead of the disk */
+};
 
 /* The commit and output that an Iceberg table must show. */
 typedef struct {
@@ -114,8 +129,13 @@ uint64_t zd_ice_last_listed_version(const zd_ice_table *table);
 /* Deletes the invalid versions, and what crashes left. Unless the table is shared, that includes
  * the files that are newer than the state's version. */
 bool zd_ice_sweep(zd_ice_table *table, zd_error *err);
-/* Deletes the files that are needed only by snapshots replaced by `oldest_commit` or earlier. */
-bool zd_ice_expire(zd_ice_table *table, uint64_t oldest_commit, zd_error *err);
+/* Notes that the state's version uses the state's manifests, which spares an expiry some reading.
+ */
+void zd_ice_note_manifests_used(zd_ice_table *table);
+/* Deletes the files that are needed only by snapshots replaced by `oldest_commit` or earlier, and
+ * only by versions before `pinned_version`. */
+bool zd_ice_expire(zd_ice_table *table, uint64_t oldest_commit, uint64_t pinned_version,
+                   zd_error *err);
 bool zd_ice_remove(zd_ice_table *table, const char *output_dir, zd_error *err);
 
 /* schema.c */
@@ -186,10 +206,12 @@ void zd_ice_state_free(zd_ice_state *state);
 
 /* versions.c */
 
+void zd_ice_print_version(zd_buf *out, const zd_ice_table *table);
 /* Publishes the state as a new version. */
 bool zd_ice_write_version(zd_ice_table *table, zd_error *err);
 /* Loads the newest valid version as the state, and records the invalid versions. Adds the missing
- * or damaged files to `faulty`. */
-void zd_ice_recover(zd_ice_table *table, const zd_manifest *commit, zd_names *faulty);
+ * or damaged files to `faulty`. Unless `checks_older` is set, it stops at that version. */
+void zd_ice_recover(zd_ice_table *table, const zd_manifest *commit, bool checks_older,
+                    zd_names *faulty);
 bool zd_ice_hint_is_right(const zd_ice_table *table);
 bool zd_ice_write_hint(zd_ice_table *table, zd_error *err);

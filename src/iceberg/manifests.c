@@ -250,7 +250,7 @@ bool zd_ice_write_manifest(zd_ice_table *table, const zd_ice_snapshot *snapshot,
     ZD_EACH (entry, entries)
         put_entry(&records, *entry, snapshot);
     zd_ice_manifest *manifest = *ZD_PUSH(table->state.manifests, zd_alloc(1, sizeof *manifest));
-    manifest->file = (zd_ice_file){ZD_ICE_MANIFEST, snapshot->sequence, snapshot->commit, 0};
+    manifest->file = (zd_ice_file){ZD_ICE_MANIFEST, snapshot->sequence, .commit = snapshot->commit};
     uint64_t bytes;
     bool ok = zd_ice_write_avro(table, &manifest->file, entry_schema(&table->state),
                                 manifest_metadata(&table->state, entries.items[0]->content),
@@ -270,7 +270,7 @@ bool zd_ice_write_list(zd_ice_table *table, const zd_ice_snapshot *snapshot,
         json_pack("{so so so ss}", "snapshot-id", number_text(snapshot->id), "parent-snapshot-id",
                   parent ? number_text(parent->id) : json_string("null"), "sequence-number",
                   number_text((int64_t)snapshot->sequence), "format-version", "2");
-    *list = (zd_ice_file){ZD_ICE_LIST, snapshot->sequence, snapshot->commit, 0};
+    *list = (zd_ice_file){ZD_ICE_LIST, snapshot->sequence, .commit = snapshot->commit};
     return zd_ice_write_avro(table, list, list_schema(), metadata, zd_buf_slice(&records),
                              table->state.manifests.count, &(uint64_t){0}, err);
 }

@@ -155,6 +155,15 @@ static json_t *offsets_of(zd_ice_source source)
     return json_object_size(topics) > 0 ? json_string(text) : NULL;
 }
 
+/* Such as "12,15,9", or NULL for one machine. */
+static json_t *shard_commits_of(const zd_manifest *commit)
+{
+    ZD_SCOPED(zd_buf_free) zd_buf text = {0};
+    ZD_EACH (number, commit->shard_commits)
+        zd_buf_printf(&text, "%s%" PRIu64, text.len > 0 ? "," : "", *number);
+    return text.len > 0 ? json_string(zd_buf_text(&text)) : NULL;
+}
+
 static const char *operation_of(const snapshot_totals *totals)
 {
     const file_totals *data = totals->of[ZD_ICE_DATA],
@@ -190,8 +199,9 @@ static json_t *summary_of(zd_ice_source source, const snapshot_totals *totals)
     };
     int64_t watermark = source.table->watermark;
     json_t *summary = json_pack(
-        "{ss so* so*}", "operation", operation_of(totals), "zipperd.kafka-offsets",
-        offsets_of(source), "zipperd.watermark-ms",
+        "{ss so* so* so*}", "operation", operation_of(totals), "zipperd.shard-commits",
+        shard_commits_of(source.commit), "zipperd.kafka-offsets", offsets_of(source),
+        "zipperd.watermark-ms",
         watermark == ZD_NO_WATERMARK ? NULL : json_sprintf("%" PRId64, watermark / ZD_MILLISECOND));
     for (size_t i = 0; i < ZD_COUNT(counts); i++)
         json_object_set_new(summary, counts[i].name, json_sprintf("%" PRIu64, counts[i].value));

@@ -1,12 +1,18 @@
 /* Reads and writes vN.metadata.json and version-hint.text. A version starts with the table's
  * identity and ends with its own checksum. So a version that is torn, moved or from another writer
- * is detected without parsing it. */
+ * is detected without parsing it.
+ *
+ * A version lists every retained snapshot, and is itself retained as long as its current one. With
+ * many snapshots, their size together would be quadratic. So once a large version is no longer
+ * among the newest few, it is trimmed to its current snapshot. */
 #include "internal.h"
 
 #include "zipperd/base/clock.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
+
+enum { untrimmed_snapshots_max = 64, untrimmed_versions = 4 };
 
 static void put_member(zd_buf *out, const char *name, const json_t *value)
 {
@@ -46,7 +52,7 @@ static void put_snapshots(zd_buf *out, const zd_ice_state *state, bool as_log)
     zd_put(out, zd_slice_of("],"));
 }
 
-static void print_version(zd_buf *out, const zd_ice_table *table)
+void zd_ice_print_version(zd_buf *out, const zd_ice_table *table)
 {
     const zd_ice_state *state = &table->state;
     const zd_ice_snapshot *newest = zd_ice_newest(state);
@@ -119,23 +125,6 @@ static bool put_version(zd_ice_table *table, zd_ice_file version, zd_slice text,
     return zd_storage_put(table->storage, path, text, ZD_PUT_IF_ABSENT, err);
 }
 
-bool zd_ice_write_version(zd_ice_table *table, zd_error *err)
-{
-    ZD_SCOPED(zd_buf_free) zd_buf text = {0};
-    print_version(&text, table);
-
-    zd_ice_file version = {.kind = ZD_ICE_VERSION, .version = zd_ice_next_version(table)};
-    if (!put_version(table, version, zd_buf_slice(&text), err))
-        return false;
-    table->state.version = version.version;
-    /* A reader counts up from the version that it knows, and would stop at a gap. */
-    ZD_EACH (invalid, table->invalid)
-        if (!put_version(table, *invalid, zd_buf_slice(&text), err))
-            return false;
-    table->invalid.count = 0;
-    return zd_ice_write_hint(table, err);
-}
-
 static bool read_own(const zd_ice_table *table, const char *path, zd_buf *text)
 {
     ZD_SCOPED(zd_buf_free) zd_buf opening = {0};
@@ -150,6 +139,58 @@ static bool read_own(const zd_ice_table *table, const char *path, zd_buf *text)
            zd_slice_is(zd_slice_from(zd_buf_slice(text), body.len), ending);
 }
 
+/* Fills all of the state but its version and its files. */
+static bool parse_version(zd_slice text, zd_ice_state *state)
+{
+    zd_error fault;
+    ZD_SCOPED(zd_document_free) json_t *metadata = zd_document_parse(text, "metadata", &fault);
+    state->schemas = json_incref(json_object_get(metadata, "schemas"));
+    state->specs = json_incref(json_object_get(metadata, "partition-specs"));
+    state->last_column_id = zd_member_long(metadata, "last-column-id");
+    const json_t *snapshots = json_object_get(metadata, "snapshots"), *snapshot;
+    size_t index;
+    json_array_foreach (snapshots, index, snapshot)
+        zd_ice_list_snapshot(state, snapshot);
+    return metadata != NULL;
+}
+
+static bool trim_version(const zd_ice_table *table, uint64_t number, zd_error *err)
+{
+    ZD_SCOPED(zd_text_free)
+    char *path = zd_ice_path(table, (zd_ice_file){ZD_ICE_VERSION, .version = number});
+    ZD_SCOPED(zd_buf_free) zd_buf text = {0};
+    zd_ice_table old = {.location = table->location, .uuid = table->uuid};
+    bool ok = true;
+    if (read_own(table, path, &text) && parse_version(zd_buf_slice(&text), &old.state) &&
+        old.state.snapshots.count > 1) {
+        zd_ice_drop_snapshots(&old.state, old.state.snapshots.count - 1);
+        text.len = 0;
+        zd_ice_print_version(&text, &old);
+        ok = zd_storage_put(table->storage, path, zd_buf_slice(&text), ZD_PUT_REPLACE, err);
+    }
+    zd_ice_state_free(&old.state);
+    return ok;
+}
+
+bool zd_ice_write_version(zd_ice_table *table, zd_error *err)
+{
+    ZD_SCOPED(zd_buf_free) zd_buf text = {0};
+    zd_ice_print_version(&text, table);
+
+    zd_ice_file version = {.kind = ZD_ICE_VERSION, .version = zd_ice_next_version(table)};
+    if (!put_version(table, version, zd_buf_slice(&text), err))
+        return false;
+    table->state.version = version.version;
+    /* A reader counts up from the version that it knows, and would stop at a gap. */
+    ZD_EACH (invalid, table->invalid)
+        if (!put_version(table, *invalid, zd_buf_slice(&text), err))
+            return false;
+    table->invalid.count = 0;
+    return zd_ice_write_hint(table, err) &&
+           (table->state.snapshots.count <= untrimmed_snapshots_max ||
+            trim_version(table, version.version - untrimmed_versions, err));
+}
+
 static int compare_paths(const void *a, const void *b)
 {
     return strcmp((*(zd_ice_entry *const *)a)->path, (*(zd_ice_entry *const *)b)->path);
@@ -160,18 +201,11 @@ static bool load(zd_ice_table *table, zd_slice text, const zd_manifest *commit,
                  zd_ice_file *culprit)
 {
     zd_ice_state *state = &table->state;
-    zd_error fault;
-    ZD_SCOPED(zd_document_free) json_t *metadata = zd_document_parse(text, "metadata", &fault);
-    state->schemas = json_incref(json_object_get(metadata, "schemas"));
-    state->specs = json_incref(json_object_get(metadata, "partition-specs"));
-    state->last_column_id = zd_member_long(metadata, "last-column-id");
-    const json_t *snapshots = json_object_get(metadata, "snapshots"), *snapshot;
-    size_t index;
-    json_array_foreach (snapshots, index, snapshot)
-        zd_ice_list_snapshot(state, snapshot);
+    if (!parse_version(text, state))
+        return false;
     const zd_ice_snapshot *newest = zd_ice_newest(state);
     if (newest == NULL)
-        return metadata != NULL;
+        return true;
 
     /* If commits were lost and made again, the snapshot may belong to a commit that no longer
      * exists. */
@@ -196,11 +230,12 @@ static bool load(zd_ice_table *table, zd_slice text, const zd_manifest *commit,
     return list.version <= version.version;
 }
 
-void zd_ice_recover(zd_ice_table *table, const zd_manifest *commit, zd_names *faulty)
+void zd_ice_recover(zd_ice_table *table, const zd_manifest *commit, bool checks_older,
+                    zd_names *faulty)
 {
-    /* In a shared table, another node may be deleting older versions right now, so the search stops
-     * at the first valid version. */
-    for (size_t i = table->files.count; i-- > 0 && !(table->shared && table->state.version != 0);) {
+    /* In a shared table, another node may be deleting older versions right now. */
+    checks_older &= !table->shared;
+    for (size_t i = table->files.count; i-- > 0 && (checks_older || table->state.version == 0);) {
         zd_ice_file version = table->files.items[i], culprit = version;
         if (version.kind != ZD_ICE_VERSION)
             continue;

@@ -58,6 +58,9 @@ bool zd_ingest_review(zd_ingest *ingest, zd_console *console, zd_error *err)
 
 bool zd_saved_problem_applies(const zd_config *config, const zd_saved_problem *saved)
 {
+    if (config->catalog.uri == NULL && (saved->problem.code == ZD_PROBLEM_CATALOG_FAILING ||
+                                        saved->problem.code == ZD_PROBLEM_CATALOG_CONFLICT))
+        return false;
     if (saved->problem.table == NULL)
         return true;
     const zd_table *table = zd_config_table(config, saved->problem.table, &(zd_error){0});

@@ -4,7 +4,7 @@
 zd_metastore *zd_metastore_open(const zd_config *config, const atomic_bool *cancelled)
 {
     static zd_metastore *(*const open[ZD_CATALOG_TYPES])(const zd_config *, const atomic_bool *) = {
-        [ZD_CATALOG_REST] = NULL,
+        [ZD_CATALOG_REST] = zd_rest_catalog_open,
         [ZD_CATALOG_HIVE] = zd_hive_metastore_open,
     };
     return open[config->catalog.type](config, cancelled);

@@ -103,14 +103,21 @@ static void report(zd_service *service, zd_report_scope scope, zd_report *out)
 
 static bool flush(zd_service *service, zd_console *console, zd_error *err)
 {
-    return zd_engine_flush(service->engine, console, err);
+    return zd_engine_flush(service->engine, console, err) &&
+           zd_engine_await_catalog(service->engine, err);
 }
 
-static bool finalize(zd_service *service, zd_console *console, zd_error *err)
+/* A catalog that is down does not fail this, since the next start brings it up to date. */
+static bool shut_down(zd_service *service, zd_console *console, zd_error *err)
 {
     zd_error damage;
     return zd_engine_finalize(service->engine, console, &damage, err) &&
            (*damage.text == '\0' || zd_fail(err, "the changes are stored, but %s", damage.text));
+}
+
+static bool finalize(zd_service *service, zd_console *console, zd_error *err)
+{
+    return shut_down(service, console, err) && zd_engine_await_catalog(service->engine, err);
 }
 
 static bool history(zd_service *service, const zd_table *table, zd_slice key, zd_console *console,
@@ -123,7 +130,8 @@ static bool history(zd_service *service, const zd_table *table, zd_slice key, zd
 static bool snapshot(zd_service *service, const zd_table *table, int32_t day, zd_console *console,
                      uint64_t *rows, zd_error *err)
 {
-    return zd_engine_snapshot(service->engine, table, day, console, rows, err);
+    return zd_engine_snapshot(service->engine, table, day, console, rows, err) &&
+           zd_engine_await_catalog(service->engine, err);
 }
 
 static bool verify(zd_service *service, zd_console *console, zd_findings *out, zd_error *err)
@@ -134,7 +142,8 @@ static bool verify(zd_service *service, zd_console *console, zd_findings *out, z
 static bool repair(zd_service *service, const zd_findings *findings, zd_console *console,
                    zd_error *err)
 {
-    return zd_engine_repair(service->engine, findings, console, err);
+    return zd_engine_repair(service->engine, findings, console, err) &&
+           zd_engine_await_catalog(service->engine, err);
 }
 
 static bool list_dead_letters(zd_service *service, const zd_dead_letter_filter *filter,
@@ -163,7 +172,7 @@ static bool retry_dead_letters(zd_service *service, const zd_load_options *optio
 static const zd_service_ops ops = {
     .start = start,
     .stop_reading = stop_reading,
-    .shut_down = finalize,
+    .shut_down = shut_down,
     .close = close_service,
     .report = report,
     .flush = flush,

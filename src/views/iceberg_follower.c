@@ -29,7 +29,14 @@ static bool verify(void *iceberg, const zd_manifest *manifest, zd_findings *out,
     return true;
 }
 
-zd_follower zd_iceberg_follower(zd_iceberg *iceberg)
+static bool offer(void *iceberg, zd_commit_log *log, zd_catalog_follower *catalog, zd_error *err)
 {
-    return (zd_follower){iceberg, follow, forget, verify};
+    (void)err;
+    zd_catalog_follower_offer(catalog, zd_commit_log_newest(log), iceberg);
+    return true;
+}
+
+zd_follower zd_iceberg_follower(zd_iceberg *iceberg, zd_catalog_follower *catalog)
+{
+    return (zd_follower){iceberg, follow, forget, verify, offer, catalog};
 }

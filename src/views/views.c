@@ -16,10 +16,19 @@ struct zd_views {
     int64_t next_inspection;
 };
 
+static bool is_pinned(void *context, const char *path, uint64_t replaced_by)
+{
+    const zd_views *views = context;
+    return zd_catalog_follower_pins(views->tables.catalog, views->publisher->shard.index, path,
+                                    replaced_by);
+}
+
 zd_views *zd_views_new(const zd_publisher *publisher, zd_follower tables)
 {
     zd_views *views = zd_alloc(1, sizeof *views);
     *views = (zd_views){.publisher = publisher, .tables = tables, .checks_all = true};
+    if (tables.catalog != NULL)
+        zd_commit_log_keep_pinned(publisher->log, is_pinned, views);
     return views;
 }
 
@@ -47,7 +56,10 @@ static bool show(zd_views *views, zd_error *err)
         !show_folders(views, manifest, err))
         return false;
     views->shown = manifest->number;
-    return true;
+    /* The catalog comes last, because Hive Metastore creates a partition's folder if it is missing.
+     */
+    const zd_follower *tables = &views->tables;
+    return tables->catalog == NULL || tables->offer(tables->context, log, tables->catalog, err);
 }
 
 bool zd_views_update(zd_views *views, bool expire, zd_error *err)

@@ -53,15 +53,12 @@ def root(site: Site, output: str = "zipper", table: str = "") -> Path:
     return site.out / (table or site.name) / "_iceberg" / output
 
 
-class Table:
-    """One version of a table: by default, the one that the hint names."""
+class Metadata:
+    """A table, as a metadata file or a catalog describes it."""
 
-    def __init__(self, folder: Path, version: int | None = None) -> None:
-        self.folder = folder / "metadata"
-        self.version = version or int((self.folder / "version-hint.text").read_text())
-        self.path = self.folder / f"v{self.version}.metadata.json"
-        self.metadata: Row = json.loads(self.path.read_text())
-        self.snapshots: list[Row] = self.metadata["snapshots"]
+    def __init__(self, metadata: Row) -> None:
+        self.metadata = metadata
+        self.snapshots: list[Row] = metadata["snapshots"]
 
     def by_id(self, kind: str, name: str, wanted: int) -> Row:
         [found] = (each for each in self.metadata[kind] if each[name] == wanted)
@@ -159,6 +156,16 @@ class Table:
                 if bound["key"] in kinds:
                     values = (row[names[bound["key"]]] for row in rows)
                     assert single_value(bound["value"], kinds[bound["key"]]) == pick(v for v in values if v is not None)
+
+
+class Table(Metadata):
+    """One version of a table: by default, the one that the hint names."""
+
+    def __init__(self, folder: Path, version: int | None = None) -> None:
+        self.folder = folder / "metadata"
+        self.version = version or int((self.folder / "version-hint.text").read_text())
+        self.path = self.folder / f"v{self.version}.metadata.json"
+        super().__init__(json.loads(self.path.read_text()))
 
 
 def assert_is_true(site: Site, output: str = "zipper", table: str = "") -> Table:

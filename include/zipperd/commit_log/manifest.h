@@ -42,6 +42,9 @@ typedef struct {
     const char *path; /* below the output's folder, with a slash at the end; empty for all of it */
 } zd_changed_folder;
 
+/* A commit number for each shard. */
+typedef ZD_LIST(uint64_t) zd_shard_commits;
+
 typedef struct {
     uint64_t number; /* from 1; 0 stands for no manifest at all */
     uint64_t pair;   /* shared with the one state that belongs to this output */
@@ -55,6 +58,7 @@ typedef struct {
     ZD_LIST(const char *) replaced; /* by this commit: paths below the output directory */
     /* The folders that this commit changed. They are not stored, so only its writer knows them. */
     ZD_LIST(zd_changed_folder) changed;
+    zd_shard_commits shard_commits; /* empty unless this merges the manifests of a cluster */
     zd_arena arena;
 } zd_manifest;
 

@@ -88,6 +88,8 @@ void zd_engine_flush_soon(zd_engine *engine);
  * the next flush does the work again. If damage in the state keeps some changes back, it publishes
  * the others, and then fails with an error that names a table and a key. */
 bool zd_engine_flush(zd_engine *engine, zd_console *console, zd_error *err);
+/* Returns once the catalog, if there is one, shows the last commit. It delays no flush. */
+bool zd_engine_await_catalog(zd_engine *engine, zd_error *err);
 /* Does the same, but succeeds if only damage keeps changes back. */
 bool zd_engine_flush_undamaged(zd_engine *engine, zd_error *err);
 /* Ends a run of ingestion. It flushes, unless the state is still catching up, and makes a backup if

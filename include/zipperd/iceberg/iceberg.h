@@ -27,12 +27,47 @@ bool zd_iceberg_prepare(zd_iceberg *iceberg, const zd_manifest *manifest, uint64
                         zd_names *unsynced, zd_error *err);
 bool zd_iceberg_publish(zd_iceberg *iceberg, zd_error *err);
 
+/* Returns the oldest version of an output's table that a catalog may still name, or ZD_NO_PIN. That
+ * version and the later ones keep their files, even after they have expired. */
+typedef uint64_t zd_pinned_version(void *context, const char *table, zd_output output);
+#define ZD_NO_PIN UINT64_MAX
+void zd_iceberg_keep_pinned(zd_iceberg *iceberg, zd_pinned_version *pinned, void *context);
+
 /* Of the writers of a shared table, the first to put the next version wins. A commit
  * attempt calls this function, reads the manifests again, and then calls zd_iceberg_prepare and
  * zd_iceberg_publish. So a version never shows older data than the one before it. An attempt that
  * loses the race fails. Its snapshots expire by their age. */
 bool zd_iceberg_start_commit_attempt(zd_iceberg *iceberg, const zd_manifest *manifest,
                                      zd_error *err);
+
+/* A copy of a table's newest version. */
+typedef struct {
+    uint64_t number;
+    char *path, *uri; /* of its metadata file */
+    char *location;   /* of the table */
+    zd_buf text;      /* its contents */
+    /* Its snapshots name no metadata file that only earlier versions use, and no file that these
+     * commits or earlier ones replaced. */
+    uint64_t oldest_version;
+    zd_shard_commits oldest_commits;
+} zd_iceberg_version;
+
+/* Whether this manifest is the last one that was published. The next two functions need that. Their
+ * `table` is an index into its tables, and the number is 0 if the output has no Iceberg table. */
+bool zd_iceberg_shows(const zd_iceberg *iceberg, const zd_manifest *manifest);
+uint64_t zd_iceberg_version_number(const zd_iceberg *iceberg, size_t table, zd_output output);
+zd_iceberg_version zd_iceberg_copy_version(const zd_iceberg *iceberg, const zd_manifest *manifest,
+                                           size_t table, zd_output output);
+void zd_iceberg_version_free(zd_iceberg_version *version);
+/* The path of another version of the same table. The caller frees it. */
+char *zd_iceberg_sibling_path(const zd_iceberg_version *version, uint64_t number);
+
+/* The UUID of an output's table. It stays the same when the metadata is recreated, because readers
+ * refuse a table whose UUID changes. The caller frees it. */
+char *zd_iceberg_uuid(uint64_t pair, const char *table, zd_output output);
+
+/* The folder below a table's root in which a REST catalog keeps its own metadata files. */
+#define ZD_CATALOG_FOLDER "catalog"
 
 /* Adds to `faulty` the output's metadata files that are missing, or do not match the manifest. */
 bool zd_iceberg_verify(const zd_iceberg *iceberg, const zd_manifest *manifest,

@@ -37,6 +37,9 @@ typedef struct {
     json_t *properties; /* an object of strings, or NULL */
     /* If zipperd created the table: whether another writer has changed it since the last commit. */
     bool is_changed;
+    /* The catalog can't read the table, because a metadata file that it kept in the Iceberg folder
+     * of this output is gone. Nothing else is known of it, and `commit` replaces it. */
+    bool is_orphaned;
     json_t *details; /* whatever else the client wants back in `commit` and `drop`, or NULL */
 } zd_metastore_entry;
 

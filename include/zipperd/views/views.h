@@ -5,6 +5,7 @@
 
 #include "zipperd/iceberg/iceberg.h"
 #include "zipperd/publish/publish.h"
+#include "zipperd/views/catalog_follower.h"
 
 /* Keeps the tables of a table format in step with a commit log. */
 typedef struct {
@@ -15,10 +16,13 @@ typedef struct {
     void (*forget)(void *context);
     /* NULL if one shard's manifest does not say what the tables should hold. */
     bool (*verify)(void *context, const zd_manifest *manifest, zd_findings *out, zd_error *err);
+    /* Offers the catalog what `follow` has shown. It is called only if there is a catalog. */
+    bool (*offer)(void *context, zd_commit_log *log, zd_catalog_follower *catalog, zd_error *err);
+    zd_catalog_follower *catalog; /* or NULL */
 } zd_follower;
 
 /* The follower for Iceberg tables that show just one commit log. */
-zd_follower zd_iceberg_follower(zd_iceberg *iceberg);
+zd_follower zd_iceberg_follower(zd_iceberg *iceberg, zd_catalog_follower *catalog);
 
 typedef struct zd_views zd_views;
 

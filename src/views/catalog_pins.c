@@ -1,0 +1,182 @@
+/* A file is in every snapshot from the commit that wrote it until the commit that replaced it. A
+ * pin is a range of commits, and holds the files whose lives overlap that range:
+ *
+ *   commits     1    2    3    4    5    6    7
+ *   the pin               [---------]
+ *   deleted     [---------)                          replaced by the pin's oldest commit
+ *   held             [---------)
+ *   held                            [---------)
+ *   deleted                              [----)      written after the pin's newest commit
+ *
+ * So an outage of any length holds no more data files than the catalog named when it began, unless
+ * the process restarts meanwhile.
+ */
+#include "catalog_pins.h"
+
+#include "zipperd/base/thread.h"
+#include "zipperd/commit_log/layout.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    bool is_set;
+    uint64_t oldest_version;
+    zd_shard_commits oldest_commits; /* 0 for a shard that it lacks */
+    uint64_t newest_commit;
+} pin;
+
+enum { by_latest_offer, by_taken_offer, by_catalog, pins_per_output };
+
+typedef struct {
+    char *table, *store; /* the second is the start of the paths of its data files */
+    zd_output output;
+    pin pins[pins_per_output];
+} pinned_output;
+
+struct zd_pins {
+    pthread_mutex_t lock; /* guards the rest */
+    bool has_had_offer;   /* until then the outputs are not known, and everything is pinned */
+    ZD_LIST(pinned_output) outputs;
+};
+
+static void set_pin(pin *to, pin from)
+{
+    free(to->oldest_commits.items);
+    *to = from;
+    to->oldest_commits = (zd_shard_commits){0};
+    ZD_EACH (commit, from.oldest_commits)
+        ZD_PUSH(to->oldest_commits, *commit);
+}
+
+/* A plain table names only the visible folders, which are not pinned. */
+static pin pin_of(const zd_offered_table *table)
+{
+    const zd_iceberg_version *version = &table->version;
+    return (pin){version->number != 0, version->oldest_version, version->oldest_commits,
+                 table->commit};
+}
+
+static pinned_output *find(zd_pins *pins, const char *table, zd_output output)
+{
+    ZD_EACH (each, pins->outputs)
+        if (each->output == output && strcmp(each->table, table) == 0)
+            return each;
+    return NULL;
+}
+
+static pinned_output *find_or_add(zd_pins *pins, const char *table, zd_output output)
+{
+    pinned_output *found = find(pins, table, output);
+    return found ? found
+                 : ZD_PUSH(pins->outputs,
+                           (pinned_output){
+                               zd_format("%s", table), zd_stored_path(table, output, ""), output,
+                               .pins[by_catalog] = {true, .newest_commit = ZD_ANY_COMMIT}});
+}
+
+static pin *catalog_pin(zd_pins *pins, const zd_offered_table *table)
+{
+    return &find_or_add(pins, table->table, table->output)->pins[by_catalog];
+}
+
+zd_pins *zd_pins_new(void)
+{
+    zd_pins *pins = zd_alloc(1, sizeof *pins);
+    *pins = (zd_pins){.lock = PTHREAD_MUTEX_INITIALIZER};
+    return pins;
+}
+
+void zd_pins_free(zd_pins *pins)
+{
+    ZD_EACH (output, pins->outputs) {
+        for (int i = 0; i < pins_per_output; i++)
+            free(output->pins[i].oldest_commits.items);
+        free(output->table);
+        free(output->store);
+    }
+    free(pins->outputs.items);
+    free(pins);
+}
+
+void zd_pins_offered(zd_pins *pins, const zd_offer *offer)
+{
+    ZD_LOCK(&pins->lock);
+    pins->has_had_offer = true;
+    /* The catalog may also name the files of an output that is not on offer now. */
+    ZD_EACH (table, offer->manifest.tables)
+        for (int output = 0; output < ZD_OUTPUTS; output++)
+            if (table->outputs[output].since != 0)
+                find_or_add(pins, table->name, output);
+    ZD_EACH (table, offer->tables)
+        set_pin(&find_or_add(pins, table->table, table->output)->pins[by_latest_offer],
+                pin_of(table));
+}
+
+void zd_pins_taken(zd_pins *pins)
+{
+    ZD_LOCK(&pins->lock);
+    ZD_EACH (output, pins->outputs)
+        set_pin(&output->pins[by_taken_offer], output->pins[by_latest_offer]);
+}
+
+uint64_t zd_pins_extend(zd_pins *pins, const zd_offered_table *table)
+{
+    ZD_LOCK(&pins->lock);
+    pin *named = catalog_pin(pins, table);
+    uint64_t before = named->newest_commit;
+    if (!named->is_set)
+        set_pin(named, pin_of(table));
+    named->newest_commit = ZD_MAX(before, table->commit);
+    return before;
+}
+
+void zd_pins_end_at(zd_pins *pins, const zd_offered_table *table, uint64_t commit)
+{
+    ZD_LOCK(&pins->lock);
+    catalog_pin(pins, table)->newest_commit = commit;
+}
+
+void zd_pins_delivered(zd_pins *pins, const zd_offered_table *table)
+{
+    ZD_LOCK(&pins->lock);
+    set_pin(catalog_pin(pins, table), pin_of(table));
+}
+
+void zd_pins_release(zd_pins *pins, const zd_offered_table *table)
+{
+    ZD_LOCK(&pins->lock);
+    set_pin(catalog_pin(pins, table), (pin){0});
+}
+
+static bool holds(const pin *range, int shard, uint64_t written_by, uint64_t replaced_by)
+{
+    uint64_t oldest =
+        (size_t)shard < range->oldest_commits.count ? range->oldest_commits.items[shard] : 0;
+    return range->is_set && replaced_by > oldest && written_by <= range->newest_commit;
+}
+
+bool zd_pins_hold_file(zd_pins *pins, int shard, const char *path, uint64_t written_by,
+                       uint64_t replaced_by)
+{
+    ZD_LOCK(&pins->lock);
+    ZD_EACH (output, pins->outputs) {
+        if (!zd_slice_starts(zd_slice_of(path), zd_slice_of(output->store)))
+            continue;
+        for (int i = 0; i < pins_per_output; i++)
+            if (holds(&output->pins[i], shard, written_by, replaced_by))
+                return true;
+    }
+    return !pins->has_had_offer;
+}
+
+uint64_t zd_pins_oldest_version(void *context, const char *table, zd_output output)
+{
+    zd_pins *pins = context;
+    ZD_LOCK(&pins->lock);
+    const pinned_output *found = find_or_add(pins, table, output);
+    uint64_t oldest = ZD_NO_PIN;
+    for (int i = 0; i < pins_per_output; i++)
+        if (found->pins[i].is_set)
+            oldest = ZD_MIN(oldest, found->pins[i].oldest_version);
+    return oldest;
+}
