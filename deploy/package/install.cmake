@@ -27,7 +27,7 @@ set(CPACK_PACKAGE_CONTACT "The zipperd developers" CACHE STRING "The package's M
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "zipper tables (SCD type 2) from a binlog in Kafka")
 set(CPACK_PACKAGE_DESCRIPTION
   "zipperd reads Debezium, Canal or Maxwell events, and keeps every version of
-every row in Avro files for Spark, Trino or Hive to query.")
+every row in Avro or Parquet files for Spark, Trino or Hive to query.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION database)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)

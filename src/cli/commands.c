@@ -41,7 +41,7 @@ bool zd_print_help(const zd_command *command, zd_console *console, zd_error *err
         zd_buf_printf(&list, "  %-12s %s\n", commands[i]->name, commands[i]->summary);
     return zd_print(
         console, err,
-        "zipperd turns a binlog in Kafka into zipper tables (SCD type 2) in Avro files.\n\n"
+        "zipperd turns a binlog in Kafka into zipper tables (SCD type 2) in Avro or Parquet files.\n\n"
         "Usage: zipperd COMMAND -c FILE [ARGUMENTS]\n"
         "       zipperd COMMAND --help\n"
         "       zipperd --version\n\n"

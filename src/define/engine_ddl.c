@@ -1,6 +1,7 @@
 /* Prints the DDL that declares an output as a table in Hive, Spark or Trino. */
 #include "zipperd/define/define.h"
 
+#include "zipperd/commit_log/layout.h"
 #include "zipperd/format/hive_schema.h"
 
 #include <ctype.h>
@@ -28,6 +29,7 @@ typedef struct {
     const zd_schema *schema;
     zd_output output;
     zd_fields fields;
+    bool is_avro;
     char *name, *location;
 } definition;
 
@@ -142,9 +144,9 @@ static void put_hive(const definition *table)
         zd_buf_printf(out, "PARTITIONED BY ");
         put_columns(table, is_partition);
     }
-    zd_buf_printf(out, "STORED AS AVRO\nLOCATION ");
+    zd_buf_printf(out, "STORED AS %s\nLOCATION ", table->is_avro ? "AVRO" : "PARQUET");
     put_string(table, zd_slice_of(table->location));
-    if (zd_fields_have_capital(table->fields)) {
+    if (table->is_avro && zd_fields_have_capital(table->fields)) {
         zd_buf_printf(out, "\nTBLPROPERTIES ('avro.schema.literal' = ");
         put_reader_schema(table);
         zd_put_byte(out, ')');
@@ -160,7 +162,7 @@ static void put_spark(const definition *table)
     zd_buf *out = table->out;
     zd_buf_printf(out, "CREATE TABLE IF NOT EXISTS `%s` ", table->name);
     put_columns(table, is_field);
-    zd_buf_printf(out, "USING avro\n");
+    zd_buf_printf(out, "USING %s\n", table->is_avro ? "avro" : "parquet");
     if (any(table, is_partition)) {
         zd_buf_printf(out, "PARTITIONED BY (");
         put_partition_names(table, '`');
@@ -185,16 +187,17 @@ static void put_trino(const definition *table)
             "SET SESSION hive.timestamp_precision = 'MICROSECONDS';\n");
     zd_buf_printf(out, "CREATE TABLE IF NOT EXISTS \"%s\" ", table->name);
     put_columns(table, is_field);
-    zd_buf_printf(out, "WITH (\n  format = 'AVRO',\n  external_location = ");
+    zd_buf_printf(out, "WITH (\n  format = '%s',\n  external_location = ",
+                  table->is_avro ? "AVRO" : "PARQUET");
     put_string(table, zd_slice_of(table->location));
     if (any(table, is_partition)) {
         zd_buf_printf(out, ",\n  partitioned_by = ARRAY[");
         put_partition_names(table, '\'');
         zd_put_byte(out, ']');
     }
-    /* Without a reader schema, Trino reads microseconds as milliseconds, and reads a column whose
-     * name has a capital letter as null. */
-    if (any(table, is_timestamp) || zd_fields_have_capital(table->fields)) {
+    /* Without a reader schema, Trino reads Avro's microseconds as milliseconds, and reads a column
+     * whose name has a capital letter as null. */
+    if (table->is_avro && (any(table, is_timestamp) || zd_fields_have_capital(table->fields))) {
         zd_buf_printf(out, ",\n  avro_schema_literal = ");
         put_reader_schema(table);
     }
@@ -206,11 +209,40 @@ static void put_trino(const definition *table)
                       table->name);
 }
 
+/* An output without folders is read as the Iceberg table that it already is. */
+static void put_iceberg(const definition *table)
+{
+    static const struct {
+        const char *before_name, *before_location, *end;
+    } statements[] = {
+        [ZD_HIVE] =
+            {"-- This needs Hive 4, or Iceberg's runtime for Hive.\n"
+             "CREATE EXTERNAL TABLE IF NOT EXISTS `",
+             "`\nSTORED BY 'org.apache.iceberg.mr.hive.HiveIcebergStorageHandler'\nLOCATION ",
+             "\nTBLPROPERTIES ('iceberg.catalog' = 'location_based_table');\n"},
+        [ZD_SPARK] =
+            {"-- This needs Iceberg's runtime. Run it again to see what has been flushed since.\n"
+             "CREATE OR REPLACE TEMPORARY VIEW `",
+             "` USING iceberg\nOPTIONS (path ", ");\n"},
+        [ZD_TRINO] =
+            {"-- This shows one snapshot, until it expires. Set `catalog` in the config to follow every flush.\n"
+             "CALL iceberg.system.register_table(current_schema, '",
+             "', ", ");\n"},
+    };
+    zd_buf_printf(table->out, "%s%s%s", statements[table->dialect].before_name, table->name,
+                  statements[table->dialect].before_location);
+    put_string(table, zd_slice_of(table->location));
+    zd_buf_printf(table->out, "%s", statements[table->dialect].end);
+}
+
 static void put_definition(const zd_config *config, const zd_schema *schema, zd_dialect dialect,
                            zd_output output, zd_buf *out)
 {
     static void (*const put[])(const definition *) = {put_hive, put_spark, put_trino};
     const char *name = schema->table->name, *output_name = zd_output_names[output];
+    zd_table_flush flush = schema->table->flush;
+    ZD_SCOPED(zd_text_free)
+    char *folder = zd_format("%s/%s%s", name, flush.folders ? "" : "_iceberg/", output_name);
     ZD_SCOPED(definition_free)
     definition table = {
         .out = out,
@@ -218,18 +250,33 @@ static void put_definition(const zd_config *config, const zd_schema *schema, zd_
         .schema = schema,
         .output = output,
         .fields = zd_output_fields(schema, output),
+        .is_avro = flush.format == ZD_FORMAT_AVRO,
         .name = zd_format("%s_%s", name, output_name),
-        .location = zd_format("file://%s/%s/%s", config->output_dir, name, output_name),
+        .location = zd_output_uri(config->output_dir, folder),
     };
     /* Every engine lowercases a table name, but Trino does not lowercase a procedure's argument. */
     for (char *c = table.name; *c; c++)
         *c = (char)tolower((unsigned char)*c);
-    put[dialect](&table);
+    if (!flush.folders && config->catalog.uri != NULL) {
+        zd_buf_printf(out, "-- zipperd itself creates the Iceberg table %s in the catalog.\n",
+                      table.name);
+        return;
+    }
+    if (dialect != ZD_TRINO && zd_scheme_of(config->output_dir) == ZD_S3)
+        zd_buf_printf(
+            out,
+            "-- If Hadoop does not know s3://, set fs.s3.impl=org.apache.hadoop.fs.s3a.S3AFileSystem.\n");
+    (flush.folders ? put[dialect] : put_iceberg)(&table);
 }
 
 bool zd_print_ddl(const zd_config *config, const zd_schema *schema, zd_dialect dialect,
                   const bool outputs[ZD_OUTPUTS], zd_buf *out, zd_error *err)
 {
+    if (dialect != ZD_AVRO && !schema->table->flush.folders && !config->flush.iceberg)
+        return zd_fail(
+            err,
+            "%s has neither folders nor an Iceberg table for an engine to read; turn on flush.folders or flush.iceberg",
+            schema->table->name);
     size_t count = 0, start = out->len;
     for (zd_output output = 0; output < ZD_OUTPUTS; output++)
         count += outputs[output];

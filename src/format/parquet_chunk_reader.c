@@ -10,15 +10,17 @@ typedef struct {
     uint64_t type, bytes, packed_bytes, value_count, encoding;
 } page_header;
 
-void zd_parquet_chunk_open(zd_parquet_chunk_reader *chunk, const zd_field *field, zd_codec codec,
-                           zd_slice bytes)
+void zd_parquet_chunk_open(zd_parquet_chunk_reader *chunk, const zd_field *field,
+                           const zd_parquet_chunk_extent *extent, const char *bytes)
 {
     /* The buffers are not reused, so that one large value does not keep its memory for good. */
     zd_parquet_chunk_close(chunk);
-    *chunk = (zd_parquet_chunk_reader){.type = zd_parquet_type_of(field->type),
-                                       .required = field->required,
-                                       .codec = codec,
-                                       .pages = zd_scan_of(bytes)};
+    *chunk = (zd_parquet_chunk_reader){
+        .type = zd_parquet_type_of(field->type),
+        .required = field->required,
+        .codec = extent->codec,
+        .page_bytes_max = ZD_MIN(extent->uncompressed_bytes, ZD_PARQUET_PAGE_BYTES_MAX),
+        .pages = zd_scan_of((zd_slice){bytes, extent->bytes})};
 }
 
 /* The headers of a data page and of a dictionary page begin with the same two fields. */
@@ -99,7 +101,7 @@ static bool read_page(zd_parquet_chunk_reader *chunk)
 {
     page_header header = take_page_header(&chunk->pages);
     zd_slice packed = zd_take(&chunk->pages, header.packed_bytes);
-    if (chunk->pages.broken || header.bytes > ZD_PARQUET_PAGE_BYTES_MAX ||
+    if (chunk->pages.broken || header.bytes > chunk->page_bytes_max ||
         !zd_decompress(chunk->codec, ZD_DEFLATE_GZIP, packed, header.bytes, &chunk->page) ||
         chunk->page.len != header.bytes)
         return false;

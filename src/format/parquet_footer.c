@@ -56,6 +56,8 @@ static zd_parquet_chunk_extent take_column_metadata(parser *parse, zd_compact_re
     while (zd_compact_next(&metadata))
         if (metadata.id == 4 /* codec */)
             expect(parse, zd_parquet_codec_of(zd_compact_take_number(&metadata), &extent.codec));
+        else if (metadata.id == 6 /* total_uncompressed_size */)
+            extent.uncompressed_bytes = zd_compact_take_number(&metadata);
         else if (metadata.id == 7 /* total_compressed_size */)
             extent.bytes = zd_compact_take_number(&metadata);
         else if (metadata.id == 9 /* data_page_offset */)

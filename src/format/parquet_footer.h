@@ -4,7 +4,7 @@
 #include "zipperd/format/output.h"
 
 typedef struct {
-    uint64_t start, bytes;
+    uint64_t start, bytes, uncompressed_bytes;
     zd_codec codec;
 } zd_parquet_chunk_extent;
 

@@ -70,7 +70,8 @@ static bool read_until(zd_parquet_reader *reader, uint64_t end, zd_error *err)
         return false;
     start += reader->group.len;
     if (start < end)
-        zd_put(&reader->group, (zd_slice){reader->tail.data + (start - tail), end - start});
+        zd_put(&reader->group,
+               (zd_slice){zd_buf_slice(&reader->tail).data + (start - tail), end - start});
     zd_data_input_advance(&reader->input, zd_buf_slice(&reader->group));
     return true;
 }
@@ -95,9 +96,8 @@ static bool start_row_group(zd_parquet_reader *reader, zd_error *err)
 
     const zd_parquet_chunk_extent *extent = &footer->chunks.items[index * reader->fields.count];
     for (size_t i = 0; i < reader->fields.count; i++, extent++)
-        zd_parquet_chunk_open(
-            &reader->chunks[i], &reader->fields.items[i], extent->codec,
-            (zd_slice){reader->group.data + (extent->start - start), extent->bytes});
+        zd_parquet_chunk_open(&reader->chunks[i], &reader->fields.items[i], extent,
+                              reader->group.data + (extent->start - start));
     reader->rows_left = footer->groups.items[index].rows;
     return true;
 }

@@ -93,8 +93,9 @@ static bool round_up(const zd_parquet_statistics *statistics, zd_buf *upper)
 /* Some readers order -0.0 before 0.0, so the specification has a bound of zero include both. */
 static void set_sign_of_zero(zd_buf *bound, bool negative)
 {
+    uint64_t zero = htole64(negative ? ZD_SIGN_BIT : 0);
     if (zd_parquet_double(zd_buf_slice(bound)) == 0)
-        bound->data[sizeof(double) - 1] = (char)(negative ? 0x80 : 0);
+        zd_buf_set(bound, (zd_slice){(const char *)&zero, sizeof zero});
 }
 
 bool zd_parquet_statistics_bounds(const zd_parquet_statistics *statistics, zd_buf *lower,

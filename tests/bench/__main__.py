@@ -16,7 +16,7 @@ from . import hardware, report
 from .check import WrongOutput
 from .control import prove_checks
 from .inputs import Inputs
-from .measures import cluster, failover, flush, formats, kafka, keys, live, load, scale, serial
+from .measures import cluster, failover, flush, formats, kafka, keys, live, load, parquet, scale, serial
 from .places import CACHE, ROOT
 from .plan import Plan
 from .results import Group, Results
@@ -26,6 +26,7 @@ GROUPS: dict[str, Callable[[Plan], Samples]] = {
     "load": load.measure,
     "kafka": kafka.measure,
     "formats": formats.measure,
+    "parquet": parquet.measure,
     "keys": keys.measure,
     "scale": scale.measure,
     "flush": flush.measure,

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from .results import Results
 
-PEERS = {"DuckDB", "DuckDB, last 60 days", "Flink", "librdkafka alone"}
+PEERS = {"DuckDB", "DuckDB, last 60 days", "DuckDB on Avro", "DuckDB on Parquet", "Flink", "librdkafka alone"}
 MEMORY_MIB = 512
+PARQUET_BYTES = 0.55
 CLUSTER_CPU = 1.6
 FAILOVER_S = 10 + 10  # the first is the session's timeout
 
@@ -59,6 +60,8 @@ RATIOS = [
     ),
     Ratio("A flush with Iceberg, against one without", "Base table", "Base table, no Iceberg", "changes", at_most=1.2),
     Ratio("A replay, against the first load", "zipperd replay", "zipperd load", at_least=1),
+    Ratio("`load` to Parquet, against `load` to Avro", "Load to Parquet", "Load to Avro", at_most=1),
+    Ratio("DuckDB's as-of query, Parquet against Avro", "DuckDB on Parquet", "DuckDB on Avro", "queries", at_least=30),
 ]
 
 
@@ -79,6 +82,10 @@ def verdicts(results: Results) -> list[Verdict]:
     if results.has("zipperd replay"):
         written = max(results.values("zipperd replay", "files_written"))
         found.append(Verdict("Files that a replay writes for the table", f"{written:.0f}", "0", written == 0))
+    if results.has("Load to Parquet"):
+        share = results.median("Load to Parquet")["output_bytes"] / results.median("Load to Avro")["output_bytes"]
+        target = f"{PARQUET_BYTES}× or less"
+        found.append(Verdict("Bytes of Parquet, against Avro", f"{share:.2f}×", target, share <= PARQUET_BYTES))
     found += cluster_verdicts(results)
     peaks = [
         (sample["peak_mib"], side)

@@ -38,7 +38,7 @@ def changes(second):
     return [*(debezium("c", second, row) for row in rows), debezium("d", second + 1, extreme)]
 
 
-def loaded_site(tmp_path):
+def loaded_site(tmp_path, flush=""):
     site = Site(tmp_path / "a folder")
     site.folder.mkdir()
     doc = json.dumps(COMMENT.replace("${", "$${"), ensure_ascii=False)
@@ -55,6 +55,7 @@ def loaded_site(tmp_path):
     ]
     site.config.write_text(
         f'state_dir = "var/state"; output_dir = "var/out"; timezone = "Asia/Shanghai"; tables = ({", ".join(tables)});'
+        f"flush = {{ {flush} }};"
     )
     site.load(changes(10))
     site.call("snapshot", "ByDay", "2024-10-04")

@@ -19,22 +19,36 @@ from trino import trino_server
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
+@pytest.fixture(params=["avro", "parquet"])
+def file_format(request):
+    return request.param
+
+
 @pytest.fixture
-def site(tmp_path):
-    return loaded_site(tmp_path)
+def site(tmp_path, file_format):
+    return loaded_site(tmp_path, f'format = "{file_format}";')
+
+
+@pytest.fixture(scope="module")
+def trino():
+    with trino_server() as server:
+        yield server
 
 
 def script(site, dialect, table, output):
     return site.call("ddl", table, "--dialect", dialect, "--output", output).stdout
 
 
+def statements_of(site, dialect, table, output):
+    quoted = r"'(?:[^'\\]|\\.)*'" if dialect == "spark" else r"'[^']*'"
+    return re.findall(rf"((?:--.*\n|{quoted}|[^';])+);", script(site, dialect, table, output))
+
+
 def check_engine(site, dialect, query):
     """Creates each table, and then sees a new month by running the last statement again."""
-    quoted = r"'(?:[^'\\]|\\.)*'" if dialect == "spark" else r"'[^']*'"
-    statements = {
-        place: re.findall(rf"((?:--.*\n|{quoted}|[^';])+);", script(site, dialect, *place)) for place in OUTPUTS
-    }
+    statements = {place: statements_of(site, dialect, *place) for place in OUTPUTS}
     for (table, output), each in statements.items():
+        query(f"DROP TABLE IF EXISTS {table}_{output}")
         for statement in each:
             query(statement)
         assert_same(query(f"SELECT * FROM {table}_{output}"), written(site, table, output))
@@ -45,29 +59,54 @@ def check_engine(site, dialect, query):
         assert_same(query(f"SELECT * FROM {table}_{output}"), written(site, table, output))
 
 
-def test_spark(site, spark):
+def spark_query(spark):
     def query(statement):
         return [{k.lower(): plain(v) for k, v in row.asDict().items()} for row in spark.sql(statement).collect()]
 
+    return query
+
+
+def test_spark(site, spark):
+    query = spark_query(spark)
     check_engine(site, "spark", query)
     assert query("DESCRIBE byday_zipper")[0]["comment"] == COMMENT
 
 
-def test_trino(site):
-    with trino_server() as trino:
-        check_engine(site, "trino", trino.query)
-        assert trino.query("DESCRIBE byday_zipper")[0]["Comment"] == COMMENT
+def test_trino(site, trino):
+    check_engine(site, "trino", trino.query)
+    assert trino.query("DESCRIBE byday_zipper")[0]["Comment"] == COMMENT
 
 
-def test_hive(site, tmp_path):
-    """Through the Hive 2.3 that Spark bundles: its metastore and its AvroSerDe, but not its parser."""
+def test_a_merge_on_read_table_is_declared_through_iceberg(tmp_path, spark, trino):
+    (tmp_path / "truth").mkdir()
+    site, truth = loaded_site(tmp_path, 'format = "parquet"; mode = "merge-on-read";'), loaded_site(tmp_path / "truth")
+    for each in site, truth:
+        each.load(changes(40 * 86400))
+    wanted = written(truth, "ByDay", "zipper")
+
+    query = spark_query(spark.newSession())
+    query(*statements_of(site, "spark", "ByDay", "zipper"))
+    assert_same(query("SELECT * FROM byday_zipper"), wanted)
+
+    trino.query("CREATE SCHEMA IF NOT EXISTS iceberg.default")
+    trino.query(*statements_of(site, "trino", "ByDay", "zipper"))
+    rows = trino.query("SELECT * FROM iceberg.default.byday_zipper")
+    assert_same([{k: v.removesuffix(" UTC") if isinstance(v, str) else v for k, v in r.items()} for r in rows], wanted)
+
+
+def test_hive(site, file_format, tmp_path):
+    """Through the Hive 2.3 that Spark bundles: its metastore and its SerDes, but not its parser."""
 
     def spell(value):
         return (value - EPOCH) // timedelta(microseconds=1) if isinstance(value, datetime) else plain(value)
 
-    as_json = "SELECT to_json(struct(*), map('ignoreNullFields', 'false')) FROM"
+    # Hive 2 cannot read a Parquet decimal that is stored as an integer.
+    unreadable = "fee" if file_format == "parquet" else ""
+    columns = f"* EXCEPT ({unreadable})" if unreadable else "*"
+    as_json = f"SELECT to_json(struct({columns}), map('ignoreNullFields', 'false')) FROM"
     (tmp_path / "hive.sql").write_text(
-        "".join(f"{script(site, 'hive', *place)}{as_json} {'_'.join(place)};\n" for place in OUTPUTS)
+        "SET spark.sql.hive.convertMetastoreParquet=false;\n"
+        + "".join(f"{script(site, 'hive', *place)}{as_json} {'_'.join(place)};\n" for place in OUTPUTS)
     )
     done = subprocess.run(
         [Path(pyspark.__file__).parent / "bin/spark-sql", "--conf", "spark.ui.enabled=false", "-f", "hive.sql"],
@@ -82,5 +121,9 @@ def test_hive(site, tmp_path):
     rows = [json.loads(line, parse_float=str) for line in done.stdout.splitlines() if line.startswith("{")]
     assert_same(
         [{k.lower(): float(v) if k == "ratio" and v else v for k, v in row.items()} for row in rows],
-        [row for place in OUTPUTS for row in written(site, *place, spell)],
+        [
+            {k: v for k, v in row.items() if k != unreadable}
+            for place in OUTPUTS
+            for row in written(site, *place, spell)
+        ],
     )

@@ -11,10 +11,10 @@
 static const char path[] = "/file.parquet";
 
 static zd_field columns[] = {
-    {.name = "a", .type = {ZD_STRING}, .id = 1, .required = true},
-    {.name = "b", .type = {ZD_LONG}, .id = 2},
-    {.name = "c", .type = {ZD_BOOLEAN}, .id = 3},
-    {.name = "d", .type = {ZD_DOUBLE}, .id = 4},
+    {.name = "a", .type.kind = ZD_STRING, .id = 1, .required = true},
+    {.name = "b", .type.kind = ZD_LONG, .id = 2},
+    {.name = "c", .type.kind = ZD_BOOLEAN, .id = 3},
+    {.name = "d", .type.kind = ZD_DOUBLE, .id = 4},
     {.name = "e", .type = {ZD_DECIMAL, 9, 2}, .id = 5},
     {.name = "f", .type = {ZD_DECIMAL, 20, 2}, .id = 6},
 };

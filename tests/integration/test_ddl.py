@@ -55,6 +55,32 @@ def test_each_output_is_a_table_over_its_folder(site, dialect):
 
 
 @pytest.mark.parametrize(
+    "dialect, words", [("hive", "STORED AS PARQUET"), ("spark", "USING parquet"), ("trino", "format = 'PARQUET'")]
+)
+def test_a_parquet_table_has_nothing_of_avro(site, dialect, words):
+    site.table('flush = { format = "parquet"; };', ID_AND_V + ', { name = "Seen"; type = "timestamp"; }')
+    assert words in ddl(site, dialect) and "avro" not in ddl(site, dialect).lower()
+
+
+@pytest.mark.parametrize("dialect", ["hive", "spark", "trino"])
+@pytest.mark.parametrize("setting", ['mode = "merge-on-read";', "folders = false;"])
+def test_a_table_without_folders_is_declared_through_iceberg(site, dialect, setting):
+    site.table(f"flush = {{ {setting} }};")
+    assert re.findall(r"'file://(.*?)'", ddl(site, dialect)) == [f"{site.out}/t/_iceberg/zipper"]
+
+
+def test_a_table_without_folders_needs_no_statement_with_a_catalog(site, closed_port):
+    catalog = f'catalog = {{ type = "rest"; uri = "http://{closed_port}"; namespace = "dw"; }};'
+    site.table("flush = { folders = false; };", top=catalog)
+    assert ddl(site, "spark") == "-- zipperd itself creates the Iceberg table t_zipper in the catalog.\n"
+
+
+def test_a_table_with_neither_folders_nor_iceberg_has_no_ddl(site):
+    site.table(top="flush = { folders = false; iceberg = false; };")
+    assert "flush.folders" in site.call("ddl", "t", "--dialect", "spark", code=1).stderr
+
+
+@pytest.mark.parametrize(
     "dialect, literal",
     [
         ("hive", r"'it\'s \\ \073\012\044{x}'"),

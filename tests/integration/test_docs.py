@@ -10,6 +10,7 @@ from datetime import datetime
 
 import pytest
 
+import duck
 import manual
 import shop
 from harness import BINARY, ROOT, SCHEMAS, SHANGHAI, T0, Topic, assert_same, debezium, row, seconds, table_text, until
@@ -79,10 +80,18 @@ def test_the_readme_leads_from_a_create_table_and_a_topic_to_the_files(site):
     assert_holds_the_shop(site, truth)
 
 
-def test_the_readme_has_a_way_with_no_topic(site):
+def test_the_readme_has_a_way_with_no_topic_that_ends_in_duckdb(site, monkeypatch):
     manual.draft_readme_config(site)
     manual.load_readme_shop(site)
-    assert_holds_the_shop(site, manual.simulate_shop()[1])
+    truth = manual.simulate_shop()[1]
+    assert_holds_the_shop(site, truth)
+
+    monkeypatch.chdir(site.folder)
+    with duck.connect() as database:
+        database.execute(manual.block_with("CREATE VIEW", "duckdb"))
+        found = database.execute(manual.block_with("Orders by status", "sql")).fetchall()
+    at_noon = [r for r in truth.zipper if r["zipper_start_time"] <= "2024-10-05 12:00:00" < r["zipper_end_time"]]
+    assert at_noon and dict(found) == Counter(r["order_status_code"] for r in at_noon)
 
 
 def test_the_chinese_readme_has_the_same_examples():

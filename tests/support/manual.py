@@ -87,10 +87,11 @@ def draft_readme_config(site: Site, brokers: str = "localhost:9092") -> None:
     (site.folder / "trade_order.sql").write_text(block_with("CREATE TABLE", "sql"))
     shell(block_with("zipperd init", "sh"), site.folder)
     config = site.config.read_text()
-    for line in block_with("timezone", "conf").replace("localhost:9092", brokers).splitlines():
+    *changed, added = block_with("timezone", "conf").replace("localhost:9092", brokers).splitlines()
+    for line in changed:
         config, count = re.subn(rf"^{line.split()[0]} = .*", line, config, flags=re.MULTILINE)
         assert count == 1, f"init printed no line for {line}"
-    site.config.write_text(config)
+    site.config.write_text(f"{config}{added}\n")
 
 
 def load_readme_shop(site: Site) -> None:

@@ -11,25 +11,25 @@
 static const char path[] = "/out/file.parquet";
 
 static zd_field every_type[] = {
-    {.name = "string", .type = {ZD_STRING}, .id = 1},
-    {.name = "int", .type = {ZD_INT}, .id = 2},
-    {.name = "long", .type = {ZD_LONG}, .id = 3},
-    {.name = "double", .type = {ZD_DOUBLE}, .id = 4},
-    {.name = "boolean", .type = {ZD_BOOLEAN}, .id = 5},
-    {.name = "bytes", .type = {ZD_BYTES}, .id = 6},
+    {.name = "string", .type.kind = ZD_STRING, .id = 1},
+    {.name = "int", .type.kind = ZD_INT, .id = 2},
+    {.name = "long", .type.kind = ZD_LONG, .id = 3},
+    {.name = "double", .type.kind = ZD_DOUBLE, .id = 4},
+    {.name = "boolean", .type.kind = ZD_BOOLEAN, .id = 5},
+    {.name = "bytes", .type.kind = ZD_BYTES, .id = 6},
     {.name = "decimal9", .type = {ZD_DECIMAL, 9, 2}, .id = 7},
     {.name = "decimal18", .type = {ZD_DECIMAL, 18, 0}, .id = 8},
     {.name = "decimal19", .type = {ZD_DECIMAL, 19, 4}, .id = 9},
     {.name = "decimal38", .type = {ZD_DECIMAL, 38, 38}, .id = 10},
-    {.name = "date", .type = {ZD_DATE}, .id = 11},
-    {.name = "timestamp", .type = {ZD_TIMESTAMP}, .id = 12},
-    {.name = "datetime", .type = {ZD_DATETIME}, .id = 13},
-    {.name = "required", .type = {ZD_LONG}, .id = 14, .required = true},
+    {.name = "date", .type.kind = ZD_DATE, .id = 11},
+    {.name = "timestamp", .type.kind = ZD_TIMESTAMP, .id = 12},
+    {.name = "datetime", .type.kind = ZD_DATETIME, .id = 13},
+    {.name = "required", .type.kind = ZD_LONG, .id = 14, .required = true},
 };
 
 static zd_field position_deletes[] = {
-    {.name = "file_path", .type = {ZD_STRING}, .id = 2147483546, .required = true},
-    {.name = "pos", .type = {ZD_LONG}, .id = 2147483545, .required = true},
+    {.name = "file_path", .type.kind = ZD_STRING, .id = 2147483546, .required = true},
+    {.name = "pos", .type.kind = ZD_LONG, .id = 2147483545, .required = true},
 };
 
 #define FIELDS(array) ((zd_fields){.items = (array), .count = ZD_COUNT(array)})
@@ -390,7 +390,7 @@ TEST(a_footer_may_be_longer_than_the_first_read)
     static zd_field wide[ZD_COLUMNS_MAX];
     ZD_SCOPED(zd_buf_free) zd_buf rows = {0};
     for (int i = 0; i < ZD_COLUMNS_MAX; i++) {
-        wide[i] = (zd_field){.name = FORTY, .type = {ZD_INT}, .id = 1 + i};
+        wide[i] = (zd_field){.name = FORTY, .type.kind = ZD_INT, .id = 1 + i};
         zd_cell_put_long(&rows, i);
     }
     zd_data_file file = finish(writer_of(FIELDS(wide), ZD_CODEC_ZSTD, 0, &rows));
