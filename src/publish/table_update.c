@@ -2,6 +2,7 @@
  * each partition. */
 #include "deleted_rows.h"
 
+#include "zipperd/base/log.h"
 #include "zipperd/base/thread.h"
 
 #include <stdlib.h>
@@ -103,6 +104,19 @@ static void apply_layout(zd_table_update *table_update, zd_output output, bool r
     }
 }
 
+/* A snapshot may have rows that the state no longer gives, so it is never written again unasked. */
+static void warn_of_snapshots_in_another_format(const zd_table_listing *listing,
+                                                const zd_table *table)
+{
+    ZD_EACH (file, listing->outputs[ZD_SNAPSHOT].files)
+        if (zd_data_file_format(file) != table->flush.format)
+            zd_log(
+                ZD_WARNING,
+                "the snapshot file %s of table %s is not %s, so some readers will skip or refuse it; "
+                "run `zipperd snapshot` for that day again",
+                file->path, table->name, zd_file_format_names[table->flush.format]);
+}
+
 zd_table_update *zd_commit_update_table(zd_commit *commit, const zd_schema *schema)
 {
     const zd_table *table = schema->table;
@@ -127,6 +141,8 @@ zd_table_update *zd_commit_update_table(zd_commit *commit, const zd_schema *sche
     for (int output = 0; output < ZD_SNAPSHOT; output++)
         apply_layout(table_update, output, rebuilt);
     describe_columns(table_update);
+    if (table_update->wants_all)
+        warn_of_snapshots_in_another_format(listing, table);
     commit->differs |= table_update->wants_all;
     return table_update;
 }

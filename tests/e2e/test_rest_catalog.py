@@ -335,7 +335,11 @@ def test_a_table_of_another_owner_is_left_alone(site, catalog):
     catalog.client.create_namespace(catalog.namespace)
     theirs = catalog.client.create_table(f"{catalog.namespace}.t_latest", Schema(NestedField(1, "id", LongType())))
     site.table('outputs = ["latest", "zipper"];', top=catalog.setting)
-    for done in site.call("check", code=1), site.load([insert(1)], code=1), site.call("wait", "t", "2024-10-01", code=1):
+    for done in (
+        site.call("check", code=1),
+        site.load([insert(1)], code=1),
+        site.call("wait", "t", "2024-10-01", code=1),
+    ):
         assert f"{catalog.namespace}.t_latest in the catalog was not created by zipperd" in done.stderr
     assert [table for table, _ in messages(site, "catalog_conflict")] == ["t"]
     catalog.assert_shows(site)

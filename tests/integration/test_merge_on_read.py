@@ -7,7 +7,7 @@ import pytest
 
 import iceberg
 import shop
-from harness import SEED, Site, assert_same, debezium, row
+from harness import SEED, Site, assert_same, debezium, row, table_text
 from published import committed_files, committed_rows
 from story import MERGE_ON_READ, STEPS
 
@@ -20,8 +20,10 @@ class Source:
     """A table whose file is too large to be rewritten for a few changes, and its true versions."""
 
     def __init__(self, site, flush=MERGE_ON_READ):
+        """With no `flush`, the site has its config already."""
         self.site, self.dice, self.versions = site, Random(SEED), []
-        self.configure(flush)
+        if flush is not None:
+            self.configure(flush)
         self.change(range(KEYS))
 
     def configure(self, flush):
@@ -159,6 +161,19 @@ def test_the_mode_changes_in_both_directions_and_the_table_keeps_its_identity(si
         assert table.metadata["table-uuid"] == identity
         assert bool(table.delete_files()) == ("merge-on-read" in flush) != bool(site.files())
     assert not list((site.folder / "var/state/cache").iterdir())
+
+
+def test_shards_go_on_from_each_others_delete_files(site, cluster):
+    site.tables(table_text(settings='partition = "none";'), flush=MERGE_ON_READ)
+    cluster.configure(shards=0)
+    source = Source(cluster.nodes[0], flush=None)
+    source.change([3, 300])
+    for shards in 2, 0:
+        cluster.configure(shards)
+        source.site.call("reshard")
+        for source.site in cluster.nodes[:2] * 2 if shards else [source.site]:
+            source.change([3, *source.dice.sample(range(KEYS), 8)])
+            assert source.assert_is_shown().delete_files()
 
 
 def test_it_needs_iceberg(site):

@@ -8,13 +8,14 @@ from pathlib import Path
 
 import pytest
 
+import iceberg
 from harness import DAY, OPEN, Topic, brokers, debezium, insert, row
 from published import contents, newest_manifest
-from released.make import archive_name, internal_messages, state_format
+from released.make import LAKE_KEYS, archive_name, fill_lake, internal_messages, state_format
 from state_editor import amend_document
 
-ARCHIVES, CLUSTERS, TOPICS = (
-    sorted(Path(__file__).parent.glob(f"released/{kind}-*.tar.gz")) for kind in ("format", "cluster", "topic")
+ARCHIVES, CLUSTERS, TOPICS, LAKES = (
+    sorted(Path(__file__).parent.glob(f"released/{kind}-*.tar.gz")) for kind in ("format", "cluster", "topic", "lake")
 )
 CHAINS = [
     (1, "a", None, 1, 3),
@@ -42,6 +43,26 @@ def test_the_format_of_this_release_has_an_archive(site):
     site.table()
     site.load([insert(1)])
     assert f"{archive_name('format', site, state_format(site))}.tar.gz" in [path.name for path in ARCHIVES]
+
+
+def test_the_format_of_parquet_tables_has_an_archive(site):
+    fill_lake(site)
+    assert f"{archive_name('lake', site, state_format(site))}.tar.gz" in [path.name for path in LAKES]
+
+
+@pytest.mark.parametrize("archive", LAKES, ids=lambda path: path.name)
+def test_parquet_and_merge_on_read_tables_go_on(site, archive):
+    shutil.unpack_archive(archive, site.folder)
+    assert list(site.out.glob("m/_store/**/*-deletes.parquet"))
+    before = site.files()
+    site.call("flush")
+    assert site.files() == before
+    site.load([debezium("u", 30, row("c", 1))])
+    for table in "t", "m":
+        rows = iceberg.assert_is_true(site, table=table).rows()
+        assert len(rows) == LAKE_KEYS + 2
+        assert sorted(r["v"] for r in rows if r["id"] == 1 and r["zipper_version"] > 1) == ["b", "c"]
+    site.call("verify")
 
 
 def test_it_opens_and_nothing_is_rewritten(site, released):

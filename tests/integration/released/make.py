@@ -9,14 +9,16 @@ import tarfile
 import tempfile
 from contextlib import closing
 from pathlib import Path
+from random import Random
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
-from harness import DAY, ID_AND_V, Row, Site, as_lines, brokers, debezium, row
+from harness import DAY, ID_AND_V, Row, Site, as_lines, brokers, debezium, row, table_text
 from published import newest_manifest
 from state_editor import read_document
 
 SHARDS = 3
+LAKE_KEYS = 10
 SETTINGS = 'outputs = ["zipper", "latest", "changes"]; truncates = "close";'
 BACKUP = 'backup = { dir = "var/backup"; keep = 1; };'
 MORE_COLUMNS = f'{ID_AND_V}, {{ name = "n"; type = "decimal(9,2)"; }}'
@@ -33,6 +35,17 @@ def fill(site: Site) -> None:
     load(site, [*inserts, debezium("u", 3, row("c", 1)), debezium("t", 5, None), "not an event"], code=3)
     site.table(SETTINGS, MORE_COLUMNS, top=BACKUP)
     load(site, [debezium("c", DAY, row("订单", 3, n=1.25)), debezium("c", DAY + 1, row("e", 1, n=2))])
+
+
+def fill_lake(site: Site) -> None:
+    """A Parquet table, and a merge-on-read table that has a delete file."""
+    tables = table_text(name="t"), table_text(name="m", settings='flush = { mode = "merge-on-read"; };')
+    site.config.write_text(
+        f'timezone = "Asia/Shanghai"; flush = {{ format = "parquet"; retain_s = 0; }}; tables = ({", ".join(tables)});'
+    )
+    # A file that is too small would be written again, and get no delete file.
+    load(site, [debezium("c", key, row(Random(key).randbytes(2500).hex(), key)) for key in range(1, LAKE_KEYS + 1)])
+    load(site, [debezium("u", 20, row("b", 1))])
 
 
 def anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
@@ -107,6 +120,10 @@ def main() -> None:
         site = Site(Path(folder))
         fill(site)
         pack_internal_topic(site)
+    with tempfile.TemporaryDirectory(prefix="zipperd-") as folder:
+        site = Site(Path(folder))
+        fill_lake(site)
+        pack(site, archive_name("lake", site, state))
 
 
 if __name__ == "__main__":
