@@ -16,7 +16,7 @@ from . import hardware, report
 from .check import WrongOutput
 from .control import prove_checks
 from .inputs import Inputs
-from .measures import cluster, failover, flush, formats, kafka, keys, live, load, parquet, scale, serial
+from .measures import cluster, failover, flush, formats, kafka, keys, live, load, metadata, parquet, scale, serial
 from .places import CACHE, ROOT
 from .plan import Plan
 from .results import Group, Results
@@ -31,6 +31,7 @@ GROUPS: dict[str, Callable[[Plan], Samples]] = {
     "scale": scale.measure,
     "flush": flush.measure,
     "live": live.measure,
+    "metadata": metadata.measure,
     "serial": serial.measure,
     "cluster": cluster.measure,
     "failover": failover.measure,

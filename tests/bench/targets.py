@@ -9,6 +9,7 @@ from .results import Results
 PEERS = {"DuckDB", "DuckDB, last 60 days", "DuckDB on Avro", "DuckDB on Parquet", "Flink", "librdkafka alone"}
 MEMORY_MIB = 512
 PARQUET_BYTES = 0.55
+METADATA_MB = 20
 CLUSTER_CPU = 1.6
 FAILOVER_S = 10 + 10  # the first is the session's timeout
 
@@ -87,6 +88,10 @@ def verdicts(results: Results) -> list[Verdict]:
         target = f"{PARQUET_BYTES}× or less"
         found.append(Verdict("Bytes of Parquet, against Avro", f"{share:.2f}×", target, share <= PARQUET_BYTES))
     found += cluster_verdicts(results)
+    if results.has("Iceberg metadata"):
+        sample = results.median("Iceberg metadata")
+        size, title = sample["metadata_bytes"] / 1e6, f"Iceberg metadata on disk after {sample['flushes']:,.0f} flushes"
+        found.append(Verdict(title, f"{size:.1f} MB", f"{METADATA_MB} MB or less", size <= METADATA_MB))
     peaks = [
         (sample["peak_mib"], side)
         for side, samples in results.sides.items()

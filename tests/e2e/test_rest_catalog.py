@@ -29,7 +29,7 @@ class Catalog:
 
     def __init__(self, uri, proxy):
         self.uri, self.proxy, self.namespace = uri, proxy, f"dw_{uuid.uuid4().hex}"
-        self.client = RestCatalog("test", uri=uri, **{"py-io-impl": "pyiceberg.io.fsspec.FsspecFileIO"})
+        self.client = RestCatalog("test", uri=uri)
 
     @property
     def setting(self):
@@ -134,7 +134,7 @@ def test_spark_reads_every_type_of_a_table_that_gains_a_catalog(tmp_path, spark,
     site.call("flush")
     site.load(changes(40 * DAY))
     read = reader(spark, catalog)
-    assert catalog.names() == sorted(f"{table}_{output}" for table, output in OUTPUTS)
+    assert catalog.names() == sorted(f"{path.parts[-3]}_{path.name}" for path in site.out.glob("*/_iceberg/*"))
     for table, output in OUTPUTS:
         assert_same(read(f"{table}_{output}"), written(site, table, output))
 
@@ -162,6 +162,31 @@ def test_the_schema_and_the_partition_spec_evolve_in_place(site, spark, catalog)
     site.call("flush")
     assert [spec["spec-id"] for spec in catalog.assert_shows(site).metadata["partition-specs"]] == [3]
     assert_same(read(), seen[-1][1])
+
+
+def test_a_change_of_format_and_mode_keeps_the_table_and_an_outage_keeps_its_delete_files(site, catalog):
+    def versions():
+        table = catalog.client.load_table(f"{catalog.namespace}.t_zipper")
+        rows = table.scan("id = 1").to_arrow().to_pylist()
+        return sorted((each["zipper_version"], each["v"], each["pt"]) for each in rows)
+
+    site.table(top=catalog.setting)
+    site.load(debezium("c", 1, row("a" if key == 1 else uuid.uuid4().hex, key)) for key in range(1, 3000))
+    before = catalog.assert_shows(site)
+    site.table(top=catalog.setting + 'flush = { format = "parquet"; mode = "merge-on-read"; retain_s = 0; };')
+    site.call("flush")
+    site.load([update(200)])
+    after = catalog.assert_shows(site)
+    assert after.metadata["table-uuid"] == before.metadata["table-uuid"] and after.delete_files()
+    assert versions() == [(1, "a", "2024-10-04"), (2, "v200", "2024-10-04")]
+
+    catalog.go_down()
+    site.load((debezium("u", 300, row("b", key)) for key in range(1, 3000)), code=1)
+    assert len(versions()) == 2
+    catalog.come_back()
+    site.call("flush")
+    assert len(versions()) == 3
+    assert "DELETE" not in {record.method for record in catalog.proxy.records}
 
 
 def test_outputs_come_and_go_in_a_nested_namespace(site, catalog):
@@ -374,7 +399,8 @@ def test_a_table_that_another_writer_changed_is_left_alone_with_its_files(site, 
     assert len(messages(site, "catalog_conflict")) == 1
     found = catalog.metadata()
     assert catalog.load().metadata_location == theirs
-    assert all(path.exists() for snapshot in found.snapshots for path in found.paths(snapshot))
+    ours = [snapshot for snapshot in found.snapshots if "zipperd.commit" in snapshot["summary"]]
+    assert [len(found.rows(snapshot)) for snapshot in ours] == [1, 2]
 
     catalog.client.drop_table(f"{catalog.namespace}.t_zipper")
     site.call("flush")

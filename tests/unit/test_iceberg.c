@@ -156,19 +156,68 @@ static void metadata_is_bounded_after_ten_thousand_commits(void **state)
     assert_bounded(r, retained);
 }
 
-static void a_version_lists_at_most_a_thousand_snapshots(void **state)
+static json_t *version_of(const rig *r, uint64_t version)
+{
+    ZD_SCOPED(zd_text_free) char *path = version_path(r, version);
+    json_t *metadata = json_load_file(path, 0, NULL);
+    assert_non_null(metadata);
+    return metadata;
+}
+
+static void superseded_versions_are_trimmed_and_the_newest_lists_a_thousand_snapshots(void **state)
 {
     rig *r = *state;
     while (r->commit.number < 1010) {
         write_day(r, 0);
         commit(r, UINT64_MAX);
-        /* To spare the disk. */
-        ZD_SCOPED(zd_text_free) char *earlier = version_path(r, r->commit.number - 1);
-        unlink(earlier);
+        if (r->commit.number % 100 == 0)
+            zd_iceberg_forget(r->iceberg);
     }
-    ZD_SCOPED(zd_document_free) json_t *snapshots = newest_snapshots(r);
-    assert_int_equal(json_array_size(snapshots), 1000);
-    assert_int_equal(zd_member_long(json_array_get(snapshots, 0), "sequence-number"), 11);
+    for (uint64_t version = 1; version <= 1010; version++) {
+        ZD_SCOPED(zd_document_free) json_t *metadata = version_of(r, version);
+        const json_t *snapshots = json_object_get(metadata, "snapshots");
+        size_t count = json_array_size(snapshots);
+        assert_int_equal(count, version <= 60 ? version : version <= 1006 ? 1 : 1000);
+        const json_t *current = json_array_get(snapshots, count - 1);
+        assert_int_equal(zd_member_long(current, "sequence-number"), version);
+        assert_int_equal(zd_member_long(metadata, "current-snapshot-id"),
+                         zd_member_long(current, "snapshot-id"));
+        assert_int_equal(count_manifests(current), 1);
+    }
+    ZD_SCOPED(zd_names_free) zd_names faulty = {0};
+    zd_error err;
+    assert_true(zd_iceberg_verify(r->iceberg, &r->commit, &r->table, ZD_LATEST, &faulty, &err));
+    assert_int_equal(faulty.count, 0);
+}
+
+static uint64_t pinned_version(void *version, const char *table, zd_output output)
+{
+    assert_string_equal(table, "t");
+    assert_int_equal(output, ZD_LATEST);
+    return *(const uint64_t *)version;
+}
+
+static void a_pinned_version_keeps_its_files_until_the_pin_moves(void **state)
+{
+    rig *r = *state;
+    uint64_t pinned = 3;
+    zd_iceberg_keep_pinned(r->iceberg, pinned_version, &pinned);
+    for (size_t day = 0; day < 30; day++) {
+        write_day(r, day);
+        commit(r, 0);
+        if (day == 20)
+            zd_iceberg_forget(r->iceberg);
+    }
+    ZD_SCOPED(zd_document_free) json_t *metadata = version_of(r, pinned);
+    assert_int_equal(count_manifests(json_array_get(json_object_get(metadata, "snapshots"), 0)), 3);
+    ZD_SCOPED(zd_text_free) char *earlier = version_path(r, pinned - 1);
+    assert_false(zd_file_exists(earlier));
+
+    pinned = ZD_NO_PIN;
+    zd_error err;
+    assert_true(zd_iceberg_publish(r->iceberg, &err));
+    assert_bounded(r, 0);
+    zd_iceberg_keep_pinned(r->iceberg, NULL, NULL);
 }
 
 int main(void)
@@ -176,8 +225,11 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(metadata_is_bounded_after_ten_thousand_commits, set_up,
                                         tear_down),
-        cmocka_unit_test_setup_teardown(a_version_lists_at_most_a_thousand_snapshots, set_up,
-                                        tear_down),
+        cmocka_unit_test_setup_teardown(a_pinned_version_keeps_its_files_until_the_pin_moves,
+                                        set_up, tear_down),
+        cmocka_unit_test_setup_teardown(
+            superseded_versions_are_trimmed_and_the_newest_lists_a_thousand_snapshots, set_up,
+            tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
