@@ -181,6 +181,19 @@ static bool send_text(findings *found, zd_console *console, zd_error *err)
     return console->write(console, text, err);
 }
 
+/* `label` is "Output" or "Backups". */
+static bool check_remote(findings *found, const zd_config *config, const char *label,
+                         const char *location, zd_error *err)
+{
+    if (location == NULL || zd_scheme_of(location) == ZD_LOCAL)
+        return true;
+    ZD_SCOPED(zd_storage_close) zd_storage *storage = zd_storage_open(config, location, err);
+    if (storage == NULL || !zd_storage_probe(storage, location, err))
+        return false;
+    add_line(found, "%-7s %s can be written, and has conditional writes", label, location);
+    return true;
+}
+
 static bool report_result(findings *found, const zd_call *call, zd_error *err)
 {
     if (found->missing_topic == NULL && found->rejected == 0) {
@@ -221,6 +234,9 @@ static bool check_with(const zd_call *call, bool differs, zd_error *err)
     add_line(&found, "Config  %s is valid, with %s", config->path,
              zd_count_of(config->tables.count, "table").text);
     found.warnings += differs;
+    if (!check_remote(&found, config, "Output", config->output_dir, err) ||
+        !check_remote(&found, config, "Backups", config->backup.dir, err))
+        return false;
     if (config->cluster.shards > 0)
         add_line(&found, "Cluster %s %s", config->output_dir,
                  differs ? "can follow this config, but warning: only after `zipperd reshard`"

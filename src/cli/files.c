@@ -16,6 +16,12 @@ static bool run(const zd_call *call, zd_error *err)
         return zd_fail_usage(err, "%s:%d: the `outputs` of \"%s\" do not include \"%s\"",
                              config->path, table->line, table->name, zd_output_names[output]);
 
+    if (table->flush.merge_on_read)
+        return zd_fail(err,
+                       "\"%s\" is merge-on-read, so its data files also hold deleted rows; read it "
+                       "as the Iceberg table in %s/%s/_iceberg/%s",
+                       table->name, config->output_dir, table->name, zd_output_names[output]);
+
     ZD_SCOPED(zd_manifest_free) zd_manifest manifest;
     if (!zd_read_published(config, &manifest, err))
         return false;
@@ -36,7 +42,8 @@ const zd_command zd_files_command = {
     .summary = "List the files of the newest commit",
     .help =
         "The files are one consistent snapshot. Each is kept for flush.retain_s after it is replaced.\n"
-        "OUTPUT is zipper, latest, changes or snapshot. The default is the first of these that the table has.\n\n"
+        "OUTPUT is zipper, latest, changes or snapshot. The default is the first of these that the table has.\n"
+        "A merge-on-read table can be read only through Iceberg, so it exits 1 for one.\n\n"
         "Example:\n"
         "  zipperd files -c orders.conf orders zipper\n",
     .operands_min = 1,

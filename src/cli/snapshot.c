@@ -39,9 +39,9 @@ static bool run(const zd_call *call, zd_error *err)
         !warn_unless_complete(call, table, day, err) ||
         !call->service->ops->snapshot(call->service, table, day, call->console, &rows, err))
         return false;
-    zd_console_log(call->console, ZD_INFO, "%s in %s/%s/snapshot/pt=%s",
+    zd_console_log(call->console, ZD_INFO, "%s in %s/%s/%ssnapshot/pt=%s",
                    zd_count_of(rows, "row").text, call->config->output_dir, table->name,
-                   zd_day_text(day).text);
+                   table->flush.folders ? "" : "_store/", zd_day_text(day).text);
     return true;
 }
 

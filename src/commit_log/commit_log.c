@@ -9,6 +9,16 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+/* Any more commits are read back when they expire. */
+enum { remembered_commits_max = 4096 };
+
+/* What expiry needs to know of a commit. */
+typedef struct {
+    uint64_t number;
+    int64_t time;
+    zd_names replaced;
+} commit_head;
+
 typedef struct {
     char *path;           /* below the output directory */
     uint64_t replaced_by; /* the commit, or 0 for a manifest */
@@ -22,14 +32,40 @@ struct zd_commit_log {
     zd_manifest newest;
     zd_manifest in_doubt; /* the commit whose outcome is unknown, or one with the number 0 */
     bool is_synced;
+    atomic_bool is_fenced;
+    zd_names leftovers; /* of other writers; the next commit replaces them */
 
-    uint64_t oldest; /* that a reader may need */
-    int64_t next_expiry;
-    zd_pin_test *is_pinned; /* or NULL */
+    uint64_t oldest;            /* that a reader may need */
+    ZD_LIST(commit_head) heads; /* of some of the commits after that one, in order */
+    zd_pin_test *is_pinned;     /* or NULL */
     void *pin_context;
     ZD_LIST(expired_file) found; /* expired, but perhaps pinned; oldest first */
-    zd_names expired; /* paths below the output directory, to be deleted in order */
+    zd_names expired;            /* paths below the output directory, to be deleted in order */
 };
+
+static char *manifest_below_output(const zd_commit_log *log, uint64_t number)
+{
+    return zd_manifest_path(log->folder + strlen(log->output_dir) + 1, number);
+}
+
+/* On a remote storage, a put that arrives late can bring back a manifest that has expired. Such a
+ * manifest lies before a gap in the numbers, and expires again. */
+static bool find_oldest(zd_commit_log *log, zd_error *err)
+{
+    if (!zd_storage_is_remote(log->storage))
+        return zd_manifest_range(log->storage, log->folder, &log->oldest, &(uint64_t){0}, err);
+    ZD_SCOPED(zd_names_free) zd_names names = {0};
+    if (!zd_storage_entries(log->storage, log->folder, &names, err))
+        return false;
+    for (size_t i = names.count; i-- > 0;) {
+        uint64_t number = zd_manifest_number(names.items[i]);
+        if (number != 0 && (log->oldest == 0 || number + 1 == log->oldest))
+            log->oldest = number;
+        else if (number != 0)
+            ZD_PUSH(log->expired, manifest_below_output(log, number));
+    }
+    return true;
+}
 
 zd_commit_log *zd_commit_log_open(zd_storage *storage, const char *output_dir, const char *folder,
                                   uint64_t base, zd_error *err)
@@ -38,8 +74,7 @@ zd_commit_log *zd_commit_log_open(zd_storage *storage, const char *output_dir, c
     zd_commit_log *log = zd_alloc(1, sizeof *log);
     *log = (zd_commit_log){storage, output_dir, zd_format("%s", folder),
                            .lock = PTHREAD_MUTEX_INITIALIZER};
-    if (!zd_manifest_range(storage, folder, &log->oldest, &(uint64_t){0}, err) ||
-        !zd_manifest_read_newest(storage, folder, &log->newest, err)) {
+    if (!find_oldest(log, err) || !zd_manifest_read_newest(storage, folder, &log->newest, err)) {
         zd_commit_log_close(log);
         return NULL;
     }
@@ -58,6 +93,10 @@ void zd_commit_log_close(zd_commit_log *log)
     ZD_EACH (file, log->found)
         free(file->path);
     free(log->found.items);
+    ZD_EACH (head, log->heads)
+        zd_names_free(&head->replaced);
+    free(log->heads.items);
+    zd_names_free(&log->leftovers);
     zd_names_free(&log->expired);
     zd_manifest_free(&log->in_doubt);
     zd_manifest_free(&log->newest);
@@ -77,8 +116,23 @@ void zd_commit_log_view(zd_commit_log *log,
     view(context, &log->newest);
 }
 
+static commit_head head_of(const zd_manifest *manifest)
+{
+    commit_head head = {manifest->number, .time = manifest->time};
+    ZD_EACH (path, manifest->replaced)
+        ZD_PUSH(head.replaced, zd_format("%s", *path));
+    return head;
+}
+
 static void adopt(zd_commit_log *log, zd_manifest *made)
 {
+    if (made->number > log->oldest && log->heads.count < remembered_commits_max)
+        ZD_PUSH(log->heads, head_of(made));
+    /* No reader ever saw the leftovers, so they need not wait to expire. */
+    ZD_EACH (path, log->leftovers)
+        ZD_PUSH(log->expired, *path);
+    log->leftovers.count = 0;
+
     ZD_LOCK(&log->lock);
     zd_manifest_free(&log->newest);
     log->newest = *made;
@@ -86,19 +140,82 @@ static void adopt(zd_commit_log *log, zd_manifest *made)
     *made = (zd_manifest){0};
 }
 
+static bool fence(zd_commit_log *log, zd_error *err)
+{
+    log->is_fenced = true;
+    return zd_fail_as(err, ZD_ERROR_FENCED,
+                      "another zipperd is writing to %s, and has made a commit that this state "
+                      "lacks; keep only that one, or stop it and restore its backup here",
+                      log->output_dir);
+}
+
+bool zd_commit_log_is_fenced(const zd_commit_log *log)
+{
+    return log->is_fenced;
+}
+
+bool zd_commit_log_check_current(zd_commit_log *log, zd_error *err)
+{
+    if (!zd_storage_is_remote(log->storage))
+        return true;
+    ZD_SCOPED(zd_text_free)
+    char *last = zd_manifest_path(log->folder, ZD_MAX(log->newest.number, log->in_doubt.number));
+    ZD_SCOPED(zd_names_free) zd_names later = {0};
+    if (!log->is_fenced &&
+        !zd_storage_entries_after(log->storage, log->folder, basename(last), &later, err))
+        return false;
+    ZD_EACH (name, later)
+        if (zd_manifest_number(*name) != 0)
+            return fence(log, err);
+    return !log->is_fenced || fence(log, err);
+}
+
+/* A remote storage has no lock, so a conflict there means that a second writer has won. */
+static bool fail_to_commit(zd_commit_log *log, zd_error *err)
+{
+    return err->kind == ZD_ERROR_CONFLICT && zd_storage_is_remote(log->storage) && fence(log, err);
+}
+
+void zd_commit_log_add_leftover(zd_commit_log *log, const char *path)
+{
+    ZD_PUSH(log->leftovers, zd_format("%s", path));
+}
+
 bool zd_commit_log_append(zd_commit_log *log, zd_manifest *next, zd_error *err)
 {
     assert(log->in_doubt.number == 0 && log->is_synced);
     assert(next->number == log->newest.number + 1);
-    if (zd_manifest_put(log->storage, log->folder, next, ZD_PUT_SYNC, err)) {
-        adopt(log, next);
+    ZD_EACH (path, log->leftovers)
+        ZD_PUSH(next->replaced, zd_arena_text(&next->arena, *path));
+    bool is_put = zd_manifest_put(log->storage, log->folder, next, ZD_PUT_SYNC, err);
+    if (!is_put && err->kind != ZD_ERROR_UNKNOWN_OUTCOME)
+        return fail_to_commit(log, err);
+    log->in_doubt = *next;
+    *next = (zd_manifest){0};
+    /* The number may have been free only because another writer's commit of it has expired. A later
+     * commit may also be built on this one, so its files must stay in either case. */
+    if (is_put && zd_commit_log_check_current(log, err)) {
+        adopt(log, &log->in_doubt);
         return true;
     }
-    if (err->kind == ZD_ERROR_UNKNOWN_OUTCOME) {
-        log->in_doubt = *next;
-        *next = (zd_manifest){0};
-    }
+    err->kind = ZD_ERROR_UNKNOWN_OUTCOME;
     return false;
+}
+
+bool zd_commit_log_repeat(zd_commit_log *log, uint64_t pair, uint64_t token, zd_error *err)
+{
+    ZD_SCOPED(zd_manifest_free) zd_manifest next = {0};
+    ZD_SCOPED(zd_names_free) zd_names unsynced = {0};
+    if (!zd_commit_log_sync(log, &unsynced, err) ||
+        !zd_manifest_read_newest(log->storage, log->folder, &next, err))
+        return false;
+    if (next.number++ != log->newest.number)
+        return fence(log, err);
+    next.pair = pair;
+    next.token = token;
+    next.time = zd_now();
+    next.replaced.count = 0;
+    return zd_commit_log_append(log, &next, err);
 }
 
 /* Fails with ZD_ERROR_NOT_FOUND if the commit has not been made. */
@@ -113,15 +230,18 @@ static bool check_is_ours(zd_commit_log *log, zd_error *err)
 
 bool zd_commit_log_resolve(zd_commit_log *log, zd_error *err)
 {
+    if (log->is_fenced)
+        return fence(log, err);
     if (log->in_doubt.number == 0)
         return true;
     bool is_made = check_is_ours(log, err);
     if (!is_made && err->kind == ZD_ERROR_NOT_FOUND)
         is_made = zd_manifest_put(log->storage, log->folder, &log->in_doubt, ZD_PUT_SYNC, err) ||
                   (err->kind == ZD_ERROR_CONFLICT && check_is_ours(log, err));
-    if (is_made)
-        adopt(log, &log->in_doubt);
-    return is_made;
+    if (!is_made || !zd_commit_log_check_current(log, err))
+        return fail_to_commit(log, err);
+    adopt(log, &log->in_doubt);
+    return true;
 }
 
 bool zd_commit_log_sync(zd_commit_log *log, zd_names *more, zd_error *err)
@@ -133,25 +253,38 @@ bool zd_commit_log_sync(zd_commit_log *log, zd_names *more, zd_error *err)
     return ok;
 }
 
+/* Puts the commit after the oldest first among the heads. Returns false if it is out of reach. */
+static bool load_successor(zd_commit_log *log)
+{
+    uint64_t number = log->oldest + 1;
+    if (log->heads.count > 0 && log->heads.items[0].number == number)
+        return true;
+    ZD_SCOPED(zd_manifest_free) zd_manifest successor;
+    zd_error fault;
+    if (!zd_manifest_read_head(log->storage, log->folder, number, &successor, &fault)) {
+        if (fault.kind == ZD_ERROR_IO && zd_storage_is_remote(log->storage))
+            return false;
+        /* An unreadable manifest only wastes some space, so it must not stop every writer. */
+        zd_log(ZD_WARNING, "%s; the files that it replaced will stay in _store", fault.text);
+        zd_manifest_free(&successor);
+        successor.number = number;
+    }
+    commit_head head = head_of(&successor);
+    ZD_PUSH_AT(log->heads, 0, head);
+    return true;
+}
+
 void zd_commit_log_find_expired(zd_commit_log *log, int64_t retention)
 {
-    for (; log->oldest < log->newest.number && zd_now() >= log->next_expiry; log->oldest++) {
-        ZD_SCOPED(zd_manifest_free) zd_manifest successor;
-        zd_error fault;
-        if (!zd_manifest_read_head(log->storage, log->folder, log->oldest + 1, &successor,
-                                   &fault)) {
-            /* An unreadable manifest only wastes some space, so it must not stop every writer. */
-            zd_log(ZD_WARNING, "%s; the files that it replaced will stay in _store", fault.text);
-            zd_manifest_free(&successor);
-        }
-        log->next_expiry = successor.time + retention;
-        if (zd_now() < log->next_expiry)
+    for (; log->oldest < log->newest.number && load_successor(log); log->oldest++) {
+        commit_head *successor = log->heads.items;
+        if (zd_now() < successor->time + retention)
             break;
-
-        ZD_EACH (path, successor.replaced)
-            ZD_PUSH(log->found, (expired_file){zd_format("%s", *path), log->oldest + 1});
-        const char *folder = log->folder + strlen(log->output_dir) + 1;
-        ZD_PUSH(log->found, (expired_file){zd_manifest_path(folder, log->oldest), 0});
+        ZD_EACH (path, successor->replaced)
+            ZD_PUSH(log->found, (expired_file){*path, successor->number});
+        free(successor->replaced.items);
+        memmove(successor, successor + 1, --log->heads.count * sizeof *successor);
+        ZD_PUSH(log->found, (expired_file){manifest_below_output(log, log->oldest), 0});
     }
 }
 
@@ -188,12 +321,12 @@ bool zd_commit_log_delete_expired(zd_commit_log *log, bool and_folders, zd_error
     release_unpinned(log);
     ZD_EACH (path, log->expired) {
         ZD_SCOPED(zd_text_free) char *full = zd_format("%s/%s", log->output_dir, *path);
-        if (!(and_folders ? zd_storage_remove_below(log->storage, log->output_dir, *path, err)
-                          : zd_storage_remove(log->storage, full, err)))
+        if (!zd_storage_queue_removal(log->storage, full, and_folders ? log->output_dir : NULL,
+                                      err))
             return false;
     }
     zd_names_free(&log->expired);
-    return true;
+    return zd_storage_finish_removals(log->storage, err);
 }
 
 zd_lock *zd_lock_output(zd_storage *storage, const char *output_dir, bool shared, zd_error *err)

@@ -18,6 +18,13 @@ char *zd_manifest_path(const char *folder, uint64_t number)
     return zd_format("%s/%010" PRIu64 ".json", folder, number);
 }
 
+uint64_t zd_manifest_number(const char *name)
+{
+    char *end;
+    uint64_t number = strtoull(name, &end, 10);
+    return strcmp(end, ".json") == 0 ? number : 0;
+}
+
 char *zd_stored_path(const char *table, zd_output output, const char *path)
 {
     return zd_format("%s/_store/%s/%s", table, zd_output_names[output], path);

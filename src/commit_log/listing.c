@@ -20,6 +20,11 @@ zd_data_files zd_files_below(const zd_output_listing *listing, const char *folde
     return end > start ? (zd_data_files){all->items + start, end - start, 0} : (zd_data_files){0};
 }
 
+zd_data_files zd_visible_files(const zd_table_listing *table, zd_output output)
+{
+    return table->has_no_folders ? (zd_data_files){0} : table->outputs[output].files;
+}
+
 bool zd_is_listed(const zd_output_listing *listing, const char *path)
 {
     zd_data_files named = zd_files_below(listing, path);
@@ -90,6 +95,7 @@ void zd_manifest_absorb(zd_manifest *whole, const zd_manifest *part)
                             (zd_table_listing){.name = zd_arena_text(&whole->arena, more->name),
                                                .id = more->id,
                                                .watermark = ZD_NO_WATERMARK});
+        table->has_no_folders |= more->has_no_folders;
         table->held_back |= more->held_back;
         table->active_chains += more->active_chains;
         table->history_chains += more->history_chains;

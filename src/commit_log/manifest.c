@@ -72,6 +72,8 @@ static void print_table(zd_buf *out, zd_table_listing *table, zd_arena *arena)
                               (json_int_t)table->history_chains, "watermark_ms", watermark,
                               "key_conflicts", unless_zero(table->key_conflicts), "resnapshot_ms",
                               unless_zero(table->resnapshot_time / ZD_MILLISECOND)));
+    if (table->has_no_folders)
+        zd_put(out, zd_slice_of(",\"folders\":false"));
     if (table->held_back)
         zd_put(out, zd_slice_of(",\"held_back\":true"));
     zd_put(out, zd_slice_of(",\"outputs\":{"));
@@ -168,6 +170,7 @@ static bool table_from_json(zd_arena *arena, const json_t *json, zd_table_listin
     table->key_conflicts = zd_member_long(json, "key_conflicts");
     if (!instant_from_json(json_object_get(json, "resnapshot_ms"), &table->resnapshot_time))
         return false;
+    table->has_no_folders = json_is_false(json_object_get(json, "folders"));
     table->held_back = json_is_true(json_object_get(json, "held_back"));
     const json_t *watermark = json_object_get(json, "watermark_ms");
     table->watermark = ZD_NO_WATERMARK;
@@ -268,14 +271,6 @@ bool zd_manifest_read_head(zd_storage *storage, const char *folder, uint64_t num
     return read_manifest(storage, folder, number, false, out, err);
 }
 
-/* Returns 0 if the name is not that of a manifest. */
-static uint64_t number_of(const char *name)
-{
-    char *end;
-    uint64_t number = strtoull(name, &end, 10);
-    return strcmp(end, ".json") == 0 ? number : 0;
-}
-
 bool zd_manifest_range(zd_storage *storage, const char *folder, uint64_t *oldest, uint64_t *newest,
                        zd_error *err)
 {
@@ -284,7 +279,7 @@ bool zd_manifest_range(zd_storage *storage, const char *folder, uint64_t *oldest
     if (!zd_storage_entries(storage, folder, &names, err))
         return false;
     ZD_EACH (name, names) {
-        uint64_t number = number_of(*name);
+        uint64_t number = zd_manifest_number(*name);
         if (number == 0)
             continue;
         *oldest = *oldest ? ZD_MIN(*oldest, number) : number;
@@ -299,7 +294,7 @@ bool zd_manifest_prune(zd_storage *storage, const char *folder, uint64_t number,
     bool ok = zd_storage_entries(storage, folder, &names, err);
     ZD_EACH (name, names) {
         ZD_SCOPED(zd_text_free) char *path = zd_format("%s/%s", folder, *name);
-        ok = ok && (number_of(*name) == 0 || number_of(*name) >= number ||
+        ok = ok && (zd_manifest_number(*name) == 0 || zd_manifest_number(*name) >= number ||
                     zd_storage_remove(storage, path, err));
     }
     return ok;

@@ -128,7 +128,7 @@ static void read_top(zd_settings *file, const config_setting_t *root, zd_config 
     zd_group top = zd_group_open(file, root,
                                  ZD_NAMES("state_dir", "output_dir", "timezone", "memory_mb",
                                           "on_error", "flush", "backup", "http", "kafka", "tables",
-                                          "cluster", "catalog", "hdfs"));
+                                          "cluster", "catalog", "s3", "hdfs"));
     config->state_dir = zd_group_folder(top, "state_dir", false, "var/state");
     config->output_dir = zd_group_folder(top, "output_dir", true, "var/out");
     if (strcmp(config->state_dir, config->output_dir) == 0)
@@ -139,6 +139,7 @@ static void read_top(zd_settings *file, const config_setting_t *root, zd_config 
     config->message_bytes_max = ZD_MIN(config->memory_bytes / 16, 512 * ZD_MIB);
     config->stop_on_error = zd_group_choice(top, "on_error", ZD_NAMES("reject", "stop"), 0);
     read_backup(top, config);
+    zd_read_s3(top, config);
     read_http(top, config);
     read_kafka(top, config);
     read_tables(top, config);

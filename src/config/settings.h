@@ -64,6 +64,7 @@ void zd_read_table(zd_settings *file, const config_setting_t *setting, const zd_
                    zd_table *out);
 void zd_read_column(zd_settings *file, const config_setting_t *setting, const zd_table *table,
                     zd_column *out);
+void zd_read_s3(zd_group top, zd_config *config);
 /* The setting `invalid`, of a table or a column. */
 zd_invalid zd_read_invalid(zd_group group, zd_invalid otherwise);
 /* Call after the tables have been read. */

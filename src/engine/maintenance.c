@@ -11,9 +11,10 @@ static const int64_t flush_retry_delay = 5 * ZD_SECOND, backup_retry_delay = 60 
 static const int64_t ingestion_share = 4;
 
 /* catching_up means that the state has not caught up yet, and so may not flush. broken means
- * that the state accepts no more writes, which only a restart fixes. partial means that the flush
- * published everything except what damage in the state holds back. The error of a partial flush
- * names a key, so it stays out of the report, which takes that problem from the manifest. */
+ * that the state accepts no more writes, which only a restart fixes, or that another writer has
+ * taken over the output. partial means that the flush published everything except what damage in
+ * the state holds back. The error of a partial flush names a key, so it stays out of the report,
+ * which takes that problem from the manifest. */
 typedef enum { flushed, partial, catching_up, failed, broken } flush_result;
 
 static bool has_committed(flush_result result)
@@ -95,7 +96,8 @@ static flush_result flush(zd_engine *engine, zd_console *console, zd_error *err)
             engine->hook.run == NULL || engine->hook.run(engine->hook.context, console, err);
         result = is_ready ? publish(engine, console, err) : failed;
     }
-    if (!has_committed(result) && !zd_store_sync(engine->store, err))
+    if (!has_committed(result) &&
+        (!zd_store_sync(engine->store, err) || zd_commit_log_is_fenced(engine->log)))
         result = broken;
     if (result == partial && console != NULL && console != zd_terminal())
         zd_log(ZD_ERROR, "%s", err->text);

@@ -36,10 +36,21 @@ static bool describe(void *context, zd_view *view, zd_commit *commit, zd_ingeste
     return true;
 }
 
+/* A writer that another has overtaken must not replace that one's backups. An output that is only
+ * out of reach is no reason to go without a backup. */
+static bool check_not_fenced(zd_engine *engine, zd_error *err)
+{
+    if (!zd_storage_is_remote(engine->setup.publisher.storage))
+        return true;
+    ZD_LOCK(&engine->publishing);
+    return zd_commit_log_check_current(engine->log, err) || err->kind != ZD_ERROR_FENCED;
+}
+
 static bool back_up(void *context, bool check_all, zd_error *err)
 {
-    const zd_engine_setup *setup = &((zd_standalone *)context)->setup;
-    return zd_pair_file_claim(setup, err) &&
+    const zd_standalone *standalone = context;
+    const zd_engine_setup *setup = &standalone->setup;
+    return check_not_fenced(standalone->engine, err) && zd_pair_file_claim(setup, err) &&
            zd_store_back_up(setup->store, setup->backups, check_all, err);
 }
 
@@ -122,10 +133,28 @@ static bool sweep(const zd_engine_setup *setup, zd_error *err)
     ZD_SCOPED(zd_text_free)
     char *manifests = zd_manifest_folder(output_dir),
          *dead_letters = zd_format("%s/_rejected", output_dir);
-    return zd_sweep_data_files(publisher->storage, publisher->config,
-                               zd_commit_log_newest(publisher->log)->number, err) &&
+    return zd_sweep_uncommitted(publisher, err) &&
            zd_storage_sweep(publisher->storage, manifests, INT64_MAX, err) &&
            zd_storage_sweep(publisher->storage, dead_letters, INT64_MAX, err);
+}
+
+/* On a remote storage, the last process may have ended while the put of a manifest was on its way.
+ * If that arrived after recovery had discarded its staged updates, the chain index would not match
+ * the files. So this first takes its number, with a commit that changes nothing. */
+static bool rule_out_late_commit(zd_engine_setup *setup, zd_open_mode mode, zd_error *err)
+{
+    zd_publisher *publisher = &setup->publisher;
+    zd_pairing *pairing = &setup->pairing;
+    const zd_manifest *newest = zd_commit_log_newest(publisher->log);
+    if (!zd_storage_is_remote(publisher->storage) || pairing->staged_token == 0 ||
+        pairing->staged_token == pairing->adopted_token || pairing->staged_token == newest->token)
+        return true;
+    uint64_t token = newest->number > 0 ? newest->token : pairing->adopted_token;
+    if (!zd_commit_log_repeat(publisher->log, pairing->pair, token, err))
+        return zd_commit_log_is_fenced(publisher->log) && open_log(publisher, err) &&
+               check_pair(setup, mode.repairing, err) && sweep(setup, err);
+    pairing->staged_token = pairing->adopted_token;
+    return zd_pairing_save(setup->store, pairing, err);
 }
 
 static bool open_to_write(zd_standalone *standalone, zd_open_mode mode, zd_error *err)
@@ -141,7 +170,8 @@ static bool open_to_write(zd_standalone *standalone, zd_open_mode mode, zd_error
             NULL ||
         !open_log(&setup->publisher, err) || !zd_lock_state(config, &standalone->state_lock, err) ||
         !open_store(setup, mode.serving ? ZD_TO_SERVE : ZD_TO_RUN_JOB, err) ||
-        !check_pair(setup, mode.repairing, err) || !sweep(setup, err))
+        !check_pair(setup, mode.repairing, err) || !zd_storage_probe(output, manifests, err) ||
+        !sweep(setup, err) || !rule_out_late_commit(setup, mode, err))
         return false;
     if (setup->pairing.pair == 0)
         setup->pairing.pair = zd_random();

@@ -18,12 +18,14 @@ static const size_t default_reply_bytes_max = 64 * ZD_MIB;
 static const int64_t first_pause = 50 * ZD_MILLISECOND, longest_pause = 2 * ZD_SECOND;
 /* How long a stopping process waits for a server, and for one that it has given up on before. */
 static const int64_t stop_grace = 3 * ZD_SECOND, short_stop_grace = ZD_SECOND / 2;
+static const int64_t longest_delivery = 900 * ZD_SECOND;
 
 struct zd_http_client {
     zd_http_options options;
     pthread_mutex_t lock;
     ZD_LIST(CURL *) idle;
-    atomic_bool is_failing; /* the last request had no reply, or only a transient one */
+    atomic_bool is_failing;     /* the last request had no reply, or only a transient one */
+    _Atomic int64_t settles_at; /* an uptime */
 };
 
 /* One try of a request. */
@@ -55,6 +57,11 @@ void zd_http_client_free(zd_http_client *client)
         curl_easy_cleanup(*curl);
     free(client->idle.items);
     free(client);
+}
+
+bool zd_http_client_is_settled(const zd_http_client *client)
+{
+    return zd_uptime() >= client->settles_at;
 }
 
 static CURL *take_handle(zd_http_client *client)
@@ -270,6 +277,20 @@ static bool is_worth_retrying(const zd_http_request *request, const zd_http_resp
     return (request->is_transient ? request->is_transient : zd_http_is_transient)(response);
 }
 
+static bool is_write(const zd_http_request *request)
+{
+    return !has_method(request, "GET") && !has_method(request, "HEAD");
+}
+
+/* A gateway answers 502 or 504 when it has given up on a request that it passed on. */
+static bool is_unanswered(const transfer *try)
+{
+    const zd_http_response *response = try->response;
+    return try->sends > 1 ||
+           (try->sends == 1 && (response->curl_code != CURLE_OK || response->status == 500 ||
+                                response->status == 502 || response->status == 504));
+}
+
 bool zd_http_send(zd_http_client *client, const zd_http_request *request,
                   zd_http_response *response, zd_error *err)
 {
@@ -289,6 +310,8 @@ bool zd_http_send(zd_http_client *client, const zd_http_request *request,
                         gave_up_before ? short_stop_grace : stop_grace, .moved_at = zd_uptime()};
         perform(curl, &try);
         sends += try.sends;
+        if (is_write(request) && is_unanswered(&try))
+            client->settles_at = zd_uptime() + longest_delivery;
         is_failing = is_worth_retrying(request, response);
         /* One stalled connection must not use up the time for tries on another. */
         if (response->curl_code == CURLE_OPERATION_TIMEDOUT && !has_timed_out &&
@@ -304,7 +327,7 @@ bool zd_http_send(zd_http_client *client, const zd_http_request *request,
     if (response->curl_code == CURLE_OK)
         return true;
 
-    bool is_harmless = sends == 0 || has_method(request, "GET") || has_method(request, "HEAD");
+    bool is_harmless = sends == 0 || !is_write(request);
     return zd_fail_as(err, is_harmless ? ZD_ERROR_IO : ZD_ERROR_UNKNOWN_OUTCOME, "%.*s: %s",
                       ZD_SHOW(zd_url_host(request->url)),
                       response->is_too_long ? "The reply is too long"

@@ -35,7 +35,7 @@ void zd_commit_free(zd_commit *commit)
         ZD_EACH (update, (*table_update)->partition_updates)
             ZD_EACH (path, (*update)->created)
                 if (!commit->may_be_made)
-                    zd_storage_remove(commit->publisher->storage, *path, &ignored);
+                    zd_storage_queue_removal(commit->publisher->storage, *path, NULL, &ignored);
         for (size_t i = (*table_update)->gathered; i < (*table_update)->tasks.count; i++)
             zd_fold_task_free((*table_update)->tasks.items[i]);
         zd_table_update_free(*table_update);

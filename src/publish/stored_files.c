@@ -72,30 +72,67 @@ bool zd_commit_retire_unlisted(zd_commit *commit, zd_error *err)
     return true;
 }
 
-static bool sweep_folder(zd_storage *storage, const char *folder, uint64_t last_commit,
-                         zd_error *err)
+typedef struct {
+    zd_storage *storage;
+    const zd_config *config;
+    uint64_t last_commit;
+    zd_commit_log *log; /* takes the files, or NULL to delete them now */
+} sweeping;
+
+static bool sweep_folder(sweeping work, const char *folder, zd_error *err)
 {
     ZD_SCOPED(zd_names_free) zd_names paths = {0};
-    bool ok = zd_storage_list(storage, folder, &paths, err);
-    ZD_EACH (path, paths)
-        ok = ok && ((zd_commit_of_file(*path) <= last_commit && !zd_is_temporary(*path)) ||
-                    zd_storage_remove_below(storage, folder, *path, err));
-    return ok;
+    if (!zd_storage_list(work.storage, folder, &paths, err))
+        return false;
+    ZD_EACH (path, paths) {
+        bool is_uncommitted = zd_commit_of_file(*path) > work.last_commit;
+        if ((zd_is_temporary(*path) || (is_uncommitted && work.log == NULL)) &&
+            !zd_storage_remove_below(work.storage, folder, *path, err))
+            return false;
+        if (!is_uncommitted || work.log == NULL || !zd_is_our_path(*path))
+            continue;
+        ZD_SCOPED(zd_text_free)
+        char *below = zd_format("%s/%s", folder + strlen(work.config->output_dir) + 1, *path);
+        zd_commit_log_add_leftover(work.log, below);
+    }
+    return true;
+}
+
+static bool sweep_table(sweeping work, const char *table, zd_error *err)
+{
+    for (int output = 0; output < ZD_OUTPUTS; output++) {
+        ZD_SCOPED(zd_text_free)
+        char *visible = zd_visible_folder(work.config->output_dir, table, output);
+        if (!sweep_folder(work, visible, err))
+            return false;
+    }
+    ZD_SCOPED(zd_text_free) char *store = zd_format("%s/%s/_store", work.config->output_dir, table);
+    return sweep_folder(work, store, err);
 }
 
 bool zd_sweep_data_files(zd_storage *storage, const zd_config *config, uint64_t last_commit,
                          zd_error *err)
 {
+    ZD_EACH (table, config->tables)
+        if (!sweep_table((sweeping){storage, config, last_commit, NULL}, table->name, err))
+            return false;
+    return true;
+}
+
+bool zd_sweep_uncommitted(const zd_publisher *publisher, zd_error *err)
+{
+    const zd_config *config = publisher->config;
+    zd_storage *storage = publisher->storage;
+    uint64_t last_commit = zd_commit_log_newest(publisher->log)->number;
+    if (!zd_storage_is_remote(storage))
+        return zd_sweep_data_files(storage, config, last_commit, err);
+    /* With no lock, the files may be those of a writer that is about to commit them. Aborting its
+     * uploads, on the other hand, only makes its flush fail. */
     ZD_EACH (table, config->tables) {
-        for (int output = 0; output < ZD_OUTPUTS; output++) {
-            ZD_SCOPED(zd_text_free)
-            char *visible = zd_visible_folder(config->output_dir, table->name, output);
-            if (!sweep_folder(storage, visible, last_commit, err))
-                return false;
-        }
-        ZD_SCOPED(zd_text_free)
-        char *store = zd_format("%s/%s/_store", config->output_dir, table->name);
-        if (!sweep_folder(storage, store, last_commit, err))
+        ZD_SCOPED(zd_text_free) char *folder = zd_format("%s/%s", config->output_dir, table->name);
+        if (!sweep_table((sweeping){storage, config, last_commit, publisher->log}, table->name,
+                         err) ||
+            !zd_storage_sweep(storage, folder, INT64_MAX, err))
             return false;
     }
     return true;

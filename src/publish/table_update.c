@@ -117,6 +117,20 @@ static void warn_of_snapshots_in_another_format(const zd_table_listing *listing,
                 file->path, table->name, zd_file_format_names[table->flush.format]);
 }
 
+/* The manifest says whether the table has folders, so that they come and go with a commit. */
+static void choose_folders(zd_table_update *table_update)
+{
+    zd_commit *commit = table_update->commit;
+    zd_table_listing *listing = zd_table_update_listing(table_update);
+    if (listing->has_no_folders != table_update->schema->table->flush.folders)
+        return;
+    listing->has_no_folders = !listing->has_no_folders;
+    commit->differs = true;
+    for (int output = 0; output < ZD_OUTPUTS; output++)
+        if (listing->outputs[output].since > 0)
+            ZD_PUSH(commit->next.changed, (zd_changed_folder){table_update->table, output, ""});
+}
+
 zd_table_update *zd_commit_update_table(zd_commit *commit, const zd_schema *schema)
 {
     const zd_table *table = schema->table;
@@ -141,6 +155,7 @@ zd_table_update *zd_commit_update_table(zd_commit *commit, const zd_schema *sche
     for (int output = 0; output < ZD_SNAPSHOT; output++)
         apply_layout(table_update, output, rebuilt);
     describe_columns(table_update);
+    choose_folders(table_update);
     if (table_update->wants_all)
         warn_of_snapshots_in_another_format(listing, table);
     commit->differs |= table_update->wants_all;

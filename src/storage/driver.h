@@ -39,6 +39,11 @@ struct zd_storage_driver {
     bool (*make_folder)(zd_storage *storage, const char *folder, bool is_private, zd_error *err);
 
     /* The remaining members are optional abilities, and may be NULL. */
+    bool (*entries_after)(zd_storage *storage, const char *folder, const char *name, zd_names *out,
+                          zd_error *err);
+    void (*queue_removal)(zd_storage *storage, const char *path); /* this needs the next one */
+    bool (*finish_removals)(zd_storage *storage, zd_error *err);
+    bool (*is_settled)(zd_storage *storage);
     bool (*sync)(const zd_names *paths, zd_error *err);
     bool (*link)(zd_storage *storage, const char *from, const char *to, zd_error *err);
     bool (*sweep)(zd_storage *storage, const char *folder, int64_t before, zd_error *err);
@@ -53,6 +58,7 @@ struct zd_storage_driver {
 
 /* The storage owns the state, and passes it to the driver's `free`. */
 zd_storage *zd_storage_new(const zd_storage_driver *driver, void *state);
+zd_storage *zd_s3_storage_new(const zd_s3_settings *settings, const char *location, zd_error *err);
 
 /* Returns a new name for a file that is to become `path`. It is in the same folder, or in the fence
  * if there is one. */

@@ -235,9 +235,7 @@ zd_storage *zd_memory_storage_new(void)
     };
     memory *state = zd_alloc(1, sizeof *state);
     *state = (memory){.lock = PTHREAD_MUTEX_INITIALIZER};
-    zd_storage *storage = zd_alloc(1, sizeof *storage);
-    *storage = (zd_storage){.driver = &driver, .state = state};
-    return storage;
+    return zd_storage_new(&driver, state);
 }
 
 void zd_memory_storage_set_plan(zd_storage *storage, zd_fault_plan *plan, void *context)

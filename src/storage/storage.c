@@ -19,6 +19,36 @@ bool zd_storage_is_remote(const zd_storage *storage)
     return storage->driver->is_remote;
 }
 
+bool zd_storage_is_settled(zd_storage *storage)
+{
+    return storage->driver->is_settled == NULL || storage->driver->is_settled(storage);
+}
+
+static bool check_refuses_second_put(zd_storage *storage, const char *path, zd_error *err)
+{
+    if (!zd_storage_put(storage, path, zd_slice_of("second"), ZD_PUT_IF_ABSENT, err))
+        return err->kind == ZD_ERROR_CONFLICT;
+    zd_location location = zd_location_split(path);
+    return zd_fail(
+        err,
+        "%.*s lacks conditional writes: it overwrote an object despite If-None-Match, so "
+        "two writers could corrupt the tables; upgrade the store, or use another",
+        (int)(location.path - path), path);
+}
+
+bool zd_storage_probe(zd_storage *storage, const char *folder, zd_error *err)
+{
+    if (!zd_storage_is_remote(storage))
+        return true;
+    ZD_SCOPED(zd_text_free)
+    char *name = zd_format("%s/probe", folder),
+         *path = zd_temporary_path(storage, name);
+    if (!zd_storage_put(storage, path, zd_slice_of("first"), ZD_PUT_IF_ABSENT, err))
+        return false;
+    bool ok = check_refuses_second_put(storage, path, err);
+    return zd_storage_remove(storage, path, ok ? err : &(zd_error){0}) && ok;
+}
+
 zd_storage *zd_storage_fenced(zd_storage *storage, const char *fence)
 {
     zd_storage *fenced = zd_alloc(1, sizeof *fenced);
@@ -115,7 +145,7 @@ bool zd_storage_sync_folder(zd_storage *storage, const char *folder, zd_error *e
 bool zd_storage_copy(zd_storage *source, const char *from, zd_storage *target, const char *to,
                      unsigned flags, zd_error *err)
 {
-    static const size_t piece_bytes = 8 * ZD_MIB;
+    size_t piece_bytes = zd_storage_read_bytes(source);
     ZD_SCOPED(zd_buf_free) zd_buf piece = {0};
     if (!zd_storage_read(source, from, 0, piece_bytes, &piece, err))
         return false;
@@ -140,6 +170,11 @@ bool zd_storage_read(zd_storage *storage, const char *path, uint64_t offset, siz
                      zd_buf *out, zd_error *err)
 {
     return storage->driver->read(storage, path, offset, len, out, err);
+}
+
+size_t zd_storage_read_bytes(const zd_storage *storage)
+{
+    return zd_storage_is_remote(storage) ? 8 * ZD_MIB : ZD_MIB;
 }
 
 bool zd_storage_get(zd_storage *storage, const char *path, zd_buf *out, zd_error *err)
@@ -177,6 +212,19 @@ bool zd_storage_entries(zd_storage *storage, const char *folder, zd_names *out, 
     return storage->driver->list(storage, folder, false, out, err);
 }
 
+bool zd_storage_entries_after(zd_storage *storage, const char *folder, const char *name,
+                              zd_names *out, zd_error *err)
+{
+    if (storage->driver->entries_after != NULL)
+        return storage->driver->entries_after(storage, folder, name, out, err);
+    ZD_SCOPED(zd_names_free) zd_names all = {0};
+    bool ok = zd_storage_entries(storage, folder, &all, err);
+    ZD_EACH (entry, all)
+        if (strcmp(*entry, name) > 0)
+            ZD_PUSH(*out, zd_format("%s", *entry));
+    return ok;
+}
+
 bool zd_storage_remove(zd_storage *storage, const char *path, zd_error *err)
 {
     return storage->driver->remove(storage, path, false, err);
@@ -193,6 +241,22 @@ bool zd_storage_remove_below(zd_storage *storage, const char *root, const char *
             break;
     }
     return true;
+}
+
+bool zd_storage_queue_removal(zd_storage *storage, const char *path, const char *root,
+                              zd_error *err)
+{
+    if (storage->driver->queue_removal == NULL)
+        return root ? zd_storage_remove_below(storage, root, path + strlen(root) + 1, err)
+                    : zd_storage_remove(storage, path, err);
+    storage->driver->queue_removal(storage, path);
+    return true;
+}
+
+bool zd_storage_finish_removals(zd_storage *storage, zd_error *err)
+{
+    return storage->driver->finish_removals == NULL ||
+           storage->driver->finish_removals(storage, err);
 }
 
 bool zd_storage_withdraw(zd_storage *storage, const char *path, zd_error *err)

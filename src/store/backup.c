@@ -164,18 +164,21 @@ static bool remove_unknown_in(const backing_up *work, const char *name, zd_error
     ZD_SCOPED(zd_names_free) zd_names paths = {0};
     bool ok = zd_storage_list(work->storage, folder, &paths, err);
     ZD_EACH (path, paths) {
-        ZD_SCOPED(zd_text_free) char *below = zd_format("%s/%s", name, *path);
+        ZD_SCOPED(zd_text_free)
+        char *below = zd_format("%s/%s", name, *path), *whole = zd_format("%s/%s", folder, *path);
         ok = ok && (find_known(work, below) != NULL ||
-                    zd_storage_remove_below(work->storage, folder, *path, err));
+                    zd_storage_queue_removal(work->storage, whole, folder, err));
     }
-    return ok;
+    return ok && (!zd_storage_is_remote(work->storage) ||
+                  zd_storage_sweep(work->storage, folder, INT64_MAX, err));
 }
 
-/* Deletes the files that no known backup has. */
+/* Deletes the files that no known backup has, and any unfinished uploads. */
 static bool remove_unknown(const backing_up *work, zd_error *err)
 {
     return remove_unknown_in(work, "private", err) &&
-           remove_unknown_in(work, "shared_checksum", err);
+           remove_unknown_in(work, "shared_checksum", err) &&
+           zd_storage_finish_removals(work->storage, err);
 }
 
 static bool copy_files(backing_up *work, bool check_all, zd_error *err)

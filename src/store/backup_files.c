@@ -111,11 +111,13 @@ bool zd_backup_scan(zd_storage *storage, const char *path, uint64_t bytes, zd_up
                     uint32_t *crc32c, zd_error *err)
 {
     ZD_SCOPED(zd_buf_free) zd_buf part = {0};
+    size_t part_bytes = zd_storage_read_bytes(storage);
     zd_crc32c *crc = zd_crc32c_start();
     bool ok = true;
     for (uint64_t offset = 0; ok && offset < bytes; offset += part.len) {
         part.len = 0;
-        ok = zd_storage_read(storage, path, offset, ZD_MIN(bytes - offset, ZD_MIB), &part, err) &&
+        ok = zd_storage_read(storage, path, offset, ZD_MIN(bytes - offset, part_bytes), &part,
+                             err) &&
              (part.len > 0 || zd_fail_as(err, ZD_ERROR_CORRUPT, "%s is cut short", path));
         if (!ok && zd_is_lost(err))
             err->kind = ZD_ERROR_CORRUPT;

@@ -109,6 +109,35 @@ static bool remove_outdated(const dead_letter_directory *directory, const zd_nam
     return true;
 }
 
+static bool has_bundle(const zd_bundles *bundles, uint64_t bundle)
+{
+    ZD_EACH (each, *bundles)
+        if (*each == bundle)
+            return true;
+    return false;
+}
+
+/* A put that arrives late can bring back a file that was removed, and a late removal can take a new
+ * one. This adds the bundles that only the state, or only the folder, has. */
+static bool add_mismatched_bundles(const dead_letter_directory *directory, zd_view *view,
+                                   zd_bundles *bundles, zd_error *err)
+{
+    ZD_SCOPED(zd_names_free) zd_names names = {0};
+    zd_bundles stored = {0}, published = {0};
+    bool ok = zd_view_all_bundles(view, &stored, err) &&
+              zd_storage_list(directory->publisher->storage, directory->folder, &names, err);
+    add_published_bundles(directory, &names, &published);
+    ZD_EACH (bundle, stored)
+        if (!has_bundle(&published, *bundle) && !has_bundle(bundles, *bundle))
+            ZD_PUSH(*bundles, *bundle);
+    ZD_EACH (bundle, published)
+        if (!has_bundle(&stored, *bundle) && !has_bundle(bundles, *bundle))
+            ZD_PUSH(*bundles, *bundle);
+    free(stored.items);
+    free(published.items);
+    return ok;
+}
+
 bool zd_publish_dead_letters(const zd_publisher *publisher, zd_view *view, bool all, zd_error *err)
 {
     zd_shard shard = publisher->shard;
@@ -123,8 +152,11 @@ bool zd_publish_dead_letters(const zd_publisher *publisher, zd_view *view, bool 
               (!all || (zd_view_all_bundles(view, &bundles, err) &&
                         zd_storage_list(publisher->storage, directory.folder, &names, err)));
     add_published_bundles(&directory, &names, &bundles);
+    if (!all && !zd_storage_is_settled(publisher->storage))
+        ok = ok && add_mismatched_bundles(&directory, view, &bundles, err);
     if (bundles.count > 0) {
-        ok = ok && zd_storage_make_folder(publisher->storage, directory.folder, false, err);
+        ok = ok && zd_commit_log_check_current(publisher->log, err) &&
+             zd_storage_make_folder(publisher->storage, directory.folder, false, err);
         ZD_EACH (bundle, bundles)
             ok = ok && publish_bundle(&directory, view, *bundle, err);
         ok = ok && zd_storage_sync_folder(publisher->storage, directory.folder, err);

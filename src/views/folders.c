@@ -1,21 +1,47 @@
-/* Keeps the folders that users read in line with the manifest. They hold links into _store.
- * The links are not synced, because the next start recreates them after a power cut. Files that
- * zipperd did not write are left alone. */
+/* Keeps the folders that users read in line with the manifest. They hold links into _store or, on a
+ * remote storage, copies. The links are not synced, because the next start recreates them after a
+ * power cut. Files that zipperd did not write are left alone. */
 #include "folders.h"
 
 #include "zipperd/base/log.h"
+#include "zipperd/base/thread.h"
 
+#include <stdlib.h>
+
+/* One output's folder, and what it needs to match a commit. The paths are relative to the folder.
+ */
 typedef struct {
-    const char *store, *visible; /* the two folders of one output; the first ends with a slash */
     const zd_publisher *publisher;
     uint64_t commit;
-} link_roots;
+    char *stored;  /* the output's folder in _store, below output_dir; it ends with a slash */
+    char *visible; /* a whole path */
+    zd_names missing, stale;
+} folder_update;
 
-static bool add_link(link_roots roots, const char *path, zd_error *err)
+static folder_update update_of(const zd_publisher *publisher, const zd_manifest *manifest,
+                               const zd_table_listing *table, zd_output output)
 {
-    ZD_SCOPED(zd_text_free) char *from = zd_format("%s%s", roots.store, path);
-    ZD_SCOPED(zd_text_free) char *to = zd_format("%s/%s", roots.visible, path);
-    if (zd_storage_link(roots.publisher->storage, from, to, err))
+    return (folder_update){
+        publisher, manifest->number, zd_stored_path(table->name, output, ""),
+        .visible = zd_visible_folder(publisher->config->output_dir, table->name, output)};
+}
+
+static void update_free(folder_update *update)
+{
+    free(update->stored);
+    free(update->visible);
+    zd_names_free(&update->missing);
+    zd_names_free(&update->stale);
+}
+
+static bool add_link(void *context, size_t index, zd_error *err)
+{
+    const folder_update *update = context;
+    const char *path = update->missing.items[index];
+    ZD_SCOPED(zd_text_free)
+    char *from = zd_format("%s/%s%s", update->publisher->config->output_dir, update->stored, path),
+         *to = zd_format("%s/%s", update->visible, path);
+    if (zd_storage_link(update->publisher->storage, from, to, err))
         return true;
     if (err->kind != ZD_ERROR_NOT_FOUND)
         return false;
@@ -25,117 +51,179 @@ static bool add_link(link_roots roots, const char *path, zd_error *err)
     return true;
 }
 
-/* A shard must not remove the files of other shards, nor those that its own next owner wrote. */
-static bool is_ours_to_remove(link_roots roots, const char *path)
+static bool apply(folder_update *update, zd_error *err)
 {
-    uint64_t written = zd_commit_of_file(path);
-    return written != 0 && written <= roots.commit &&
-           zd_shard_owns_file(roots.publisher->shard, path);
-}
-
-/* `present` has the paths now in `folder`, relative to it. Both lists are sorted. */
-static bool relink(link_roots roots, const char *folder, zd_data_files wanted,
-                   const zd_names *present, zd_error *err)
-{
-    ZD_SCOPED(zd_names_free) zd_names unwanted = {0};
-    for (size_t want = 0, have = 0; want < wanted.count || have < present->count;) {
-        int order = want == wanted.count ? 1
-                    : have == present->count
-                        ? -1
-                        : strcmp(wanted.items[want].path + strlen(folder), present->items[have]);
-        if (order < 0 && !add_link(roots, wanted.items[want].path, err))
-            return false;
-        if (order > 0 && is_ours_to_remove(roots, present->items[have]))
-            ZD_PUSH(unwanted, zd_format("%s%s", folder, present->items[have]));
-        want += order <= 0;
-        have += order >= 0;
-    }
+    zd_storage *storage = update->publisher->storage;
+    size_t threads =
+        zd_storage_is_remote(storage) ? zd_flush_threads(update->publisher->config) : 1;
+    if (!zd_run_parallel(update->missing.count, threads, add_link, update, err))
+        return false;
     /* Last, since a reader can notice a row twice, but not one that is missing. */
-    ZD_EACH (path, unwanted)
-        if (!zd_storage_remove_below(roots.publisher->storage, roots.visible, *path, err))
+    ZD_EACH (stale, update->stale) {
+        ZD_SCOPED(zd_text_free) char *path = zd_format("%s/%s", update->visible, *stale);
+        if (!zd_storage_queue_removal(storage, path, update->visible, err))
             return false;
+    }
     return true;
 }
 
-static bool fill_folder(link_roots roots, zd_data_files wanted, zd_error *err)
+/* A shard must not remove the files of other shards, nor those that its own next owner wrote. */
+static bool is_ours_to_remove(const folder_update *update, const char *path)
 {
-    ZD_SCOPED(zd_names_free) zd_names present = {0};
-    return zd_storage_list(roots.publisher->storage, roots.visible, &present, err) &&
-           relink(roots, "", wanted, &present, err);
+    uint64_t written = zd_commit_of_file(path);
+    return written != 0 && written <= update->commit &&
+           zd_shard_owns_file(update->publisher->shard, path);
 }
 
-/* Builds the new folder under another name and swaps it in, so that readers never see two layouts
- * at once. On a storage that can't swap folders, they do for a moment. */
-static bool swap_whole(link_roots roots, link_roots aside, zd_data_files wanted, zd_error *err)
+/* Compares the wanted files with a listing of `folder`, which is empty or ends with a slash. */
+static bool compare_with_listing(folder_update *update, const char *folder, zd_data_files wanted,
+                                 zd_error *err)
 {
-    zd_storage *storage = roots.publisher->storage;
-    bool swapped;
-    return zd_storage_make_folder(storage, aside.visible, false, err) &&
-           fill_folder(aside, wanted, err) &&
-           zd_storage_exchange(storage, aside.visible, roots.visible, &swapped, err) &&
-           (swapped || fill_folder(roots, wanted, err));
+    ZD_SCOPED(zd_text_free) char *listed = zd_format("%s/%s", update->visible, folder);
+    listed[strlen(listed) - 1] = '\0'; /* the slash */
+    ZD_SCOPED(zd_names_free) zd_names present = {0};
+    if (!zd_storage_list(update->publisher->storage, listed, &present, err))
+        return false;
+    for (size_t want = 0, have = 0; want < wanted.count || have < present.count;) {
+        int order = want == wanted.count ? 1
+                    : have == present.count
+                        ? -1
+                        : strcmp(wanted.items[want].path + strlen(folder), present.items[have]);
+        if (order < 0)
+            ZD_PUSH(update->missing, zd_format("%s", wanted.items[want].path));
+        if (order > 0 && is_ours_to_remove(update, present.items[have]))
+            ZD_PUSH(update->stale, zd_format("%s%s", folder, present.items[have]));
+        want += order <= 0;
+        have += order >= 0;
+    }
+    return true;
+}
+
+/* Finds the same without a listing, for a folder that shows the commit before. */
+static void compare_with_last_commit(folder_update *update, const zd_manifest *manifest,
+                                     zd_data_files wanted)
+{
+    ZD_EACH (file, wanted)
+        if (zd_commit_of_file(file->path) == manifest->number)
+            ZD_PUSH(update->missing, zd_format("%s", file->path));
+    ZD_EACH (path, manifest->replaced)
+        if (zd_slice_starts(zd_slice_of(*path), zd_slice_of(update->stored)))
+            ZD_PUSH(update->stale, zd_format("%s", *path + strlen(update->stored)));
+}
+
+static bool fill_aside(const folder_update *update, const char *aside, zd_data_files wanted,
+                       zd_error *err)
+{
+    ZD_SCOPED(update_free)
+    folder_update filling = {update->publisher, update->commit, zd_format("%s", update->stored),
+                             .visible = zd_format("%s", aside)};
+    return compare_with_listing(&filling, "", wanted, err) && apply(&filling, err);
 }
 
 static bool predates(const zd_names *paths, uint64_t commit)
 {
-    ZD_EACH (path, *paths) {
-        uint64_t written = zd_commit_of_file(*path);
-        if (written != 0 && written < commit)
+    ZD_EACH (path, *paths)
+        if (zd_commit_of_file(*path) < commit)
             return true;
-    }
     return false;
 }
 
-static bool align_output(link_roots roots, const zd_table_listing *table, zd_output output,
-                         const zd_names *present, zd_error *err)
+/* After a change of layout, this builds the new folder under another name and swaps it in, so that
+ * readers never see two layouts at once. On a storage that can't swap folders, they do for a
+ * moment. */
+static bool apply_or_swap(folder_update *update, const zd_table_listing *table, zd_output output,
+                          zd_error *err)
 {
-    const zd_publisher *publisher = roots.publisher;
-    const zd_output_listing *listing = &table->outputs[output];
+    const zd_publisher *publisher = update->publisher;
+    zd_storage *storage = publisher->storage;
+    if (zd_storage_is_remote(storage))
+        return apply(update, err);
     ZD_SCOPED(zd_text_free)
-    char *swapped = zd_format("%s/%s/_store/_swap_%s", publisher->config->output_dir, table->name,
-                              zd_output_names[output]);
-    link_roots aside = {roots.store, swapped, publisher, roots.commit};
+    char *aside = zd_format("%s/%s/_store/_swap_%s", publisher->config->output_dir, table->name,
+                            zd_output_names[output]);
     /* Only a shard that has all the files of the folder can replace it. */
-    bool ok = publisher->shard.count == 1 && predates(present, listing->since)
-                  ? swap_whole(roots, aside, listing->files, err)
-                  : relink(roots, "", listing->files, present, err);
-    if (!ok || !fill_folder(aside, (zd_data_files){0}, err))
+    bool swaps = publisher->shard.count == 1 && !table->has_no_folders &&
+                 predates(&update->stale, table->outputs[output].since),
+         swapped = false;
+    if ((swaps && !(zd_storage_make_folder(storage, aside, false, err) &&
+                    fill_aside(update, aside, zd_visible_files(table, output), err) &&
+                    zd_storage_exchange(storage, aside, update->visible, &swapped, err))) ||
+        (!swapped && !apply(update, err)) || !fill_aside(update, aside, (zd_data_files){0}, err))
         return false;
-    /* These fail, as they should, where a folder holds someone else's files. */
-    zd_storage_remove_if_empty(publisher->storage, swapped);
-    if (listing->layout != 0)
-        return zd_storage_make_folder(publisher->storage, roots.visible, false, err);
-    zd_storage_remove_if_empty(publisher->storage, roots.visible);
+    zd_storage_remove_if_empty(storage, aside); /* it fails if someone else's files are there */
     return true;
 }
 
-bool zd_folder_align(const zd_publisher *publisher, const zd_manifest *manifest,
-                     zd_changed_folder folder, zd_error *err)
+static bool align_output(const zd_publisher *publisher, const zd_manifest *manifest,
+                         const zd_table_listing *table, zd_output output, bool *lacked_files,
+                         zd_error *err)
 {
-    const char *output_dir = publisher->config->output_dir;
-    const zd_table_listing *table = &manifest->tables.items[folder.table];
-    ZD_SCOPED(zd_text_free)
-    char *stored = zd_stored_path(table->name, folder.output, ""),
-         *store = zd_format("%s/%s", output_dir, stored),
-         *visible = zd_visible_folder(output_dir, table->name, folder.output),
-         *listed = zd_format("%s/%s", visible, folder.path);
-    listed[strlen(listed) - 1] = '\0'; /* the slash */
-    ZD_SCOPED(zd_names_free) zd_names present = {0};
-    link_roots roots = {store, visible, publisher, manifest->number};
-    return zd_storage_list(publisher->storage, listed, &present, err) &&
-           (*folder.path == '\0'
-                ? align_output(roots, table, folder.output, &present, err)
-                : relink(roots, folder.path,
-                         zd_files_below(&table->outputs[folder.output], folder.path), &present,
-                         err));
+    ZD_SCOPED(update_free) folder_update update = update_of(publisher, manifest, table, output);
+    if (!compare_with_listing(&update, "", zd_visible_files(table, output), err) ||
+        !apply_or_swap(&update, table, output, err))
+        return false;
+    *lacked_files |= update.missing.count > 0;
+    if (table->outputs[output].layout != 0 && !table->has_no_folders)
+        return zd_storage_make_folder(publisher->storage, update.visible, false, err);
+    zd_storage_remove_if_empty(publisher->storage, update.visible);
+    return true;
+}
+
+static bool is_among_changed(const zd_manifest *manifest, size_t table, zd_output output,
+                             bool as_a_whole)
+{
+    ZD_EACH (folder, manifest->changed)
+        if (folder->table == table && folder->output == output &&
+            (!as_a_whole || *folder->path == '\0'))
+            return true;
+    return false;
+}
+
+static bool follow_output(const zd_publisher *publisher, const zd_manifest *manifest, size_t index,
+                          zd_output output, zd_error *err)
+{
+    const zd_table_listing *table = &manifest->tables.items[index];
+    const zd_output_listing *listing = &table->outputs[output];
+    if (is_among_changed(manifest, index, output, true))
+        return align_output(publisher, manifest, table, output, &(bool){false}, err);
+    if (table->has_no_folders || !is_among_changed(manifest, index, output, false))
+        return true;
+    ZD_SCOPED(update_free) folder_update update = update_of(publisher, manifest, table, output);
+    if (zd_storage_is_remote(publisher->storage)) {
+        compare_with_last_commit(&update, manifest, listing->files);
+        return apply(&update, err);
+    }
+    /* A local listing is cheap, and also finds the links that were lost. */
+    ZD_EACH (folder, manifest->changed)
+        if (folder->table == index && folder->output == output &&
+            !compare_with_listing(&update, folder->path, zd_files_below(listing, folder->path),
+                                  err))
+            return false;
+    return apply(&update, err);
+}
+
+bool zd_folders_follow(const zd_publisher *publisher, const zd_manifest *manifest, zd_error *err)
+{
+    for (size_t table = 0; table < manifest->tables.count; table++)
+        for (int output = 0; output < ZD_OUTPUTS; output++)
+            if (!follow_output(publisher, manifest, table, output, err))
+                return false;
+    return true;
+}
+
+bool zd_folders_inspect(const zd_publisher *publisher, const zd_manifest *manifest,
+                        bool *lacked_files, zd_error *err)
+{
+    ZD_EACH (table, manifest->tables)
+        for (int output = 0; output < ZD_OUTPUTS; output++)
+            if (table->outputs[output].since > 0 &&
+                !align_output(publisher, manifest, table, output, lacked_files, err))
+                return false;
+    return true;
 }
 
 bool zd_folders_show(const zd_publisher *publisher, const zd_manifest *manifest, zd_error *err)
 {
-    for (size_t table = 0; table < manifest->tables.count; table++)
-        for (int output = 0; output < ZD_OUTPUTS; output++)
-            if (manifest->tables.items[table].outputs[output].since > 0 &&
-                !zd_folder_align(publisher, manifest, (zd_changed_folder){table, output, ""}, err))
-                return false;
-    return true;
+    return zd_folders_inspect(publisher, manifest, &(bool){false}, err) &&
+           zd_storage_finish_removals(publisher->storage, err);
 }

@@ -3,9 +3,14 @@
 
 #include "zipperd/views/views.h"
 
-/* Makes one folder hold the files that the manifest has for it. */
-bool zd_folder_align(const zd_publisher *publisher, const zd_manifest *manifest,
-                     zd_changed_folder folder, zd_error *err);
+/* These two leave the removals queued in the storage. */
+
+/* Updates the folders that the commit changed. They must show the commit before it. */
+bool zd_folders_follow(const zd_publisher *publisher, const zd_manifest *manifest, zd_error *err);
+/* Lists and updates every folder. Sets *lacked_files if it had to add a file. */
+bool zd_folders_inspect(const zd_publisher *publisher, const zd_manifest *manifest,
+                        bool *lacked_files, zd_error *err);
+
 /* Compares the stored files and their links with the manifest. */
 bool zd_folders_verify(const zd_publisher *publisher, const zd_manifest *manifest,
                        zd_console *console, zd_findings *out, zd_error *err);

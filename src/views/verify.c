@@ -5,18 +5,20 @@ static bool is_same_file(zd_storage *storage, const char *a, const char *b)
 {
     zd_file_info first, second;
     zd_error found_by_reading;
-    return zd_storage_stat(storage, a, &first, &found_by_reading) &&
+    return !zd_storage_is_remote(storage) &&
+           zd_storage_stat(storage, a, &first, &found_by_reading) &&
            zd_storage_stat(storage, b, &second, &found_by_reading) && first.link_id != 0 &&
            first.link_id == second.link_id;
 }
 
+/* `visible` is NULL if the table has no folders. */
 static bool verify_file(zd_storage *storage, const char *stored, const char *visible,
                         zd_output output, const zd_data_file *file, zd_findings *out, zd_error *err)
 {
     zd_file_condition kept, linked;
     if (!zd_data_file_examine(storage, stored, file, &kept, err))
         return false;
-    if (is_same_file(storage, stored, visible))
+    if (visible == NULL || is_same_file(storage, stored, visible))
         linked = kept;
     else if (!zd_data_file_examine(storage, visible, file, &linked, err))
         return false;
@@ -24,7 +26,8 @@ static bool verify_file(zd_storage *storage, const char *stored, const char *vis
     zd_file_condition found = linked != ZD_INTACT ? linked : kept;
     if (found != ZD_INTACT)
         ZD_PUSH(*out,
-                (zd_finding){found, output, zd_format("%s", linked != ZD_INTACT ? visible : stored),
+                (zd_finding){found, output,
+                             zd_format("%s", linked != ZD_INTACT && visible ? visible : stored),
                              .lost = kept != ZD_INTACT ? zd_format("%s", file->path) : NULL});
     return true;
 }
@@ -39,14 +42,15 @@ static bool verify_output(const zd_publisher *publisher, const zd_table_listing 
     ZD_EACH (file, listing->files) {
         ZD_SCOPED(zd_text_free) char *below = zd_stored_path(table->name, output, file->path);
         ZD_SCOPED(zd_text_free) char *stored = zd_format("%s/%s", output_dir, below);
-        ZD_SCOPED(zd_text_free) char *visible = zd_format("%s/%s", folder, file->path);
+        ZD_SCOPED(zd_text_free)
+        char *visible = table->has_no_folders ? NULL : zd_format("%s/%s", folder, file->path);
         if (!verify_file(publisher->storage, stored, visible, output, file, out, err))
             return false;
         zd_progress_show(progress, ++*checked, -1);
     }
 
     ZD_SCOPED(zd_names_free) zd_names present = {0};
-    if (!zd_storage_list(publisher->storage, folder, &present, err))
+    if (!table->has_no_folders && !zd_storage_list(publisher->storage, folder, &present, err))
         return false;
     ZD_EACH (path, present)
         if (zd_shard_owns_file(publisher->shard, *path) && !zd_is_listed(listing, *path))
@@ -82,12 +86,14 @@ bool zd_folders_check_shown(const zd_publisher *publisher, const zd_table_listin
                             zd_error *err)
 {
     for (int output = 0; output < ZD_OUTPUTS; output++) {
+        if (table->outputs[output].since == 0)
+            continue;
         ZD_SCOPED(zd_text_free)
         char *folder = zd_visible_folder(publisher->config->output_dir, table->name, output);
         ZD_SCOPED(zd_names_free) zd_names present = {0};
         if (!zd_storage_list(publisher->storage, folder, &present, err))
             return false;
-        if (!same_files(publisher->shard, &present, table->outputs[output].files))
+        if (!same_files(publisher->shard, &present, zd_visible_files(table, output)))
             return zd_fail(err,
                            "%s does not show the last commit; if no flush is under way, start the "
                            "service or run `zipperd verify --repair`",

@@ -6,6 +6,9 @@
 /* A check of all links lists every folder, so the time between inspections is this many times the
  * duration of one. */
 static const int64_t rest_per_inspection = 50;
+/* On a remote storage, a copy can arrive long after it was sent, and bring back a replaced file.
+ * The folders are inspected at this interval, and at every flush while that is likely. */
+static const int64_t remote_inspection_interval = 900 * ZD_SECOND;
 
 struct zd_views {
     const zd_publisher *publisher;
@@ -13,7 +16,9 @@ struct zd_views {
     uint64_t shown; /* the last commit that readers can see in full */
 
     bool checks_all; /* the next update looks at every folder */
-    int64_t next_inspection;
+    int64_t next_inspection, inspected_at;
+    int64_t
+        late_copies_until; /* an uptime; those of a writer that was killed may arrive until then */
 };
 
 static bool is_pinned(void *context, const char *path, uint64_t replaced_by)
@@ -32,19 +37,31 @@ zd_views *zd_views_new(const zd_publisher *publisher, zd_follower tables)
     return views;
 }
 
+static bool inspect_folders(zd_views *views, const zd_manifest *manifest, zd_error *err)
+{
+    int64_t started = views->inspected_at = zd_uptime();
+    bool lacked_files = false;
+    views->checks_all = !zd_folders_inspect(views->publisher, manifest, &lacked_files, err);
+    views->next_inspection = started + rest_per_inspection * (zd_uptime() - started);
+    if (lacked_files && views->shown == 0)
+        views->late_copies_until = started + remote_inspection_interval;
+    return !views->checks_all;
+}
+
+static bool is_remote_inspection_due(const zd_views *views)
+{
+    zd_storage *storage = views->publisher->storage;
+    int64_t now = zd_uptime();
+    return zd_storage_is_remote(storage) &&
+           (!zd_storage_is_settled(storage) || now < views->late_copies_until ||
+            now >= views->inspected_at + remote_inspection_interval);
+}
+
 static bool show_folders(zd_views *views, const zd_manifest *manifest, zd_error *err)
 {
-    if (views->checks_all) {
-        int64_t started = zd_uptime();
-        views->checks_all = !zd_folders_show(views->publisher, manifest, err);
-        views->next_inspection = started + rest_per_inspection * (zd_uptime() - started);
-        return !views->checks_all;
-    }
-    ZD_EACH (folder, manifest->changed)
-        if (manifest->number != views->shown &&
-            !zd_folder_align(views->publisher, manifest, *folder, err))
-            return false;
-    return true;
+    if (views->checks_all)
+        return inspect_folders(views, manifest, err);
+    return manifest->number == views->shown || zd_folders_follow(views->publisher, manifest, err);
 }
 
 static bool show(zd_views *views, zd_error *err)
@@ -67,7 +84,10 @@ bool zd_views_update(zd_views *views, bool expire, zd_error *err)
     zd_commit_log *log = views->publisher->log;
     /* Another shard may be about to write into a folder that this one empties. */
     bool is_alone = views->publisher->shard.count == 1;
-    bool ok = zd_commit_log_resolve(log, err);
+    views->checks_all |= expire && is_remote_inspection_due(views);
+    /* A writer that another has overtaken would put its old files back into the folders. */
+    bool ok = zd_commit_log_resolve(log, err) &&
+              (!views->checks_all || zd_commit_log_check_current(log, err));
     /* Expiring with each new commit lets one Iceberg version cover both. */
     if (expire || (views->shown != 0 && zd_commit_log_newest(log)->number != views->shown))
         zd_commit_log_find_expired(log, views->publisher->config->flush.retain_s * ZD_SECOND);

@@ -3,7 +3,9 @@ import socket
 import pytest
 
 from harness import Site, Topic
+from moto_server import moto_server
 from nodes import Cluster
+from s3_site import s3_site
 
 
 @pytest.fixture
@@ -31,3 +33,15 @@ def closed_port():
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         yield f"127.0.0.1:{held.getsockname()[1]}"
+
+
+@pytest.fixture(scope="module")
+def moto():
+    with moto_server() as server:
+        yield server
+
+
+@pytest.fixture
+def lake(tmp_path, moto):
+    with s3_site(tmp_path, moto) as made:
+        yield made

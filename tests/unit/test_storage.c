@@ -1,11 +1,16 @@
-/* Both storage drivers keep one contract, and each has a few abilities of its own. */
+/* The storage drivers keep one contract, and each has a few abilities of its own. A remote driver
+ * needs a server, so its cases run instead of the others if ZIPPERD_TEST_STORAGE names a URL. */
 #include "../support/storage_checks.h"
 
 #include "zipperd/base/clock.h"
+#include "zipperd/base/thread.h"
 #include "zipperd/storage/documents.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 typedef struct {
-    char root[32];
+    char root[256];
     bool is_posix;
     zd_storage *storage;
     zd_storage *fenced; /* by the folder "fence", once a test has made it */
@@ -30,6 +35,16 @@ static int open_memory(void **state)
     rig *test = *state = zd_alloc(1, sizeof *test);
     *test = (rig){.root = "/memory", .storage = zd_memory_storage_new()};
     return 0;
+}
+
+static int open_remote(void **state)
+{
+    static const zd_config config = {0};
+    rig *test = *state = zd_alloc(1, sizeof *test);
+    (void)snprintf(test->root, sizeof test->root, "%s/%" PRIx64, getenv("ZIPPERD_TEST_STORAGE"),
+                   zd_random());
+    test->storage = zd_storage_open(&config, test->root, &test->err);
+    return test->storage != NULL ? 0 : -1;
 }
 
 static int close_rig(void **state)
@@ -228,12 +243,53 @@ static void listings_are_sorted_and_stay_inside_their_folder(void **state)
     add(test, "top/b/1");
     add(test, "top/a");
     add(test, "top2/other");
-    assert_true(zd_storage_make_folder(test->storage, at(test, "top/empty"), false, &test->err));
     assert_string_equal(list_files(&test->text, test->storage, at(test, "top")), "a b/1 b/2 z");
-    assert_string_equal(entries_of(test, "top"), "a b empty z");
-    assert_string_equal(entries_of(test, "top/empty"), "");
+    assert_string_equal(entries_of(test, "top"), "a b z");
+    ZD_SCOPED(zd_names_free) zd_names later = {0};
+    assert_true(zd_storage_entries_after(test->storage, at(test, "top"), "a", &later, &test->err));
+    assert_string_equal(join_names(&test->text, &later), "b z");
     assert_string_equal(entries_of(test, "missing"), "");
     assert_int_equal(count_files(test->storage, at(test, "missing")), 0);
+}
+
+static void an_empty_folder_is_an_entry_but_no_file(void **state)
+{
+    rig *test = *state;
+    assert_true(zd_storage_make_folder(test->storage, at(test, "top/empty"), false, &test->err));
+    assert_string_equal(all_files(test), "");
+    assert_string_equal(entries_of(test, "top"), "empty");
+    assert_string_equal(entries_of(test, "top/empty"), "");
+}
+
+static void a_name_may_hold_what_urls_and_xml_escape(void **state)
+{
+    rig *test = *state;
+    const char *name = "pt=a b+c/%41&<订单>'\"~*", *copy = "pt=a b+c/copy";
+    add(test, name);
+    assert_string_equal(all_files(test), name);
+    assert_string_equal(entries_of(test, "pt=a b+c"), strchr(name, '/') + 1);
+    assert_succeeds(zd_storage_link(test->storage, at(test, name), at(test, copy), &test->err),
+                    &test->err);
+    assert_string_equal(contents_of(test, copy), name);
+    assert_true(zd_storage_queue_removal(test->storage, at(test, name), NULL, &test->err));
+    assert_succeeds(zd_storage_finish_removals(test->storage, &test->err), &test->err);
+    assert_string_equal(all_files(test), copy);
+}
+
+/* On S3, each of these has two parts. */
+static void a_large_upload_is_as_atomic_as_a_small_one(void **state)
+{
+    rig *test = *state;
+    ZD_SCOPED(zd_buf_free) zd_buf large = {0};
+    for (int line = 0; large.len < 9 * ZD_MIB; line++)
+        zd_buf_printf(&large, "%63d\n", line);
+    const char *text = zd_buf_text(&large);
+    add(test, "file");
+    assert_fails_as(put(test, "file", text, ZD_PUT_IF_ABSENT), &test->err, ZD_ERROR_CONFLICT);
+    zd_upload *upload = start_upload(test, test->storage, "file", text, ZD_PUT_REPLACE);
+    assert_string_equal(contents_of(test, "file"), "file");
+    assert_succeeds(zd_upload_end(upload, true, &test->err), &test->err);
+    assert_true(strcmp(contents_of(test, "file"), text) == 0);
 }
 
 /* A dot and a hyphen sort before a slash, so the order of names is not the order of paths. */
@@ -538,29 +594,44 @@ static void the_sweep_removes_only_old_temporary_files_of_its_folder(void **stat
     }
 #define ON_BOTH(test) ON_POSIX(test), IN_MEMORY(test)
 
+#define ON_REMOTE(test)                                       \
+    {                                                         \
+#test " (remote)", test, open_remote, close_rig, NULL \
+    }
+
+/* A remote storage has no fences, and need not have empty folders. */
+#define CASES_FOR_EVERY_DRIVER(ON)                                  \
+    ON(an_upload_makes_its_folders_and_joins_its_parts),            \
+        ON(a_put_in_place_keeps_nothing_of_a_longer_file),          \
+        ON(a_replacement_shows_only_when_it_is_finished),           \
+        ON(of_two_puts_if_absent_the_first_to_finish_wins),         \
+        ON(a_discarded_upload_leaves_no_file_and_keeps_the_error),  \
+        ON(a_discarded_replacement_keeps_the_old_file),             \
+        ON(a_read_appends_as_much_of_its_range_as_the_file_has),    \
+        ON(a_missing_file_is_not_found_but_an_empty_one_is),        \
+        ON(listings_are_sorted_and_stay_inside_their_folder),       \
+        ON(a_folder_sorts_before_the_names_that_it_is_a_prefix_of), \
+        ON(a_link_can_be_made_twice_and_outlives_its_source),       \
+        ON(removing_takes_only_what_is_named_and_can_be_repeated),  \
+        ON(documents_are_the_json_files_of_a_folder),               \
+        ON(a_damaged_document_is_an_error_and_not_a_missing_one),   \
+        ON(a_name_may_hold_what_urls_and_xml_escape),               \
+        ON(a_large_upload_is_as_atomic_as_a_small_one)
+
 int main(void)
 {
+    const struct CMUnitTest remote_tests[] = {CASES_FOR_EVERY_DRIVER(ON_REMOTE)};
+    if (getenv("ZIPPERD_TEST_STORAGE") != NULL)
+        return cmocka_run_group_tests(remote_tests, NULL, NULL);
     const struct CMUnitTest tests[] = {
-        ON_BOTH(an_upload_makes_its_folders_and_joins_its_parts),
-        ON_BOTH(a_put_in_place_keeps_nothing_of_a_longer_file),
-        ON_BOTH(a_replacement_shows_only_when_it_is_finished),
-        ON_BOTH(of_two_puts_if_absent_the_first_to_finish_wins),
-        ON_BOTH(a_discarded_upload_leaves_no_file_and_keeps_the_error),
-        ON_BOTH(a_discarded_replacement_keeps_the_old_file),
-        ON_BOTH(a_read_appends_as_much_of_its_range_as_the_file_has),
-        ON_BOTH(a_missing_file_is_not_found_but_an_empty_one_is),
-        ON_BOTH(listings_are_sorted_and_stay_inside_their_folder),
-        ON_BOTH(a_folder_sorts_before_the_names_that_it_is_a_prefix_of),
-        ON_BOTH(a_link_can_be_made_twice_and_outlives_its_source),
-        ON_BOTH(removing_takes_only_what_is_named_and_can_be_repeated),
+        CASES_FOR_EVERY_DRIVER(ON_BOTH),
+        ON_BOTH(an_empty_folder_is_an_entry_but_no_file),
         ON_BOTH(removing_below_a_root_takes_the_emptied_folders_but_not_the_root),
         ON_BOTH(a_fenced_storage_publishes_while_its_fence_exists),
         ON_BOTH(a_fenced_storage_publishes_nothing_once_its_fence_is_gone),
         ON_BOTH(a_fenced_storage_never_makes_its_fence_again),
         ON_BOTH(a_fenced_storage_does_not_make_its_fence_even_when_asked_to),
         ON_BOTH(an_upload_that_began_before_the_fence_went_does_not_finish),
-        ON_BOTH(documents_are_the_json_files_of_a_folder),
-        ON_BOTH(a_damaged_document_is_an_error_and_not_a_missing_one),
         cmocka_unit_test(documents_in_memory_need_no_storage),
         IN_MEMORY(a_failed_operation_has_no_effect),
         IN_MEMORY(an_operation_whose_reply_is_lost_takes_effect),

@@ -23,10 +23,20 @@ void zd_commit_log_view(zd_commit_log *log,
  * zd_commit_log_sync. On success, and after ZD_ERROR_UNKNOWN_OUTCOME, the log takes the manifest
  * and leaves *next empty. */
 bool zd_commit_log_append(zd_commit_log *log, zd_manifest *next, zd_error *err);
+/* Commits the newest manifest again under the next number, so that no other put can take that. */
+bool zd_commit_log_repeat(zd_commit_log *log, uint64_t pair, uint64_t token, zd_error *err);
 /* Completes a commit whose outcome is unknown, if there is one. No other commit may be made until
  * this has succeeded. Such a commit is never given up, because a delayed put could still make it.
  */
 bool zd_commit_log_resolve(zd_commit_log *log, zd_error *err);
+/* On a remote storage, which has no locks, this fails with ZD_ERROR_FENCED if another writer has
+ * made a later commit. So does a commit that loses to another. The log is then fenced for good. */
+bool zd_commit_log_check_current(zd_commit_log *log, zd_error *err);
+/* Any thread may call this. */
+bool zd_commit_log_is_fenced(const zd_commit_log *log);
+/* Notes a data file that no commit lists, by its path below the output directory. It is deleted
+ * once this log has made a commit, since no other writer can commit the file after that. */
+void zd_commit_log_add_leftover(zd_commit_log *log, const char *path);
 /* Makes the newest commit durable, together with the paths in `more`, which it may add to. */
 bool zd_commit_log_sync(zd_commit_log *log, zd_names *more, zd_error *err);
 
@@ -42,7 +52,7 @@ typedef bool zd_pin_test(void *context, const char *path, uint64_t replaced_by);
  * that the files are found again after a restart. */
 void zd_commit_log_keep_pinned(zd_commit_log *log, zd_pin_test *is_pinned, void *context);
 /* Deletes the files that were found. No view may still show them. With `and_folders`, it also
- * deletes the folders that this leaves empty. */
+ * deletes the folders that this leaves empty. It finishes all removals queued in the storage. */
 bool zd_commit_log_delete_expired(zd_commit_log *log, bool and_folders, zd_error *err);
 
 /* Locks an output directory. A writer that has it to itself takes the lock exclusively. */

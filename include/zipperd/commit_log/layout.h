@@ -24,6 +24,8 @@ typedef struct {
 /* The folder of the root manifests, which every reader of an output directory starts from. */
 char *zd_manifest_folder(const char *output_dir);
 char *zd_manifest_path(const char *folder, uint64_t number);
+/* Returns 0 if the name is not that of a manifest. */
+uint64_t zd_manifest_number(const char *name);
 /* The path of a stored data file, relative to the output directory. */
 char *zd_stored_path(const char *table, zd_output output, const char *path);
 /* The folder that users read. */

@@ -31,8 +31,9 @@ typedef struct {
     int64_t active_chains, history_chains;
     /* The sum of key_conflicts and the maximum of resnapshot_time over all chains. See zd_chain. */
     int64_t key_conflicts, resnapshot_time;
-    int64_t watermark; /* an instant in whole milliseconds, or ZD_NO_WATERMARK */
-    bool held_back;    /* damage in the state kept some of its changes out of the files */
+    int64_t watermark;   /* an instant in whole milliseconds, or ZD_NO_WATERMARK */
+    bool held_back;      /* damage in the state kept some of its changes out of the files */
+    bool has_no_folders; /* its files are only in _store */
     zd_output_listing outputs[ZD_OUTPUTS];
 } zd_table_listing;
 
@@ -92,6 +93,8 @@ zd_table_listing *zd_manifest_table(const zd_manifest *manifest, const char *nam
 
 /* The files below a folder. The result borrows from the listing. */
 zd_data_files zd_files_below(const zd_output_listing *listing, const char *folder);
+/* The files that the output's Hive-style folder shows. The result borrows from the table. */
+zd_data_files zd_visible_files(const zd_table_listing *table, zd_output output);
 bool zd_is_listed(const zd_output_listing *listing, const char *path);
 uint64_t zd_location_digest(const char *output_dir);
 /* Whether the output has been moved since its position deletes were written. Readers would then

@@ -213,6 +213,14 @@ typedef struct {
     } servers;
 } zd_catalog_settings;
 
+typedef struct {
+    const char *endpoint, *region; /* each is NULL unless it is set */
+    bool sets_path_style, path_style;
+} zd_s3_settings;
+
+/* Whether this is an http or https URL with no user, password or query. */
+bool zd_is_endpoint(const char *url);
+
 /* The names of clusters' internal topics start with this. */
 #define ZD_INTERNAL_TOPIC_PREFIX "zipperd-shards-"
 
@@ -232,6 +240,7 @@ typedef struct {
         const char *dir; /* an absolute path or a URL, or NULL for no backups */
         int interval_s, keep;
     } backup;
+    zd_s3_settings s3;
     zd_catalog_settings catalog;
     zd_hdfs_settings hdfs;
     struct {

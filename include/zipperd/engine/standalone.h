@@ -1,5 +1,6 @@
 /* A standalone engine runs the only shard, and has the output directory to itself. Locks keep other
- * writers out. A state that was restored from a backup catches up by reading its inputs again. */
+ * writers out or, on a remote storage, the first of two to lose a commit stops. A state that was
+ * restored from a backup catches up by reading its inputs again. */
 #pragma once
 
 #include "zipperd/engine/engine.h"

@@ -26,6 +26,9 @@ typedef struct {
 zd_http_client *zd_http_client_new(zd_http_options options);
 /* Accepts NULL. */
 void zd_http_client_free(zd_http_client *client);
+/* False for 15 minutes after a write was sent and had no clear answer, since it may yet arrive.
+ * That is how long AWS accepts a signature. */
+bool zd_http_client_is_settled(const zd_http_client *client);
 
 /* What AWS Signature Version 4 needs. libcurl signs the URL as it is written, so encode it with
  * zd_put_url_path and zd_put_url_part, sort its parameters, and give each of them a `=`. */

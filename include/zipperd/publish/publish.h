@@ -18,6 +18,8 @@ typedef struct {
  * No other writer may be running. */
 bool zd_sweep_data_files(zd_storage *storage, const zd_config *config, uint64_t last_commit,
                          zd_error *err);
+/* Does that for a writer that is starting. On a remote storage, they go with its first commit. */
+bool zd_sweep_uncommitted(const zd_publisher *publisher, zd_error *err);
 
 typedef struct {
     zd_file_condition kind;

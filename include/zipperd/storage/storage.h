@@ -20,6 +20,11 @@ zd_storage *zd_storage_open(const zd_config *config, const char *location, zd_er
 zd_storage *zd_local_storage(void);
 /* Whether each call is a request to a server, and a link is a second copy. */
 bool zd_storage_is_remote(const zd_storage *storage);
+/* False while a write that timed out, or lost its reply, may yet arrive and undo a later one. */
+bool zd_storage_is_settled(zd_storage *storage);
+/* Fails unless a remote storage can write and remove a file in the folder, and honors
+ * ZD_PUT_IF_ABSENT. A local one is not tried. */
+bool zd_storage_probe(zd_storage *storage, const char *folder, zd_error *err);
 
 /* Returns a view of the storage that can publish only while the folder `fence` exists. Once someone
  * has removed or moved that folder, these calls fail, however long this process was paused: a put
@@ -80,6 +85,8 @@ static inline bool zd_is_lost(const zd_error *err)
  * read fails with ZD_ERROR_CORRUPT. */
 bool zd_storage_read(zd_storage *storage, const char *path, uint64_t offset, size_t len,
                      zd_buf *out, zd_error *err);
+/* How much to read at a time when going through a whole file. */
+size_t zd_storage_read_bytes(const zd_storage *storage);
 bool zd_storage_get(zd_storage *storage, const char *path, zd_buf *out, zd_error *err);
 json_t *zd_storage_get_json(zd_storage *storage, const char *path, zd_error *err);
 
@@ -97,6 +104,9 @@ bool zd_storage_exists(zd_storage *storage, const char *path);
  * below the folder, and the second the files and folders directly inside it. */
 bool zd_storage_list(zd_storage *storage, const char *folder, zd_names *out, zd_error *err);
 bool zd_storage_entries(zd_storage *storage, const char *folder, zd_names *out, zd_error *err);
+/* Gives the entries that sort after `name`. */
+bool zd_storage_entries_after(zd_storage *storage, const char *folder, const char *name,
+                              zd_names *out, zd_error *err);
 
 /* Removing. What is already gone is no error. */
 
@@ -104,6 +114,13 @@ bool zd_storage_remove(zd_storage *storage, const char *path, zd_error *err);
 /* Removes root/path, and the folders below root that this leaves empty. */
 bool zd_storage_remove_below(zd_storage *storage, const char *root, const char *path,
                              zd_error *err);
+/* Removes a file now or, if the storage can remove many with one request, at the next
+ * zd_storage_finish_removals. Its name must not be written until then. Unless `root` is NULL, the
+ * folders below that which this leaves empty go too. */
+bool zd_storage_queue_removal(zd_storage *storage, const char *path, const char *root,
+                              zd_error *err);
+/* After a failure, the files stay queued. */
+bool zd_storage_finish_removals(zd_storage *storage, zd_error *err);
 /* Removes a file that readers see, which a fenced writer must not be able to do. */
 bool zd_storage_withdraw(zd_storage *storage, const char *path, zd_error *err);
 /* Removes the folder and its contents. */
@@ -111,7 +128,7 @@ bool zd_storage_remove_all(zd_storage *storage, const char *folder, zd_error *er
 /* Whether this is the name that a driver gives a file until it is complete. */
 bool zd_is_temporary(const char *path);
 /* Removes what crashed writers left of their atomic puts directly in this folder, if it was last
- * changed before that instant. */
+ * changed before that instant. On S3, those are the unfinished uploads anywhere below it. */
 bool zd_storage_sweep(zd_storage *storage, const char *folder, int64_t before, zd_error *err);
 
 /* Folders and locks */
