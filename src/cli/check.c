@@ -284,7 +284,7 @@ const zd_command zd_check_command = {
         "It decodes about 500 messages from each end of each topic, and shows what they are and\n"
         "how the first rows would convert. It also tries the config against the stored history,\n"
         "and the catalog if there is one.\n"
-        "It writes nothing, so it can try an edited config beside the running service.\n\n"
+        "It changes nothing, so it can try an edited config beside the running service.\n\n"
         "Exit codes: 0 all is well; 1 the broker, the catalog or a topic is at fault; 2 a bad config;\n"
         "3 some of the sample would be rejected.\n\n"
         "Example:\n"

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 static const int64_t shortest_pause = 200 * ZD_MILLISECOND, longest_pause = 60 * ZD_SECOND;
+static const int64_t shortest_remote_pause = ZD_SECOND; /* there, each request has a price */
 /* A large table's manifest takes a while to read, so each pause grows by this many times the
  * duration of the last check. */
 static const int64_t pause_factor = 20;
@@ -82,7 +83,9 @@ static bool run(const zd_call *call, zd_error *err)
             return zd_fail_within(err, "timed out");
         if (first)
             zd_console_log(call->console, ZD_INFO, "waiting: %s", err->text);
-        int64_t pause = ZD_MIN(shortest_pause + pause_factor * (now - started), longest_pause);
+        int64_t shortest =
+            zd_storage_is_remote(work.output) ? shortest_remote_pause : shortest_pause;
+        int64_t pause = ZD_MIN(shortest + pause_factor * (now - started), longest_pause);
         poll(NULL, 0, (int)(ZD_MIN(pause, deadline - now) / ZD_MILLISECOND) + 1);
     }
 }

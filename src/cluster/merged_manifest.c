@@ -140,5 +140,12 @@ bool zd_check_day_published(const zd_config *config, zd_storage *output, const z
         const zd_manifest *part = metadata->token ? &found.merged_manifest.parts[shard] : whole;
         *shown = zd_folders_check_shown(&publisher, zd_manifest_table(part, table->name), err);
     }
+    /* The folders are updated last, so they vouch for the Iceberg tables, if there are any. */
+    const zd_table_listing *listing = zd_manifest_table(whole, table->name);
+    if (*shown && listing->has_no_folders) {
+        zd_iceberg *iceberg = zd_iceberg_new(config, output, metadata->token != 0);
+        *shown = zd_iceberg_check_shown(iceberg, whole, listing, err);
+        zd_iceberg_free(iceberg);
+    }
     return true;
 }

@@ -3,8 +3,6 @@
 
 #include <xxhash.h>
 
-static const size_t read_bytes = ZD_MIB;
-
 bool zd_data_file_examine(zd_storage *storage, const char *path, const zd_data_file *file,
                           zd_file_condition *out, zd_error *err)
 {
@@ -16,6 +14,7 @@ bool zd_data_file_examine(zd_storage *storage, const char *path, const zd_data_f
     XXH3_state_t *checksum = XXH3_createState();
     XXH3_64bits_reset(checksum);
     ZD_SCOPED(zd_buf_free) zd_buf bytes = {0};
+    size_t read_bytes = zd_storage_read_bytes(storage);
     bool is_read = true;
     for (uint64_t offset = 0; is_read && offset < info.bytes; offset += read_bytes) {
         bytes.len = 0;

@@ -23,13 +23,13 @@ bool zd_ice_write_avro(zd_ice_table *table, zd_ice_file *file, json_t *schema, j
     return zd_storage_put(table->storage, path, zd_buf_slice(&contents), 0, err);
 }
 
-bool zd_ice_read_avro(const zd_ice_table *table, zd_ice_file file, zd_buf *records)
+bool zd_ice_read_avro(zd_ice_table *table, zd_ice_file file, zd_buf *records)
 {
     ZD_SCOPED(zd_text_free) char *path = zd_ice_path(table, file);
-    zd_error fault; /* whatever the error is, the file is written again */
+    zd_error fault;
     zd_file_info info;
     if (!zd_storage_stat(table->storage, path, &info, &fault))
-        return false;
+        return zd_ice_note_read_failure(table, &fault);
     zd_data_file expected = {
         .bytes = info.bytes, .checksum = file.checksum, .codec = ZD_CODEC_NULL};
     zd_avro_reader *reader = zd_avro_open(table->storage, path, &expected, &fault);
@@ -38,5 +38,5 @@ bool zd_ice_read_avro(const zd_ice_table *table, zd_ice_file file, zd_buf *recor
          ok && (ok = zd_avro_next_block(reader, &block, &fault)) && block.row_count > 0;)
         zd_put(records, block.rows);
     zd_avro_close(reader);
-    return ok;
+    return ok || zd_ice_note_read_failure(table, &fault);
 }

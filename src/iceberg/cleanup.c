@@ -19,7 +19,7 @@ static bool remove_where(zd_ice_table *table, file_predicate *should_remove, con
             continue;
         }
         ZD_SCOPED(zd_text_free) char *path = zd_ice_path(table, *file);
-        if (!zd_storage_remove(table->storage, path, err))
+        if (!zd_storage_queue_removal(table->storage, path, NULL, err))
             return false;
     }
     table->files.count = kept;
@@ -38,7 +38,9 @@ static bool is_leftover(const zd_ice_table *table, zd_ice_file file, const void 
 bool zd_ice_sweep(zd_ice_table *table, zd_error *err)
 {
     int64_t before = table->shared ? zd_now() - abandoned_after : INT64_MAX;
+    /* The names of the leftovers are about to be used again, so their removal can't wait. */
     return remove_where(table, is_leftover, NULL, err) &&
+           zd_storage_finish_removals(table->storage, err) &&
            (!table->has_other_files ||
             zd_storage_sweep(table->storage, table->folder, before, err));
 }
@@ -67,7 +69,7 @@ static bool is_in_doubt(const zd_ice_table *table, zd_ice_file file)
 
 /* Reads the manifests of the oldest retained snapshot, if that settles the fate of any. The folder
  * of a shared table may have more lists of that version, from failed commit attempts. */
-static bool read_needed(const zd_ice_table *table, zd_ice_manifests *needed)
+static bool read_needed(zd_ice_table *table, zd_ice_manifests *needed)
 {
     bool has_doubt = false, has_list = false;
     ZD_EACH (file, table->files)

@@ -80,6 +80,8 @@ static bool open_table(const zd_iceberg *iceberg, zd_ice_table *table, zd_ice_so
         return false;
     ZD_SCOPED(zd_names_free) zd_names faulty = {0};
     zd_ice_recover(table, source.commit, iceberg->checks_older_versions, &faulty);
+    if (!zd_ice_check_reachable(table, err))
+        return false;
     zd_ice_note_manifests_used(table);
     if (faulty.count > 0 && table->shared && !check_still_newest(table, err))
         return false;
@@ -287,6 +289,25 @@ void zd_iceberg_free(zd_iceberg *iceberg)
     free(iceberg);
 }
 
+static bool find_faults(zd_ice_table *found, zd_ice_source source, bool checks_older,
+                        zd_names *faulty, zd_error *err)
+{
+    if (!zd_ice_list_folder(found, err))
+        return false;
+    zd_ice_recover(found, source.commit, checks_older, faulty);
+    if (found->invalid.count > 0)
+        return zd_ice_check_reachable(found, err);
+
+    const zd_output_listing *listing = zd_ice_listing(source);
+    zd_ice_file next = {.kind = ZD_ICE_VERSION, .version = zd_ice_next_version(found)};
+    if (zd_ice_evolve_schema(&found->state, listing->columns) ||
+        !zd_ice_has_files(&found->state, listing))
+        ZD_PUSH(*faulty, zd_ice_path(found, next));
+    else if (!zd_ice_hint_is_right(found))
+        ZD_PUSH(*faulty, zd_ice_hint_path(found));
+    return zd_ice_check_reachable(found, err);
+}
+
 bool zd_iceberg_verify(const zd_iceberg *iceberg, const zd_manifest *manifest,
                        const zd_table_listing *table, zd_output output, zd_names *faulty,
                        zd_error *err)
@@ -295,18 +316,31 @@ bool zd_iceberg_verify(const zd_iceberg *iceberg, const zd_manifest *manifest,
     if (!is_wanted(iceberg->config, source))
         return true;
     ZD_SCOPED(table_free) zd_ice_table found = table_of(iceberg, source);
-    if (!zd_ice_list_folder(&found, err))
-        return false;
-    zd_ice_recover(&found, manifest, true, faulty);
-    if (found.invalid.count > 0)
-        return true;
+    return find_faults(&found, source, true, faulty, err);
+}
 
-    const zd_output_listing *listing = zd_ice_listing(source);
-    zd_ice_file next = {.kind = ZD_ICE_VERSION, .version = zd_ice_next_version(&found)};
-    if (zd_ice_evolve_schema(&found.state, listing->columns) ||
-        !zd_ice_has_files(&found.state, listing))
-        ZD_PUSH(*faulty, zd_ice_path(&found, next));
-    else if (!zd_ice_hint_is_right(&found))
-        ZD_PUSH(*faulty, zd_ice_hint_path(&found));
+static bool check_output_shown(const zd_iceberg *iceberg, zd_ice_source source, zd_error *err)
+{
+    ZD_SCOPED(table_free) zd_ice_table found = table_of(iceberg, source);
+    ZD_SCOPED(zd_names_free) zd_names faulty = {0};
+    /* A commit that left the output alone has no snapshot, so then the files are compared. */
+    if (zd_ice_hinted_commit(&found) >= source.commit->number)
+        return true;
+    return find_faults(&found, source, false, &faulty, err) &&
+           (faulty.count == 0 ||
+            zd_fail(err,
+                    "%s does not show the last commit; if no flush is under way, "
+                    "start the service or run `zipperd verify --repair`",
+                    found.root));
+}
+
+bool zd_iceberg_check_shown(const zd_iceberg *iceberg, const zd_manifest *manifest,
+                            const zd_table_listing *table, zd_error *err)
+{
+    for (int output = 0; output < ZD_OUTPUTS; output++) {
+        zd_ice_source source = {manifest, table, output};
+        if (is_wanted(iceberg->config, source) && !check_output_shown(iceberg, source, err))
+            return false;
+    }
     return true;
 }

@@ -79,6 +79,9 @@ typedef struct {
     zd_ice_files invalid; /* invalid versions, which the next version also replaces */
     bool is_ahead;        /* the state needs a new version */
     zd_names *unsynced;   /* of the zd_iceberg_prepare under way */
+    /* Why a read of a remote storage failed, if that says nothing about the file. Otherwise its
+     * kind is not ZD_ERROR_IO. */
+    zd_error unreachable;
 } zd_ice_table;
 
 struct zd_iceberg {
@@ -167,7 +170,7 @@ void zd_ice_put_bounds(zd_buf *out, const zd_ice_table *table, const zd_output_l
 bool zd_ice_write_avro(zd_ice_table *table, zd_ice_file *file, json_t *schema, json_t *metadata,
                        zd_slice records, size_t count, uint64_t *bytes, zd_error *err);
 /* Appends the file's records to `records`. Returns false if the file is missing or damaged. */
-bool zd_ice_read_avro(const zd_ice_table *table, zd_ice_file file, zd_buf *records);
+bool zd_ice_read_avro(zd_ice_table *table, zd_ice_file file, zd_buf *records);
 
 /* manifests.c */
 
@@ -181,7 +184,7 @@ bool zd_ice_read_entries(zd_ice_table *table, zd_ice_manifest *manifest);
 /* Writes the list of the state's manifests. `parent` may be NULL. */
 bool zd_ice_write_list(zd_ice_table *table, const zd_ice_snapshot *snapshot,
                        const zd_ice_snapshot *parent, zd_ice_file *list, zd_error *err);
-bool zd_ice_read_list(const zd_ice_table *table, zd_ice_file list, zd_ice_manifests *out);
+bool zd_ice_read_list(zd_ice_table *table, zd_ice_file list, zd_ice_manifests *out);
 
 /* snapshot.c */
 
@@ -195,6 +198,10 @@ bool zd_ice_add_snapshot(zd_ice_table *table, zd_ice_source source, bool afresh,
 
 /* The number of the version that will be written next. */
 uint64_t zd_ice_next_version(const zd_ice_table *table);
+/* Call these after a read has failed, and before taking such failures for lost files. The first
+ * returns false. */
+bool zd_ice_note_read_failure(zd_ice_table *table, const zd_error *fault);
+bool zd_ice_check_reachable(const zd_ice_table *table, zd_error *err);
 void zd_ice_manifest_free(zd_ice_manifest *manifest);
 void zd_ice_manifests_free(zd_ice_manifests *manifests);
 /* Drops the manifests and the entries of the newest snapshot. */
@@ -213,5 +220,7 @@ bool zd_ice_write_version(zd_ice_table *table, zd_error *err);
  * or damaged files to `faulty`. Unless `checks_older` is set, it stops at that version. */
 void zd_ice_recover(zd_ice_table *table, const zd_manifest *commit, bool checks_older,
                     zd_names *faulty);
-bool zd_ice_hint_is_right(const zd_ice_table *table);
+bool zd_ice_hint_is_right(zd_ice_table *table);
+/* The commit of the current snapshot of the version that the hint names, or 0. */
+uint64_t zd_ice_hinted_commit(zd_ice_table *table);
 bool zd_ice_write_hint(zd_ice_table *table, zd_error *err);

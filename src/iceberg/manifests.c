@@ -288,7 +288,7 @@ static void skip_summaries(zd_scan *scan)
         zd_take_long(scan);
 }
 
-bool zd_ice_read_list(const zd_ice_table *table, zd_ice_file list, zd_ice_manifests *out)
+bool zd_ice_read_list(zd_ice_table *table, zd_ice_file list, zd_ice_manifests *out)
 {
     ZD_SCOPED(zd_buf_free) zd_buf records = {0};
     if (!zd_ice_read_avro(table, list, &records))

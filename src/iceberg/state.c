@@ -12,6 +12,19 @@ uint64_t zd_ice_next_version(const zd_ice_table *table)
     return last + 1;
 }
 
+bool zd_ice_note_read_failure(zd_ice_table *table, const zd_error *fault)
+{
+    if (fault->kind == ZD_ERROR_IO && zd_storage_is_remote(table->storage))
+        table->unreachable = *fault;
+    return false;
+}
+
+bool zd_ice_check_reachable(const zd_ice_table *table, zd_error *err)
+{
+    return table->unreachable.kind != ZD_ERROR_IO ||
+           zd_fail_as(err, ZD_ERROR_IO, "%s", table->unreachable.text);
+}
+
 void zd_ice_manifest_free(zd_ice_manifest *manifest)
 {
     zd_buf_free(&manifest->record);

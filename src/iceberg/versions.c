@@ -85,14 +85,19 @@ static char *hint_of(uint64_t version)
     return zd_format("%" PRIu64, version);
 }
 
-bool zd_ice_hint_is_right(const zd_ice_table *table)
+static bool read_whole(zd_ice_table *table, const char *path, zd_buf *text)
+{
+    zd_error fault;
+    return zd_storage_get(table->storage, path, text, &fault) ||
+           zd_ice_note_read_failure(table, &fault);
+}
+
+bool zd_ice_hint_is_right(zd_ice_table *table)
 {
     ZD_SCOPED(zd_text_free) char *path = zd_ice_hint_path(table);
     ZD_SCOPED(zd_text_free) char *hint = hint_of(table->state.version);
     ZD_SCOPED(zd_buf_free) zd_buf found = {0};
-    zd_error fault;
-    return zd_storage_get(table->storage, path, &found, &fault) &&
-           zd_slice_is(zd_buf_slice(&found), hint);
+    return read_whole(table, path, &found) && zd_slice_is(zd_buf_slice(&found), hint);
 }
 
 static bool replace_hint(const zd_ice_table *table, uint64_t version, zd_error *err)
@@ -125,13 +130,12 @@ static bool put_version(zd_ice_table *table, zd_ice_file version, zd_slice text,
     return zd_storage_put(table->storage, path, text, ZD_PUT_IF_ABSENT, err);
 }
 
-static bool read_own(const zd_ice_table *table, const char *path, zd_buf *text)
+static bool read_own(zd_ice_table *table, const char *path, zd_buf *text)
 {
     ZD_SCOPED(zd_buf_free) zd_buf opening = {0};
     put_opening(&opening, table);
     ZD_SCOPED(zd_text_free) char *any_ending = ending_of(zd_slice_of(""));
-    zd_error fault; /* whatever the error is, the version is replaced */
-    if (!zd_storage_get(table->storage, path, text, &fault) || text->len < strlen(any_ending))
+    if (!read_whole(table, path, text) || text->len < strlen(any_ending))
         return false;
     zd_slice body = {text->data, text->len - strlen(any_ending)};
     ZD_SCOPED(zd_text_free) char *ending = ending_of(body);
@@ -154,7 +158,23 @@ static bool parse_version(zd_slice text, zd_ice_state *state)
     return metadata != NULL;
 }
 
-static bool trim_version(const zd_ice_table *table, uint64_t number, zd_error *err)
+uint64_t zd_ice_hinted_commit(zd_ice_table *table)
+{
+    ZD_SCOPED(zd_text_free) char *hint_path = zd_ice_hint_path(table);
+    ZD_SCOPED(zd_buf_free) zd_buf hint = {0}, text = {0};
+    if (!read_whole(table, hint_path, &hint))
+        return 0;
+    ZD_SCOPED(zd_text_free)
+    char *path = zd_ice_path(
+        table, (zd_ice_file){ZD_ICE_VERSION, .version = strtoull(zd_buf_text(&hint), NULL, 10)});
+    ZD_SCOPED(zd_ice_state_free) zd_ice_state state = {0};
+    return read_own(table, path, &text) && parse_version(zd_buf_slice(&text), &state) &&
+                   state.snapshots.count > 0
+               ? zd_ice_newest(&state)->commit
+               : 0;
+}
+
+static bool trim_version(zd_ice_table *table, uint64_t number, zd_error *err)
 {
     ZD_SCOPED(zd_text_free)
     char *path = zd_ice_path(table, (zd_ice_file){ZD_ICE_VERSION, .version = number});
@@ -235,7 +255,8 @@ void zd_ice_recover(zd_ice_table *table, const zd_manifest *commit, bool checks_
 {
     /* In a shared table, another node may be deleting older versions right now. */
     checks_older &= !table->shared;
-    for (size_t i = table->files.count; i-- > 0 && (checks_older || table->state.version == 0);) {
+    for (size_t i = table->files.count; i-- > 0 && (checks_older || table->state.version == 0) &&
+                                        table->unreachable.kind != ZD_ERROR_IO;) {
         zd_ice_file version = table->files.items[i], culprit = version;
         if (version.kind != ZD_ICE_VERSION)
             continue;

@@ -73,3 +73,7 @@ char *zd_iceberg_uuid(uint64_t pair, const char *table, zd_output output);
 bool zd_iceberg_verify(const zd_iceberg *iceberg, const zd_manifest *manifest,
                        const zd_table_listing *table, zd_output output, zd_names *faulty,
                        zd_error *err);
+/* Fails unless a reader that follows the version hints sees this commit of the table, or a later
+ * one. */
+bool zd_iceberg_check_shown(const zd_iceberg *iceberg, const zd_manifest *manifest,
+                            const zd_table_listing *table, zd_error *err);
