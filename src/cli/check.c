@@ -181,17 +181,18 @@ static bool send_text(findings *found, zd_console *console, zd_error *err)
     return console->write(console, text, err);
 }
 
-/* `label` is "Output" or "Backups". */
-static bool check_remote(findings *found, const zd_config *config, const char *label,
-                         const char *location, zd_error *err)
+static bool probe(const zd_config *config, const char *location, zd_error *err)
 {
-    if (location == NULL || zd_scheme_of(location) == ZD_LOCAL)
+    if (location == NULL)
         return true;
     ZD_SCOPED(zd_storage_close) zd_storage *storage = zd_storage_open(config, location, err);
-    if (storage == NULL || !zd_storage_probe(storage, location, err))
-        return false;
-    add_line(found, "%-7s %s can be written, and has conditional writes", label, location);
-    return true;
+    return storage != NULL && zd_storage_probe(storage, location, err);
+}
+
+static void add_probed(findings *found, const char *label, const char *location)
+{
+    if (location != NULL && zd_scheme_of(location) != ZD_LOCAL)
+        add_line(found, "%-7s %s can be written, and has conditional writes", label, location);
 }
 
 static bool report_result(findings *found, const zd_call *call, zd_error *err)
@@ -234,9 +235,8 @@ static bool check_with(const zd_call *call, bool differs, zd_error *err)
     add_line(&found, "Config  %s is valid, with %s", config->path,
              zd_count_of(config->tables.count, "table").text);
     found.warnings += differs;
-    if (!check_remote(&found, config, "Output", config->output_dir, err) ||
-        !check_remote(&found, config, "Backups", config->backup.dir, err))
-        return false;
+    add_probed(&found, "Output", config->output_dir);
+    add_probed(&found, "Backups", config->backup.dir);
     if (config->cluster.shards > 0)
         add_line(&found, "Cluster %s %s", config->output_dir,
                  differs ? "can follow this config, but warning: only after `zipperd reshard`"
@@ -262,6 +262,9 @@ static bool check_with(const zd_call *call, bool differs, zd_error *err)
 
 static bool run(const zd_call *given, zd_error *err)
 {
+    const zd_config *config = given->config;
+    if (!probe(config, config->output_dir, err) || !probe(config, config->backup.dir, err))
+        return false;
     /* A running service may replace a file of the state just as it is opened here. */
     zd_call call = *given;
     zd_error difference = {0};

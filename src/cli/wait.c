@@ -76,8 +76,14 @@ static bool run(const zd_call *call, zd_error *err)
     for (bool first = true;; first = false) {
         int64_t started = zd_uptime();
         bool shown = false;
-        if (!look(&work, &shown, err) || shown)
+        bool has_looked = look(&work, &shown, err);
+        /* A storage that has answered once has the right settings, and may come back. */
+        bool is_outage =
+            !has_looked && !first && err->kind == ZD_ERROR_IO && zd_storage_is_remote(work.output);
+        if (shown || (!has_looked && !is_outage))
             return shown;
+        if (is_outage)
+            zd_console_log(call->console, ZD_WARNING, "%s", err->text);
         int64_t now = zd_uptime();
         if (now >= deadline)
             return zd_fail_within(err, "timed out");

@@ -1,7 +1,9 @@
-/* Fetches Avro schemas and their references from a schema registry, using libcurl. */
+/* Fetches Avro schemas and their references from a schema registry. */
 #include "registry.h"
 
 #include "zipperd/base/document.h"
+#include "zipperd/http/client.h"
+#include "zipperd/http/url.h"
 
 #include <curl/curl.h>
 #include <inttypes.h>
@@ -17,46 +19,12 @@ enum {
 
 struct zd_registry {
     const zd_registry_settings *settings;
-    zd_buf base_url;
-    CURL *curl; /* keeps the connection open */
+    zd_buf base_url, user, password; /* the parts of its URL */
+    zd_http_client *client;
     /* The types of the schemas that are not Avro, by path. A topic of Protobuf would otherwise cost
      * a request for each message. */
     json_t *other_types;
 };
-
-zd_registry *zd_registry_new(const zd_registry_settings *settings)
-{
-    if (settings->url == NULL)
-        return NULL;
-    zd_registry *registry = zd_alloc(1, sizeof *registry);
-    registry->settings = settings;
-    registry->other_types = json_object();
-    return registry;
-}
-
-void zd_registry_free(zd_registry *registry)
-{
-    if (registry == NULL)
-        return;
-    curl_easy_cleanup(registry->curl);
-    zd_buf_free(&registry->base_url);
-    json_decref(registry->other_types);
-    free(registry);
-}
-
-static size_t receive(char *data, size_t size, size_t count, void *context)
-{
-    zd_buf *reply = context;
-    zd_put(reply, (zd_slice){data, size * count});
-    return reply->len <= reply_bytes_max ? size * count : 0;
-}
-
-static void set_unescaped(CURL *curl, CURLoption option, zd_slice text)
-{
-    char *plain = text.len > 0 ? curl_easy_unescape(curl, text.data, (int)text.len, NULL) : NULL;
-    curl_easy_setopt(curl, option, plain != NULL ? plain : "");
-    curl_free(plain);
-}
 
 /* The @ that ends the credentials, or NULL. It is the last one, so that a password can hold any
  * character, unless the URL is valid as it stands and has that @ in its path. */
@@ -72,7 +40,8 @@ static const char *end_of_credentials(const char *authority)
     return memrchr(authority, '@', in_path ? strcspn(authority, "/") : strlen(authority));
 }
 
-static void split_url(zd_registry *registry)
+/* Returns whether the URL has credentials. */
+static bool split_url(zd_registry *registry)
 {
     const char *url = registry->settings->url, *colon = strchrnul(url, ':');
     const char *authority = strncmp(colon, "://", 3) == 0 ? colon + 3 : url;
@@ -80,41 +49,55 @@ static void split_url(zd_registry *registry)
     if (at != NULL) {
         zd_slice credentials = {authority, (size_t)(at - authority)};
         zd_slice user = {authority, ZD_MIN(strcspn(authority, ":"), credentials.len)};
-        set_unescaped(registry->curl, CURLOPT_USERNAME, user);
-        set_unescaped(registry->curl, CURLOPT_PASSWORD,
-                      zd_slice_from(credentials, ZD_MIN(user.len + 1, credentials.len)));
+        zd_put_url_decoded(&registry->user, user);
+        zd_put_url_decoded(&registry->password,
+                           zd_slice_from(credentials, ZD_MIN(user.len + 1, credentials.len)));
     }
     zd_buf *base = &registry->base_url;
     zd_buf_printf(base, "%.*s%s", (int)(authority - url), url, at != NULL ? at + 1 : authority);
     while (base->len > 0 && base->data[base->len - 1] == '/')
         base->len--;
+    return at != NULL;
 }
 
-static bool start_client(zd_registry *registry, zd_error *err)
+static void start_client(zd_registry *registry)
 {
     const zd_registry_settings *settings = registry->settings;
-    CURL *curl = registry->curl = curl_easy_init();
-    if (curl == NULL)
-        return zd_fail(err, "libcurl can't start");
-    curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
-    curl_easy_setopt(curl, CURLOPT_USERAGENT, "zipperd/" ZIPPERD_VERSION);
-    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)connect_timeout_s);
-    curl_easy_setopt(curl, CURLOPT_TIMEOUT, (long)timeout_s);
-    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive);
+    bool has_credentials = split_url(registry);
+    const char *password_in_url = has_credentials ? zd_buf_text(&registry->password) : NULL;
+    registry->client = zd_http_client_new((zd_http_options){
+        .connect_timeout_s = connect_timeout_s,
+        .timeout_s = timeout_s,
+        .user = has_credentials ? zd_buf_text(&registry->user) : NULL,
+        .password = settings->password ? settings->password : password_in_url,
+        .ca = settings->ca,
+        .certificate = settings->certificate,
+        .key = settings->key,
+        .key_password = settings->key_password,
+    });
+}
 
-    split_url(registry);
-    if (settings->password != NULL)
-        curl_easy_setopt(curl, CURLOPT_PASSWORD, settings->password);
-    if (settings->ca != NULL) {
-        curl_easy_setopt(curl, CURLOPT_CAINFO, settings->ca);
-        curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
-    }
-    curl_easy_setopt(curl, CURLOPT_SSLCERT, settings->certificate);
-    curl_easy_setopt(curl, CURLOPT_SSLKEY, settings->key);
-    /* With no password set, OpenSSL would prompt for one on the terminal. */
-    curl_easy_setopt(curl, CURLOPT_KEYPASSWD, settings->key_password ? settings->key_password : "");
-    return true;
+zd_registry *zd_registry_new(const zd_registry_settings *settings)
+{
+    if (settings->url == NULL)
+        return NULL;
+    zd_registry *registry = zd_alloc(1, sizeof *registry);
+    registry->settings = settings;
+    registry->other_types = json_object();
+    start_client(registry);
+    return registry;
+}
+
+void zd_registry_free(zd_registry *registry)
+{
+    if (registry == NULL)
+        return;
+    zd_http_client_free(registry->client);
+    zd_buf_free(&registry->user);
+    zd_buf_free(&registry->password);
+    zd_buf_free(&registry->base_url);
+    json_decref(registry->other_types);
+    free(registry);
 }
 
 static const char *advice_for(const zd_registry *registry, CURLcode result)
@@ -167,39 +150,34 @@ static zd_outcome classify_reply(const json_t *reply, long status, zd_error *err
 /* The caller frees *reply, whatever the outcome. */
 static zd_outcome get(zd_registry *registry, const char *path, json_t **reply, zd_error *err)
 {
-    if (registry->curl == NULL && !start_client(registry, err))
-        return ZD_UNAVAILABLE;
     ZD_SCOPED(zd_text_free) char *url = zd_format("%s%s", zd_buf_text(&registry->base_url), path);
-    ZD_SCOPED(zd_buf_free) zd_buf body = {0};
-    curl_easy_setopt(registry->curl, CURLOPT_URL, url);
-    curl_easy_setopt(registry->curl, CURLOPT_WRITEDATA, &body);
-    CURLcode result = curl_easy_perform(registry->curl);
-    long status = 0;
-    curl_easy_getinfo(registry->curl, CURLINFO_RESPONSE_CODE, &status);
-
-    if (status == 200 && body.len > reply_bytes_max) {
+    zd_http_request request = {.url = url, .reply_bytes_max = reply_bytes_max};
+    ZD_SCOPED(zd_http_response_free) zd_http_response response = {0};
+    bool is_answered = zd_http_send(registry->client, &request, &response, err);
+    if (response.status == 200 && response.is_too_long) {
         zd_fail(err, "it passes the limit of %zu MiB", reply_bytes_max / ZD_MIB);
         return ZD_REFUSED;
     }
-    if (result != CURLE_OK) {
+    if (!is_answered) {
+        CURLcode result = (CURLcode)response.curl_code;
         zd_fail(err, "%s%s", curl_easy_strerror(result), advice_for(registry, result));
         return ZD_UNAVAILABLE;
     }
-    *reply = json_loads(zd_buf_text(&body), JSON_ALLOW_NUL, NULL);
-    return classify_reply(*reply, status, err);
+    *reply = json_loads(zd_buf_text(&response.body), JSON_ALLOW_NUL, NULL);
+    return classify_reply(*reply, response.status, err);
 }
 
 /* Appends the path of each schema that the reply refers to, unless it is listed already. */
-static void add_references(zd_registry *registry, const json_t *reply, zd_names *paths)
+static void add_references(const json_t *reply, zd_names *paths)
 {
     size_t index;
     const json_t *reference;
     json_array_foreach (json_object_get(reply, "references"), index, reference) {
         /* A version that was deleted since still describes the messages that used it. */
-        char *subject = curl_easy_escape(registry->curl, zd_member_text(reference, "subject"), 0);
-        char *path = zd_format("/subjects/%s/versions/%" PRId64 "?deleted=true", subject,
-                               zd_member_long(reference, "version"));
-        curl_free(subject);
+        ZD_SCOPED(zd_buf_free) zd_buf subject = {0};
+        zd_put_url_part(&subject, zd_member_text(reference, "subject"));
+        char *path = zd_format("/subjects/%s/versions/%" PRId64 "?deleted=true",
+                               zd_buf_text(&subject), zd_member_long(reference, "version"));
         bool wanted = paths->count <= 1 + references_max;
         ZD_EACH (earlier, *paths)
             wanted &= strcmp(*earlier, path) != 0;
@@ -232,7 +210,7 @@ static zd_outcome fetch_one(zd_registry *registry, const char *path, zd_names *p
     }
 
     ZD_PUSH(*schemas, zd_format("%s", zd_member_text(reply, "schema")));
-    add_references(registry, reply, paths);
+    add_references(reply, paths);
     if (paths->count <= 1 + references_max)
         return ZD_READ;
     zd_fail(err, "it passes the limit of %d references", references_max);

@@ -157,6 +157,16 @@ static bool rule_out_late_commit(zd_engine_setup *setup, zd_open_mode mode, zd_e
     return zd_pairing_save(setup->store, pairing, err);
 }
 
+/* Backups that are only out of reach become a problem when one is due, and do not stop the start.
+ */
+static bool probe_storages(const zd_engine_setup *setup, const char *manifests, zd_error *err)
+{
+    return zd_storage_probe(setup->publisher.storage, manifests, err) &&
+           (setup->backups == NULL ||
+            zd_storage_probe(setup->backups, setup->publisher.config->backup.dir, err) ||
+            err->kind != ZD_ERROR_OTHER);
+}
+
 static bool open_to_write(zd_standalone *standalone, zd_open_mode mode, zd_error *err)
 {
     zd_engine_setup *setup = &standalone->setup;
@@ -170,7 +180,7 @@ static bool open_to_write(zd_standalone *standalone, zd_open_mode mode, zd_error
             NULL ||
         !open_log(&setup->publisher, err) || !zd_lock_state(config, &standalone->state_lock, err) ||
         !open_store(setup, mode.serving ? ZD_TO_SERVE : ZD_TO_RUN_JOB, err) ||
-        !check_pair(setup, mode.repairing, err) || !zd_storage_probe(output, manifests, err) ||
+        !check_pair(setup, mode.repairing, err) || !probe_storages(setup, manifests, err) ||
         !sweep(setup, err) || !rule_out_late_commit(setup, mode, err))
         return false;
     if (setup->pairing.pair == 0)

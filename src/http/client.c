@@ -18,6 +18,7 @@ static const size_t default_reply_bytes_max = 64 * ZD_MIB;
 static const int64_t first_pause = 50 * ZD_MILLISECOND, longest_pause = 2 * ZD_SECOND;
 /* How long a stopping process waits for a server, and for one that it has given up on before. */
 static const int64_t stop_grace = 3 * ZD_SECOND, short_stop_grace = ZD_SECOND / 2;
+static const int64_t outage_retry_for = 3 * ZD_SECOND;
 static const int64_t longest_delivery = 900 * ZD_SECOND;
 
 struct zd_http_client {
@@ -301,8 +302,11 @@ bool zd_http_send(zd_http_client *client, const zd_http_request *request,
     struct curl_slist *headers = set_request(curl, request);
 
     bool gave_up_before = client->is_failing, is_failing;
-    zd_backoff backoff =
-        zd_backoff_start(gave_up_before && zd_stop_requested() ? 0 : request->retry_for);
+    /* An outage should not cost each of a series of requests the full time. */
+    int64_t retry_for = !gave_up_before       ? request->retry_for
+                        : zd_stop_requested() ? 0
+                                              : ZD_MIN(request->retry_for, outage_retry_for);
+    zd_backoff backoff = zd_backoff_start(retry_for);
     bool has_timed_out = false;
     int sends = 0;
     do {

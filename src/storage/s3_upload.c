@@ -15,7 +15,7 @@
 /* An upload holds one part in memory. With at most 10,000 parts, an object can have 78 GiB. */
 static const size_t part_bytes = 8 * ZD_MIB;
 static const char id_header[] = "x-amz-meta-zipperd-put";
-enum { etags_max = 4096, replace_tries = 3 };
+enum { etags_max = 4096, replace_tries = 3, swept_pages_max = 100 };
 
 typedef struct {
     zd_s3 *s3;
@@ -127,24 +127,39 @@ static void abort_page(zd_s3 *s3, const zd_xml *page, const char *prefix, int64_
     }
 }
 
-/* This reads one page, of up to 1,000 uploads. Any more are left to the next sweep. */
+/* Replaces the query with that of the next page, or empties it after the last. */
+static void ask_for_next_page(zd_buf *query, const zd_xml *page)
+{
+    const char *truncated = zd_xml_find(page, "ListMultipartUploadsResult/IsTruncated"),
+               *key = zd_xml_find(page, "ListMultipartUploadsResult/NextKeyMarker"),
+               *upload_id = zd_xml_find(page, "ListMultipartUploadsResult/NextUploadIdMarker");
+    query->len = 0;
+    if (truncated == NULL || strcmp(truncated, "true") != 0 || key == NULL || upload_id == NULL)
+        return;
+    zd_s3_put_parameter(query, "key-marker", key);
+    zd_s3_put_parameter(query, "upload-id-marker", upload_id);
+    zd_s3_put_parameter(query, "uploads", "");
+}
+
+/* This goes through the uploads of the whole bucket, because MinIO takes a prefix for a whole key.
+ */
 bool zd_s3_sweep(zd_storage *storage, const char *folder, int64_t before, zd_error *err)
 {
     zd_s3 *s3 = storage->state;
     ZD_SCOPED(zd_text_free) char *prefix = zd_format("%s/", zd_s3_key(s3, folder));
     ZD_SCOPED(zd_buf_free) zd_buf query = {0};
-    zd_s3_put_parameter(&query, "prefix", prefix);
     zd_s3_put_parameter(&query, "uploads", "");
     ZD_SCOPED(zd_s3_reply_free) zd_s3_reply reply = {0};
-    zd_s3_request request = {"GET", s3->root, zd_buf_text(&query),
-                             .result = "ListMultipartUploadsResult"};
-    if (zd_s3_call(s3, request, &reply, err))
+    for (int page = 0; query.len > 0 && page < swept_pages_max; page++) {
+        zd_s3_request request = {"GET", s3->root, zd_buf_text(&query),
+                                 .result = "ListMultipartUploadsResult"};
+        /* The listing needs a permission of its own, and a lifecycle rule can do the same job. */
+        if (!zd_s3_call(s3, request, &reply, err))
+            return reply.http.status == 403 || reply.http.status == 501 ||
+                   zd_fail_within(err, "cannot look for unfinished uploads in %s", folder);
         abort_page(s3, &reply.xml, prefix, before);
-    /* This needs a permission of its own. A lifecycle rule of the bucket can do the same job. */
-    else if (reply.http.status == 403 || reply.http.status == 501)
-        zd_log(ZD_DEBUG, "cannot look for unfinished uploads in %s: %s", folder, err->text);
-    else
-        return zd_fail_within(err, "cannot look for unfinished uploads in %s", folder);
+        ask_for_next_page(&query, &reply.xml);
+    }
     return true;
 }
 
@@ -220,7 +235,9 @@ static bool make_object(const zd_upload *upload, zd_error *err)
     for (int tries = upload->flags & ZD_PUT_REPLACE ? replace_tries : 1; tries > 0; tries--) {
         bool ok = send_object(upload, &reply, err);
         if (!ok && reply.http.status == 501 && zd_is_atomic(upload))
-            return zd_fail_within(err, "the store lacks conditional writes, which zipperd needs");
+            return zd_fail(
+                err,
+                "the store lacks conditional writes: it answered 501 to one; upgrade it, or use another");
         if (!ok && !may_have_met_itself(&reply))
             return false;
         ok = ok || check_is_ours(upload, &reply, err);

@@ -16,7 +16,7 @@ from . import hardware, report
 from .check import WrongOutput
 from .control import prove_checks
 from .inputs import Inputs
-from .measures import cluster, failover, flush, formats, kafka, keys, live, load, metadata, parquet, scale, serial
+from .measures import cluster, failover, flush, formats, kafka, keys, live, load, metadata, parquet, s3, scale, serial
 from .places import CACHE, ROOT
 from .plan import Plan
 from .results import Group, Results
@@ -27,6 +27,7 @@ GROUPS: dict[str, Callable[[Plan], Samples]] = {
     "kafka": kafka.measure,
     "formats": formats.measure,
     "parquet": parquet.measure,
+    "s3": s3.measure,
     "keys": keys.measure,
     "scale": scale.measure,
     "flush": flush.measure,

@@ -11,6 +11,7 @@ MEMORY_MIB = 512
 PARQUET_BYTES = 0.55
 METADATA_MB = 20
 CLUSTER_CPU = 1.6
+S3_REQUESTS = 12
 FAILOVER_S = 10 + 10  # the first is the session's timeout
 
 
@@ -60,6 +61,7 @@ RATIOS = [
         "That flush, against DuckDB rewriting 60 days", "Tenfold table", "DuckDB, last 60 days", "changes", at_least=20
     ),
     Ratio("A flush with Iceberg, against one without", "Base table", "Base table, no Iceberg", "changes", at_most=1.2),
+    Ratio("`load` to MinIO, against the local disk", "Load to MinIO", "Load to the local disk", at_most=1.3),
     Ratio("A replay, against the first load", "zipperd replay", "zipperd load", at_least=1),
     Ratio("`load` to Parquet, against `load` to Avro", "Load to Parquet", "Load to Avro", at_most=1),
     Ratio("DuckDB's as-of query, Parquet against Avro", "DuckDB on Parquet", "DuckDB on Avro", "queries", at_least=30),
@@ -80,6 +82,10 @@ def cluster_verdicts(results: Results) -> Iterator[Verdict]:
 
 def verdicts(results: Results) -> list[Verdict]:
     found = [ratio.judge(results) for ratio in RATIOS if results.has(ratio.side, ratio.against)]
+    if results.has("A flush of one key to MinIO"):
+        most = max(results.values("A flush of one key to MinIO", "requests"))
+        measure = "Requests to S3 for a flush that changes one key, at most"
+        found.append(Verdict(measure, f"{most:.0f}", f"{S3_REQUESTS} or fewer", most <= S3_REQUESTS))
     if results.has("zipperd replay"):
         written = max(results.values("zipperd replay", "files_written"))
         found.append(Verdict("Files that a replay writes for the table", f"{written:.0f}", "0", written == 0))

@@ -90,9 +90,9 @@ def test_verify_finds_lost_and_damaged_objects_and_repairs_them(lake):
     lake.assert_tidy()
 
 
-@pytest.mark.parametrize("reply", [Reply(404, b"no such page"), s3_error(403, "AccessDenied")], ids=["404", "403"])
 @pytest.mark.parametrize("hidden", [DATA_FILE, r"\.metadata\.json", "/metadata/manifest-", HINT])
-def test_an_object_out_of_reach_is_not_taken_for_a_lost_one(lake, reply, hidden):
+def test_an_object_out_of_reach_is_not_taken_for_a_lost_one(lake, hidden):
+    reply = Reply(404, b"a proxy has no such page")
     configure(lake)
     lake.load([insert(1)])
     before = lake.keys()
@@ -146,6 +146,15 @@ def test_a_flush_of_one_key_makes_few_requests_and_an_idle_one_none(lake):
     assert len(requests) <= 12, "\n".join(f"{r.method} {r.target}" for r in requests)
     assert lake.requests_of("flush") == []
     lake.assert_tidy()
+
+
+def test_files_points_to_iceberg_for_a_merge_on_read_table(lake):
+    configure(lake, 'mode = "merge-on-read";')
+    lake.load([insert(1), debezium("c", 2 * DAY, row("b", 2))])
+    lake.load([update(5)])
+    assert f"Iceberg table in {lake.url}/t/_iceberg/zipper" in lake.call("files", "t", code=1).stderr
+    assert lake.keys("t/zipper/") == []
+    lake.call("wait", "t", "2024-10-04", "--timeout", 0)
 
 
 @pytest.mark.parametrize("command", ["check", "run"])

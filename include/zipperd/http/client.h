@@ -67,7 +67,8 @@ typedef struct {
     size_t reply_bytes_max;   /* 64 MiB by default */
 
     /* For how many microseconds to try again, with exponential backoff and jitter, after a network
-     * failure or a transient reply. With 0 there is one try. */
+     * failure or a transient reply. With 0 there is one try. The time is cut short if the request
+     * before this one failed. */
     int64_t retry_for;
     /* Never sends the request again once it may have taken effect. Such a request gets a new
      * connection, because libcurl silently repeats a request on a reused one that has died. */
