@@ -162,8 +162,8 @@ def test_a_config_example_is_accepted(site, example, monkeypatch):
         monkeypatch.setenv(name, "secret")
     # Each URL of a storage becomes a relative path, since its server does not exist.
     site.config.write_text(re.sub(r'"(s3|hdfs)://', '"', whole_config(example.text)))
-    done = site.call("files", "orders")  # reads the config, and connects to nothing
-    assert (done.stdout, done.stderr) == ("", "")
+    done = site.call("wait", "orders", "2024-10-04", "--timeout", 0, code=1)  # it connects to nothing
+    assert "orders has no watermark yet" in done.stderr
 
 
 def test_every_setting_is_documented():
