@@ -46,16 +46,44 @@ static bool fill(zd_avro_reader *reader, size_t wanted, zd_error *err)
     return true;
 }
 
+/* Returns the name of the codec. */
+static zd_slice take_header(zd_scan *scan)
+{
+    zd_slice codec = {0};
+    zd_take(scan, strlen("Obj\1"));
+    for (int64_t entries = zd_take_long(scan); entries > 0 && !scan->broken; entries--) {
+        zd_slice name = zd_take_sized(scan), value = zd_take_sized(scan);
+        if (zd_slice_is(name, "avro.codec"))
+            codec = value;
+    }
+    zd_take(scan, 1 + ZD_SYNC_BYTES);
+    return codec;
+}
+
+bool zd_avro_extract_rows(zd_slice file, zd_buf *rows)
+{
+    static const size_t deflate_ratio_max = 1032; /* which its format allows */
+    zd_scan scan = zd_scan_of(file);
+    bool is_deflated = zd_slice_is(take_header(&scan), zd_codec_names[ZD_CODEC_DEFLATE]);
+    rows->len = 0;
+    if (zd_scan_done(&scan))
+        return !scan.broken;
+    zd_take_long(&scan);
+    zd_slice block = zd_take_sized(&scan);
+    if (zd_scan_rest(&scan).len != ZD_SYNC_BYTES)
+        return false;
+    if (is_deflated)
+        return zd_decompress(ZD_CODEC_DEFLATE, ZD_DEFLATE_RAW, block, block.len * deflate_ratio_max,
+                             rows);
+    zd_put(rows, block);
+    return true;
+}
+
 static bool skip_header(zd_avro_reader *reader, zd_error *err)
 {
     for (size_t wanted = read_bytes; fill(reader, wanted, err); wanted *= 2) {
         zd_scan scan = zd_scan_of(unread(reader));
-        zd_take(&scan, strlen("Obj\1"));
-        for (int64_t entries = zd_take_long(&scan); entries > 0 && !scan.broken; entries--) {
-            zd_take_sized(&scan);
-            zd_take_sized(&scan);
-        }
-        zd_take(&scan, 1 + ZD_SYNC_BYTES);
+        take_header(&scan);
         if (!scan.broken) {
             reader->consumed = reader->window.len - zd_scan_rest(&scan).len;
             return true;

@@ -1,6 +1,7 @@
 /* Writes an Avro container file: a header with the schema exactly as given, then the blocks. */
 #include "zipperd/format/avro_file.h"
 
+#include "compression.h"
 #include "data_io.h"
 
 #include <stdlib.h>
@@ -36,16 +37,20 @@ static void put_header(zd_buf *header, const char *schema, json_t *metadata, zd_
     zd_put(header, (zd_slice){sync, ZD_SYNC_BYTES});
 }
 
-void zd_avro_encode(zd_buf *out, const char *schema, json_t *metadata, zd_slice rows,
-                    size_t row_count)
+bool zd_avro_encode(zd_buf *out, const char *schema, json_t *metadata, bool deflates, zd_slice rows,
+                    size_t row_count, zd_error *err)
 {
     char sync[ZD_SYNC_BYTES];
-    put_header(out, schema, metadata, ZD_CODEC_NULL, sync);
+    put_header(out, schema, metadata, deflates ? ZD_CODEC_DEFLATE : ZD_CODEC_NULL, sync);
     if (row_count == 0)
-        return;
+        return true;
+    ZD_SCOPED(zd_buf_free) zd_buf packed = {0};
+    if (deflates && !zd_compress(ZD_CODEC_DEFLATE, ZD_DEFLATE_RAW, rows, &packed, err))
+        return false;
     zd_put_long(out, (int64_t)row_count);
-    zd_put_sized(out, rows);
+    zd_put_sized(out, deflates ? zd_buf_slice(&packed) : rows);
     zd_put(out, (zd_slice){sync, ZD_SYNC_BYTES});
+    return true;
 }
 
 zd_avro_writer *zd_avro_create(zd_storage *storage, const char *path, const char *schema,

@@ -169,7 +169,7 @@ void zd_ice_put_bounds(zd_buf *out, const zd_ice_table *table, const zd_output_l
  * schema and the metadata. */
 bool zd_ice_write_avro(zd_ice_table *table, zd_ice_file *file, json_t *schema, json_t *metadata,
                        zd_slice records, size_t count, uint64_t *bytes, zd_error *err);
-/* Appends the file's records to `records`. Returns false if the file is missing or damaged. */
+/* Sets `records` to the file's records. Returns false if the file is missing or damaged. */
 bool zd_ice_read_avro(zd_ice_table *table, zd_ice_file file, zd_buf *records);
 
 /* manifests.c */

@@ -29,7 +29,7 @@ zd_rest_session *zd_rest_session_new(const zd_config *config, const atomic_bool 
 {
     zd_rest_session *session = zd_alloc(1, sizeof *session);
     *session = (zd_rest_session){
-        &config->catalog, cancelled,
+        &config->catalog, cancelled, .region = config->s3.region,
         .http = zd_http_client_new((zd_http_options){.timeout_s = ZD_METASTORE_TIMEOUT_S})};
     return session;
 }

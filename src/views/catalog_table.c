@@ -42,20 +42,20 @@ static bool check_may_write(const zd_config *config, const zd_metastore_entry *f
                                      config->catalog.namespace_name, table->name, reason);
 }
 
-/* In a cluster, this node's offer may be older than what another node has delivered or expired. A
- * stored version that does not exist is from before the metadata was lost, and so is not later. */
+/* An offer may be older than what another node has delivered or expired. On a remote storage, the
+ * same holds for a single writer that another has replaced. A stored version that does not exist is
+ * from before the metadata was lost, and so is not later. */
 static bool is_superseded(const zd_delivery_context *context, const zd_metastore_entry *found,
                           const zd_offered_table *table)
 {
-    if (context->config->cluster.shards == 0)
-        return false;
+    bool is_cluster = context->config->cluster.shards > 0;
     if (table->version.number == 0)
-        return stored_number(found, "zipperd.commit") > table->commit;
+        return is_cluster && stored_number(found, "zipperd.commit") > table->commit;
     uint64_t stored = stored_number(found, "zipperd.version");
+    if (stored <= table->version.number)
+        return is_cluster && !zd_storage_exists(context->storage, table->version.path);
     ZD_SCOPED(zd_text_free) char *path = zd_iceberg_sibling_path(&table->version, stored);
-    return stored > table->version.number
-               ? zd_storage_exists(context->storage, path)
-               : !zd_storage_exists(context->storage, table->version.path);
+    return zd_storage_exists(context->storage, path);
 }
 
 static json_t *properties_of(const zd_metastore_entry *found, const zd_offered_table *table)

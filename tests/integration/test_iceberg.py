@@ -148,6 +148,16 @@ def test_a_manifest_is_kept_until_it_loses_a_file(site):
     assert first == kept == kept_again and second != third
 
 
+def test_a_large_manifest_is_compressed_and_read_back(site):
+    site.table()
+    site.load(on_day(day) for day in range(200))
+    [manifest] = Table(root(site)).manifests()
+    assert b"deflate" in local(manifest["manifest_path"]).read_bytes() and manifest["manifest_length"] < 16384
+    assert "warning" not in site.load([on_day(200)]).stderr
+    assert manifest in assert_follows(site).manifests()
+    assert planned(site) == site.files()
+
+
 def test_columns_are_added_widened_moved_and_dropped(site):
     id_, v, n = '{ name = "id"; type = "int"; }', '{ name = "v"; type = "string"; }', '{ name = "n"; type = "int"; }'
     wide = id_.replace("int", "long")

@@ -49,10 +49,12 @@ bool zd_avro_finish(zd_avro_writer *writer, zd_data_file *file, zd_error *err);
 /* Discards the file, and frees the writer. Accepts NULL. */
 void zd_avro_abandon(zd_avro_writer *writer);
 
-/* Appends a whole file of one uncompressed block. `metadata` is a JSON object of strings for the
- * file's header. */
-void zd_avro_encode(zd_buf *out, const char *schema, json_t *metadata, zd_slice rows,
-                    size_t row_count);
+/* Appends a whole file of one block. `metadata` is a JSON object of strings for the file's header.
+ */
+bool zd_avro_encode(zd_buf *out, const char *schema, json_t *metadata, bool deflates, zd_slice rows,
+                    size_t row_count, zd_error *err);
+/* Replaces the contents of `rows` with those of such a file. Returns false if it is damaged. */
+bool zd_avro_extract_rows(zd_slice file, zd_buf *rows);
 
 typedef struct zd_avro_reader zd_avro_reader;
 
