@@ -16,7 +16,22 @@ from . import hardware, report
 from .check import WrongOutput
 from .control import prove_checks
 from .inputs import Inputs
-from .measures import cluster, failover, flush, formats, kafka, keys, live, load, metadata, parquet, s3, scale, serial
+from .measures import (
+    cluster,
+    failover,
+    flush,
+    formats,
+    kafka,
+    keys,
+    live,
+    load,
+    merge_on_read,
+    metadata,
+    parquet,
+    s3,
+    scale,
+    serial,
+)
 from .places import CACHE, ROOT
 from .plan import Plan
 from .results import Group, Results
@@ -33,6 +48,7 @@ GROUPS: dict[str, Callable[[Plan], Samples]] = {
     "flush": flush.measure,
     "live": live.measure,
     "metadata": metadata.measure,
+    "merge-on-read": merge_on_read.measure,
     "serial": serial.measure,
     "cluster": cluster.measure,
     "failover": failover.measure,

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-import duckdb
+import duck
 
 from .places import AVRO_DIGEST, CORES
 from .truth import COLUMNS, MODULUS, NULL, Digest
@@ -35,12 +35,16 @@ def check_avro(folder: Path, truth: Digest, has_status: bool = True) -> None:
     require_equal(folder, got, truth if has_status else replace(truth, history=0))
 
 
-def check_parquet(folder: Path, truth: Digest) -> None:
+def digest_in_duckdb(source: str, *extensions: str) -> Digest:
+    """`source` is a table function that reads the shop's zipper table."""
     text = ", ".join(f"coalesce({column}::VARCHAR, '{NULL}'), chr(9)" for column in COLUMNS)
     query = f"""
         SELECT count(*), sum(hash), coalesce(sum(hash) FILTER (zipper_status = 'history'), 0)
-        FROM (SELECT md5_number_lower(concat({text})) AS hash, zipper_status
-              FROM read_parquet($files, hive_partitioning = true))"""
-    with duckdb.connect() as database:
-        [(rows, total, history)] = database.execute(query, {"files": f"{folder}/*/*/*.parquet"}).fetchall()
-    require_equal(folder, Digest(rows, total % MODULUS, history % MODULUS), truth)
+        FROM (SELECT md5_number_lower(concat({text})) AS hash, zipper_status FROM {source})"""
+    with duck.connect(*extensions) as database:
+        [(rows, total, history)] = database.execute(query).fetchall()
+    return Digest(rows, total % MODULUS, history % MODULUS)
+
+
+def check_parquet(folder: Path, truth: Digest) -> None:
+    require_equal(folder, digest_in_duckdb(f"read_parquet('{folder}/*/*/*.parquet', hive_partitioning = true)"), truth)

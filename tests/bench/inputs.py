@@ -56,6 +56,10 @@ class Inputs:
     def with_schemas(self) -> Path:
         return self._file("schema.jsonl", lambda: map(variants.event_with_schema, lines_of(self.events())))
 
+    def open_orders(self, count: int) -> Path:
+        inserts = (variants.open_order(number, count) for number in range(1, count + 1))
+        return self._file(f"open-{count}.jsonl", lambda: (f"{shop.debezium(each)}\n".encode() for each in inserts))
+
     def stream(self, repeats: int, first: int = 0, from_s: int = 0, to_s: int = NEVER_S) -> Command:
         """Prints the binlog of a shop with `repeats` times the orders over as many times the days."""
         numbers = (self.orders, variants.DAYS, first, repeats, from_s, to_s)

@@ -7,9 +7,11 @@ from typing import NamedTuple
 from .results import Results
 
 PEERS = {"DuckDB", "DuckDB, last 60 days", "DuckDB on Avro", "DuckDB on Parquet", "Flink", "librdkafka alone"}
+PEERS |= {"DuckDB after live flushes", "DuckDB after a fresh load"}
 MEMORY_MIB = 512
 PARQUET_BYTES = 0.55
 METADATA_MB = 20
+BYTES_A_CHANGE = 2000
 CLUSTER_CPU = 1.6
 S3_REQUESTS = 12
 FAILOVER_S = 10 + 10  # the first is the session's timeout
@@ -65,6 +67,13 @@ RATIOS = [
     Ratio("A replay, against the first load", "zipperd replay", "zipperd load", at_least=1),
     Ratio("`load` to Parquet, against `load` to Avro", "Load to Parquet", "Load to Avro", at_most=1),
     Ratio("DuckDB's as-of query, Parquet against Avro", "DuckDB on Parquet", "DuckDB on Avro", "queries", at_least=30),
+    Ratio(
+        "That query after 1,000 merge-on-read flushes, against a fresh load",
+        "DuckDB after live flushes",
+        "DuckDB after a fresh load",
+        "queries",
+        at_most=2,
+    ),
 ]
 
 
@@ -93,6 +102,11 @@ def verdicts(results: Results) -> list[Verdict]:
         share = results.median("Load to Parquet")["output_bytes"] / results.median("Load to Avro")["output_bytes"]
         target = f"{PARQUET_BYTES}× or less"
         found.append(Verdict("Bytes of Parquet, against Avro", f"{share:.2f}×", target, share <= PARQUET_BYTES))
+    if results.has("Scattered updates"):
+        scattered = results.median("Scattered updates")
+        size = scattered["output_bytes"] / scattered["changes"]
+        measure = "Bytes of output for each scattered update, merge-on-read"
+        found.append(Verdict(measure, f"{size:,.0f}", f"{BYTES_A_CHANGE:,} or less", size <= BYTES_A_CHANGE))
     found += cluster_verdicts(results)
     if results.has("Iceberg metadata"):
         sample = results.median("Iceberg metadata")

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Callable
 from datetime import date, timedelta
 from functools import cache
+from random import Random
 
 import shop
 from shop import Row
@@ -103,3 +104,10 @@ def connect_schema() -> bytes:
 
 def event_with_schema(event: bytes) -> bytes:
     return b'{"schema":%b,"payload":%b}\n' % (connect_schema(), event.rstrip())
+
+
+def open_order(number: int, orders: int) -> shop.Change:
+    """The insert of an order that stays open. It can be made without making those before it."""
+    created = shop.order_life(Random(number), number, shop.OPENING_S + (number - 1) * DAYS * shop.DAY // orders)[0]
+    created.number = number
+    return created

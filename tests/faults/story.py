@@ -158,7 +158,7 @@ def updated(changes: list[shop.Change], step: int) -> list[shop.Change]:
         shop.Change(
             c.second + step,
             c.after,
-            c.after | {"modify_time": c.second + step, "platform": f"p{c.second}"},
+            c.after | {"modify_time": c.second + step, "feature": f"f{c.second}"},
             c.number + 100 * step,
         )
         for c in changes
