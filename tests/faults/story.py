@@ -152,31 +152,24 @@ def bulky_orders(model: shop.Row, second: int) -> list[shop.Change]:
     return [shop.Change(second, None, row | {"id": 10**5 + n}, 10**4 + n) for n, row in enumerate(rows)]
 
 
-def updated(changes: list[shop.Change], step: int) -> list[shop.Change]:
-    """The next change of each of these orders."""
-    return [
-        shop.Change(
-            c.second + step,
-            c.after,
-            c.after | {"modify_time": c.second + step, "feature": f"f{c.second}"},
-            c.number + 100 * step,
-        )
-        for c in changes
-        if c.after
-    ]
+def updated(changes: list[shop.Change], last: shop.Change) -> list[shop.Change]:
+    """The next change of each of these orders, a second after `last`."""
+    values = {"modify_time": last.second + 1, "feature": str(last.number)}
+    rows = [change.after for change in changes if change.after]
+    return [shop.Change(last.second + 1, row, row | values, last.number + n) for n, row in enumerate(rows, 1)]
 
 
 def merge_on_read_steps(before: Step) -> dict[str, Step]:
     """The table changes its format and mode, gets delete files, and is then compacted."""
     assert before.changes[0].after
     bulky = bulky_orders(before.changes[0].after, before.changes[-1].second + 1)
-    few = updated(bulky[:2], 1)
-    more = updated([few[0], bulky[2]], 2)
+    few = updated(bulky[:2], bulky[-1])
+    more = updated([few[0], bulky[2]], few[-1])
     steps = {}
     for name, changes, parts in [
         ("change to merge-on-read", bulky, ("out",)),
         ("position deletes", few + more, ("state", "out")),
-        ("compaction", updated([*more, *bulky[3:10]], 3), ("state", "out")),
+        ("compaction", updated([*more, *bulky[3:10]], more[-1]), ("state", "out")),
     ]:
         steps[name] = before = Step(before.changes + changes, 1, before.partition, before, parts, merge_on_read=True)
     return steps

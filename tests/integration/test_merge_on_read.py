@@ -171,7 +171,8 @@ def test_shards_go_on_from_each_others_delete_files(site, cluster):
     for shards in 2, 0:
         cluster.configure(shards)
         source.site.call("reshard")
-        for source.site in cluster.nodes[:2] * 2 if shards else [source.site]:
+        for node in cluster.nodes[:2] * 2 if shards else [source.site]:
+            source.site = node
             source.change([3, *source.dice.sample(range(KEYS), 8)])
             assert source.assert_is_shown().delete_files()
 
