@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import zlib
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import pyspark
 import pytest
 
 from every_type import COMMENT, OUTPUTS, changes, loaded_site, plain, written
-from harness import assert_same
+from harness import Site, assert_same, debezium, row
 from server_process import LOOPBACK
 from trino import trino_server
 
@@ -61,7 +62,7 @@ def check_engine(site, dialect, query):
 
 def spark_query(spark):
     def query(statement):
-        return [{k.lower(): plain(v) for k, v in row.asDict().items()} for row in spark.sql(statement).collect()]
+        return [{k.lower(): plain(v) for k, v in each.asDict().items()} for each in spark.sql(statement).collect()]
 
     return query
 
@@ -94,6 +95,20 @@ def test_a_merge_on_read_table_is_declared_through_iceberg(tmp_path, spark, trin
     assert_same([{k: v.removesuffix(" UTC") if isinstance(v, str) else v for k, v in r.items()} for r in rows], wanted)
 
 
+def test_parquet_with_many_pages_and_a_full_dictionary(tmp_path, spark, trino):
+    site = Site(tmp_path)
+    site.table('outputs = ["latest"]; partition = "none";', top='flush = { format = "parquet"; };')
+    values = [None if key % 11 == 0 else f"{key // 4:0200}" for key in range(50_000)]
+    site.load(debezium("c", 0, row(value, key)) for key, value in enumerate(values))
+    wanted = [{"total": sum(key * zlib.crc32(value.encode()) for key, value in enumerate(values) if value)}]
+
+    for dialect, query, text in ("spark", spark_query(spark), "v"), ("trino", trino.query, "to_utf8(v)"):
+        query(statements_of(site, dialect, "t", "latest")[0])
+        assert query(f"SELECT sum(id * crc32({text})) AS total FROM t_latest") == wanted
+    spark.read.format("iceberg").load(f"{site.out}/t/_iceberg/latest").createTempView("t_iceberg")
+    assert spark_query(spark)("SELECT sum(id * crc32(v)) AS total FROM t_iceberg") == wanted
+
+
 def test_hive(site, file_format, tmp_path):
     """Through the Hive 2.3 that Spark bundles: its metastore and its SerDes, but not its parser."""
 
@@ -120,10 +135,10 @@ def test_hive(site, file_format, tmp_path):
 
     rows = [json.loads(line, parse_float=str) for line in done.stdout.splitlines() if line.startswith("{")]
     assert_same(
-        [{k.lower(): float(v) if k == "ratio" and v else v for k, v in row.items()} for row in rows],
+        [{k.lower(): float(v) if k == "ratio" and v else v for k, v in each.items()} for each in rows],
         [
-            {k: v for k, v in row.items() if k != unreadable}
+            {k: v for k, v in each.items() if k != unreadable}
             for place in OUTPUTS
-            for row in written(site, *place, spell)
+            for each in written(site, *place, spell)
         ],
     )
