@@ -168,7 +168,7 @@ def test_a_config_example_is_accepted(site, example, monkeypatch):
 
 def test_every_setting_is_documented():
     groups = accepted_settings("config.c") | accepted_settings("cluster.c") | accepted_settings("catalog.c")
-    groups |= accepted_settings("s3.c") | accepted_settings("hdfs.c")
+    groups |= accepted_settings("flush.c") | accepted_settings("s3.c") | accepted_settings("hdfs.c")
     top = {f"{group}.{name}".lstrip(".") for group, names in groups.items() for name in names} - set(groups)
     assert documented_settings("The process") == top
     assert documented_settings("A table") == set(accepted_settings("table.c")[""])
