@@ -318,9 +318,9 @@ static const zd_manifest *round_trip(rig *test)
 static void a_manifest_keeps_its_tables_columns_and_files(void **state)
 {
     rig *test = *state;
-    zd_field fields[] = {{"id", "The \"key\"", {.kind = ZD_LONG}, 1, false},
-                         {"price", NULL, {ZD_DECIMAL, 10, 2}, 2, false},
-                         {"pt", NULL, {.kind = ZD_STRING}, 1000006, true}};
+    zd_field fields[] = {{"id", "The \"key\"", {.kind = ZD_LONG}, 1, false, false},
+                         {"price", NULL, {ZD_DECIMAL, 10, 2}, 2, false, false},
+                         {"pt", NULL, {.kind = ZD_STRING}, 1000006, true, false}};
     zd_fields columns = {fields, ZD_COUNT(fields), 0};
     const zd_data_file file = {.path = "pt=2024-10-04/s0-1-0123456789abcdef.avro",
                                .rows = 3,
