@@ -14,6 +14,7 @@ import shop
 from faulty_proxy import Fault, at_random, first, no_faults
 from harness import BINARY, ROOT, SEED, Topic, as_lines, assert_same, avro_rows, debezium, insert, row, until
 from minio_server import minio_server
+from problem_list import problems
 from s3_server import KEY_ID, REGION, SECRET
 from s3_site import is_put, s3_site
 
@@ -91,6 +92,21 @@ def test_a_service_that_is_killed_at_random_writes_ends_up_right(lake):
     assert_same(lake.rows(), truth.zipper)
     assert_same(lake.iceberg_rows(), [row for path in lake.files() for row in avro_rows(path.read_bytes())])
     lake.call("verify")
+
+
+def test_an_outage_is_a_problem_until_a_flush_catches_up(lake):
+    lake.table(top=f'flush = {{ retain_s = 0; }}; http = {{ listen = "127.0.0.1:{lake.port}"; }};')
+    lake.use_s3()
+    lake.serve()
+    lake.load([insert(1)])
+    lake.proxy.plan = lambda _: Fault.UNAVAILABLE
+    assert "the changes are stored" in lake.load([insert(2)], code=1).stderr
+    [problem] = problems(lake, "flush_failing")
+    assert "503 SlowDown" in problem["message"]
+    lake.proxy.plan = no_faults
+    lake.call("flush")
+    assert lake.ids() == [1, 2] and problems(lake, "flush_failing") == []
+    lake.assert_tidy()
 
 
 def large_rows():
@@ -183,3 +199,10 @@ def test_a_released_table_moves_to_s3_and_parquet_with_no_replay(lake, mode):
         {f"s3.{name}": value for name, value in access.items()},
     )
     assert sorted(table.scan().to_arrow()["v"].to_pylist()) == ["a", "b", "c", "e", "late", "订单"]
+
+
+def test_a_released_table_moves_from_its_state_alone(lake):
+    shutil.unpack_archive(ROOT / "tests/integration/released/format-1.tar.gz", lake.folder)
+    lake.use_s3(direct=True)
+    lake.call("verify", "--repair")
+    assert sorted(r["v"] for r in lake.rows()) == ["a", "b", "c", "e", "订单"]
