@@ -44,22 +44,22 @@ static zd_shard_commits oldest_commits(const zd_ice_table *table, const zd_manif
 }
 
 zd_iceberg_version zd_iceberg_copy_version(const zd_iceberg *iceberg, const zd_manifest *manifest,
-                                           size_t index, zd_output output)
+                                           size_t table, zd_output output)
 {
-    const zd_ice_table *table = table_at(iceberg, index, output);
-    const zd_ice_state *state = &table->state;
+    const zd_ice_table *found = table_at(iceberg, table, output);
+    const zd_ice_state *state = &found->state;
     if (state->version == 0)
         return (zd_iceberg_version){0};
     zd_ice_file file = {.kind = ZD_ICE_VERSION, .version = state->version};
     zd_iceberg_version copy = {.number = state->version,
-                               .path = zd_ice_path(table, file),
-                               .uri = zd_ice_uri(table, file),
-                               .location = zd_format("%s", table->location),
+                               .path = zd_ice_path(found, file),
+                               .uri = zd_ice_uri(found, file),
+                               .location = zd_format("%s", found->location),
                                .oldest_version = state->snapshots.count
                                                      ? state->snapshots.items[0].sequence
                                                      : state->version,
-                               .oldest_commits = oldest_commits(table, manifest)};
-    zd_ice_print_version(&copy.text, table);
+                               .oldest_commits = oldest_commits(found, manifest)};
+    zd_ice_print_version(&copy.text, found);
     return copy;
 }
 

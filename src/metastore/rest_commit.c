@@ -201,10 +201,11 @@ static bool lists_snapshot(const json_t *snapshots, const json_t *snapshot)
 static void remove_snapshots(plan *work, const json_t *ours, bool with_our_id)
 {
     size_t index;
-    const json_t *snapshot;
-    json_array_foreach (json_object_get(work->current, "snapshots"), index, snapshot) {
+    const json_t *snapshot, *theirs = json_object_get(work->current, "snapshots");
+    json_array_foreach (theirs, index, snapshot) {
         int64_t id = zd_member_long(snapshot, "snapshot-id");
-        if (!lists_snapshot(ours, snapshot) &&
+        bool is_repeated = find_by_id(theirs, "snapshot-id", id) != snapshot;
+        if (!is_repeated && !lists_snapshot(ours, snapshot) &&
             (find_by_id(ours, "snapshot-id", id) != NULL) == with_our_id)
             add_update(work, "remove-snapshots", "snapshot-ids", json_pack("[I]", (json_int_t)id));
     }

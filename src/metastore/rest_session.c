@@ -1,3 +1,4 @@
+/* Sends the requests of the REST client, with a fixed token, an OAuth2 token or a signature. */
 #include "rest_session.h"
 
 #include "zipperd/aws/aws.h"

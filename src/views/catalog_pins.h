@@ -30,4 +30,4 @@ void zd_pins_release(zd_pins *pins, const zd_offered_table *table);
 bool zd_pins_hold_file(zd_pins *pins, int shard, const char *path, uint64_t written_by,
                        uint64_t replaced_by);
 /* A zd_pinned_version, whose context is the pins. */
-uint64_t zd_pins_oldest_version(void *pins, const char *table, zd_output output);
+uint64_t zd_pins_oldest_version(void *context, const char *table, zd_output output);

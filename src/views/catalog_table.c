@@ -52,10 +52,9 @@ static bool is_superseded(const zd_delivery_context *context, const zd_metastore
     if (table->version.number == 0)
         return is_cluster && stored_number(found, "zipperd.commit") > table->commit;
     uint64_t stored = stored_number(found, "zipperd.version");
-    if (stored <= table->version.number)
-        return is_cluster && !zd_storage_exists(context->storage, table->version.path);
     ZD_SCOPED(zd_text_free) char *path = zd_iceberg_sibling_path(&table->version, stored);
-    return zd_storage_exists(context->storage, path);
+    return (stored > table->version.number && zd_storage_exists(context->storage, path)) ||
+           (is_cluster && !zd_storage_exists(context->storage, table->version.path));
 }
 
 static json_t *properties_of(const zd_metastore_entry *found, const zd_offered_table *table)
@@ -76,7 +75,11 @@ static bool sync_version(zd_storage *storage, const zd_iceberg_version *version,
     const char *path = version->path;
     ZD_PUSH(paths, zd_format("%s", path));
     ZD_PUSH(paths, zd_format("%.*s", (int)(basename(path) - path - 1), path));
-    return zd_storage_sync(storage, &paths, err);
+    if (zd_storage_sync(storage, &paths, err))
+        return true;
+    if (err->kind == ZD_ERROR_NOT_FOUND) /* another node has just expired it */
+        err->kind = ZD_ERROR_CONFLICT;
+    return false;
 }
 
 static bool commit(const zd_delivery_context *context, const zd_metastore_entry *found,
