@@ -169,6 +169,11 @@ static bool make_folder(zd_storage *storage, const char *folder, bool is_private
     return done || zd_fail_within(err, "cannot make the folder %s", folder);
 }
 
+static bool is_settled(zd_storage *storage)
+{
+    return zd_webhdfs_is_settled(client_of(storage));
+}
+
 static void free_hdfs(void *state)
 {
     zd_webhdfs_free(((zd_hdfs *)state)->client);
@@ -186,6 +191,7 @@ static const zd_storage_driver driver = {
     .remove = remove_file,
     .remove_all = remove_all,
     .make_folder = make_folder,
+    .is_settled = is_settled,
     .sweep = sweep,
     .remove_if_empty = remove_if_empty,
     .free = free_hdfs,

@@ -97,6 +97,12 @@ void zd_webhdfs_free(zd_webhdfs *client)
     free(client);
 }
 
+/* A late request to a data node can only make a temporary file. */
+bool zd_webhdfs_is_settled(const zd_webhdfs *client)
+{
+    return zd_http_client_is_settled(client->for_name_nodes);
+}
+
 void zd_webhdfs_call_free(zd_webhdfs_call *call)
 {
     zd_http_response_free(&call->response);

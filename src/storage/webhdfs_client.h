@@ -12,6 +12,8 @@ typedef struct zd_webhdfs zd_webhdfs;
 /* Borrows the config. Returns NULL on failure. */
 zd_webhdfs *zd_webhdfs_new(const zd_config *config, const char *location, zd_error *err);
 void zd_webhdfs_free(zd_webhdfs *client);
+/* As zd_storage_is_settled. */
+bool zd_webhdfs_is_settled(const zd_webhdfs *client);
 
 typedef struct {
     const char *method, *operation; /* such as "PUT" and "CREATE" */

@@ -19,7 +19,7 @@ class HdfsSite(Site):
 
     def configure(self, *topics, web=None, hdfs='user = "etl";', table='partition = "none";', flush=""):
         self.tables(
-            table_text(*topics or ["unused"], settings=table),
+            table_text(*topics, settings=table),
             top=f"hdfs = {{ web = {json.dumps(web or self.hdfs.web)}; {hdfs} }};\n"
             f'backup = {{ dir = "{self.hdfs.uri}{self.root}/backups"; }};',
             flush=f"interval_s = 3600; {flush}",

@@ -1,14 +1,17 @@
 """The output and the backups on a real HDFS, with two name nodes and an HttpFS gateway."""
 
 import json
+import os
 import random
 import shutil
+import subprocess
 import threading
+from pathlib import Path
 
 import pytest
 
 from faulty_proxy import Fault, Reply, at_random, first, no_faults
-from harness import DAY, SEED, Topic, as_lines, debezium, insert, row
+from harness import BINARY, DAY, SEED, Topic, as_lines, debezium, insert, row
 from hdfs_cluster import hdfs_cluster
 from hdfs_site import HdfsSite, proxies
 
@@ -47,6 +50,14 @@ def problem_codes(site):
     return {problem["code"] for problem in json.loads(site.call("status", "--json").stdout)["problems"]}
 
 
+@pytest.mark.parametrize("server", ["name node", "gateway"])
+def test_the_driver_keeps_the_contract_of_every_storage(hdfs, server):
+    web = hdfs.gateway if server == "gateway" else hdfs.web[0]
+    environment = os.environ | {"ZIPPERD_TEST_STORAGE": f"{hdfs.uri}/contract", "ZIPPERD_TEST_HDFS_WEB": web}
+    done = subprocess.run([Path(BINARY).with_name("test_storage")], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0 and "(remote)" in done.stdout, done.stdout + done.stderr
+
+
 @pytest.mark.parametrize("server", ["name nodes", "gateway"])
 def test_every_command_works(site, hdfs, server):
     web = [hdfs.gateway] if server == "gateway" else hdfs.web[::-1]
@@ -64,7 +75,7 @@ def test_every_command_works(site, hdfs, server):
     listed = site.call("files", "t").stdout.splitlines()
     prefix = f"{hdfs.uri}{site.root}/out/"
     assert len(listed) == 7 and all((site.out / url.removeprefix(prefix)).is_file() for url in listed)
-    assert prefix in site.call("ddl", "t", "--dialect", "hive").stdout
+    assert f"{prefix}t/zipper" in site.call("ddl", "t", "--dialect", "trino").stdout
     assert problem_codes(site) == {"dead_letters"}
     site.call("rejected", "discard")
     assert site.download().rejected() == []

@@ -39,7 +39,10 @@ static int open_memory(void **state)
 
 static int open_remote(void **state)
 {
-    static const zd_config config = {0};
+    static const char *hdfs_web;
+    static zd_config config = {.state_dir = "/tmp"};
+    hdfs_web = getenv("ZIPPERD_TEST_HDFS_WEB");
+    config.hdfs.web = (zd_texts){&hdfs_web, hdfs_web != NULL};
     rig *test = *state = zd_alloc(1, sizeof *test);
     (void)snprintf(test->root, sizeof test->root, "%s/%" PRIx64, getenv("ZIPPERD_TEST_STORAGE"),
                    zd_random());
