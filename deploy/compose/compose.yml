@@ -1,7 +1,13 @@
-# A shop in MySQL that takes an order every second, and all that it takes to keep its zipper table.
+# A shop in MySQL that takes an order every second, and all that it takes to keep its zipper table in a lake:
+# Parquet files on MinIO, under an Iceberg REST catalog.
 # It is for trying zipperd: the passwords are in the open, and the ports on loopback.
 # See docs/getting-started/installing.md.
 name: zipperd
+
+x-aws: &aws
+  AWS_ACCESS_KEY_ID: example
+  AWS_SECRET_ACCESS_KEY: example-secret
+  AWS_REGION: us-east-1
 
 services:
   mysql:
@@ -60,10 +66,41 @@ services:
     volumes:
       - ./connector.json:/connector.json:ro
 
+  minio:
+    image: quay.io/minio/minio:RELEASE.2025-01-20T14-49-07Z
+    # On a single drive, each directory is a bucket.
+    entrypoint: [sh, -c, "mkdir -p /data/lake && exec minio server --address :9000 /data"]
+    ports: ["127.0.0.1:9000:9000"]
+    environment:
+      MINIO_ROOT_USER: example
+      MINIO_ROOT_PASSWORD: example-secret
+      MINIO_BROWSER: "off"
+      MINIO_UPDATE: "off"
+    volumes:
+      - minio:/data
+    healthcheck:
+      test: [CMD, curl, --fail, "http://localhost:9000/minio/health/cluster"]
+      interval: 5s
+      retries: 30
+
+  # Iceberg's reference server. A new container has no tables, and zipperd then creates them again.
+  catalog:
+    image: apache/iceberg-rest-fixture:1.10.1
+    ports: ["127.0.0.1:8181:8181"]
+    environment:
+      <<: *aws
+      CATALOG_WAREHOUSE: s3://lake/warehouse
+      CATALOG_IO__IMPL: org.apache.iceberg.aws.s3.S3FileIO
+      CATALOG_S3_ENDPOINT: http://minio:9000
+      CATALOG_S3_PATH__STYLE__ACCESS: "true"
+
   zipperd:
     build: { context: ../.., dockerfile: deploy/Dockerfile }
     depends_on:
       kafka: { condition: service_healthy }
+      minio: { condition: service_healthy }
+      catalog: { condition: service_started }
+    environment: *aws
     ports: ["127.0.0.1:9464:9464"]
     read_only: true
     cap_drop: [ALL]
@@ -91,4 +128,5 @@ services:
 volumes:
   mysql:
   kafka:
+  minio:
   zipperd:

@@ -3,6 +3,7 @@
 import json
 import re
 import socket
+import subprocess
 import uuid
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -12,12 +13,15 @@ import pymysql
 import pytest
 import yaml
 
+import duck
 import manual
+import minio_server
 from harness import BINARY, ROOT, Site, until
+from iceberg_rest import iceberg_rest_server
 from installed import output_of
 from kafka_connect import kafka_connect
 from mariadb_server import mariadb_server
-from server_process import LOOPBACK, dependency
+from server_process import LOOPBACK, dependency, free_ports, running
 
 DEPLOY = ROOT / "deploy"
 COMPOSE = DEPLOY / "compose"
@@ -71,13 +75,48 @@ def test_the_services_find_each_other(services):
     assert f'brokers = "{kafka}"' in (COMPOSE / "zipperd.conf").read_text()
     assert connector["database.hostname"] in services
 
+    assert urlsplit(services["catalog"]["environment"]["CATALOG_S3_ENDPOINT"]).netloc == address("minio")
+    for service in "minio", "catalog":
+        assert f'"http://{address(service)}"' in (COMPOSE / "zipperd.conf").read_text()
+    assert services["zipperd"]["environment"].items() <= services["catalog"]["environment"].items()
 
-def test_the_stacks_shop_connector_and_config_work_together_on_mariadb(site, brokers):
+
+@pytest.fixture
+def lake(services, tmp_path, monkeypatch):
+    """Runs the stack's MinIO and catalog, and yields the address of each."""
+    [port] = free_ports(1)
+    minio = f"{LOOPBACK}:{port}"
+    for name, value in (services["minio"]["environment"] | services["zipperd"]["environment"]).items():
+        monkeypatch.setenv(name, value)
+    *shell, script = services["minio"]["entrypoint"]
+    here = {"/data": f"{tmp_path}/minio", ":9000": minio, "exec minio": f"exec {dependency('minio/bin/minio')}"}
+    script = replaced(script, here | {" server ": f" server --certs-dir {tmp_path}/certs "})
+    # The image turns each of its variables into a property in this way.
+    properties = {
+        name.removeprefix("CATALOG_").replace("__", "-").replace("_", ".").lower(): value.replace("minio:9000", minio)
+        for name, value in services["catalog"]["environment"].items()
+        if name.startswith("CATALOG_")
+    }
+    with (
+        running("MinIO", [*shell, script], tmp_path / "minio.log", lambda: minio_server.is_ready(port)),
+        iceberg_rest_server(properties) as catalog,
+    ):
+        yield minio, urlsplit(catalog).netloc
+
+
+def test_the_stacks_shop_connector_and_config_work_together_on_mariadb(lake, site, brokers):
+    minio, catalog = lake
     prefix = f"shop{uuid.uuid4().hex}"
     here = {"/var/lib/zipperd": "var", "0.0.0.0:9464": f"{LOOPBACK}:{site.port}", "kafka:9092": brokers}
+    here |= {"minio:9000": minio, "catalog:8181": catalog}
     site.config.write_text(replaced((COMPOSE / "zipperd.conf").read_text(), here | {'"shop.': f'"{prefix}.'}))
     shop = (COMPOSE / "shop.sql").read_text()
     assert manual.block_with("heartbeat", "mysql", manual.DOCS / "guides/complete-days.md") in shop
+
+    def history_of_an_order():
+        return subprocess.run(
+            [BINARY, "history", "-c", site.config, "orders", "1", "--json"], capture_output=True, text=True
+        ).stdout
 
     with mariadb_server() as port, pymysql.connect(host=LOOPBACK, port=port, user="root", autocommit=True) as link:
         link.query("SET GLOBAL event_scheduler = ON, GLOBAL time_zone = '+00:00', SESSION time_zone = '+00:00'")
@@ -94,7 +133,7 @@ def test_the_stacks_shop_connector_and_config_work_together_on_mariadb(site, bro
         }
         site.start()
         with kafka_connect(brokers, [connector], site.folder):
-            until(lambda: any(r["zipper_version"] == 4 for r in site.rows()), "an order to run its course", 180)
+            until(lambda: '"closed"' in history_of_an_order(), "an order to run its course", 180, 1)
             link.query("DROP EVENT trade.buy")
             link.query("DROP EVENT trade.advance")
             with link.cursor() as cursor:
@@ -107,8 +146,12 @@ def test_the_stacks_shop_connector_and_config_work_together_on_mariadb(site, bro
                 )
                 cursor.execute("SELECT id, status, pay_amount FROM trade.orders")
                 orders = sorted(cursor.fetchall())
-    assert sorted((r["id"], r["status"], r["pay_amount"]) for r in site.rows("latest")) == orders
-    assert site.rejected() == []
+    site.call("flush")
+    query = manual.block_with("orders_latest", "duckdb", manual.DOCS / "getting-started/installing.md")
+    with duck.connect("httpfs", "avro", "iceberg") as connection:
+        connection.execute(replaced(query, {"127.0.0.1:9000": minio, "127.0.0.1:8181": catalog}))
+        assert connection.fetchall() == orders
+    assert json.loads(site.call("status", "--json").stdout)["problems"] == []
 
 
 @pytest.mark.parametrize("manifest", sorted((DEPLOY / "kubernetes").glob("*.yml")), ids=lambda path: path.name)
