@@ -34,8 +34,7 @@ class ChangeStream:
 
     def wait_for(self, book):
         """Returns once Kafka has every change made so far."""
-        tombstones = book.hard_deletes
-        expected = book.row_changes + tombstones
+        expected = self._messages_of(book)
         with closing(Consumer({"bootstrap.servers": self.brokers, "group.id": self.name + "_counter"})) as consumer:
 
             def messages(style):
@@ -43,6 +42,19 @@ class ChangeStream:
                 return sum(consumer.get_watermark_offsets(partition, timeout=30)[1] for partition in partitions)
 
             until(lambda: min(map(messages, STYLES)) >= expected, f"Debezium to send {expected} messages", 120)
+
+    def is_stored(self, book, status):
+        """Whether zipperd's status says that it has read every change made so far."""
+        partitions = status["kafka"]["partitions"]
+        return all(
+            sum(max(each["offset"], 0) for each in partitions if each["topic"] == self._row_topic(style))
+            >= self._messages_of(book)
+            for style in STYLES
+        )
+
+    def _messages_of(self, book):
+        tombstones = book.hard_deletes
+        return book.row_changes + tombstones
 
     def _row_topic(self, style):
         return f"{self.topic_prefix(style)}.trade.orders"

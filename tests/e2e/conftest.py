@@ -17,9 +17,9 @@ def brokers():
 def spark(tmp_path_factory):
     """A local Spark that reads Avro and Iceberg, and listens on loopback only."""
     [avro_jar] = dependency("jars/spark-avro").glob("spark-avro_*.jar")
-    [iceberg_jar] = dependency("jars/iceberg-spark").glob("iceberg-spark-runtime-*.jar")
+    iceberg_jars = dependency("jars/iceberg-spark") / "*"
     settings = {
-        "spark.driver.extraClassPath": f"{avro_jar}:{iceberg_jar}",
+        "spark.driver.extraClassPath": f"{avro_jar}:{iceberg_jars}",
         "spark.driver.memory": "768m",
         "spark.sql.shuffle.partitions": "2",
         "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),

@@ -4,13 +4,17 @@ from change_stream import STYLES
 
 OPEN_END = "2099-01-01 00:00:00"
 
+LOCAL_OUTPUT = """
+output_dir = "var/out";
+flush = { interval_s = 3600; };  # the test decides what is in the files when zipperd is killed
+"""
+
 SERVICE = """
 state_dir = "var/state";
-output_dir = "var/out";
 timezone = "Asia/Shanghai";
 kafka = {{ brokers = "{brokers}"; group = "{group}"; }};
 http = {{ listen = "127.0.0.1:{port}"; }};
-flush = {{ interval_s = 3600; }};  # the test decides what is in the files when zipperd is killed
+{output}
 tables = ({tables});
 """
 
@@ -44,6 +48,8 @@ TABLE = """{{
 DECIMALS = {"with_schemas": "auto", "without_schemas": "base64"}
 
 
-def zipperd_config(stream, http_port):
+def zipperd_config(stream, http_port, output=LOCAL_OUTPUT):
     tables = [TABLE.format(name=s, topic_prefix=stream.topic_prefix(s), decimals=DECIMALS[s]) for s in STYLES]
-    return SERVICE.format(brokers=stream.brokers, group=stream.name, port=http_port, tables=", ".join(tables))
+    return SERVICE.format(
+        brokers=stream.brokers, group=stream.name, port=http_port, output=output, tables=", ".join(tables)
+    )

@@ -2,7 +2,7 @@
 
 import json
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -93,11 +93,14 @@ def _can_scan(client: Trino) -> bool:
 
 
 @contextmanager
-def trino_server() -> Iterator[Trino]:
+def trino_server(catalogs: Mapping[str, Mapping[str, object]] | None = None) -> Iterator[Trino]:
+    """`catalogs` has the settings of further catalogs, by name."""
     home = dependency("trino/opt/trino-server")
     [port] = free_ports(1)
     with scratch_folder("trino") as folder:
         config = _configure(folder, home, port)
+        for name, settings in (catalogs or {}).items():
+            write_properties(folder / f"etc/catalog/{name}.properties", settings)
         command: list[str | Path] = ["java", "-Xmx768m", *SMALL_JVM, f"-Dconfig={config}"]
         command += ["-cp", home / "lib/*", "io.trino.server.TrinoServer"]
         log = folder / "trino.log"
