@@ -28,6 +28,11 @@ static bool run(const zd_call *call, zd_error *err)
     const zd_table_listing *listing = zd_manifest_table(&manifest, table->name);
     if (listing == NULL)
         return true;
+    if (listing->outputs[output].location != 0)
+        return zd_fail(
+            err,
+            "\"%s\" is still merge-on-read; start the service or run `zipperd flush` to write it again",
+            table->name);
     ZD_EACH (file, listing->outputs[output].files) {
         ZD_SCOPED(zd_text_free) char *path = zd_stored_path(table->name, output, file->path);
         if (!zd_print(call->console, err, "%s/%s\n", config->output_dir, path))

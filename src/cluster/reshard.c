@@ -96,17 +96,23 @@ static bool prune_root(const zd_config *config, uint64_t newest, zd_error *err)
     return zd_manifest_prune(zd_local_storage(), folder, newest, err);
 }
 
-/* Writes a new shard's files and its first backup. */
+/* Writes a new shard's files and its first backup. A damaged key can't keep its old rows here,
+ * since they are in files that hold the keys of other shards too. */
 static bool write_shard(const reshard *work, const zd_shard_claim *claim, zd_error *err)
 {
     ZD_SCOPED(zd_manifest_free) zd_manifest seed = seed_manifest(work, claim->shard.index == 0);
     ZD_SCOPED(zd_shard_engine_close) zd_shard_engine shard = {.claim = claim};
+    zd_error damage;
     return zd_manifest_put(claim->output, claim->folder, &seed, ZD_PUT_DURABLE, err) &&
            zd_shard_engine_open(&shard, err) &&
-           zd_shard_engine_finalize(&shard, work->console, err);
+           zd_engine_finalize(shard.engine, work->console, &damage, err) &&
+           (*damage.text == '\0' ||
+            zd_fail(err,
+                    "nothing was changed, because the state must be repaired before a reshard: %s",
+                    damage.text));
 }
 
-/* This flush publishes the shard's dead letters. Damage was reported when the shard was written. */
+/* This flush publishes the shard's dead letters.  */
 static bool show_shard(const zd_shard_claim *claim, zd_iceberg_committer *committer, zd_error *err)
 {
     ZD_SCOPED(zd_shard_engine_close) zd_shard_engine shard = {claim, .committer = committer};

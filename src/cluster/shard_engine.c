@@ -146,12 +146,3 @@ void zd_shard_engine_close(zd_shard_engine *shard)
     zd_store_close(shard->setup.store);
     zd_commit_log_close(shard->setup.publisher.log);
 }
-
-bool zd_shard_engine_finalize(zd_shard_engine *shard, zd_console *console, zd_error *err)
-{
-    zd_error damage;
-    bool ok = zd_engine_finalize(shard->engine, console, &damage, err);
-    if (*damage.text != '\0')
-        zd_console_log(console, ZD_WARNING, "%s", damage.text);
-    return ok;
-}

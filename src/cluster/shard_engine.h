@@ -23,5 +23,3 @@ typedef struct {
 /* The caller closes it even after a failure, and must not move it. */
 bool zd_shard_engine_open(zd_shard_engine *shard, zd_error *err);
 void zd_shard_engine_close(zd_shard_engine *shard);
-/* Flushes and backs up. Damage only causes a warning, since the shard's next owner reports it. */
-bool zd_shard_engine_finalize(zd_shard_engine *shard, zd_console *console, zd_error *err);

@@ -188,6 +188,16 @@ static bool serve(zd_ownership_epoch *epoch, zd_error *err)
     return true;
 }
 
+/* Damage only causes a warning, since the shard's next owner reports it. */
+static bool flush_and_back_up(zd_engine *engine, zd_error *err)
+{
+    zd_error damage;
+    bool ok = zd_engine_finalize(engine, zd_terminal(), &damage, err);
+    if (*damage.text != '\0')
+        zd_log(ZD_WARNING, "%s", damage.text);
+    return ok;
+}
+
 static bool hand_over(zd_ownership_epoch *epoch, zd_error *err)
 {
 
@@ -196,8 +206,7 @@ static bool hand_over(zd_ownership_epoch *epoch, zd_error *err)
         return false;
     /* A state that is behind the files has nothing to add to them, or to the backups. */
     return epoch->applier.applied < epoch->applier.published.next ||
-           !zd_shard_claim_is_held(&epoch->claim) ||
-           zd_shard_engine_finalize(&epoch->shard, zd_terminal(), err);
+           !zd_shard_claim_is_held(&epoch->claim) || flush_and_back_up(epoch->shard.engine, err);
 }
 
 static void serve_one_epoch(zd_shard_task *task)

@@ -31,6 +31,9 @@ bool zd_is_listed(const zd_output_listing *listing, const char *path)
     return named.count > 0 && strcmp(named.items[0].path, path) == 0;
 }
 
+/* Every digest is odd, so this is that of no folder. */
+static const uint64_t no_location = 2;
+
 uint64_t zd_location_digest(const char *output_dir)
 {
     return zd_hash(zd_slice_of(output_dir), 0) | 1;
@@ -76,12 +79,16 @@ static void absorb_output(zd_arena *arena, zd_output_listing *whole, const zd_ou
 {
     if (part->since == 0)
         return;
+    /* After a move, some shards may not have written their files again yet. */
+    bool is_partly_moved = whole->since != 0 && whole->location != part->location;
     if (whole->since == 0 || part->since < whole->since) {
         zd_data_files files = whole->files;
         *whole = *part;
         whole->columns = zd_fields_copy(arena, part->columns);
         whole->files = files;
     }
+    if (is_partly_moved)
+        whole->location = no_location;
     ZD_EACH (file, part->files)
         ZD_PUSH(whole->files, zd_data_file_copy(arena, *file));
 }

@@ -86,7 +86,7 @@ static void print_table(zd_buf *out, zd_table_listing *table, zd_arena *arena)
     end_list(out, "}},");
 }
 
-static bool is_plain(const zd_output_listing *listing)
+static bool fits_format_1(const zd_output_listing *listing)
 {
     ZD_EACH (file, listing->files)
         if (file->codec == ZD_CODEC_ZSTD || zd_data_file_format(file) != ZD_FORMAT_AVRO)
@@ -98,7 +98,7 @@ static int format_of(const zd_manifest *manifest)
 {
     ZD_EACH (table, manifest->tables)
         for (int output = 0; output < ZD_OUTPUTS; output++)
-            if (!is_plain(&table->outputs[output]))
+            if (!fits_format_1(&table->outputs[output]))
                 return ZD_MANIFEST_FORMAT;
     return manifest->metadata ? ZD_CLUSTER_METADATA_FORMAT : ZD_PLAIN_MANIFEST_FORMAT;
 }

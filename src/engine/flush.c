@@ -56,7 +56,7 @@ static bool update_table(flush *work, const zd_schema *schema, zd_damage *damage
     if (work->findings != NULL)
         zd_table_update_drop_lost(table_update, work->findings);
     zd_table_update_drop_lost(table_update, &work->lost);
-    bool all = dirty.all || zd_table_update_wants_all(table_update);
+    bool all = dirty.all || zd_table_update_needs_full_fold(table_update);
     if (all)
         zd_table_update_expect_all(table_update);
     if ((!all && dirty.table_id == 0) || zd_engine_refold(work->engine, work->view, schema, all,

@@ -3,9 +3,6 @@
 
 #include "zipperd/schema/cell.h"
 
-/* Estimating the size of a Parquet file visits every column, so it is not done for every row. */
-static const size_t unsized_bytes_max = 16 * ZD_KIB;
-
 bool zd_file_writer_open(zd_file_writer *writer, zd_storage *storage, const char *path,
                          const zd_file_schema *schema, size_t memory_bytes, zd_error *err)
 {
@@ -18,34 +15,23 @@ bool zd_file_writer_open(zd_file_writer *writer, zd_storage *storage, const char
     return zd_file_writer_is_open(writer);
 }
 
-static bool append_to_parquet(zd_file_writer *writer, zd_slice rows, zd_error *err)
-{
-    if (!zd_parquet_append(writer->parquet, rows, err))
-        return false;
-    writer->unsized_bytes += rows.len;
-    if (writer->unsized_bytes >= unsized_bytes_max) {
-        writer->bytes = zd_parquet_size(writer->parquet);
-        writer->unsized_bytes = 0;
-    }
-    return true;
-}
-
 bool zd_file_writer_append(zd_file_writer *writer, zd_slice row, zd_error *err)
 {
-    if (writer->parquet != NULL)
-        return append_to_parquet(writer, row, err);
-    bool ok = zd_avro_append(writer->avro, row, err);
-    writer->bytes = zd_avro_size(writer->avro);
-    return ok;
+    return writer->parquet != NULL ? zd_parquet_append(writer->parquet, row, err)
+                                   : zd_avro_append(writer->avro, row, err);
 }
 
 bool zd_file_writer_append_block(zd_file_writer *writer, const zd_avro_block *block, zd_error *err)
 {
-    if (writer->parquet != NULL)
-        return append_to_parquet(writer, block->rows, err);
-    bool ok = zd_avro_append_block(writer->avro, block, err);
-    writer->bytes = zd_avro_size(writer->avro);
-    return ok;
+    return writer->parquet != NULL ? zd_parquet_append(writer->parquet, block->rows, err)
+                                   : zd_avro_append_block(writer->avro, block, err);
+}
+
+uint64_t zd_file_writer_size(const zd_file_writer *writer)
+{
+    return writer->parquet != NULL ? zd_parquet_size(writer->parquet)
+           : writer->avro != NULL  ? zd_avro_size(writer->avro)
+                                   : 0;
 }
 
 static zd_slice as_key(const zd_buf *cell, zd_kind kind, zd_arena *arena)

@@ -313,10 +313,10 @@ bool zd_iceberg_verify(const zd_iceberg *iceberg, const zd_manifest *manifest,
                        zd_error *err)
 {
     zd_ice_source source = {manifest, table, output};
-    if (!is_wanted(iceberg->config, source))
-        return true;
     ZD_SCOPED(table_free) zd_ice_table found = table_of(iceberg, source);
-    return find_faults(&found, source, true, faulty, err);
+    if (zd_listing_is_moved(zd_ice_listing(source), iceberg->config->output_dir))
+        ZD_PUSH(*faulty, zd_ice_hint_path(&found));
+    return !is_wanted(iceberg->config, source) || find_faults(&found, source, true, faulty, err);
 }
 
 static bool check_output_shown(const zd_iceberg *iceberg, zd_ice_source source, zd_error *err)
@@ -339,6 +339,11 @@ bool zd_iceberg_check_shown(const zd_iceberg *iceberg, const zd_manifest *manife
 {
     for (int output = 0; output < ZD_OUTPUTS; output++) {
         zd_ice_source source = {manifest, table, output};
+        if (zd_listing_is_moved(zd_ice_listing(source), iceberg->config->output_dir))
+            return zd_fail(
+                err,
+                "output_dir has moved, so table %s has no Iceberg table until a flush has written it again",
+                table->name);
         if (is_wanted(iceberg->config, source) && !check_output_shown(iceberg, source, err))
             return false;
     }

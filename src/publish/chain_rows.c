@@ -49,8 +49,8 @@ static bool take_version(void *context, const zd_version *version, zd_error *err
     zd_placement *placement = &rows->placements.items[zipper_placement];
     placement->last_version = version->number;
     placement->earlier_digest = placement->digest;
-    if (version->number == rows->watched_version)
-        rows->digest_before_watched = placement->digest;
+    if (version->number == rows->previous_last_version)
+        rows->digest_before_previous_last = placement->digest;
     zd_output_put_version(start_row(rows, zipper_placement, version->number), rows->table, version);
     return finish_row(rows, zipper_placement, err);
 }
@@ -79,7 +79,7 @@ bool zd_chain_rows_fold(zd_chain_rows *rows, zd_fold *fold, const zd_history *hi
     const zd_table *table = rows->table;
     rows->stream.parts.count = rows->stream.tail.len = 0;
     zd_spool_free(&rows->spool);
-    rows->digest_before_watched = 0;
+    rows->digest_before_previous_last = 0;
     for (rows->placements.count = 0; rows->placements.count < fixed_placements;)
         ZD_PUSH(rows->placements, (zd_placement){0});
 

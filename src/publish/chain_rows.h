@@ -25,10 +25,10 @@ typedef ZD_LIST(zd_placement) zd_placements;
 typedef struct {
     const zd_table *table;
     zd_placements placements;
-    /* The caller may set a version's number. The fold then sets the digest of the versions before
-     * it, or 0 if the chain does not have that version. */
-    int32_t watched_version;
-    uint64_t digest_before_watched;
+    /* The caller may set the number of the last version that the files have. The fold then sets the
+     * digest of the versions before that one, or 0 if the chain no longer has it. */
+    int32_t previous_last_version;
+    uint64_t digest_before_previous_last;
 
     zd_spool spool;
     zd_stream stream;

@@ -34,7 +34,7 @@ void zd_commit_free(zd_commit *commit)
     ZD_EACH (table_update, commit->table_updates) {
         ZD_EACH (update, (*table_update)->partition_updates)
             ZD_EACH (path, (*update)->created)
-                if (!commit->may_be_made)
+                if (!commit->may_be_committed)
                     zd_storage_queue_removal(commit->publisher->storage, *path, NULL, &ignored);
         for (size_t i = (*table_update)->gathered; i < (*table_update)->tasks.count; i++)
             zd_fold_task_free((*table_update)->tasks.items[i]);
@@ -239,6 +239,6 @@ bool zd_commit_make(zd_commit *commit, zd_ingested *ingested, zd_error *err)
     commit->next.ingested = *ingested;
     *ingested = (zd_ingested){0};
     bool is_made = zd_commit_log_append(commit->publisher->log, &commit->next, err);
-    commit->may_be_made = is_made || err->kind == ZD_ERROR_UNKNOWN_OUTCOME;
+    commit->may_be_committed = is_made || err->kind == ZD_ERROR_UNKNOWN_OUTCOME;
     return is_made;
 }

@@ -34,9 +34,8 @@ typedef struct zd_deleted_rows zd_deleted_rows;
 /* A data file of a partition. */
 typedef struct {
     zd_data_file file;
-    /* A delete may concern it. Any fold task may set this. While the partition is written, it
-     * says that the file must be rewritten. */
-    atomic_bool has_deletes;
+    atomic_bool may_have_deletes; /* any fold task may set it */
+    bool must_be_rewritten;
     zd_deleted_rows *deleted; /* in an indexed output, once they are needed; see deleted_rows.h */
 } zd_partition_file;
 
@@ -62,7 +61,7 @@ struct zd_table_update {
     zd_commit *commit;
     const zd_schema *schema;
     size_t table; /* its index in the manifest */
-    bool wants_all, takes_all;
+    bool needs_full_fold, folds_all_keys;
     /* The files of an output that stays in use are dropped, so every key must be written again. */
     bool discards_rows;
     atomic_bool found_damage; /* a partition update could not read an old file */
@@ -80,7 +79,7 @@ struct zd_commit {
     const zd_publisher *publisher;
     zd_view *state; /* that the keys are folded from, or NULL */
     zd_manifest next;
-    bool differs, is_written, may_be_made;
+    bool differs, is_written, may_be_committed;
     zd_spool spool;
     /* How many more bytes of large files it may rewrite just to drop their deleted rows. */
     _Atomic int64_t compaction_budget;

@@ -22,7 +22,7 @@ static void delete_from_run(zd_deleted_rows *deleted, zd_key_run run, int32_t fi
     for (uint64_t at = run.position + (uint64_t)kept; at < run.position + run.rows; at++) {
         /* An earlier commit may have replaced the row with one in another file. */
         if (!zd_row_set_has(&deleted->all, at))
-            zd_row_set_add(&deleted->fresh, at);
+            zd_row_set_add(&deleted->by_this_commit, at);
         zd_row_set_add(&deleted->all, at);
     }
 }
@@ -61,7 +61,7 @@ bool zd_deleted_rows_find(zd_partition_update *update, zd_partition_file *file, 
         if (belongs_to(delete_file, file) &&
             !zd_delete_file_read(update, delete_file, &file->deleted->all, err))
             return false;
-    return !file->has_deletes || apply_deletes(update, file, err) ||
+    return !file->may_have_deletes || apply_deletes(update, file, err) ||
            (zd_is_lost(err) && zd_key_index_rebuild(update, &file->file, err) &&
             apply_deletes(update, file, err));
 }
@@ -87,7 +87,7 @@ static void retire(zd_partition_update *update, zd_data_file *delete_file)
 bool zd_deleted_rows_write(zd_partition_update *update, const zd_partition_file *file,
                            zd_error *err)
 {
-    zd_row_set *rows = &file->deleted->fresh;
+    zd_row_set *rows = &file->deleted->by_this_commit;
     for (zd_data_file *old; (old = smallest_delete_file(update, file)) != NULL &&
                             old->rows <= ZD_MAX(rows->count, tiny_file_rows);) {
         if (!zd_delete_file_read(update, old, rows, err))
@@ -108,6 +108,6 @@ void zd_deleted_rows_free(zd_deleted_rows *deleted)
     if (deleted == NULL)
         return;
     zd_row_set_free(&deleted->all);
-    zd_row_set_free(&deleted->fresh);
+    zd_row_set_free(&deleted->by_this_commit);
     free(deleted);
 }

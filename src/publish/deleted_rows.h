@@ -4,8 +4,8 @@
 #include "delete_file.h"
 
 struct zd_deleted_rows {
-    zd_row_set all;   /* by the file's delete files, and by this commit */
-    zd_row_set fresh; /* by this commit */
+    zd_row_set all; /* by the file's delete files, and by this commit */
+    zd_row_set by_this_commit;
 };
 
 /* Sets file->deleted, unless it is set. If the file may have deletes, this finds their positions.

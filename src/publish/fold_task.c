@@ -5,17 +5,6 @@
 
 #include <stdlib.h>
 
-size_t zd_flush_threads(const zd_config *config)
-{
-    /* One more thread than there are cores, because each thread also waits for the disk. */
-    return ZD_MIN(ZD_MIN(zd_core_count() + 1, 16), ZD_MAX(config->memory_bytes / (64 * ZD_MIB), 1));
-}
-
-size_t zd_flush_thread_memory(const zd_config *config)
-{
-    return config->memory_bytes / 8 / zd_flush_threads(config);
-}
-
 zd_fold_task *zd_table_update_new_task(zd_table_update *table_update)
 {
     const zd_config *config = table_update->commit->publisher->config;

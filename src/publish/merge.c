@@ -61,7 +61,7 @@ static bool start_file(merger *merge, zd_slice first_key, zd_error *err)
 static bool is_full(const merger *merge, zd_slice next_key)
 {
     const zd_file_shape *shape = merge->update->shape;
-    if (merge->writer.bytes + 2 * (uint64_t)ZD_BLOCK_BYTES <=
+    if (zd_file_writer_size(&merge->writer) + 2 * (uint64_t)ZD_BLOCK_BYTES <=
         zd_publisher_of(merge->update)->config->flush.file_bytes)
         return false;
     /* A key index can tell the rows of a key apart only by their versions. */
@@ -100,17 +100,17 @@ static bool is_clear_until(const merger *merge, const zd_merge_input *in, zd_sli
     ZD_EACH (other, merge->inputs)
         if (other != in && !other->is_done && zd_slice_compare(other->row.key, key) <= 0)
             return false;
-    return !in->has_deletes || merge->delete.key.data == NULL ||
+    return !in->needs_key_deletes || merge->delete.key.data == NULL ||
            zd_slice_compare(merge->delete.key, key) > 0;
 }
 
 static bool is_deleted(const merger *merge, const zd_merge_input *in)
 {
-    return in->has_deletes && merge->delete.key.data != NULL &&
+    return in->needs_key_deletes && merge->delete.key.data != NULL &&
            zd_slice_equal(merge->delete.key, in->row.key);
 }
 
-/* Writes the input's row or block, unless the block must first be taken apart. */
+/* Writes the input's row or block, unless the block must first be decoded. */
 static bool step(merger *merge, zd_merge_input *in, zd_error *err)
 {
     while (merge->delete.key.data != NULL && zd_slice_compare(merge->delete.key, in->row.key) < 0)

@@ -161,7 +161,7 @@ bool zd_merge_input_open_file(zd_merge_input *in, const zd_partition_update *upd
 {
     const zd_file_shape *shape = update->shape;
     *in = (zd_merge_input){
-        .has_deletes = file->has_deletes && !shape->is_indexed,
+        .needs_key_deletes = file->may_have_deletes && !shape->is_indexed,
         .oldest = file->file.oldest,
         .newest = file->file.newest,
         .widest_row = file->file.widest_row,

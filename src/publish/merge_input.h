@@ -1,15 +1,15 @@
-/* One input of a merge: the rows of an old file, or the inserts. It stands either at one row, or at
- * a whole block that has not been taken apart, and which the merge may be able to copy. */
+/* One input of a merge: the rows of an old file, or the inserts. It is positioned either at one
+ * row, or at a whole block that has not been decoded, and which the merge may be able to copy. */
 #pragma once
 
 #include "commit.h"
 
 typedef struct {
     bool is_done;
-    bool is_whole;      /* it stands at the whole of `block` */
-    bool has_deletes;   /* the merge must still apply the deletes of keys to it */
-    zd_keyed_row row;   /* for a whole block, only its first key */
-    zd_row_block block; /* the last key of an old file's block is only an upper bound */
+    bool is_whole;          /* it is positioned at `block`, and not at a row */
+    bool needs_key_deletes; /* the merge must still apply the deletes of keys to it */
+    zd_keyed_row row;       /* for a whole block, only its first key */
+    zd_row_block block;     /* the last key of an old file's block is only an upper bound */
     uint64_t oldest, newest, widest_row;
 
     /* The rows come from the file if it is open, and otherwise from the stream. */

@@ -5,8 +5,8 @@
  * together. Sizes therefore at least double from one small file to the next, so there are few small
  * files, and a row is rewritten only a few times.
  *
- * Under merge-on-read, a file counts as having deletes only when it is due for compaction. Until
- * then, its deletes are written as delete files. */
+ * Under merge-on-read, deletes cause a rewrite only when the file is due for compaction. Until
+ * then, they are written as delete files. */
 #include "deleted_rows.h"
 
 #include <stdlib.h>
@@ -39,25 +39,31 @@ static bool is_due(zd_partition_update *update, const zd_partition_file *file, u
 }
 
 /* A key index tells exactly which files have deletes. */
-static bool find_deleted_rows(zd_partition_update *update, uint64_t small_bytes, zd_error *err)
+static bool choose_files_to_rewrite(zd_partition_update *update, uint64_t small_bytes,
+                                    zd_error *err)
 {
+    const zd_file_shape *shape = update->shape;
     ZD_EACH (file, update->files) {
-        if (!file->has_deletes)
+        if (!file->may_have_deletes)
             continue;
-        if (!zd_deleted_rows_find(update, file, err))
+        if (shape->is_indexed && !zd_deleted_rows_find(update, file, err))
             return false;
-        file->has_deletes = update->shape->merges_on_read ? is_due(update, file, small_bytes)
-                                                          : file->deleted->fresh.count > 0;
+        file->must_be_rewritten =
+            shape->merges_on_read ? is_due(update, file, small_bytes)
+                                  : !shape->is_indexed || file->deleted->by_this_commit.count > 0;
     }
     return true;
 }
 
 static bool write_delete_files(zd_partition_update *update, zd_error *err)
 {
-    ZD_EACH (file, update->files)
-        if (file->deleted != NULL && file->deleted->fresh.count > 0 &&
+    ZD_EACH (file, update->files) {
+        if (file->deleted != NULL && file->deleted->by_this_commit.count > 0 &&
             !zd_deleted_rows_write(update, file, err))
             return false;
+        zd_deleted_rows_free(file->deleted);
+        file->deleted = NULL;
+    }
     return true;
 }
 
@@ -92,11 +98,12 @@ static void take_file(zd_partition_update *update, size_t index, inputs *taken)
     update->files.items[index] = update->files.items[--update->files.count];
 }
 
-static inputs take_large_file_with_deletes(zd_partition_update *update, uint64_t small_bytes)
+static inputs take_large_file_to_rewrite(zd_partition_update *update, uint64_t small_bytes)
 {
     inputs taken = {0};
     for (size_t i = 0; i < update->files.count && taken.count == 0; i++)
-        if (update->files.items[i].has_deletes && update->files.items[i].file.bytes >= small_bytes)
+        if (update->files.items[i].must_be_rewritten &&
+            update->files.items[i].file.bytes >= small_bytes)
             take_file(update, i, &taken);
     return taken;
 }
@@ -108,9 +115,17 @@ static inputs take_small_files(zd_partition_update *update, uint64_t small_bytes
     size_t mergeable = count_mergeable(update, small_bytes, insert_bytes);
     inputs taken = {0};
     for (size_t i = update->files.count; i-- > 0 && taken.count < inputs_max;)
-        if (i < mergeable || update->files.items[i].has_deletes)
+        if (i < mergeable || update->files.items[i].must_be_rewritten)
             take_file(update, i, &taken);
     return taken;
+}
+
+static bool has_file_to_rewrite(const inputs *taken)
+{
+    for (size_t i = 0; i < taken->count; i++)
+        if (taken->items[i].must_be_rewritten)
+            return true;
+    return false;
 }
 
 static bool retire(zd_partition_update *update, const zd_partition_file *input, zd_error *err)
@@ -140,18 +155,24 @@ static bool replace(zd_partition_update *update, inputs *taken, bool with_insert
 
 static bool rewrite_files(zd_partition_update *update, uint64_t small_bytes, zd_error *err)
 {
-    for (inputs taken; (taken = take_large_file_with_deletes(update, small_bytes)).count > 0;)
+    for (inputs taken; (taken = take_large_file_to_rewrite(update, small_bytes)).count > 0;)
         if (!replace(update, &taken, false, err))
             return false;
 
     /* Rows compress to about a half in Avro, and a quarter in Parquet. */
     uint64_t ratio = update->shape->schema.format == ZD_FORMAT_AVRO ? 2 : 4;
     for (uint64_t insert_bytes = (update->inserts.bytes + ratio - 1) / ratio;; insert_bytes = 0) {
+        size_t files_before = update->files.count;
         inputs taken = take_small_files(update, small_bytes, insert_bytes);
         if (taken.count == 0 && insert_bytes == 0)
             return true;
+        bool only_merges = insert_bytes == 0 && !has_file_to_rewrite(&taken);
         if (!replace(update, &taken, insert_bytes > 0, err))
             return false;
+        /* A Parquet file's size is known only when it is finished, so even a full one can be small.
+         * Merging such files would give the same files again and again. */
+        if (only_merges && update->files.count >= files_before)
+            small_bytes = 0;
     }
 }
 
@@ -161,7 +182,7 @@ bool zd_partition_update_write(zd_partition_update *update, zd_error *err)
     char *folder = zd_format("%s%s", update->shape->store, zd_buf_text(&update->folder));
     const zd_publisher *publisher = zd_publisher_of(update);
     uint64_t small_bytes = publisher->config->flush.file_bytes / 2;
-    return (!update->shape->is_indexed || find_deleted_rows(update, small_bytes, err)) &&
+    return choose_files_to_rewrite(update, small_bytes, err) &&
            rewrite_files(update, small_bytes, err) && write_delete_files(update, err) &&
            (update->created.count == 0 || zd_storage_sync_folder(publisher->storage, folder, err));
 }

@@ -122,7 +122,7 @@ static void keep_earlier_versions(zd_fold_task *task, zd_slice key, zd_placement
 {
     zd_placement *placed = placed_with_versions(task);
     if (placed == NULL || placed->partition != wanted->partition || placed->earlier_digest == 0 ||
-        placed->earlier_digest != task->rows.digest_before_watched ||
+        placed->earlier_digest != task->rows.digest_before_previous_last ||
         may_be_lost(task->table_update, key, placed))
         return;
     wanted->commit = placed->commit;
@@ -134,8 +134,8 @@ static bool delete_placed_rows(zd_fold_task *task, zd_slice key, const zd_placem
 {
     zd_partition_buffer *buffer = zd_fold_task_buffer(task, placed->partition);
     ZD_EACH (each, buffer->update->files)
-        if (!each->has_deletes && may_hold(&each->file, key, placed))
-            each->has_deletes = true;
+        if (!each->may_have_deletes && may_hold(&each->file, key, placed))
+            each->may_have_deletes = true;
     return zd_partition_buffer_add_delete(task, buffer, (zd_delete){key, placed->first_changed},
                                           err);
 }
@@ -164,13 +164,13 @@ bool zd_fold_task_chain(zd_fold_task *task, zd_fold *fold, zd_slice key, const z
     zd_buf_set(&task->last_key, key);
     chain_summary old_summary = read_placed(task, placed);
     const zd_placement *versioned = placed_with_versions(task);
-    task->rows.watched_version = versioned ? versioned->last_version : 0;
+    task->rows.previous_last_version = versioned ? versioned->last_version : 0;
     zd_chain chain;
     if (!zd_chain_rows_fold(&task->rows, fold, history, &chain, err))
         return false;
     int status = !chain.exists ? no_chain : chain.closed ? history_chain : active_chain;
     chain_summary summary = {status, chain.key_conflicts, task->rows.table->flush.merge_on_read};
-    if (!task->table_update->takes_all)
+    if (!task->table_update->folds_all_keys)
         count_chain(task, old_summary, -1);
     count_chain(task, summary, +1);
     /* A manifest keeps whole milliseconds, and the time must compare equal after a restart. */
@@ -204,7 +204,7 @@ bool zd_fold_task_chain(zd_fold_task *task, zd_fold *fold, zd_slice key, const z
 bool zd_fold_task_keep_chain(zd_fold_task *task, zd_slice key, zd_slice placed, zd_buf *now_placed)
 {
     chain_summary summary = read_placed(task, placed);
-    if (task->table_update->takes_all)
+    if (task->table_update->folds_all_keys)
         count_chain(task, summary, +1);
     now_placed->len = 0;
     put_summary(now_placed, summary);

@@ -18,14 +18,14 @@ typedef struct {
     zd_chain_rows rows;
     zd_block_encoder encoder;
     zd_row_blocks *out;
-} refolding;
+} row_search;
 
-static bool is_deleted(const refolding *work, uint64_t row_in_run)
+static bool is_deleted(const row_search *work, uint64_t row_in_run)
 {
     return zd_row_set_has(&work->file->deleted->all, work->run.position + row_in_run);
 }
 
-static bool next_run(refolding *work, zd_error *err)
+static bool next_run(row_search *work, zd_error *err)
 {
     do {
         if (!zd_key_index_next(&work->index, (zd_slice){0}, &work->run, err))
@@ -39,7 +39,7 @@ static bool next_run(refolding *work, zd_error *err)
 static bool add_if_in_run(void *context, const zd_placement *placement, zd_keyed_row row,
                           zd_error *err)
 {
-    refolding *work = context;
+    row_search *work = context;
     const zd_partition_update *update = work->update;
     /* Rows that have no version are deleted all together, so the first of the run stands for all.
      */
@@ -55,7 +55,7 @@ static bool add_if_in_run(void *context, const zd_placement *placement, zd_keyed
 
 static bool take_key(void *context, const zd_stored_key *stored, zd_error *err)
 {
-    refolding *work = context;
+    row_search *work = context;
     if (!zd_chain_rows_fold(&work->rows, work->fold, stored->history, &(zd_chain){0}, err))
         return false;
     while (work->run.rows > 0 && zd_slice_equal(work->run.key, stored->key)) {
@@ -72,7 +72,7 @@ static bool take_key(void *context, const zd_stored_key *stored, zd_error *err)
 
 static bool next_key(void *context, zd_slice *key)
 {
-    const refolding *work = context;
+    const row_search *work = context;
     *key = work->run.key;
     return work->run.rows > 0;
 }
@@ -83,7 +83,7 @@ bool zd_state_rows(const zd_partition_update *update, const zd_partition_file *f
     const zd_config *config = zd_publisher_of(update)->config;
     const zd_schema *schema = update->table_update->schema;
     zd_view *state = update->table_update->commit->state;
-    refolding work = {
+    row_search work = {
         .update = update,
         .file = file,
         .index = zd_key_index_open(config, &file->file),

@@ -100,11 +100,12 @@ static void apply_layout(zd_table_update *table_update, zd_output output, bool r
     if (layout != listing->layout || location != listing->location || (rebuilt && layout != 0)) {
         reset_output(table_update, output, layout);
         listing->location = location;
-        table_update->wants_all = true;
+        table_update->needs_full_fold = true;
     }
 }
 
-/* A snapshot may have rows that the state no longer gives, so it is never written again unasked. */
+/* A snapshot may have rows that the state no longer gives, so only `zipperd snapshot` writes it
+ * again. */
 static void warn_of_snapshots_in_another_format(const zd_table_listing *listing,
                                                 const zd_table *table)
 {
@@ -122,9 +123,10 @@ static void choose_folders(zd_table_update *table_update)
 {
     zd_commit *commit = table_update->commit;
     zd_table_listing *listing = zd_table_update_listing(table_update);
-    if (listing->has_no_folders != table_update->schema->table->flush.folders)
+    bool wants_no_folders = !table_update->schema->table->flush.folders;
+    if (listing->has_no_folders == wants_no_folders)
         return;
-    listing->has_no_folders = !listing->has_no_folders;
+    listing->has_no_folders = wants_no_folders;
     commit->differs = true;
     for (int output = 0; output < ZD_OUTPUTS; output++)
         if (listing->outputs[output].since > 0)
@@ -149,22 +151,22 @@ zd_table_update *zd_commit_update_table(zd_commit *commit, const zd_schema *sche
     table_update->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 
     bool rebuilt = listing->id != schema->id;
-    table_update->wants_all = rebuilt || listing->rules != rules_digest(table);
+    table_update->needs_full_fold = rebuilt || listing->rules != rules_digest(table);
     listing->id = schema->id;
     listing->rules = rules_digest(table);
     for (int output = 0; output < ZD_SNAPSHOT; output++)
         apply_layout(table_update, output, rebuilt);
     describe_columns(table_update);
     choose_folders(table_update);
-    if (table_update->wants_all)
+    if (table_update->needs_full_fold)
         warn_of_snapshots_in_another_format(listing, table);
-    commit->differs |= table_update->wants_all;
+    commit->differs |= table_update->needs_full_fold;
     return table_update;
 }
 
-bool zd_table_update_wants_all(const zd_table_update *table_update)
+bool zd_table_update_needs_full_fold(const zd_table_update *table_update)
 {
-    return table_update->wants_all;
+    return table_update->needs_full_fold;
 }
 
 static bool is_found_lost(const zd_findings *findings, const char *path)
@@ -207,7 +209,7 @@ void zd_table_update_drop_lost(zd_table_update *table_update, const zd_findings 
             }
             ZD_PUSH(table_update->lost[output], *file);
             zd_table_update_retire(table_update, output, file->path);
-            table_update->wants_all = table_update->commit->differs = true;
+            table_update->needs_full_fold = table_update->commit->differs = true;
         }
         files->count = kept;
     }
@@ -215,7 +217,7 @@ void zd_table_update_drop_lost(zd_table_update *table_update, const zd_findings 
 
 void zd_table_update_expect_all(zd_table_update *table_update)
 {
-    table_update->takes_all = true;
+    table_update->folds_all_keys = true;
     zd_listing_reset_counts(zd_table_update_listing(table_update));
 }
 

@@ -89,7 +89,8 @@ struct zd_store {
 struct zd_view {
     zd_store *store;
     const rocksdb_snapshot_t *snapshot;
-    uint64_t epoch; /* 0 unless the view is frozen */
+    uint64_t epoch;       /* 0 unless the view is frozen */
+    pthread_mutex_t lock; /* guards the arena while several threads read truncates */
     zd_arena arena;
 };
 

@@ -1,6 +1,8 @@
 /* Views of the store, and the epochs that separate the dirty keys of one flush from the next. */
 #include "rocks.h"
 
+#include "zipperd/base/thread.h"
+
 #include <stdlib.h>
 
 enum { carried_per_write = 10000, epochs_per_memtable = 256 };
@@ -9,6 +11,7 @@ zd_view *zd_store_view(zd_store *store)
 {
     zd_view *view = zd_alloc(1, sizeof *view);
     view->store = store;
+    view->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     view->snapshot = store->writer ? rocksdb_create_snapshot(store->db) : NULL;
     return view;
 }
@@ -140,6 +143,7 @@ bool zd_view_truncates(zd_view *view, uint32_t table_id, zd_changes *out, zd_err
     ZD_SCOPED(zd_range_close)
     zd_range range =
         zd_range_open(view->store, view->snapshot, ZD_DEFAULT_FAMILY, zd_buf_slice(&prefix));
+    ZD_LOCK(&view->lock);
     ZD_RANGE_EACH (&range) {
         zd_slice record = {zd_arena_copy(&view->arena, range.value.data, range.value.len),
                            range.value.len};

@@ -192,3 +192,11 @@ def test_a_cluster_shows_it_while_it_runs_and_when_stopped(site, cluster, topic)
     assert "id = " not in node.call("status", "--json").stdout
     node.leave()
     assert failing_tables(node) == ["t"]
+
+
+def test_a_reshard_is_refused_because_the_damaged_key_could_not_keep_its_rows(site, state):
+    damage(state)
+    before = site.rows(table="a")
+    site.config.write_text(site.config.read_text() + "cluster = { shards = 3; };")
+    assert "id = 70707" in site.call("reshard", code=1).stderr
+    assert site.rows(table="a") == before

@@ -5,9 +5,10 @@ from random import Random
 
 import pytest
 
+import duck
 import iceberg
 import shop
-from harness import SEED, Site, assert_same, debezium, row, table_text
+from harness import ID_AND_V, SEED, T0, Site, assert_same, debezium, row, table_text
 from published import committed_files, committed_rows
 from story import MERGE_ON_READ, STEPS
 
@@ -135,6 +136,7 @@ def test_a_moved_output_is_written_again_because_its_deletes_name_the_old_paths(
     source.site = Site(tmp_path_factory.mktemp("moved"))
     shutil.copy(site.config, source.site.config)
     (site.folder / "var").rename(source.site.folder / "var")
+    assert "version-hint.text" in source.site.call("verify", code=1).stdout
     source.site.call("flush")
     source.assert_is_shown()
 
@@ -153,7 +155,9 @@ def test_the_mode_changes_in_both_directions_and_the_table_keeps_its_identity(si
     source = Source(site, "")
     identity = source.assert_is_shown().metadata["table-uuid"]
     for flush in MERGE_ON_READ, 'format = "parquet";', 'mode = "merge-on-read";', "":
+        was_merge_on_read = any("deletes_from" in file for file in committed_files(site).values())
         source.configure(flush)
+        site.call("files", "t", code=int(was_merge_on_read or "merge-on-read" in flush))
         site.call("flush")
         source.change([3, 3, 9])
         source.change([3])
@@ -175,6 +179,30 @@ def test_shards_go_on_from_each_others_delete_files(site, cluster):
             source.site = node
             source.change([3, *source.dice.sample(range(KEYS), 8)])
             assert source.assert_is_shown().delete_files()
+
+
+def test_duckdb_applies_the_deletes_and_skips_no_file_that_has_a_match(site):
+    site.table('partition = "none"; open_end = "null";', top=f"flush = {{ {MERGE_ON_READ} }};")
+    source = Source(site, flush=None)
+    source.change([3, 3, 300])
+    source.change([3])
+    assert source.stored(deletes=True)
+    table = f"iceberg_scan('{iceberg.root(site)}')"
+    late = f"to_timestamp({T0 + KEYS})"
+    counts = {"true": KEYS + 4, "zipper_end_time IS NULL": KEYS, "zipper_end_time IS NOT NULL": 4, "id = 3": 4}
+    counts |= {f"zipper_start_time > {late}": 4, f"zipper_end_time > {late}": 4}
+    with duck.connect("avro", "iceberg") as database:
+        found = {test: database.execute(f"SELECT count(*) FROM {table} WHERE {test}").fetchone()[0] for test in counts}
+    assert found == counts
+
+
+def test_files_that_are_full_and_yet_small_are_not_merged_for_ever(site):
+    """Until its first page is compressed, a column counts with its whole size."""
+    names = [f"c{n}" for n in range(30)]
+    columns = ", ".join([ID_AND_V, *(f'{{ name = "{name}"; type = "string"; }}' for name in names)])
+    site.table('partition = "none";', columns, top='flush = { format = "parquet"; file_mb = 1; };')
+    site.load(debezium("c", key, row("a", key) | dict.fromkeys(names, f"{key:0100}")) for key in range(1500))
+    assert len(site.files()) > 2 and site.ids() == list(range(1500))
 
 
 def test_it_needs_iceberg(site):

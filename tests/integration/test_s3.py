@@ -5,12 +5,16 @@ import os
 import re
 import shutil
 import subprocess
+from itertools import count
 from pathlib import Path
+from random import Random
 
 import pytest
 
+from data_files import file_rows, without_deleted
 from faulty_proxy import Fault, Reply, first
-from harness import BINARY, DAY, OPEN, as_lines, debezium, insert, row, table_text, until
+from harness import BINARY, DAY, OPEN, Site, as_lines, assert_same, debezium, insert, row, table_text, until
+from published import committed_files, committed_rows
 from s3_site import S3Site, is_put
 
 MANIFEST, DATA_FILE, COPY, HINT = r"/_manifests/0/\d+\.json", "/_store/", "/t/zipper/", "version-hint"
@@ -146,6 +150,45 @@ def test_a_flush_of_one_key_makes_few_requests_and_an_idle_one_none(lake):
     assert len(requests) <= 12, "\n".join(f"{r.method} {r.target}" for r in requests)
     assert lake.requests_of("flush") == []
     lake.assert_tidy()
+
+
+def downloads(lake, *messages):
+    requests = lake.requests_of("load", lake.file(as_lines(messages), ".jsonl"))
+    return [each.target for each in requests if each.method == "GET" and re.search(r"/_store/.*\.\w+$", each.target)]
+
+
+def stored_rows(lake, output):
+    lake.mirror("_manifests")
+    lake.mirror("t/_store")
+    files, deletes = {}, []
+    for path, entry in committed_files(lake, output).items():
+        rows = file_rows((lake.out / "t/_store" / output / path).read_bytes())
+        if "deletes_from" in entry:
+            deletes += rows
+        else:
+            files[f"{lake.url}/t/_store/{output}/{path}"] = rows
+    return without_deleted(files, deletes)
+
+
+@pytest.mark.parametrize("flush", ["", 'format = "parquet"; mode = "merge-on-read";'])
+def test_a_flush_takes_old_rows_from_the_state_and_downloads_only_without_its_cache(lake, tmp_path_factory, flush):
+    settings, dice, seconds = 'outputs = ["zipper", "latest", "changes"]; truncates = "close";', Random(1), count(10)
+
+    def changes(keys, day=0):
+        return [debezium("u", day * DAY + next(seconds), row(dice.randbytes(300).hex(), key)) for key in keys]
+
+    loads = [[debezium("t", 1, None), *changes(range(100)), *changes(range(100, 200), day=1)]]
+    loads += [changes(keys, day=2) for keys in ([3, 3, 150], [3, 150, 151], range(0, 200, 3), [3, 4, 152])]
+    configure(lake, f"retain_s = 0; {flush}", settings)
+    assert [path for messages in loads[:-1] for path in downloads(lake, *messages)] == []
+    shutil.rmtree(lake.folder / "var/state/cache")
+    assert downloads(lake, *loads[-1])
+
+    local = Site(tmp_path_factory.mktemp("local"))
+    local.table(settings)
+    local.load(message for messages in loads for message in messages)
+    for output in "zipper", "latest", "changes":
+        assert_same(stored_rows(lake, output), committed_rows(local, output))
 
 
 def test_files_points_to_iceberg_for_a_merge_on_read_table(lake):

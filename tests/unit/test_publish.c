@@ -91,7 +91,7 @@ static void begin_commit(rig *test)
     test->commit = zd_commit_begin(&test->publisher, 7, NULL);
     zd_table_update *update = zd_commit_update_table(test->commit, schema);
     zd_table_update_drop_lost(update, &test->lost);
-    bool all = zd_table_update_wants_all(update);
+    bool all = zd_table_update_needs_full_fold(update);
     if (all)
         zd_table_update_expect_all(update);
     zd_fold_task *task = zd_table_update_new_task(update);

@@ -16,8 +16,6 @@ typedef struct {
 typedef struct {
     zd_avro_writer *avro;
     zd_parquet_writer *parquet;
-    uint64_t bytes;       /* about the size of the file so far */
-    size_t unsized_bytes; /* of the rows that were appended since `bytes` was last set */
 } zd_file_writer;
 
 static inline bool zd_file_writer_is_open(const zd_file_writer *writer)
@@ -31,6 +29,8 @@ bool zd_file_writer_open(zd_file_writer *writer, zd_storage *storage, const char
 bool zd_file_writer_append(zd_file_writer *writer, zd_slice row, zd_error *err);
 /* Avro takes the block's `stored`, which must have the writer's codec. Parquet takes its `rows`. */
 bool zd_file_writer_append_block(zd_file_writer *writer, const zd_avro_block *block, zd_error *err);
+/* About the size that the file has so far, or 0 if none is open. */
+uint64_t zd_file_writer_size(const zd_file_writer *writer);
 /* The bounds of a field's values so far, in the arena. Only Parquet has them, because Avro's blocks
  * are copied without being read. */
 zd_column_bounds zd_file_writer_bounds(const zd_file_writer *writer, zd_fields fields, size_t field,

@@ -75,7 +75,7 @@ void zd_commit_start_over(zd_commit *commit);
 /* Call at most once for each table. Borrows the schema. */
 zd_table_update *zd_commit_update_table(zd_commit *commit, const zd_schema *schema);
 /* Whether every key must be folded and not only the dirty ones, as after a change of settings. */
-bool zd_table_update_wants_all(const zd_table_update *table_update);
+bool zd_table_update_needs_full_fold(const zd_table_update *table_update);
 /* Drops the table's lost files, so that their rows are written again. */
 void zd_table_update_drop_lost(zd_table_update *table_update, const zd_findings *findings);
 /* Declares that the caller will fold every key of the table. */

@@ -213,7 +213,7 @@ typedef ZD_LIST(zd_dirty_table) zd_dirty_tables;
 bool zd_view_dirty_tables(zd_view *view, zd_dirty_tables *out, zd_error *err);
 /* As zd_store_get. */
 bool zd_view_get(zd_view *view, const char *name, json_t **out, zd_error *err);
-/* The result borrows from the view. */
+/* The result borrows from the view. Several threads may call this, and the next, at once. */
 bool zd_view_truncates(zd_view *view, uint32_t table_id, zd_changes *out, zd_error *err);
 /* A fold that has the table's truncates, or NULL. */
 zd_fold *zd_view_new_fold(zd_view *view, const zd_schema *schema, zd_error *err);
