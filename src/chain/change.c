@@ -21,7 +21,8 @@ enum {
     has_transaction = 1 << 4,
     full_snapshot = 1 << 5,
     has_step = 1 << 6,
-    first_unused_flag = 1 << 7
+    is_overtaken = 1 << 7,
+    first_unused_flag = 1 << 8
 };
 
 uint64_t zd_digest_source(zd_slice database, zd_slice schema, zd_slice table)
@@ -49,7 +50,8 @@ void zd_change_put_record(zd_buf *out, const zd_change *change)
                          (change->server ? has_server : 0) |
                          (change->transaction ? has_transaction : 0) |
                          (change->full_snapshot ? full_snapshot : 0) |
-                         (change->position.step ? has_step : 0));
+                         (change->position.step ? has_step : 0) |
+                         (change->position.overtaken_by ? is_overtaken : 0));
     zd_put_u64(out, change->row);
     if (change->before)
         zd_put_u64(out, change->before);
@@ -63,6 +65,8 @@ void zd_change_put_record(zd_buf *out, const zd_change *change)
     }
     if (change->position.step)
         zd_put_long(out, (int64_t)change->position.step);
+    if (change->position.overtaken_by)
+        zd_put_long(out, change->position.overtaken_by);
     if (change->server)
         zd_put_u32(out, change->server);
     if (change->transaction)
@@ -109,6 +113,7 @@ bool zd_change_read(zd_slice tag, zd_slice record, zd_change *out)
         out->position.row = (uint32_t)zd_take_long(&scan);
     }
     out->position.step = more & has_step ? (uint64_t)zd_take_long(&scan) : 0;
+    out->position.overtaken_by = more & is_overtaken ? (uint32_t)zd_take_long(&scan) : 0;
     out->server = more & has_server ? zd_take_u32(&scan) : 0;
     out->transaction = more & has_transaction ? zd_take_u32(&scan) : 0;
     out->body = zd_scan_rest(&scan);

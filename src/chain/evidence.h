@@ -3,12 +3,22 @@
 
 #include "zipperd/chain/change.h"
 
-/* Leaves `row` out. A change with no position is the lower. */
-static inline int zd_compare_offsets(const zd_position *a, const zd_position *b)
+/* Tells whether two places in the log are the same, and leaves `row` out. A resend after a restart
+ * may have another `overtaken_by`, so that is left out too. */
+static inline int zd_compare_places_in_log(const zd_position *a, const zd_position *b)
 {
     if (a->file != b->file)
         return ZD_COMPARE(a->file, b->file);
     return a->offset != b->offset ? ZD_COMPARE(a->offset, b->offset) : ZD_COMPARE(a->step, b->step);
+}
+
+/* In the order of the commits. Leaves `row` out. A change with no position is the lower. */
+static inline int zd_compare_offsets(const zd_position *a, const zd_position *b)
+{
+    int order = a->file == b->file
+                    ? ZD_COMPARE(a->offset + a->overtaken_by, b->offset + b->overtaken_by)
+                    : 0;
+    return order ? order : zd_compare_places_in_log(a, b);
 }
 
 static inline int zd_compare_positions(const zd_position *a, const zd_position *b)
@@ -21,7 +31,7 @@ static inline int zd_compare_positions(const zd_position *a, const zd_position *
 static inline bool zd_share_offset(const zd_change *a, const zd_change *b)
 {
     return a->has_position && b->has_position &&
-           zd_compare_offsets(&a->position, &b->position) == 0;
+           zd_compare_places_in_log(&a->position, &b->position) == 0;
 }
 
 /* MariaDB 11.4 gives the events inside a transaction the offset 0. */

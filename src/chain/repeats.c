@@ -16,7 +16,8 @@ static int compare_contents(const void *left, const void *right)
     if (!a->has_position)
         return ZD_COMPARE(a->before, b->before);
     /* The before-image is left out here, since format 1 kept none beside a position. */
-    order = zd_compare_positions(&a->position, &b->position);
+    order = zd_compare_places_in_log(&a->position, &b->position);
+    order = order ? order : ZD_COMPARE(a->position.row, b->position.row);
     return order || !zd_lacks_offset(a) ? order : ZD_COMPARE(a->transaction, b->transaction);
 }
 

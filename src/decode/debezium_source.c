@@ -21,7 +21,7 @@ static const struct {
     FIELD(pos),        FIELD(row),        FIELD(lsn),
     FIELD(commit_lsn), FIELD(change_lsn), FIELD(event_serial_no),
     FIELD(commit_scn), FIELD(scn),        FIELD(ssn),
-    FIELD(ord),
+    FIELD(ord),        FIELD(sequence),
 };
 
 void zd_debezium_source_set(zd_debezium_source *source, zd_slice name, const zd_json *value)
@@ -67,6 +67,27 @@ static void set_position(zd_envelope *out, zd_position position, const zd_json *
 }
 
 /* SQL Server's log sequence number, written as 0000002a:000001f0:0010. */
+/* `sequence` is a text such as ["23203600","23203248"]. Its first number is the LSN of the last
+ * commit that the connector has sent, or null. */
+static bool read_postgres_position(const zd_debezium_source *source, zd_envelope *out,
+                                   zd_error *err)
+{
+    if (!zd_envelope_offset(out, source->lsn, err))
+        return false;
+    zd_position *position = &out->change.position;
+    zd_scan sequence = zd_scan_of(zd_json_text(source->sequence));
+    if (!out->change.has_position || !zd_take_text(&sequence, "[\""))
+        return true;
+    zd_slice rest = zd_scan_rest(&sequence);
+    const char *quote = memchr(rest.data, '"', rest.len);
+    uint64_t last_commit;
+    if (quote != NULL &&
+        zd_parse_unsigned((zd_slice){rest.data, (size_t)(quote - rest.data)}, &last_commit) &&
+        last_commit > position->offset)
+        position->overtaken_by = (uint32_t)ZD_MIN(last_commit - position->offset, UINT32_MAX);
+    return true;
+}
+
 typedef struct {
     uint32_t file;
     uint64_t block_and_slot;
@@ -132,7 +153,7 @@ static bool read_position(const zd_debezium_source *source, zd_envelope *out, zd
     if (source->file != NULL)
         return read_binlog_position(source, out, err);
     if (zd_json_text(source->lsn).len > 0)
-        return zd_envelope_offset(out, source->lsn, err);
+        return read_postgres_position(source, out, err);
     /* For the other connectors, a snapshot row's position is not the position at which the row was
      * read. */
     if (out->change.op == ZD_SNAPSHOT_ROW)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness import OPEN, T0, Site, canal, debezium, maxwell, row
-from order_cases import CASES, flattened, shard, tidb, update
+from order_cases import CASES, flattened, postgres, shard, tidb, update
 
 
 def live(site):
@@ -87,6 +87,18 @@ def test_a_row_that_came_and_went_stays_in_the_past_when_the_new_server_resends_
     site.table()
     site.load([*came_and_went(1), old, *came_and_went(7), *came_and_went(7), new])
     assert site.chains() == [(1, "a", 1, 1), (1, "b", 90, OPEN)]
+
+
+@pytest.mark.parametrize("resent_sequence", ['["400","200"]', '[null,"200"]'])
+def test_a_postgres_insert_follows_the_delete_that_it_waited_for(site, resent_sequence):
+    """All have the same log time and capture time, and the insert has the lower LSN."""
+    first = postgres("c", 9, row("a"), 100, sequence='["50","100"]')
+    delete = postgres("d", 9, row(""), 300, sequence='["150","300"]')
+    insert = postgres("c", 9, row("b"), 200, sequence='["400","200"]')
+    site.table()
+    site.load([insert, first, delete])
+    site.load([postgres("c", 9, row("b"), 200, sequence=resent_sequence, captured=60)])
+    assert site.chains() == [(1, "a", 9, 9), (1, "b", 9, OPEN)]
 
 
 def test_a_resend_goes_on_behind_a_snapshot_row(site):

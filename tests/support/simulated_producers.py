@@ -141,7 +141,11 @@ class Postgres(Debezium):
         return {"before": None if change.after else change.before | {"v": None}, "after": change.after}
 
     def source(self, read: Read, statement: int, row: int) -> Row:
-        return {"lsn": 1000 * (read.transaction.number + 1) + 20 * statement + row}
+        """Some inserts were written before the previous transaction, and waited for it."""
+        number = read.transaction.number
+        waited = number % 3 == 1 and statement == 0 and not read.transaction.statements[0].changes[row].before
+        lsn = 1000 * number - 90 + row if waited else 1000 * (number + 1) + 20 * statement + row
+        return {"lsn": lsn, "sequence": json.dumps([str(1000 * number + 900), str(lsn)], separators=(",", ":"))}
 
     def snapshot_source(self, snapshot: Snapshot) -> Row:
         """The next two transactions were open, and had written, when the initial snapshot began."""
@@ -203,7 +207,7 @@ class Flattened(Producer):
     def __init__(self, rng: Random) -> None:
         super().__init__(rng)
         self.inner = rng.choice([MySql, Postgres])(rng)
-        self.added = ["table", *rng.choice([[], ["file", "pos", "row", "gtid", "lsn"]])]
+        self.added = ["table", *rng.choice([[], ["file", "pos", "row", "gtid", "lsn", "sequence"]])]
         if self.added == ["table"]:  # with no position, an equal message after a step back in time looks like a resend
             self.unique_values = rng.random() < 0.5
             self.waits = (1200, 40_000) if self.unique_values else ()

@@ -29,6 +29,7 @@ static zd_change draw_change(dice *luck)
         change.position.offset = roll_bits(luck);
         change.position.step = one_in(luck, 2) ? roll_bits(luck) : 0;
         change.position.row = (uint32_t)roll_bits(luck);
+        change.position.overtaken_by = one_in(luck, 2) ? (uint32_t)roll_bits(luck) : 0;
     }
     return change;
 }
@@ -45,6 +46,7 @@ TEST(every_field_survives_storage)
         assert_true(zd_change_read(zd_buf_slice(&tag), zd_buf_slice(&record), &got));
 
         assert_true(got.op == want.op && got.family == want.family && got.rekeyed == want.rekeyed);
+        assert_int_equal(got.position.overtaken_by, want.position.overtaken_by);
         assert_true(got.log_time == want.log_time && got.captured == want.captured);
         assert_true(got.origin.source == want.origin.source &&
                     got.origin.place == want.origin.place && got.origin.index == want.origin.index);

@@ -24,10 +24,15 @@ typedef enum {
  *   Oracle                        commit_scn      scn          ssn
  *   MongoDB       its second      ts_ms           ord
  *
- * `row` is only a hint, since it starts again in each statement of a compressed transaction. */
+ * `row` is only a hint, since it starts again in each statement of a compressed transaction.
+ *
+ * PostgreSQL logs a change when it is made, and not when it is committed. An insert can so have a
+ * lower LSN than the delete that it then waits for. `overtaken_by` is how far the last commit
+ * before the change's own lies past its LSN, and adding it gives the order of the commits. */
 typedef struct {
     uint64_t offset, step;
     uint32_t file, row;
+    uint32_t overtaken_by;
 } zd_position;
 
 /* Where zipperd read a change. A source is a loaded file, or one life of a Kafka partition. Source
