@@ -1,6 +1,10 @@
 /* Reads the hdfs section. Its messages leave the addresses out, since they may hold a password. */
 #include "settings.h"
 
+#include <pwd.h>
+#include <stdlib.h>
+#include <unistd.h>
+
 static bool is_web_address(const char *url)
 {
     zd_slice text = zd_slice_of(url);
@@ -62,4 +66,17 @@ void zd_read_hdfs(zd_group top, zd_config *config)
     check_location(top, "output_dir", config->output_dir, config);
     check_location(top, "backup", config->backup.dir, config);
     check_one_cluster(top, config);
+}
+
+/* Hadoop's own tools choose the default in the same way. */
+char *zd_hadoop_user(const zd_hdfs_settings *settings)
+{
+    const char *named = settings->user ? settings->user : getenv("HADOOP_USER_NAME");
+    if (named != NULL && *named != '\0')
+        return zd_format("%s", named);
+    struct passwd entry, *found = NULL;
+    char texts[4096];
+    if (getpwuid_r(geteuid(), &entry, texts, sizeof texts, &found) == 0 && found != NULL)
+        return zd_format("%s", found->pw_name);
+    return NULL;
 }

@@ -11,10 +11,8 @@
 #include <errno.h>
 #include <netdb.h>
 #include <poll.h>
-#include <pwd.h>
 #include <stdlib.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 enum { cancel_check_ms = 200, receive_bytes = 1 << 20, message_bytes_max = 500 };
 
@@ -26,19 +24,12 @@ char *zd_hive_name(const char *name)
     return lower;
 }
 
-static char *login_name(void)
-{
-    struct passwd entry, *found = NULL;
-    char strings[4096];
-    getpwuid_r(geteuid(), &entry, strings, sizeof strings, &found);
-    return zd_format("%s", found ? found->pw_name : "zipperd");
-}
-
 zd_hive_client zd_hive_client_of(const zd_config *config, const atomic_bool *cancelled)
 {
+    char *user = zd_hadoop_user(&config->hdfs);
     return (zd_hive_client){.settings = &config->catalog,
                             .cancelled = cancelled,
-                            .user = login_name(),
+                            .user = user ? user : zd_format("zipperd"),
                             .database = zd_hive_name(config->catalog.namespace_name),
                             .socket = -1};
 }

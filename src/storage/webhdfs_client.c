@@ -6,7 +6,6 @@
 #include "zipperd/base/thread.h"
 #include "zipperd/http/url.h"
 
-#include <pwd.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -27,20 +26,6 @@ struct zd_webhdfs {
     pthread_mutex_t token_lock;
     zd_buf token;
 };
-
-/* Hadoop's own tools choose the user in the same way. */
-static char *default_user(zd_error *err)
-{
-    const char *named = getenv("HADOOP_USER_NAME");
-    if (named != NULL && *named != '\0')
-        return zd_format("%s", named);
-    struct passwd entry, *found = NULL;
-    char texts[4096];
-    if (getpwuid_r(geteuid(), &entry, texts, sizeof texts, &found) == 0 && found != NULL)
-        return zd_format("%s", found->pw_name);
-    zd_fail_usage(err, "the user of this process has no name, so set hdfs.user");
-    return NULL;
-}
 
 /* The port in an hdfs:// URL is for Hadoop's RPC. */
 static char *default_name_node(const char *location)
@@ -68,9 +53,10 @@ zd_webhdfs *zd_webhdfs_new(const zd_config *config, const char *location, zd_err
 {
     const zd_hdfs_settings *settings = &config->hdfs;
     char *user = NULL;
-    if (!settings->kerberos &&
-        (user = settings->user ? zd_format("%s", settings->user) : default_user(err)) == NULL)
+    if (!settings->kerberos && (user = zd_hadoop_user(settings)) == NULL) {
+        zd_fail_usage(err, "the user of this process has no name, so set hdfs.user");
         return NULL;
+    }
     zd_webhdfs *client = zd_alloc(1, sizeof *client);
     *client = (zd_webhdfs){
         .settings = settings,

@@ -194,6 +194,10 @@ typedef struct {
     bool kerberos;
 } zd_hdfs_settings;
 
+/* The user to act as on HDFS and in Hive Metastore, or NULL if that is a user without a name. The
+ * caller frees it. */
+char *zd_hadoop_user(const zd_hdfs_settings *settings);
+
 typedef enum { ZD_CATALOG_REST, ZD_CATALOG_HIVE, ZD_CATALOG_TYPES } zd_catalog_type;
 
 typedef struct {
