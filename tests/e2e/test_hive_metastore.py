@@ -2,6 +2,7 @@
 
 import itertools
 import shutil
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from hive_metastore.ttypes import (
@@ -20,7 +21,7 @@ from pyiceberg.catalog.hive import HiveCatalog
 from pyiceberg.types import StringType
 
 import shop
-from every_type import COMMENT, OUTPUTS, changes, loaded_site, written
+from every_type import COMMENT, OUTPUTS, changes, loaded_site, plain, written
 from harness import DAY, ID_AND_V, Site, Topic, as_lines, assert_same, debezium, row, table_text, until
 from hdfs_cluster import hdfs_cluster
 from hive_metastore_server import hive_metastore
@@ -79,6 +80,11 @@ def iceberg_table(house):
     return HiveCatalog("hive", **settings).load_table(f"{house.database}.t_zipper")
 
 
+def in_microseconds(value):
+    is_time = isinstance(value, datetime)
+    return (value - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(microseconds=1) if is_time else plain(value)
+
+
 def without_zone(trino_row):
     return {name: value.removesuffix(" UTC") if isinstance(value, str) else value for name, value in trino_row.items()}
 
@@ -106,15 +112,20 @@ def assert_up_to_date(house, kind):
 def test_engines_read_every_type_and_layout(house, tmp_path, query, trino, kind):
     site = loaded_site(tmp_path)
     site.load(changes(40 * DAY))
-    truth = {f"{house.database}.{table.lower()}_{output}": written(site, table, output) for table, output in OUTPUTS}
+    trino_spelling = in_microseconds if kind == "avro" else plain
+    truth = {
+        f"{house.database}.{'_'.join(place).lower()}": (written(site, *place), written(site, *place, trino_spelling))
+        for place in OUTPUTS
+    }
     flush = ICEBERG if kind == "iceberg" else f'{PLAIN} format = "{kind}";'
     site.config.write_text(f"{site.config.read_text()}{house.catalog} flush = {{ {flush} }};")
     site.call("flush")
+    site.call("snapshot", "ByDay", "2024-10-04")  # A change of format leaves a day's snapshot as it was.
 
     in_spark, in_trino = ("iceberg", "lake") if kind == "iceberg" else ("spark_catalog", "plain")
-    for name, rows in truth.items():
+    for name, (rows, trino_rows) in truth.items():
         assert_same(query(f"SELECT * FROM {in_spark}.{name}"), rows)
-        assert_same(map(without_zone, trino.query(f"SELECT * FROM {in_trino}.{name}")), rows)
+        assert_same(map(without_zone, trino.query(f"SELECT * FROM {in_trino}.{name}")), trino_rows)
     assert house.table("byday_zipper").sd.cols[0].comment == COMMENT
 
 

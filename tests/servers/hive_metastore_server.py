@@ -24,6 +24,7 @@ def hive_metastore() -> Iterator[int]:
             "hive.metastore.warehouse.dir": folder / "warehouse",
         }
         command: list[str | Path] = ["java", "-Xmx512m", *SMALL_JVM, *(f"-D{k}={v}" for k, v in settings.items())]
+        command += ["--add-opens=java.base/java.net=ALL-UNNAMED"]  # for Hive's Avro classes
         command += ["-cp", jars / "*", MAIN, LOOPBACK, str(port)]
         with running("Hive Metastore", command, folder / "metastore.log", lambda: is_listening(port)):
             yield port
