@@ -174,22 +174,34 @@ uint64_t zd_ice_hinted_commit(zd_ice_table *table)
                : 0;
 }
 
+static bool is_listed(const zd_ice_table *table, uint64_t version)
+{
+    ZD_EACH (file, table->files)
+        if (file->kind == ZD_ICE_VERSION && file->version == version)
+            return true;
+    return false;
+}
+
+/* The state still has that version's current snapshot, so the version need not be read. One from
+ * before a change of the schema is left as it is, because the state's schema is not its own. */
 static bool trim_version(zd_ice_table *table, uint64_t number, zd_error *err)
 {
+    zd_ice_snapshot *current = NULL;
+    ZD_EACH (snapshot, table->state.snapshots)
+        if (snapshot->sequence <= number)
+            current = snapshot;
+    if (current == NULL || current->schema_id != zd_ice_newest(&table->state)->schema_id ||
+        !is_listed(table, number))
+        return true;
+
+    zd_ice_table trimmed = *table;
+    trimmed.state.snapshots.items = current;
+    trimmed.state.snapshots.count = 1;
+    ZD_SCOPED(zd_buf_free) zd_buf text = {0};
+    zd_ice_print_version(&text, &trimmed);
     ZD_SCOPED(zd_text_free)
     char *path = zd_ice_path(table, (zd_ice_file){ZD_ICE_VERSION, .version = number});
-    ZD_SCOPED(zd_buf_free) zd_buf text = {0};
-    zd_ice_table old = {.location = table->location, .uuid = table->uuid};
-    bool ok = true;
-    if (read_own(table, path, &text) && parse_version(zd_buf_slice(&text), &old.state) &&
-        old.state.snapshots.count > 1) {
-        zd_ice_drop_snapshots(&old.state, old.state.snapshots.count - 1);
-        text.len = 0;
-        zd_ice_print_version(&text, &old);
-        ok = zd_storage_put(table->storage, path, zd_buf_slice(&text), ZD_PUT_REPLACE, err);
-    }
-    zd_ice_state_free(&old.state);
-    return ok;
+    return zd_storage_put(table->storage, path, zd_buf_slice(&text), ZD_PUT_REPLACE, err);
 }
 
 bool zd_ice_write_version(zd_ice_table *table, zd_error *err)

@@ -10,6 +10,7 @@ from .results import Results
 from .targets import verdicts
 
 CLUSTER_GROUPS = ("cluster", "failover")
+LAKE_GROUPS = ("parquet", "s3", "metadata", "merge-on-read")
 BEGIN, END = (
     "<!-- From here to the next comment, `./dev bench --publish` writes the text. -->",
     "<!-- End of results. -->",
@@ -89,9 +90,10 @@ def replace_results(page: Path, text: str) -> None:
 
 def publish(results: Results, docs: Path) -> None:
     """A page is left alone if the results have none of its groups."""
-    if (alone := results.of(*CLUSTER_GROUPS, inverted=True)).groups:
+    if (alone := results.of(*CLUSTER_GROUPS, *LAKE_GROUPS, inverted=True)).groups:
         (docs / "reference/performance.svg").write_text(chart(alone))
         image = "![Wall time and peak memory of zipperd and its peers](performance.svg)"
         replace_results(docs / "reference/performance.md", f"{image}\n\n{markdown(alone)}")
-    if (together := results.of(*CLUSTER_GROUPS)).groups:
-        replace_results(docs / "guides/sizing.md", markdown(together))
+    for page, groups in (("reference/lake-performance.md", LAKE_GROUPS), ("guides/sizing.md", CLUSTER_GROUPS)):
+        if (part := results.of(*groups)).groups:
+            replace_results(docs / page, markdown(part))

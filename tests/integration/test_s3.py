@@ -152,6 +152,15 @@ def test_a_flush_of_one_key_makes_few_requests_and_an_idle_one_none(lake):
     lake.assert_tidy()
 
 
+def test_trimming_an_older_iceberg_version_takes_one_request(lake):
+    configure(lake, flush="")
+    lake.serve()
+    for second in range(1, 70):
+        lake.load([update(second)])
+    requests = lake.requests_of("load", lake.file(as_lines([update(70)]), ".jsonl"))
+    assert [each.method for each in requests if each.target.endswith(".metadata.json")] == ["PUT", "PUT"]
+
+
 def downloads(lake, *messages):
     requests = lake.requests_of("load", lake.file(as_lines(messages), ".jsonl"))
     return [each.target for each in requests if each.method == "GET" and re.search(r"/_store/.*\.\w+$", each.target)]
