@@ -83,6 +83,28 @@ static void add_topic(findings *found, const zd_sampled_topic *topic)
         add_line(found, "    %s", *rejection);
 }
 
+/* A binlog gives each statement's start in whole seconds. Producers that send a commit time send it
+ * in milliseconds. */
+static void add_statement_times(findings *found, const zd_sample *sample)
+{
+    const char *first = NULL;
+    size_t count = 0;
+    ZD_EACH (topic, sample->topics)
+        if (topic->has_whole_seconds && !topic->has_subseconds && count++ == 0)
+            first = topic->name;
+    if (count == 0)
+        return;
+    zd_put_byte(&found->text, '\n');
+    add_line(found, "Note: the log times in %s%s%s are whole seconds.", first,
+             count > 1 ? " and " : "", count > 1 ? zd_count_of(count - 1, "other topic").text : "");
+    add_line(found,
+             "  Such a log has the start of each statement, not the time of its commit, so an");
+    add_line(
+        found,
+        "  as-of join of two tables can see half a transaction. Current rows are not affected.");
+    add_line(found, "  See \"Joins across tables\" in docs/getting-started/connectors.md.");
+}
+
 static void put_value(zd_buf *out, zd_slice cell, zd_type type, const zd_zone *zone)
 {
     if (!zd_cell_has_value(cell)) {
@@ -257,6 +279,7 @@ static bool check_with(const zd_call *call, bool differs, zd_error *err)
         add_topic(&found, topic);
     for (size_t i = 0; i < sample.tables.count; i++)
         add_table(&found, &config->tables.items[i], &sample.tables.items[i], &sample);
+    add_statement_times(&found, &sample);
     return report_result(&found, call, err);
 }
 

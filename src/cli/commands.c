@@ -53,7 +53,7 @@ bool zd_print_help(const zd_command *command, zd_console *console, zd_error *err
         "  -h, --help         A command's own options, and examples\n\n"
         "Examples:\n"
         "  zipperd demo\n"
-        "  zipperd init --ddl orders.sql > orders.conf\n"
+        "  zipperd init --brokers localhost:9092 > orders.conf\n"
         "  zipperd run -c orders.conf\n"
         "  zipperd history -c orders.conf orders 1001\n\n"
         "Exit codes: 0 done; 1 failed; 2 bad usage or config; 3 done, but some input was rejected.\n",

@@ -3,6 +3,8 @@
 
 #include "avro_decoder.h"
 
+#include "zipperd/base/clock.h"
+
 #include <stdlib.h>
 
 /* In the order that format = "auto" tries them. Any other object could be a plain row. */
@@ -65,10 +67,15 @@ zd_identity zd_identify(zd_identifier *identifier, zd_slice value)
             continue;
         zd_envelope envelope = {0};
         zd_error ignored; /* a shape names the source before it can fail */
-        shapes[i].shape->read(&contents, &envelope, &ignored);
+        bool is_logged = shapes[i].shape->read(&contents, &envelope, &ignored) &&
+                         !envelope.skipped && !envelope.timed_by_row && !envelope.documents &&
+                         envelope.change.op != ZD_SNAPSHOT_ROW;
         return (zd_identity){shapes[i].name,
                              zd_is_framed_avro(value) ? "Avro" : "JSON",
-                             {envelope.database, envelope.schema, envelope.table}};
+                             {envelope.database, envelope.schema, envelope.table},
+                             !is_logged                             ? ZD_NOT_LOGGED
+                             : envelope.change.log_time % ZD_SECOND ? ZD_SUBSECOND
+                                                                    : ZD_WHOLE_SECOND};
     }
     return (zd_identity){0};
 }

@@ -1,12 +1,6 @@
 /* Prints a draft as the text of a config file. */
 #include "draft.h"
-
-#include <ctype.h>
-
-static bool is_control(char c)
-{
-    return (unsigned char)c < ' ' || c == 0x7f;
-}
+#include "quoting.h"
 
 static bool is_ascii(const char *text)
 {
@@ -15,53 +9,21 @@ static bool is_ascii(const char *text)
     return *text == '\0';
 }
 
-static void put_string(zd_buf *out, const char *text)
-{
-    zd_put_byte(out, '"');
-    for (const char *c = text; *c; c++) {
-        if (*c == '"' || *c == '\\')
-            zd_buf_printf(out, "\\%c", *c);
-        else if (*c == '\n')
-            zd_buf_printf(out, "\\n");
-        else if (is_control(*c))
-            zd_buf_printf(out, "\\x%02x", *c);
-        else if (c[0] == '$' && c[1] == '{')
-            zd_buf_printf(out, "$$");
-        else
-            zd_put_byte(out, *c);
-    }
-    zd_put_byte(out, '"');
-}
-
-static void put_setting(zd_buf *out, const char *indent, const char *name, const char *text)
-{
-    zd_buf_printf(out, "%s%s = ", indent, name);
-    put_string(out, text);
-    zd_put_byte(out, ';');
-}
-
 static void put_comment(zd_buf *out, const char *text)
 {
     zd_buf_printf(out, "  # ");
-    for (const char *c = text; *c; c++)
-        zd_put_byte(out, is_control(*c) ? ' ' : *c);
-}
-
-static void put_glob_literal(zd_buf *glob, const char *text)
-{
-    for (const char *c = text; *c; c++)
-        zd_buf_printf(glob, "%s%c", strchr("*?[\\", *c) ? "\\" : "", *c);
+    zd_put_comment_text(out, text);
 }
 
 static void put_source(zd_buf *out, const zd_draft_table *table)
 {
     ZD_SCOPED(zd_buf_free) zd_buf glob = {0};
     if (table->database != NULL) {
-        put_glob_literal(&glob, table->database);
+        zd_put_glob_literal(&glob, table->database);
         zd_put_byte(&glob, '.');
     }
-    put_glob_literal(&glob, table->source);
-    put_setting(out, "  ", "source", zd_buf_text(&glob));
+    zd_put_glob_literal(&glob, table->source);
+    zd_put_setting(out, "  ", "source", zd_buf_text(&glob));
     zd_put_byte(out, '\n');
 }
 
@@ -71,11 +33,8 @@ static void put_topics(zd_buf *out, const zd_draft_table *table)
         zd_buf_printf(out, "  topics = [\"%s\"];  # guess: the producer's default\n", table->topic);
         return;
     }
-    /* Debezium writes _ for each character that Kafka forbids in a topic's name. */
     zd_buf_printf(out, "  topics = [\"^(.*[.])?");
-    for (const char *c = table->source; *c; c++)
-        if ((*c & 0xc0) != 0x80)
-            zd_put_byte(out, isalnum((unsigned char)*c) || strchr(".-", *c) ? *c : '_');
+    zd_put_as_in_topic(out, table->source);
     zd_buf_printf(out, "$\"];  # guess: any topic that is named after the table\n");
 }
 
@@ -110,7 +69,7 @@ static void put_deleted_when(zd_buf *out, zd_guess guess)
 {
     if (guess.column == NULL)
         return;
-    put_setting(out, "  deleted_when = { ", "field", guess.column->field);
+    zd_put_setting(out, "  deleted_when = { ", "field", guess.column->field);
     zd_buf_printf(out, " in = [%s]; };  # guess: %s\n",
                   guess.column->as.type.kind == ZD_STRING ? "\"1\", \"Y\", \"y\"" : "1",
                   guess.reason);
@@ -133,16 +92,16 @@ static void put_decimals(zd_buf *out, const zd_draft_table *table)
 
 static void put_column(zd_buf *out, const zd_draft_column *column, bool last)
 {
-    put_setting(out, "    { ", "name", column->name);
+    zd_put_setting(out, "    { ", "name", column->name);
     if (strcmp(column->name, column->field) != 0)
-        put_setting(out, " ", "from", column->field);
-    put_setting(out, " ", "type", zd_type_name(column->as.type).text);
+        zd_put_setting(out, " ", "from", column->field);
+    zd_put_setting(out, " ", "type", zd_type_name(column->as.type).text);
     if (column->as.reading != NULL)
         zd_buf_printf(out, " %s;", column->as.reading);
     if (column->as.length > 0)
         zd_buf_printf(out, " length = %d;", column->as.length);
     if (column->doc != NULL || !is_ascii(column->field))
-        put_setting(out, " ", "doc", column->doc ? column->doc : column->field);
+        zd_put_setting(out, " ", "doc", column->doc ? column->doc : column->field);
     zd_buf_printf(out, " }%s", last ? "" : ",");
     if (column->as.note != NULL)
         put_comment(out, column->as.note);
@@ -151,7 +110,7 @@ static void put_column(zd_buf *out, const zd_draft_column *column, bool last)
 
 static void put_table(zd_buf *out, const zd_draft_table *table, bool placeholder_key)
 {
-    put_setting(out, "{\n  ", "name", table->name);
+    zd_put_setting(out, "{\n  ", "name", table->name);
     if (table->doc != NULL)
         put_comment(out, table->doc);
     zd_put_byte(out, '\n');

@@ -75,6 +75,9 @@ void zd_draft_withdraw_key(zd_draft *draft, zd_draft_table *table, const char *f
 void zd_draft_guess(zd_draft_table *table);
 /* Whether the field's name is like those that hold a time. */
 bool zd_sounds_like_time(const char *field);
+/* Whether the field's name says that it holds the time of the row's insert, or of its last
+ * update. */
+bool zd_sounds_like_write_time(const char *field, bool of_insert);
 /* Gives every table and column a name that the config accepts. */
 void zd_draft_name(zd_draft *draft);
 /* Parses the draft as a config, using the first column as a placeholder for a missing key. Returns

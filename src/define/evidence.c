@@ -227,6 +227,14 @@ static void note_clock(zd_evidence *evidence, const zd_envelope *envelope, const
                                  llabs(evidence->clock_offset) <= 14 * ZD_HOUR;
 }
 
+const char *zd_offset_zone_name(zd_arena *arena, int64_t offset)
+{
+    int minutes = (int)(llabs(offset) / (60 * ZD_SECOND));
+    ZD_SCOPED(zd_text_free)
+    char *name = zd_format("%c%02d:%02d", offset < 0 ? '-' : '+', minutes / 60, minutes % 60);
+    return minutes > 0 ? zd_arena_text(arena, name) : "UTC";
+}
+
 void zd_evidence_add(zd_evidence *evidence, const zd_envelope *envelope, const zd_json *value,
                      const zd_json *declared)
 {

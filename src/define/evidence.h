@@ -19,5 +19,7 @@ typedef struct {
 /* `declared` is the field's entry in the envelope's types, or NULL. */
 void zd_evidence_add(zd_evidence *evidence, const zd_envelope *envelope, const zd_json *value,
                      const zd_json *declared);
+/* The time zone with that offset from UTC, as the config spells it. */
+const char *zd_offset_zone_name(zd_arena *arena, int64_t offset);
 zd_draft_type zd_evidence_infer_type(const zd_evidence *evidence, const char *field,
                                      zd_value_dialect producer);

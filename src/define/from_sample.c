@@ -244,13 +244,8 @@ static void guess_timezone(zd_draft *draft, const zd_draft_table *table, const t
     if (time == NULL || time->as.type.kind != ZD_DATETIME || draft->timezone != NULL)
         return;
     const zd_evidence *evidence = &seen->fields.items[time - table->columns.items];
-    if (!evidence->has_clock_offset)
-        return;
-    int minutes = (int)(llabs(evidence->clock_offset) / (60 * ZD_SECOND));
-    ZD_SCOPED(zd_text_free)
-    char *offset = zd_format("%c%02d:%02d", evidence->clock_offset < 0 ? '-' : '+', minutes / 60,
-                             minutes % 60);
-    draft->timezone = minutes > 0 ? zd_arena_text(&draft->arena, offset) : "UTC";
+    if (evidence->has_clock_offset)
+        draft->timezone = zd_offset_zone_name(&draft->arena, evidence->clock_offset);
 }
 
 static bool finish_table(sampler *s, zd_draft_table *table, const table_evidence *seen,

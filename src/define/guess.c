@@ -21,6 +21,11 @@ bool zd_sounds_like_time(const char *field)
            matches("^gmt_|(created|updated|modified)at$", field);
 }
 
+bool zd_sounds_like_write_time(const char *field, bool of_insert)
+{
+    return matches(of_insert ? CREATED "|" UPDATED : UPDATED, field);
+}
+
 static bool is_moment(const zd_draft_column *column)
 {
     return column->as.type.kind == ZD_TIMESTAMP || column->as.type.kind == ZD_DATETIME;

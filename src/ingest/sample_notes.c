@@ -116,6 +116,8 @@ static void note_identity(zd_sample_notes *notes, zd_slice value)
         return;
     ZD_SCOPED(zd_text_free) char *format = zd_format("%s %s", identity.shape, identity.encoding);
     count(notes, &notes->topic->formats, format);
+    notes->topic->has_whole_seconds |= identity.precision == ZD_WHOLE_SECOND;
+    notes->topic->has_subseconds |= identity.precision == ZD_SUBSECOND;
 
     ZD_SCOPED(zd_buf_free) zd_buf source = {0};
     for (size_t i = 0; i < ZD_COUNT(identity.source); i++)

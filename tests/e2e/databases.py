@@ -69,11 +69,17 @@ class Database:
             cursor.execute(statement, values or None)
             return cursor.rowcount
 
-    def select(self, query):
+    def select(self, query, *values):
         with self.connection.cursor() as cursor:
-            cursor.execute(query)
+            cursor.execute(query, values or None)
             names = [column[0] for column in cursor.description]
             return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+
+    @contextmanager
+    def transaction(self):
+        self.execute("BEGIN")
+        yield
+        self.execute("COMMIT")
 
     def now(self):
         return self.select("SELECT LOCALTIMESTAMP(6) AS now")[0]["now"]
@@ -83,8 +89,8 @@ def mariadb():
     return _binlog_database("mariadb", mariadb_server(), "io.debezium.connector.mariadb.MariaDbConnector")
 
 
-def mysql():
-    return _binlog_database("mysql", mysql_server(), "io.debezium.connector.mysql.MySqlConnector")
+def mysql(gtids=False):
+    return _binlog_database("mysql", mysql_server(gtids), "io.debezium.connector.mysql.MySqlConnector")
 
 
 @contextmanager

@@ -69,6 +69,7 @@ def status_at_calls():
 # By the comment on each query's first line.
 EXPECTED = {
     "Orders by status, as they stood at noon on 5 October": lambda: by_status(database_at(NOON).values()),
+    "Orders by status, at noon on 5 October in Shanghai": lambda: manual.statuses_at(CHANGES, NOON).items(),
     "One order's chain": lambda: pick(
         (row for row in TRUTH.zipper if row["order_id"] == CHANGES[0].after["order_no"]),
         ("zipper_version", "order_status_code", "zipper_start_time", "zipper_end_time"),
@@ -84,7 +85,7 @@ EXPECTED = {
     "One day's increment": increment,
     "One day's snapshot": lambda: pick(database_at(f"{DAY} 23:59:59").values()),
 }
-# Whatever its fence says. The README's CREATE TABLE is MySQL's, and goes through `init` below.
+# Whatever its fence says. The first table's CREATE TABLE is MySQL's, and goes through `init` below.
 QUERIES = [
     block
     for block in manual.blocks("sql", "")
@@ -101,17 +102,19 @@ def declare(spark, site, *options):
 @pytest.fixture(scope="module")
 def orders(spark, tmp_path_factory):
     """Declares every table that the docs name, in a database of their own."""
-    orders, first_table = Site(tmp_path_factory.mktemp("orders")), Site(tmp_path_factory.mktemp("readme"))
+    orders, first_table, readme = (Site(tmp_path_factory.mktemp(name)) for name in ("orders", "first_table", "readme"))
     manual.load_orders(orders, CHANGES)
     orders.call("snapshot", "orders", DAY)
-    manual.draft_readme_config(first_table)
-    manual.load_readme_shop(first_table)
+    manual.draft_first_table(first_table)
+    manual.load_first_table(first_table)
+    manual.follow_the_readme(readme, CHANGES)
 
     spark.sql("CREATE DATABASE docs")
     spark.sql("USE docs")
     declare(spark, orders)
     declare(spark, orders, "--output", "snapshot")
     declare(spark, first_table)
+    declare(spark, readme)
     spark.sql(f"CREATE VIEW calls (call_id, order_id, called_at) AS VALUES {', '.join(map(repr, CALLS))}")
     yield orders
     spark.sql("USE default")

@@ -18,10 +18,7 @@ import shop_day
 from change_stream import STYLES, ChangeStream
 from faulty_proxy import Fault, faulty_proxy, no_faults
 from harness import Site, until
-from iceberg_rest import iceberg_rest_server
-from minio_server import minio_server
 from order_book import OrderBook
-from s3_server import CREDENTIALS
 from zipperd_config import OPEN_END, zipperd_config
 
 TABLES = [f"dw.{style}_zipper" for style in STYLES]
@@ -40,17 +37,6 @@ flush = {{ interval_s = 3600; format = "parquet"; mode = "merge-on-read"; }};
 class Outcome:
     site: Site
     book: OrderBook
-
-
-@pytest.fixture(scope="module")
-def lake():
-    with pytest.MonkeyPatch.context() as patch, minio_server() as s3:
-        environment = CREDENTIALS | {"AWS_EC2_METADATA_DISABLED": "true", "POLARS_ICEBERG_PLANNER": "pyiceberg"}
-        for name, value in environment.items():
-            patch.setenv(name, value)
-        made = lake_readers.Lake("", s3.url, s3.new_bucket())
-        with iceberg_rest_server(made.s3_properties()) as made.catalog:
-            yield made
 
 
 @pytest.fixture(scope="module")

@@ -118,6 +118,11 @@ def test_mysql_rows_agree_with_compressed_transactions(mysql, producer):
     assert_agrees_with_the_database(mysql[producer])
 
 
+@pytest.mark.parametrize("producer", ["debezium", "canal"])
+def test_check_notes_the_statement_times_of_mysql_without_gtids(mysql, producer):
+    assert "are whole seconds" in mysql[producer].site.call("check").stdout
+
+
 def through_mariadb(folder, producers, **load):
     """`producers` has the function that starts each one, and its number of partitions. They share one load."""
     with databases.mariadb() as database, ExitStack() as stack:

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from harness import ID_AND_V, Topic, canal, clock, debezium, insert, maxwell, row, table_text
+from harness import ID_AND_V, T0, Topic, canal, clock, debezium, insert, maxwell, row, table_text
 
 
 def lines_of(done):
@@ -54,6 +54,26 @@ def test_it_names_the_format(site, topic, message, settings, name):
     topic.send([(0, message)])
     said = lines_of(site.call("check"))
     assert f"formats {name} (1)" in said and 'v string v "a"' in said
+
+
+@pytest.mark.parametrize(
+    "messages, is_noted",
+    [
+        ([insert(1), insert(2)], True),
+        ([canal("INSERT", 1, [row("a")])], True),
+        ([maxwell("insert", 1, row("a"))], True),
+        ([debezium("r", 1, row("a"), ts_ms=T0 * 1000 + 7), insert(2)], True),
+        ([insert(1), insert(2, ts_ms=T0 * 1000 + 2007)], False),
+        ([debezium("r", 1, row("a"))], False),
+    ],
+    ids=["debezium", "canal", "maxwell", "after_a_snapshot", "commit_times", "only_a_snapshot"],
+)
+def test_it_notes_a_log_with_only_statement_times(site, topic, messages, is_noted):
+    site.tables(table_text(topic))
+    topic.send((0, message) for message in messages)
+    said = lines_of(site.call("check"))
+    assert (f"Note: the log times in {topic.name} are whole seconds." in said) == is_noted
+    assert said[-1] == "All is well."
 
 
 def test_it_samples_both_ends_of_a_long_topic(site):

@@ -14,7 +14,7 @@ import duck
 import manual
 import shop
 from harness import BINARY, ROOT, SCHEMAS, SHANGHAI, T0, Topic, assert_same, debezium, row, seconds, table_text, until
-from manual import DOCS, README
+from manual import DOCS, FIRST_TABLE, README
 
 CHAINS, METRICS = DOCS / "reference/chains.md", DOCS / "reference/metrics.md"
 CONNECTORS = DOCS / "getting-started/connectors.md"
@@ -53,7 +53,7 @@ def second_of(text):
 def assert_holds_the_shop(site, truth):
     bounds = ("zipper_start_time", "zipper_end_time", "pt")
 
-    # The README's table has no address, so a move in the same second as a payment is no version of it.
+    # The first table has no address, so a move in the same second as a payment is no version of it.
     def lasting(rows, *columns):
         return [[r[name] for name in columns + bounds] for r in rows if r["zipper_start_time"] != r["zipper_end_time"]]
 
@@ -62,17 +62,28 @@ def assert_holds_the_shop(site, truth):
     )
 
 
-def test_the_readme_leads_from_a_create_table_and_a_topic_to_the_files(site):
+def test_the_readme_leads_from_a_broker_to_a_query(site, monkeypatch):
+    changes, _ = manual.simulate_shop()
+    manual.follow_the_readme(site, changes)
+
+    monkeypatch.chdir(site.folder)
+    with duck.connect() as database:
+        database.execute(manual.block_with("CREATE VIEW", "duckdb"))
+        found = database.execute(manual.block_with("Orders by status", "sql")).fetchall()
+    assert len(found) > 1 and dict(found) == manual.statuses_at(changes, "2024-10-05 12:00:00")
+
+
+def test_the_first_table_leads_from_a_create_table_and_a_topic_to_the_files(site):
     changes, truth = manual.simulate_shop()
     topic = Topic(name=f"{uuid.uuid4().hex}.trade.trade_order")
     try:
         topic.send(((change.after or change.before)["id"], shop.debezium(change)) for change in changes)
-        manual.draft_readme_config(site, topic.brokers)
+        manual.draft_first_table(site, topic.brokers)
         # Other tests' topics on this broker may match the guessed pattern too.
         [pattern] = re.findall(r'topics = \["(.*?)"\]', site.config.read_text())
         assert re.match(pattern, topic.name)
         site.config.write_text(site.config.read_text().replace(pattern, topic.name))
-        printed = manual.shell(manual.block_with("zipperd backfill", "sh"), site.folder)
+        printed = manual.shell(manual.block_with("zipperd backfill", "sh", FIRST_TABLE), site.folder)
     finally:
         topic.admin.delete_topics([topic.name])[topic.name].result(30)
     assert "Version 1, from 2024-10-01 00:00:00" in printed
@@ -80,16 +91,16 @@ def test_the_readme_leads_from_a_create_table_and_a_topic_to_the_files(site):
     assert_holds_the_shop(site, truth)
 
 
-def test_the_readme_has_a_way_with_no_topic_that_ends_in_duckdb(site, monkeypatch):
-    manual.draft_readme_config(site)
-    manual.load_readme_shop(site)
+def test_the_first_table_has_a_way_with_no_topic_that_ends_in_duckdb(site, monkeypatch):
+    manual.draft_first_table(site)
+    manual.load_first_table(site)
     truth = manual.simulate_shop()[1]
     assert_holds_the_shop(site, truth)
 
     monkeypatch.chdir(site.folder)
     with duck.connect() as database:
-        database.execute(manual.block_with("CREATE VIEW", "duckdb"))
-        found = database.execute(manual.block_with("Orders by status", "sql")).fetchall()
+        database.execute(manual.block_with("CREATE VIEW", "duckdb", FIRST_TABLE))
+        found = database.execute(manual.block_with("Orders by status", "sql", FIRST_TABLE)).fetchall()
     at_noon = [r for r in truth.zipper if r["zipper_start_time"] <= "2024-10-05 12:00:00" < r["zipper_end_time"]]
     assert at_noon and dict(found) == Counter(r["order_status_code"] for r in at_noon)
 

@@ -9,7 +9,7 @@ from server_process import LOOPBACK, dependency, free_ports, prepare, running, s
 
 
 @contextmanager
-def mysql_server() -> Iterator[int]:
+def mysql_server(gtids: bool = False) -> Iterator[int]:
     """Yields the server's port."""
     [port] = free_ports(1)
     with scratch_folder("mysql") as folder:
@@ -37,6 +37,7 @@ def mysql_server() -> Iterator[int]:
             "--binlog-transaction-compression=ON",
             "--default-time-zone=+08:00",
             "--innodb-lock-wait-timeout=300",
+            *(["--gtid-mode=ON", "--enforce-gtid-consistency=ON"] if gtids else []),
         ]
         with running("MySQL", command, folder / "mysql.log", lambda: accepts_logins(port)):
             yield port

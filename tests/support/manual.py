@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import subprocess
 import textwrap
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
 import shop
 from harness import BINARY, ROOT, Site
+from mock_kafka import MockTopic, mock_cluster
 
 README = ROOT / "README.md"
 DOCS = ROOT / "docs"
+FIRST_TABLE = DOCS / "getting-started/first-table.md"
 PAGES = [*sorted(ROOT.glob("README*.md")), *sorted(DOCS.rglob("*.md"))]
 FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 PATH_WITH_ZIPPERD = f"{Path(BINARY).parent}{os.pathsep}{os.environ['PATH']}"
@@ -81,20 +85,50 @@ def load_orders(site: Site, changes: list[shop.Change]) -> None:
     site.load(map(shop.debezium, changes))
 
 
-def draft_readme_config(site: Site, brokers: str = "localhost:9092") -> None:
-    """The README's first step, with the edits that it asks for."""
+def draft_first_table(site: Site, brokers: str = "localhost:9092") -> None:
+    """The first step of first-table.md, with the edits that it asks for."""
     site.name = "trade_order"
-    (site.folder / "trade_order.sql").write_text(block_with("CREATE TABLE", "sql"))
-    shell(block_with("zipperd init", "sh"), site.folder)
+    (site.folder / "trade_order.sql").write_text(block_with("CREATE TABLE", "sql", FIRST_TABLE))
+    shell(block_with("zipperd init --ddl", "sh", FIRST_TABLE), site.folder)
     config = site.config.read_text()
-    *changed, added = block_with("timezone", "conf").replace("localhost:9092", brokers).splitlines()
+    *changed, added = block_with("timezone", "conf", FIRST_TABLE).replace("localhost:9092", brokers).splitlines()
     for line in changed:
         config, count = re.subn(rf"^{line.split()[0]} = .*", line, config, flags=re.MULTILINE)
         assert count == 1, f"init printed no line for {line}"
     site.config.write_text(f"{config}{added}\n")
 
 
-def load_readme_shop(site: Site) -> None:
-    """The README's way round having no topic."""
+def load_first_table(site: Site) -> None:
+    """That page's way round having no topic."""
     (site.folder / "tests").symlink_to(ROOT / "tests")
-    shell(block_with("shop.py", "sh"), site.folder)
+    shell(block_with("shop.py", "sh", FIRST_TABLE), site.folder)
+
+
+def follow_the_readme(site: Site, changes: list[shop.Change]) -> None:
+    """The README's commands, on a broker that has only the shop's orders."""
+    site.name = "trade_orders"
+    with mock_cluster() as cluster:
+        topic = MockTopic(cluster, "shop.trade.orders", partitions=4)
+        for change in changes:
+            key = (change.after or change.before or {})["id"]
+            event = shop.debezium(change).replace('"table":"trade_order"', '"table":"orders"')
+            topic.producer.produce(topic.name, event, json.dumps({"id": key}), partition=key % topic.partitions)
+        assert topic.producer.flush(30) == 0
+
+        shell(block_with("zipperd init", "sh").replace("localhost:9092", cluster.address), site.folder)
+        # Tests run side by side, so they cannot share the default port.
+        site.config.write_text(f'{site.config.read_text()}http = {{ listen = "127.0.0.1:{site.port}"; }};\n')
+        assert block_with("zipperd run", "sh").split() == ["zipperd", "run", "-c", site.config.name]
+        try:
+            service = site.serve()
+            site.wait_for_changes(len(changes))
+            site.call("flush")
+            site.stop(service)
+        finally:
+            site.stop_all()
+
+
+def statuses_at(changes: list[shop.Change], moment: str) -> Counter[int]:
+    """How many of the source's rows had each status, including those that are only flagged as deleted."""
+    rows = {(c.after or c.before or {})["id"]: c.after for c in changes if shop.clock(c.second) <= moment}
+    return Counter(row["order_status"] for row in rows.values() if row)

@@ -13,6 +13,9 @@ typedef struct {
     const char *shape;    /* such as "Debezium"; NULL if the message can't be parsed */
     const char *encoding; /* "JSON" or "Avro" */
     zd_slice source[3];   /* database, schema and table; each is empty if unknown */
+    /* The precision of the log time, if the message is a change from a relational database's log.
+     */
+    enum { ZD_NOT_LOGGED, ZD_WHOLE_SECOND, ZD_SUBSECOND } precision;
 } zd_identity;
 
 /* ZD_MESSAGE_PADDING readable bytes must follow the value. The result is valid until the next

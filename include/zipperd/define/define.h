@@ -14,6 +14,15 @@ bool zd_config_from_ddl(const char *file_name, zd_slice ddl, zd_console *console
 bool zd_config_from_sample(const char *file_name, int fd, zd_console *console, zd_buf *out,
                            zd_error *err);
 
+typedef struct {
+    const char *brokers;
+    const char *registry; /* the schema registry's URL, or NULL */
+    const char *topic;    /* a name or a pattern as in `topics`, or NULL for every topic */
+} zd_topic_source;
+
+/* Generates a config with `databases` entries, from a sample of each topic. */
+bool zd_config_from_topics(const zd_topic_source *source, zd_buf *out, zd_error *err);
+
 typedef enum { ZD_HIVE, ZD_SPARK, ZD_TRINO, ZD_AVRO } zd_dialect;
 extern const char *const zd_dialect_names[];
 

@@ -20,7 +20,8 @@ typedef struct {
     const char *name;
     uint64_t partitions, messages, sampled;
     zd_named_counts formats, sources, skipped, rejected;
-    zd_names rejections; /* the first few */
+    zd_names rejections;                    /* the first few */
+    bool has_whole_seconds, has_subseconds; /* among the log times of its changes */
 } zd_sampled_topic;
 
 typedef struct {

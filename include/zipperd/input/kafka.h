@@ -74,6 +74,15 @@ typedef struct {
 /* The delivery is valid until the next call. A transient error is logged and is not a failure. */
 bool zd_kafka_poll(zd_kafka *kafka, int64_t timeout, zd_delivery *out, zd_error *err);
 
+typedef bool zd_sample_taker(void *context, const zd_delivery *delivery, zd_error *err);
+
+/* Passes `take` about `count` of each topic's oldest messages, and then as many of its newest. No
+ * message is passed twice. The lists have the start and the end of the same partitions, sorted.
+ * It skips a partition with an unknown offset, and leaves the consumer with no assignment. */
+bool zd_kafka_sample(zd_kafka *kafka, const zd_partition_offsets *starts,
+                     const zd_partition_offsets *ends, int64_t count, zd_sample_taker *take,
+                     void *context, zd_error *err);
+
 typedef void zd_peek_taker(void *context, const zd_delivery *delivery);
 
 /* Passes `take` the first delivery at each partition offset, without moving the consumer. Skips a
