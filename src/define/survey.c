@@ -62,7 +62,7 @@ static zd_topic_kind kind_by_name(const char *name)
     if (fnmatch("__debezium-heartbeat.*", name, 0) == 0)
         return ZD_TOPIC_HEARTBEATS;
     bool is_internal = fnmatch("__*", name, 0) == 0 || fnmatch("_confluent*", name, 0) == 0 ||
-                       strcmp(name, "_schemas") == 0;
+                       fnmatch(ZD_INTERNAL_TOPIC_PREFIX "*", name, 0) == 0 || strcmp(name, "_schemas") == 0;
     return is_internal ? ZD_TOPIC_INTERNAL : ZD_TOPIC_EMPTY;
 }
 

@@ -127,7 +127,7 @@ class Mall:
         self.numbers, self.random = count(1), random.Random(SEED)
         self.changes = []  # how many change events each write has made
         self.writers = []
-        database.execute("CREATE DATABASE mall")
+        database.execute("CREATE DATABASE mall CHARACTER SET utf8mb4")
         for name, (key, columns) in TABLES.items():
             self.create(name, key, columns)
 

@@ -30,10 +30,7 @@ TABLES = {
 CONFIG = """
 kafka = {{ brokers = "{brokers}"; }};
 flush = {{ format = "parquet"; }};
-tables = (
- {{ name = "sales_orders"; topics = ["{prefix}.sales.orders"]; key = ["id"]; columns = ({{name="id";type="long";}},{{name="total";type="long";}}); }},
- {{ name = "sales_items"; topics = ["{prefix}.sales.items"]; key = ["id"]; columns = ({{name="id";type="long";}},{{name="order_id";type="long";}},{{name="amount";type="long";}}); }}
-);
+databases = ({{ topics = ["^{prefix}[.]"]; source = "sales.*"; }});
 """
 
 # The tables change only at a version's bounds, so these instants show every state that any query can see.
@@ -211,7 +208,7 @@ def shops(brokers, tmp_path_factory):
 @pytest.mark.parametrize("name", [*WITH_COMMIT_TIMES, "mariadb"])
 def test_the_current_rows_equal_the_database(shops, name):
     for table, rows in shops[name].rows.items():
-        current = f"SELECT {', '.join(rows[0])} FROM {table} WHERE year(zipper_end_time) >= 2099 ORDER BY id"
+        current = f"SELECT {', '.join(rows[0])} FROM {table} WHERE year(zipper_end_time) = 9999 ORDER BY id"
         assert shops[name].query(current) == rows
 
 
