@@ -11,8 +11,8 @@
 #include "source_rows.h"
 
 #include "zipperd/base/clock.h"
+#include "zipperd/chain/body.h"
 #include "zipperd/json/json.h"
-#include "zipperd/schema/cell.h"
 
 #include <stdlib.h>
 
@@ -45,6 +45,7 @@ struct zd_fold {
 
     /* The change in hand: a cell for each column, then the deleted_when field. */
     zd_slice *sent, position;
+    int *sent_ranks;
     zd_arena sent_bytes;
     bool *sent_as_json; /* by column: a change of this key has had JSON's type there */
     row state, next;
@@ -59,6 +60,7 @@ zd_fold *zd_fold_new(const zd_schema *schema, const zd_changes *truncates)
     fold->table = schema->table;
     size_t columns = fold->table->columns.count;
     fold->sent = zd_alloc(columns + 1, sizeof(zd_slice));
+    fold->sent_ranks = zd_alloc(columns + 1, sizeof(int));
     fold->sent_as_json = zd_alloc(columns + 1, sizeof(bool));
     fold->state.cells = zd_alloc(columns, sizeof(zd_slice));
     fold->next.cells = zd_alloc(columns, sizeof(zd_slice));
@@ -80,6 +82,7 @@ void zd_fold_free(zd_fold *fold)
     zd_arena_free(&fold->scratch);
     zd_grain_free(&fold->grain);
     free(fold->sent);
+    free(fold->sent_ranks);
     free(fold->sent_as_json);
     zd_arena_free(&fold->sent_bytes);
     zd_buf_free(&fold->state.bytes);
@@ -91,35 +94,73 @@ void zd_fold_free(zd_fold *fold)
     free(fold);
 }
 
-/* Fills the cells of fold->sent that are still absent. */
-static bool unpack_copy(zd_fold *fold, const zd_history *history, const zd_change *copy,
-                        zd_error *err)
+static zd_slice keep_text(zd_fold *fold)
 {
-    zd_slice body = copy->body;
-    if (body.data == NULL) {
-        if (!history->fetch(history->context, copy, &body, err))
+    return (zd_slice){zd_arena_copy(&fold->sent_bytes, fold->text.data, fold->text.len),
+                      fold->text.len};
+}
+
+/* Returns false if the column can't hold the value, which only damage brings about. */
+static bool take_cell(zd_fold *fold, const zd_stored_cell *stored)
+{
+    const zd_table *table = fold->table;
+    int index = stored->slot->column;
+    if (index == ZD_NO_COLUMN || zd_cell_is_absent(stored->cell) ||
+        (!zd_cell_is_absent(fold->sent[index]) && fold->sent_ranks[index] <= stored->slot->rank))
+        return true;
+    fold->sent[index] = stored->cell;
+    fold->sent_ranks[index] = stored->slot->rank;
+    if ((size_t)index == table->columns.count ||
+        zd_widens_in_place(stored->type, table->columns.items[index].type))
+        return true;
+    fold->text.len = 0;
+    if (!zd_cell_widen(&fold->text, stored->cell, stored->type, table->columns.items[index].type,
+                       table->zone))
+        return false;
+    fold->sent[index] = keep_text(fold);
+    return true;
+}
+
+/* Fills the cells of fold->sent that are still absent. Sets *is_complete if the copy says that the
+ * row has every field of its source table. */
+static bool unpack_copy(zd_fold *fold, const zd_history *history, const zd_change *copy,
+                        bool *is_complete, zd_error *err)
+{
+    zd_slice bytes = copy->body;
+    if (bytes.data == NULL) {
+        if (!history->fetch(history->context, copy, &bytes, err))
             return false;
-        body.data = zd_arena_copy(&fold->sent_bytes, body.data, body.len);
+        bytes.data = zd_arena_copy(&fold->sent_bytes, bytes.data, bytes.len);
     }
-    zd_scan scan = zd_scan_of(body);
-    fold->position = zd_take_sized(&scan);
     if (copy->layout >= fold->schema->layouts.count)
         return zd_fail(err, "a stored change of %s has an unknown column list", fold->table->name);
 
-    zd_layout layout = fold->schema->layouts.items[copy->layout];
-    ZD_EACH (slot, layout) {
-        zd_slice cell = zd_cell_take(&scan, slot->kind);
-        if (slot->column != ZD_NO_COLUMN && zd_cell_is_absent(fold->sent[slot->column]))
-            fold->sent[slot->column] = cell;
+    const zd_layout *layout = &fold->schema->layouts.items[copy->layout];
+    zd_body body = zd_body_open(bytes, layout);
+    fold->position = body.position;
+    *is_complete |= body.is_complete;
+    for (zd_stored_cell stored; zd_body_next(&body, &stored);)
+        if (!take_cell(fold, &stored))
+            zd_scan_break(&body.scan);
+    while (!zd_scan_done(&body.scan)) {
+        uint64_t slot = (uint64_t)zd_take_long(&body.scan);
+        if (slot >= layout->count)
+            zd_scan_break(&body.scan);
+        else if (layout->items[slot].column != ZD_NO_COLUMN)
+            fold->sent_as_json[layout->items[slot].column] = true;
     }
-    while (!zd_scan_done(&scan)) {
-        uint64_t slot = (uint64_t)zd_take_long(&scan);
-        if (slot >= layout.count)
-            zd_scan_break(&scan);
-        else if (layout.items[slot].column != ZD_NO_COLUMN)
-            fold->sent_as_json[layout.items[slot].column] = true;
+    return !body.scan.broken || zd_fail(err, "a stored change of %s is damaged", fold->table->name);
+}
+
+/* The source has dropped the fields that a complete row lacks, or has not added them yet. */
+static void null_missing_fields(zd_fold *fold)
+{
+    for (zd_slice *cell = fold->sent; cell < fold->sent + fold->table->columns.count; cell++) {
+        if (zd_cell_is_absent(*cell))
+            *cell = null_cell;
+        else if (cell->data[0] == ZD_CELL_UNCHANGED)
+            *cell = absent_cell;
     }
-    return !scan.broken || zd_fail(err, "a stored change of %s is damaged", fold->table->name);
 }
 
 /* Format 1 took a wall-clock `time` in the hour that repeats for the first of its two instants.
@@ -141,8 +182,7 @@ static void correct_repeated_hour(zd_fold *fold, const zd_change *change)
         return;
     fold->text.len = 0;
     zd_cell_put_long(&fold->text, nearest);
-    fold->sent[table->time] = (zd_slice){
-        zd_arena_copy(&fold->sent_bytes, fold->text.data, fold->text.len), fold->text.len};
+    fold->sent[table->time] = keep_text(fold);
 }
 
 static bool unpack(zd_fold *fold, const zd_history *history, const zd_distinct *change,
@@ -151,11 +191,14 @@ static bool unpack(zd_fold *fold, const zd_history *history, const zd_distinct *
     zd_arena_reset(&fold->sent_bytes);
     for (size_t i = 0; i <= fold->table->columns.count; i++)
         fold->sent[i] = absent_cell;
+    bool is_complete = false;
     /* Copies that were read by one column list can't add to each other. */
     for (const zd_copy *copy = change->copies; copy < change->copies + change->copy_count; copy++)
         if ((copy == change->copies || copy->change->layout != copy[-1].change->layout) &&
-            !unpack_copy(fold, history, copy->change, err))
+            !unpack_copy(fold, history, copy->change, &is_complete, err))
             return false;
+    if (is_complete)
+        null_missing_fields(fold);
     if (change->copies->change->format_1)
         correct_repeated_hour(fold, change->copies->change);
     return true;

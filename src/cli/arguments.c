@@ -136,11 +136,10 @@ static const char *take_text(zd_scan *scan, zd_arena *arena)
     return zd_arena_copy(arena, text.data, text.len);
 }
 
-bool zd_call_decode(zd_slice request, zd_arena *arena, zd_call *call, uint64_t *config_digest,
-                    zd_error *err)
+bool zd_call_decode(zd_slice request, zd_arena *arena, zd_call *call, zd_error *err)
 {
     zd_scan scan = zd_scan_of(request);
-    *config_digest = zd_take_u64(&scan);
+    call->callers_digest = zd_take_u64(&scan);
     call->command = zd_find_command(take_text(&scan, arena), err);
     call->operands.items = zd_arena_alloc(arena, request.len / 2 + 1, sizeof(char *));
     bool understood = call->command != NULL && call->command->needs >= ZD_NEEDS_TO_READ;
@@ -161,22 +160,37 @@ bool zd_call_decode(zd_slice request, zd_arena *arena, zd_call *call, uint64_t *
                         ", does not understand this command; restart it");
 }
 
+bool zd_call_find_table(const zd_call *call, const char *name, const zd_table **table,
+                        zd_error *err)
+{
+    *table = NULL;
+    if (call->service == NULL)
+        return zd_config_settings(call->config, name, &(zd_table){0}, err);
+    return (*table = zd_catalog_table(call->service->state.catalog, name, err)) != NULL;
+}
+
+bool zd_call_find_keyed_table(const zd_call *call, const char *name, const zd_table **table,
+                              zd_error *err)
+{
+    return zd_call_find_table(call, name, table, err) &&
+           (*table == NULL || zd_table_has_key(*table) ||
+            zd_fail(err, "\"%s\" has no key yet, and so no rows; see `zipperd tables`", name));
+}
+
 bool zd_call_table(const zd_call *call, const zd_table **table, zd_error *err)
 {
     const char *name = call->options[ZD_OPTION_TABLE];
-    *table = name ? zd_config_table(call->config, name, err) : NULL;
-    return name == NULL || *table != NULL;
+    *table = NULL;
+    return name == NULL || zd_call_find_table(call, name, table, err);
 }
 
-bool zd_call_table_and_day(const zd_call *call, const zd_table **table, int32_t *day, zd_error *err)
+bool zd_parse_day(const char *text, int32_t *day, zd_error *err)
 {
-    const char *text = call->operands.items[1];
     zd_written_time time;
     if (!zd_time_parse(zd_slice_of(text), &time, err) || time.zoned || time.wall % ZD_DAY != 0)
         return zd_fail_usage(err, "\"%s\" is not a day; write it as 2024-10-04", text);
     *day = zd_day_of(time.wall);
-    *table = zd_config_table(call->config, call->operands.items[0], err);
-    return *table != NULL;
+    return true;
 }
 
 /* Leaves *choice alone if the option was not given. */

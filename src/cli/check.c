@@ -10,7 +10,7 @@
 
 #include <stdio.h>
 
-enum { value_bytes_shown = 60, names_shown = 8, open_tries = 3 };
+enum { value_bytes_shown = 60, names_shown = 8 };
 
 typedef struct {
     zd_buf text;
@@ -107,8 +107,9 @@ static char *describe_from(const zd_column *column)
     return zd_format("%s", zd_buf_text(&text));
 }
 
-static void add_row(findings *found, const zd_table *table, const zd_sampled_row *row)
+static void add_row(findings *found, const zd_sampled_row *row)
 {
+    const zd_table *table = row->table;
     int name_width = (int)strlen("COLUMN"), type_width = (int)strlen("TYPE"),
         field_width = (int)strlen("FROM");
     ZD_SCOPED(zd_names_free) zd_names fields = {0};
@@ -152,10 +153,11 @@ static void add_table(findings *found, const zd_table *table, const zd_sampled_t
                       const zd_sample *sample)
 {
     zd_put_byte(&found->text, '\n');
+    const char *kind = table->is_database ? "Entry" : "Table";
     if (table->topics.count == 0)
-        add_line(found, "Table %s: no topics, so only `zipperd load` fills it", table->name);
+        add_line(found, "%s %s: no topics, so only `zipperd load` fills it", kind, table->name);
     else
-        add_line(found, "Table %s: %s in the sample", table->name,
+        add_line(found, "%s %s: %s in the sample", kind, table->name,
                  zd_count_of(noted->changes, "change").text);
 
     ZD_EACH (topic, noted->missing_topics) {
@@ -171,7 +173,7 @@ static void add_table(findings *found, const zd_table *table, const zd_sampled_t
         found->warnings++;
     }
     ZD_EACH (row, noted->rows)
-        add_row(found, table, row);
+        add_row(found, row);
 }
 
 static bool send_text(findings *found, zd_console *console, zd_error *err)
@@ -232,8 +234,10 @@ static bool check_with(const zd_call *call, bool differs, zd_error *err)
 {
     const zd_config *config = call->config;
     ZD_SCOPED(findings_free) findings found = {0};
-    add_line(&found, "Config  %s is valid, with %s", config->path,
-             zd_count_of(config->tables.count, "table").text);
+    ZD_SCOPED(zd_tables_free) zd_tables tables = zd_catalog_tables(call->service->state.catalog);
+    add_line(&found, "Config  %s is valid, with %s%s", config->path,
+             zd_count_of(tables.count, "table").text,
+             zd_config_has_databases(config) ? " so far" : "");
     found.warnings += differs;
     add_probed(&found, "Output", config->output_dir);
     add_probed(&found, "Backups", config->backup.dir);
@@ -255,8 +259,9 @@ static bool check_with(const zd_call *call, bool differs, zd_error *err)
         add_line(&found, "Kafka   %s answers", config->kafka.brokers);
     ZD_EACH (topic, sample.topics)
         add_topic(&found, topic);
-    for (size_t i = 0; i < sample.tables.count; i++)
-        add_table(&found, &config->tables.items[i], &sample.tables.items[i], &sample);
+    ZD_EACH (noted, sample.tables)
+        if (noted->table != NULL)
+            add_table(&found, noted->table, noted, &sample);
     return report_result(&found, call, err);
 }
 
@@ -265,14 +270,9 @@ static bool run(const zd_call *given, zd_error *err)
     const zd_config *config = given->config;
     if (!probe(config, config->output_dir, err) || !probe(config, config->backup.dir, err))
         return false;
-    /* A running service may replace a file of the state just as it is opened here. */
     zd_call call = *given;
     zd_error difference = {0};
-    for (int try = 0; try < open_tries && call.service == NULL; try++)
-        call.service =
-            call.config->cluster.shards > 0
-                ? zd_cluster_open(call.config, false, &difference, err)
-                : zd_standalone_service_open(call.config, (zd_open_mode){.writer = false}, err);
+    call.service = zd_open_beside_service(config, &difference, err);
     bool differs = *difference.text != '\0',
          ok = call.service != NULL && check_with(&call, differs, err);
     zd_service_close(call.service);

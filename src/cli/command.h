@@ -37,6 +37,7 @@ typedef enum {
 } zd_option;
 
 typedef struct zd_command zd_command;
+typedef struct zd_daemon zd_daemon;
 
 typedef struct {
     const zd_command *command;
@@ -45,7 +46,9 @@ typedef struct {
     zd_console *console;
     const zd_config *config; /* unless the command needs nothing */
     zd_service *service;     /* if it needs the state */
-
+    /* These two are set only where `run` carries the call out. */
+    zd_daemon *daemon;
+    uint64_t callers_digest; /* of the config, as the caller has read it */
 } zd_call;
 
 typedef enum {
@@ -55,6 +58,7 @@ typedef enum {
      * the state itself. */
     ZD_NEEDS_TO_READ,
     ZD_NEEDS_TO_WRITE,
+    ZD_NEEDS_DAEMON, /* only a running service executes it, and gives it no config or service */
 } zd_needs;
 
 struct zd_command {
@@ -75,7 +79,8 @@ struct zd_command {
 extern const zd_command zd_run_command, zd_backfill_command, zd_load_command, zd_history_command,
     zd_snapshot_command, zd_wait_command, zd_flush_command, zd_status_command, zd_files_command,
     zd_check_command, zd_verify_command, zd_restore_command, zd_reshard_command, zd_init_command,
-    zd_ddl_command, zd_demo_command, zd_rejected_command, zd_acknowledge_command;
+    zd_ddl_command, zd_demo_command, zd_rejected_command, zd_acknowledge_command, zd_tables_command,
+    zd_reload_command;
 
 /* commands.c */
 const zd_command *zd_find_command(const char *name, zd_error *err);
@@ -87,13 +92,16 @@ bool zd_print_help(const zd_command *command, zd_console *console, zd_error *err
 bool zd_parse_arguments(int argc, char **argv, zd_call *call, zd_error *err);
 /* These two functions encode and decode a call for the control socket. */
 void zd_call_encode(const zd_call *call, zd_buf *out);
-bool zd_call_decode(zd_slice request, zd_arena *arena, zd_call *call, uint64_t *config_digest,
-                    zd_error *err);
-/* The table of --table, which is NULL if that was not given. */
+bool zd_call_decode(zd_slice request, zd_arena *arena, zd_call *call, zd_error *err);
+/* These find a table by its name. Before the state is open, a table that may yet be discovered
+ * passes too, and *table is then NULL. The second also refuses a table that has no key yet, and the
+ * third takes the name from --table, and sets *table to NULL if that was not given. */
+bool zd_call_find_table(const zd_call *call, const char *name, const zd_table **table,
+                        zd_error *err);
+bool zd_call_find_keyed_table(const zd_call *call, const char *name, const zd_table **table,
+                              zd_error *err);
 bool zd_call_table(const zd_call *call, const zd_table **table, zd_error *err);
-/* Parses the operands TABLE and DAY. */
-bool zd_call_table_and_day(const zd_call *call, const zd_table **table, int32_t *day,
-                           zd_error *err);
+bool zd_parse_day(const char *text, int32_t *day, zd_error *err);
 /* Sets the log up as --log-format and --log-level say. */
 bool zd_call_set_log(const zd_call *call, zd_error *err);
 bool zd_parse_output(const char *name, zd_output *out, zd_error *err);
@@ -101,15 +109,32 @@ bool zd_parse_output(const char *name, zd_output *out, zd_error *err);
 /* dispatch.c */
 /* Executes a call, in this process or in the running service. The call's config is already read. */
 zd_exit zd_dispatch(zd_call *call);
-/* Executes a call that came over the control socket. `context` is the zd_call of `run`. */
+/* Executes a call that came over the control socket. `context` is the zd_daemon. */
 zd_exit zd_serve_request(void *context, zd_slice request, zd_console *console);
 /* Opens the service of one machine or of a cluster, as the config says. */
 zd_service *zd_open_service(const zd_config *config, zd_open_mode mode, zd_error *err);
+/* Opens it for reading, whether or not a service runs. `difference` is as in zd_cluster_open. */
+zd_service *zd_open_beside_service(const zd_config *config, zd_error *difference, zd_error *err);
 /* Call it after a failure to open or start a service. If another process has a lock, such as a
  * command that is just ending, this sleeps briefly and returns true. Returns false for any other
  * error, or once the wait has timed out. */
 bool zd_worth_retrying(const zd_error *err, int64_t since);
 zd_exit zd_report_failure(zd_console *console, const zd_error *err);
+
+/* daemon.c: the service of `run`, and the config that it has now */
+struct zd_daemon {
+    zd_current_service current;
+    pthread_mutex_t reloading; /* guards the rest */
+    zd_config *reloaded;       /* NULL while it has the config that it started with */
+    zd_error failure;          /* why it has no service */
+};
+
+bool zd_daemon_start(zd_daemon *daemon, const zd_config *config, zd_error *err);
+/* Reads the config again, and replaces the service with one that has it. `digest` is the one that
+ * the file must have, or 0. If a command is under way, it fails with ZD_ERROR_RETRY. */
+bool zd_daemon_reload(zd_daemon *daemon, uint64_t digest, zd_error *err);
+/* Publishes all that was read, and closes the service. */
+bool zd_daemon_stop(zd_daemon *daemon, zd_console *console, zd_error *err);
 
 /* load.c */
 /* The options that say how files are written. */

@@ -9,9 +9,10 @@ static bool run(const zd_call *call, zd_error *err)
     int dialect = name ? zd_name_index(zd_dialect_names, name) : -1;
     if (dialect < 0)
         return zd_fail_usage(err, "ddl needs --dialect hive, spark, trino or avro");
-    const zd_table *table = zd_config_table(call->config, call->operands.items[0], err);
+    const zd_table *table;
     zd_output chosen = ZD_ZIPPER;
-    if (table == NULL || (only != NULL && !zd_parse_output(only, &chosen, err)))
+    if (!zd_call_find_keyed_table(call, call->operands.items[0], &table, err) ||
+        (only != NULL && !zd_parse_output(only, &chosen, err)))
         return false;
     bool outputs[ZD_OUTPUTS];
     for (zd_output output = 0; output < ZD_OUTPUTS; output++)

@@ -10,7 +10,7 @@
 
 /* Enough for a service to start, or a short command to end. */
 static const int64_t lock_timeout = 3 * ZD_SECOND;
-static const int lock_retry_ms = 50;
+static const int lock_retry_ms = 50, open_tries = 3;
 
 zd_exit zd_report_failure(zd_console *console, const zd_error *err)
 {
@@ -31,6 +31,17 @@ zd_service *zd_open_service(const zd_config *config, zd_open_mode mode, zd_error
 {
     return config->cluster.shards > 0 ? zd_cluster_open(config, mode.writer, NULL, err)
                                       : zd_standalone_service_open(config, mode, err);
+}
+
+/* A running service may replace a file of the state just as it is opened here. */
+zd_service *zd_open_beside_service(const zd_config *config, zd_error *difference, zd_error *err)
+{
+    zd_service *service = NULL;
+    for (int try = 0; try < open_tries && service == NULL; try++)
+        service = config->cluster.shards > 0
+                      ? zd_cluster_open(config, false, difference, err)
+                      : zd_standalone_service_open(config, (zd_open_mode){.writer = false}, err);
+    return service;
 }
 
 static bool check_usage(const zd_call *call, zd_error *err)
@@ -72,6 +83,9 @@ static bool run_with_state(zd_call *call, zd_exit *code, zd_error *err)
             zd_call_encode(call, &request);
             return zd_control_call(service, zd_buf_slice(&request), call->console, code, err);
         }
+        if (call->command->needs == ZD_NEEDS_DAEMON)
+            return zd_fail(err, "no service is running on %s; start it with `zipperd run`",
+                           call->config->state_dir);
         if ((call->service = zd_open_service(call->config, mode_of(call), err)) != NULL)
             return run_here(call, err);
         if (!zd_worth_retrying(err, since))
@@ -89,10 +103,10 @@ zd_exit zd_dispatch(zd_call *call)
     return ok ? code : zd_report_failure(call->console, &err);
 }
 
-/* The service keeps the config that it started with, whatever the caller's file says now. */
-static bool check_config(const zd_call *call, uint64_t digest, zd_error *err)
+/* The service keeps its config until a reload, whatever the caller's file says now. */
+static bool check_config(const zd_call *call, zd_error *err)
 {
-    if (digest == call->config->digest)
+    if (call->callers_digest == call->config->digest)
         return true;
     if (call->options[ZD_OPTION_REBUILD] != NULL)
         return zd_fail(
@@ -101,20 +115,27 @@ static bool check_config(const zd_call *call, uint64_t digest, zd_error *err)
             call->options[ZD_OPTION_CONFIG]);
     zd_console_log(
         call->console, ZD_WARNING,
-        "the running service has another config than %s, and uses its own; restart it to apply changes",
+        "the running service has another config than %s, and uses its own; run `zipperd reload` to apply changes",
         call->options[ZD_OPTION_CONFIG]);
     return true;
 }
 
+static bool run_in_service(zd_call *call, zd_error *err)
+{
+    ZD_LOCK_SHARED(&call->daemon->current.lock);
+    if ((call->service = call->daemon->current.service) == NULL)
+        return zd_fail(err, "the service is stopping; run this again");
+    call->config = call->service->state.config;
+    return check_config(call, err) && check_usage(call, err) && call->command->run(call, err);
+}
+
 zd_exit zd_serve_request(void *context, zd_slice request, zd_console *console)
 {
-    const zd_call *run = context;
     ZD_SCOPED(zd_arena_free) zd_arena arena = {0};
-    zd_call call = {.console = console, .config = run->config, .service = run->service};
-    uint64_t digest;
+    zd_call call = {.console = console, .daemon = context};
     zd_error err;
-    bool ok = zd_call_decode(request, &arena, &call, &digest, &err) &&
-              check_config(&call, digest, &err) && check_usage(&call, &err) &&
-              call.command->run(&call, &err);
+    bool ok = zd_call_decode(request, &arena, &call, &err) &&
+              (call.command->needs == ZD_NEEDS_DAEMON ? call.command->run(&call, &err)
+                                                      : run_in_service(&call, &err));
     return ok ? ZD_EXIT_DONE : zd_report_failure(console, &err);
 }

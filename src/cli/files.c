@@ -4,8 +4,8 @@
 static bool run(const zd_call *call, zd_error *err)
 {
     const zd_config *config = call->config;
-    const zd_table *table = zd_config_table(config, call->operands.items[0], err);
-    if (table == NULL)
+    zd_table settings, *table = &settings;
+    if (!zd_config_settings(config, call->operands.items[0], table, err))
         return false;
     zd_output output = ZD_ZIPPER;
     while (!table->outputs[output])
@@ -27,7 +27,8 @@ static bool run(const zd_call *call, zd_error *err)
         return false;
     const zd_table_listing *listing = zd_manifest_table(&manifest, table->name);
     if (listing == NULL)
-        return true;
+        return !zd_table_is_discovered(table) ||
+               zd_fail_no_table(config, &(zd_nearest){.wanted = table->name}, err);
     if (listing->outputs[output].location != 0)
         return zd_fail(
             err,

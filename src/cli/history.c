@@ -36,10 +36,11 @@ static void query_free(query *asked)
 
 static bool read_query(const zd_call *call, query *asked, zd_error *err)
 {
-    const zd_table *table = asked->table =
-        zd_config_table(call->config, call->operands.items[0], err);
-    if (table == NULL)
+    if (!zd_call_find_keyed_table(call, call->operands.items[0], &asked->table, err))
         return false;
+    const zd_table *table = asked->table;
+    if (table == NULL)
+        return true;
     if (call->operands.count - 1 != table->key.count) {
         ZD_EACH (column, table->key)
             zd_buf_printf(&asked->text, " %s", table->columns.items[*column].name);

@@ -1,10 +1,11 @@
 /* `run` runs the service until a signal or a fatal error stops it. */
 #include "command.h"
 
-#include "zipperd/base/clock.h"
 #include "zipperd/service/control.h"
 
 #include <poll.h>
+#include <signal.h>
+#include <stdatomic.h>
 #include <systemd/sd-daemon.h>
 
 static const int stop_check_ms = 100;
@@ -17,12 +18,32 @@ static void tell_systemd(const char *state)
         zd_log(ZD_WARNING, "cannot send %s to NOTIFY_SOCKET: %s", state, strerror(-result));
 }
 
-static bool serve(zd_call *call, zd_error *err)
+static atomic_bool reload_wanted;
+
+static void on_hangup(int signal)
 {
-    const zd_config *config = call->config;
-    zd_control *control = zd_control_start(config->state_dir, zd_serve_request, call, err);
-    zd_http_server *http = control ? zd_http_server_start(call->service, err) : NULL;
-    bool ok = http != NULL;
+    (void)signal;
+    reload_wanted = true;
+}
+
+/* A reload that has to wait for a command is tried again at the next call. */
+static void reload_if_wanted(zd_daemon *daemon)
+{
+    zd_error err;
+    if (!atomic_exchange(&reload_wanted, false) || zd_daemon_reload(daemon, 0, &err))
+        return;
+    if (err.kind == ZD_ERROR_RETRY)
+        reload_wanted = true;
+    else if (!zd_stop_requested())
+        zd_log(ZD_ERROR, "%s", err.text);
+}
+
+static bool serve(zd_daemon *daemon, const zd_config *config, zd_error *err)
+{
+    zd_http_server *http = zd_http_server_start(&daemon->current, err);
+    zd_control *control =
+        http ? zd_control_start(config->state_dir, zd_serve_request, daemon, err) : NULL;
+    bool ok = control != NULL;
     if (ok) {
         zd_log(ZD_INFO, "zipperd " ZIPPERD_VERSION " is writing to %s; its status is at http://%s/",
                config->output_dir, zd_http_server_address(http));
@@ -32,8 +53,8 @@ static bool serve(zd_call *call, zd_error *err)
         /* The service now accepts commands. Kafka may still be down, which must not fail the
          * start. */
         tell_systemd("READY=1");
-        while (!zd_stop_requested())
-            poll(NULL, 0, stop_check_ms);
+        for (; !zd_stop_requested(); poll(NULL, 0, stop_check_ms))
+            reload_if_wanted(daemon);
         zd_log(ZD_INFO, "stopping");
         tell_systemd("STOPPING=1");
     }
@@ -43,36 +64,22 @@ static bool serve(zd_call *call, zd_error *err)
     return ok;
 }
 
-static bool start(zd_call *call, zd_error *err)
-{
-    call->service =
-        zd_open_service(call->config, (zd_open_mode){.writer = true, .serving = true}, err);
-    if (call->service != NULL && call->service->ops->start(call->service, err))
-        return true;
-    zd_service_close(call->service);
-    return false;
-}
-
-static bool run(const zd_call *given, zd_error *err)
+static bool run(const zd_call *call, zd_error *err)
 {
     zd_log_with_times();
     zd_catch_stop_signals();
-    zd_call call = *given;
-    for (int64_t since = zd_uptime(); !start(&call, err);)
-        if (!zd_worth_retrying(err, since))
-            return false;
-
-    bool ok = serve(&call, err);
-    ok = call.service->ops->stop_reading(call.service, err) && ok;
+    sigaction(SIGHUP, &(struct sigaction){.sa_handler = on_hangup, .sa_flags = SA_RESTART}, NULL);
+    zd_daemon daemon;
+    if (!zd_daemon_start(&daemon, call->config, err))
+        return false;
+    bool ok = serve(&daemon, call->config, err);
     zd_error later_failure;
-    if (!call.service->ops->shut_down(call.service, call.console, &later_failure)) {
-        if (!ok)
-            zd_log(ZD_ERROR, "%s", err->text);
-        *err = later_failure;
-        ok = false;
-    }
-    zd_service_close(call.service);
-    return ok;
+    if (zd_daemon_stop(&daemon, call->console, &later_failure))
+        return ok;
+    if (!ok)
+        zd_log(ZD_ERROR, "%s", err->text);
+    *err = later_failure;
+    return false;
 }
 
 const zd_command zd_run_command = {
@@ -81,7 +88,8 @@ const zd_command zd_run_command = {
     .summary = "Follow the topics and keep the tables current",
     .help =
         "It goes on where it left off. A table that is new to a partition starts at the earliest offset.\n"
-        "SIGTERM or SIGINT flushes and exits. While it runs, it carries out the other commands.\n"
+        "SIGTERM or SIGINT flushes and exits, and SIGHUP reloads the config.\n"
+        "While it runs, it carries out the other commands.\n"
         "With a `cluster` section, it is one node: run it on each machine.\n\n"
         "Example:\n"
         "  zipperd run -c orders.conf\n",

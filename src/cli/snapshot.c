@@ -4,11 +4,17 @@
 #include "zipperd/base/clock.h"
 #include "zipperd/commit_log/complete.h"
 
+static bool read_operands(const zd_call *call, const zd_table **table, int32_t *day, zd_error *err)
+{
+    return zd_parse_day(call->operands.items[1], day, err) &&
+           zd_call_find_keyed_table(call, call->operands.items[0], table, err);
+}
+
 static bool check(const zd_call *call, zd_error *err)
 {
     const zd_table *table;
     int32_t day;
-    return zd_call_table_and_day(call, &table, &day, err);
+    return read_operands(call, &table, &day, err);
 }
 
 /* Call it before the snapshot, so that the checked watermark covers only changes that the snapshot
@@ -35,8 +41,7 @@ static bool run(const zd_call *call, zd_error *err)
     const zd_table *table;
     int32_t day;
     uint64_t rows;
-    if (!zd_call_table_and_day(call, &table, &day, err) ||
-        !warn_unless_complete(call, table, day, err) ||
+    if (!read_operands(call, &table, &day, err) || !warn_unless_complete(call, table, day, err) ||
         !call->service->ops->snapshot(call->service, table, day, call->console, &rows, err))
         return false;
     zd_console_log(call->console, ZD_INFO, "%s in %s/%s/%ssnapshot/pt=%s",

@@ -31,7 +31,7 @@ static bool read_deadline(const char *seconds, int64_t *deadline, zd_error *err)
 typedef struct {
     const zd_config *config;
     zd_storage *output;
-    const zd_table *table;
+    zd_table table;
     int32_t day;
     /* The commit that the catalog must show. It is read once the files have the day, and then
      * stays, so that later commits can't keep the wait from ending. */
@@ -51,7 +51,7 @@ static bool look(waiting *work, bool *shown, zd_error *err)
 {
     const zd_config *config = work->config;
     if (work->catalog == NULL) {
-        if (!zd_check_day_published(config, work->output, work->table, work->day, shown, err))
+        if (!zd_check_day_published(config, work->output, &work->table, work->day, shown, err))
             return false;
         if (!*shown || config->catalog.uri == NULL)
             return true;
@@ -59,7 +59,7 @@ static bool look(waiting *work, bool *shown, zd_error *err)
             return false;
         work->catalog = zd_metastore_open(config, NULL);
     }
-    return zd_check_catalog_shows(config, work->catalog, &work->commit, work->table->name, shown,
+    return zd_check_catalog_shows(config, work->catalog, &work->commit, work->table.name, shown,
                                   err);
 }
 
@@ -68,7 +68,8 @@ static bool run(const zd_call *call, zd_error *err)
     const zd_config *config = call->config;
     ZD_SCOPED(waiting_free) waiting work = {.config = config};
     int64_t deadline;
-    if (!zd_call_table_and_day(call, &work.table, &work.day, err) ||
+    if (!zd_parse_day(call->operands.items[1], &work.day, err) ||
+        !zd_config_settings(config, call->operands.items[0], &work.table, err) ||
         !read_deadline(call->options[ZD_OPTION_TIMEOUT], &deadline, err) ||
         (work.output = zd_storage_open(config, config->output_dir, err)) == NULL)
         return false;

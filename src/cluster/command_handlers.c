@@ -163,7 +163,7 @@ json_t *zd_execute_request(zd_cluster *cluster, zd_engine *engine, const json_t 
         if (strcmp(commands[i].name, name) != 0)
             continue;
         if ((commands[i].needs_table || *table != '\0') &&
-            (work.table = zd_config_table(cluster->config, table, err)) == NULL)
+            (work.table = zd_catalog_table(cluster->service.state.catalog, table, err)) == NULL)
             return NULL;
         return commands[i].execute(&work, err);
     }

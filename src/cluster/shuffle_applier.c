@@ -44,8 +44,7 @@ bool zd_applier_apply(zd_applier *applier, zd_error *err)
 
 static int64_t complete_until(const zd_applier *applier, const zd_table *table)
 {
-    return zd_watermarks_complete_until(
-        zd_engine_watermarks(applier->engine))[table - applier->config->tables.items];
+    return zd_watermarks_complete_until(zd_engine_watermarks(applier->engine))[table->index];
 }
 
 /* A change that was logged at or after the returned time is not late for any table. */
@@ -65,7 +64,7 @@ static void count_if_late(zd_applier *applier, const zd_item *change)
         if (zd_item_log_time(change) < complete_until(applier, table) &&
             zd_item_table(change) ==
                 zd_catalog_schema(zd_engine_catalog(applier->engine), table)->id)
-            applier->late[table - config->tables.items]++;
+            applier->late[table->index]++;
 }
 
 static bool unpack(zd_applier *applier, zd_shuffle_batch *batch, zd_error *err)

@@ -122,6 +122,17 @@ static bool is_hive_name(const char *name)
     return *name == '\0';
 }
 
+static void require_folders(zd_group catalog, const zd_table *table)
+{
+    if (!table->flush.folders)
+        zd_settings_fault(catalog.file, catalog.setting,
+                          "without Iceberg, Hive reads the folders, and table %s has none; "
+                          "remove 'folders = false' or 'iceberg = false'",
+                          table->name);
+    ZD_EACH (addition, table->additions)
+        require_folders(catalog, addition);
+}
+
 static void read_hive(zd_group catalog, zd_config *config)
 {
     read_thrift_uris(catalog, &config->catalog);
@@ -129,11 +140,8 @@ static void read_hive(zd_group catalog, zd_config *config)
         zd_settings_fault(catalog.file, zd_group_location(catalog, "namespace"),
                           "the name of a Hive database takes only letters, digits and '_'");
     ZD_EACH (table, config->tables)
-        if (!config->flush.iceberg && !table->flush.folders)
-            zd_settings_fault(catalog.file, catalog.setting,
-                              "without Iceberg, Hive reads the folders, and table %s has none; "
-                              "remove 'folders = false' or 'iceberg = false'",
-                              table->name);
+        if (!config->flush.iceberg)
+            require_folders(catalog, table);
     for (const char *const *name =
              ZD_NAMES("warehouse", "token", "credential", "oauth2_uri", "scope", "sigv4");
          *name != NULL; name++)

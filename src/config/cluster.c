@@ -77,6 +77,12 @@ void zd_read_cluster(zd_group top, zd_config *config)
         zd_settings_fault(top.file, cluster.setting,
                           "a cluster can't use S3 or HDFS yet; put output_dir and backup.dir on a "
                           "file system that all nodes share, or remove the cluster section");
+    ZD_EACH (table, config->tables)
+        if (table->evolve)
+            zd_settings_fault(
+                top.file, cluster.setting,
+                "a cluster can't use 'databases' or 'evolve' yet; list the tables and "
+                "their columns, or remove the cluster section");
     if (top.file->failed)
         return;
 
@@ -87,7 +93,7 @@ void zd_read_cluster(zd_group top, zd_config *config)
     add_entry(work, "flush.iceberg", config->flush.iceberg ? "true" : "false",
               zd_group_location(top, "flush"));
     /* The outlines that release 0.1.0 stored lack these, so they count only where they are set. */
-    zd_group flush = {top.file, config_setting_get_member(top.setting, "flush")};
+    zd_group flush = {top.file, .setting = config_setting_get_member(top.setting, "flush")};
     for (const char *const *name = ZD_NAMES("format", "mode", "folders"); *name != NULL; name++)
         if (zd_group_has(flush, *name))
             outline_part(work, "flush", *name, zd_group_location(flush, *name));

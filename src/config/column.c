@@ -5,6 +5,7 @@
 #include "zipperd/base/text.h"
 
 #include <stdlib.h>
+#include <strings.h>
 
 /* This is the largest length of MySQL's BINARY. */
 enum { binary_length_max = 255 };
@@ -80,7 +81,6 @@ zd_invalid zd_read_invalid(zd_group group, zd_invalid otherwise)
 static void read_source(zd_group group, const zd_table *table, zd_column *column)
 {
     const char *const *units = ZD_NAMES("s", "ms", "us", "ns");
-    column->from = zd_group_text_or_texts(group, "from", column->name);
     column->path = zd_group_text(group, "path", NULL);
     column->epoch = zd_group_choice(group, "epoch", units, ZD_NO_UNIT);
     column->unit = zd_group_choice(group, "unit", units, ZD_NO_UNIT);
@@ -99,13 +99,47 @@ static void read_source(zd_group group, const zd_table *table, zd_column *column
                           "keep either 'epoch', for instants, or 'unit', for wall-clock numbers");
 
     zd_kind kind = column->type.kind;
-    bool holds_time = kind == ZD_DATE || kind == ZD_TIMESTAMP || kind == ZD_DATETIME;
+    bool holds_time = zd_kind_is_time(kind);
     only_for(group, "epoch", holds_time, "date, timestamp and datetime");
     only_for(group, "unit", holds_time, "date, timestamp and datetime");
     only_for(group, "timezone", holds_time, "date, timestamp and datetime");
     only_for(group, "scale", kind == ZD_DECIMAL, "decimal");
     only_for(group, "set", kind == ZD_STRING, "string");
     only_for(group, "length", kind == ZD_BYTES, "bytes");
+}
+
+/* `metadata` is a zd_metadata_field, or -1 for a column that reads the row. */
+static void read_type(zd_group group, const zd_table *table, int metadata, zd_column *column)
+{
+    bool needs_type = !table->evolve || zd_group_has(group, "path") || zd_group_has(group, "set") ||
+                      zd_group_has(group, "json");
+    if (needs_type && metadata < 0)
+        zd_group_require(group, "type");
+    column->learns_type = metadata < 0 && !zd_group_has(group, "type");
+
+    zd_error fault;
+    const char *usual = metadata == ZD_FROM_LOG_TIME ? "timestamp" : "string";
+    if (!zd_type_parse(zd_group_text(group, "type", usual), &column->type, &fault))
+        zd_settings_fault(group.file, zd_group_location(group, "type"), "%s", fault.text);
+    zd_kind kind = column->type.kind;
+    if (metadata == ZD_FROM_LOG_TIME && kind != ZD_TIMESTAMP && kind != ZD_DATETIME)
+        zd_settings_fault(group.file, zd_group_location(group, "type"),
+                          "a column from \"$log_time\" is a timestamp or a datetime");
+}
+
+zd_column zd_column_for(zd_arena *arena, const zd_table *table, const char *field)
+{
+    ZD_SCOPED(zd_text_free) char *name = zd_column_name_for(field, table->partitioning);
+    const char **from = zd_arena_alloc(arena, 1, sizeof *from);
+    *from = zd_arena_text(arena, field);
+    return (zd_column){.name = zd_arena_text(arena, name),
+                       .track = true,
+                       .learns_type = true,
+                       .from = {from, 1},
+                       .epoch = ZD_NO_UNIT,
+                       .unit = ZD_NO_UNIT,
+                       .zone = table->zone,
+                       .invalid = table->invalid};
 }
 
 void zd_read_column(zd_settings *file, const config_setting_t *setting, const zd_table *table,
@@ -117,13 +151,12 @@ void zd_read_column(zd_settings *file, const config_setting_t *setting, const zd
                                "scale", "timezone", "set", "json", "length", "invalid", "doc"));
     read_name(group, table, out);
 
-    zd_error fault;
-    zd_group_require(group, "type");
-    if (!zd_type_parse(zd_group_text(group, "type", "string"), &out->type, &fault))
-        zd_settings_fault(file, zd_group_location(group, "type"), "%s", fault.text);
-
+    out->from = zd_group_text_or_texts(group, "from", out->name);
+    int metadata = zd_name_index(zd_metadata_names, out->from.items[0]);
+    read_type(group, table, metadata, out);
     out->doc = zd_group_text(group, "doc", NULL);
-    out->track = zd_group_bool(group, "track", true);
+    /* These differ in every change, so tracking them would make a version of each. */
+    out->track = zd_group_bool(group, "track", metadata < ZD_FROM_LOG_TIME);
     out->json = zd_group_bool(group, "json", false);
     only_for(group, "json", out->type.kind == ZD_STRING, "string");
     out->merge = zd_group_choice(group, "merge", ZD_NAMES("last", "first", "coalesce", "max"),
@@ -139,7 +172,15 @@ bool zd_texts_equal(zd_texts a, zd_texts b)
     return a.count == b.count;
 }
 
-bool zd_is_source_name(const char *name)
+bool zd_column_keeps_field(const zd_column *column, const char *field)
 {
-    return strcmp(name, "$database") == 0 || strcmp(name, "$table") == 0;
+    ZD_EACH (name, column->from)
+        if (strcasecmp(*name, field) == 0)
+            return column->path == NULL && !zd_is_metadata_name(*name);
+    return false;
+}
+
+bool zd_is_metadata_name(const char *name)
+{
+    return zd_name_index(zd_metadata_names, name) >= 0;
 }

@@ -6,7 +6,6 @@
 #include "zipperd/base/text.h"
 
 #include <stdlib.h>
-#include <strings.h>
 
 static bool lies_within(const char *path, const char *folder)
 {
@@ -105,30 +104,12 @@ static void read_kafka(zd_group top, zd_config *config)
         zd_settings_fault(top.file, kafka.setting, "'brokers' and 'group' can't be empty");
 }
 
-static void read_tables(zd_group top, zd_config *config)
-{
-    size_t count = zd_group_length(top, "tables");
-    if (count == 0)
-        zd_settings_fault(top.file, zd_group_location(top, "tables"),
-                          "'tables' must list at least one table");
-    config->tables.items = zd_arena_alloc(&config->arena, count, sizeof(zd_table));
-    for (; config->tables.count < count && !top.file->failed; config->tables.count++) {
-        const config_setting_t *setting = zd_group_element(top, "tables", config->tables.count);
-        zd_table *table = &config->tables.items[config->tables.count];
-        zd_read_table(top.file, setting, config->zone, table);
-        ZD_EACH (earlier, config->tables)
-            if (strcasecmp(earlier->name, table->name) == 0)
-                zd_settings_fault(top.file, setting, "the table \"%s\" is listed twice",
-                                  table->name);
-    }
-}
-
 static void read_top(zd_settings *file, const config_setting_t *root, zd_config *config)
 {
     zd_group top = zd_group_open(file, root,
                                  ZD_NAMES("state_dir", "output_dir", "timezone", "memory_mb",
                                           "on_error", "flush", "backup", "http", "kafka", "tables",
-                                          "cluster", "catalog", "s3", "hdfs"));
+                                          "databases", "cluster", "catalog", "s3", "hdfs"));
     config->state_dir = zd_group_folder(top, "state_dir", false, "var/state");
     config->output_dir = zd_group_folder(top, "output_dir", true, "var/out");
     if (strcmp(config->state_dir, config->output_dir) == 0)
@@ -142,8 +123,7 @@ static void read_top(zd_settings *file, const config_setting_t *root, zd_config 
     zd_read_s3(top, config);
     read_http(top, config);
     read_kafka(top, config);
-    read_tables(top, config);
-    zd_read_flush(top, config);
+    zd_read_tables(top, zd_read_flush(top, config), config);
     zd_read_catalog(top, config);
     zd_read_hdfs(top, config);
     zd_read_cluster(top, config);
@@ -177,34 +157,24 @@ zd_config *zd_config_read(const char *path, zd_error *err)
     return NULL;
 }
 
+static void free_patterns(const zd_table *table)
+{
+    ZD_EACH (topic, table->topics)
+        if (topic->pattern != NULL)
+            regfree(topic->pattern);
+    ZD_EACH (addition, table->additions)
+        free_patterns(addition);
+}
+
 void zd_config_free(zd_config *config)
 {
     if (config == NULL)
         return;
     ZD_EACH (table, config->tables)
-        ZD_EACH (topic, table->topics)
-            if (topic->pattern != NULL)
-                regfree(topic->pattern);
+        free_patterns(table);
     free(config->cluster.outline.items);
     zd_arena_free(&config->arena);
     free(config);
-}
-
-const zd_table *zd_config_table(const zd_config *config, const char *name, zd_error *err)
-{
-    zd_nearest nearest = {.wanted = name};
-    ZD_EACH (table, config->tables) {
-        if (strcmp(table->name, name) == 0)
-            return table;
-        zd_nearest_offer(&nearest, table->name);
-    }
-    if (zd_nearest_is_close(&nearest))
-        zd_fail_usage(err, "%s has no table \"%s\"; did you mean \"%s\"?", config->path, name,
-                      nearest.name);
-    else
-        zd_fail_usage(err, "%s has no table \"%s\"; use a name from its 'tables'", config->path,
-                      name);
-    return NULL;
 }
 
 bool zd_config_has_topics(const zd_config *config)

@@ -11,7 +11,7 @@ static zd_table_flush read_choices(zd_group flush, zd_table_flush otherwise)
     };
 }
 
-static zd_table_flush read_table_flush(zd_group table, zd_group global, bool has_iceberg)
+zd_table_flush zd_read_table_flush(zd_group table, zd_group global, bool has_iceberg)
 {
     zd_group own = zd_group_child(table, "flush", ZD_NAMES("format", "mode", "folders"));
     zd_table_flush flush =
@@ -29,7 +29,7 @@ static zd_table_flush read_table_flush(zd_group table, zd_group global, bool has
     return flush;
 }
 
-void zd_read_flush(zd_group top, zd_config *config)
+zd_group zd_read_flush(zd_group top, zd_config *config)
 {
     zd_group flush = zd_group_child(top, "flush",
                                     ZD_NAMES("interval_s", "format", "mode", "folders", "codec",
@@ -38,8 +38,5 @@ void zd_read_flush(zd_group top, zd_config *config)
     config->flush.file_bytes = (size_t)zd_group_int(flush, "file_mb", 1, 65536, 64) * ZD_MIB;
     config->flush.retain_s = zd_group_int(flush, "retain_s", 0, INT32_MAX, 900);
     config->flush.iceberg = zd_group_bool(flush, "iceberg", true);
-    for (size_t i = 0; i < config->tables.count && !top.file->failed; i++) {
-        zd_group table = {top.file, zd_group_element(top, "tables", i)};
-        config->tables.items[i].flush = read_table_flush(table, flush, config->flush.iceberg);
-    }
+    return flush;
 }

@@ -22,9 +22,15 @@ void zd_settings_fault(zd_settings *file, const config_setting_t *at, const char
     zd_fail_usage(file->err, "%s:%u: %s", file->path, ZD_MAX(line, 1), text);
 }
 
+static const config_setting_t *member_of(const config_setting_t *group, const char *name)
+{
+    return group ? config_setting_get_member(group, name) : NULL;
+}
+
 static const config_setting_t *member(zd_group group, const char *name)
 {
-    return group.setting ? config_setting_get_member(group.setting, name) : NULL;
+    const config_setting_t *own = member_of(group.setting, name);
+    return own ? own : member_of(group.inherited, name);
 }
 
 const config_setting_t *zd_group_location(zd_group group, const char *name)
@@ -78,12 +84,14 @@ zd_group zd_group_open(zd_settings *file, const config_setting_t *setting,
         if (zd_name_index(members, child->name) < 0)
             refuse_unknown(file, child, members);
     }
-    return (zd_group){file, setting};
+    return (zd_group){file, .setting = setting};
 }
 
 zd_group zd_group_child(zd_group parent, const char *name, const char *const *members)
 {
-    return zd_group_open(parent.file, member(parent, name), members);
+    zd_group child = zd_group_open(parent.file, member(parent, name), members);
+    child.inherited = member_of(parent.inherited, name);
+    return child;
 }
 
 /* Replaces each ${NAME}; $${ is a plain ${. Faults never quote the text: it may hold a secret. */

@@ -17,6 +17,7 @@ typedef struct {
 typedef struct {
     zd_settings *file;
     const config_setting_t *setting;
+    const config_setting_t *inherited; /* a group that supplies the members it lacks, or NULL */
 } zd_group;
 
 /* Parses the text into `tree`, which the caller has initialised. */
@@ -60,20 +61,28 @@ const char *zd_group_folder(zd_group group, const char *name, bool may_be_remote
                             const char *otherwise);
 
 /* The sections. */
-void zd_read_table(zd_settings *file, const config_setting_t *setting, const zd_zone *zone,
-                   zd_table *out);
+void zd_read_tables(zd_group top, zd_group flush, zd_config *config);
+/* Reads all but the name. `flush` is the global section. */
+void zd_read_table(zd_group group, zd_group flush, const zd_config *config, zd_table *out);
 void zd_read_column(zd_settings *file, const config_setting_t *setting, const zd_table *table,
                     zd_column *out);
 void zd_read_s3(zd_group top, zd_config *config);
 /* The setting `invalid`, of a table or a column. */
 zd_invalid zd_read_invalid(zd_group group, zd_invalid otherwise);
+/* Returns the section, which the tables are read with. */
+zd_group zd_read_flush(zd_group top, zd_config *config);
+zd_table_flush zd_read_table_flush(zd_group table, zd_group global, bool has_iceberg);
 /* Call after the tables have been read. */
-void zd_read_flush(zd_group top, zd_config *config);
-/* Call after the flush section has been read. */
 void zd_read_catalog(zd_group top, zd_config *config);
 /* Call after output_dir and the backup section have been read. */
 void zd_read_hdfs(zd_group top, zd_config *config);
 /* Call after all other sections have been read. */
 void zd_read_cluster(zd_group top, zd_config *config);
+
+/* source_names.c */
+#define ZD_DEFAULT_NAME_PATTERN "{schema}_{table}"
+bool zd_is_name_pattern(const char *text);
+/* A glob of the names that the database is likely to give its tables. The caller frees it. */
+char *zd_table_name_glob(const zd_table *database);
 
 #define ZD_NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})

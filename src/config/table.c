@@ -9,13 +9,16 @@
 
 static void read_columns(zd_group group, zd_table *table)
 {
-    zd_group_require(group, "columns");
+    if (!table->evolve)
+        zd_group_require(group, "columns");
     size_t count = zd_group_length(group, "columns");
-    if (count < 1 || count > ZD_COLUMNS_MAX)
+    if ((count < 1 && !table->evolve) || count > ZD_COLUMNS_MAX)
         zd_settings_fault(group.file, zd_group_location(group, "columns"),
                           "a table has from 1 to %d columns, not %zu", ZD_COLUMNS_MAX, count);
 
-    table->columns.items = zd_arena_alloc(group.file->arena, count, sizeof(zd_column));
+    /* `key`, `time`, `created` and `closed_when` may name columns that are not listed. */
+    size_t room = count + zd_group_length(group, "key") + 3;
+    table->columns.items = zd_arena_alloc(group.file->arena, room, sizeof(zd_column));
     for (; table->columns.count < count && !group.file->failed; table->columns.count++) {
         const config_setting_t *setting = zd_group_element(group, "columns", table->columns.count);
         zd_column *column = &table->columns.items[table->columns.count];
@@ -28,11 +31,23 @@ static void read_columns(zd_group group, zd_table *table)
     }
 }
 
+static int find_or_add_column(zd_group group, zd_table *table, const char *name)
+{
+    zd_column unlisted = zd_column_for(group.file->arena, table, name);
+    ZD_EACH (column, table->columns)
+        if (strcasecmp(column->name, unlisted.name) == 0)
+            return (int)(column - table->columns.items);
+    table->columns.items[table->columns.count] = unlisted;
+    return (int)table->columns.count++;
+}
+
 /* `name`, which may be NULL, is the value of the setting `by`. */
-static int find_column(zd_group group, const char *by, const zd_table *table, const char *name)
+static int find_column(zd_group group, const char *by, zd_table *table, const char *name)
 {
     if (name == NULL || group.file->failed)
         return ZD_NO_COLUMN;
+    if (table->evolve)
+        return find_or_add_column(group, table, name);
     ZD_EACH (column, table->columns)
         if (strcmp(column->name, name) == 0)
             return (int)(column - table->columns.items);
@@ -55,7 +70,10 @@ static int find_column(zd_group group, const char *by, const zd_table *table, co
 static void keep_key_exact(zd_group group, zd_table *table, int index)
 {
     zd_column *column = &table->columns.items[index];
-    zd_group own = {group.file, zd_group_element(group, "columns", (size_t)index)};
+    bool is_listed = (size_t)index < zd_group_length(group, "columns");
+    zd_group own = {group.file, .setting = is_listed
+                                               ? zd_group_element(group, "columns", (size_t)index)
+                                               : NULL};
     if (zd_group_has(own, "invalid") && column->invalid != ZD_INVALID_REJECT)
         zd_settings_fault(group.file, zd_group_location(own, "invalid"),
                           "\"%s\" is in the key, where 'invalid' could merge two rows; remove it, "
@@ -67,7 +85,8 @@ static void keep_key_exact(zd_group group, zd_table *table, int index)
 static void read_key(zd_group group, zd_table *table)
 {
     zd_texts names = zd_group_texts(group, "key");
-    if (names.count == 0)
+    table->learns_key = table->evolve && !zd_group_has(group, "key");
+    if (names.count == 0 && !table->learns_key)
         zd_settings_fault(group.file, zd_group_location(group, "key"),
                           "'key' must list the columns that identify a row, such as [\"id\"]");
     table->key.items = zd_arena_alloc(group.file->arena, names.count, sizeof(int));
@@ -84,11 +103,13 @@ static void read_key(zd_group group, zd_table *table)
     }
 }
 
-static int read_time_column(zd_group group, const char *setting, const zd_table *table)
+static int read_time_column(zd_group group, const char *setting, zd_table *table)
 {
     int index = find_column(group, setting, table, zd_group_text(group, setting, NULL));
-    zd_kind kind = index == ZD_NO_COLUMN ? ZD_TIMESTAMP : table->columns.items[index].type.kind;
-    if (kind != ZD_TIMESTAMP && kind != ZD_DATETIME && kind != ZD_DATE)
+    if (index == ZD_NO_COLUMN || table->columns.items[index].learns_type)
+        return index;
+    zd_kind kind = table->columns.items[index].type.kind;
+    if (!zd_kind_is_time(kind))
         zd_settings_fault(group.file, zd_group_location(group, setting),
                           "'%s' must name a timestamp, datetime or date column, not one of type %s",
                           setting, zd_kind_names[kind]);
@@ -126,9 +147,19 @@ static void read_closed_when(zd_group group, zd_table *table)
                               *value, zd_kind_names[kind], name);
 }
 
+static void read_bounds(zd_group group, zd_table *table)
+{
+    table->sets_bounds = zd_group_has(group, "bounds");
+    table->bounds = zd_group_choice(group, "bounds", ZD_NAMES("timestamp", "datetime"), 0)
+                        ? ZD_DATETIME
+                        : ZD_TIMESTAMP;
+}
+
 static void read_open_end(zd_group group, zd_table *table)
 {
-    const char *text = zd_group_text(group, "open_end", "2099-01-01 00:00:00");
+    const char *text =
+        zd_group_text(group, "open_end",
+                      table->reader->is_database ? "9999-12-31 00:00:00" : "2099-01-01 00:00:00");
     table->open_end_null = strcmp(text, "null") == 0;
     zd_error fault;
     if (!table->open_end_null &&
@@ -193,31 +224,16 @@ static void read_topics(zd_group group, zd_table *table)
     }
 }
 
-static void read_name(zd_group group, zd_table *table)
+void zd_read_table(zd_group group, zd_group flush, const zd_config *config, zd_table *out)
 {
-    zd_group_require(group, "name");
-    table->name = zd_group_text(group, "name", "");
-    /* The name is used for a folder, an Avro record and an SQL table. Folders that start with _ are
-     * reserved for zipperd. */
-    if (!zd_name_is_valid(table->name) || table->name[0] == '_' || strlen(table->name) > 128)
-        zd_settings_fault(group.file, zd_group_location(group, "name"),
-                          "a table can't be named \"%s\": use up to 128 of A-Z, a-z, 0-9 and _, "
-                          "and start with a letter",
-                          table->name);
-}
-
-void zd_read_table(zd_settings *file, const config_setting_t *setting, const zd_zone *zone,
-                   zd_table *out)
-{
-    zd_group group =
-        zd_group_open(file, setting,
-                      ZD_NAMES("name", "topics", "source", "format", "key", "time", "created",
-                               "closed_when", "deleted_when", "deletes", "truncates", "open_end",
-                               "backdate_first", "grain", "partition", "outputs", "flush",
-                               "complete_after_s", "decimals", "invalid", "columns"));
-    out->line = (int)config_setting_source_line(setting);
-    out->zone = zone;
-    read_name(group, out);
+    bool of_database = out->reader->is_database;
+    out->line = (int)config_setting_source_line(group.setting);
+    out->zone = config->zone;
+    out->evolve = zd_group_bool(group, "evolve", of_database);
+    if (of_database && !out->evolve)
+        zd_settings_fault(group.file, zd_group_location(group, "evolve"),
+                          "a discovered table always evolves; to fix its columns, give it its own "
+                          "'topics' or 'source'");
     read_topics(group, out);
     out->source = zd_group_text(group, "source", NULL);
     out->format = zd_group_choice(group, "format", zd_format_names, ZD_AUTO);
@@ -228,29 +244,45 @@ void zd_read_table(zd_settings *file, const config_setting_t *setting, const zd_
         zd_group_choice(group, "deletes", ZD_NAMES("close", "ignore", "mark"), ZD_DELETES_CLOSE);
     out->truncates_close = zd_group_choice(group, "truncates", ZD_NAMES("warn", "close"), 0);
     out->daily_grain = zd_group_choice(group, "grain", ZD_NAMES("change", "day"), 0);
-    out->partitioning = zd_group_choice(group, "partition", zd_partitioning_names, ZD_BY_DAY);
+    out->partitioning = zd_group_choice(group, "partition", zd_partitioning_names,
+                                        of_database ? ZD_UNPARTITIONED : ZD_BY_DAY);
     out->backdate_first = zd_group_bool(group, "backdate_first", false);
     out->complete_after_s = zd_group_int(group, "complete_after_s", 0, INT32_MAX, 300);
+    out->flush = zd_read_table_flush(group, flush, config->flush.iceberg);
     read_outputs(group, out);
 
     read_columns(group, out);
     read_key(group, out);
     out->time = read_time_column(group, "time", out);
     out->created = read_time_column(group, "created", out);
+    read_bounds(group, out);
     read_open_end(group, out);
     read_closed_when(group, out);
     out->deleted_field =
         read_condition(zd_group_child(group, "deleted_when", ZD_NAMES("field", "in")), "field",
                        &out->deleted_values);
 
-    if (out->format == ZD_ROWS && out->time == ZD_NO_COLUMN)
-        zd_settings_fault(file, zd_group_location(group, "format"),
+    if (out->format == ZD_ROWS && out->time == ZD_NO_COLUMN && !out->is_database)
+        zd_settings_fault(group.file, zd_group_location(group, "format"),
                           "plain rows carry no log time, so format = \"rows\" needs 'time'");
 }
 
 zd_kind zd_bound_kind(const zd_table *table)
 {
-    return table->time == ZD_NO_COLUMN ? ZD_TIMESTAMP : table->columns.items[table->time].type.kind;
+    if (table->sets_bounds || table->time == ZD_NO_COLUMN)
+        return table->bounds;
+    zd_kind kind = table->columns.items[table->time].type.kind;
+    return zd_kind_is_time(kind) ? kind : table->bounds;
+}
+
+bool zd_table_has_key(const zd_table *table)
+{
+    ZD_EACH (index, table->key) {
+        const zd_column *column = &table->columns.items[*index];
+        if (column->learns_type && !column->source_type.is_known)
+            return false;
+    }
+    return table->key.count > 0;
 }
 
 bool zd_table_reads_topic(const zd_table *table, const char *topic)

@@ -53,11 +53,36 @@ static json_t *connect_parameters(const json_t *type)
     json_t *parameters = json_object_get(type, "connect.parameters");
     if (json_object_get(parameters, "scale") != NULL)
         return json_incref(parameters);
-    return json_pack("{sI}", "scale", json_integer_value(json_object_get(type, "scale")));
+    return json_pack("{sI sO* sO*}", "scale", json_integer_value(json_object_get(type, "scale")),
+                     "connect.decimal.precision", json_object_get(type, "precision"), "length",
+                     json_object_get(parameters, "length"));
+}
+
+/* Where Connect has no other name for a type, or none that matters here, Avro's stands. */
+static const char *connect_type(const json_t *type)
+{
+    static const char *const renamed[][2] = {
+        {"int", "int32"}, {"long", "int64"}, {"fixed", "bytes"}};
+    const char *name = json_is_string(type) ? json_string_value(type) : text_of(type, "type");
+    for (size_t i = 0; name != NULL && i < ZD_COUNT(renamed); i++)
+        if (strcmp(name, renamed[i][0]) == 0)
+            return renamed[i][1];
+    return name;
+}
+
+/* A union of several types may have a value of any. */
+static bool is_mixed(const json_t *type)
+{
+    size_t index, count = 0;
+    const json_t *branch;
+    json_array_foreach (type, index, branch)
+        count += !json_is_string(branch) || strcmp(json_string_value(branch), "null") != 0;
+    return count > 1;
 }
 
 static json_t *connect_form(json_t *type, const char *field_name, const json_t *named, int level)
 {
+    bool has_one_type = !is_mixed(type);
     type = zd_avro_definition(without_null(type), named);
     json_t *fields = json_array(), *field;
     size_t index;
@@ -65,7 +90,8 @@ static json_t *connect_form(json_t *type, const char *field_name, const json_t *
         json_array_foreach (json_object_get(type, "fields"), index, field)
             json_array_append_new(fields, connect_form(json_object_get(field, "type"),
                                                        text_of(field, "name"), named, level + 1));
-    return json_pack("{ss*, ss*, so, so}", "field", field_name, "name", connect_name(type),
+    return json_pack("{ss*, ss*, ss*, so, so}", "field", field_name, "type",
+                     has_one_type ? connect_type(type) : NULL, "name", connect_name(type),
                      "parameters", connect_parameters(type), "fields", fields);
 }
 

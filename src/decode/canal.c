@@ -60,6 +60,7 @@ static bool read_rows(const zd_json *root, zd_envelope *out, zd_error *err)
     if (out->change.op == ZD_DELETE && old != NULL && zd_json_element(out->rows, 0) == NULL)
         out->rows = old;
     out->types = zd_json_get_as(root, "mysqlType", ZD_JSON_OBJECT);
+    out->key_names = zd_json_get(root, "pkNames");
     if (out->rows == NULL)
         return zd_fail(err, "its \"data\" is not an array of rows; the database must log with "
                             "binlog_format = ROW");

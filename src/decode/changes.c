@@ -3,8 +3,10 @@
 #include "changes.h"
 
 #include "digest.h"
+#include "evolution.h"
 
 #include "zipperd/base/clock.h"
+#include "zipperd/chain/body.h"
 
 #include <stdlib.h>
 
@@ -20,6 +22,7 @@ struct zd_changer {
 
     zd_image row, former, kafka_key;
     zd_buf key, former_key, cell, body;
+    zd_key_fields declared_key;
     size_t time_at;       /* where the `time` column's cell is in the body */
     zd_value_notes notes; /* of the changes sent for this delivery */
 };
@@ -40,6 +43,7 @@ void zd_changer_free(zd_changer *changer)
     zd_buf_free(&changer->former_key);
     zd_buf_free(&changer->cell);
     zd_buf_free(&changer->body);
+    free(changer->declared_key.items);
     free(changer);
 }
 
@@ -74,25 +78,14 @@ static key_result make_key(zd_changer *changer, zd_image *image, zd_buf *key, zd
     return key_refused;
 }
 
-static void put_position(zd_buf *body, const zd_envelope *envelope)
-{
-    const zd_slice *parts = envelope->position;
-    size_t count = 0, len = 0;
-    for (; count < ZD_COUNT(envelope->position) && parts[count].len > 0; count++)
-        len += (count > 0) + parts[count].len;
-    zd_put_long(body, (int64_t)len);
-    for (size_t i = 0; i < count; i++) {
-        if (i > 0)
-            zd_put_byte(body, ':');
-        zd_put(body, parts[i]);
-    }
-}
-
 static bool make_body(zd_changer *changer, zd_image *image, zd_fault *fault)
 {
-    changer->body.len = 0;
-    put_position(&changer->body, changer->envelope);
     const zd_table *table = changer->table;
+    changer->cell.len = changer->body.len = 0;
+    zd_put_position(&changer->cell, changer->envelope);
+    zd_put_sized(&changer->body, zd_buf_slice(&changer->cell));
+    if (table->evolve)
+        zd_body_put_header(&changer->body, table->columns.count, image->extent == ZD_LACKS_DROPPED);
     size_t time = table->time == ZD_NO_COLUMN ? 0 : (size_t)table->time;
     if (!zd_image_put_cells(image, 0, time, &changer->body, fault))
         return false;
@@ -198,10 +191,23 @@ static bool key_may_differ(const zd_changer *changer, const zd_json *old)
     return false;
 }
 
+static void bind_row(zd_changer *changer, zd_image *image, const zd_json *row)
+{
+    zd_image_bind(image, changer->mapping, changer->envelope, row, changer->envelope->types);
+}
+
+static void bind_kafka_key(zd_changer *changer)
+{
+    zd_contents key = changer->parsed->read_key(changer->parsed->context, changer->envelope);
+    bool is_row = zd_json_is(key.payload, ZD_JSON_OBJECT) && key.payload->span <= row_fields_max;
+    zd_image_bind(&changer->kafka_key, changer->mapping, changer->envelope,
+                  is_row ? key.payload : NULL, zd_json_get_as(key.schema, "fields", ZD_JSON_ARRAY));
+}
+
 static void bind_former(zd_changer *changer, const zd_json *old)
 {
     const zd_envelope *envelope = changer->envelope;
-    zd_image_bind(&changer->former, changer->mapping, envelope, old, envelope->types);
+    bind_row(changer, &changer->former, old);
     zd_image_fill(&changer->former, &changer->row, envelope->producer == ZD_BY_DEBEZIUM);
     zd_image_fill(&changer->row, &changer->former, true);
     zd_image_fill_placeholders(&changer->row, &changer->former);
@@ -209,11 +215,7 @@ static void bind_former(zd_changer *changer, const zd_json *old)
 
 static void fill_from_kafka_key(zd_changer *changer)
 {
-    zd_contents key = changer->parsed->read_key(changer->parsed->context, changer->envelope);
-    if (!zd_json_is(key.payload, ZD_JSON_OBJECT) || key.payload->span > row_fields_max)
-        return;
-    zd_image_bind(&changer->kafka_key, changer->mapping, changer->envelope, key.payload,
-                  zd_json_get_as(key.schema, "fields", ZD_JSON_ARRAY));
+    bind_kafka_key(changer);
     zd_image_fill(&changer->row, &changer->kafka_key, true);
 }
 
@@ -279,11 +281,88 @@ static bool delete_former_key(zd_changer *changer, zd_slice key, zd_change *chan
            zd_fail_within(&fault->error, "in the row ahead of this change of key");
 }
 
+static void use_mapping(zd_changer *changer, const zd_mapping *mapping)
+{
+    changer->mapping = mapping;
+    changer->table = mapping->schema->table;
+}
+
+static bool evolve_for(zd_changer *changer, const zd_image *image, zd_fault *fault)
+{
+    const zd_mapping *mapping = zd_evolve(image, changer->envelope, &changer->declared_key, fault);
+    if (mapping != NULL)
+        use_mapping(changer, mapping);
+    return mapping != NULL;
+}
+
+/* A key that has changed in the source shows first in an insert, so updates need not be checked. */
+static bool follow_key(zd_changer *changer, const zd_json *row, zd_fault *fault)
+{
+    const zd_table *table = changer->table;
+    zd_op op = changer->envelope->change.op;
+    changer->declared_key.count = 0;
+    if (zd_table_has_key(table) && (!table->learns_key || op == ZD_UPDATE || op == ZD_DELETE))
+        return true;
+    zd_read_declared_key(changer->parsed, row, &changer->declared_key);
+    if (!zd_table_has_key(table)) {
+        /* A delete with no row has only its Kafka key to learn from. */
+        if (row == NULL)
+            bind_kafka_key(changer);
+        const zd_image *image = row ? &changer->row : &changer->kafka_key;
+        if (image->converter.row != NULL && !evolve_for(changer, image, fault))
+            return false;
+        if (!zd_table_has_key(changer->table))
+            return zd_refuse_no_key(changer->table, fault);
+        bind_row(changer, &changer->row, row);
+    }
+    return !table->learns_key || changer->declared_key.count == 0 ||
+           zd_is_key_of(changer->mapping, &changer->declared_key) ||
+           zd_refuse_other_key(changer->table, &changer->declared_key, fault);
+}
+
+static zd_row_extent extent_of(const zd_envelope *envelope, const zd_json *old)
+{
+    if (envelope->change.op == ZD_DELETE)
+        return ZD_LACKS_NOTHING;
+    bool is_partial =
+        envelope->notation != NULL || row_kind(envelope, old, &envelope->change) == ZD_PARTIAL_ROW;
+    return is_partial ? ZD_LACKS_UNCHANGED : ZD_LACKS_DROPPED;
+}
+
+/* Binds the row, after the table has evolved to hold all that will be stored of it. */
+static bool follow_source(zd_changer *changer, const zd_json *row, const zd_json *old,
+                          zd_fault *fault)
+{
+    changer->row.extent = extent_of(changer->envelope, old);
+    changer->former.extent = changer->kafka_key.extent = ZD_LACKS_NOTHING;
+    bind_row(changer, &changer->row, row);
+    if (!follow_key(changer, row, fault))
+        return false;
+    const zd_mapping *bound = changer->mapping;
+    bool uses_old = old != NULL && (changer->row.has_placeholder || key_may_differ(changer, old));
+    if (changer->row.is_outgrown && !evolve_for(changer, &changer->row, fault))
+        return false;
+    if (uses_old)
+        bind_row(changer, &changer->former, old);
+    if (uses_old && changer->former.is_outgrown && !evolve_for(changer, &changer->former, fault))
+        return false;
+    if (changer->mapping != bound)
+        bind_row(changer, &changer->row, row);
+    return changer->row.ignored == NULL ||
+           ZD_REFUSE(fault, ZD_CAUSE_SHAPE,
+                     "its field \"%.*s\" differs from another only in letter case; list a column "
+                     "for each of the two, with 'from'",
+                     ZD_SHOW(changer->row.ignored->key));
+}
+
 static bool send_row(zd_changer *changer, const zd_json *row, const zd_json *old, zd_change change,
                      zd_fault *fault)
 {
-    zd_image_bind(&changer->row, changer->mapping, changer->envelope, row,
-                  changer->envelope->types);
+    if (!changer->table->evolve)
+        bind_row(changer, &changer->row, row);
+    else if (!follow_source(changer, row, old, fault))
+        return false;
+    change.layout = (uint32_t)changer->mapping->schema->layouts.count - 1;
     change.row = zd_digest_row(changer->row.sum);
     if (change.op == ZD_UPDATE &&
         (old != NULL || (!change.has_position && change.family != ZD_PLAIN)))
@@ -381,8 +460,7 @@ zd_value_notes zd_changer_deliver(zd_changer *changer, const zd_parsed_message *
     const zd_envelope *envelope = parsed->envelope;
     changer->parsed = parsed;
     changer->envelope = envelope;
-    changer->mapping = mapping;
-    changer->table = mapping->schema->table;
+    use_mapping(changer, mapping->newest);
     changer->notes = (zd_value_notes){0};
 
     if (envelope->change.op == ZD_TRUNCATE)

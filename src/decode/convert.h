@@ -38,6 +38,11 @@ typedef struct {
 zd_encoding zd_connect_encoding(const zd_json *field, zd_value_dialect producer);
 /* `type` is a member of mysqlType, or NULL. */
 zd_encoding zd_mysql_encoding(const zd_json *type);
+/* The type that a Connect field or a mysqlType gives the value. With neither, it is not known. */
+zd_source_type zd_declared_type(const zd_json *declared, const zd_json *value,
+                                const zd_encoding *encoding);
+/* A long, a double or a boolean where that holds the value exactly, and otherwise a string. */
+zd_source_type zd_json_value_type(const zd_json *value);
 /* Whether Debezium wrote this in place of a value that the log left out. */
 bool zd_is_placeholder(const zd_json *value);
 

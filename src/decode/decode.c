@@ -40,7 +40,7 @@ struct zd_decoder {
     zd_changer *changer;
 
     const zd_message *message;
-    bool key_is_read;
+    bool learns_keys, key_is_read;
     zd_contents key;
     zd_change last_change;
     zd_message_notes last_notes;
@@ -126,12 +126,12 @@ static zd_contents read_key(void *context, const zd_envelope *envelope)
 }
 
 /* A registry failure must be detected before anything reaches the sink, so an Avro key is parsed in
- * advance. The only Avro event that needs its key is a delete with no before-image. */
-static bool needs_avro_key(const zd_message *message, const zd_json *event)
+ * advance. It is needed to learn a table's key, and for a delete with no before-image. */
+static bool needs_avro_key(const zd_decoder *decoder, const zd_json *event)
 {
-    return zd_is_framed_avro(message->key) &&
-           zd_slice_is(zd_json_text(zd_json_get(event, "op")), "d") &&
-           !zd_json_get_as(event, "before", ZD_JSON_OBJECT);
+    return zd_is_framed_avro(decoder->message->key) &&
+           (decoder->learns_keys || (zd_slice_is(zd_json_text(zd_json_get(event, "op")), "d") &&
+                                     !zd_json_get_as(event, "before", ZD_JSON_OBJECT)));
 }
 
 static bool read_envelope(const zd_message *message, const zd_contents *value,
@@ -139,7 +139,7 @@ static bool read_envelope(const zd_message *message, const zd_contents *value,
 {
     if (!message->csv_row)
         return zd_envelope_read(value, format, out, err);
-    *out = (zd_envelope){.notation = &message->notation};
+    *out = (zd_envelope){.notation = &message->notation, .message = value->payload};
     return zd_plain_row.read(value, out, err);
 }
 
@@ -148,6 +148,45 @@ static void deliver(zd_decoder *decoder, const zd_parsed_message *parsed, const 
     zd_value_notes notes = zd_changer_deliver(decoder->changer, parsed, mapping);
     if (notes.replaced > 0 || notes.notations != 0)
         ZD_PUSH(decoder->last_notes, (zd_table_notes){mapping->schema->table, notes});
+}
+
+/* `fault` is NULL unless the envelope could not be read. Returns false if the rows are not the
+ * table's. */
+static bool offer_to_table(zd_decoder *decoder, const zd_parsed_message *parsed,
+                           const zd_mapping *mapping, const zd_error *fault)
+{
+    const zd_decode_sink *sink = parsed->sink;
+    if (!zd_source_matches(&decoder->filter, mapping->schema->table, parsed->envelope))
+        return false;
+    if (fault == NULL)
+        deliver(decoder, parsed, mapping);
+    else
+        sink->reject(sink->context, mapping->schema, ZD_ANY_ROW, ZD_CAUSE_SHAPE, fault->text);
+    return true;
+}
+
+/* Two databases may take the same source table. *last_id keeps its table from getting the rows
+ * twice. */
+static bool offer_to_database(zd_decoder *decoder, const zd_parsed_message *parsed,
+                              const zd_mapping *database, const zd_error *fault, uint32_t *last_id)
+{
+    const zd_decode_sink *sink = parsed->sink;
+    const zd_envelope *envelope = parsed->envelope;
+    if (fault != NULL && envelope->table.len > 0 &&
+        !zd_table_takes_source(database->schema->table, zd_envelope_source(envelope)))
+        return false;
+    zd_mapping *mapping = NULL;
+    zd_error refusal;
+    if (fault != NULL || !zd_database_find(database->database, envelope, &mapping, &refusal)) {
+        sink->reject(sink->context, NULL, ZD_ANY_ROW, ZD_CAUSE_SHAPE,
+                     fault ? fault->text : refusal.text);
+        return true;
+    }
+    if (mapping != NULL && mapping->schema->id != *last_id) {
+        *last_id = mapping->schema->id;
+        deliver(decoder, parsed, mapping);
+    }
+    return mapping != NULL;
 }
 
 static void decode_for_tables(zd_decoder *decoder, const zd_contents *value,
@@ -159,6 +198,7 @@ static void decode_for_tables(zd_decoder *decoder, const zd_contents *value,
     zd_parsed_message parsed = {decoder->message, &envelope, sink, read_key, decoder};
     zd_skip skip = ZD_SKIP_OTHER_TABLE;
     bool read = false, used = false;
+    uint32_t last = 0;
 
     for (size_t i = 0; i < table_count; i++) {
         const zd_table *table = tables[i]->schema->table;
@@ -168,13 +208,11 @@ static void decode_for_tables(zd_decoder *decoder, const zd_contents *value,
             skip = envelope.skip;
         else if (read)
             decoder->last_change = envelope.change;
-        if (envelope.skipped || !zd_source_matches(&decoder->filter, table->source, &envelope))
+        if (envelope.skipped)
             continue;
-        used = true;
-        if (read)
-            deliver(decoder, &parsed, tables[i]);
-        else
-            sink->reject(sink->context, tables[i]->schema, ZD_ANY_ROW, ZD_CAUSE_SHAPE, fault.text);
+        const zd_error *unread = read ? NULL : &fault;
+        used |= table->is_database ? offer_to_database(decoder, &parsed, tables[i], unread, &last)
+                                   : offer_to_table(decoder, &parsed, tables[i], unread);
     }
     if (!used)
         sink->skip(sink->context, skip);
@@ -196,7 +234,7 @@ static zd_outcome read_value(zd_decoder *decoder, zd_contents *value, zd_fault *
         return outcome;
     zd_contents_unwrap(value);
     zd_mongodb_expand_event(decoder->of_value.mongodb, value);
-    return needs_avro_key(message, value->payload) && !parse_key(decoder, fault) ? ZD_UNAVAILABLE
+    return needs_avro_key(decoder, value->payload) && !parse_key(decoder, fault) ? ZD_UNAVAILABLE
                                                                                  : ZD_READ;
 }
 
@@ -216,7 +254,9 @@ bool zd_decode(zd_decoder *decoder, const zd_message *message, zd_mapping *const
         return true;
     }
     decoder->message = message;
-    decoder->key_is_read = false;
+    decoder->learns_keys = decoder->key_is_read = false;
+    for (size_t i = 0; i < table_count; i++)
+        decoder->learns_keys |= tables[i]->schema->table->learns_key;
     decoder->key = (zd_contents){0};
 
     zd_contents value;

@@ -86,7 +86,8 @@ static field *field_named(zd_drift *drift, zd_slice name)
 
 static void want(zd_drift *drift, const char *name)
 {
-    field *wanted = name && !zd_is_source_name(name) ? field_named(drift, zd_slice_of(name)) : NULL;
+    field *wanted =
+        name && !zd_is_metadata_name(name) ? field_named(drift, zd_slice_of(name)) : NULL;
     if (wanted != NULL)
         wanted->wanted = true;
 }
@@ -246,7 +247,7 @@ static void review_wanted(zd_drift *drift, zd_texts names, zd_review *review)
     bool gone = true;
     ZD_EACH (name, names) {
         const field *wanted =
-            zd_is_source_name(*name) ? NULL : field_named(drift, zd_slice_of(*name));
+            zd_is_metadata_name(*name) ? NULL : field_named(drift, zd_slice_of(*name));
         if (wanted == NULL || is_in_newest_row(drift, wanted))
             return;
         gone = gone && is_gone(drift, wanted);
@@ -266,8 +267,10 @@ static void review_missing(zd_drift *drift, zd_review *review)
 {
     review->has_complete_row = true;
     review->log_time = drift->leading_time;
+    /* A table that evolves follows its source, so only a name in the config can be a mistake. */
     ZD_EACH (column, drift->table->columns)
-        review_wanted(drift, column->from, review);
+        if (!column->is_discovered)
+            review_wanted(drift, column->from, review);
     if (drift->table->deleted_field != NULL)
         review_wanted(drift, zd_deleted_field_names(drift->table), review);
 }
@@ -277,7 +280,7 @@ static void review_known(zd_drift *drift, zd_review *review)
     ZD_EACH (each, drift->fields) {
         if (each->known)
             ZD_PUSH(review->fields, zd_format("%s", each->name));
-        if (each->is_new && !each->wanted) {
+        if (each->is_new && !each->wanted && !drift->table->evolve) {
             ZD_PUSH(review->added, zd_format("%s", each->name));
             ZD_PUSH(review->warnings,
                     zd_format("table \"%s\": the source has a new field \"%s\", which no column "

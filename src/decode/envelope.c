@@ -35,7 +35,7 @@ void zd_contents_unwrap(zd_contents *contents)
 bool zd_envelope_read(const zd_contents *message, zd_message_format format, zd_envelope *out,
                       zd_error *err)
 {
-    *out = (zd_envelope){0};
+    *out = (zd_envelope){.message = message->payload};
     if (message->payload->type == ZD_JSON_NULL)
         return zd_envelope_skip(out, ZD_SKIP_TOMBSTONE);
 

@@ -28,7 +28,14 @@ typedef struct {
     const zd_json *rows, *old;
     const zd_json *types;        /* Connect's list of fields, Canal's mysqlType, or NULL */
     const zd_notation *notation; /* NULL unless the row is from CSV */
+    const zd_json *key_names;    /* a list of the primary key's fields, or NULL */
+    const zd_json *message;      /* all of it */
 } zd_envelope;
+
+static inline zd_source_name zd_envelope_source(const zd_envelope *envelope)
+{
+    return (zd_source_name){envelope->database, envelope->schema, envelope->table};
+}
 
 /* One shape of message. */
 typedef struct {

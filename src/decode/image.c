@@ -3,6 +3,9 @@
 
 #include "digest.h"
 
+#include "zipperd/base/text.h"
+#include "zipperd/chain/body.h"
+
 #include <stdlib.h>
 
 static const zd_json null_value = {.text = {"null", 4}, .span = 1, .type = ZD_JSON_NULL};
@@ -16,6 +19,7 @@ void zd_image_free(zd_image *image)
     free(image->inner.items);
     free(image->bindings.items);
     free(image->known.items);
+    zd_metadata_free(&image->metadata);
     zd_converter_free(&image->converter);
 }
 
@@ -37,8 +41,9 @@ const zd_json *zd_member_finder_find(zd_member_finder *finder, zd_slice name)
     return NULL;
 }
 
-static void bind_value(zd_binding *binding, const zd_json *member, zd_value_dialect producer,
-                       zd_member_finder *types)
+/* Returns the member's entry in the message's types, or NULL. */
+static const zd_json *bind_value(zd_binding *binding, const zd_json *member,
+                                 zd_value_dialect producer, zd_member_finder *types)
 {
     bool by_debezium = producer == ZD_BY_DEBEZIUM;
     binding->named = true;
@@ -46,11 +51,37 @@ static void bind_value(zd_binding *binding, const zd_json *member, zd_value_dial
         by_debezium && zd_may_be_placeholder(member) && zd_is_placeholder(member) ? NULL : member;
     if (by_debezium && types->parent == NULL) {
         binding->encoding.form = ZD_AS_UNTYPED_DEBEZIUM;
-        return;
+        return NULL;
     }
     const zd_json *type = zd_member_finder_find(types, member->key);
     binding->encoding =
         producer == ZD_BY_CANAL ? zd_mysql_encoding(type) : zd_connect_encoding(type, producer);
+    return type;
+}
+
+/* `field` is NULL if no column keeps the member. Text from CSV, and a time with no declared type,
+ * do not show their types, so they are read as their column's. */
+static zd_source_type type_as_sent(const zd_image *image, const zd_source_field *field,
+                                   const zd_json *member, const zd_binding *binding,
+                                   const zd_json *declared)
+{
+    zd_source_type type = zd_declared_type(declared, member, &binding->encoding);
+    if (type.is_known || binding->value == NULL)
+        return type;
+    type = zd_json_value_type(member);
+    if (!type.is_known || field == NULL || field->learner == NULL ||
+        (!field->gives_time && image->converter.notation == NULL))
+        return type;
+    return field->learner->source_type.is_known ? field->learner->source_type
+           : field->gives_time                  ? zd_source_type_of((zd_type){.kind = ZD_DATETIME})
+                                                : type;
+}
+
+/* A null needs no column if the row would mean the same without it. */
+static bool is_worth_a_column(const zd_image *image, const zd_binding *binding, zd_source_type type)
+{
+    return type.is_known || image->extent == ZD_LACKS_UNCHANGED ||
+           (binding->value == NULL && image->extent == ZD_LACKS_DROPPED);
 }
 
 /* The next name with this digest, from the bucket *at on. NULL after the last. */
@@ -85,17 +116,75 @@ static void bind_member(zd_image *image, const zd_json *member, uint64_t digest,
     }
 }
 
-static void bind_source_name(zd_image *image, const char *key, zd_slice text, zd_json *node)
+static bool is_of_source(const zd_envelope *envelope, const zd_json *member)
 {
-    if (text.len == 0)
-        return;
-    *node = (zd_json){.text = text, .span = 1, .type = ZD_JSON_STRING};
-    uint64_t digest = zd_digest_name(zd_slice_of(key));
+    return !envelope->flattened || !zd_is_added_field(member->key);
+}
+
+static bool has_namesake(const zd_json *row, const zd_json *member)
+{
+    ZD_JSON_EACH (other, row)
+        if (other != member && zd_equal_ignoring_case(other->key, member->key))
+            return true;
+    return false;
+}
+
+/* Binds the member, and notes whether the table would lose anything of it. */
+static void bind_evolving(zd_image *image, const zd_json *member, uint64_t digest,
+                          const zd_envelope *envelope, zd_member_finder *types)
+{
+    zd_binding sent = {0};
+    const zd_json *declared = bind_value(&sent, member, envelope->producer, types);
+    bool is_kept = false, is_exact = false;
     size_t at = digest;
     for (const zd_field_name *name; (name = next_name(image->mapping, digest, &at)) != NULL;) {
-        zd_binding *binding = &image->bindings.items[name->field];
-        if (outranks(name, zd_slice_of(key), binding))
-            *binding = (zd_binding){.named = true, .rank = name->rank, .value = node};
+        const zd_source_field *field = &image->mapping->fields.items[name->field];
+        is_kept |= field->is_kept;
+        is_exact |= field->is_kept && zd_slice_equal(name->text, member->key);
+        if (field->learner != NULL) {
+            sent.type = type_as_sent(image, field, member, &sent, declared);
+            image->is_outgrown |= !zd_source_type_covers(field->learner->source_type, sent.type);
+        }
+        sent.rank = name->rank;
+        if (outranks(name, member->key, &image->bindings.items[name->field]))
+            image->bindings.items[name->field] = sent;
+    }
+    image->has_placeholder |= sent.value == NULL;
+    image->has_json |= sent.encoding.is_json || zd_json_is_nested(member);
+    if (!is_kept && is_of_source(envelope, member))
+        image->is_outgrown |=
+            is_worth_a_column(image, &sent, type_as_sent(image, NULL, member, &sent, declared));
+    else if (is_kept && !is_exact && has_namesake(image->converter.row, member))
+        image->ignored = member;
+}
+
+bool zd_image_needs_column(const zd_image *image, const zd_envelope *envelope,
+                           const zd_json *member, zd_member_finder *types, zd_source_type *out)
+{
+    const zd_source_field *field = NULL;
+    uint64_t digest = zd_digest_name(member->key);
+    size_t at = digest;
+    for (const zd_field_name *name; (name = next_name(image->mapping, digest, &at)) != NULL;)
+        if (image->mapping->fields.items[name->field].learner != NULL)
+            field = &image->mapping->fields.items[name->field];
+    zd_binding sent = {0};
+    const zd_json *declared = bind_value(&sent, member, envelope->producer, types);
+    *out = type_as_sent(image, field, member, &sent, declared);
+    return (field != NULL || is_of_source(envelope, member)) &&
+           is_worth_a_column(image, &sent, *out);
+}
+
+static void bind_metadata(zd_image *image, const zd_envelope *envelope, zd_metadata_field field)
+{
+    zd_binding sent = {.named = true};
+    sent.value = zd_metadata_value(&image->metadata, envelope, field, &sent.encoding);
+    zd_slice key = zd_slice_of(zd_metadata_names[field]);
+    uint64_t digest = zd_digest_name(key);
+    size_t at = digest;
+    for (const zd_field_name *name; (name = next_name(image->mapping, digest, &at)) != NULL;) {
+        sent.rank = name->rank;
+        if (sent.value != NULL && outranks(name, key, &image->bindings.items[name->field]))
+            image->bindings.items[name->field] = sent;
     }
 }
 
@@ -118,7 +207,8 @@ static void reset_image(zd_image *image, const zd_mapping *mapping)
     image->mapping = mapping;
     image->converter.table = mapping->schema->table;
     image->sum = image->names = image->inner_used = 0;
-    image->has_placeholder = image->has_json = false;
+    image->has_placeholder = image->has_json = image->is_outgrown = false;
+    image->ignored = NULL;
     while (image->bindings.count < mapping->fields.count)
         ZD_PUSH(image->bindings, (zd_binding){0});
     image->bindings.count = mapping->fields.count;
@@ -142,20 +232,24 @@ void zd_image_bind(zd_image *image, const zd_mapping *mapping, const zd_envelope
     image->converter.notation = envelope->notation;
     image->converter.row = row;
     image->converter.log_time = envelope->change.log_time;
+    image->types = types;
     zd_member_finder finder = {.parent = types};
+    bool evolves = mapping->schema->table->evolve;
     size_t index = 0;
     if (row != NULL)
         ZD_JSON_EACH (member, row) {
             uint64_t name = digest_of_name(image, index++, member->key);
-            bind_member(image, member, name, envelope->producer, &finder);
+            if (evolves)
+                bind_evolving(image, member, name, envelope, &finder);
+            else
+                bind_member(image, member, name, envelope->producer, &finder);
             image->names += name;
-            if (!envelope->flattened || !zd_is_added_field(member->key))
+            if (is_of_source(envelope, member))
                 image->sum += zd_digest_field(name, member);
         }
-    if (mapping->reads_source_names) {
-        bind_source_name(image, "$database", envelope->database, &image->database);
-        bind_source_name(image, "$table", envelope->table, &image->table);
-    }
+    for (int field = 0; mapping->reads_any_metadata && field < ZD_METADATA_FIELDS; field++)
+        if (mapping->reads_metadata[field])
+            bind_metadata(image, envelope, field);
     if (envelope->documents)
         bind_missing_to_null(image);
 }
@@ -230,29 +324,50 @@ static const zd_json *follow_path(zd_image *image, const zd_column *column, zd_b
     return node != NULL ? node : &null_value;
 }
 
-static bool put_cell(zd_image *image, size_t slot, zd_buf *out, zd_fault *fault)
+static bool convert(zd_image *image, const zd_column *column, const zd_json *value,
+                    const zd_encoding *encoding, zd_buf *out, zd_fault *fault)
 {
-    static const zd_encoding as_written = {.form = ZD_AS_WRITTEN};
-    const zd_mapping *mapping = image->mapping;
-    int field = mapping->field_of[slot];
-    if (field == ZD_NO_FIELD || image->bindings.items[field].value == NULL) {
-        zd_put_byte(out, ZD_CELL_ABSENT);
-        return true;
-    }
-
-    const zd_table *table = image->converter.table;
-    const zd_column *column =
-        slot < table->columns.count ? &table->columns.items[slot] : &mapping->soft_delete;
-    zd_binding *binding = &image->bindings.items[field];
-    const zd_json *value =
-        column->path ? follow_path(image, column, binding, fault) : binding->value;
-    if (value == NULL)
-        return false;
-    const zd_encoding *encoding = column->path ? &as_written : &binding->encoding;
     if (zd_convert_plainly(&image->converter, column->type.kind, value, encoding, out))
         return true;
     fault->cause = column->in_key ? ZD_CAUSE_KEY : ZD_CAUSE_VALUE;
     return zd_convert(&image->converter, column, value, encoding, out, &fault->error);
+}
+
+/* A key has one encoding, so its columns take every value in their own type. */
+static bool convert_as_sent(zd_image *image, const zd_column *column, const zd_binding *binding,
+                            zd_buf *out, zd_fault *fault)
+{
+    zd_type type = zd_column_type_for(binding->type);
+    if (column->in_key || !binding->type.is_known || zd_widens_in_place(type, column->type))
+        return convert(image, column, binding->value, &binding->encoding, out, fault);
+    zd_column as_sent = *column;
+    as_sent.type = type;
+    zd_body_put_type(out, type);
+    return convert(image, &as_sent, binding->value, &binding->encoding, out, fault);
+}
+
+static bool put_cell(zd_image *image, size_t slot, zd_buf *out, zd_fault *fault)
+{
+    static const zd_encoding as_written = {.form = ZD_AS_WRITTEN};
+    const zd_mapping *mapping = image->mapping;
+    const zd_table *table = image->converter.table;
+    int field = mapping->field_of[slot];
+    zd_binding *binding = field == ZD_NO_FIELD ? NULL : &image->bindings.items[field];
+    bool is_column = slot < table->columns.count;
+    if (binding == NULL || binding->value == NULL) {
+        bool is_placeholder = table->evolve && image->extent == ZD_LACKS_DROPPED && is_column &&
+                              binding != NULL && binding->named;
+        zd_put_byte(out, is_placeholder ? ZD_CELL_UNCHANGED : ZD_CELL_ABSENT);
+        return true;
+    }
+
+    const zd_column *column = is_column ? &table->columns.items[slot] : &mapping->soft_delete;
+    if (column->learns_type)
+        return convert_as_sent(image, column, binding, out, fault);
+    if (column->path == NULL)
+        return convert(image, column, binding->value, &binding->encoding, out, fault);
+    const zd_json *value = follow_path(image, column, binding, fault);
+    return value != NULL && convert(image, column, value, &as_written, out, fault);
 }
 
 bool zd_image_put_cells(zd_image *image, size_t first, size_t end, zd_buf *out, zd_fault *fault)

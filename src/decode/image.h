@@ -4,12 +4,14 @@
 #include "envelope.h"
 #include "fault.h"
 #include "mapping.h"
+#include "metadata.h"
 
 typedef struct {
     bool named;           /* the row has the field, possibly as a placeholder */
     int rank;             /* the index in `from` of the name that the row uses */
     const zd_json *value; /* NULL if the row lacks it */
     zd_encoding encoding;
+    zd_source_type type;     /* as it was sent; set only for a column that learns its type */
     const zd_json *document; /* the field's text parsed as JSON, once a path needs it */
 } zd_binding;
 
@@ -26,6 +28,13 @@ typedef struct {
     uint64_t digest;
 } zd_known_name;
 
+/* What it means that a row lacks a field. */
+typedef enum {
+    ZD_LACKS_DROPPED,   /* its source table has no such field */
+    ZD_LACKS_UNCHANGED, /* the field keeps its value */
+    ZD_LACKS_NOTHING,   /* the row is a deleted one, so nothing follows from it */
+} zd_row_extent;
+
 /* To initialize an image, zero it and set `nodes_max`. */
 typedef struct {
     size_t nodes_max;
@@ -33,7 +42,14 @@ typedef struct {
     ZD_LIST(zd_binding) bindings;   /* one for each of the mapping's fields */
     uint64_t sum, names;            /* sums of the digests of the row's fields and of their names */
     bool has_placeholder, has_json; /* in a field that the table takes */
-    zd_json database, table;
+    zd_metadata metadata;
+    const zd_json *types;
+
+    /* These members are for a table that evolves. The caller sets the first. */
+    zd_row_extent extent;
+    bool is_outgrown;       /* the row has a field or a type that the table has no room for */
+    const zd_json *ignored; /* a field that differs from another only in letter case, or NULL */
+
     ZD_LIST(zd_known_name) known;
 
     ZD_LIST(zd_inner_json) inner;
@@ -65,3 +81,8 @@ typedef struct {
 
 /* The member of that name or, in an array, the object whose "field" is that name. */
 const zd_json *zd_member_finder_find(zd_member_finder *finder, zd_slice name);
+
+/* Whether a table that evolves needs a column for this member of the bound row, and of what type.
+ * `types` finds the members of the image's types. */
+bool zd_image_needs_column(const zd_image *image, const zd_envelope *envelope,
+                           const zd_json *member, zd_member_finder *types, zd_source_type *out);

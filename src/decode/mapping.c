@@ -13,7 +13,15 @@ static int take_field(zd_mapping *mapping, const zd_column *column)
         index++;
     if (index == mapping->fields.count)
         ZD_PUSH(mapping->fields, (zd_source_field){.names = column->from});
-    mapping->fields.items[index].in_key |= column->in_key;
+    const zd_table *table = mapping->schema->table;
+    zd_source_field *field = &mapping->fields.items[index];
+    field->in_key |= column->in_key;
+    field->is_kept |= column != &mapping->soft_delete && column->path == NULL;
+    if (column->learns_type) {
+        field->learner = column;
+        field->gives_time |= column - table->columns.items == table->time ||
+                             column - table->columns.items == table->created;
+    }
     return (int)index;
 }
 
@@ -24,7 +32,9 @@ static void add_name(zd_mapping *mapping, const char *name, int field, int rank)
     while (mapping->buckets[at].text.data != NULL)
         at = (at + 1) & mapping->bucket_mask;
     mapping->buckets[at] = (zd_field_name){zd_slice_of(name), digest, field, rank};
-    mapping->reads_source_names |= zd_is_source_name(name);
+    int metadata = zd_name_index(zd_metadata_names, name);
+    if (metadata >= 0)
+        mapping->reads_metadata[metadata] = mapping->reads_any_metadata = true;
 }
 
 static void fill_buckets(zd_mapping *mapping)
@@ -47,7 +57,8 @@ zd_mapping *zd_mapping_new(const zd_schema *schema, const zd_names *known_fields
 {
     const zd_table *table = schema->table;
     zd_mapping *mapping = zd_alloc(1, sizeof *mapping);
-    mapping->schema = schema;
+    *mapping = (zd_mapping){schema, .first = mapping, .newest = mapping,
+                            .evolving = PTHREAD_MUTEX_INITIALIZER};
     mapping->soft_delete = (zd_column){.name = table->deleted_field,
                                        .from = {&mapping->soft_delete.name, 1},
                                        .type.kind = ZD_STRING};
@@ -58,26 +69,44 @@ zd_mapping *zd_mapping_new(const zd_schema *schema, const zd_names *known_fields
     *field = table->deleted_field ? take_field(mapping, &mapping->soft_delete) : ZD_NO_FIELD;
     fill_buckets(mapping);
     mapping->drift = zd_drift_new(table, known_fields);
+    mapping->database = table->is_database ? zd_database_new(schema) : NULL;
     return mapping;
 }
 
 void zd_mapping_free(zd_mapping *mapping)
 {
-    if (mapping == NULL)
-        return;
-    zd_drift_free(mapping->drift);
-    free(mapping->buckets);
-    free(mapping->field_of);
-    free(mapping->fields.items);
-    free(mapping);
+    for (zd_mapping *each = mapping ? mapping->newest : NULL, *older; each != NULL; each = older) {
+        older = each->older;
+        zd_database_free(each->database);
+        zd_drift_free(each->drift);
+        free(each->buckets);
+        free(each->field_of);
+        free(each->fields.items);
+        free(each);
+    }
 }
 
 const zd_schema *zd_mapping_schema(const zd_mapping *mapping)
 {
-    return mapping->schema;
+    return mapping->newest->schema;
+}
+
+const zd_mapping *zd_mapping_evolve(const zd_mapping *mapping, const zd_source_row *row,
+                                    zd_error *err)
+{
+    zd_mapping *first = mapping->first;
+    ZD_LOCK(&first->evolving);
+    const zd_schema *schema = zd_catalog_evolve(mapping->schema, row, err);
+    if (schema != NULL && schema != first->newest->schema) {
+        zd_mapping *newer = zd_mapping_new(schema, NULL);
+        newer->first = first;
+        newer->older = first->newest;
+        first->newest = newer;
+    }
+    return schema ? first->newest : NULL;
 }
 
 zd_review zd_mapping_review(zd_mapping *mapping)
 {
-    return zd_drift_review(mapping->drift);
+    return zd_drift_review(mapping->newest->drift);
 }

@@ -1,9 +1,10 @@
 /* Which source fields a table takes. */
 #pragma once
 
+#include "database.h"
 #include "drift.h"
 
-#include "zipperd/decode/decode.h"
+#include "zipperd/base/thread.h"
 
 enum { ZD_NO_FIELD = -1 };
 
@@ -11,6 +12,9 @@ enum { ZD_NO_FIELD = -1 };
 typedef struct {
     zd_texts names;
     bool in_key;
+    bool is_kept;             /* a column has its values as they are */
+    const zd_column *learner; /* such a column whose type follows them, or NULL */
+    bool gives_time;          /* that column is the table's `time` or `created` */
 } zd_source_field;
 
 /* One of a field's names. */
@@ -26,12 +30,23 @@ struct zd_mapping {
     ZD_LIST(zd_source_field) fields;
     /* the field index of each column, then that of deleted_when or ZD_NO_FIELD */
     int *field_of;
-    bool reads_source_names; /* some `from` has "$database" or "$table" */
-    zd_column soft_delete;   /* reads the field of deleted_when */
+    bool reads_metadata[ZD_METADATA_FIELDS], reads_any_metadata;
+    zd_column soft_delete; /* reads the field of deleted_when */
 
     /* The names by digest: open addressing, never full. */
     zd_field_name *buckets;
     size_t bucket_mask;
 
     zd_drift *drift;
+    zd_database *database; /* NULL for a table */
+
+    /* Each definition of a table has a mapping of its own. The first stands for them all, and only
+     * it uses the last two members. */
+    zd_mapping *first, *older;
+    zd_mapping *_Atomic newest;
+    pthread_mutex_t evolving;
 };
+
+/* Returns the mapping of a definition that has room for the row, or NULL if there is none. */
+const zd_mapping *zd_mapping_evolve(const zd_mapping *mapping, const zd_source_row *row,
+                                    zd_error *err);

@@ -67,6 +67,7 @@ static bool read_maxwell(const zd_contents *message, zd_envelope *out, zd_error 
         (zd_change){.op = op, .family = ZD_IN_ORDER, .full_snapshot = op == ZD_SNAPSHOT_ROW};
     out->rows = zd_json_get_as(root, "data", ZD_JSON_OBJECT);
     out->old = op == ZD_UPDATE ? zd_json_get_as(root, "old", ZD_JSON_OBJECT) : NULL;
+    out->key_names = zd_json_get(root, "primary_key_columns");
     if (out->rows == NULL)
         return zd_fail(err, "its \"data\" is not an object, so the %s has no row", zd_op_names[op]);
     return zd_envelope_time(zd_json_get(root, "ts"), ZD_SECOND, "ts", &out->change.log_time, err) &&

@@ -12,5 +12,6 @@ typedef struct {
     } answers[1024];
 } zd_source_filter;
 
-/* A NULL glob takes everything, and a message that names no table is taken by every glob. */
-bool zd_source_matches(zd_source_filter *filter, const char *glob, const zd_envelope *envelope);
+/* A table with no glob takes everything, and every table takes a message that names no table. */
+bool zd_source_matches(zd_source_filter *filter, const zd_table *table,
+                       const zd_envelope *envelope);

@@ -20,11 +20,13 @@ static void describe(zd_buf *out, const zd_damage *damage)
     zd_buf_printf(out, " (%s); ", damage->cause.text);
 }
 
-bool zd_check_undamaged(const zd_damage *tables, size_t count, zd_error *err)
+bool zd_check_undamaged(const zd_damages *tables, const zd_table *only, zd_error *err)
 {
     ZD_SCOPED(zd_buf_free) zd_buf text = {0};
     uint64_t others = 0;
-    for (const zd_damage *damage = tables; damage < tables + count; damage++) {
+    ZD_EACH (damage, *tables) {
+        if (only != NULL && damage->table->index != only->index)
+            continue;
         if (zd_is_held_back(damage) && text.len < described_bytes_max)
             describe(&text, damage);
         else
@@ -36,19 +38,15 @@ bool zd_check_undamaged(const zd_damage *tables, size_t count, zd_error *err)
                                        zd_buf_text(&text), remedy);
 }
 
-void zd_add_damage_problems(const zd_config *config, const zd_manifest *manifest,
-                            zd_problems *problems)
+void zd_add_damage_problem(const zd_table_listing *listing, zd_problems *problems)
 {
+    if (!listing->held_back)
+        return;
     ZD_SCOPED(zd_text_free)
     char *action = zd_format("The log and `zipperd flush` name the key. %s.", remedy);
-    ZD_EACH (table, config->tables) {
-        const zd_table_listing *listing = zd_manifest_table(manifest, table->name);
-        if (listing != NULL && listing->held_back)
-            zd_problems_add(
-                problems,
-                (zd_problem){ZD_PROBLEM_FLUSH_FAILING, table->name,
-                             "Stored changes are damaged, so some or all of this "
-                             "table's rows are not updated, and its days do not complete.",
-                             action});
-    }
+    zd_problems_add(problems,
+                    (zd_problem){ZD_PROBLEM_FLUSH_FAILING, listing->name,
+                                 "Stored changes are damaged, so some or all of this "
+                                 "table's rows are not updated, and its days do not complete.",
+                                 action});
 }

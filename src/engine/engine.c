@@ -26,7 +26,6 @@ zd_engine *zd_engine_open(const zd_engine_setup *setup, zd_error *err)
         .backing_up = PTHREAD_MUTEX_INITIALIZER,
         .publishing = PTHREAD_MUTEX_INITIALIZER,
         .pairing = setup->pairing,
-        .damage = zd_alloc(config->tables.count, sizeof(zd_damage)),
         .takes_over_output = setup->takes_over_output,
         .changing_tables = PTHREAD_MUTEX_INITIALIZER,
         .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -52,7 +51,7 @@ void zd_engine_close(zd_engine *engine)
     zd_catalog_free(engine->catalog);
     zd_documents_free(engine->documents);
     free(engine->views);
-    free(engine->damage);
+    free(engine->damage.items);
     free(engine);
 }
 
@@ -84,7 +83,8 @@ zd_views *zd_engine_views(const zd_engine *engine)
 bool zd_engine_apply(zd_engine *engine, zd_writes *writes, bool more_follows, zd_error *err)
 {
     bool has_changes = zd_writes_have_changes(writes);
-    if (!zd_store_write(engine->store, writes, more_follows, err))
+    if (!zd_engine_save_discoveries(engine, err) ||
+        !zd_store_write(engine->store, writes, more_follows, err))
         return false;
     ZD_LOCK(&engine->lock);
     if (has_changes && engine->untaken_since == 0)
@@ -124,7 +124,7 @@ static bool repair_output(zd_engine *engine, const zd_findings *findings, zd_con
     ZD_LOCK(&engine->publishing);
     return zd_views_repair(engine->views, findings, err) &&
            zd_engine_publish(engine, findings, console, err) &&
-           zd_check_undamaged(engine->damage, engine->config->tables.count, err);
+           zd_check_undamaged(&engine->damage, NULL, err);
 }
 
 bool zd_engine_repair(zd_engine *engine, const zd_findings *findings, zd_console *console,

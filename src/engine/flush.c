@@ -23,6 +23,7 @@
 typedef struct {
     zd_engine *engine;
     zd_view *view;
+    zd_tables tables;
     zd_console *console;
     const zd_findings *findings; /* what `verify` found, or NULL */
     zd_findings lost;            /* the files that this flush has found missing or damaged */
@@ -74,16 +75,15 @@ static bool update_tables(flush *work, zd_error *err)
 {
     if (!zd_view_dirty_tables(work->view, &work->dirty_tables, err))
         return false;
-    for (size_t i = 0; i < work->engine->config->tables.count; i++) {
-        zd_damage *damage = &work->engine->damage[i];
+    ZD_EACH (damage, work->engine->damage) {
         const zd_schema *schema = zd_catalog_schema(work->engine->catalog, damage->table);
-        if (schema == NULL)
+        if (schema == NULL || !zd_table_has_key(schema->table))
             continue;
         if (!update_table(work, schema, damage, err))
             return false;
         zd_commit_hold_back(work->commit, damage->table->name, zd_is_held_back(damage));
     }
-    /* The remaining dirty tables have left the config, or are being rebuilt. */
+    /* The remaining dirty tables have left the config, are being rebuilt or have no key yet. */
     ZD_EACH (dirty, work->dirty_tables)
         zd_commit_skip_table(work->commit, dirty->table_id);
     return !work->try_again || zd_fail(err, "the state is damaged");
@@ -136,7 +136,7 @@ bool zd_engine_commit(zd_engine *engine, zd_commit *commit, zd_ingested *ingeste
     assert(zd_is_locked(&engine->publishing));
     const zd_recovery *recovery = &engine->setup.recovery;
     engine->pairing.staged_token = zd_commit_token(commit);
-    return zd_commit_write(commit, console, err) &&
+    return zd_engine_save_discoveries(engine, err) && zd_commit_write(commit, console, err) &&
            (recovery->prepare_commit == NULL || recovery->prepare_commit(recovery->context, err)) &&
            zd_pairing_save(engine->store, &engine->pairing, err) &&
            zd_store_sync(engine->store, err) && zd_commit_make(commit, ingested, err) &&
@@ -147,7 +147,7 @@ zd_ingested zd_ingested_of(zd_catalog *catalog, const zd_offset_map *cursors)
 {
     zd_ingested ingested = {0};
     ZD_EACH (cursor, cursors->cursors) {
-        const char *table = zd_catalog_table_name(catalog, cursor->table_id);
+        const char *table = zd_catalog_reader_name(catalog, cursor->table_id);
         if (table != NULL)
             zd_ingested_add(&ingested, table, cursor);
     }
@@ -164,7 +164,8 @@ static bool publish(flush *work, zd_error *err)
         work->findings != NULL || engine->pairing.restored || engine->takes_over_output;
     if ((engine->takes_over_output && !zd_commit_retire_unlisted(work->commit, err)) ||
         !update_tables(work, err) || !zd_view_cursors(work->view, &cursors, err) ||
-        !zd_watermarks_raise(engine->watermarks, work->view, &cursors, work->commit, err) ||
+        !zd_watermarks_raise(engine->watermarks, work->tables, work->view, &cursors, work->commit,
+                             err) ||
         !zd_store_sync(engine->store, err) ||
         (!setup->is_hidden &&
          !zd_publish_dead_letters(&setup->publisher, work->view, all_letters, err)))
@@ -207,9 +208,12 @@ bool zd_engine_publish(zd_engine *engine, const zd_findings *findings, zd_consol
             : NULL;
     if (view == NULL)
         return false;
-    for (size_t i = 0; i < engine->config->tables.count; i++)
-        engine->damage[i] = (zd_damage){.table = &engine->config->tables.items[i]};
-    flush work = {.engine = engine, .view = view, .findings = findings, .console = console};
+    /* The tables are listed after the view is frozen, so that none of its changes lacks its table.
+     */
+    flush work = {engine, view, zd_catalog_tables(engine->catalog), console, .findings = findings};
+    engine->damage.count = 0;
+    ZD_EACH (table, work.tables)
+        ZD_PUSH(engine->damage, (zd_damage){.table = *table});
     bool ok = attempt(&work, err);
     /* zd_finalize_commit drops the index updates that the failed attempt staged. */
     while (!ok && work.try_again && zd_finalize_commit(engine, err))
@@ -217,6 +221,7 @@ bool zd_engine_publish(zd_engine *engine, const zd_findings *findings, zd_consol
     ok = ok && zd_view_clear_dirty(view, err);
     engine->takes_over_output &= !ok;
 
+    zd_tables_free(&work.tables);
     free(work.dirty_tables.items);
     zd_findings_free(&work.lost);
     zd_view_free(view);

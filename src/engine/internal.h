@@ -15,6 +15,8 @@ typedef struct {
     zd_error cause; /* of the whole, or of the first key. It may hold row data. */
 } zd_damage;
 
+typedef ZD_LIST(zd_damage) zd_damages;
+
 typedef struct {
     bool ever_made;
     zd_error failure; /* of the last backup or verification; its text is empty after a success */
@@ -41,11 +43,12 @@ struct zd_engine {
 
     pthread_mutex_t publishing; /* held through each commit; guards the views and the next three */
     zd_pairing pairing;
-    zd_damage *damage;      /* for each of the config's tables, as the last flush found it */
+    zd_damages damage;      /* for each table, as the last flush found it */
     bool takes_over_output; /* it has not flushed since it took over from another writer */
 
     /* Held to save the catalog, and to get a view together with the schema that fits it. */
     pthread_mutex_t changing_tables;
+    _Atomic uint64_t saved_revision; /* of the catalog */
 
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t wakes_maintenance;
@@ -60,7 +63,10 @@ struct zd_engine {
 
 /* tables.c */
 bool zd_engine_open_tables(zd_engine *engine, zd_error *err);
+/* Makes durable what the catalog has discovered since it was last saved. */
+bool zd_engine_save_discoveries(zd_engine *engine, zd_error *err);
 zd_view *zd_engine_view_table(zd_engine *engine, const zd_table *table, const zd_schema **schema);
+bool zd_fail_evolved(const zd_table *table, zd_error *err);
 
 /* backup.c */
 /* Does nothing without backup.dir. */
@@ -91,8 +97,8 @@ static inline bool zd_is_held_back(const zd_damage *damage)
     return damage->whole || damage->keys > 0;
 }
 
-/* Fails, naming tables and keys, if any of these is held back. */
-bool zd_check_undamaged(const zd_damage *tables, size_t count, zd_error *err);
+/* Fails, naming tables and keys, if that table is held back or, with NULL, if any is. */
+bool zd_check_undamaged(const zd_damages *tables, const zd_table *only, zd_error *err);
 
 /* flush.c. The caller of each of these holds `publishing`. */
 /* Finalizes the newest commit: first the views, then the chain index. It is safe to repeat. */

@@ -2,7 +2,7 @@
  * zone, so a change is known here by what the source sent, and a column by its name. */
 #include "internal.h"
 
-#include "zipperd/schema/cell.h"
+#include "zipperd/chain/body.h"
 
 #include <stdlib.h>
 
@@ -61,23 +61,27 @@ static uint64_t bits_of_cell(zd_slice cell, zd_kind kind)
     return is_empty ? has_field : has_field | has_value;
 }
 
+static bool summarize_body(zd_body body, size_t columns, uint64_t *bits)
+{
+    for (zd_stored_cell stored; zd_body_next(&body, &stored);) {
+        int column = stored.slot->column;
+        if (column != ZD_NO_COLUMN && (size_t)column < columns)
+            bits[column / columns_per_word] |= bits_of_cell(stored.cell, stored.type.kind)
+                                               << column % columns_per_word * 2;
+    }
+    for (size_t column = 0; body.is_complete && column < columns; column++)
+        bits[column / columns_per_word] |= (uint64_t)has_field << column % columns_per_word * 2;
+    return !body.scan.broken;
+}
+
 /* `bits` must be zero. */
 static bool summarize_cells(const zd_schema *schema, const zd_change *change, uint64_t *bits,
                             zd_error *err)
 {
-    if (change->op == ZD_TRUNCATE)
-        return true;
-    zd_scan body = zd_scan_of(change->body);
-    zd_take_sized(&body);
-    bool known = change->layout < schema->layouts.count;
-    if (known)
-        ZD_EACH (slot, schema->layouts.items[change->layout]) {
-            zd_slice cell = zd_cell_take(&body, slot->kind);
-            if (slot->column != ZD_NO_COLUMN && (size_t)slot->column < schema->table->columns.count)
-                bits[slot->column / columns_per_word] |= bits_of_cell(cell, slot->kind)
-                                                         << slot->column % columns_per_word * 2;
-        }
-    return (known && !body.broken) ||
+    return change->op == ZD_TRUNCATE ||
+           (change->layout < schema->layouts.count &&
+            summarize_body(zd_body_open(change->body, &schema->layouts.items[change->layout]),
+                           schema->table->columns.count, bits)) ||
            zd_fail(err,
                    "a stored change of \"%s\" is damaged, so the rebuilt table can't be compared "
                    "with it; switch over all the same with --force",

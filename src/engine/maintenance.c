@@ -81,8 +81,7 @@ static flush_result publish(zd_engine *engine, zd_console *console, zd_error *er
     zd_error later_failure;
     if (!zd_engine_expire(engine, ok ? err : &later_failure) || !ok)
         return failed;
-    return zd_check_undamaged(engine->damage, engine->config->tables.count, err) ? flushed
-                                                                                 : partial;
+    return zd_check_undamaged(&engine->damage, NULL, err) ? flushed : partial;
 }
 
 static flush_result flush(zd_engine *engine, zd_console *console, zd_error *err)

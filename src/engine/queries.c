@@ -33,7 +33,8 @@ bool zd_engine_history(zd_engine *engine, const zd_table *table, zd_slice key, z
                     .key = key,
                     .context = &query,
                     .take = fold_twice};
-    bool ok = query.fold != NULL && zd_view_walk(view, &walk, err);
+    bool ok = query.fold != NULL && (schema->table == table || zd_fail_evolved(table, err)) &&
+              zd_view_walk(view, &walk, err);
     zd_fold_free(query.fold);
     zd_view_free(view);
     return ok;
@@ -75,7 +76,7 @@ bool zd_engine_snapshot(zd_engine *engine, const zd_table *table, int32_t day, z
     /* Flush first, so that the snapshot's commit has no other work, such as a changed config. */
     ZD_LOCK(&engine->publishing);
     if (!zd_engine_publish(engine, NULL, console, err) ||
-        !zd_check_undamaged(&engine->damage[table - engine->config->tables.items], 1, err))
+        !zd_check_undamaged(&engine->damage, table, err))
         return false;
 
     const zd_schema *schema;
@@ -94,8 +95,10 @@ bool zd_engine_snapshot(zd_engine *engine, const zd_table *table, int32_t day, z
     zd_ingested ingested = zd_ingested_copy(&zd_commit_log_newest(engine->log)->ingested);
     zd_walk walk = {
         .table_id = schema->id, .which = ZD_ALL_KEYS, .context = &work, .take = fold_for_snapshot};
-    bool ok = work.fold != NULL && zd_view_walk(view, &walk, err) &&
-              zd_fold_task_finish(work.task, err) &&
+    /* Only a flush writes the other outputs again, as a table that has evolved since then needs. */
+    bool ok = work.fold != NULL &&
+              (!zd_table_update_needs_full_fold(table_update) || zd_fail_evolved(table, err)) &&
+              zd_view_walk(view, &walk, err) && zd_fold_task_finish(work.task, err) &&
               zd_engine_commit(engine, commit, &ingested, console, err);
     *rows = work.rows;
 

@@ -37,14 +37,35 @@ bool zd_engine_open_tables(zd_engine *engine, zd_error *err)
     for (uint32_t id; (id = zd_catalog_find_unused(engine->catalog)) != 0;)
         if (!save_and_drop(engine, id, err))
             return false;
+    engine->saved_revision = zd_catalog_revision(engine->catalog);
     return save(engine, err);
 }
 
+/* A backlog's changes are durable as soon as they are written, so the catalog must be too. */
+bool zd_engine_save_discoveries(zd_engine *engine, zd_error *err)
+{
+    if (engine->saved_revision == zd_catalog_revision(engine->catalog))
+        return true;
+    ZD_LOCK(&engine->changing_tables);
+    uint64_t revision = zd_catalog_revision(engine->catalog);
+    if (!save(engine, err) || !zd_store_sync(engine->store, err))
+        return false;
+    engine->saved_revision = revision;
+    return true;
+}
+
+/* The schema is taken last, so that it knows the column list of every change in the view. */
 zd_view *zd_engine_view_table(zd_engine *engine, const zd_table *table, const zd_schema **schema)
 {
     ZD_LOCK(&engine->changing_tables);
+    zd_view *view = zd_store_view(engine->store);
     *schema = zd_catalog_schema(engine->catalog, table);
-    return zd_store_view(engine->store);
+    return view;
+}
+
+bool zd_fail_evolved(const zd_table *table, zd_error *err)
+{
+    return zd_fail(err, "the columns of \"%s\" have just changed; run this again", table->name);
 }
 
 const zd_schema *zd_engine_start_rebuild(zd_engine *engine, const zd_table *table, zd_error *err)

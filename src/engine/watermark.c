@@ -31,7 +31,7 @@ void zd_watermarks_note_ends(zd_watermarks *watermarks, const zd_table *only,
                              const zd_partition_offsets *ends)
 {
     ZD_LOCK(&watermarks->lock);
-    watermarks->only = only;
+    watermarks->only = only ? only->reader : NULL;
     zd_partition_offsets_free(&watermarks->ends);
     watermarks->ends = zd_partition_offsets_copy(ends);
 }
@@ -103,7 +103,7 @@ static int64_t lowest_of_partitions(const zd_watermarks *watermarks, const zd_sc
                                     const zd_offset_map *cursors)
 {
     if (cursors->cursors.count == 0 ||
-        (watermarks->only != NULL && watermarks->only != schema->table))
+        (watermarks->only != NULL && watermarks->only != schema->table->reader))
         return 0;
     ZD_SCOPED(zd_names_free)
     zd_names missing = zd_missing_topics(schema, &watermarks->ends, cursors);
@@ -131,12 +131,28 @@ static int64_t published_watermark(const zd_watermarks *watermarks, const zd_tab
     return listing ? listing->watermark : ZD_NO_WATERMARK;
 }
 
-static bool would_complete_a_day(const zd_watermarks *watermarks, const zd_offset_map *cursors)
+/* Fills `reached`, by the index of each reader, with the watermark that it has reached or 0. */
+static bool measure(const zd_watermarks *watermarks, zd_view *view, const zd_offset_map *cursors,
+                    int64_t *reached, zd_error *err)
 {
-    ZD_EACH (table, watermarks->config->tables) {
-        const zd_schema *schema = zd_catalog_schema(watermarks->catalog, table);
-        int64_t watermark = schema ? lowest_of_partitions(watermarks, schema, cursors) : 0;
-        if (watermark != 0 &&
+    ZD_EACH (reader, watermarks->config->tables) {
+        const zd_schema *schema = zd_catalog_schema(watermarks->catalog, reader);
+        if (schema != NULL && reader->topics.count > 0)
+            reached[reader->index] = lowest_of_partitions(watermarks, schema, cursors);
+        else if (schema != NULL &&
+                 !zd_view_load_time(view, schema->id, &reached[reader->index], err))
+            return false;
+    }
+    return true;
+}
+
+static bool would_complete_a_day(const zd_watermarks *watermarks, zd_tables tables,
+                                 const int64_t *reached)
+{
+    ZD_EACH (each, tables) {
+        const zd_table *table = *each;
+        int64_t watermark = reached[table->reader->index];
+        if (watermark != 0 && table->topics.count > 0 && zd_table_has_key(table) &&
             zd_last_complete_day(table, watermark) >
                 zd_last_complete_day(table, published_watermark(watermarks, table)))
             return true;
@@ -147,7 +163,7 @@ static bool would_complete_a_day(const zd_watermarks *watermarks, const zd_offse
 static void count_late_from(zd_watermarks *watermarks, const zd_table *table, int64_t watermark)
 {
     if (watermark != ZD_NO_WATERMARK)
-        watermarks->complete_until[table - watermarks->config->tables.items] =
+        watermarks->complete_until[table->reader->index] =
             zd_zone_instant(table->zone, (zd_last_complete_day(table, watermark) + 1) * ZD_DAY);
 }
 
@@ -156,37 +172,33 @@ const _Atomic int64_t *zd_watermarks_complete_until(const zd_watermarks *waterma
     return watermarks->complete_until;
 }
 
-static bool raise_watermark(zd_watermarks *watermarks, const zd_schema *schema, zd_view *view,
-                            const zd_offset_map *cursors, zd_commit *commit, zd_error *err)
+static void raise_watermark(zd_watermarks *watermarks, const zd_table *table, int64_t watermark,
+                            zd_commit *commit)
 {
-    const zd_table *table = schema->table;
-    int64_t watermark = 0;
-    if (table->topics.count > 0)
-        watermark = lowest_of_partitions(watermarks, schema, cursors);
-    else if (!zd_view_load_time(view, schema->id, &watermark, err))
-        return false;
-    if (watermark != 0 && watermark > published_watermark(watermarks, table) &&
-        !zd_is_in_future(watermark, zd_now())) {
-        zd_commit_set_watermark(commit, table->name, watermark);
-        /* Count from now, before the commit ends, since any later change has missed this commit. */
-        count_late_from(watermarks, table, watermark);
-    }
-    return true;
+    if (watermark == 0 || watermark <= published_watermark(watermarks, table) ||
+        zd_is_in_future(watermark, zd_now()))
+        return;
+    zd_commit_set_watermark(commit, table->name, watermark);
+    /* Count from now, before the commit ends, since any later change has missed this commit. */
+    count_late_from(watermarks, table, watermark);
 }
 
-bool zd_watermarks_raise(zd_watermarks *watermarks, zd_view *view, const zd_offset_map *cursors,
-                         zd_commit *commit, zd_error *err)
+bool zd_watermarks_raise(zd_watermarks *watermarks, zd_tables tables, zd_view *view,
+                         const zd_offset_map *cursors, zd_commit *commit, zd_error *err)
 {
     ZD_LOCK(&watermarks->lock);
+    int64_t *reached = zd_alloc(watermarks->config->tables.count, sizeof *reached);
+    bool ok = measure(watermarks, view, cursors, reached, err);
     /* The end offsets may be a second old, which is too old to declare a day complete. */
-    if (watermarks->live != NULL && would_complete_a_day(watermarks, cursors))
+    if (ok && watermarks->live != NULL && would_complete_a_day(watermarks, tables, reached)) {
         ask_for_ends(watermarks);
-    ZD_EACH (table, watermarks->config->tables) {
-        const zd_schema *schema = zd_catalog_schema(watermarks->catalog, table);
-        if (schema != NULL && !raise_watermark(watermarks, schema, view, cursors, commit, err))
-            return false;
+        ok = measure(watermarks, view, cursors, reached, err);
     }
-    return true;
+    for (size_t i = 0; ok && i < tables.count; i++)
+        raise_watermark(watermarks, tables.items[i], reached[tables.items[i]->reader->index],
+                        commit);
+    free(reached);
+    return ok;
 }
 
 static bool forget_future_cursor_times(zd_store *store, zd_error *err)
@@ -229,10 +241,11 @@ zd_watermarks *zd_watermarks_new(const zd_config *config, zd_catalog *catalog, z
                                   log,
                                   zd_alloc(config->tables.count, sizeof(int64_t)),
                                   .lock = PTHREAD_MUTEX_INITIALIZER};
-    ZD_EACH (table, config->tables) {
-        watermarks->complete_until[table - config->tables.items] = INT64_MIN;
-        count_late_from(watermarks, table, published_watermark(watermarks, table));
-    }
+    ZD_EACH (reader, config->tables)
+        watermarks->complete_until[reader->index] = INT64_MIN;
+    ZD_SCOPED(zd_tables_free) zd_tables tables = zd_catalog_tables(catalog);
+    ZD_EACH (table, tables)
+        count_late_from(watermarks, *table, published_watermark(watermarks, *table));
     return watermarks;
 }
 

@@ -24,10 +24,14 @@ typedef struct {
 static bool start_tables(rebuild *work, zd_error *err)
 {
     zd_ingest *ingest = work->ingest;
-    ZD_EACH (table, ingest->config->tables) {
-        if (work->options->load.table != NULL && work->options->load.table != table)
+    const zd_table *only = work->options->load.table;
+    ZD_SCOPED(zd_tables_free) zd_tables tables = zd_catalog_tables(ingest->state->catalog);
+    if (tables.count == 0)
+        return zd_fail(err, "no table is discovered yet, so there is none to rebuild");
+    ZD_EACH (table, tables) {
+        if (only != NULL && only->index != (*table)->index)
             continue;
-        const zd_schema *schema = zd_engine_start_rebuild(work->engine, table, err);
+        const zd_schema *schema = zd_engine_start_rebuild(work->engine, *table, err);
         zd_mapping *mapping = schema ? zd_new_mapping(ingest->state, schema, err) : NULL;
         if (mapping == NULL)
             return false;
@@ -73,7 +77,7 @@ static bool end_tables(const rebuild *work, bool adopt, zd_error *err)
     return ok;
 }
 
-/* Leaves the old mappings in work->tables, to be freed. */
+/* Leaves the mappings that are no longer needed in work->tables, to be freed. */
 static bool switch_over(rebuild *work, zd_error *err)
 {
     zd_ingest *ingest = work->ingest;
@@ -81,12 +85,15 @@ static bool switch_over(rebuild *work, zd_error *err)
     bool ok = end_tables(work, true, err);
     ZD_EACH (mapping, work->tables) {
         zd_mapping *rebuilt = *mapping;
-        zd_mapping **slot =
-            &ingest->mappings
-                 .items[zd_mapping_schema(rebuilt)->table - ingest->config->tables.items];
-        *mapping = *slot;
-        *slot = rebuilt;
+        const zd_table *table = zd_mapping_schema(rebuilt)->table;
+        if (zd_table_is_discovered(table))
+            continue;
+        *mapping = ingest->mappings.items[table->index];
+        ingest->mappings.items[table->index] = rebuilt;
     }
+    ZD_EACH (table, ingest->config->tables)
+        if (table->is_database)
+            zd_mapping_forget_tables(ingest->mappings.items[table->index]);
     return ok;
 }
 

@@ -18,15 +18,14 @@ zd_worker zd_worker_new(const zd_config *config, const zd_sink *sink, zd_throttl
 
                        .decoder = zd_decoder_new(config),
                        .sink = sink,
-                       .writes = zd_writes_new(),
-                       .tables = zd_alloc(config->tables.count, sizeof(zd_table_tally))};
+                       .writes = zd_writes_new()};
 }
 
 void zd_worker_free(zd_worker *worker)
 {
     zd_decoder_free(worker->decoder);
     zd_writes_free(worker->writes);
-    free(worker->tables);
+    free(worker->tables.items);
     free(worker->feeds.items);
 }
 
@@ -37,7 +36,7 @@ void zd_worker_reset(zd_worker *worker)
     worker->stopped = false;
     worker->tally = (zd_tally){0};
     worker->first_rejection.text[0] = '\0';
-    memset(worker->tables, 0, worker->config->tables.count * sizeof(zd_table_tally));
+    worker->tables.count = 0;
     worker->now = zd_now();
 }
 
@@ -68,8 +67,7 @@ static void take_truncate(zd_worker *worker, const zd_schema *schema, const zd_c
 {
     const zd_table *table = schema->table;
     zd_writes_add_truncate(worker->writes, schema->id, truncate, table->truncates_close);
-    worker->tables[table - worker->config->tables.items].ignored_truncates +=
-        !table->truncates_close;
+    zd_tally_at(&worker->tables, table->index)->ignored_truncates += !table->truncates_close;
     if (table->truncates_close || !zd_throttle_allows(worker->throttle, 20))
         return;
     ZD_SCOPED(zd_text_free) char *where = describe_origin(worker->entry);
@@ -94,11 +92,11 @@ static void take_change(void *context, const zd_schema *schema, zd_slice key,
     zd_worker *worker = context;
     worker->tally.changes++;
     worker->tally.digest += change->row ^ (uint64_t)change->log_time;
-    ptrdiff_t table = schema->table - worker->config->tables.items;
-    worker->tables[table].changes++;
+    zd_table_tally *counted = zd_tally_at(&worker->tables, schema->table->index);
     const _Atomic int64_t *complete_until = worker->sink->complete_until;
-    worker->tables[table].late +=
-        complete_until != NULL && change->log_time < complete_until[table];
+    counted->changes++;
+    counted->late +=
+        complete_until != NULL && change->log_time < complete_until[schema->table->reader->index];
     note_logged(worker, change);
     if (change->op == ZD_TRUNCATE)
         take_truncate(worker, schema, change);
@@ -190,7 +188,7 @@ static void remove_earlier_dead_letter(zd_worker *worker, const zd_table *table)
 static void take_notes(zd_worker *worker, const zd_table *table, zd_value_notes notes)
 {
     zd_value_notes_add(&worker->tally.values, notes);
-    worker->tables[table - worker->config->tables.items].invalid_values += notes.replaced;
+    zd_tally_at(&worker->tables, table->index)->invalid_values += notes.replaced;
     if (notes.notations & ZD_SAW_SETTLED_VALUE && worker->entry->feed->retry == NULL)
         remove_earlier_dead_letter(worker, table);
 }
@@ -222,8 +220,9 @@ static bool decode_message(zd_worker *worker, const zd_entry *entry, zd_error *e
 static void reject_unusable(zd_worker *worker, const zd_entry *entry)
 {
     const zd_dead_letter *retry = entry->feed->retry;
-    const zd_schema *schema =
-        retry && *retry->table == '\0' ? NULL : zd_mapping_schema(entry->feed->tables[0]);
+    const zd_schema *schema = zd_mapping_schema(entry->feed->tables[0]);
+    if (schema->table->is_database || (retry && *retry->table == '\0'))
+        schema = NULL;
     take_rejection(worker, schema, retry ? retry->row : ZD_ANY_ROW,
                    entry->size > entry->value.len ? ZD_CAUSE_LIMIT : ZD_CAUSE_SYNTAX, entry->fault);
 }

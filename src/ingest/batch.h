@@ -33,7 +33,7 @@ typedef struct {
     const zd_schema *summarized_table;
     bool retry_failed, stopped;
     zd_tally tally;
-    zd_table_tally *tables;
+    zd_table_tallies tables;
     zd_error first_rejection;
     ZD_LIST(zd_feed *) feeds;
 } zd_worker;

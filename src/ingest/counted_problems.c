@@ -42,9 +42,11 @@ bool zd_save_counted_problems(zd_ingest *ingest, zd_error *err)
 {
     zd_ingest_stats stats = zd_pipeline_read_stats(ingest->pipeline);
     bool ok = true;
-    for (size_t i = 0; ok && i < ingest->config->tables.count; i++) {
-        const zd_table *table = &ingest->config->tables.items[i];
-        zd_table_tally counted = stats.tables[i], *saved = &ingest->saved_counts[i];
+    ZD_SCOPED(zd_tables_free) zd_tables tables = zd_catalog_tables(ingest->state->catalog);
+    for (size_t i = 0; ok && i < tables.count; i++) {
+        const zd_table *table = tables.items[i];
+        zd_table_tally counted = *zd_tally_at(&stats.tables, table->index),
+                       *saved = zd_tally_at(&ingest->saved_counts, table->index);
         ok = (counted.invalid_values == saved->invalid_values ||
               save_invalid_values(ingest, table, counted.invalid_values, err)) &&
              (counted.ignored_truncates == saved->ignored_truncates ||
@@ -52,6 +54,6 @@ bool zd_save_counted_problems(zd_ingest *ingest, zd_error *err)
         if (ok)
             *saved = counted;
     }
-    free(stats.tables);
+    free(stats.tables.items);
     return ok;
 }

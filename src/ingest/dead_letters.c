@@ -26,7 +26,7 @@ const char *zd_dead_letter_table(const zd_config *config, zd_dead_letter_group g
     ZD_EACH (table, config->tables) {
         if (*group.topic != '\0' && !zd_table_reads_topic(table, group.topic))
             continue;
-        if (only != NULL)
+        if (only != NULL || table->is_database)
             return NULL;
         only = table->name;
     }

@@ -11,6 +11,7 @@
 
 #include <assert.h>
 #include <ctype.h>
+#include <stdlib.h>
 #include <strings.h>
 
 /* A source may use data as field names. Past this limit, one more problem covers all the rest. */
@@ -70,7 +71,7 @@ bool zd_field_problem_is_fixed(const zd_table *table, const zd_saved_problem *sa
     if (saved->problem.code != ZD_PROBLEM_MISSING_FIELD)
         return false;
     ZD_EACH (column, table->columns)
-        if (is_subject(column->from, saved->subject))
+        if (!column->is_discovered && is_subject(column->from, saved->subject))
             return false;
     return table->deleted_field == NULL ||
            !is_subject(zd_deleted_field_names(table), saved->subject);
@@ -151,7 +152,7 @@ static bool compare_known(const comparison *work, zd_error *err)
         /* Another node may have saved the fields after this one started. */
         bool is_new = old.count > 0 ? !table_reads_field(work->table, *name)
                                     : is_among(&work->review->added, *name);
-        if (is_new && !save_new_field(work, *name, listed++, err))
+        if (is_new && !work->table->evolve && !save_new_field(work, *name, listed++, err))
             return false;
     }
     return true;
@@ -207,6 +208,14 @@ static bool compare_missing(const comparison *work, zd_error *err)
     return true;
 }
 
+static bool names_any_field(const zd_table *table)
+{
+    ZD_EACH (column, table->columns)
+        if (!column->is_discovered)
+            return true;
+    return table->deleted_field != NULL;
+}
+
 static bool review_source(zd_documents *store, const zd_saved_problem_list *listed,
                           zd_mapping *mapping, zd_console *console, zd_error *err)
 {
@@ -216,10 +225,10 @@ static bool review_source(zd_documents *store, const zd_saved_problem_list *list
         if (console != NULL && console != zd_terminal())
             console->log(console, ZD_WARNING, *warning);
     }
-    if (review.fields.count == 0)
+    const zd_table *table = zd_mapping_schema(mapping)->table;
+    if (review.fields.count == 0 || !names_any_field(table))
         return true;
 
-    const zd_table *table = zd_mapping_schema(mapping)->table;
     ZD_SCOPED(zd_document_free) json_t *saved = zd_saved_fields_get(store, table->name);
     if (saved == NULL)
         saved = json_pack("{s[]}", "fields");
@@ -235,9 +244,13 @@ bool zd_review_fields(zd_ingest *ingest, zd_console *console, zd_error *err)
     ZD_SCOPED(zd_saved_problem_list_free) zd_saved_problem_list listed = {0};
     /* A failure to read the saved problems shows in every report, so it need not stop a flush. */
     (void)zd_saved_problems_list(ingest->state->problems, &listed, &(zd_error){0});
+    zd_mappings tables = {0};
     ZD_EACH (mapping, ingest->mappings)
-        if (*mapping != NULL &&
-            !review_source(ingest->state->problems, &listed, *mapping, console, err))
-            return false;
-    return true;
+        if (*mapping != NULL)
+            zd_mapping_list_tables(*mapping, &tables);
+    bool ok = true;
+    ZD_EACH (mapping, tables)
+        ok = ok && review_source(ingest->state->problems, &listed, *mapping, console, err);
+    free(tables.items);
+    return ok;
 }

@@ -17,7 +17,6 @@ zd_ingest *zd_ingest_open(const zd_ingest_state *state, zd_sink sink, zd_error *
         .jobs = PTHREAD_RWLOCK_INITIALIZER,
         .live_control = PTHREAD_MUTEX_INITIALIZER,
         .reviewing = PTHREAD_MUTEX_INITIALIZER,
-        .saved_counts = zd_alloc(config->tables.count, sizeof(zd_table_tally)),
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
     ZD_EACH (table, config->tables) {
@@ -41,7 +40,7 @@ void zd_ingest_close(zd_ingest *ingest)
     ZD_EACH (mapping, ingest->mappings)
         zd_mapping_free(*mapping);
     free(ingest->mappings.items);
-    free(ingest->saved_counts);
+    free(ingest->saved_counts.items);
     free(ingest);
 }
 
@@ -56,24 +55,44 @@ bool zd_ingest_review(zd_ingest *ingest, zd_console *console, zd_error *err)
     return zd_review_fields(ingest, console, err) && zd_save_counted_problems(ingest, err);
 }
 
-bool zd_saved_problem_applies(const zd_config *config, const zd_saved_problem *saved)
+/* A problem of the input names the database that reads it. */
+static const zd_table *table_or_database(const zd_ingest_state *state, const char *name)
 {
+    ZD_EACH (table, state->config->tables)
+        if (table->is_database && strcmp(table->name, name) == 0)
+            return table;
+    return zd_catalog_table(state->catalog, name, &(zd_error){0});
+}
+
+bool zd_saved_problem_applies(const zd_ingest_state *state, const zd_saved_problem *saved)
+{
+    const zd_config *config = state->config;
     if (config->catalog.uri == NULL && (saved->problem.code == ZD_PROBLEM_CATALOG_FAILING ||
                                         saved->problem.code == ZD_PROBLEM_CATALOG_CONFLICT))
         return false;
     if (saved->problem.table == NULL)
         return true;
-    const zd_table *table = zd_config_table(config, saved->problem.table, &(zd_error){0});
+    const zd_table *table = table_or_database(state, saved->problem.table);
     return table != NULL && !zd_field_problem_is_fixed(table, saved) &&
            !(saved->problem.code == ZD_PROBLEM_TRUNCATE_IGNORED && table->truncates_close);
+}
+
+zd_mapping *zd_ingest_mapping(zd_ingest *ingest, const zd_table *table)
+{
+    zd_mapping *mapping = ingest->mappings.items[table->reader->index];
+    return zd_table_is_discovered(table)
+               ? zd_mapping_of_discovered(mapping, zd_catalog_schema(ingest->state->catalog, table))
+               : mapping;
 }
 
 zd_mappings zd_ingest_mappings(zd_ingest *ingest, const zd_table *table)
 {
     zd_mappings chosen = {0};
-    for (size_t i = 0; i < ingest->mappings.count; i++)
-        if (table == NULL || table == &ingest->config->tables.items[i])
-            ZD_PUSH(chosen, ingest->mappings.items[i]);
+    if (table != NULL)
+        ZD_PUSH(chosen, zd_ingest_mapping(ingest, table));
+    else
+        ZD_EACH (mapping, ingest->mappings)
+            ZD_PUSH(chosen, *mapping);
     return chosen;
 }
 

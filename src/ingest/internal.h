@@ -5,7 +5,6 @@
 #include "pipeline.h"
 
 typedef struct zd_live zd_live;
-typedef ZD_LIST(zd_mapping *) zd_mappings;
 
 struct zd_ingest {
     const zd_ingest_state *state;
@@ -20,17 +19,19 @@ struct zd_ingest {
     /* Held to stop live ingestion, or to change which partitions it reads. */
     pthread_mutex_t live_control;
 
-    pthread_mutex_t reviewing;    /* also guards the mappings against a rebuild */
-    zd_mappings mappings;         /* one for each table of the config; NULL until it is rebuilt */
-    zd_table_tally *saved_counts; /* for each table */
+    pthread_mutex_t reviewing; /* also guards the mappings against a rebuild */
+    zd_mappings mappings;      /* one for each of config->tables; NULL until it is rebuilt */
+    zd_table_tallies saved_counts;
 
     pthread_mutex_t lock; /* guards the rest */
     zd_live *live;
 };
 
 /* ingest.c */
-/* Returns the mapping of one table or, if `table` is NULL, of all. The caller frees `items`. */
+/* Returns the mapping of one table or, if `table` is NULL, those of the config's tables and
+ * databases. The caller frees `items`. */
 zd_mappings zd_ingest_mappings(zd_ingest *ingest, const zd_table *table);
+zd_mapping *zd_ingest_mapping(zd_ingest *ingest, const zd_table *table);
 bool zd_ingest_begin_job(zd_ingest *ingest, bool alone, zd_error *err);
 zd_job_result zd_ingest_end_job(zd_ingest *ingest, const zd_job *job);
 

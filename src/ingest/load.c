@@ -48,7 +48,7 @@ static const zd_table *first_table(const loading *work)
 
 static bool check_csv_fits(const loading *work, const char *path, zd_error *err)
 {
-    if (work->tables.count > 1)
+    if (work->tables.count > 1 || first_table(work)->is_database)
         return zd_fail_usage(err, "%s does not say which table its rows are of; add --table", path);
     const zd_table *table = first_table(work);
     return table->time != ZD_NO_COLUMN ||

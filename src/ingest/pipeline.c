@@ -28,7 +28,7 @@ struct zd_pipeline {
     size_t paused_workers;
 
     zd_tally tally;
-    zd_table_tally *tables;
+    zd_table_tallies tables;
 };
 
 static size_t memory_size_of(const zd_batch *batch)
@@ -107,11 +107,13 @@ static void count_batch(zd_pipeline *pipeline, zd_job *job, const zd_worker *wor
     ZD_LOCK(&pipeline->lock);
     zd_tally_add(&pipeline->tally, &worker->tally);
     zd_tally_add(&job->tally, &worker->tally);
-    for (size_t i = 0; i < pipeline->config->tables.count; i++) {
-        pipeline->tables[i].changes += worker->tables[i].changes;
-        pipeline->tables[i].late += worker->tables[i].late;
-        pipeline->tables[i].invalid_values += worker->tables[i].invalid_values;
-        pipeline->tables[i].ignored_truncates += worker->tables[i].ignored_truncates;
+    ZD_EACH (more, worker->tables) {
+        zd_table_tally *total =
+            zd_tally_at(&pipeline->tables, (size_t)(more - worker->tables.items));
+        total->changes += more->changes;
+        total->late += more->late;
+        total->invalid_values += more->invalid_values;
+        total->ignored_truncates += more->ignored_truncates;
     }
     if (job->first_rejection.text[0] == '\0')
         job->first_rejection = worker->first_rejection;
@@ -191,8 +193,6 @@ zd_pipeline *zd_pipeline_new(const zd_config *config, const zd_sink *sink)
         .has_work = PTHREAD_COND_INITIALIZER,
         .batch_done = PTHREAD_COND_INITIALIZER,
         .queued_bytes_max = (2 * workers + 2) * batch_bytes,
-
-        .tables = zd_alloc(config->tables.count, sizeof(zd_table_tally)),
     };
 
     while (pipeline->workers.count < workers)
@@ -224,17 +224,16 @@ void zd_pipeline_free(zd_pipeline *pipeline)
     }
     free(pipeline->workers.items);
 
-    free(pipeline->tables);
+    free(pipeline->tables.items);
     free(pipeline);
 }
 
 zd_ingest_stats zd_pipeline_read_stats(zd_pipeline *pipeline)
 {
-    size_t tables = pipeline->config->tables.count;
     ZD_LOCK(&pipeline->lock);
-    zd_ingest_stats stats = {pipeline->tally, zd_alloc(tables, sizeof(zd_table_tally)),
-                             pipeline->paused_workers > 0};
-    memcpy(stats.tables, pipeline->tables, tables * sizeof(zd_table_tally));
+    zd_ingest_stats stats = {pipeline->tally, .paused = pipeline->paused_workers > 0};
+    ZD_EACH (counted, pipeline->tables)
+        ZD_PUSH(stats.tables, *counted);
     return stats;
 }
 

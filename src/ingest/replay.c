@@ -176,7 +176,8 @@ static bool plan(replay *work, zd_error *err)
     const zd_table *only = partitions->tables.count == 1
                                ? zd_mapping_schema(partitions->tables.items[0])->table
                                : NULL;
-    if (work->options->moves_cursors && partitions->only_topic == NULL)
+    if (work->options->moves_cursors && partitions->only_topic == NULL &&
+        !(only != NULL && zd_table_is_discovered(only)))
         work->ingest->sink.note_ends(work->ingest->sink.context, only, &partitions->offsets);
     return zd_partitions_assign(partitions, work->kafka, err);
 }

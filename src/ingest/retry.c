@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 typedef struct {
+    zd_ingest *ingest;
     zd_job job;
     zd_mappings tables;
     bool all_tables;
@@ -13,12 +14,20 @@ typedef struct {
     uint64_t letters, left_alone;
 } retrying;
 
-static bool was_meant_for(const zd_dead_letter *letter, const zd_table *table)
+/* Returns the mapping that the dead letter was meant for, which is the given one or, for a
+ * database, one of its tables'. Returns NULL if there is none. */
+static zd_mapping *addressee(zd_ingest *ingest, const zd_dead_letter *letter, zd_mapping *mapping)
 {
+    const zd_table *table = zd_mapping_schema(mapping)->table;
     const char *named = *letter->table ? letter->table : letter->reader;
-    if (*named != '\0')
-        return strcmp(named, table->name) == 0;
-    return *letter->topic == '\0' || zd_table_reads_topic(table, letter->topic);
+    if (*named == '\0')
+        return *letter->topic == '\0' || zd_table_reads_topic(table, letter->topic) ? mapping
+                                                                                    : NULL;
+    if (strcmp(named, table->name) == 0)
+        return mapping;
+    const zd_table *discovered =
+        table->is_database ? zd_catalog_table(ingest->state->catalog, named, &(zd_error){0}) : NULL;
+    return discovered && discovered->reader == table ? zd_ingest_mapping(ingest, discovered) : NULL;
 }
 
 static const zd_dead_letter *copy_dead_letter(zd_arena *arena, const zd_dead_letter *letter)
@@ -49,8 +58,8 @@ static bool retry_dead_letter(void *context, const zd_dead_letter *letter, zd_er
     zd_feed *feed = zd_arena_alloc(arena, 1, sizeof *feed);
     feed->tables = zd_arena_alloc(arena, work->tables.count, sizeof(zd_mapping *));
     ZD_EACH (table, work->tables)
-        if (was_meant_for(letter, zd_mapping_schema(*table)->table))
-            feed->tables[feed->table_count++] = *table;
+        if ((feed->tables[feed->table_count] = addressee(work->ingest, letter, *table)) != NULL)
+            feed->table_count++;
     /* A dead letter that names no table may belong to other tables too, and a successful retry
      * would remove it for all of them. */
     if (feed->table_count == 0 ||
@@ -88,9 +97,11 @@ bool zd_retry_dead_letters(zd_ingest *ingest, zd_store *store, const zd_load_opt
     const zd_table *table = options->table;
     zd_input_log *input_log = ingest->state->input_log;
     retrying work = {
+        .ingest = ingest,
         .job.pipeline = ingest->pipeline,
         .tables = zd_ingest_mappings(ingest, table),
-        .all_tables = table == NULL || ingest->config->tables.count == 1,
+        .all_tables =
+            table == NULL || (ingest->config->tables.count == 1 && !zd_table_is_discovered(table)),
         .notation = options->notation,
         .console = console,
         .progress = zd_progress_start(console, "retrying", "dead letters"),

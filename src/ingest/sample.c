@@ -99,6 +99,17 @@ static bool read_topics(sampling *work, zd_error *err)
     return read_end(work, false, err) && read_end(work, true, err);
 }
 
+static void note_tables(sampling *work, zd_mapping *mapping)
+{
+    zd_mappings tables = {0};
+    if (zd_mapping_schema(mapping)->table->is_database)
+        ZD_PUSH(tables, mapping);
+    zd_mapping_list_tables(mapping, &tables);
+    ZD_EACH (table, tables)
+        zd_note_table(&work->notes, *table, &work->partitions.offsets);
+    free(tables.items);
+}
+
 bool zd_take_sample(const zd_ingest_state *state, zd_sample *out, zd_error *err)
 {
     const zd_config *config = state->config;
@@ -107,6 +118,6 @@ bool zd_take_sample(const zd_ingest_state *state, zd_sample *out, zd_error *err)
         (zd_config_has_topics(config) && !read_topics(&work, err)))
         return false;
     ZD_EACH (mapping, work.partitions.tables)
-        zd_note_table(&work.notes, *mapping, &work.partitions.offsets);
+        note_tables(&work, *mapping);
     return true;
 }

@@ -1,13 +1,13 @@
-/* Decodes the sampled messages, and records the results . */
+/* Decodes the sampled messages, and records the results. */
 #include "sample_notes.h"
+
+#include "zipperd/chain/body.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
 zd_sample_notes zd_sample_notes_new(const zd_config *config, zd_sample *sample)
 {
-    while (sample->tables.count < config->tables.count)
-        ZD_PUSH(sample->tables, (zd_sampled_table){0});
     return (zd_sample_notes){config, sample, zd_decoder_new(config),
                              .identifier = zd_identifier_new(config)};
 }
@@ -61,7 +61,10 @@ zd_sampled_topic *zd_noted_topic(zd_sample_notes *notes, const char *name)
 
 static zd_sampled_table *noted_table(const zd_sample_notes *notes, const zd_table *table)
 {
-    return &notes->sample->tables.items[table - notes->config->tables.items];
+    while (notes->sample->tables.count <= table->index)
+        ZD_PUSH(notes->sample->tables, (zd_sampled_table){0});
+    notes->sample->tables.items[table->index].table = table;
+    return &notes->sample->tables.items[table->index];
 }
 
 void zd_note_partition(zd_sample_notes *notes, const zd_ingestion_partition *partition)
@@ -71,23 +74,35 @@ void zd_note_partition(zd_sample_notes *notes, const zd_ingestion_partition *par
     topic->messages += (uint64_t)(partition->end - partition->earliest);
 }
 
+static void put_row(zd_buf *out, const zd_schema *schema, const zd_change *change)
+{
+    const zd_table *table = schema->table;
+    zd_body body = zd_body_open(change->body, &schema->layouts.items[change->layout]);
+    zd_stored_cell stored;
+    ZD_EACH (column, table->columns)
+        if (zd_body_next(&body, &stored))
+            zd_cell_widen(out, stored.cell, stored.type, column->type, table->zone);
+}
+
 static void note_change(void *context, const zd_schema *schema, zd_slice key,
                         const zd_change *change)
 {
     (void)key;
     zd_sample_notes *notes = context;
     zd_arena *arena = &notes->sample->arena;
+    if (zd_table_is_discovered(schema->table))
+        noted_table(notes, schema->table->reader)->changes++;
     zd_sampled_table *noted = noted_table(notes, schema->table);
     noted->changes++;
     if (change->op == ZD_TRUNCATE || noted->rows.count == ZD_SAMPLE_ROWS)
         return;
-    zd_scan body = zd_scan_of(change->body);
-    zd_take_sized(&body); /* the position */
-    zd_slice cells = zd_scan_rest(&body);
+    ZD_SCOPED(zd_buf_free) zd_buf cells = {0};
+    put_row(&cells, schema, change);
     ZD_PUSH(noted->rows,
             (zd_sampled_row){zd_arena_text(arena, zd_buf_text(&notes->origin)),
                              change->op,
                              change->log_time,
+                             schema->table,
                              {zd_arena_copy(arena, cells.data, cells.len), cells.len}});
 }
 
@@ -169,7 +184,7 @@ void zd_note_table(zd_sample_notes *notes, zd_mapping *mapping, const zd_partiti
     const zd_table *table = zd_mapping_schema(mapping)->table;
     zd_sampled_table *noted = noted_table(notes, table);
     ZD_EACH (topic, table->topics)
-        if (!is_among(topic, offsets))
+        if (!zd_table_is_discovered(table) && !is_among(topic, offsets))
             ZD_PUSH(noted->missing_topics, zd_format("%s", topic->name));
 
     ZD_SCOPED(zd_review_free) zd_review review = zd_mapping_review(mapping);

@@ -191,10 +191,10 @@ static zd_file_format format_of(const zd_config *config, const zd_metastore_tabl
     if (table->listing.files.count > 0)
         return zd_data_file_format(&table->listing.files.items[0]);
     const char *folders = zd_hive_location_end(table->location, 2) + 1;
-    ZD_EACH (configured, config->tables)
-        if (zd_slice_is((zd_slice){folders, strcspn(folders, "/")}, configured->name))
-            return configured->flush.format;
-    return ZD_FORMAT_AVRO;
+    ZD_SCOPED(zd_text_free) char *name = zd_format("%.*s", (int)strcspn(folders, "/"), folders);
+    zd_table settings;
+    return zd_config_settings(config, name, &settings, &(zd_error){0}) ? settings.flush.format
+                                                                       : ZD_FORMAT_AVRO;
 }
 
 static bool commit(zd_metastore *metastore, const zd_metastore_table *table,

@@ -110,13 +110,31 @@ static bool sweep_table(sweeping work, const char *table, zd_error *err)
     return sweep_folder(work, store, err);
 }
 
+/* A crash may have left files of a table that is not known to have been discovered. */
+bool zd_list_table_folders(zd_storage *storage, const zd_config *config, zd_names *out,
+                           zd_error *err)
+{
+    if (!zd_config_has_databases(config)) {
+        ZD_EACH (table, config->tables)
+            ZD_PUSH(*out, zd_format("%s", table->name));
+        return true;
+    }
+    ZD_SCOPED(zd_names_free) zd_names entries = {0};
+    bool ok = zd_storage_entries(storage, config->output_dir, &entries, err);
+    ZD_EACH (name, entries)
+        if (zd_name_is_valid(*name) && **name != '_')
+            ZD_PUSH(*out, zd_format("%s", *name));
+    return ok;
+}
+
 bool zd_sweep_data_files(zd_storage *storage, const zd_config *config, uint64_t last_commit,
                          zd_error *err)
 {
-    ZD_EACH (table, config->tables)
-        if (!sweep_table((sweeping){storage, config, last_commit, NULL}, table->name, err))
-            return false;
-    return true;
+    ZD_SCOPED(zd_names_free) zd_names tables = {0};
+    bool ok = zd_list_table_folders(storage, config, &tables, err);
+    ZD_EACH (table, tables)
+        ok = ok && sweep_table((sweeping){storage, config, last_commit, NULL}, *table, err);
+    return ok;
 }
 
 bool zd_sweep_uncommitted(const zd_publisher *publisher, zd_error *err)
@@ -128,12 +146,13 @@ bool zd_sweep_uncommitted(const zd_publisher *publisher, zd_error *err)
         return zd_sweep_data_files(storage, config, last_commit, err);
     /* With no lock, the files may be those of a writer that is about to commit them. Aborting its
      * uploads, on the other hand, only makes its flush fail. */
-    ZD_EACH (table, config->tables) {
-        ZD_SCOPED(zd_text_free) char *folder = zd_format("%s/%s", config->output_dir, table->name);
-        if (!sweep_table((sweeping){storage, config, last_commit, publisher->log}, table->name,
-                         err) ||
-            !zd_storage_sweep(storage, folder, INT64_MAX, err))
-            return false;
+    ZD_SCOPED(zd_names_free) zd_names tables = {0};
+    bool ok = zd_list_table_folders(storage, config, &tables, err);
+    ZD_EACH (table, tables) {
+        ZD_SCOPED(zd_text_free) char *folder = zd_format("%s/%s", config->output_dir, *table);
+        ok = ok &&
+             sweep_table((sweeping){storage, config, last_commit, publisher->log}, *table, err) &&
+             zd_storage_sweep(storage, folder, INT64_MAX, err);
     }
-    return true;
+    return ok;
 }

@@ -32,6 +32,10 @@ static uint64_t rules_digest(const zd_table *table)
     put_values(&rules, table->deleted_values);
     ZD_EACH (column, table->columns)
         zd_put_long(&rules, 4 * column->merge + 2 * column->json + column->track);
+    /* Where a table evolves, such a list also decides which stored values the column has. */
+    ZD_EACH (column, table->columns)
+        if (table->evolve && column->from.count > 1)
+            put_values(&rules, column->from);
     return zd_hash(zd_buf_slice(&rules), 0) | 1;
 }
 

@@ -3,24 +3,13 @@
  *   {"last_id": 2, "spare": {"2": entry}, "tables": {"orders": entry}}
  *
  * where "spare" has the unused ones. */
-#include "catalog_entry.h"
-
-#include "zipperd/base/thread.h"
+#include "internal.h"
 
 #include <assert.h>
 #include <stdlib.h>
+#include <strings.h>
 
-struct zd_catalog {
-    const zd_config *config;
-    pthread_mutex_t lock; /* guards the rest */
-    uint32_t last_id;
-    ZD_LIST(zd_catalog_entry) entries;
-    const zd_schema **schemas; /* one for each of the config's tables */
-    zd_arena arena;
-};
-
-/* These two return NULL if there is no such entry. */
-static zd_catalog_entry *entry_named(const zd_catalog *catalog, const char *name)
+zd_catalog_entry *zd_catalog_entry_named(const zd_catalog *catalog, const char *name)
 {
     ZD_EACH (entry, catalog->entries)
         if (entry->name != NULL && strcmp(entry->name, name) == 0)
@@ -28,7 +17,7 @@ static zd_catalog_entry *entry_named(const zd_catalog *catalog, const char *name
     return NULL;
 }
 
-static zd_catalog_entry *entry_with_id(const zd_catalog *catalog, uint32_t id)
+zd_catalog_entry *zd_catalog_entry_with_id(const zd_catalog *catalog, uint32_t id)
 {
     ZD_EACH (entry, catalog->entries)
         if (entry->id == id)
@@ -36,44 +25,95 @@ static zd_catalog_entry *entry_with_id(const zd_catalog *catalog, uint32_t id)
     return NULL;
 }
 
-static const zd_schema **schema_slot(const zd_catalog *catalog, const zd_table *table)
+static zd_catalog_entry follow(zd_catalog *catalog, const zd_catalog_entry *old,
+                               const zd_table *table, uint32_t id)
 {
-    return &catalog->schemas[table - catalog->config->tables.items];
+    zd_catalog_entry entry = zd_catalog_entry_follow(&catalog->arena, old, table, id);
+    zd_schema *schema = zd_catalog_entry_schema(&catalog->arena, &entry, table);
+    schema->catalog = catalog;
+    entry.schema = schema;
+    entry.settings = old->settings;
+    catalog->revision++;
+    return entry;
 }
 
-static zd_catalog_entry *add_entry(zd_catalog *catalog, const zd_catalog_entry *old,
+const zd_schema *zd_catalog_update(zd_catalog *catalog, zd_catalog_entry *entry,
                                    const zd_table *table)
 {
-    zd_catalog_entry entry = zd_catalog_entry_follow(
-        &catalog->arena, old ? old : &(zd_catalog_entry){0}, table, ++catalog->last_id);
-    return ZD_PUSH(catalog->entries, entry);
+    const char *name = entry->name;
+    *entry = follow(catalog, entry, table, entry->id);
+    entry->name = name;
+    if (name != NULL)
+        catalog->tables.items[table->index] = (zd_registered_table){table, entry->schema};
+    return entry->schema;
 }
 
-static bool bind_table(zd_catalog *catalog, const zd_table *table, zd_catalog_options options,
-                       zd_error *err)
+static bool is_rebuilding(zd_catalog_options options, const zd_table *table)
 {
-    zd_catalog_entry *entry = entry_named(catalog, table->name);
-    ZD_SCOPED(zd_text_free)
-    char *conflict = entry ? zd_catalog_entry_find_conflict(entry, table) : NULL;
+    return options.rebuilding &&
+           (*options.rebuilding == '\0' || strcmp(options.rebuilding, table->name) == 0);
+}
+
+bool zd_catalog_register(zd_catalog *catalog, const zd_table *settings, zd_catalog_options options,
+                         zd_error *err)
+{
+    assert(settings->index == catalog->tables.count);
+    zd_catalog_entry *entry = zd_catalog_entry_named(catalog, settings->name);
+    zd_catalog_entry old = entry ? *entry : (zd_catalog_entry){0};
+    old.settings = settings;
+    const zd_table *table = settings->evolve && !settings->is_database
+                                ? zd_define_table(&catalog->arena, settings, &old, NULL, err)
+                                : settings;
+    if (table == NULL)
+        return zd_fail_within(err, "%s:%d", catalog->config->path, settings->line);
+
+    ZD_SCOPED(zd_text_free) char *conflict = zd_catalog_entry_find_conflict(&old, table);
     bool has_changes = conflict != NULL;
     if (conflict && options.has_changes &&
-        !options.has_changes(options.context, entry->id, &has_changes, err))
+        !options.has_changes(options.context, old.id, &has_changes, err))
         return false;
-    if (has_changes)
-        return (options.rebuilding &&
-                (*options.rebuilding == '\0' || strcmp(options.rebuilding, table->name) == 0)) ||
-               zd_fail_usage(
-                   err,
-                   "%s:%d: the stored history of \"%s\" can't follow this config: %s. Undo that, or build "
-                   "the table afresh with `zipperd backfill --rebuild --table %s`",
-                   catalog->config->path, table->line, table->name, conflict, table->name);
-    if (conflict != NULL)
-        entry->name = NULL;
-    if (entry != NULL && conflict == NULL)
-        *entry = zd_catalog_entry_follow(&catalog->arena, entry, table, entry->id);
-    else
-        entry = add_entry(catalog, entry, table);
-    *schema_slot(catalog, table) = zd_catalog_entry_schema(&catalog->arena, entry, table);
+    if (has_changes && !is_rebuilding(options, table))
+        return zd_fail_usage(
+            err,
+            "%s:%d: the stored history of \"%s\" can't follow this config: %s. Undo that, or build "
+            "the table afresh with `zipperd backfill --rebuild --table %s`",
+            catalog->config->path, table->line, table->name, conflict, table->name);
+
+    if (has_changes) {
+        *entry = old;
+    } else if (entry != NULL && conflict == NULL) {
+        *entry = follow(catalog, &old, table, old.id);
+    } else {
+        if (entry != NULL)
+            entry->name = NULL;
+        entry = ZD_PUSH(catalog->entries, follow(catalog, &old, table, ++catalog->last_id));
+    }
+    ZD_PUSH(catalog->tables, (zd_registered_table){table, entry->schema});
+    return true;
+}
+
+static bool is_listed(const zd_config *config, const char *name)
+{
+    ZD_EACH (table, config->tables)
+        if (strcasecmp(table->name, name) == 0)
+            return true;
+    return false;
+}
+
+static bool register_tables(zd_catalog *catalog, zd_catalog_options options, zd_error *err)
+{
+    ZD_EACH (table, catalog->config->tables)
+        if (!zd_catalog_register(catalog, table, options, err))
+            return false;
+    for (size_t i = 0, count = catalog->entries.count; i < count; i++) {
+        const zd_catalog_entry *entry = &catalog->entries.items[i];
+        if (entry->name == NULL || entry->origin.table.len == 0 ||
+            is_listed(catalog->config, entry->name))
+            continue;
+        const zd_table *settings = zd_discovered_settings(catalog, entry->name, entry->origin);
+        if (settings != NULL && !zd_catalog_register(catalog, settings, options, err))
+            return false;
+    }
     return true;
 }
 
@@ -81,22 +121,18 @@ zd_catalog *zd_catalog_open(const zd_config *config, const json_t *stored,
                             zd_catalog_options options, zd_error *err)
 {
     zd_catalog *catalog = zd_alloc(1, sizeof *catalog);
-    *catalog = (zd_catalog){config, PTHREAD_MUTEX_INITIALIZER,
+    *catalog = (zd_catalog){config, .lock = PTHREAD_MUTEX_INITIALIZER,
                             .last_id = (uint32_t)zd_member_long(stored, "last_id")};
-    catalog->schemas = zd_arena_alloc(&catalog->arena, config->tables.count, sizeof(zd_schema *));
     const char *name;
     const json_t *entry;
     json_object_foreach (json_object_get(stored, "tables"), name, entry)
         ZD_PUSH(catalog->entries, zd_catalog_entry_from_json(&catalog->arena, name, entry));
     json_object_foreach (json_object_get(stored, "spare"), name, entry)
         ZD_PUSH(catalog->entries, zd_catalog_entry_from_json(&catalog->arena, NULL, entry));
-    ZD_EACH (table, config->tables) {
-        if (!bind_table(catalog, table, options, err)) {
-            zd_catalog_free(catalog);
-            return NULL;
-        }
-    }
-    return catalog;
+    if (register_tables(catalog, options, err))
+        return catalog;
+    zd_catalog_free(catalog);
+    return NULL;
 }
 
 void zd_catalog_free(zd_catalog *catalog)
@@ -104,8 +140,14 @@ void zd_catalog_free(zd_catalog *catalog)
     if (catalog == NULL)
         return;
     free(catalog->entries.items);
+    free(catalog->tables.items);
     zd_arena_free(&catalog->arena);
     free(catalog);
+}
+
+uint64_t zd_catalog_revision(const zd_catalog *catalog)
+{
+    return catalog->revision;
 }
 
 json_t *zd_catalog_to_json(zd_catalog *catalog)
@@ -114,24 +156,61 @@ json_t *zd_catalog_to_json(zd_catalog *catalog)
     json_t *tables = json_object(), *unused = json_object();
     ZD_EACH (entry, catalog->entries) {
         ZD_SCOPED(zd_text_free) char *id = zd_format("%u", entry->id);
-        json_object_set_new(entry->name ? tables : unused, entry->name ? entry->name : id,
-                            zd_catalog_entry_to_json(entry));
+        json_object_set_new_nocheck(entry->name ? tables : unused, entry->name ? entry->name : id,
+                                    zd_catalog_entry_to_json(entry));
     }
     return json_pack("{sI so so}", "last_id", (json_int_t)catalog->last_id, "spare", unused,
                      "tables", tables);
 }
 
+zd_tables zd_catalog_tables(zd_catalog *catalog)
+{
+    ZD_LOCK(&catalog->lock);
+    zd_tables tables = {0};
+    ZD_EACH (registered, catalog->tables)
+        if (!registered->table->is_database)
+            ZD_PUSH(tables, registered->table);
+    return tables;
+}
+
+void zd_tables_free(zd_tables *tables)
+{
+    free(tables->items);
+    *tables = (zd_tables){0};
+}
+
+const zd_table *zd_catalog_table(zd_catalog *catalog, const char *name, zd_error *err)
+{
+    ZD_LOCK(&catalog->lock);
+    ZD_EACH (registered, catalog->tables)
+        if (!registered->table->is_database && strcmp(registered->table->name, name) == 0)
+            return registered->table;
+    zd_nearest nearest = {.wanted = name};
+    ZD_EACH (registered, catalog->tables)
+        if (!registered->table->is_database)
+            zd_nearest_offer(&nearest, registered->table->name);
+    zd_fail_no_table(catalog->config, &nearest, err);
+    return NULL;
+}
+
 const zd_schema *zd_catalog_schema(zd_catalog *catalog, const zd_table *table)
 {
     ZD_LOCK(&catalog->lock);
-    return *schema_slot(catalog, table);
+    return catalog->tables.items[table->index].schema;
 }
 
 const char *zd_catalog_table_name(zd_catalog *catalog, uint32_t id)
 {
     ZD_LOCK(&catalog->lock);
-    const zd_catalog_entry *entry = entry_with_id(catalog, id);
+    const zd_catalog_entry *entry = zd_catalog_entry_with_id(catalog, id);
     return entry ? entry->name : NULL;
+}
+
+const char *zd_catalog_reader_name(zd_catalog *catalog, uint32_t id)
+{
+    ZD_LOCK(&catalog->lock);
+    const zd_catalog_entry *entry = zd_catalog_entry_with_id(catalog, id);
+    return entry && entry->origin.table.len == 0 ? entry->name : NULL;
 }
 
 uint32_t zd_catalog_last_id(zd_catalog *catalog)
@@ -143,26 +222,30 @@ uint32_t zd_catalog_last_id(zd_catalog *catalog)
 const zd_schema *zd_catalog_start_rebuild(zd_catalog *catalog, const zd_table *table)
 {
     ZD_LOCK(&catalog->lock);
-    zd_catalog_entry *entry = add_entry(catalog, entry_named(catalog, table->name), table);
-    entry->name = NULL;
-    return zd_catalog_entry_schema(&catalog->arena, entry, table);
+    zd_catalog_entry rebuilt =
+        follow(catalog, zd_catalog_entry_named(catalog, table->name),
+               catalog->tables.items[table->index].table, ++catalog->last_id);
+    rebuilt.name = NULL;
+    ZD_PUSH(catalog->entries, rebuilt);
+    return rebuilt.schema;
 }
 
 const zd_schema *zd_catalog_replaced_schema(zd_catalog *catalog, const zd_table *table)
 {
     ZD_LOCK(&catalog->lock);
-    return zd_catalog_entry_schema(&catalog->arena, entry_named(catalog, table->name), table);
+    return zd_catalog_entry_schema(&catalog->arena, zd_catalog_entry_named(catalog, table->name),
+                                   table);
 }
 
 uint32_t zd_catalog_adopt(zd_catalog *catalog, const zd_schema *rebuilt)
 {
     ZD_LOCK(&catalog->lock);
-    zd_catalog_entry *old = entry_named(catalog, rebuilt->table->name),
-                     *entry = entry_with_id(catalog, rebuilt->id);
-    assert(old != NULL && entry != NULL);
+    zd_catalog_entry *old = zd_catalog_entry_named(catalog, rebuilt->table->name),
+                     *entry = zd_catalog_entry_with_id(catalog, rebuilt->id);
+    assert(old != NULL && entry != NULL && entry->schema == rebuilt);
     old->name = NULL;
     entry->name = rebuilt->table->name;
-    *schema_slot(catalog, rebuilt->table) = rebuilt;
+    catalog->tables.items[rebuilt->table->index] = (zd_registered_table){rebuilt->table, rebuilt};
     return old->id;
 }
 
@@ -178,7 +261,7 @@ uint32_t zd_catalog_find_unused(zd_catalog *catalog)
 void zd_catalog_forget(zd_catalog *catalog, uint32_t id)
 {
     ZD_LOCK(&catalog->lock);
-    zd_catalog_entry *entry = entry_with_id(catalog, id);
+    zd_catalog_entry *entry = zd_catalog_entry_with_id(catalog, id);
     assert(entry != NULL && entry->name == NULL);
     *entry = catalog->entries.items[--catalog->entries.count];
 }

@@ -1,37 +1,78 @@
-/* Follows one table through changes of its config. An entry is stored as
- *
- *   {"id", "timezone", "key": [names], "deleted_field", "last_column",
- *    "layouts": [{"reading": digest, "columns": [{"id", "name", "type"}]}]} */
+/* Follows one table through changes of its definition. */
 #include "catalog_entry.h"
 
-/* Returns whether every cell of type `old` is also a valid cell of type `now`. */
-static bool can_become(zd_type old, zd_type now)
+#include "zipperd/schema/source_type.h"
+
+#include <strings.h>
+
+static const zd_stored_layout *newest_layout(const zd_catalog_entry *entry)
 {
-    if (old.kind == ZD_INT && now.kind == ZD_LONG)
-        return true;
-    return old.kind == now.kind && old.scale == now.scale && old.precision <= now.precision;
+    static const zd_stored_layout none = {0};
+    return entry->layouts.count > 0 ? &entry->layouts.items[entry->layouts.count - 1] : &none;
 }
 
-/* Looks in the newest layout. Returns NULL if the column is not there. */
-static const zd_stored_column *find_column(const zd_catalog_entry *entry, const char *name)
+const zd_stored_column *zd_catalog_entry_column(const zd_catalog_entry *entry, const char *name)
 {
-    if (entry->layouts.count > 0)
-        ZD_EACH (column, entry->layouts.items[entry->layouts.count - 1])
-            if (strcmp(column->name, name) == 0)
+    ZD_EACH (column, *newest_layout(entry))
+        if (strcmp(column->name, name) == 0)
+            return column;
+    return NULL;
+}
+
+/* The index in the column's `from` of a field that the stored column kept, or -1. */
+static int rank_in(const zd_column *column, const zd_stored_column *stored)
+{
+    for (size_t rank = 0; column->path == NULL && rank < column->from.count; rank++)
+        ZD_EACH (field, stored->fields)
+            if (strcasecmp(*field, column->from.items[rank]) == 0)
+                return (int)rank;
+    return -1;
+}
+
+/* In a table that evolves, a column that is gone leaves its values to one that reads its field. */
+static const zd_column *column_reading(const zd_table *table, const zd_stored_column *stored)
+{
+    if (table->evolve)
+        ZD_EACH (column, table->columns)
+            if (rank_in(column, stored) >= 0)
                 return column;
     return NULL;
+}
+
+static const zd_column *successor_of(const zd_table *table, const zd_stored_column *stored)
+{
+    ZD_EACH (column, table->columns)
+        if (strcmp(column->name, stored->name) == 0)
+            return column;
+    return column_reading(table, stored);
 }
 
 static zd_texts key_names(zd_arena *arena, const zd_table *table)
 {
     zd_texts names = {zd_arena_alloc(arena, table->key.count, sizeof(char *)), 0};
-    ZD_EACH (column, table->key)
-        names.items[names.count++] = table->columns.items[*column].name;
+    if (zd_table_has_key(table))
+        ZD_EACH (column, table->key)
+            names.items[names.count++] = table->columns.items[*column].name;
     return names;
+}
+
+static char *find_type_conflict(const zd_stored_column *stored, const zd_column *column)
+{
+    zd_type old = zd_column_type_for(stored->values);
+    if (!zd_source_type_fits(stored->values, column->type))
+        return zd_format("the column \"%s\" has changed from %s to %s", column->name,
+                         zd_type_name(old).text, zd_type_name(column->type).text);
+    if (column->in_key && !zd_widens_in_place(old, column->type))
+        return zd_format("the key column \"%s\" has changed from %s to %s", column->name,
+                         zd_type_name(old).text, zd_type_name(column->type).text);
+    return NULL;
 }
 
 char *zd_catalog_entry_find_conflict(const zd_catalog_entry *entry, const zd_table *table)
 {
+    /* Until a table has a key, none of its rows is stored. */
+    if (entry->key.count == 0)
+        return NULL;
     ZD_SCOPED(zd_arena_free) zd_arena arena = {0};
     if (!zd_texts_equal(key_names(&arena, table), entry->key))
         return zd_format("its key has changed");
@@ -41,20 +82,25 @@ char *zd_catalog_entry_find_conflict(const zd_catalog_entry *entry, const zd_tab
     if (table->deleted_field && strcmp(entry->deleted_field, table->deleted_field) != 0)
         return zd_format("deleted_when names the field \"%s\", which was not stored",
                          table->deleted_field);
-    ZD_EACH (column, table->columns) {
-        const zd_stored_column *stored = find_column(entry, column->name);
-        if (stored != NULL && !can_become(stored->type, column->type))
-            return zd_format("the column \"%s\" has changed from %s to %s", column->name,
-                             zd_type_name(stored->type).text, zd_type_name(column->type).text);
+    char *conflict = NULL;
+    ZD_EACH (stored, *newest_layout(entry)) {
+        const zd_column *column = successor_of(table, stored);
+        if (column != NULL && conflict == NULL)
+            conflict = find_type_conflict(stored, column);
     }
-    return NULL;
+    return conflict;
 }
 
+/* Discovered columns are all read in one way, so they are left out. */
 static uint64_t reading_digest(const zd_table *table)
 {
     ZD_SCOPED(zd_buf_free) zd_buf text = {0};
     zd_put_long(&text, table->decimals);
+    if (table->evolve)
+        zd_put_long(&text, table->invalid);
     ZD_EACH (column, table->columns) {
+        if (column->is_discovered)
+            continue;
         zd_put_sized(&text, zd_slice_of(column->from.items[0]));
         zd_put_sized(&text, zd_slice_of(column->path ? column->path : ""));
         zd_buf_printf(&text, "%s %d %d %d %d;", zd_zone_name(column->zone), column->epoch,
@@ -71,63 +117,122 @@ static uint64_t reading_digest(const zd_table *table)
     return zd_hash(zd_buf_slice(&text), 0);
 }
 
-static bool layouts_equal(const zd_stored_layout *a, const zd_stored_layout *b)
+/* Whether the changes that were stored by `old` can be read by `now`. */
+static bool can_replace(const zd_stored_layout *now, const zd_stored_layout *old)
 {
-    bool equal = a->reading == b->reading && a->count == b->count;
-    for (size_t i = 0; equal && i < a->count; i++)
-        equal = a->items[i].id == b->items[i].id &&
-                memcmp(&a->items[i].type, &b->items[i].type, sizeof(zd_type)) == 0;
-    return equal;
+    bool same = now->reading == old->reading && now->is_extensible == old->is_extensible &&
+                (now->count == old->count || (now->is_extensible && now->count > old->count));
+    for (size_t i = 0; same && i < old->count; i++)
+        same = now->items[i].id == old->items[i].id &&
+               (!old->items[i].values.is_known ||
+                zd_types_equal(zd_column_type_for(now->items[i].values),
+                               zd_column_type_for(old->items[i].values)));
+    return same;
+}
+
+/* The layouts are copied, because the old entry may still be in use. */
+static void renumber(zd_arena *arena, zd_catalog_entry *entry, int old_id, int id)
+{
+    ZD_EACH (layout, entry->layouts) {
+        zd_stored_column *columns = zd_arena_alloc(arena, layout->count, sizeof *columns);
+        for (size_t i = 0; i < layout->count; i++) {
+            columns[i] = layout->items[i];
+            if (columns[i].id == old_id)
+                columns[i].id = id;
+        }
+        layout->items = columns;
+    }
+}
+
+/* The id is also the field's id in Iceberg, so most changes of type need a new one. */
+static int id_for(zd_arena *arena, zd_catalog_entry *entry, const zd_stored_column *stored,
+                  const zd_column *column)
+{
+    bool fits = stored != NULL && zd_source_type_fits(stored->values, column->type);
+    if (fits && zd_widens_in_place(zd_column_type_for(stored->values), column->type))
+        return stored->id;
+    entry->last_column_id++;
+    if (fits)
+        renumber(arena, entry, stored->id, entry->last_column_id);
+    return entry->last_column_id;
+}
+
+static zd_stored_column stored_column_of(zd_arena *arena, const zd_column *column, int id)
+{
+    zd_texts fields = {zd_arena_alloc(arena, column->from.count, sizeof(char *)), 0};
+    ZD_EACH (field, column->from)
+        if (zd_column_keeps_field(column, *field))
+            fields.items[fields.count++] = *field;
+    zd_source_type values =
+        column->learns_type ? column->source_type : zd_source_type_of(column->type);
+    return (zd_stored_column){id, column->name, values, fields,
+                              !column->is_discovered && !values.is_known};
 }
 
 zd_catalog_entry zd_catalog_entry_follow(zd_arena *arena, const zd_catalog_entry *old,
                                          const zd_table *table, uint32_t id)
 {
-    size_t kept = id == old->id ? old->layouts.count : 0;
+    size_t kept = id == old->id && old->key.count > 0 ? old->layouts.count : 0;
     zd_catalog_entry entry = {table->name,
                               id,
                               zd_zone_name(table->zone),
                               table->deleted_field ? table->deleted_field : "",
                               key_names(arena, table),
                               old->last_column_id,
-                              {zd_arena_alloc(arena, kept + 1, sizeof(zd_stored_layout)), kept}};
+                              {zd_arena_alloc(arena, kept + 1, sizeof(zd_stored_layout)), kept},
+                              .origin = table->origin};
     for (size_t i = 0; i < kept; i++)
         entry.layouts.items[i] = old->layouts.items[i];
 
     zd_stored_layout layout = {
-        reading_digest(table),
+        reading_digest(table), table->evolve,
         zd_arena_alloc(arena, table->columns.count, sizeof(zd_stored_column)), 0};
-    ZD_EACH (column, table->columns) {
-        const zd_stored_column *stored = find_column(old, column->name);
-        int column_id =
-            stored && can_become(stored->type, column->type) ? stored->id : ++entry.last_column_id;
-        layout.items[layout.count++] = (zd_stored_column){column_id, column->name, column->type};
-    }
-    if (kept == 0 || !layouts_equal(&layout, &entry.layouts.items[kept - 1]))
-        entry.layouts.items[entry.layouts.count++] = layout;
+    ZD_EACH (column, table->columns)
+        layout.items[layout.count++] = stored_column_of(
+            arena, column,
+            id_for(arena, &entry, zd_catalog_entry_column(old, column->name), column));
+    if (kept > 0 && can_replace(&layout, &entry.layouts.items[kept - 1]))
+        entry.layouts.count--;
+    entry.layouts.items[entry.layouts.count++] = layout;
     return entry;
+}
+
+static zd_slot slot_of(const zd_stored_column *stored, const zd_schema *schema)
+{
+    const zd_table *table = schema->table;
+    const zd_column *column = NULL;
+    for (size_t i = 0; column == NULL && i < table->columns.count; i++)
+        if (schema->column_ids[i] == stored->id)
+            column = &table->columns.items[i];
+    if (column == NULL && (column = column_reading(table, stored)) != NULL &&
+        !zd_source_type_fits(stored->values, column->type))
+        column = NULL;
+
+    zd_type type = zd_column_type_for(stored->values);
+    if (column == NULL)
+        return (zd_slot){type.kind, ZD_NO_COLUMN, .scale = type.scale};
+    return (zd_slot){type.kind, (int)(column - table->columns.items), type.scale,
+                     table->evolve ? ZD_MAX(rank_in(column, stored), 0) : 0};
 }
 
 static zd_layout layout_of(zd_arena *arena, const zd_stored_layout *stored, const zd_schema *schema)
 {
-    int count = (int)schema->table->columns.count;
-    zd_layout layout = {zd_arena_alloc(arena, stored->count + 1, sizeof(zd_slot)), 0};
-    ZD_EACH (column, *stored) {
-        int now = count - 1;
-        while (now > ZD_NO_COLUMN && schema->column_ids[now] != column->id)
-            now--;
-        layout.items[layout.count++] = (zd_slot){column->type.kind, now};
-    }
-    layout.items[layout.count++] = (zd_slot){ZD_STRING, count};
+    zd_layout layout = {zd_arena_alloc(arena, stored->count + 1, sizeof(zd_slot)), 0,
+                        stored->is_extensible};
+    ZD_EACH (column, *stored)
+        layout.items[layout.count++] = slot_of(column, schema);
+    layout.items[layout.count++] =
+        (zd_slot){ZD_STRING, .column = (int)schema->table->columns.count};
     return layout;
 }
 
-const zd_schema *zd_catalog_entry_schema(zd_arena *arena, const zd_catalog_entry *entry,
-                                         const zd_table *table)
+zd_schema *zd_catalog_entry_schema(zd_arena *arena, const zd_catalog_entry *entry,
+                                   const zd_table *table)
 {
     int *ids = zd_arena_alloc(arena, table->columns.count, sizeof *ids);
     for (size_t i = 0; i < table->columns.count; i++) {
-        const zd_stored_column *stored = find_column(entry, table->columns.items[i].name);
+        const zd_stored_column *stored =
+            zd_catalog_entry_column(entry, table->columns.items[i].name);
         ids[i] = stored ? stored->id : 0;
     }
     zd_schema *schema = zd_arena_alloc(arena, 1, sizeof *schema);
@@ -136,64 +241,4 @@ const zd_schema *zd_catalog_entry_schema(zd_arena *arena, const zd_catalog_entry
     ZD_EACH (layout, entry->layouts)
         schema->layouts.items[schema->layouts.count++] = layout_of(arena, layout, schema);
     return schema;
-}
-
-json_t *zd_catalog_entry_to_json(const zd_catalog_entry *entry)
-{
-    json_t *key = json_array(), *layouts = json_array();
-    ZD_EACH (name, entry->key)
-        json_array_append_new(key, json_string(*name));
-    ZD_EACH (layout, entry->layouts) {
-        json_t *columns = json_array();
-        ZD_EACH (column, *layout)
-            json_array_append_new(columns,
-                                  json_pack("{si ss ss}", "id", column->id, "name", column->name,
-                                            "type", zd_type_name(column->type).text));
-        json_array_append_new(
-            layouts,
-            json_pack("{so so}", "reading", zd_document_hex(layout->reading), "columns", columns));
-    }
-    return json_pack("{sI ss so ss si so}", "id", (json_int_t)entry->id, "timezone",
-                     entry->timezone, "key", key, "deleted_field", entry->deleted_field,
-                     "last_column", entry->last_column_id, "layouts", layouts);
-}
-
-static zd_stored_layout layout_from_json(zd_arena *arena, const json_t *json)
-{
-    const json_t *columns = json_object_get(json, "columns"), *column;
-    zd_stored_layout layout = {
-        zd_member_hex(json, "reading"),
-        zd_arena_alloc(arena, json_array_size(columns), sizeof(zd_stored_column)),
-        json_array_size(columns)};
-    size_t index;
-    json_array_foreach (columns, index, column) {
-        zd_error never; /* zipperd wrote this text */
-        layout.items[index] =
-            (zd_stored_column){.id = (int)zd_member_long(column, "id"),
-                               .name = zd_arena_text(arena, zd_member_text(column, "name"))};
-        zd_type_parse(zd_member_text(column, "type"), &layout.items[index].type, &never);
-    }
-    return layout;
-}
-
-zd_catalog_entry zd_catalog_entry_from_json(zd_arena *arena, const char *name, const json_t *json)
-{
-    const json_t *key = json_object_get(json, "key"), *layouts = json_object_get(json, "layouts"),
-                 *item;
-    zd_catalog_entry entry = {
-        .name = name ? zd_arena_text(arena, name) : NULL,
-        .id = (uint32_t)zd_member_long(json, "id"),
-        .timezone = zd_arena_text(arena, zd_member_text(json, "timezone")),
-        .deleted_field = zd_arena_text(arena, zd_member_text(json, "deleted_field")),
-        .key.items = zd_arena_alloc(arena, json_array_size(key), sizeof(char *)),
-        .last_column_id = (int)zd_member_long(json, "last_column"),
-        .layouts.items = zd_arena_alloc(arena, json_array_size(layouts), sizeof(zd_stored_layout)),
-    };
-    size_t index;
-    json_array_foreach (key, index, item)
-        entry.key.items[entry.key.count++] =
-            zd_arena_copy(arena, json_string_value(item), json_string_length(item));
-    json_array_foreach (layouts, index, item)
-        entry.layouts.items[entry.layouts.count++] = layout_from_json(arena, item);
-    return entry;
 }

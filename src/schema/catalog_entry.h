@@ -6,12 +6,15 @@
 typedef struct {
     int id;
     const char *name;
-    zd_type type;
+    zd_source_type values;
+    zd_texts fields; /* whose values it keeps as they are; see zd_column_keeps_field */
+    bool is_unseen;  /* the config names it, and no row has had a value for it */
 } zd_stored_column;
 
 /* One version of a table's column list. */
 typedef struct {
-    uint64_t reading; /* a digest of the settings that say how the columns are read */
+    uint64_t reading;   /* a digest of the settings that say how the columns are read */
+    bool is_extensible; /* as in zd_layout */
     zd_stored_column *items;
     size_t count;
 } zd_stored_layout;
@@ -20,24 +23,32 @@ typedef struct {
     const char *name; /* NULL if it is unused: a rebuild in progress, or what a rebuild replaced */
     uint32_t id;
     const char *timezone, *deleted_field; /* the second may be empty */
-    zd_texts key;
+    zd_texts key;                         /* empty until it is known */
     int last_column_id;
     struct {
         zd_stored_layout *items;
         size_t count;
-    } layouts; /* oldest first */
+    } layouts;             /* oldest first */
+    zd_source_name origin; /* its table is empty unless the table was discovered */
+
+    /* These two are not stored, and are NULL for a table that has left the config. */
+    const zd_table *settings;
+    const zd_schema *schema;
 } zd_catalog_entry;
 
-/* Builds the entry for the table as it is configured now. Columns keep their ids where they can.
+/* Looks in the newest layout. Returns NULL if the column is not there. */
+const zd_stored_column *zd_catalog_entry_column(const zd_catalog_entry *entry, const char *name);
+/* Builds the entry for the table as it is defined now. Columns keep their ids where they can.
  * If the id is that of `old`, the entry keeps its earlier layouts too. */
 zd_catalog_entry zd_catalog_entry_follow(zd_arena *arena, const zd_catalog_entry *old,
                                          const zd_table *table, uint32_t id);
-/* Describes a config change that the stored changes can't follow, or returns NULL. The caller frees
- * the text. */
+/* Describes a change of the definition that the stored changes can't follow, or returns NULL. The
+ * caller frees the text. */
 char *zd_catalog_entry_find_conflict(const zd_catalog_entry *entry, const zd_table *table);
 /* A column that the entry lacks gets the id 0, which no stored column has. */
-const zd_schema *zd_catalog_entry_schema(zd_arena *arena, const zd_catalog_entry *entry,
-                                         const zd_table *table);
+zd_schema *zd_catalog_entry_schema(zd_arena *arena, const zd_catalog_entry *entry,
+                                   const zd_table *table);
 
+/* catalog_json.c */
 json_t *zd_catalog_entry_to_json(const zd_catalog_entry *entry);
 zd_catalog_entry zd_catalog_entry_from_json(zd_arena *arena, const char *name, const json_t *json);

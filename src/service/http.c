@@ -10,8 +10,7 @@
 enum { idle_timeout_s = 15, clients_max = 64 };
 
 struct zd_http_server {
-    const zd_config *config;
-    zd_service *service;
+    zd_current_service *current;
     struct MHD_Daemon *daemon;
     zd_trend *trend;
     char *address, *policy;
@@ -29,7 +28,8 @@ typedef struct {
 static zd_report report_of(const zd_http_server *http, zd_report_scope scope)
 {
     zd_report report;
-    http->service->ops->report(http->service, scope, &report);
+    zd_service *service = http->current->service;
+    service->ops->report(service, scope, &report);
     return report;
 }
 
@@ -73,13 +73,29 @@ static void serve_readiness(zd_http_server *http, reply *out)
     zd_buf_printf(&out->body, "%s\n", *problem ? problem : "ready");
 }
 
+typedef void handler(zd_http_server *http, reply *out);
+
+/* A reload may hold the service for a while, which must not delay a liveness probe. */
 static const struct {
     const char *path;
-    void (*serve)(zd_http_server *http, reply *out);
+    handler *serve;
+    bool needs_service;
 } routes[] = {
-    {"/", serve_page},          {"/status.json", serve_status}, {"/metrics", serve_metrics},
-    {"/healthz", serve_health}, {"/readyz", serve_readiness},
+    {"/", serve_page, false},           {"/status.json", serve_status, true},
+    {"/metrics", serve_metrics, true},  {"/healthz", serve_health, false},
+    {"/readyz", serve_readiness, true},
 };
+
+static void serve_with_service(zd_http_server *http, handler *serve, reply *out)
+{
+    ZD_LOCK_SHARED(&http->current->lock);
+    if (http->current->service != NULL) {
+        serve(http, out);
+        return;
+    }
+    out->status = MHD_HTTP_SERVICE_UNAVAILABLE;
+    zd_buf_printf(&out->body, "the service is stopping\n");
+}
 
 static reply answer(zd_http_server *http, const char *method, const char *path)
 {
@@ -91,7 +107,10 @@ static reply answer(zd_http_server *http, const char *method, const char *path)
     }
     for (size_t i = 0; i < ZD_COUNT(routes); i++) {
         if (strcmp(routes[i].path, path) == 0) {
-            routes[i].serve(http, &out);
+            if (routes[i].needs_service)
+                serve_with_service(http, routes[i].serve, &out);
+            else
+                routes[i].serve(http, &out);
             return out;
         }
     }
@@ -158,9 +177,9 @@ static enum MHD_Result take_request(void *context, struct MHD_Connection *connec
     return result;
 }
 
-static bool listen_on(zd_http_server *http, const struct addrinfo *address, zd_error *err)
+static bool listen_on(zd_http_server *http, const zd_config *config, const struct addrinfo *address,
+                      zd_error *err)
 {
-    const zd_config *config = http->config;
     bool ipv6 = address->ai_family == AF_INET6;
     http->daemon = MHD_start_daemon(
         MHD_USE_AUTO_INTERNAL_THREAD | MHD_USE_ITC | (ipv6 ? MHD_USE_IPv6 : 0), 0, NULL, NULL,
@@ -177,9 +196,10 @@ static bool listen_on(zd_http_server *http, const struct addrinfo *address, zd_e
     return true;
 }
 
-zd_http_server *zd_http_server_start(zd_service *service, zd_error *err)
+zd_http_server *zd_http_server_start(zd_current_service *current, zd_error *err)
 {
-    const zd_config *config = service->state.config;
+    ZD_LOCK_SHARED(&current->lock);
+    const zd_config *config = current->service->state.config;
     struct addrinfo *addresses, wanted = {.ai_flags = AI_PASSIVE, .ai_socktype = SOCK_STREAM};
     int code = getaddrinfo(*config->http.host ? config->http.host : NULL, config->http.port,
                            &wanted, &addresses);
@@ -189,11 +209,9 @@ zd_http_server *zd_http_server_start(zd_service *service, zd_error *err)
         return NULL;
     }
     zd_http_server *http = zd_alloc(1, sizeof *http);
-    *http = (zd_http_server){.config = config,
-                             .service = service,
-                             .trend = zd_trend_start(service),
-                             .policy = zd_page_policy()};
-    bool ok = listen_on(http, addresses, err);
+    *http = (zd_http_server){
+        .current = current, .trend = zd_trend_start(current), .policy = zd_page_policy()};
+    bool ok = listen_on(http, config, addresses, err);
     freeaddrinfo(addresses);
     if (ok)
         return http;

@@ -5,12 +5,9 @@
 
 #include <stdlib.h>
 
-zd_report zd_report_new(const zd_config *config)
+void zd_report_add_table(zd_report *report, const zd_table *table, zd_table_tally counted)
 {
-    zd_report report = {.config = config};
-    ZD_EACH (table, config->tables)
-        ZD_PUSH(report.tables, (zd_table_report){.table = table, .watermark = ZD_NO_WATERMARK});
-    return report;
+    ZD_PUSH(report->tables, (zd_table_report){table, counted, .watermark = ZD_NO_WATERMARK});
 }
 
 void zd_report_free(zd_report *report)
@@ -37,16 +34,17 @@ void zd_report_note(zd_error *obstacle, const char *text)
 
 void zd_service_start_report(zd_service *service, zd_report *out)
 {
-    *out = zd_report_new(service->state.config);
-    out->running = service->ingest != NULL;
+    *out = (zd_report){service->state.config, &service->state, .running = service->ingest != NULL};
+    zd_ingest_stats stats =
+        out->running ? zd_ingest_read_stats(service->ingest) : (zd_ingest_stats){0};
+    ZD_SCOPED(zd_tables_free) zd_tables tables = zd_catalog_tables(service->state.catalog);
+    ZD_EACH (table, tables)
+        zd_report_add_table(out, *table, *zd_tally_at(&stats.tables, (*table)->index));
+    free(stats.tables.items);
     if (!out->running)
         return;
-    zd_ingest_stats stats = zd_ingest_read_stats(service->ingest);
     out->uptime = zd_uptime() - service->started;
     out->tally = stats.tally;
-    for (size_t i = 0; i < out->tables.count; i++)
-        out->tables.items[i].counted = stats.tables[i];
-    free(stats.tables);
     out->has_kafka = zd_ingest_read_lag(service->ingest, &out->kafka, &out->problems);
     if (stats.paused) {
         zd_add_registry_pause(&out->problems);
@@ -84,7 +82,7 @@ static void add_saved_problems(zd_report *report, zd_documents *documents,
     if (!zd_saved_problems_list(documents, out, &err))
         zd_report_add_read_failure(report, &err);
     ZD_EACH (saved, *out)
-        if (zd_saved_problem_applies(report->config, saved))
+        if (zd_saved_problem_applies(report->state, saved))
             zd_problems_add(&report->problems, saved->problem);
 }
 
@@ -128,15 +126,16 @@ void zd_report_add_published(zd_report *report, zd_documents *saved_problems,
 {
     report->commit = manifest->number;
     report->commit_time = manifest->time;
-    ZD_EACH (table, report->tables) {
-        const zd_table_listing *listing = zd_manifest_table(manifest, table->table->name);
-        if (listing != NULL)
-            describe_table(table, listing);
-    }
     ZD_SCOPED(zd_saved_problem_list_free) zd_saved_problem_list saved = {0};
     add_saved_problems(report, saved_problems, &saved);
-    zd_add_damage_problems(report->config, manifest, &report->problems);
+    ZD_EACH (table, report->tables) {
+        const zd_table_listing *listing = zd_manifest_table(manifest, table->table->name);
+        if (listing == NULL)
+            continue;
+        describe_table(table, listing);
+        zd_add_damage_problem(listing, &report->problems);
+        zd_find_key_problems(listing, &saved, &report->problems);
+    }
     zd_find_dead_letters(report->config, letters, &report->problems);
-    zd_find_key_problems(report->config, manifest, &saved, &report->problems);
-    zd_add_stuck_watermarks(&report->problems, report->config, manifest);
+    zd_add_stuck_watermarks(report);
 }

@@ -214,7 +214,7 @@ static void read_placement(const json_t *json, zd_arena *arena, zd_placement_rep
 
 zd_report zd_report_from_json(const zd_config *config, const json_t *json)
 {
-    zd_report report = zd_report_new(config);
+    zd_report report = {.config = config};
     report.running = zd_member_is_true(json, "running");
     report.uptime = read_duration(json, "uptime_seconds");
     report.tally.messages = read_count(json, "messages");
@@ -224,11 +224,12 @@ zd_report zd_report_from_json(const zd_config *config, const json_t *json)
     for (int cause = 0; cause < ZD_CAUSES; cause++)
         report.tally.rejected[cause] =
             read_count(json_object_get(json, "rejected"), zd_cause_names[cause]);
-    for (size_t i = 0; i < report.tables.count; i++) {
-        const json_t *table = json_array_get(json_object_get(json, "tables"), i);
-        report.tables.items[i].counted =
-            (zd_table_tally){read_count(table, "changes"), read_count(table, "late_changes"),
-                             .invalid_values = read_count(table, "invalid_values")};
+    ZD_EACH (table, config->tables) {
+        const json_t *counts = json_array_get(json_object_get(json, "tables"), table->index);
+        zd_report_add_table(
+            &report, table,
+            (zd_table_tally){read_count(counts, "changes"), read_count(counts, "late_changes"),
+                             .invalid_values = read_count(counts, "invalid_values")});
     }
     report.has_kafka = json_is_object(json_object_get(json, "kafka"));
     read_kafka(json_object_get(json, "kafka"), &report.kafka);

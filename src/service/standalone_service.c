@@ -82,11 +82,11 @@ static void add_published(void *context, const zd_manifest *manifest)
 
 static void report(zd_service *service, zd_report_scope scope, zd_report *out)
 {
-    (void)scope;
     const zd_config *config = service->state.config;
     zd_service_start_report(service, out);
     zd_report_add_engine(out, service->engine);
-    if (!out->running && config->kafka.configured && zd_config_has_topics(config)) {
+    if (scope == ZD_REPORT_STATUS && !out->running && config->kafka.configured &&
+        zd_config_has_topics(config)) {
         out->has_kafka = true;
         zd_measure_saved_lag(&service->state, &out->kafka, &out->problems);
     }

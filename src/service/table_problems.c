@@ -107,35 +107,35 @@ static void add_new_snapshot(const zd_table_listing *listing, zd_problems *probl
                     (zd_problem){ZD_PROBLEM_NEW_SNAPSHOT, listing->name, message, action});
 }
 
-void zd_find_key_problems(const zd_config *config, const zd_manifest *manifest,
-                          const zd_saved_problem_list *saved, zd_problems *problems)
+void zd_find_key_problems(const zd_table_listing *listing, const zd_saved_problem_list *saved,
+                          zd_problems *problems)
 {
-    ZD_EACH (table, config->tables) {
-        const zd_table_listing *listing = zd_manifest_table(manifest, table->name);
-        if (is_unacknowledged(saved, listing, ZD_PROBLEM_KEY_NOT_UNIQUE))
-            add_key_not_unique(listing, problems);
-        if (is_unacknowledged(saved, listing, ZD_PROBLEM_NEW_SNAPSHOT))
-            add_new_snapshot(listing, problems);
-    }
+    if (is_unacknowledged(saved, listing, ZD_PROBLEM_KEY_NOT_UNIQUE))
+        add_key_not_unique(listing, problems);
+    if (is_unacknowledged(saved, listing, ZD_PROBLEM_NEW_SNAPSHOT))
+        add_new_snapshot(listing, problems);
 }
 
-void zd_add_stuck_watermarks(zd_problems *problems, const zd_config *config,
-                             const zd_manifest *manifest)
+/* The tables of a database share a watermark, so one problem stands for them all. */
+void zd_add_stuck_watermarks(zd_report *report)
 {
-    ZD_EACH (table, config->tables) {
-        const zd_table_listing *listing = zd_manifest_table(manifest, table->name);
+    bool *is_listed = zd_arena_alloc(&report->arena, report->config->tables.count, sizeof(bool));
+    ZD_EACH (each, report->tables) {
+        const zd_table *table = each->table, *reader = table->reader;
         /* A table that is only loaded from files is not expected to follow the clock. */
-        if (table->topics.count == 0 || listing == NULL || listing->watermark == ZD_NO_WATERMARK)
+        if (table->topics.count == 0 || each->watermark == ZD_NO_WATERMARK ||
+            is_listed[reader->index])
             continue;
-        int32_t complete = zd_last_complete_day(table, listing->watermark);
+        int32_t complete = zd_last_complete_day(table, each->watermark);
         if (complete >= zd_last_complete_day(table, zd_now() - day_overdue_after))
             continue;
+        is_listed[reader->index] = true;
         ZD_SCOPED(zd_text_free)
         char *message = zd_format("the last complete day is %s, and the next is overdue",
                                   zd_day_text(complete).text);
         zd_problems_add(
-            problems,
-            (zd_problem){ZD_PROBLEM_WATERMARK_STUCK, table->name, message,
+            &report->problems,
+            (zd_problem){ZD_PROBLEM_WATERMARK_STUCK, reader->name, message,
                          "If there is lag or another problem, deal with that first. Otherwise "
                          "check the connector or, if the table is only quiet, add a heartbeat "
                          "table."});
@@ -154,11 +154,13 @@ bool zd_service_acknowledge(zd_service *service, const zd_manifest *manifest, zd
         if (each->problem.code != code || (only && (!table || strcmp(table, only->name) != 0)))
             continue;
         ok = ok && zd_problem_clear(store, code, table, each->subject, err);
-        *ended += zd_saved_problem_applies(service->state.config, each);
+        *ended += zd_saved_problem_applies(&service->state, each);
     }
-    ZD_EACH (table, service->state.config->tables) {
+    ZD_SCOPED(zd_tables_free) zd_tables tables = zd_catalog_tables(service->state.catalog);
+    ZD_EACH (each, tables) {
+        const zd_table *table = *each;
         const zd_table_listing *listing = zd_manifest_table(manifest, table->name);
-        if ((only && table != only) || !is_unacknowledged(&saved, listing, code))
+        if ((only && table->index != only->index) || !is_unacknowledged(&saved, listing, code))
             continue;
         ok = ok && zd_problem_acknowledge(store, code, table->name, extent_of(listing, code), err);
         ++*ended;

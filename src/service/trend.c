@@ -11,7 +11,7 @@ enum { interval_s = 5, samples_max = 3600 / interval_s };
 enum { series_max = 192 };
 
 struct zd_trend {
-    zd_service *service;
+    zd_current_service *current;
     pthread_t sampler;
 
     pthread_mutex_t lock; /* guards the rest */
@@ -73,22 +73,31 @@ static bool wait_for_next(zd_trend *trend)
     return !trend->stopping;
 }
 
+static void take_sample(zd_trend *trend)
+{
+    ZD_LOCK_SHARED(&trend->current->lock);
+    zd_service *service = trend->current->service;
+    if (service == NULL)
+        return;
+    ZD_SCOPED(zd_report_free) zd_report report;
+    service->ops->report(service, ZD_REPORT_ALL, &report);
+    ZD_SCOPED(zd_document_free) json_t *sample = sample_of(&report);
+    extend(trend, sample);
+}
+
 static void *sample_regularly(void *argument)
 {
     zd_trend *trend = argument;
-    do {
-        ZD_SCOPED(zd_report_free) zd_report report;
-        trend->service->ops->report(trend->service, ZD_REPORT_ALL, &report);
-        ZD_SCOPED(zd_document_free) json_t *sample = sample_of(&report);
-        extend(trend, sample);
-    } while (wait_for_next(trend));
+    do
+        take_sample(trend);
+    while (wait_for_next(trend));
     return NULL;
 }
 
-zd_trend *zd_trend_start(zd_service *service)
+zd_trend *zd_trend_start(zd_current_service *current)
 {
     zd_trend *trend = zd_alloc(1, sizeof *trend);
-    *trend = (zd_trend){.service = service,
+    *trend = (zd_trend){.current = current,
                         .lock = PTHREAD_MUTEX_INITIALIZER,
                         .wakes_sampler = PTHREAD_COND_INITIALIZER,
                         .series = json_object()};

@@ -5,7 +5,7 @@
 
 typedef struct zd_trend zd_trend;
 
-zd_trend *zd_trend_start(zd_service *service);
+zd_trend *zd_trend_start(zd_current_service *current);
 /* Accepts NULL. */
 void zd_trend_stop(zd_trend *trend);
 

@@ -161,7 +161,7 @@ bool zd_check_catalog(const zd_config *config, uint64_t pair, zd_error *err)
         return false;
     ZD_EACH (configured, config->tables) {
         zd_table_listing listing = {.name = configured->name};
-        for (int output = 0; output < ZD_OUTPUTS; output++) {
+        for (int output = 0; !configured->is_database && output < ZD_OUTPUTS; output++) {
             ZD_SCOPED(zd_offered_table_free)
             zd_offered_table table =
                 zd_offered_table_of(&(zd_manifest){.pair = pair}, &listing, output);

@@ -104,10 +104,13 @@ bool zd_folders_check_shown(const zd_publisher *publisher, const zd_table_listin
 
 bool zd_folders_check_empty(zd_storage *storage, const zd_config *config, zd_error *err)
 {
-    ZD_EACH (table, config->tables) {
+    ZD_SCOPED(zd_names_free) zd_names tables = {0};
+    if (!zd_list_table_folders(storage, config, &tables, err))
+        return false;
+    ZD_EACH (table, tables) {
         for (int output = 0; output < ZD_OUTPUTS; output++) {
             ZD_SCOPED(zd_text_free)
-            char *folder = zd_visible_folder(config->output_dir, table->name, output);
+            char *folder = zd_visible_folder(config->output_dir, *table, output);
             ZD_SCOPED(zd_names_free) zd_names files = {0};
             if (!zd_storage_list(storage, folder, &files, err))
                 return false;

@@ -53,12 +53,14 @@ zd_schema schema_of(const zd_table *table, zd_arena *arena)
     int columns = (int)table->columns.count;
     int *ids = zd_arena_alloc(arena, columns, sizeof *ids);
     zd_layout *layout = zd_arena_alloc(arena, 1, sizeof *layout);
-    *layout = (zd_layout){zd_arena_alloc(arena, columns + 1, sizeof(zd_slot)), columns + 1};
+    *layout =
+        (zd_layout){zd_arena_alloc(arena, columns + 1, sizeof(zd_slot)), .count = columns + 1};
     for (int i = 0; i < columns; i++) {
         ids[i] = i + 1;
-        layout->items[i] = (zd_slot){table->columns.items[i].type.kind, i};
+        layout->items[i] = (zd_slot){table->columns.items[i].type.kind, i,
+                                     .scale = table->columns.items[i].type.scale};
     }
-    layout->items[columns] = (zd_slot){ZD_STRING, columns};
+    layout->items[columns] = (zd_slot){ZD_STRING, .column = columns};
     return (zd_schema){.table = table, .id = 1, .column_ids = ids, .layouts = {layout, 1}};
 }
 

@@ -48,8 +48,8 @@ static inline void bench_open(bench *out, const char *settings, const char *v_se
     *out = (bench){
         .config = zd_config_parse("bench.conf", zd_slice_of(text), &err),
         .slots =
-            {{ZD_LONG, 0}, {ZD_STRING, 1}, {ZD_TIMESTAMP, 2}, {ZD_TIMESTAMP, 3}, {ZD_STRING, 4}},
-        .layouts = {{out->slots, bench_slots}},
+            {{ZD_LONG, .column = 0}, {ZD_STRING, .column = 1}, {ZD_TIMESTAMP, .column = 2}, {ZD_TIMESTAMP, .column = 3}, {ZD_STRING, .column = 4}},
+        .layouts = {{out->slots, .count = bench_slots}},
         .schema.layouts = {out->layouts, ZD_COUNT(out->layouts)},
     };
     if (out->config == NULL)

@@ -179,7 +179,7 @@ TEST(another_copy_supplies_a_column_that_the_first_was_stored_without)
     zd_slot without_v[bench_slots];
     memcpy(without_v, table.slots, sizeof without_v);
     without_v[1].column = ZD_NO_COLUMN;
-    table.layouts[1] = (zd_layout){without_v, bench_slots};
+    table.layouts[1] = (zd_layout){without_v, .count = bench_slots};
 
     zd_change replayed = UPSERT(10, "a"), stored = replayed;
     stored.layout = 1;

@@ -31,6 +31,16 @@ static inline void zd_unlock(pthread_mutex_t **lock)
 #define ZD_LOCK(mutex)                                                  \
     __attribute__((cleanup(zd_unlock), unused)) pthread_mutex_t *held = \
         (pthread_mutex_lock(mutex), (mutex))
+
+static inline void zd_unlock_shared(pthread_rwlock_t **lock)
+{
+    pthread_rwlock_unlock(*lock);
+}
+
+/* The same, for reading. */
+#define ZD_LOCK_SHARED(rwlock)                                                    \
+    __attribute__((cleanup(zd_unlock_shared), unused)) pthread_rwlock_t *shared = \
+        (pthread_rwlock_rdlock(rwlock), (rwlock))
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* For assertions. It can tell that the mutex is held, but not by which thread. */

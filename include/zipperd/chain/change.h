@@ -54,9 +54,7 @@ typedef struct {
      * change of key, it is the row of the other half. */
     uint64_t row, before;
     uint64_t source_table; /* from zd_digest_source */
-    /* The position as text (zd_put_sized; may be empty), then a cell for each slot of the layout,
-     * then the number (zd_put_long) of each slot that the message's types call JSON. */
-    zd_slice body;
+    zd_slice body;         /* see body.h */
     /* Digests of the connector's name, or else the server's id, and of the GTID. 0 if not told. */
     uint32_t server, transaction;
     uint32_t layout;

@@ -1,7 +1,7 @@
 /* The config file as checked settings, which never change afterwards. */
 #pragma once
 
-#include "zipperd/base/bytes.h"
+#include "zipperd/base/text.h"
 #include "zipperd/base/zone.h"
 
 #include <regex.h>
@@ -23,6 +23,11 @@ typedef enum {
     ZD_DATETIME,
 } zd_kind;
 extern const char *const zd_kind_names[];
+
+static inline bool zd_kind_is_time(zd_kind kind)
+{
+    return kind == ZD_DATE || kind == ZD_TIMESTAMP || kind == ZD_DATETIME;
+}
 
 typedef enum { ZD_MERGE_LAST, ZD_MERGE_FIRST, ZD_MERGE_COALESCE, ZD_MERGE_MAX } zd_merge;
 
@@ -82,14 +87,33 @@ typedef struct {
 
 zd_type_text zd_type_name(zd_type type);
 
+/* What is known of the values that the source has sent for a field. See source_type.h. */
+typedef struct {
+    zd_type type;     /* the narrowest that holds them all */
+    bool is_known;    /* false while there have been only nulls with no declared type */
+    bool is_unsized;  /* a decimal whose precision the source does not declare */
+    bool fits_double; /* a double holds each of them exactly */
+} zd_source_type;
+
 typedef struct {
     const char **items;
     size_t count;
 } zd_texts;
 
 bool zd_texts_equal(zd_texts a, zd_texts b);
-/* Whether a name in `from` is "$database" or "$table", and so not a field of the row. */
-bool zd_is_source_name(const char *name);
+
+/* The names in `from` that stand for the message's metadata, and not for a field of the row. */
+typedef enum {
+    ZD_FROM_DATABASE,
+    ZD_FROM_TABLE,
+    ZD_FROM_LOG_TIME,
+    ZD_FROM_POSITION,
+    ZD_FROM_TRANSACTION,
+    ZD_METADATA_FIELDS,
+} zd_metadata_field;
+extern const char *const zd_metadata_names[];
+
+bool zd_is_metadata_name(const char *name);
 
 /* One step of a JSON path: a member name, or an array index if member.data is NULL. */
 typedef struct {
@@ -103,6 +127,11 @@ typedef struct {
     zd_merge merge;
     bool track, in_key;
     bool json; /* it holds JSON, so texts that differ only in spacing are one value */
+
+    /* These three matter only in a table that evolves. */
+    bool is_discovered;         /* the config does not name it */
+    bool learns_type;           /* the config gives it no type */
+    zd_source_type source_type; /* what `type` then follows from */
 
     /* The settings below say how the column is read from the source. */
     zd_texts from;    /* at least one field; the first that a row has is used */
@@ -132,9 +161,35 @@ typedef struct {
     bool folders; /* it has the Hive-style folders, which a merge-on-read table never has */
 } zd_table_flush;
 
+/* Names a table of the source. A part is empty if the messages omit it. */
 typedef struct {
+    zd_slice database, schema, table;
+} zd_source_name;
+
+/* A table's settings, or those of an entry of `databases`. Such an entry reads topics as a table
+ * does, but has no columns, and passes each row on to the table that it discovers for the row.
+ *
+ * If a table evolves, the config has only the columns that it names. The catalog then holds the
+ * complete definition, which is another zd_table each time that it changes. */
+typedef struct zd_table {
     const char *name;
     int line;
+    size_t index; /* its place in the config; discovered tables follow those of the config */
+    /* The config's entry whose offsets and watermark it has: its database, or else its own. */
+    const struct zd_table *reader;
+    bool evolve;
+
+    bool is_database;
+    /* These are a database's, and its tables have them too. */
+    const char *name_pattern;
+    zd_texts exclude;
+    int tables_max;
+    struct {
+        struct zd_table *items;
+        size_t count;
+    } additions;           /* the settings of tables that `tables` adds to */
+    zd_source_name origin; /* the source table whose row created a discovered table */
+
     struct {
         zd_topic *items;
         size_t count;
@@ -153,7 +208,8 @@ typedef struct {
     struct {
         int *items;
         size_t count;
-    } key;
+    } key; /* empty until it is known, in a table that evolves */
+    bool learns_key;
     int time, created, closed_column;
     zd_texts closed_values;
 
@@ -161,6 +217,8 @@ typedef struct {
     zd_texts deleted_values;
     zd_deletes deletes;
     bool truncates_close, backdate_first, daily_grain;
+    bool sets_bounds;
+    zd_kind bounds;
     bool open_end_null;
     int64_t open_end; /* an instant */
     zd_partitioning partitioning;
@@ -260,6 +318,7 @@ typedef struct {
             size_t count;
         } properties;
     } kafka;
+    /* The listed tables, and then the entries of `databases`. */
     struct {
         zd_table *items;
         size_t count;
@@ -279,8 +338,12 @@ zd_config *zd_config_parse(const char *path, zd_slice text, zd_error *err);
 /* Accepts NULL. */
 void zd_config_free(zd_config *config);
 
-/* Returns NULL if there is no such table. The error then suggests a close name, if there is one. */
-const zd_table *zd_config_table(const zd_config *config, const char *name, zd_error *err);
+/* Fills *out with the settings that a table of this name has, or would have once it is discovered.
+ * It borrows the name. Use it where there is no catalog to ask. */
+bool zd_config_settings(const zd_config *config, const char *name, zd_table *out, zd_error *err);
+/* Fails, and suggests the nearest name if that is close. */
+bool zd_fail_no_table(const zd_config *config, const zd_nearest *nearest, zd_error *err);
+bool zd_config_has_databases(const zd_config *config);
 bool zd_config_has_topics(const zd_config *config);
 /* Whether any table reads the topic. `config` is a zd_config. It is a void pointer so that this
  * function can be the filter of zd_kafka_partitions. */
@@ -295,3 +358,31 @@ bool zd_values_include(zd_texts values, zd_slice value);
 bool zd_name_is_reserved(const char *name, zd_partitioning partitioning);
 /* Whether Avro allows this as a field's name. */
 bool zd_name_is_valid(const char *name);
+
+/* Discovery */
+
+enum { ZD_TABLE_NAME_MAX = 128 };
+
+static inline bool zd_table_is_discovered(const zd_table *table)
+{
+    return table->reader->is_database && !table->is_database;
+}
+
+/* Whether the table's key, and the types of its key columns, are known. */
+bool zd_table_has_key(const zd_table *table);
+/* Whether a glob of `source` or `exclude` matches. */
+bool zd_glob_matches_source(const char *glob, zd_source_name source);
+/* Whether `source` matches, and nothing in `exclude` does. */
+bool zd_table_takes_source(const zd_table *table, zd_source_name source);
+/* Whether the two differ only in parts that the table's name pattern leaves out. */
+bool zd_same_origin(const zd_table *table, zd_source_name a, zd_source_name b);
+/* The settings for a database's table of this name: an addition, or the database's own. */
+const zd_table *zd_database_settings(const zd_table *database, const char *name);
+/* Whether the column has the field's values as they are, and not just a part of them. */
+bool zd_column_keeps_field(const zd_column *column, const char *field);
+/* The column that a table which evolves has for a field, if `columns` lists none. */
+zd_column zd_column_for(zd_arena *arena, const zd_table *table, const char *field);
+/* The caller frees each of these three texts. The last is such as "shop.orders". */
+char *zd_table_name_for(const zd_table *database, zd_source_name source);
+char *zd_column_name_for(const char *field, zd_partitioning partitioning);
+char *zd_source_name_text(zd_source_name source);

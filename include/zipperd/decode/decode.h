@@ -4,6 +4,7 @@
 #include "zipperd/base/file.h"
 #include "zipperd/chain/change.h"
 #include "zipperd/decode/notation.h"
+#include "zipperd/schema/catalog.h"
 
 enum { ZD_MESSAGE_PADDING = 64, ZD_ANY_ROW = -1 };
 
@@ -52,14 +53,25 @@ typedef struct {
     void (*skip)(void *context, zd_skip kind);
 } zd_decode_sink;
 
-/* How one table reads source rows. Threads share it. It borrows the schema. */
+/* How one table, or one entry of `databases`, reads source rows. It follows the table as that
+ * evolves. Threads share it. It borrows the schema. */
 typedef struct zd_mapping zd_mapping;
+typedef ZD_LIST(zd_mapping *) zd_mappings;
 
-/* `known_fields` lists the fields that the source had in earlier runs. The list is copied. */
+/* `known_fields` lists the fields that the source had in earlier runs, and may be NULL. The list is
+ * copied. */
 zd_mapping *zd_mapping_new(const zd_schema *schema, const zd_names *known_fields);
 /* Accepts NULL. */
 void zd_mapping_free(zd_mapping *mapping);
+/* The newest that the mapping has followed. */
 const zd_schema *zd_mapping_schema(const zd_mapping *mapping);
+/* Adds the mapping itself or, for a database, those of the tables that it has met. */
+void zd_mapping_list_tables(zd_mapping *mapping, zd_mappings *out);
+
+/* These two take the mapping of a database, which owns those of its tables. */
+zd_mapping *zd_mapping_of_discovered(zd_mapping *mapping, const zd_schema *schema);
+/* Frees them, as a rebuild must. Nothing may be decoded meanwhile. */
+void zd_mapping_forget_tables(zd_mapping *mapping);
 
 /* A field that a column or deleted_when reads, but that the newest row lacks. The strings are
  * borrowed from the mapping. */

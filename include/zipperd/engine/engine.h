@@ -150,8 +150,7 @@ typedef struct {
 /* Also adds the problems of flushes and backups. */
 zd_engine_stats zd_engine_read_stats(zd_engine *engine, zd_problems *problems);
 zd_problem zd_flush_problem(const zd_error *failure);
-/* Adds `flush_failing` for each table that damage has held back from the commit. */
-void zd_add_damage_problems(const zd_config *config, const zd_manifest *manifest,
-                            zd_problems *problems);
+/* Adds `flush_failing` if damage has held the table back from the commit. */
+void zd_add_damage_problem(const zd_table_listing *listing, zd_problems *problems);
 /* Adds `backup_failing` for an engine that need not be open, given its `backup_status`. */
 void zd_add_saved_backup_problems(zd_folder backup_status, zd_problems *problems);

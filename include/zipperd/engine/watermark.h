@@ -1,5 +1,5 @@
-/* A table's watermark is the log time up to which its files hold every change. Any thread may call
- * these functions. */
+/* A table's watermark is the log time up to which its files hold every change. The tables of a
+ * database share one. Any thread may call these functions. */
 #pragma once
 
 #include "zipperd/input/kafka.h"
@@ -30,9 +30,9 @@ bool zd_watermarks_note_load(zd_watermarks *watermarks, uint32_t table_id, int64
                              zd_error *err);
 
 /* Raises the watermarks in a flush's commit. The cursors are those of its view. */
-bool zd_watermarks_raise(zd_watermarks *watermarks, zd_view *view, const zd_offset_map *cursors,
-                         zd_commit *commit, zd_error *err);
-/* For each of the config's tables: a change that was logged before this instant is late. */
+bool zd_watermarks_raise(zd_watermarks *watermarks, zd_tables tables, zd_view *view,
+                         const zd_offset_map *cursors, zd_commit *commit, zd_error *err);
+/* By the index of a table's reader: a change that was logged before this instant is late. */
 const _Atomic int64_t *zd_watermarks_complete_until(const zd_watermarks *watermarks);
 
 /* The topics that hold a table's watermark back: those that it names or has read, and that are not

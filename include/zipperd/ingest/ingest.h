@@ -24,10 +24,21 @@ typedef struct {
     uint64_t changes, late, invalid_values, ignored_truncates;
 } zd_table_tally;
 
+/* By the table's index. Zero is an empty list; free(items) releases it. */
+typedef ZD_LIST(zd_table_tally) zd_table_tallies;
+
+/* Makes the list longer if it must. The result is valid until the next call. */
+static inline zd_table_tally *zd_tally_at(zd_table_tallies *tallies, size_t index)
+{
+    while (tallies->count <= index)
+        ZD_PUSH(*tallies, (zd_table_tally){0});
+    return &tallies->items[index];
+}
+
 typedef struct {
     zd_tally tally;
-    zd_table_tally *tables; /* one for each table; the caller frees it */
-    bool paused;            /* by the schema registry */
+    zd_table_tallies tables; /* the caller frees it */
+    bool paused;             /* by the schema registry */
 } zd_ingest_stats;
 
 zd_ingest_stats zd_ingest_read_stats(zd_ingest *ingest);
@@ -35,7 +46,7 @@ void zd_tally_add(zd_tally *total, const zd_tally *more);
 /* Saves the problems that decoding has found since the last review. The console may be NULL. */
 bool zd_ingest_review(zd_ingest *ingest, zd_console *console, zd_error *err);
 /* Returns false if a change of the config has ended the problem. */
-bool zd_saved_problem_applies(const zd_config *config, const zd_saved_problem *saved);
+bool zd_saved_problem_applies(const zd_ingest_state *state, const zd_saved_problem *saved);
 
 /* Live ingestion */
 

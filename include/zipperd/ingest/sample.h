@@ -27,10 +27,12 @@ typedef struct {
     const char *origin;
     zd_op op;
     int64_t log_time;
-    zd_slice cells; /* one for each column */
+    const zd_table *table; /* as it was defined for this row */
+    zd_slice cells;        /* one for each column */
 } zd_sampled_row;
 
 typedef struct {
+    const zd_table *table; /* or a database; NULL for a discovered table that had no row */
     uint64_t changes;
     zd_names missing_topics, warnings;
     ZD_LIST(zd_sampled_row) rows; /* the first few */
@@ -39,7 +41,7 @@ typedef struct {
 /* Zero is an empty sample. */
 typedef struct {
     ZD_LIST(zd_sampled_topic) topics;
-    ZD_LIST(zd_sampled_table) tables; /* one for each of the config's */
+    ZD_LIST(zd_sampled_table) tables; /* by the table's index */
     zd_arena arena;
 } zd_sample;
 

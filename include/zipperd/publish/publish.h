@@ -105,3 +105,6 @@ bool zd_commit_write(zd_commit *commit, zd_console *console, zd_error *err);
 bool zd_commit_find_lost(const zd_commit *commit, zd_findings *out, zd_error *err);
 /* Makes the commit by appending its manifest to the log. It takes the contents of `ingested`. */
 bool zd_commit_make(zd_commit *commit, zd_ingested *ingested, zd_error *err);
+/* The folders of output_dir that the config's tables have, or may have once they are discovered. */
+bool zd_list_table_folders(zd_storage *storage, const zd_config *config, zd_names *out,
+                           zd_error *err);

@@ -1,5 +1,6 @@
 /* The catalog remembers each table's id, its columns' ids, and the settings that its stored changes
- * depend on. Any thread may use it. */
+ * depend on. It also holds the tables that were discovered, and the definitions of those that
+ * evolve. A definition never changes, but a newer one may take its place. Any thread may use it. */
 #pragma once
 
 #include "zipperd/base/document.h"
@@ -24,15 +25,48 @@ zd_catalog *zd_catalog_open(const zd_config *config, const json_t *stored,
 void zd_catalog_free(zd_catalog *catalog);
 /* The caller frees the result. */
 json_t *zd_catalog_to_json(zd_catalog *catalog);
+/* Grows whenever a table is discovered or evolves. Save the catalog before any change that it has
+ * decoded since is stored or published. */
+uint64_t zd_catalog_revision(const zd_catalog *catalog);
 
-/* Every schema and name that these functions return lasts as long as the catalog. */
+/* Every table, schema and name that these functions return lasts as long as the catalog. */
 
-/* NULL for a table that must be rebuilt first. */
+typedef ZD_LIST(const zd_table *) zd_tables;
+
+/* The listed tables, and then the discovered ones. Some may have no key yet. */
+zd_tables zd_catalog_tables(zd_catalog *catalog);
+void zd_tables_free(zd_tables *tables);
+/* Returns NULL if there is no such table. The error then suggests a close name, if there is one. */
+const zd_table *zd_catalog_table(zd_catalog *catalog, const char *name, zd_error *err);
+/* The newest schema, whose table may be newer than the given one. It is NULL for a table that must
+ * be rebuilt first. */
 const zd_schema *zd_catalog_schema(zd_catalog *catalog, const zd_table *table);
 /* The name of the table that now has this id, or NULL. It may have left the config. */
 const char *zd_catalog_table_name(zd_catalog *catalog, uint32_t id);
+/* The same, but NULL for a discovered table, whose offsets are those of its database. */
+const char *zd_catalog_reader_name(zd_catalog *catalog, uint32_t id);
 /* No table has a higher id. */
 uint32_t zd_catalog_last_id(zd_catalog *catalog);
+
+/* Finds or adds the table for a source table that the database takes. *out is NULL if a listed
+ * table reads that source table instead. */
+bool zd_catalog_discover(const zd_schema *database, zd_source_name source, const zd_schema **out,
+                         zd_error *err);
+
+typedef struct {
+    const char *name;
+    zd_source_type type;
+} zd_source_column;
+
+/* What one row shows of its source table. */
+typedef struct {
+    ZD_LIST(zd_source_column) fields;
+    zd_texts key; /* the names of the key's fields, if the message declares them */
+} zd_source_row;
+
+/* Returns a schema of the same table that has room for all of the row, or NULL if there is none. */
+const zd_schema *zd_catalog_evolve(const zd_schema *schema, const zd_source_row *row,
+                                   zd_error *err);
 
 /* Makes the schema of a new, empty table, which is unused until it is adopted. */
 const zd_schema *zd_catalog_start_rebuild(zd_catalog *catalog, const zd_table *table);

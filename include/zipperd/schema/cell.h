@@ -5,9 +5,14 @@
 #include "zipperd/base/decimal.h"
 #include "zipperd/config/config.h"
 
-/* The first byte: a branch of the union. ABSENT, a field that the message lacked,
- * is only stored. */
-enum { ZD_CELL_NULL = 0, ZD_CELL_VALUE = 2, ZD_CELL_ABSENT = 4 };
+/* The first byte. The first two are the branches of the union, and the rest are only stored. */
+enum {
+    ZD_CELL_NULL = 0,
+    ZD_CELL_VALUE = 2,
+    ZD_CELL_ABSENT = 4,    /* the message lacked the field */
+    ZD_CELL_UNCHANGED = 6, /* a row that has every field had a placeholder for this one */
+    ZD_CELL_TYPED = 8,     /* see zd_body_put_type */
+};
 
 /* For int, long, date and timestamp. */
 static inline void zd_cell_put_long(zd_buf *out, int64_t value)

@@ -8,11 +8,14 @@
 typedef struct {
     zd_kind kind;
     int column; /* its index now, the column count for that last cell, or ZD_NO_COLUMN */
+    int scale;
+    int rank; /* of the slots of one column that a row has, the lowest gives the value */
 } zd_slot;
 
 typedef struct {
     zd_slot *items;
     size_t count;
+    bool is_extensible; /* it gains columns as its table evolves, so a change may have fewer */
 } zd_layout;
 
 /* A table's settings, tied to what the state has stored for it. */
@@ -24,4 +27,5 @@ typedef struct {
         zd_layout *items;
         size_t count;
     } layouts; /* the last is that of new changes */
+    struct zd_catalog *catalog;
 } zd_schema;

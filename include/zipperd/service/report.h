@@ -35,11 +35,12 @@ typedef struct {
 
 typedef struct {
     const zd_config *config;
+    const zd_ingest_state *state; /* NULL in a report that was read from JSON */
     bool running;
     int64_t uptime;
     zd_tally tally;
-    ZD_LIST(zd_table_report) tables; /* one for each of the config's */
-    uint64_t commit;                 /* 0 before the first */
+    ZD_LIST(zd_table_report) tables;
+    uint64_t commit; /* 0 before the first */
     int64_t commit_time;
     bool has_kafka;
     zd_kafka_status kafka;
@@ -50,7 +51,7 @@ typedef struct {
     zd_arena arena;
 } zd_report;
 
-zd_report zd_report_new(const zd_config *config);
+void zd_report_add_table(zd_report *report, const zd_table *table, zd_table_tally counted);
 void zd_report_free(zd_report *report);
 
 /* What keeps the service from being ready: the problem of the flushes, or else that of Kafka, or

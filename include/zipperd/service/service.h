@@ -2,6 +2,7 @@
  * state goes through one, whether it runs alone or in `zipperd run`. Any thread may use it. */
 #pragma once
 
+#include "zipperd/base/thread.h"
 #include "zipperd/engine/standalone.h"
 #include "zipperd/ingest/dead_letters.h"
 #include "zipperd/service/report.h"
@@ -74,10 +75,17 @@ bool zd_service_backfill(zd_service *service, const zd_backfill_options *options
 bool zd_service_acknowledge(zd_service *service, const zd_manifest *manifest, zd_problem_code code,
                             const zd_table *only, uint64_t *ended, zd_error *err);
 
+/* The service of a running process, which a reload replaces. Hold the lock for reading while the
+ * service, its config or one of its reports is in use. */
+typedef struct {
+    pthread_rwlock_t lock;
+    zd_service *service; /* NULL after a reload has failed, while the process stops */
+} zd_current_service;
+
 /* The HTTP server for /metrics, /healthz, /readyz and the status page. */
 typedef struct zd_http_server zd_http_server;
 
-zd_http_server *zd_http_server_start(zd_service *service, zd_error *err);
+zd_http_server *zd_http_server_start(zd_current_service *current, zd_error *err);
 /* HOST:PORT, with the port that was picked. */
 const char *zd_http_server_address(const zd_http_server *http);
 /* Accepts NULL. */

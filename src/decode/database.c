@@ -1,0 +1,134 @@
+/* Keeps a mapping for each discovered table, and remembers where each source table's rows go. */
+#include "database.h"
+
+#include "mapping.h"
+
+#include <stdlib.h>
+
+/* A source may use data as table names, and those that are not taken count here too. */
+enum { routes_max = 200000 };
+
+typedef struct {
+    uint64_t source_table;
+    zd_mapping *mapping; /* NULL if the rows are not taken */
+    char *refusal;       /* or why they can't be */
+} route;
+
+struct zd_database {
+    const zd_schema *schema;
+    pthread_mutex_t lock;  /* guards the rest */
+    ZD_LIST(route) routes; /* by source table */
+    zd_mappings mappings;  /* by the table's index; NULL for other tables */
+};
+
+zd_database *zd_database_new(const zd_schema *schema)
+{
+    zd_database *database = zd_alloc(1, sizeof *database);
+    *database = (zd_database){schema, .lock = PTHREAD_MUTEX_INITIALIZER};
+    return database;
+}
+
+static void forget_routes(zd_database *database)
+{
+    ZD_EACH (known, database->routes)
+        free(known->refusal);
+    database->routes.count = 0;
+}
+
+void zd_mapping_forget_tables(zd_mapping *mapping)
+{
+    zd_database *database = mapping->database;
+    ZD_LOCK(&database->lock);
+    forget_routes(database);
+    ZD_EACH (each, database->mappings)
+        zd_mapping_free(*each);
+    database->mappings.count = 0;
+}
+
+void zd_database_free(zd_database *database)
+{
+    if (database == NULL)
+        return;
+    forget_routes(database);
+    ZD_EACH (each, database->mappings)
+        zd_mapping_free(*each);
+    free(database->routes.items);
+    free(database->mappings.items);
+    free(database);
+}
+
+static zd_mapping *mapping_of(zd_database *database, const zd_schema *schema)
+{
+    size_t index = schema->table->index;
+    while (database->mappings.count <= index)
+        ZD_PUSH(database->mappings, NULL);
+    if (database->mappings.items[index] == NULL)
+        database->mappings.items[index] = zd_mapping_new(schema, NULL);
+    return database->mappings.items[index];
+}
+
+zd_mapping *zd_mapping_of_discovered(zd_mapping *mapping, const zd_schema *schema)
+{
+    ZD_LOCK(&mapping->database->lock);
+    return mapping_of(mapping->database, schema);
+}
+
+void zd_mapping_list_tables(zd_mapping *mapping, zd_mappings *out)
+{
+    if (mapping->database == NULL) {
+        ZD_PUSH(*out, mapping);
+        return;
+    }
+    ZD_LOCK(&mapping->database->lock);
+    ZD_EACH (each, mapping->database->mappings)
+        if (*each != NULL)
+            ZD_PUSH(*out, *each);
+}
+
+static route new_route(zd_database *database, const zd_envelope *envelope)
+{
+    route made = {.source_table = envelope->change.source_table};
+    zd_source_name source = zd_envelope_source(envelope);
+    const zd_schema *schema = NULL;
+    zd_error why;
+    if (!zd_table_takes_source(database->schema->table, source))
+        return made;
+    if (!zd_catalog_discover(database->schema, source, &schema, &why))
+        made.refusal = zd_format("%s", why.text);
+    else if (schema != NULL)
+        made.mapping = mapping_of(database, schema);
+    return made;
+}
+
+static const route *find_route(zd_database *database, const zd_envelope *envelope)
+{
+    if (database->routes.count == routes_max)
+        forget_routes(database);
+    uint64_t wanted = envelope->change.source_table;
+    size_t at = 0;
+    for (size_t above = database->routes.count; at < above;) {
+        size_t middle = (at + above) / 2;
+        if (database->routes.items[middle].source_table == wanted)
+            return &database->routes.items[middle];
+        if (database->routes.items[middle].source_table < wanted)
+            at = middle + 1;
+        else
+            above = middle;
+    }
+    route made = new_route(database, envelope);
+    return ZD_PUSH_AT(database->routes, at, made);
+}
+
+bool zd_database_find(zd_database *database, const zd_envelope *envelope, zd_mapping **out,
+                      zd_error *err)
+{
+    *out = NULL;
+    if (envelope->table.len == 0)
+        return zd_fail(err, "it names no source table, so no table can be discovered for it; %s",
+                       envelope->flattened ? "add db and table to Debezium's add.fields"
+                                           : "load it with --table");
+    ZD_LOCK(&database->lock);
+    const route *found = find_route(database, envelope);
+    *out = found->mapping;
+    return found->refusal == NULL || zd_fail(err, "%s", found->refusal);
+}

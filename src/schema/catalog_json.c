@@ -1,0 +1,129 @@
+/* An entry of the catalog is stored as
+ *
+ *   {"id", "timezone", "key": [names], "deleted_field", "last_column",
+ *    "origin": [database, schema, table],
+ *    "layouts": [{"reading": digest, "extensible", "columns": [column]}]}
+ *
+ * and a column as {"id", "name", "type", "fields", "unsized", "fits_double", "unseen"}. A member
+ * that has its usual value is left out: `fields` is usually just the name, and flags are false. A
+ * column whose type is not known has none. */
+#include "catalog_entry.h"
+
+#include "zipperd/schema/source_type.h"
+
+static json_t *flag(bool is_set)
+{
+    return is_set ? json_true() : NULL;
+}
+
+static json_t *texts_to_json(zd_texts texts)
+{
+    json_t *list = json_array();
+    ZD_EACH (text, texts)
+        json_array_append_new(list, json_string_nocheck(*text));
+    return list;
+}
+
+static json_t *column_to_json(const zd_stored_column *column)
+{
+    zd_source_type values = column->values;
+    bool has_own_name =
+        column->fields.count == 1 && strcmp(column->fields.items[0], column->name) == 0;
+    return json_pack("{si ss ss* so* so* so* so*}", "id", column->id, "name", column->name, "type",
+                     values.is_known ? zd_type_name(values.type).text : NULL, "fields",
+                     has_own_name ? NULL : texts_to_json(column->fields), "unsized",
+                     flag(values.is_unsized), "fits_double",
+                     flag(values.fits_double && values.type.kind == ZD_LONG), "unseen",
+                     flag(column->is_unseen));
+}
+
+static json_t *origin_to_json(zd_source_name origin)
+{
+    if (origin.table.len == 0)
+        return NULL;
+    return json_pack("[s%s%s%]", origin.database.data, origin.database.len, origin.schema.data,
+                     origin.schema.len, origin.table.data, origin.table.len);
+}
+
+json_t *zd_catalog_entry_to_json(const zd_catalog_entry *entry)
+{
+    json_t *layouts = json_array();
+    ZD_EACH (layout, entry->layouts) {
+        json_t *columns = json_array();
+        ZD_EACH (column, *layout)
+            json_array_append_new(columns, column_to_json(column));
+        json_array_append_new(layouts, json_pack("{so so* so}", "reading",
+                                                 zd_document_hex(layout->reading), "extensible",
+                                                 flag(layout->is_extensible), "columns", columns));
+    }
+    return json_pack("{sI ss so ss si so* so}", "id", (json_int_t)entry->id, "timezone",
+                     entry->timezone, "key", texts_to_json(entry->key), "deleted_field",
+                     entry->deleted_field, "last_column", entry->last_column_id, "origin",
+                     origin_to_json(entry->origin), "layouts", layouts);
+}
+
+static const char *copy_text(zd_arena *arena, const json_t *text)
+{
+    return zd_arena_text(arena, json_is_string(text) ? json_string_value(text) : "");
+}
+
+static zd_texts texts_from_json(zd_arena *arena, const json_t *list)
+{
+    zd_texts texts = {zd_arena_alloc(arena, json_array_size(list), sizeof(char *)), 0};
+    for (; texts.count < json_array_size(list); texts.count++)
+        texts.items[texts.count] = copy_text(arena, json_array_get(list, texts.count));
+    return texts;
+}
+
+static void column_from_json(zd_arena *arena, const json_t *json, zd_stored_column *out)
+{
+    const json_t *fields = json_object_get(json, "fields");
+    *out = (zd_stored_column){.id = (int)zd_member_long(json, "id"),
+                              .name = zd_arena_text(arena, zd_member_text(json, "name")),
+                              .fields = fields ? texts_from_json(arena, fields)
+                                               : (zd_texts){&out->name, 1},
+                              .is_unseen = zd_member_is_true(json, "unseen")};
+    zd_type type;
+    if (!zd_type_parse(zd_member_text(json, "type"), &type, &(zd_error){0}))
+        return;
+    out->values = zd_source_type_of(type);
+    out->values.is_unsized = zd_member_is_true(json, "unsized");
+    out->values.fits_double |= zd_member_is_true(json, "fits_double");
+}
+
+static zd_stored_layout layout_from_json(zd_arena *arena, const json_t *json)
+{
+    const json_t *columns = json_object_get(json, "columns");
+    zd_stored_layout layout = {
+        zd_member_hex(json, "reading"), zd_member_is_true(json, "extensible"),
+        zd_arena_alloc(arena, json_array_size(columns), sizeof(zd_stored_column)), 0};
+    for (; layout.count < json_array_size(columns); layout.count++)
+        column_from_json(arena, json_array_get(columns, layout.count), &layout.items[layout.count]);
+    return layout;
+}
+
+static zd_source_name origin_from_json(zd_arena *arena, const json_t *parts)
+{
+    return (zd_source_name){zd_slice_of(copy_text(arena, json_array_get(parts, 0))),
+                            zd_slice_of(copy_text(arena, json_array_get(parts, 1))),
+                            zd_slice_of(copy_text(arena, json_array_get(parts, 2)))};
+}
+
+zd_catalog_entry zd_catalog_entry_from_json(zd_arena *arena, const char *name, const json_t *json)
+{
+    const json_t *layouts = json_object_get(json, "layouts"), *layout;
+    zd_catalog_entry entry = {
+        .name = name ? zd_arena_text(arena, name) : NULL,
+        .id = (uint32_t)zd_member_long(json, "id"),
+        .timezone = zd_arena_text(arena, zd_member_text(json, "timezone")),
+        .deleted_field = zd_arena_text(arena, zd_member_text(json, "deleted_field")),
+        .key = texts_from_json(arena, json_object_get(json, "key")),
+        .last_column_id = (int)zd_member_long(json, "last_column"),
+        .layouts.items = zd_arena_alloc(arena, json_array_size(layouts), sizeof(zd_stored_layout)),
+        .origin = origin_from_json(arena, json_object_get(json, "origin")),
+    };
+    size_t index;
+    json_array_foreach (layouts, index, layout)
+        entry.layouts.items[entry.layouts.count++] = layout_from_json(arena, layout);
+    return entry;
+}

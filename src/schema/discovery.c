@@ -1,0 +1,180 @@
+/* Adds tables and columns to the catalog as rows call for them. */
+#include "internal.h"
+
+#include "zipperd/base/log.h"
+#include "zipperd/schema/source_type.h"
+
+#include <assert.h>
+#include <strings.h>
+
+static zd_slice copy_part(zd_arena *arena, zd_slice part)
+{
+    return zd_slice_of(zd_arena_copy(arena, part.data, part.len));
+}
+
+const zd_table *zd_discovered_settings(zd_catalog *catalog, const char *name, zd_source_name origin)
+{
+    ZD_EACH (database, catalog->config->tables) {
+        if (!database->is_database || !zd_table_takes_source(database, origin))
+            continue;
+        ZD_SCOPED(zd_text_free) char *given = zd_table_name_for(database, origin);
+        if (strcmp(given, name) != 0)
+            continue;
+        zd_arena *arena = &catalog->arena;
+        zd_table *settings = zd_arena_alloc(arena, 1, sizeof *settings);
+        *settings = *zd_database_settings(database, name);
+        settings->name = zd_arena_text(arena, name);
+        settings->index = catalog->tables.count;
+        settings->is_database = false;
+        settings->origin =
+            (zd_source_name){copy_part(arena, origin.database), copy_part(arena, origin.schema),
+                             copy_part(arena, origin.table)};
+        return settings;
+    }
+    return NULL;
+}
+
+/* SQL engines ignore letter case, so names that differ only in that are one name. */
+static const zd_registered_table *find_namesake(const zd_catalog *catalog, const char *name)
+{
+    ZD_EACH (registered, catalog->tables)
+        if (strcasecmp(registered->table->name, name) == 0)
+            return registered;
+    return NULL;
+}
+
+static bool take_namesake(const zd_registered_table *found, const zd_table *database,
+                          zd_source_name source, const zd_schema **out, zd_error *err)
+{
+    const zd_table *table = found->table;
+    bool is_same = zd_table_is_discovered(table)
+                       ? zd_same_origin(database, table->origin, source)
+                       : zd_table_takes_source(table, source) &&
+                             (table->topics.count > 0 || database->topics.count == 0);
+    *out = is_same && zd_table_is_discovered(table) ? found->schema : NULL;
+    return is_same ||
+           zd_fail(err,
+                   "another table already has its name, \"%s\"; put one of the two into 'exclude', "
+                   "and list it in 'tables' with its own 'name', 'topics' and 'source'",
+                   table->name);
+}
+
+static bool check_room(const zd_catalog *catalog, const zd_table *database, const char *name,
+                       zd_error *err)
+{
+    if (strlen(name) > ZD_TABLE_NAME_MAX)
+        return zd_fail(err,
+                       "its name would have more than %d characters; put it into 'exclude', and "
+                       "list it in 'tables' with its own 'name', 'topics' and 'source'",
+                       ZD_TABLE_NAME_MAX);
+    int count = 0;
+    ZD_EACH (registered, catalog->tables)
+        count += registered->table->reader == database && !registered->table->is_database;
+    return count < database->tables_max ||
+           zd_fail(err,
+                   "the database at %s:%d already has as many tables as 'max_tables' allows, which "
+                   "is %d; raise that, or narrow 'source' or 'exclude'",
+                   catalog->config->path, database->line, database->tables_max);
+}
+
+static bool discover(zd_catalog *catalog, const zd_table *database, zd_source_name source,
+                     const zd_schema **out, zd_error *err)
+{
+    ZD_SCOPED(zd_text_free) char *name = zd_table_name_for(database, source);
+    const zd_registered_table *namesake = find_namesake(catalog, name);
+    if (namesake != NULL)
+        return take_namesake(namesake, database, source, out, err);
+    if (!check_room(catalog, database, name, err) ||
+        !zd_catalog_register(catalog, zd_discovered_settings(catalog, name, source),
+                             (zd_catalog_options){0}, err))
+        return false;
+    *out = catalog->tables.items[catalog->tables.count - 1].schema;
+    return true;
+}
+
+static bool has_nul(zd_slice part)
+{
+    return part.len > 0 && memchr(part.data, '\0', part.len) != NULL;
+}
+
+bool zd_catalog_discover(const zd_schema *database, zd_source_name source, const zd_schema **out,
+                         zd_error *err)
+{
+    zd_catalog *catalog = database->catalog;
+    ZD_LOCK(&catalog->lock);
+    if (has_nul(source.database) || has_nul(source.schema) || has_nul(source.table))
+        return zd_fail(err, "the name of its source table has a NUL character");
+    ZD_SCOPED(zd_text_free) char *text = zd_source_name_text(source);
+    return discover(catalog, database->table, source, out, err) ||
+           zd_fail_within(err, "the source table %s gets no table", text);
+}
+
+static bool has_news(const zd_table *table, zd_source_column field)
+{
+    bool is_kept = false;
+    ZD_EACH (column, table->columns) {
+        if (!zd_column_keeps_field(column, field.name))
+            continue;
+        if (column->learns_type && !zd_source_type_covers(column->source_type, field.type))
+            return true;
+        is_kept = true;
+    }
+    return !is_kept;
+}
+
+static bool adds_to(const zd_table *table, const zd_source_row *row)
+{
+    ZD_EACH (field, row->fields)
+        if (has_news(table, *field))
+            return true;
+    return table->key.count == 0 && row->key.count > 0;
+}
+
+/* Tries the definition in an arena of its own, since each of a million rows may be refused. */
+static bool check_can_follow(const zd_catalog_entry *entry, const zd_source_row *row, zd_error *err)
+{
+    ZD_SCOPED(zd_arena_free) zd_arena trial = {0};
+    const zd_table *table = zd_define_table(&trial, entry->settings, entry, row, err);
+    if (table == NULL)
+        return false;
+    ZD_SCOPED(zd_text_free) char *conflict = zd_catalog_entry_find_conflict(entry, table);
+    return conflict == NULL ||
+           zd_fail(err,
+                   "the stored history can't follow the source: %s. List that column with its new "
+                   "type, and run `zipperd backfill --rebuild --table %s`",
+                   conflict, table->name);
+}
+
+static void log_changes(const zd_table *old, const zd_table *now)
+{
+    if (!zd_table_has_key(old)) {
+        if (zd_table_has_key(now))
+            zd_log(ZD_DEBUG, "table \"%s\" starts with %zu columns", now->name, now->columns.count);
+        return;
+    }
+    for (size_t i = 0; i < now->columns.count; i++) {
+        const zd_column *column = &now->columns.items[i];
+        if (i >= old->columns.count)
+            zd_log(ZD_INFO, "table \"%s\" gains the %s column \"%s\"", now->name,
+                   zd_type_name(column->type).text, column->name);
+        else if (!zd_types_equal(old->columns.items[i].type, column->type))
+            zd_log(ZD_INFO, "the column \"%s\" of table \"%s\" becomes %s", column->name, now->name,
+                   zd_type_name(column->type).text);
+    }
+}
+
+const zd_schema *zd_catalog_evolve(const zd_schema *schema, const zd_source_row *row, zd_error *err)
+{
+    zd_catalog *catalog = schema->catalog;
+    ZD_LOCK(&catalog->lock);
+    zd_catalog_entry *entry = zd_catalog_entry_with_id(catalog, schema->id);
+    assert(entry != NULL && schema->table->evolve);
+    const zd_table *old = entry->schema->table;
+    if (!adds_to(old, row))
+        return entry->schema;
+    if (!check_can_follow(entry, row, err))
+        return NULL;
+    const zd_table *table = zd_define_table(&catalog->arena, entry->settings, entry, row, err);
+    log_changes(old, table);
+    return zd_catalog_update(catalog, entry, table);
+}
