@@ -172,6 +172,15 @@ static void put_database(zd_buf *out, const zd_database_draft *draft)
     zd_put_byte(out, '}');
 }
 
+static char *table_name(const zd_database_draft *draft, const zd_seen_table *table)
+{
+    ZD_SCOPED(zd_text_free) char *pattern = zd_format("%s{schema}_{table}", draft->prefix);
+    return zd_table_name_for(&(zd_table){.name_pattern = pattern},
+                             (zd_source_name){zd_slice_of(table->database),
+                                              zd_slice_of(table->schema),
+                                              zd_slice_of(table->name)});
+}
+
 static void put_keyless_tables(zd_buf *out, const zd_database_drafts *databases)
 {
     const char *before_entry =
@@ -183,8 +192,7 @@ static void put_keyless_tables(zd_buf *out, const zd_database_drafts *databases)
         ZD_EACH (table, draft->tables) {
             if ((*table)->has_key)
                 continue;
-            ZD_SCOPED(zd_text_free)
-            char *name = zd_format("%s%s_%s", draft->prefix, draft->qualifier, (*table)->name);
+            ZD_SCOPED(zd_text_free) char *name = table_name(draft, *table);
             zd_buf_printf(out, "%s#   { name = \"%s\"; key = [\"id\"]; }",
                           any ? ",\n" : before_entry, name);
             any = true;
@@ -231,9 +239,9 @@ static zd_config *survey_config(const zd_topic_source *source, zd_error *err)
 {
     ZD_SCOPED(zd_buf_free) zd_buf text = {0};
     put_kafka(&text, source, false);
-    zd_buf_printf(&text, "tables = ({ name = \"any\"; key = [\"id\"]; topics = [");
+    zd_buf_printf(&text, "databases = ({ topics = [");
     zd_put_config_string(&text, source->topic ? source->topic : "^");
-    zd_buf_printf(&text, "]; columns = ({ name = \"id\"; type = \"long\"; }); });");
+    zd_buf_printf(&text, "]; });");
     return zd_config_parse("the options of init", zd_buf_slice(&text), err);
 }
 
@@ -264,6 +272,13 @@ bool zd_config_from_topics(const zd_topic_source *source, zd_buf *out, zd_error 
     work.databases = zd_draft_databases(&work.survey);
     if (work.databases.count == 0)
         return fail_for_no_rows(&work, err);
-    put_config(out, &work);
+    ZD_SCOPED(zd_buf_free) zd_buf text = {0};
+    put_config(&text, &work);
+    config = zd_config_parse("config", zd_buf_slice(&text), err);
+    if (config == NULL)
+        return zd_fail_within(err, "the topics of Kafka at %s make no valid config",
+                              source->brokers);
+    zd_config_free(config);
+    zd_put(out, zd_buf_slice(&text));
     return true;
 }

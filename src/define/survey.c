@@ -4,6 +4,7 @@
 #include "evidence.h"
 
 #include "../decode/avro_decoder.h"
+#include "../decode/declared_key.h"
 #include "../decode/image.h"
 
 #include "zipperd/base/clock.h"
@@ -26,25 +27,58 @@ typedef struct {
     size_t votes;
 } clock_candidate;
 
+/* What it has parsed is valid until it parses again. */
+typedef struct {
+    zd_json_parser *json;
+    zd_avro_decoder *avro;
+    zd_buf padded;
+} parser;
+
 typedef struct {
     const zd_table *reader;
     zd_survey *survey;
     zd_kafka *kafka;
     zd_registry *registry;
-    zd_json_parser *json;
-    zd_avro_decoder *avro;
-    zd_buf padded;
+    parser values, keys;
+    zd_slice key; /* of the current message */
     ZD_LIST(clock_candidate) clocks;
     size_t clock_votes;
 } surveyor;
 
+static parser parser_new(zd_registry *registry)
+{
+    return (parser){.json = zd_json_parser_new(json_nodes_max),
+                    .avro = zd_avro_decoder_new(registry, avro_values_max)};
+}
+
+static void parser_free(parser *p)
+{
+    zd_avro_decoder_free(p->avro);
+    zd_json_parser_free(p->json);
+    zd_buf_free(&p->padded);
+}
+
+static zd_outcome parse(parser *p, zd_slice bytes, zd_contents *out, zd_fault *fault)
+{
+    p->padded.len = 0;
+    zd_put(&p->padded, bytes);
+    memset(zd_buf_reserve(&p->padded, ZD_MESSAGE_PADDING), 0, ZD_MESSAGE_PADDING);
+    if (zd_is_framed_avro(bytes))
+        return zd_avro_decode(p->avro, zd_buf_slice(&p->padded), out, fault);
+    *out =
+        (zd_contents){.payload = zd_json_parse(p->json, zd_buf_slice(&p->padded), &fault->error)};
+    if (out->payload == NULL)
+        return ZD_REFUSED;
+    zd_contents_unwrap(out);
+    return ZD_READ;
+}
+
 static void surveyor_free(surveyor *s)
 {
     zd_kafka_close(s->kafka);
-    zd_avro_decoder_free(s->avro);
-    zd_json_parser_free(s->json);
+    parser_free(&s->values);
+    parser_free(&s->keys);
     zd_registry_free(s->registry);
-    zd_buf_free(&s->padded);
     free(s->clocks.items);
 }
 
@@ -62,7 +96,8 @@ static zd_topic_kind kind_by_name(const char *name)
     if (fnmatch("__debezium-heartbeat.*", name, 0) == 0)
         return ZD_TOPIC_HEARTBEATS;
     bool is_internal = fnmatch("__*", name, 0) == 0 || fnmatch("_confluent*", name, 0) == 0 ||
-                       fnmatch(ZD_INTERNAL_TOPIC_PREFIX "*", name, 0) == 0 || strcmp(name, "_schemas") == 0;
+                       fnmatch(ZD_INTERNAL_TOPIC_PREFIX "*", name, 0) == 0 ||
+                       strcmp(name, "_schemas") == 0;
     return is_internal ? ZD_TOPIC_INTERNAL : ZD_TOPIC_EMPTY;
 }
 
@@ -132,18 +167,26 @@ static zd_seen_table *seen_table(surveyor *s, zd_seen_topic *topic, const zd_env
     return ZD_PUSH(topic->tables, table);
 }
 
-static bool names_a_key(const zd_contents *message, const zd_envelope *envelope,
-                        const zd_delivery *delivery)
+static zd_contents read_key(void *context, const zd_envelope *envelope)
 {
-    if (envelope->change.family != ZD_IN_ORDER)
-        return delivery->key.len > 0;
-    const zd_json *names = zd_json_get(message->payload, "pkNames");
-    names = names ? names : zd_json_get(message->payload, "primary_key_columns");
-    return names != NULL && names->span > 1;
+    (void)envelope;
+    surveyor *s = context;
+    zd_contents key;
+    zd_fault ignored; /* a key that cannot be read names no field */
+    return s->key.len > 0 && parse(&s->keys, s->key, &key, &ignored) == ZD_READ ? key
+                                                                                : (zd_contents){0};
 }
 
-static zd_topic_kind note_event(surveyor *s, zd_seen_topic *topic, const zd_contents *message,
-                                const zd_delivery *delivery)
+static bool names_a_key(surveyor *s, const zd_envelope *envelope, const zd_json *row)
+{
+    zd_parsed_message parsed = {.envelope = envelope, .read_key = read_key, .context = s};
+    zd_key_fields fields = {0};
+    zd_read_declared_key(&parsed, row, &fields);
+    free(fields.items);
+    return fields.count > 0;
+}
+
+static zd_topic_kind note_event(surveyor *s, zd_seen_topic *topic, const zd_contents *message)
 {
     zd_envelope envelope;
     zd_error ignored; /* `check` gives the reasons */
@@ -159,25 +202,13 @@ static zd_topic_kind note_event(surveyor *s, zd_seen_topic *topic, const zd_cont
     if (envelope.rows == NULL)
         return ZD_TOPIC_EMPTY;
 
+    const zd_json *row =
+        envelope.rows->type == ZD_JSON_ARRAY ? zd_json_element(envelope.rows, 0) : envelope.rows;
     zd_seen_table *table = seen_table(s, topic, &envelope);
-    table->has_key |= names_a_key(message, &envelope, delivery);
+    table->has_key = table->has_key || names_a_key(s, &envelope, row);
     table->lacks_types |= envelope.producer == ZD_BY_DEBEZIUM && envelope.types == NULL;
-    note_clocks(s, &envelope,
-                envelope.rows->type == ZD_JSON_ARRAY ? zd_json_element(envelope.rows, 0)
-                                                     : envelope.rows);
+    note_clocks(s, &envelope, row);
     return ZD_TOPIC_ROWS;
-}
-
-static zd_outcome parse(surveyor *s, zd_slice value, zd_contents *out, zd_fault *fault)
-{
-    s->padded.len = 0;
-    zd_put(&s->padded, value);
-    memset(zd_buf_reserve(&s->padded, ZD_MESSAGE_PADDING), 0, ZD_MESSAGE_PADDING);
-    if (zd_is_framed_avro(value))
-        return zd_avro_decode(s->avro, zd_buf_slice(&s->padded), out, fault);
-    *out =
-        (zd_contents){.payload = zd_json_parse(s->json, zd_buf_slice(&s->padded), &fault->error)};
-    return out->payload != NULL ? ZD_READ : ZD_REFUSED;
 }
 
 static int compare_to_topic(const void *name, const void *topic)
@@ -194,14 +225,14 @@ static bool take_message(void *context, const zd_delivery *delivery, zd_error *e
         return true;
     zd_contents message;
     zd_fault fault;
-    zd_outcome outcome = parse(s, delivery->value, &message, &fault);
+    zd_outcome outcome = parse(&s->values, delivery->value, &message, &fault);
     if (outcome == ZD_UNAVAILABLE)
         return zd_fail(err, "cannot read the topic %s: %s", topic->name, fault.error.text);
 
     zd_topic_kind kind = ZD_TOPIC_OTHER;
     if (outcome == ZD_READ) {
-        zd_contents_unwrap(&message);
-        kind = note_event(s, topic, &message, delivery);
+        s->key = delivery->key;
+        kind = note_event(s, topic, &message);
     } else if (s->registry == NULL && zd_is_framed_avro(delivery->value)) {
         kind = ZD_TOPIC_AVRO;
     }
@@ -261,9 +292,9 @@ bool zd_survey_take(const zd_config *config, const zd_table *reader, zd_survey *
 {
     ZD_SCOPED(surveyor_free)
     surveyor s = {reader, out, zd_kafka_open(config, err),
-                  .registry = zd_registry_new(&config->kafka.registry),
-                  .json = zd_json_parser_new(json_nodes_max)};
-    s.avro = zd_avro_decoder_new(s.registry, avro_values_max);
+                  .registry = zd_registry_new(&config->kafka.registry)};
+    s.values = parser_new(s.registry);
+    s.keys = parser_new(s.registry);
 
     ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets starts = {0};
     if (s.kafka == NULL || !list_topics(&s, &starts, err))

@@ -151,7 +151,7 @@ def outcome(lake, brokers, tmp_path_factory):
         finally:
             site.stop_all()
         rows = run.mall.rows()
-    listed = json.loads(site.call("tables", "--json").stdout)["tables"]
+    listed = json.loads(site.call("tables", "--json").stdout)
     return Outcome(run, rows, {table["source"].removeprefix("mall."): table for table in listed})
 
 

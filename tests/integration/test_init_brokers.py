@@ -180,7 +180,7 @@ def test_avro_is_read_with_a_registry_and_guessed_without(site, kafka, closed_po
         assert 'schema_registry = "http://127.0.0.1:8081"; };  # guess: ' in guessed
         assert settings(guessed, "topics") == ['["^dc[.]shop[.]"]']
         assert "# Left out (Avro, which needs --schema-registry): dc.transaction\n" in guessed
-        assert json.loads(site.call("tables", "--json").stdout) is not None  # it connects to nothing
+        assert json.loads(site.call("tables", "--json").stdout) == []  # it connects to nothing
 
         url = f"http://{registry.credentials}@{registry.address}"
         assert "# Tables seen: t\n" in draft(site, kafka, "--schema-registry", url, "--topic", "^dc[.]shop")
