@@ -11,7 +11,7 @@
 static const int64_t shortest_pause = 200 * ZD_MILLISECOND, longest_pause = 60 * ZD_SECOND;
 static const int64_t shortest_remote_pause = ZD_SECOND; /* there, each request has a price */
 /* A large table's manifest takes a while to read, so each pause grows by this many times the
- * duration of the last check. */
+ * duration of a check. The shorter of the last two counts, since one slow reply says little. */
 static const int64_t pause_factor = 20;
 
 static bool read_deadline(const char *seconds, int64_t *deadline, zd_error *err)
@@ -73,6 +73,7 @@ static bool run(const zd_call *call, zd_error *err)
         (work.output = zd_storage_open(config, config->output_dir, err)) == NULL)
         return false;
 
+    int64_t last_duration = 0;
     for (bool first = true;; first = false) {
         int64_t started = zd_uptime();
         bool shown = false;
@@ -91,7 +92,9 @@ static bool run(const zd_call *call, zd_error *err)
             zd_console_log(call->console, ZD_INFO, "waiting: %s", err->text);
         int64_t shortest =
             zd_storage_is_remote(work.output) ? shortest_remote_pause : shortest_pause;
-        int64_t pause = ZD_MIN(shortest + pause_factor * (now - started), longest_pause);
+        int64_t pause =
+            ZD_MIN(shortest + pause_factor * ZD_MIN(now - started, last_duration), longest_pause);
+        last_duration = now - started;
         poll(NULL, 0, (int)(ZD_MIN(pause, deadline - now) / ZD_MILLISECOND) + 1);
     }
 }

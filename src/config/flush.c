@@ -1,6 +1,9 @@
 /* Reads the flush section, and each table's own. */
 #include "settings.h"
 
+#define GLOBAL_SETTINGS "interval_s", "codec", "file_mb", "retain_s", "iceberg"
+#define FLUSH_SETTINGS ZD_NAMES("format", "mode", "folders", GLOBAL_SETTINGS)
+
 static zd_table_flush read_choices(zd_group flush, zd_table_flush otherwise)
 {
     return (zd_table_flush){
@@ -13,7 +16,12 @@ static zd_table_flush read_choices(zd_group flush, zd_table_flush otherwise)
 
 static zd_table_flush read_table_flush(zd_group table, zd_group global, bool has_iceberg)
 {
-    zd_group own = zd_group_child(table, "flush", ZD_NAMES("format", "mode", "folders"));
+    zd_group own = zd_group_child(table, "flush", FLUSH_SETTINGS);
+    for (const char *const *name = ZD_NAMES(GLOBAL_SETTINGS); *name != NULL; name++)
+        if (zd_group_has(own, *name))
+            zd_settings_fault(
+                table.file, zd_group_location(own, *name),
+                "'%s' is the same for all tables; set it in the top-level flush section", *name);
     zd_table_flush flush =
         read_choices(own, read_choices(global, (zd_table_flush){.folders = true}));
     flush.codec =
@@ -31,9 +39,7 @@ static zd_table_flush read_table_flush(zd_group table, zd_group global, bool has
 
 void zd_read_flush(zd_group top, zd_config *config)
 {
-    zd_group flush = zd_group_child(top, "flush",
-                                    ZD_NAMES("interval_s", "format", "mode", "folders", "codec",
-                                             "file_mb", "retain_s", "iceberg"));
+    zd_group flush = zd_group_child(top, "flush", FLUSH_SETTINGS);
     config->flush.interval_s = zd_group_int(flush, "interval_s", 1, INT32_MAX, 60);
     config->flush.file_bytes = (size_t)zd_group_int(flush, "file_mb", 1, 65536, 64) * ZD_MIB;
     config->flush.retain_s = zd_group_int(flush, "retain_s", 0, INT32_MAX, 900);

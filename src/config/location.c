@@ -1,6 +1,8 @@
 /* Reads the settings that name a file or a folder, as a path or as a URL. */
 #include "settings.h"
 
+#include "zipperd/base/text.h"
+
 #include <libgen.h>
 #include <stdlib.h>
 
@@ -60,7 +62,7 @@ static const char *url_fault(const char *url)
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_";
     zd_scheme scheme = zd_scheme_of(url);
     if (scheme == ZD_LOCAL)
-        return "must be a path, or a URL that starts with s3:// or hdfs://";
+        return "must be a path, or a URL that starts with s3:// or hdfs://; write s3:// for s3a:// too";
     zd_location parts = zd_location_split(url);
     if (strchr(url, '@') != NULL && strchr(url, '@') < parts.path)
         return "can't hold a user or a password";
@@ -72,12 +74,20 @@ static const char *url_fault(const char *url)
     return NULL;
 }
 
+/* As a path, "s3:/bucket" would silently be a local folder named "s3:". */
+static bool lacks_a_slash(const char *text)
+{
+    zd_scan rest = zd_scan_of(zd_slice_of(text));
+    return zd_take_text(&rest, "s3:/") || zd_take_text(&rest, "s3a:/") ||
+           zd_take_text(&rest, "hdfs:/");
+}
+
 /* The messages leave the URL out, since it may hold a password. */
 const char *zd_group_folder(zd_group group, const char *name, bool may_be_remote,
                             const char *otherwise)
 {
     const char *text = zd_group_text(group, name, otherwise);
-    if (strstr(text, "://") == NULL)
+    if (strstr(text, "://") == NULL && !lacks_a_slash(text))
         return zd_group_path(group, name, "folder", otherwise);
     const char *url = without_last_slashes(group.file->arena, zd_slice_of(text));
     const char *fault = may_be_remote ? url_fault(url) : "must be a local path, not a URL";

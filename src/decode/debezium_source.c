@@ -66,7 +66,6 @@ static void set_position(zd_envelope *out, zd_position position, const zd_json *
     out->position[2] = zd_json_text(third);
 }
 
-/* SQL Server's log sequence number, written as 0000002a:000001f0:0010. */
 /* `sequence` is a text such as ["23203600","23203248"]. Its first number is the LSN of the last
  * commit that the connector has sent, or null. */
 static bool read_postgres_position(const zd_debezium_source *source, zd_envelope *out,
@@ -88,6 +87,7 @@ static bool read_postgres_position(const zd_debezium_source *source, zd_envelope
     return true;
 }
 
+/* SQL Server's log sequence number, written as 0000002a:000001f0:0010. */
 typedef struct {
     uint32_t file;
     uint64_t block_and_slot;

@@ -33,7 +33,7 @@ static bool find_faults(zd_engine *engine, zd_console *console, zd_names *faulty
     if (!zd_backups_read(engine->setup.backups, config->backup.dir, &backups, err))
         return false;
     if (backups.count == 0) {
-        if (engine->backup_status.ever_made)
+        if (engine->backup_status.made_in == zd_location_digest(config->backup.dir))
             ZD_PUSH(*faulty, zd_format("%s/meta/*", config->backup.dir));
         else if (console != NULL)
             zd_console_log(console, ZD_WARNING, "%s holds no backup yet", config->backup.dir);

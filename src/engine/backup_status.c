@@ -15,7 +15,7 @@ zd_backup_status zd_backup_status_read(zd_folder folder)
     zd_error unreadable;
     ZD_SCOPED(zd_document_free)
     json_t *saved = zd_storage_get_json(folder.storage, path, &unreadable);
-    status.ever_made = zd_member_is_true(saved, "ever_made");
+    status.made_in = zd_member_hex(saved, "made_in");
     if (saved != NULL)
         zd_fail(&status.failure, "%s", zd_member_text(saved, "failure"));
     else if (zd_storage_exists(folder.storage, path))
@@ -27,7 +27,7 @@ static bool write_status(zd_folder folder, const zd_backup_status *status, zd_er
 {
     ZD_SCOPED(zd_text_free) char *path = status_path(folder);
     ZD_SCOPED(zd_document_free)
-    json_t *saved = json_pack("{sb so}", "ever_made", status->ever_made, "failure",
+    json_t *saved = json_pack("{so so}", "made_in", zd_document_hex(status->made_in), "failure",
                               zd_document_text(status->failure.text));
     return zd_storage_put_json(folder.storage, path, saved, ZD_PUT_REPLACE | ZD_PUT_DURABLE, err);
 }
@@ -36,9 +36,10 @@ void zd_backup_status_note(zd_engine *engine, const zd_error *failure)
 {
     assert(zd_is_locked(&engine->backing_up));
     const zd_backup_status *old = &engine->backup_status;
-    zd_backup_status status = {.ever_made = old->ever_made || failure == NULL,
+    zd_backup_status status = {.made_in = failure ? old->made_in
+                                                  : zd_location_digest(engine->config->backup.dir),
                                .failure = failure ? *failure : (zd_error){0}};
-    if (!old->unsaved && status.ever_made == old->ever_made &&
+    if (!old->unsaved && status.made_in == old->made_in &&
         strcmp(status.failure.text, old->failure.text) == 0)
         return;
     zd_error err;

@@ -16,7 +16,7 @@ typedef struct {
 } zd_damage;
 
 typedef struct {
-    bool ever_made;
+    uint64_t made_in; /* the zd_location_digest of the last backup's backup.dir, or 0 */
     zd_error failure; /* of the last backup or verification; its text is empty after a success */
     bool unsaved;
 } zd_backup_status;

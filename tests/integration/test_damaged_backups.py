@@ -96,6 +96,11 @@ def test_verify_names_the_damage_and_a_repair_makes_a_good_backup(site, backups,
     assert site.ids() == [1, 2]
 
 
+def test_a_new_backup_dir_has_lost_nothing(site, backups):
+    site.table(top=BACKUP.replace("var/backup", "var/elsewhere"))
+    assert "holds no backup yet" in site.call("verify").stderr
+
+
 def test_verify_notices_that_the_backups_are_gone(site, backups):
     shutil.rmtree(backups)
     assert f"missing {backups}" in site.call("verify", code=1).stdout

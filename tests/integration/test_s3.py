@@ -396,6 +396,7 @@ def test_a_store_that_hangs_does_not_keep_the_service_from_stopping(lake):
     ("settings", "message"),
     [
         ('output_dir = "s3a://b/x";', "starts with s3:// or hdfs://"),
+        ('output_dir = "s3:/b/x";', "starts with s3:// or hdfs://"),
         ('output_dir = "s3:///x";', "must name a bucket"),
         ('output_dir = "s3://key:hunter2@b/x";', "can't hold a user or a password"),
         ('output_dir = "s3://b/x/../y";', "a segment that is empty"),
