@@ -43,6 +43,8 @@ struct zd_storage_driver {
                           zd_error *err);
     void (*queue_removal)(zd_storage *storage, const char *path); /* this needs the next one */
     bool (*finish_removals)(zd_storage *storage, zd_error *err);
+    /* Tests what ZD_PUT_REPLACE needs of the server, on a file that it may overwrite. */
+    bool (*probe_replace)(zd_storage *storage, const char *path, zd_error *err);
     bool (*is_settled)(zd_storage *storage);
     bool (*sync)(const zd_names *paths, zd_error *err);
     bool (*link)(zd_storage *storage, const char *from, const char *to, zd_error *err);
@@ -63,6 +65,9 @@ zd_storage *zd_s3_storage_new(const zd_s3_settings *settings, const char *locati
 /* Returns a new name for a file that is to become `path`. It is in the same folder, or in the fence
  * if there is one. */
 char *zd_temporary_path(const zd_storage *storage, const char *path);
+
+/* `fault` says what the store at `path` did wrong. */
+bool zd_fail_unconditional(const char *path, const char *fault, zd_error *err);
 
 /* Whether `path` is the folder, or is below it. */
 static inline bool zd_is_within(const char *path, const char *folder)

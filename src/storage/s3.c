@@ -149,6 +149,20 @@ static bool make_folder(zd_storage *storage, const char *folder, bool is_private
     return true;
 }
 
+static bool probe_replace(zd_storage *storage, const char *path, zd_error *err)
+{
+    if (!zd_storage_put(storage, path, zd_slice_of("third"), ZD_PUT_REPLACE, err))
+        return err->kind == ZD_ERROR_CONFLICT &&
+               zd_fail_unconditional(path, "refused an If-Match with the right ETag", err);
+    ZD_SCOPED(zd_s3_reply_free) zd_s3_reply reply = {0};
+    zd_s3_request request = {
+        "PUT", path, .headers = ZD_HEADERS("If-Match: \"00000000000000000000000000000000\""),
+        .body = zd_slice_of("fourth")};
+    if (zd_s3_call(storage->state, request, &reply, err))
+        return zd_fail_unconditional(path, "overwrote an object despite If-Match", err);
+    return reply.http.status == 412 || zd_fail_within(err, "cannot write %s", path);
+}
+
 static bool is_settled(zd_storage *storage)
 {
     return zd_http_client_is_settled(((zd_s3 *)storage->state)->client);
@@ -200,6 +214,7 @@ zd_storage *zd_s3_storage_new(const zd_s3_settings *settings, const char *locati
         .entries_after = zd_s3_entries_after,
         .queue_removal = queue_removal,
         .finish_removals = finish_removals,
+        .probe_replace = probe_replace,
         .is_settled = is_settled,
         .link = copy,
         .sweep = zd_s3_sweep,

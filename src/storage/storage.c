@@ -24,16 +24,19 @@ bool zd_storage_is_settled(zd_storage *storage)
     return storage->driver->is_settled == NULL || storage->driver->is_settled(storage);
 }
 
+bool zd_fail_unconditional(const char *path, const char *fault, zd_error *err)
+{
+    return zd_fail(err,
+                   "%.*s lacks conditional writes: it %s, so the tables would not be safe; "
+                   "upgrade the store, or use another",
+                   (int)(zd_location_split(path).path - path), path, fault);
+}
+
 static bool check_refuses_second_put(zd_storage *storage, const char *path, zd_error *err)
 {
     if (!zd_storage_put(storage, path, zd_slice_of("second"), ZD_PUT_IF_ABSENT, err))
         return err->kind == ZD_ERROR_CONFLICT;
-    zd_location location = zd_location_split(path);
-    return zd_fail(
-        err,
-        "%.*s lacks conditional writes: it overwrote an object despite If-None-Match, so "
-        "two writers could corrupt the tables; upgrade the store, or use another",
-        (int)(location.path - path), path);
+    return zd_fail_unconditional(path, "overwrote an object despite If-None-Match", err);
 }
 
 bool zd_storage_probe(zd_storage *storage, const char *folder, zd_error *err)
@@ -41,11 +44,12 @@ bool zd_storage_probe(zd_storage *storage, const char *folder, zd_error *err)
     if (!zd_storage_is_remote(storage))
         return true;
     ZD_SCOPED(zd_text_free)
-    char *name = zd_format("%s/probe", folder),
-         *path = zd_temporary_path(storage, name);
+    char *name = zd_format("%s/probe", folder), *path = zd_temporary_path(storage, name);
     if (!zd_storage_put(storage, path, zd_slice_of("first"), ZD_PUT_IF_ABSENT, err))
         return false;
-    bool ok = check_refuses_second_put(storage, path, err);
+    bool ok = check_refuses_second_put(storage, path, err) &&
+              (storage->driver->probe_replace == NULL ||
+               storage->driver->probe_replace(storage, path, err));
     return zd_storage_remove(storage, path, ok ? err : &(zd_error){0}) && ok;
 }
 

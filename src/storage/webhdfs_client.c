@@ -1,6 +1,7 @@
 #include "webhdfs_client.h"
 
 #include "zipperd/base/clock.h"
+#include "zipperd/base/console.h"
 #include "zipperd/base/file.h"
 #include "zipperd/base/log.h"
 #include "zipperd/base/thread.h"
@@ -238,8 +239,10 @@ static void forget_token(zd_webhdfs *client)
 bool zd_webhdfs_try(zd_webhdfs *client, const zd_webhdfs_request *request, zd_webhdfs_call *call,
                     zd_error *err)
 {
-    if (call->backoff.started == 0)
+    if (call->backoff.started == 0) {
         call->backoff = zd_backoff_start(retry_briefly_for);
+        call->try_started = call->backoff.started;
+    }
     if (!client->settings->kerberos || !request->moves_data)
         return try_with_token(client, request, NULL, call, err);
 
@@ -259,6 +262,16 @@ bool zd_webhdfs_try(zd_webhdfs *client, const zd_webhdfs_request *request, zd_we
     return false;
 }
 
+/* One stalled connection or long transfer must not use up the time for further tries. */
+static void discount_longest_try(zd_webhdfs_call *call)
+{
+    int64_t excess = zd_uptime() - call->try_started - call->longest_try;
+    if (excess <= 0 || zd_stop_requested())
+        return;
+    call->longest_try += excess;
+    call->backoff.started += excess;
+}
+
 bool zd_webhdfs_may_retry(zd_webhdfs *client, zd_webhdfs_call *call, zd_error *err)
 {
     if (err->kind != ZD_ERROR_RETRY)
@@ -266,8 +279,11 @@ bool zd_webhdfs_may_retry(zd_webhdfs *client, zd_webhdfs_call *call, zd_error *e
     zd_log(ZD_DEBUG, "a request to HDFS failed: %s", err->text);
     if (client->is_answering)
         call->backoff.retry_for = retry_for;
-    if (zd_backoff_wait(&call->backoff))
+    discount_longest_try(call);
+    if (zd_backoff_wait(&call->backoff)) {
+        call->try_started = zd_uptime();
         return true;
+    }
     client->is_answering = false;
     err->kind = ZD_ERROR_IO;
     return false;

@@ -29,6 +29,7 @@ typedef struct {
 typedef struct {
     zd_http_response response; /* of the last try */
     zd_backoff backoff;
+    int64_t try_started, longest_try;
     char failed_data_node[256]; /* the next try avoids it */
     bool has_renewed_token;
 } zd_webhdfs_call;

@@ -100,6 +100,13 @@ def test_a_file_larger_than_the_buffer_arrives_whole_at_its_second_try(site, bet
     assert site.temporary_files() == []
 
 
+def test_a_data_node_that_freezes_does_not_use_up_the_time_for_another_try(site, between):
+    between[1].plan = first(1, Fault.HANG, lambda request: request.method == "PUT" and "/_store/" in request.target)
+    assert "warning" not in site.load(inserts([1])).stderr
+    assert between[1].faults() == [Fault.HANG]
+    assert site.download().ids() == [1]
+
+
 def test_verify_repairs_a_file_that_was_deleted(site, hdfs):
     site.load(inserts(range(3)))
     [stored] = site.call("files", "t").stdout.splitlines()

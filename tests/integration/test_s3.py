@@ -210,11 +210,20 @@ def test_files_points_to_iceberg_for_a_merge_on_read_table(lake):
 
 
 @pytest.mark.parametrize("command", ["check", "run"])
-@pytest.mark.parametrize("refuses", [False, True], ids=["ignores", "refuses"])
-def test_a_store_without_conditional_writes_is_named(lake, command, refuses):
+@pytest.mark.parametrize(
+    ("header", "answer"),
+    [
+        ("if-none-match", None),
+        ("if-none-match", s3_error(501, "NotImplemented")),
+        ("if-match", None),
+        ("if-match", s3_error(501, "NotImplemented")),
+        ("if-match", s3_error(412, "PreconditionFailed")),
+    ],
+    ids=lambda value: value.status if isinstance(value, Reply) else value or "ignored",
+)
+def test_a_store_without_conditional_writes_is_named(lake, command, header, answer):
     def old_store(request):
-        is_conditional = request.headers.pop("if-none-match", None) is not None
-        return s3_error(501, "NotImplemented") if refuses and is_conditional else None
+        return answer if request.headers.pop(header, None) else None
 
     configure(lake)
     lake.proxy.plan = old_store

@@ -23,7 +23,7 @@ bool zd_storage_is_remote(const zd_storage *storage);
 /* False while a write that timed out, or lost its reply, may yet arrive and undo a later one. */
 bool zd_storage_is_settled(zd_storage *storage);
 /* Fails unless a remote storage can write and remove a file in the folder, and honors
- * ZD_PUT_IF_ABSENT. If it lacks that, the kind is ZD_ERROR_OTHER. A local one is not tried. */
+ * both atomic modes. If it lacks one, the kind is ZD_ERROR_OTHER. A local one is not tried. */
 bool zd_storage_probe(zd_storage *storage, const char *folder, zd_error *err);
 
 /* Returns a view of the storage that can publish only while the folder `fence` exists. Once someone
