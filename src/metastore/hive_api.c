@@ -111,7 +111,9 @@ const zd_thrift_method *const zd_hive_methods[ZD_HIVE_METHODS] = {
 
     [ZD_HIVE_GET_PARTITIONS] = &(const zd_thrift_method){"get_partitions_by_names",
         ARGUMENTS({1, "db_name", STRING}, {2, "tbl_name", STRING}, {3, "names", LIST(STRING)}),
-        RESULT({0, "success", LIST(STRUCT({6, "sd", STRUCT({2, "location", STRING})}))},
+        RESULT({0, "success", LIST(STRUCT({1, "values", LIST(STRING)},
+                                          {6, "sd", STRUCT({2, "location", STRING})},
+                                          {7, "parameters", MAP(STRING)}))},
                {1, "MetaException", EXCEPTION}, {2, "NoSuchObjectException", EXCEPTION},
                {3, "InvalidObjectException", EXCEPTION})},
 

@@ -188,6 +188,17 @@ static bool ensure_connection(zd_hive_client *client, zd_error *err)
     return false;
 }
 
+static zd_error_kind kind_of_exception(const zd_thrift_method *method, const char *name)
+{
+    if (strcmp(name, "NoSuchObjectException") == 0)
+        return ZD_ERROR_NOT_FOUND;
+    if (strcmp(name, "AlreadyExistsException") == 0)
+        return ZD_ERROR_CONFLICT;
+    /* This one also reports a failure after the write, such as that of an event listener. */
+    return method->writes && strcmp(name, "MetaException") == 0 ? ZD_ERROR_UNKNOWN_OUTCOME
+                                                                : ZD_ERROR_OTHER;
+}
+
 static bool check_no_exception(const zd_thrift_method *method, json_t *result, zd_error *err)
 {
     const char *name;
@@ -198,10 +209,8 @@ static bool check_no_exception(const zd_thrift_method *method, json_t *result, z
         /* A message may go on with a Java stack trace. */
         const char *message = zd_member_text(member, "message");
         zd_slice line = zd_clip((zd_slice){message, strcspn(message, "\n")}, message_bytes_max);
-        zd_error_kind kind = strcmp(name, "NoSuchObjectException") == 0    ? ZD_ERROR_NOT_FOUND
-                             : strcmp(name, "AlreadyExistsException") == 0 ? ZD_ERROR_CONFLICT
-                                                                           : ZD_ERROR_OTHER;
-        return zd_fail_as(err, kind, "Hive Metastore answered %s with %s: %.*s", method->name, name,
+        return zd_fail_as(err, kind_of_exception(method, name),
+                          "Hive Metastore answered %s with %s: %.*s", method->name, name,
                           ZD_SHOW(line));
     }
     return true;

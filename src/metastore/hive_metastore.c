@@ -162,8 +162,12 @@ static bool commit_iceberg(hive_metastore *hive, const char *name, const json_t 
         return false;
     zd_error later_failure;
     bool ok = is_current || alter_table(client, name, found, wanted, err);
-    if (!zd_hive_unlock(client, lock, ok ? err : &later_failure))
+    if (!zd_hive_unlock(client, lock, ok ? err : &later_failure)) {
+        /* The table shows the commit, so this is no refusal. The next try releases the lock. */
+        if (ok)
+            err->kind = ZD_ERROR_UNKNOWN_OUTCOME;
         return false;
+    }
     if (lock != 0)
         json_object_set_new(hive->unlocked, name, json_null());
     return ok;
@@ -190,7 +194,7 @@ static zd_file_format format_of(const zd_config *config, const zd_metastore_tabl
 {
     if (table->listing.files.count > 0)
         return zd_data_file_format(&table->listing.files.items[0]);
-    const char *folders = zd_hive_location_end(table->location, 2) + 1;
+    const char *folders = table->folder + strlen(config->output_dir) + 1;
     ZD_EACH (configured, config->tables)
         if (zd_slice_is((zd_slice){folders, strcspn(folders, "/")}, configured->name))
             return configured->flush.format;
@@ -218,7 +222,7 @@ static bool commit(zd_metastore *metastore, const zd_metastore_table *table,
     if (redefine && !start_defining(client, name, found, *table, format, &started, err))
         return false;
     found = redefine ? started : found;
-    return zd_hive_align_partitions(client, found, table->listing.files, redefine, err) &&
+    return zd_hive_align_partitions(client, found, table, redefine, err) &&
            (zd_hive_table_matches(found, wanted) || alter_table(client, name, found, wanted, err));
 }
 

@@ -1,5 +1,10 @@
 /* Adds, alters and drops a plain table's partitions. A partition's name is the path of its folder,
- * such as pt=2024-10-04/zipper_status=active, since no value needs escaping. */
+ * such as pt=2024-10-04/zipper_status=active, since no value needs escaping.
+ *
+ * Several nodes may do this at once, each for another commit. A lock would not keep them apart,
+ * since a metastore may have none, and it would make zipperd and Hive's queries wait for each
+ * other. Instead, a partition stays while its folder has files, which are there before any node
+ * adds it. */
 #include "hive_partitions.h"
 
 #include "hive_table.h"
@@ -7,10 +12,15 @@
 /* The metastore visits the folder of each partition in a call, which must end within its time. */
 enum { batch_max = 100 };
 
+/* A digest of the location that zipperd gave a partition. It identifies zipperd's partitions after
+ * output_dir has moved. */
+static const char location_parameter[] = "zipperd.hive.location";
+
 typedef struct {
     zd_hive_client *client;
     const json_t *table;
     const char *name;
+    const zd_metastore_table *wanted;
 } partitioned_table;
 
 static json_t *values_of(const char *name)
@@ -27,16 +37,18 @@ static json_t *partitions_named(partitioned_table in, const json_t *names)
     size_t index;
     json_array_foreach (names, index, name) {
         json_t *storage = json_copy(json_object_get(in.table, "sd"));
-        json_object_set_new(
-            storage, "location",
-            json_sprintf("%s/%s", zd_hive_location(in.table), json_string_value(name)));
+        json_t *location =
+            json_sprintf("%s/%s", zd_hive_location(in.table), json_string_value(name));
+        json_object_set_new(storage, "location", location);
+        uint64_t digest = zd_hive_location_digest(json_string_value(location));
         /* Each flush may change the files. Marking their size as unknown keeps the metastore from
          * measuring it once, and query planners from relying on that. */
-        json_array_append_new(
-            partitions, json_pack("{so ss ss so s{ss ss ss}}", "values",
-                                  values_of(json_string_value(name)), "dbName", in.client->database,
-                                  "tableName", in.name, "sd", storage, "parameters", "numFiles",
-                                  "-1", "totalSize", "-1", "numFilesErasureCoded", "-1"));
+        json_array_append_new(partitions, json_pack("{so ss ss so s{ss ss ss so}}", "values",
+                                                    values_of(json_string_value(name)), "dbName",
+                                                    in.client->database, "tableName", in.name, "sd",
+                                                    storage, "parameters", "numFiles", "-1",
+                                                    "totalSize", "-1", "numFilesErasureCoded", "-1",
+                                                    location_parameter, zd_document_hex(digest)));
     }
     return partitions;
 }
@@ -60,7 +72,33 @@ static bool alter_batch(partitioned_table in, json_t *names, zd_error *err)
                         NULL, err);
 }
 
-/* Fails if someone has added a partition whose files are not in the output's folder. */
+static char *name_of(partitioned_table in, const json_t *partition)
+{
+    ZD_SCOPED(zd_buf_free) zd_buf name = {0};
+    const json_t *values = json_object_get(partition, "values"), *key;
+    size_t index;
+    json_array_foreach (json_object_get(in.table, "partitionKeys"), index, key) {
+        const char *value = json_string_value(json_array_get(values, index));
+        zd_buf_printf(&name, "%s%s=%s", index > 0 ? "/" : "", zd_member_text(key, "name"),
+                      value ? value : "");
+    }
+    return zd_format("%s", zd_buf_text(&name));
+}
+
+static bool check_is_ours(partitioned_table in, const json_t *partition, zd_error *err)
+{
+    ZD_SCOPED(zd_text_free)
+    char *name = name_of(in, partition),
+         *folder = zd_format("%s/%s", zd_hive_location(in.table), name);
+    uint64_t digest = zd_hive_location_digest(zd_hive_location(partition));
+    return digest == zd_hive_location_digest(folder) ||
+           digest == zd_member_hex(json_object_get(partition, "parameters"), location_parameter) ||
+           zd_fail(err,
+                   "another writer has added a partition at %s, or moved it there; "
+                   "drop the partition %s of %s.%s to let zipperd update the table",
+                   zd_hive_location(partition), name, in.client->database, in.name);
+}
+
 static bool check_batch_is_ours(partitioned_table in, json_t *names, zd_error *err)
 {
     ZD_SCOPED(zd_document_free) json_t *partitions = NULL;
@@ -69,29 +107,53 @@ static bool check_batch_is_ours(partitioned_table in, json_t *names, zd_error *e
                                 "names", names),
                       &partitions, err))
         return false;
-    size_t levels = json_array_size(json_object_get(in.table, "partitionKeys")), index;
-    ZD_SCOPED(zd_text_free)
-    char *folder = zd_format("%s/", zd_hive_location_end(zd_hive_location(in.table), 2));
     const json_t *partition;
-    json_array_foreach (partitions, index, partition) {
-        const char *location = zd_hive_location(partition);
-        if (!zd_slice_starts(zd_slice_of(zd_hive_location_end(location, 2 + levels)),
-                             zd_slice_of(folder)))
-            return zd_fail(err,
-                           "another writer has added a partition at %s; "
-                           "drop that partition to let zipperd update the table",
-                           location);
+    size_t index;
+    json_array_foreach (partitions, index, partition)
+        if (!check_is_ours(in, partition, err))
+            return false;
+    return true;
+}
+
+/* Appends to `out` the partitions whose folders have files, or those whose folders have none. */
+static bool select_by_files(partitioned_table in, const json_t *names, bool with_files, json_t *out,
+                            zd_error *err)
+{
+    json_t *name;
+    size_t index;
+    json_array_foreach (names, index, name) {
+        ZD_SCOPED(zd_text_free)
+        char *folder = zd_format("%s/%s", in.wanted->folder, json_string_value(name));
+        ZD_SCOPED(zd_names_free) zd_names entries = {0};
+        if (!zd_storage_entries(in.wanted->storage, folder, &entries, err))
+            return false;
+        bool has_files = false;
+        ZD_EACH (entry, entries)
+            has_files |= **entry != '.' && **entry != '_'; /* engines skip such names */
+        if (has_files == with_files)
+            json_array_append(out, name);
     }
     return true;
 }
 
-static bool drop_batch(partitioned_table in, json_t *names, zd_error *err)
+static bool send_drop(partitioned_table in, json_t *names, zd_error *err)
 {
     return zd_hive_call(in.client, ZD_HIVE_DROP_PARTITIONS,
                         json_pack("{s{ss ss s{sO} sb sb sb}}", "req", "dbName", in.client->database,
                                   "tblName", in.name, "parts", "names", names, "deleteData", false,
                                   "ifExists", true, "needResult", false),
                         NULL, err);
+}
+
+/* It looks at the folders again afterwards. Just before the drop, another node may have filled one
+ * and found its partition still there. */
+static bool drop_batch(partitioned_table in, json_t *names, zd_error *err)
+{
+    ZD_SCOPED(zd_document_free) json_t *empty = json_array(), *refilled = json_array();
+    return select_by_files(in, names, false, empty, err) &&
+           (json_array_size(empty) == 0 || send_drop(in, empty, err)) &&
+           select_by_files(in, empty, true, refilled, err) &&
+           (json_array_size(refilled) == 0 || add_batch(in, refilled, err));
 }
 
 /* The keys of `set` are the names of partitions. */
@@ -123,14 +185,14 @@ static json_t *folders_of(zd_data_files files)
     return set;
 }
 
-bool zd_hive_align_partitions(zd_hive_client *client, const json_t *table, zd_data_files files,
-                              bool redefine, zd_error *err)
+bool zd_hive_align_partitions(zd_hive_client *client, const json_t *table,
+                              const zd_metastore_table *wanted, bool redefine, zd_error *err)
 {
     if (json_array_size(json_object_get(table, "partitionKeys")) == 0)
         return true;
-    partitioned_table in = {client, table, zd_member_text(table, "tableName")};
+    partitioned_table in = {client, table, zd_member_text(table, "tableName"), wanted};
     ZD_SCOPED(zd_document_free)
-    json_t *present = NULL, *missing = folders_of(files), *kept = json_object(),
+    json_t *present = NULL, *missing = folders_of(wanted->listing.files), *kept = json_object(),
            *unwanted = json_object();
     if (!zd_hive_call(client, ZD_HIVE_GET_PARTITION_NAMES,
                       json_pack("{ss ss si}", "db_name", client->database, "tbl_name", in.name,
@@ -144,7 +206,8 @@ bool zd_hive_align_partitions(zd_hive_client *client, const json_t *table, zd_da
         json_object_set_new(is_wanted ? kept : unwanted, json_string_value(name), json_null());
     }
     /* Drops come last, so that a row that has moved is always in some partition. */
-    return in_batches(in, unwanted, check_batch_is_ours, err) &&
+    return in_batches(in, kept, check_batch_is_ours, err) &&
+           in_batches(in, unwanted, check_batch_is_ours, err) &&
            (!redefine || in_batches(in, kept, alter_batch, err)) &&
            in_batches(in, missing, add_batch, err) && in_batches(in, unwanted, drop_batch, err);
 }

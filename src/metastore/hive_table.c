@@ -59,12 +59,27 @@ const char *zd_hive_location(const json_t *table_or_partition)
     return zd_member_text(json_object_get(table_or_partition, "sd"), "location");
 }
 
-const char *zd_hive_location_end(const char *location, size_t count)
+static void put_path_segment(zd_buf *path, zd_slice name)
 {
-    const char *at = location + strlen(location);
-    while (at > location && count > 0)
-        count -= *--at == '/';
-    return at;
+    if (zd_slice_is(name, "..")) {
+        const char *slash = path->len > 0 ? memrchr(path->data, '/', path->len) : NULL;
+        path->len = slash ? (size_t)(slash - path->data) : 0;
+    } else if (name.len > 0 && !zd_slice_is(name, ".")) {
+        zd_buf_printf(path, "/%.*s", ZD_SHOW(name));
+    }
+}
+
+uint64_t zd_hive_location_digest(const char *location)
+{
+    const char *at = location + strcspn(location, "/");
+    bool has_host = zd_slice_starts(zd_slice_of(at), zd_slice_of("//"));
+    at += has_host ? strlen("//") : 0;
+    ZD_SCOPED(zd_text_free)
+    char *spelled = zd_format("%.*s", (int)strcspn(at, ":/"), at), *host = zd_hive_name(spelled);
+    ZD_SCOPED(zd_buf_free) zd_buf path = {0};
+    for (; (at = strchr(at, '/')) != NULL; at++)
+        put_path_segment(&path, (zd_slice){at + 1, strcspn(at + 1, "/")});
+    return zd_hash(zd_buf_slice(&path), zd_hash(zd_slice_of(host), 0));
 }
 
 static uint64_t digest_of(const json_t *value)
@@ -279,11 +294,12 @@ static uint64_t checksum_of(const json_t *table)
 {
     const json_t *serde = json_object_get(json_object_get(table, "sd"), "serdeInfo");
     ZD_SCOPED(zd_document_free)
-    json_t *covered = json_pack(
-        "[oossss]", zd_document_hex(digest_of_columns(zd_hive_columns(table))),
-        zd_document_hex(digest_of_keys(table)), zd_member_text(serde, "serializationLib"),
-        zd_member_text(table, "tableType"), zd_hive_location_end(zd_hive_location(table), 2),
-        zd_hive_parameter(table, ZD_HIVE_METADATA_LOCATION));
+    json_t *covered =
+        json_pack("[oossos]", zd_document_hex(digest_of_columns(zd_hive_columns(table))),
+                  zd_document_hex(digest_of_keys(table)), zd_member_text(serde, "serializationLib"),
+                  zd_member_text(table, "tableType"),
+                  zd_document_hex(zd_hive_location_digest(zd_hive_location(table))),
+                  zd_hive_parameter(table, ZD_HIVE_METADATA_LOCATION));
     return digest_of(covered);
 }
 

@@ -32,6 +32,6 @@ json_t *zd_hive_table_updated(const json_t *found, const json_t *wanted);
 void zd_hive_table_set_checksum(json_t *table);
 bool zd_hive_table_has_right_checksum(const json_t *table);
 
-/* The last `count` names of a location, each after its slash. The metastore rewrites the scheme
- * and the host, so only the end of a location can be compared. */
-const char *zd_hive_location_end(const char *location, size_t count);
+/* A digest of a location's host and path. The metastore rewrites a location, so this leaves out the
+ * scheme, the port, the case of the host, and redundant parts of the path. */
+uint64_t zd_hive_location_digest(const char *location);

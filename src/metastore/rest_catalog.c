@@ -3,12 +3,16 @@
 #include "rest_session.h"
 
 #include "zipperd/base/log.h"
+#include "zipperd/commit_log/layout.h"
 #include "zipperd/iceberg/iceberg.h"
 
 #include <stdlib.h>
 
+static const char metadata_ending[] = ".metadata.json";
+
 typedef struct {
     zd_metastore metastore; /* first, so that it can be cast to this struct */
+    const zd_config *config;
     const char *namespace_name;
     zd_rest_session *session;
 } rest_catalog;
@@ -35,18 +39,46 @@ static bool check(zd_metastore *metastore, zd_error *err)
                           ZD_ERROR_NOT_FOUND, err);
 }
 
-/* After output_dir was moved or lost, the catalog fails to open the metadata file that it wrote
- * there. The specification has no reply for that, so it is recognized by the exception of Iceberg's
- * Java library, whose message has the path. */
-static bool is_orphaned(const json_t *reply, const char *name)
+/* The specification has no reply for a table whose metadata file is gone. So that is recognized by
+ * the exception of Iceberg's Java library, whose message has the path. Returns NULL otherwise. */
+static const char *missing_file_message(const json_t *reply)
 {
     const json_t *error = json_object_get(reply, "error");
+    const char *message = zd_member_text(error, "message");
+    bool is_missing = strcmp(zd_member_text(error, "type"), "NotFoundException") == 0;
+    return is_missing && strstr(message, metadata_ending) != NULL ? message : NULL;
+}
+
+/* The missing file was this output's if it was in output_dir, or if it has moved there. The catalog
+ * gives each of its files a random name, so one of that name is the same file. */
+static bool identify_unreadable(const zd_config *config, const char *name, const char *message,
+                                zd_metastore_entry *out, zd_error *err)
+{
+    out->exists = out->is_unreadable = true;
     const char *output = strrchr(name, '_') + 1;
     ZD_SCOPED(zd_text_free)
-    char *folder = zd_format("/%.*s/_iceberg/%s/" ZD_CATALOG_FOLDER "/", (int)(output - 1 - name),
-                             name, output);
-    return strcmp(zd_member_text(error, "type"), "NotFoundException") == 0 &&
-           strstr(zd_member_text(error, "message"), folder) != NULL;
+    char *folder = zd_format("%.*s/_iceberg/%s/" ZD_CATALOG_FOLDER "/", (int)(output - 1 - name),
+                             name, output),
+         *uri = zd_output_uri(config->output_dir, folder);
+    const char *start = strstr(message, folder),
+               *end = start ? strstr(start, metadata_ending) : NULL;
+    /* Hadoop writes a local URI with one slash. */
+    ZD_SCOPED(zd_text_free) char *local = zd_format("file:%s/%s", config->output_dir, folder);
+    out->is_orphaned = strstr(message, uri) != NULL || strstr(message, local) != NULL;
+    if (out->is_orphaned || end == NULL)
+        return true;
+
+    ZD_SCOPED(zd_text_free)
+    char *moved =
+        zd_format("%s/%.*s%s", config->output_dir, (int)(end - start), start, metadata_ending);
+    ZD_SCOPED(zd_storage_close)
+    zd_storage *storage = zd_storage_open(config, config->output_dir, err);
+    if (storage == NULL)
+        return false;
+    ZD_SCOPED(zd_document_free) json_t *metadata = zd_storage_get_json(storage, moved, err);
+    out->is_orphaned = metadata != NULL;
+    out->is_changed = metadata != NULL && zd_rest_is_changed(metadata);
+    return metadata != NULL || err->kind == ZD_ERROR_NOT_FOUND;
 }
 
 static bool load(zd_metastore *metastore, const char *name, zd_metastore_entry *out, zd_error *err)
@@ -55,8 +87,10 @@ static bool load(zd_metastore *metastore, const char *name, zd_metastore_entry *
     ZD_SCOPED(zd_document_free) json_t *reply = NULL;
     zd_rest_request request = {"GET", self->namespace_name, .table = name};
     if (!zd_rest_send(self->session, request, &reply, err)) {
-        out->exists = out->is_orphaned = is_orphaned(reply, name);
-        return out->exists || err->kind == ZD_ERROR_NOT_FOUND || fail_to(self, "load", name, err);
+        const char *missing = missing_file_message(reply);
+        return (missing ? identify_unreadable(self->config, name, missing, out, err)
+                        : err->kind == ZD_ERROR_NOT_FOUND) ||
+               fail_to(self, "load", name, err);
     }
     json_t *metadata = json_object_get(reply, "metadata");
     if (!json_is_object(metadata)) {
@@ -148,6 +182,7 @@ zd_metastore *zd_rest_catalog_open(const zd_config *config, const atomic_bool *c
 {
     rest_catalog *self = zd_alloc(1, sizeof *self);
     *self = (rest_catalog){{check, load, commit, drop, close_catalog},
+                           config,
                            config->catalog.namespace_name,
                            zd_rest_session_new(config, cancelled)};
     return &self->metastore;

@@ -9,6 +9,7 @@
 #include "catalog_table.h"
 
 #include "zipperd/base/clock.h"
+#include "zipperd/commit_log/layout.h"
 #include "zipperd/http/client.h"
 
 #include <inttypes.h>
@@ -35,16 +36,36 @@ static bool is_foreign(const zd_metastore_entry *found, const zd_offered_table *
 static bool check_may_write(const zd_config *config, const zd_metastore_entry *found,
                             const zd_offered_table *table, zd_error *err)
 {
-    const char *reason = is_foreign(found, table) ? "was not created by zipperd for this output"
+    const char *if_foreign =
+        found->is_unreadable
+            ? "has lost its metadata file, and nothing shows that zipperd created it for this output"
+            : "was not created by zipperd for this output";
+    const char *reason = is_foreign(found, table) ? if_foreign
                          : found->is_changed      ? "was changed by another writer"
                                                   : NULL;
     return reason == NULL || zd_fail(err, "the table %s.%s in the catalog %s, so it is left alone",
                                      config->catalog.namespace_name, table->name, reason);
 }
 
-/* An offer may be older than what another node has delivered or expired. On a remote storage, the
- * same holds for a single writer that another has replaced. A stored version that does not exist is
- * from before the metadata was lost, and so is not later. */
+/* On a remote storage, a single writer runs on for a while after another has replaced it. A stored
+ * commit that the output lacks is from before a reshard or a loss of the output, and is not later.
+ */
+static bool find_later_commit(const zd_delivery_context *context, const zd_metastore_entry *found,
+                              const zd_offered_table *table, bool *is_found, zd_error *err)
+{
+    uint64_t stored = stored_number(found, "zipperd.commit"), oldest, newest;
+    *is_found = false;
+    if (context->config->cluster.shards > 0 || stored <= table->commit)
+        return true;
+    ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(context->config->output_dir);
+    if (!zd_manifest_range(context->storage, folder, &oldest, &newest, err))
+        return false;
+    *is_found = stored <= newest;
+    return true;
+}
+
+/* An offer may be older than what another writer has delivered or expired. A stored version that
+ * does not exist is from before the metadata was lost, and so is not later. */
 static bool is_superseded(const zd_delivery_context *context, const zd_metastore_entry *found,
                           const zd_offered_table *table)
 {
@@ -92,8 +113,13 @@ static bool commit(const zd_delivery_context *context, const zd_metastore_entry 
          (metadata = zd_document_parse(zd_buf_slice(&version->text), version->path, err)) == NULL))
         return false;
     ZD_SCOPED(zd_document_free) json_t *properties = properties_of(found, table);
+    ZD_SCOPED(zd_text_free)
+    char *folder = zd_format("%s/%s/%s", context->config->output_dir, table->table,
+                             zd_output_names[table->output]);
     zd_metastore_table wanted = {.name = table->name,
                                  .location = metadata ? version->location : table->folder_uri,
+                                 .storage = context->storage,
+                                 .folder = folder,
                                  .listing = *table->listing,
                                  .metadata_location = version->uri,
                                  .metadata = metadata,
@@ -112,6 +138,11 @@ static bool commit(const zd_delivery_context *context, const zd_metastore_entry 
 static bool update(const zd_delivery_context *context, const zd_metastore_entry *found,
                    const zd_offered_table *table, zd_error *err)
 {
+    bool is_replaced;
+    if (!find_later_commit(context, found, table, &is_replaced, err))
+        return false;
+    if (is_replaced)
+        return true;
     if (zd_is_removed(table))
         return !found->exists || context->catalog->drop(context->catalog, table->name, found, err);
     return is_superseded(context, found, table) || commit(context, found, table, err);

@@ -24,6 +24,7 @@ import shop
 from every_type import COMMENT, OUTPUTS, changes, loaded_site, plain, written
 from harness import DAY, ID_AND_V, Site, Topic, as_lines, assert_same, debezium, row, table_text, until
 from hdfs_cluster import hdfs_cluster
+from hdfs_site import HdfsSite
 from hive_metastore_server import hive_metastore
 from hive_warehouse import Warehouse, spark_on_hive
 from problem_list import messages
@@ -33,6 +34,7 @@ from trino import trino_server
 
 ICEBERG, PLAIN = "iceberg = true;", "iceberg = false;"
 BOTH_KINDS = pytest.mark.parametrize("kind", [ICEBERG, PLAIN], ids=["iceberg", "plain"])
+ALTER = "alter_table_with_environment_context"
 WITH_A_NEW_COLUMN = (
     '{ name = "id"; type = "long"; }, { name = "due"; type = "date"; }, { name = "v"; type = "string"; }'
 )
@@ -42,6 +44,12 @@ WITH_A_NEW_COLUMN = (
 def metastore():
     with hive_metastore() as port:
         yield port
+
+
+@pytest.fixture(scope="module")
+def hdfs():
+    with hdfs_cluster() as cluster:
+        yield cluster
 
 
 @pytest.fixture(scope="module")
@@ -118,7 +126,7 @@ def test_engines_read_every_type_and_layout(house, tmp_path, query, trino, kind)
         for place in OUTPUTS
     }
     flush = ICEBERG if kind == "iceberg" else f'{PLAIN} format = "{kind}";'
-    site.config.write_text(f"{site.config.read_text()}{house.catalog} flush = {{ {flush} }};")
+    site.config.write_text(site.config.read_text().replace("flush = {", f"{house.catalog} flush = {{ {flush}"))
     site.call("flush")
     site.call("snapshot", "ByDay", "2024-10-04")  # A change of format leaves a day's snapshot as it was.
 
@@ -129,23 +137,22 @@ def test_engines_read_every_type_and_layout(house, tmp_path, query, trino, kind)
     assert house.table("byday_zipper").sd.cols[0].comment == COMMENT
 
 
-def test_spark_reads_the_avro_folders_on_hdfs(house, query):
+def test_spark_reads_the_avro_folders_on_hdfs(house, query, hdfs):
     site, truth = house.site, shop.Truth()
     lines = [shop.debezium(change) for change in shop.binlog(300, truth=truth)]
     orders = f"{house.database}.orders_zipper"
-    with hdfs_cluster() as hdfs:
-        site.orders(flush=PLAIN)
-        config = site.config.read_text().replace("var/out", f"{hdfs.uri}/warehouse/仓库 a")
-        site.config.write_text(f'{config}{house.catalog} hdfs = {{ web = ["{hdfs.web[0]}"]; user = "etl"; }};')
-        site.load(lines[:100])
-        early = house.partitions("orders_zipper")
-        assert query(f"SELECT * FROM {orders}")
+    site.orders(flush=PLAIN)
+    config = site.config.read_text().replace("var/out", f"{hdfs.uri}/warehouse/仓库 a")
+    site.config.write_text(f'{config}{house.catalog} hdfs = {{ web = ["{hdfs.web[0]}"]; user = "etl"; }};')
+    site.load(lines[:100])
+    early = house.partitions("orders_zipper")
+    assert query(f"SELECT * FROM {orders}")
 
-        site.load(lines[100:])
-        assert set(house.partitions("orders_zipper")) - set(early)
-        assert house.table("orders_zipper").owner == "etl"
-        query(f"REFRESH TABLE {orders}")
-        assert_same(query(f"SELECT * FROM {orders}"), truth.zipper)
+    site.load(lines[100:])
+    assert set(house.partitions("orders_zipper")) - set(early)
+    assert house.table("orders_zipper").owner == "etl"
+    query(f"REFRESH TABLE {orders}")
+    assert_same(query(f"SELECT * FROM {orders}"), truth.zipper)
 
 
 def test_partitions_come_and_go_in_batches(house, query):
@@ -273,6 +280,87 @@ def test_a_fault_after_any_write_is_overcome(house, kind, fault):
     assert count > 6
 
 
+@pytest.mark.parametrize("failure", ["unlock", "MetaException"])
+def test_a_commit_that_fails_after_its_write_keeps_its_files(house, failure):
+    site, proxy = house.site, house.proxy
+    site.tables(table_text(), top=house.catalog, flush="interval_s = 3600; retain_s = 0;")
+    site.serve()
+    site.load([on_day(0)])
+
+    proxy.calls.clear()
+    if failure == "MetaException":
+        proxy.failing.add(ALTER)
+    proxy.before_call = lambda method: ALTER in proxy.calls[:-1] and (failure == "unlock" or "lock" not in method)
+    for second in 10, 11, 12:
+        site.load([debezium("u", second, row(f"v{second}", 0))], code=1)
+    site.call("flush", code=1)
+    table = iceberg_table(house)
+    [task] = table.scan().plan_files()
+    assert task.file.record_count == 2
+    assert table.io.new_input(task.file.file_path).exists()
+
+    proxy.failing.clear()
+    proxy.before_call = lambda method: False
+    site.call("flush")
+    assert_up_to_date(house, ICEBERG)
+
+
+@pytest.mark.parametrize("moment", ["get_partition_names", "drop_partitions_req"])
+def test_a_partition_that_a_later_commit_needs_is_not_lost(house, moment):
+    """The test acts as a node with a later commit. It fills a folder and makes sure of its partition."""
+    site = house.site
+    house.configure(PLAIN)
+    site.load([on_day(0)])
+    [file] = site.files()
+    [partition] = house.client.get_partitions(house.database, "t_zipper", -1)
+    folder = site.out / "t/zipper/pt=2024-10-09/zipper_status=active"
+    partition.values[0], partition.sd.location = "2024-10-09", f"file:{folder}"
+    house.client.add_partition(partition)
+
+    def fill_the_folder(method):
+        if method == moment:
+            folder.mkdir(parents=True, exist_ok=True)
+            shutil.copy(file, folder)
+
+    house.proxy.before_call = fill_the_folder
+    house.proxy.calls.clear()
+    site.call("flush")
+    assert "pt=2024-10-09/zipper_status=active" in house.partitions()
+    assert ("drop_partitions_req" in house.proxy.calls) == (moment == "drop_partitions_req")
+
+
+def test_a_writer_that_was_replaced_does_not_roll_a_plain_table_back(house, hdfs, tmp_path):
+    old, new = house.site, HdfsSite(tmp_path / "new", hdfs)
+    new.folder.mkdir()
+    new.root = f"/{house.database}"
+    new.configure(table="", flush=PLAIN)
+    config = new.config.read_text() + house.catalog
+    old.config.write_text(config.replace(f':{new.port}"', f':{old.port}"'))
+    new.config.write_text(config.replace(f':{house.proxy.port}"', f':{house.proxy.target_port}"'))
+    old.load([on_day(0)])
+    shutil.copytree(old.folder / "var/state", new.folder / "var/state")
+
+    house.proxy.before_call = lambda method: True
+    old.serve()
+    old.call("flush", code=1)
+    new.load([on_day(1)])
+    before = house.table(), house.partitions()
+    house.proxy.before_call = lambda method: False
+    until(lambda: "the catalog has caught up" in old.log(), "the old writer to check the table")
+    assert (house.table(), house.partitions()) == before
+
+
+def test_a_plain_table_follows_an_output_that_was_lost(house):
+    site = house.site
+    house.configure(PLAIN)
+    for day in range(3):
+        site.load([on_day(day)])
+    shutil.rmtree(site.out)
+    site.call("verify", "--repair")
+    site.load([on_day(3)])
+    assert_up_to_date(house, PLAIN)
+
+
 def test_a_metastore_without_locks_refuses_a_commit_over_another_writers(house):
     site = house.site
     house.configure(ICEBERG)
@@ -342,6 +430,42 @@ def test_a_table_that_another_writer_changed_is_left_alone(house, kind):
         table.sd.cols.append(FieldSchema("note", "string"))
         house.client.alter_table(house.database, "t_zipper", table)
     assert_left_alone_until_dropped(house, kind)
+
+
+def test_a_table_that_was_given_another_location_is_left_alone(house, tmp_path):
+    house.configure(PLAIN)
+    house.site.load([on_day(0)])
+    table = house.table()
+    table.sd.location = f"file:{tmp_path}/archive/t/zipper"
+    house.client.alter_table(house.database, "t_zipper", table)
+    assert_left_alone_until_dropped(house, PLAIN)
+
+
+def test_a_property_that_is_set_through_iceberg_counts_as_a_commit(house):
+    house.configure(ICEBERG)
+    house.site.load([on_day(0)])
+    iceberg_table(house).transaction().set_properties(comment="Orders").commit_transaction()
+    assert_left_alone_until_dropped(house, ICEBERG)
+
+
+@pytest.mark.parametrize("columns", [ID_AND_V, WITH_A_NEW_COLUMN], ids=["same columns", "new column"])
+def test_a_partition_that_was_given_another_location_is_left_alone(house, tmp_path, columns):
+    house.configure(PLAIN)
+    house.site.load([on_day(0)])
+    [name] = house.partitions()
+    partition = house.client.get_partition_by_name(house.database, "t_zipper", name)
+    partition.sd.location = elsewhere = f"file:{tmp_path}/archive/t/zipper/{name}"
+    house.client.alter_partition(house.database, "t_zipper", partition)
+
+    house.configure(PLAIN, columns=columns)
+    house.site.load([on_day(1)], code=1)
+    [(_, message)] = messages(house.site, "catalog_failing")
+    assert elsewhere in message and f"drop the partition {name}" in message
+    assert house.client.get_partition_by_name(house.database, "t_zipper", name).sd.location == elsewhere
+
+    house.client.drop_partition_by_name(house.database, "t_zipper", name, False)
+    house.site.call("flush")
+    assert_up_to_date(house, PLAIN)
 
 
 def test_a_foreign_partition_is_left_alone(house, tmp_path):

@@ -375,6 +375,20 @@ def test_a_table_of_another_owner_is_left_alone(site, catalog):
     assert catalog.load("t_latest").metadata_location == theirs.metadata_location
 
 
+def test_another_deployments_table_is_left_alone_while_its_files_are_away(site, catalog, tmp_path_factory):
+    other = Site(tmp_path_factory.mktemp("other"))
+    for each in site, other:
+        each.table(top=catalog.setting)
+    other.load([insert(1)])
+    away = other.out.rename(other.out.with_name("away"))
+
+    for done in site.call("check", code=1), site.load([insert(2)], code=1):
+        assert "t_zipper in the catalog has lost its metadata file" in done.stderr
+    assert len(messages(site, "catalog_conflict")) == 1
+    away.rename(other.out)
+    assert catalog.ids() == [1]
+
+
 @pytest.mark.parametrize("change", ["column", "tag", "rollback", "insert"])
 def test_a_table_that_another_writer_changed_is_left_alone_with_its_files(site, catalog, spark, change):
     site.table(top=catalog.setting)

@@ -24,6 +24,13 @@ class ThriftProxy(socketserver.ThreadingTCPServer):
         self.calls: list[str] = []
         self.before_call: Callable[[str], object] = lambda method: False
         self.before_reply: Callable[[str], object] = lambda method: False
+        # The replies of these methods, which must be short and have a MetaException as field 2, become that exception.
+        self.failing: set[str] = set()
+
+
+def _with_meta_exception(reply: bytes) -> bytes:
+    header, message = reply[: 12 + int.from_bytes(reply[4:8])], b"a listener failed"
+    return header + b"\x0c\0\2\x0b\0\1" + len(message).to_bytes(4) + message + b"\0\0"
 
 
 class _Relay(socketserver.BaseRequestHandler):
@@ -46,6 +53,8 @@ class _Relay(socketserver.BaseRequestHandler):
                     method
                 ):
                     return
+                if sender is server and method in proxy.failing:
+                    data = _with_meta_exception(data)
                 last_sender = sender
                 (server if sender is client else client).sendall(data)
 

@@ -21,6 +21,9 @@ typedef struct {
     const char *name; /* within the namespace */
     /* The URI of the Iceberg table's root or, for a plain table, of the output's folder. */
     const char *location;
+    /* The output's Hive-style folder, which may already show a later commit. */
+    zd_storage *storage;
+    const char *folder;
     /* The columns and the files. A file's path starts with the folders of its partition. */
     zd_output_listing listing;
     /* The URI and the contents of Iceberg's newest metadata file. NULL for a plain table. */
@@ -37,8 +40,9 @@ typedef struct {
     json_t *properties; /* an object of strings, or NULL */
     /* If zipperd created the table: whether another writer has changed it since the last commit. */
     bool is_changed;
-    /* The catalog can't read the table, because a metadata file that it kept in the Iceberg folder
-     * of this output is gone. Nothing else is known of it, and `commit` replaces it. */
+    /* The catalog can't read the table, because its metadata file is gone. It has no properties. */
+    bool is_unreadable;
+    /* That file is known to have been this output's, so `commit` may replace the table. */
     bool is_orphaned;
     json_t *details; /* whatever else the client wants back in `commit` and `drop`, or NULL */
 } zd_metastore_entry;
