@@ -33,6 +33,7 @@ void fuzz(zd_slice input)
         return;
     }
     ZD_EACH (table, config->tables)
-        check_outputs(config, table);
+        if (!table->is_database)
+            check_outputs(config, table);
     zd_config_free(config);
 }

@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import subprocess
+import tempfile
 import uuid
 from collections import Counter
 from datetime import datetime
@@ -18,6 +19,7 @@ from manual import DOCS, README
 
 CHAINS, METRICS = DOCS / "reference/chains.md", DOCS / "reference/metrics.md"
 CONNECTORS = DOCS / "getting-started/connectors.md"
+LISTS = {"tables", "databases"}
 # Configs are fenced as conf, or left plain.
 CONFIGS = [block for block in manual.blocks("conf", "") if block.language or re.match(r"\w+ = ", block.text)]
 
@@ -34,11 +36,13 @@ def options_in(text):
     return set(re.findall(r"(?<![\w-])--[a-z][a-z-]*", text))
 
 
-def accepted_settings(source):
-    """The names in each list that a file of src/config opens a group with, and that group's name if it has one."""
-    text = (ROOT / "src/config" / source).read_text()
-    groups = re.findall(r'zd_group_(?:open|child)\(\s*\w+,\s*(?:"(\w+)"|\w+),\s*ZD_NAMES\((.*?)\)', text, re.DOTALL)
-    return {group: re.findall(r'"(\w+)"', names) for group, names in groups}
+def accepted_settings(group="{}"):
+    """The names that zipperd offers for an unknown setting in the place of {}."""
+    with tempfile.NamedTemporaryFile("w") as config:
+        config.write(group.replace("{}", "zzzzzzzzzzzz = 1;"))
+        config.flush()
+        message = subprocess.run([BINARY, "status", "-c", config.name], capture_output=True, text=True).stderr
+    return set(re.findall(r"\w+", message.partition("choose from")[2])) - {"and"}
 
 
 def documented_settings(heading):
@@ -147,7 +151,7 @@ def whole_config(example):
     names = set(re.findall(r"^(\w+) = ", example, re.MULTILINE))
     if "tables" in names:
         return example
-    if names <= set(accepted_settings("config.c")[""]):
+    if names <= accepted_settings():
         return f"{example}tables = ({table_text(name='orders')});\n"
     if "columns" in names:
         key = "" if "key" in names else f"key = [{re.findall(r'name = (.*?);', example)[0]}];"
@@ -167,12 +171,14 @@ def test_a_config_example_is_accepted(site, example, monkeypatch):
 
 
 def test_every_setting_is_documented():
-    groups = accepted_settings("config.c") | accepted_settings("cluster.c") | accepted_settings("catalog.c")
-    groups |= accepted_settings("flush.c") | accepted_settings("s3.c") | accepted_settings("hdfs.c")
-    top = {f"{group}.{name}".lstrip(".") for group, names in groups.items() for name in names} - set(groups)
-    assert documented_settings("The process") == top
-    assert documented_settings("A table") == set(accepted_settings("table.c")[""])
-    assert documented_settings("A column") == set(accepted_settings("column.c")[""])
+    table = f"tables = ({table_text()});"
+    groups = {name: accepted_settings(f"{table} {name} = {{ {{}} }};") for name in accepted_settings() - LISTS}
+    top = {f"{group}.{name}" for group, names in groups.items() for name in names}
+    assert documented_settings("The process") == top | {name for name, names in groups.items() if not names} | LISTS
+    of_table, of_database = accepted_settings("tables = ({ {} });"), accepted_settings("databases = ({ {} });")
+    assert documented_settings("A table") == of_table
+    assert documented_settings("A database") | (of_table & of_database) == of_database
+    assert documented_settings("A column") == accepted_settings('tables = ({ name = "t"; columns = ({ {} }); });')
 
 
 def test_every_command_and_option_is_documented():

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import iceberg
+from databases_config import listed, untyped, versions
 from harness import DAY, OPEN, Topic, brokers, debezium, insert, row
 from published import contents, newest_manifest
 from released.make import LAKE_KEYS, archive_name, fill_lake, internal_messages, state_format
@@ -62,6 +63,15 @@ def test_parquet_and_merge_on_read_tables_go_on(site, archive):
         rows = iceberg.assert_is_true(site, table=table).rows()
         assert len(rows) == LAKE_KEYS + 2
         assert sorted(r["v"] for r in rows if r["id"] == 1 and r["zipper_version"] > 1) == ["b", "c"]
+    site.call("verify")
+
+
+@pytest.mark.parametrize("archive", sorted(ARCHIVES[0].parent.glob("database-*.tar.gz")), ids=lambda path: path.name)
+def test_discovered_tables_go_on(site, archive):
+    shutil.unpack_archive(archive, site.folder)
+    assert {name: table["state"] for name, table in listed(site).items()} == {"shop_t": "active", "shop_keyless": "needs_key"}
+    site.load([untyped("update", 9, row("x", n=3))])
+    assert versions(site, "v", "gone", "n") == [(1, "1", True, None), (1, "2.5", None, 1), (1, "3", None, 2), (1, "x", None, 3)]
     site.call("verify")
 
 

@@ -136,10 +136,12 @@ TEST(an_unknown_table_is_met_with_the_nearest)
 {
     CONFIG(TABLE("", ""));
     zd_error err;
-    assert_ptr_equal(zd_config_table(config, "t", &err), config->tables.items);
-    assert_null(zd_config_table(config, "tt", &err));
+    zd_table found;
+    assert_true(zd_config_settings(config, "t", &found, &err));
+    assert_ptr_equal(found.reader, config->tables.items);
+    assert_false(zd_config_settings(config, "tt", &found, &err));
     assert_string_equal(err.text, "/usr/z.conf has no table \"tt\"; did you mean \"t\"?");
-    assert_null(zd_config_table(config, "orders", &err));
+    assert_false(zd_config_settings(config, "orders", &found, &err));
     assert_string_equal(err.text,
                         "/usr/z.conf has no table \"orders\"; use a name from its 'tables'");
     assert_int_equal(err.kind, ZD_ERROR_INVALID);

@@ -153,7 +153,7 @@ TEST(a_service_setting_out_of_range)
                  "z.conf:2: 'listen' takes HOST:PORT, such as \"127.0.0.1:9464\", not \"9464\"");
     assert_fault(
         at_top("output_dir = \"gs://lake/x\";"),
-        "z.conf:2: 'output_dir' must be a path, or a URL that starts with s3:// or hdfs://");
+        "z.conf:2: 'output_dir' must be a path, or a URL that starts with s3:// or hdfs://; write s3:// for s3a:// too");
     assert_fault(at_top("output_dir = \"var/state/\";"),
                  "z.conf:2: 'state_dir' and 'output_dir' must differ");
 }
@@ -197,7 +197,7 @@ TEST(a_table_setting_that_cannot_work)
 
 TEST(tables_and_keys_that_are_missing_or_listed_twice)
 {
-    assert_fault(zd_format("\n"), "z.conf:1: 'tables' must list at least one table");
+    assert_fault(zd_format("\n"), "z.conf:1: 'tables' must list at least one table, or 'databases' a database");
     assert_fault(zd_format("tables = ({ name = \"t\"; columns = (" ID "); });"),
                  "z.conf:1: 'key' must list the columns that identify a row, such as [\"id\"]");
     assert_fault(

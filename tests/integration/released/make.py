@@ -13,6 +13,7 @@ from random import Random
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
+from databases_config import untyped
 from harness import DAY, ID_AND_V, Row, Site, as_lines, brokers, debezium, row, table_text
 from published import newest_manifest
 from state_editor import read_document
@@ -46,6 +47,14 @@ def fill_lake(site: Site) -> None:
     # A file that is too small would be written again, and get no delete file.
     load(site, [debezium("c", key, row(Random(key).randbytes(2500).hex(), key)) for key in range(1, LAKE_KEYS + 1)])
     load(site, [debezium("u", 20, row("b", 1))])
+
+
+def fill_database(site: Site) -> None:
+    """A discovered table that has gained, widened and lost columns, and one that has no key."""
+    site.config.write_text('timezone = "Asia/Shanghai"; databases = ({ source = "shop.*"; });')
+    rows = [row(1, gone=True), row(2.5, n=1), row(3, n=2)]
+    load(site, [untyped("update", second, each) for second, each in enumerate(rows)])
+    load(site, [debezium("c", 1, row("a"), table="keyless")], code=3)
 
 
 def anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
@@ -124,6 +133,10 @@ def main() -> None:
         site = Site(Path(folder))
         fill_lake(site)
         pack(site, archive_name("lake", site, state))
+    with tempfile.TemporaryDirectory(prefix="zipperd-") as folder:
+        site = Site(Path(folder))
+        fill_database(site)
+        pack(site, archive_name("database", site, state))
 
 
 if __name__ == "__main__":
