@@ -175,6 +175,16 @@ bool zd_parse_unsigned(zd_slice text, uint64_t *out)
     return value == *out;
 }
 
+/* The digits start with the lowest. */
+static void put_digits(zd_buf *out, const char *digits, int count, int scale)
+{
+    for (int place = ZD_MAX(count - 1, scale); place >= ZD_MIN(0, scale); place--) {
+        if (place == scale - 1)
+            zd_put_byte(out, '.');
+        zd_put_byte(out, place >= 0 && place < count ? digits[place] : '0');
+    }
+}
+
 void zd_decimal_print(zd_buf *out, zd_decimal number)
 {
     zd_uint128 magnitude = (zd_uint128)number.unscaled;
@@ -188,11 +198,7 @@ void zd_decimal_print(zd_buf *out, zd_decimal number)
         digits[count++] = (char)('0' + (int)(magnitude % 10));
     while ((magnitude /= 10) > 0);
 
-    for (int place = ZD_MAX(count - 1, number.scale); place >= ZD_MIN(0, number.scale); place--) {
-        if (place == number.scale - 1)
-            zd_put_byte(out, '.');
-        zd_put_byte(out, place >= 0 && place < count ? digits[place] : '0');
-    }
+    put_digits(out, digits, count, number.scale);
 }
 
 static zd_slice without_sign_extension(zd_slice bytes)
@@ -200,6 +206,31 @@ static zd_slice without_sign_extension(zd_slice bytes)
     while (bytes.len > 1 && (int8_t)bytes.data[0] == (int8_t)bytes.data[1] >> 7)
         bytes = zd_slice_from(bytes, 1);
     return bytes;
+}
+
+bool zd_unscaled_print(zd_buf *out, zd_slice bytes, int scale)
+{
+    bytes = without_sign_extension(bytes);
+    if (bytes.len == 0 || bytes.len > ZD_UNSCALED_BYTES_MAX)
+        return false;
+    bool negative = bytes.data[0] & 0x80;
+    char digits[3 * ZD_UNSCALED_BYTES_MAX];
+    int count = 0;
+    for (size_t i = 0; i < bytes.len; i++) {
+        /* The magnitude of a negative number is its complement plus one. */
+        unsigned byte = (uint8_t)bytes.data[i];
+        unsigned carry = negative ? (byte ^ 0xff) + (i == bytes.len - 1) : byte;
+        for (int place = 0; place < count; place++, carry /= 10) {
+            carry += 256 * (unsigned)(digits[place] - '0');
+            digits[place] = (char)('0' + carry % 10);
+        }
+        for (; carry > 0; carry /= 10)
+            digits[count++] = (char)('0' + carry % 10);
+    }
+    if (negative)
+        zd_put_byte(out, '-');
+    put_digits(out, digits, count, scale);
+    return true;
 }
 
 bool zd_unscaled_read(zd_slice bytes, zd_int128 *out)

@@ -83,13 +83,19 @@ static bool read_base64(zd_buf *bytes, zd_slice text, zd_error *err)
     return zd_put_from_base64(bytes, text) || zd_fail(err, "it is not base64");
 }
 
+/* The number is in the converter's text. */
+static void replace_with_text(zd_converter *converter, const zd_json **value)
+{
+    converter->decoded =
+        (zd_json){.text = zd_buf_slice(&converter->text), .span = 1, .type = ZD_JSON_NUMBER};
+    *value = &converter->decoded;
+}
+
 static void replace_with_number(zd_converter *converter, zd_decimal number, const zd_json **value)
 {
     converter->text.len = 0;
     zd_decimal_print(&converter->text, number);
-    converter->decoded =
-        (zd_json){.text = zd_buf_slice(&converter->text), .span = 1, .type = ZD_JSON_NUMBER};
-    *value = &converter->decoded;
+    replace_with_text(converter, value);
 }
 
 static bool decode_unscaled(zd_converter *converter, zd_slice base64, int scale,
@@ -98,9 +104,15 @@ static bool decode_unscaled(zd_converter *converter, zd_slice base64, int scale,
     zd_decimal number = {.scale = scale};
     if (!read_base64(&converter->bytes, base64, err))
         return false;
-    if (!zd_unscaled_read(zd_buf_slice(&converter->bytes), &number.unscaled))
-        return zd_fail(err, "as base64 it is no decimal of up to %d digits", ZD_DECIMAL_DIGITS_MAX);
-    replace_with_number(converter, number, value);
+    if (zd_unscaled_read(zd_buf_slice(&converter->bytes), &number.unscaled)) {
+        replace_with_number(converter, number, value);
+        return true;
+    }
+    /* A string column holds a decimal that no decimal type does. */
+    converter->text.len = 0;
+    if (!zd_unscaled_print(&converter->text, zd_buf_slice(&converter->bytes), scale))
+        return zd_fail(err, "as base64 it is no decimal of up to 1,000 digits");
+    replace_with_text(converter, value);
     return true;
 }
 

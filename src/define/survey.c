@@ -6,6 +6,7 @@
 #include "../decode/avro_decoder.h"
 #include "../decode/declared_key.h"
 #include "../decode/image.h"
+#include "../decode/mongodb.h"
 
 #include "zipperd/base/clock.h"
 #include "zipperd/base/text.h"
@@ -31,6 +32,7 @@ typedef struct {
 typedef struct {
     zd_json_parser *json;
     zd_avro_decoder *avro;
+    zd_mongodb_reader *mongodb;
     zd_buf padded;
 } parser;
 
@@ -48,13 +50,15 @@ typedef struct {
 static parser parser_new(zd_registry *registry)
 {
     return (parser){.json = zd_json_parser_new(json_nodes_max),
-                    .avro = zd_avro_decoder_new(registry, avro_values_max)};
+                    .avro = zd_avro_decoder_new(registry, avro_values_max),
+                    .mongodb = zd_mongodb_reader_new(json_nodes_max)};
 }
 
 static void parser_free(parser *p)
 {
     zd_avro_decoder_free(p->avro);
     zd_json_parser_free(p->json);
+    zd_mongodb_reader_free(p->mongodb);
     zd_buf_free(&p->padded);
 }
 
@@ -169,12 +173,14 @@ static zd_seen_table *seen_table(surveyor *s, zd_seen_topic *topic, const zd_env
 
 static zd_contents read_key(void *context, const zd_envelope *envelope)
 {
-    (void)envelope;
     surveyor *s = context;
     zd_contents key;
     zd_fault ignored; /* a key that cannot be read names no field */
-    return s->key.len > 0 && parse(&s->keys, s->key, &key, &ignored) == ZD_READ ? key
-                                                                                : (zd_contents){0};
+    if (s->key.len == 0 || parse(&s->keys, s->key, &key, &ignored) != ZD_READ)
+        return (zd_contents){0};
+    if (envelope->documents)
+        zd_mongodb_expand_key(s->keys.mongodb, &key);
+    return key;
 }
 
 static bool names_a_key(surveyor *s, const zd_envelope *envelope, const zd_json *row)
@@ -232,6 +238,7 @@ static bool take_message(void *context, const zd_delivery *delivery, zd_error *e
     zd_topic_kind kind = ZD_TOPIC_OTHER;
     if (outcome == ZD_READ) {
         s->key = delivery->key;
+        zd_mongodb_expand_event(s->values.mongodb, &message);
         kind = note_event(s, topic, &message);
     } else if (s->registry == NULL && zd_is_framed_avro(delivery->value)) {
         kind = ZD_TOPIC_AVRO;

@@ -27,7 +27,7 @@ import pytest
 import databases
 import lake_readers
 from harness import BINARY, SHANGHAI, Site, until
-from kafka_connect import kafka_connect
+from kafka_connect import JSON_CONVERTER, kafka_connect
 from mall import TABLES, Mall, parts_of
 
 CHECKPOINTS = ["first writes", "added", "renamed and dropped", "killed", "restarted", "widened"]
@@ -53,6 +53,7 @@ class Run:
             "topic.prefix": self.prefix,
             "database.include.list": "mall",
             "bigint.unsigned.handling.mode": "precise",
+            "value.converter": JSON_CONVERTER,
             "value.converter.replace.null.with.default": False,
             "provide.transaction.metadata": True,
             "tombstones.on.delete": False,

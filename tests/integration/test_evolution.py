@@ -1,5 +1,6 @@
 """A table follows the columns and types of its source, and ends the same whatever the order of the messages."""
 
+from base64 import b64encode
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from random import Random
@@ -47,6 +48,21 @@ def test_mysql_types_give_the_column_types(site):
     site.load([typed("INSERT", 1, {name: column[:2] for name, column in columns.items()})])
     assert types(site) == {name: column[2] for name, column in columns.items()}
     assert versions(site, *list(columns)[1:]) == [tuple(column[3] for column in columns.values())]
+
+
+def test_a_decimal_of_more_than_38_digits_keeps_them_as_a_string(site):
+    configure(site, tables=KEYED)
+    numbers = [10**65 - 1, 1 - 10**65, 2**127, -(2**128), -(2**200), 1 - 10**1000, 15, 0]
+    field = {"type": "bytes", "name": "org.apache.kafka.connect.data.Decimal"}
+    field["parameters"] = {"scale": "30", "connect.decimal.precision": "1000"}
+    messages = []
+    for key, number in enumerate(numbers):
+        sent = b64encode(number.to_bytes(number.bit_length() // 8 + 1, signed=True)).decode()
+        fields = [{"field": "id", "type": "int32"}, field | {"field": "v"}]
+        schema = {"type": "struct", "fields": [{"field": "after", "type": "struct", "fields": fields}]}
+        messages.append({"schema": schema, "payload": debezium("c", key, row(sent, key))})
+    site.load(messages)
+    assert versions(site, "v") == [(f"{Decimal(f'{number}e-30'):f}",) for number in numbers]
 
 
 def test_a_connect_schema_gives_the_column_types(site):

@@ -124,6 +124,13 @@ def test_debezium_has_a_key_only_in_the_kafka_key(site, kafka):
     assert tables_after_backfill(site, code=3) == {"trade_orders": ["a"]}
 
 
+def test_a_mongodb_collection_is_a_table(site, kafka):
+    source = {"connector": "mongodb", "db": "shop", "collection": "carts", "ts_ms": T0 * 1000, "ord": 1}
+    fill(kafka, "m.shop.carts", {"op": "c", "after": '{"_id": 1, "v": "a"}', "source": source}, key='{"id": "1"}')
+    assert "tables = " not in draft(site, kafka)
+    assert tables_after_backfill(site) == {"shop_carts": ["a"]}
+
+
 def test_names_stay_text(site, kafka):
     database, table = 'a*[b]?"\\${HOME}', 'x\nstate_dir = "/"; ${NOT_SET} 表🙂'
     in_topic = re.sub(r"[^A-Za-z0-9]", "_", f"{database}_{table}_").replace("HOME__", "HOME_.", 1)

@@ -33,3 +33,10 @@ void zd_decimal_print(zd_buf *out, zd_decimal number);
 /* Big-endian two's complement, as Avro and Debezium carry decimals. */
 bool zd_unscaled_read(zd_slice bytes, zd_int128 *out);
 zd_slice zd_unscaled_write(zd_int128 unscaled, char bytes[16]);
+
+/* This holds the 1,000 digits that PostgreSQL lets a column declare. */
+enum { ZD_UNSCALED_BYTES_MAX = 416 };
+
+/* Like zd_decimal_print, for a number that may be too large for a zd_decimal. False if there are no
+ * bytes, or more than ZD_UNSCALED_BYTES_MAX. */
+bool zd_unscaled_print(zd_buf *out, zd_slice bytes, int scale);
