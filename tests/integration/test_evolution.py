@@ -1,8 +1,7 @@
 """A table follows the columns and types of its source, and ends the same whatever the order of the messages."""
 
-from base64 import b64encode
 from datetime import UTC, date, datetime
-from decimal import Decimal
+from decimal import Decimal, localcontext
 from random import Random
 
 import pytest
@@ -53,16 +52,11 @@ def test_mysql_types_give_the_column_types(site):
 def test_a_decimal_of_more_than_38_digits_keeps_them_as_a_string(site):
     configure(site, tables=KEYED)
     numbers = [10**65 - 1, 1 - 10**65, 2**127, -(2**128), -(2**200), 1 - 10**1000, 15, 0]
-    field = {"type": "bytes", "name": "org.apache.kafka.connect.data.Decimal"}
-    field["parameters"] = {"scale": "30", "connect.decimal.precision": "1000"}
-    messages = []
-    for key, number in enumerate(numbers):
-        sent = b64encode(number.to_bytes(number.bit_length() // 8 + 1, signed=True)).decode()
-        fields = [{"field": "id", "type": "int32"}, field | {"field": "v"}]
-        schema = {"type": "struct", "fields": [{"field": "after", "type": "struct", "fields": fields}]}
-        messages.append({"schema": schema, "payload": debezium("c", key, row(sent, key))})
-    site.load(messages)
-    assert versions(site, "v") == [(f"{Decimal(f'{number}e-30'):f}",) for number in numbers]
+    texts = [f"{Decimal(f'{number}e-30'):f}" for number in numbers]
+    with localcontext(prec=1000):
+        columns = [{"id": ("int32", key), "v": connect_decimal(text, 1000)} for key, text in enumerate(texts)]
+    site.load(with_schema("c", 1, each) for each in columns)
+    assert versions(site, "v") == list(enumerate(texts))
 
 
 def test_a_connect_schema_gives_the_column_types(site):
