@@ -26,8 +26,9 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_PACKAGE_CONTACT "The zipperd developers" CACHE STRING "The package's Maintainer field")
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "zipper tables (SCD type 2) from a binlog in Kafka")
 set(CPACK_PACKAGE_DESCRIPTION
-  "zipperd reads Debezium, Canal or Maxwell events, and keeps every version of
-every row in Avro or Parquet files for Spark, Trino or Hive to query.")
+  "zipperd reads Debezium, Canal, Maxwell, GoldenGate or DMS events, and keeps
+every version of every row in Avro or Parquet files for Spark, Trino or Hive
+to query.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION database)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)

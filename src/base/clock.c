@@ -154,7 +154,9 @@ bool zd_time_parse_cutting(zd_slice text, zd_written_time *out, zd_error *err)
     zd_scan scan = zd_scan_of(text);
     zd_date date = take_date(&scan);
     bool exact = true;
-    bool timed = zd_take_text(&scan, " ") || zd_take_text(&scan, "T") || zd_take_text(&scan, "t");
+    /* GoldenGate puts a colon between the date and the time. */
+    bool timed = zd_take_text(&scan, " ") || zd_take_text(&scan, "T") || zd_take_text(&scan, "t") ||
+                 zd_take_text(&scan, ":");
     int64_t time_of_day = timed ? take_time_of_day(&scan, &exact) : 0;
     out->zoned = !zd_scan_done(&scan);
     out->offset = out->zoned ? take_offset(&scan) : 0;

@@ -12,7 +12,8 @@
 
 const char *const zd_kind_names[] = {"string",  "int",  "long",      "double",   "boolean", "bytes",
                                      "decimal", "date", "timestamp", "datetime", NULL};
-const char *const zd_format_names[] = {"auto", "debezium", "canal", "maxwell", "rows", NULL};
+const char *const zd_format_names[] = {"auto", "debezium", "canal", "maxwell",
+                                       "ogg",  "dms",      "rows",  NULL};
 const char *const zd_partitioning_names[] = {"day", "month", "ymd", "none", NULL};
 const char *const zd_output_names[] = {"zipper", "latest", "changes", "snapshot", NULL};
 const char *const zd_codec_names[] = {"null", "deflate", "snappy", "zstd", NULL};

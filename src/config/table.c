@@ -209,14 +209,15 @@ static void read_name(zd_group group, zd_table *table)
 void zd_read_table(zd_settings *file, const config_setting_t *setting, const zd_zone *zone,
                    zd_table *out)
 {
-    zd_group group =
-        zd_group_open(file, setting,
-                      ZD_NAMES("name", "topics", "source", "format", "key", "time", "created",
-                               "closed_when", "deleted_when", "deletes", "truncates", "open_end",
-                               "backdate_first", "grain", "partition", "outputs", "flush",
-                               "complete_after_s", "decimals", "invalid", "columns"));
+    zd_group group = zd_group_open(file, setting,
+                                   ZD_NAMES("name", "topics", "source", "format", "key", "time",
+                                            "created", "closed_when", "deleted_when", "deletes",
+                                            "truncates", "open_end", "backdate_first", "grain",
+                                            "partition", "outputs", "flush", "complete_after_s",
+                                            "decimals", "invalid", "log_timezone", "columns"));
     out->line = (int)config_setting_source_line(setting);
     out->zone = zone;
+    out->log_zone = zd_group_zone(group, "log_timezone", zone);
     read_name(group, out);
     read_topics(group, out);
     out->source = zd_group_text(group, "source", NULL);

@@ -1,10 +1,9 @@
-/* Decodes Confluent-framed Avro, and caches the schemas that it fetches from the registry. */
+/* Decodes Avro messages, and caches the schemas that it fetches from the registry. */
 #include "avro_decoder.h"
 
 #include "avro_schema.h"
 #include "avro_tree.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 /* The cache is large because each shard of a sharded source table has its own schema. When it is
@@ -15,7 +14,7 @@ struct zd_avro_decoder {
     zd_registry *registry;
     size_t values_max;
 
-    uint32_t ids[schemas_max];
+    zd_schema_id ids[schemas_max];
     zd_avro_schema *schemas[schemas_max];
     size_t fetched;
 
@@ -51,7 +50,7 @@ void zd_avro_decoder_free(zd_avro_decoder *decoder)
     free(decoder);
 }
 
-static void remember(zd_avro_decoder *decoder, uint32_t id, zd_avro_schema *schema)
+static void remember(zd_avro_decoder *decoder, zd_schema_id id, zd_avro_schema *schema)
 {
     size_t at = decoder->fetched++ % schemas_max;
     drop_value(decoder);
@@ -60,11 +59,11 @@ static void remember(zd_avro_decoder *decoder, uint32_t id, zd_avro_schema *sche
     decoder->schemas[at] = schema;
 }
 
-static zd_outcome find_schema(zd_avro_decoder *decoder, uint32_t id, zd_avro_schema **out,
+static zd_outcome find_schema(zd_avro_decoder *decoder, zd_schema_id id, zd_avro_schema **out,
                               zd_error *err)
 {
     for (size_t i = 0; i < ZD_MIN(decoder->fetched, schemas_max); i++)
-        if (decoder->ids[i] == id) {
+        if (memcmp(&decoder->ids[i], &id, sizeof id) == 0) {
             *out = decoder->schemas[i];
             return ZD_READ;
         }
@@ -75,7 +74,8 @@ static zd_outcome find_schema(zd_avro_decoder *decoder, uint32_t id, zd_avro_sch
         return outcome;
     *out = zd_avro_schema_parse(&texts, err);
     if (*out == NULL) {
-        zd_fail_within(err, "the schema registry has no schema %" PRIu32 " that can be used", id);
+        zd_fail_within(err, "the schema registry has no schema %s that can be used",
+                       zd_schema_id_show(id).text);
         return ZD_REFUSED;
     }
     remember(decoder, id, *out);
@@ -103,22 +103,66 @@ static bool read_datum(zd_avro_decoder *decoder, const zd_avro_schema *schema, z
     return true;
 }
 
-zd_outcome zd_avro_decode(zd_avro_decoder *decoder, zd_slice framed, zd_contents *out,
-                          zd_fault *fault)
+static zd_outcome decode_datum(zd_avro_decoder *decoder, zd_schema_id id, zd_slice datum,
+                               zd_contents *out, zd_fault *fault)
 {
-    zd_scan scan = zd_scan_of(zd_slice_from(framed, 1));
-    uint32_t id = zd_take_u32(&scan);
     fault->cause = ZD_CAUSE_SYNTAX;
-    if (scan.broken || decoder->registry == NULL) {
-        zd_fail(&fault->error, "%s",
-                scan.broken ? "broken Avro: it ends within its schema's id"
-                            : "it starts as Avro does, but kafka.schema_registry is not set");
-        return ZD_REFUSED;
-    }
-
     zd_avro_schema *schema = NULL;
     zd_outcome outcome = find_schema(decoder, id, &schema, &fault->error);
     if (outcome != ZD_READ)
         return outcome;
-    return read_datum(decoder, schema, zd_scan_rest(&scan), out, fault) ? ZD_READ : ZD_REFUSED;
+    return read_datum(decoder, schema, datum, out, fault) ? ZD_READ : ZD_REFUSED;
+}
+
+static zd_outcome refuse(zd_fault *fault, const char *reason)
+{
+    ZD_REFUSE(fault, ZD_CAUSE_SYNTAX, "%s", reason);
+    return ZD_REFUSED;
+}
+
+static zd_outcome decode_framed(zd_avro_decoder *decoder, zd_slice framed, zd_contents *out,
+                                zd_fault *fault)
+{
+    zd_scan scan = zd_scan_of(zd_slice_from(framed, 1));
+    zd_schema_id id = zd_schema_id_of(ZD_CONFLUENT_ID, zd_take(&scan, sizeof(uint32_t)));
+    /* Apicurio 2 writes an id of eight bytes. Its first half is 0, which no schema has as its id.
+     */
+    if (zd_schema_id_number(id) == 0 && decoder->registry != NULL &&
+        zd_registry_is_apicurio(decoder->registry))
+        id = zd_schema_id_of(ZD_APICURIO_GLOBAL_ID, zd_take(&scan, sizeof(uint32_t)));
+    if (scan.broken)
+        return refuse(fault, "broken Avro: it ends within its schema's id");
+    if (decoder->registry == NULL)
+        return refuse(fault, "it starts as Avro does, but kafka.schema_registry is not set");
+    return decode_datum(decoder, id, zd_scan_rest(&scan), out, fault);
+}
+
+static zd_outcome decode_by_header(zd_avro_decoder *decoder, zd_slice datum, zd_schema_id id,
+                                   zd_contents *out, zd_fault *fault)
+{
+    if (id.kind == ZD_MALFORMED_SCHEMA_ID)
+        return refuse(
+            fault,
+            "the Kafka header for its schema id holds no id; check the producer's serializer");
+    if (decoder->registry == NULL)
+        return refuse(fault,
+                      "its Kafka headers have a schema id, but kafka.schema_registry is not set");
+    return decode_datum(decoder, id, datum, out, fault);
+}
+
+zd_outcome zd_avro_decode(zd_avro_decoder *decoder, zd_slice bytes, zd_schema_id header_id,
+                          zd_contents *out, zd_fault *fault)
+{
+    if (header_id.kind == ZD_NO_SCHEMA_ID)
+        return decode_framed(decoder, bytes, out, fault);
+    zd_outcome outcome = decode_by_header(decoder, bytes, header_id, out, fault);
+    /* A program that serializes a message again may keep its old headers. The second zero byte is
+     * that of any id below 2^24, and spares the registry a request for most other data. */
+    if (outcome != ZD_REFUSED || !zd_slice_starts(bytes, (zd_slice){"\0\0", 2}))
+        return outcome;
+    zd_fault framed_fault;
+    outcome = decode_framed(decoder, bytes, out, &framed_fault);
+    if (outcome == ZD_UNAVAILABLE)
+        *fault = framed_fault;
+    return outcome;
 }

@@ -3,6 +3,7 @@
 #include "changes.h"
 
 #include "digest.h"
+#include "omitted.h"
 
 #include "zipperd/base/clock.h"
 
@@ -19,6 +20,7 @@ struct zd_changer {
     const zd_table *table;
 
     zd_image row, former, kafka_key;
+    ZD_LIST(zd_json) prefixed; /* the former values that a row has among its own fields */
     zd_buf key, former_key, cell, body;
     size_t time_at;       /* where the `time` column's cell is in the body */
     zd_value_notes notes; /* of the changes sent for this delivery */
@@ -36,6 +38,7 @@ void zd_changer_free(zd_changer *changer)
     zd_image_free(&changer->row);
     zd_image_free(&changer->former);
     zd_image_free(&changer->kafka_key);
+    free(changer->prefixed.items);
     zd_buf_free(&changer->key);
     zd_buf_free(&changer->former_key);
     zd_buf_free(&changer->cell);
@@ -157,6 +160,8 @@ static bool send_image(zd_changer *changer, zd_image *image, const zd_buf *key, 
         !check_log_time(changer->table, &change, fault))
         return false;
     change.body = zd_buf_slice(&changer->body);
+    if (changer->envelope->identity != 0)
+        change.before = changer->envelope->identity;
     to_sink(changer, zd_buf_slice(key), &change);
     zd_value_notes_add(&changer->notes, image->converter.notes);
     return true;
@@ -203,8 +208,26 @@ static void bind_former(zd_changer *changer, const zd_json *old)
     const zd_envelope *envelope = changer->envelope;
     zd_image_bind(&changer->former, changer->mapping, envelope, old, envelope->types);
     zd_image_fill(&changer->former, &changer->row, envelope->producer == ZD_BY_DEBEZIUM);
-    zd_image_fill(&changer->row, &changer->former, true);
+    /* A column that GoldenGate has only in the before-image did not change. */
+    zd_image_fill(&changer->row, &changer->former, envelope->producer != ZD_BY_GOLDENGATE);
     zd_image_fill_placeholders(&changer->row, &changer->former);
+}
+
+static bool needs_former(const zd_changer *changer)
+{
+    zd_value_dialect producer = changer->envelope->producer;
+    return changer->row.has_placeholder || producer == ZD_BY_GOLDENGATE || producer == ZD_BY_DMS;
+}
+
+static bool check_omitted(zd_changer *changer, const zd_json *old, const zd_change *change,
+                          zd_fault *fault)
+{
+    zd_value_dialect producer = changer->envelope->producer;
+    if (producer == ZD_BY_GOLDENGATE && change->rekeyed)
+        return zd_require_all_columns(&changer->row, &changer->notes, fault);
+    if (producer == ZD_BY_DMS && old != NULL)
+        return zd_require_former_columns(&changer->row, &changer->former, &changer->notes, fault);
+    return true;
 }
 
 static void fill_from_kafka_key(zd_changer *changer)
@@ -226,8 +249,11 @@ static zd_row_kind row_kind(const zd_envelope *envelope, const zd_json *old,
         return ZD_DOCUMENT_ROW;
     if (envelope->change.op != ZD_UPDATE)
         return ZD_COMPLETE_ROW;
-    if (envelope->producer == ZD_BY_DEBEZIUM)
+    if (envelope->producer == ZD_BY_DEBEZIUM || envelope->producer == ZD_BY_DMS)
         return ZD_LIKELY_COMPLETE_ROW;
+    /* Both images of a compressed update lack the unchanged columns. */
+    if (envelope->producer == ZD_BY_GOLDENGATE)
+        return ZD_PARTIAL_ROW;
     return old != NULL && old->span > 1 && change->op == ZD_UPDATE ? ZD_COMPLETE_ROW
                                                                    : ZD_PARTIAL_ROW;
 }
@@ -290,7 +316,7 @@ static bool send_row(zd_changer *changer, const zd_json *row, const zd_json *old
         change.before = digest_before(changer, row, old);
 
     bool may_move = old != NULL && key_may_differ(changer, old);
-    if (may_move || (old != NULL && changer->row.has_placeholder))
+    if (may_move || (old != NULL && needs_former(changer)))
         bind_former(changer, old);
     if (zd_image_lacks_key(&changer->row))
         fill_from_kafka_key(changer);
@@ -301,7 +327,8 @@ static bool send_row(zd_changer *changer, const zd_json *row, const zd_json *old
     zd_fault former_fault;
     zd_slice key = keyed ? zd_buf_slice(&changer->key) : zd_slice_of("");
     bool left = !may_move || delete_former_key(changer, key, &change, &former_fault);
-    bool sent = keyed && send_image(changer, &changer->row, &changer->key, change, fault);
+    bool sent = keyed && check_omitted(changer, old, &change, fault) &&
+                send_image(changer, &changer->row, &changer->key, change, fault);
     sample_for_drift(changer, row, old, &change, sent);
     if (sent && !left)
         *fault = former_fault;
@@ -338,11 +365,25 @@ static void reject(const zd_changer *changer, int index, const zd_fault *fault)
     sink->reject(sink->context, changer->mapping->schema, index, fault->cause, fault->error.text);
 }
 
+/* Returns the row's fields that have the prefix, as an object that names them without it. */
+static const zd_json *prefixed_fields(zd_changer *changer, const zd_json *row, const char *prefix)
+{
+    changer->prefixed.count = 0;
+    ZD_PUSH(changer->prefixed, (zd_json){.text = zd_slice_of(""), .type = ZD_JSON_OBJECT});
+    ZD_JSON_EACH (field, row)
+        if (zd_slice_starts(field->key, zd_slice_of(prefix)) && !zd_json_is_nested(field))
+            ZD_PUSH(changer->prefixed, *field)->key = zd_slice_from(field->key, strlen(prefix));
+    changer->prefixed.items[0].span = (uint32_t)changer->prefixed.count;
+    return changer->prefixed.count > 1 ? changer->prefixed.items : NULL;
+}
+
 static void deliver_row(zd_changer *changer, int index, const zd_json *row, const zd_json *old)
 {
     int only = changer->parsed->message->only_row;
     if (only != ZD_ANY_ROW && only != index)
         return;
+    if (changer->envelope->old_prefix != NULL && changer->envelope->change.op == ZD_UPDATE)
+        old = prefixed_fields(changer, row, changer->envelope->old_prefix);
     if (!zd_json_is(old, ZD_JSON_OBJECT))
         old = NULL;
 

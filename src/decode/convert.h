@@ -7,7 +7,13 @@
 #include "zipperd/schema/cell.h"
 
 /* Whose conventions a value follows. Maxwell has none of its own. */
-typedef enum { ZD_BY_ANYONE, ZD_BY_DEBEZIUM, ZD_BY_CANAL } zd_value_dialect;
+typedef enum {
+    ZD_BY_ANYONE,
+    ZD_BY_DEBEZIUM,
+    ZD_BY_CANAL,
+    ZD_BY_GOLDENGATE,
+    ZD_BY_DMS
+} zd_value_dialect;
 
 /* How a value is encoded, according to the types in the message. */
 typedef enum {
@@ -53,9 +59,10 @@ static inline bool zd_may_be_placeholder(const zd_json *value)
 typedef struct {
     const zd_table *table;
     const zd_notation *notation; /* NULL unless the row is from CSV */
-    const zd_json *row;          /* the row that contains the value, or NULL */
-    int64_t log_time;            /* of the change, or 0 */
-    zd_value_notes notes;        /* accumulated since the caller last cleared them */
+    zd_value_dialect producer;
+    const zd_json *row;   /* the row that contains the value, or NULL */
+    int64_t log_time;     /* of the change, or 0 */
+    zd_value_notes notes; /* accumulated since the caller last cleared them */
 
     bool ambiguous;    /* the current value needs a setting, so `invalid` does not apply */
     bool approximated; /* the current value became the nearest that its column holds */

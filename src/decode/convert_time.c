@@ -132,6 +132,9 @@ static bool is_time_column(const zd_table *table, const zd_column *column)
 static bool is_wall_text(const zd_converter *converter, const zd_column *column, zd_slice text,
                          int64_t wall, zd_form form)
 {
+    /* DMS also ends both with Z, and never sends types, so only the column's type can decide. */
+    if (converter->producer == ZD_BY_DMS)
+        return column->type.kind == ZD_DATETIME && text.data[text.len - 1] == 'Z';
     if (form != ZD_AS_UNTYPED_DEBEZIUM || text.data[text.len - 1] != 'Z')
         return form == ZD_AS_WALL_TEXT;
     if (is_iso_date(text) || column->unit != ZD_NO_UNIT)

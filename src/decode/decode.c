@@ -90,10 +90,11 @@ void zd_decoder_free(zd_decoder *decoder)
     free(decoder);
 }
 
-static zd_outcome parse(parsers with, zd_slice bytes, zd_contents *out, zd_fault *fault)
+static zd_outcome parse(parsers with, zd_slice bytes, zd_schema_id header_id, zd_contents *out,
+                        zd_fault *fault)
 {
-    if (zd_is_framed_avro(bytes))
-        return zd_avro_decode(with.avro, bytes, out, fault);
+    if (zd_is_avro(bytes, header_id))
+        return zd_avro_decode(with.avro, bytes, header_id, out, fault);
     *out = (zd_contents){.payload = zd_json_parse(with.json, bytes, &fault->error)};
     if (out->payload != NULL)
         return ZD_READ;
@@ -105,7 +106,9 @@ static zd_outcome parse(parsers with, zd_slice bytes, zd_contents *out, zd_fault
  * missing key. */
 static bool parse_key(zd_decoder *decoder, zd_fault *fault)
 {
-    zd_outcome outcome = parse(decoder->of_key, decoder->message->key, &decoder->key, fault);
+    const zd_message *message = decoder->message;
+    zd_outcome outcome =
+        parse(decoder->of_key, message->key, message->header_ids.key, &decoder->key, fault);
     if (outcome == ZD_READ)
         zd_contents_unwrap(&decoder->key);
     decoder->key_is_read = true;
@@ -117,7 +120,7 @@ static zd_contents read_key(void *context, const zd_envelope *envelope)
     zd_decoder *decoder = context;
     zd_slice key = decoder->message->key;
     zd_fault unusable;
-    if (!decoder->key_is_read && key.len > 0 && !zd_is_framed_avro(key))
+    if (!decoder->key_is_read && key.len > 0 && !zd_is_avro(key, decoder->message->header_ids.key))
         parse_key(decoder, &unusable);
     zd_contents contents = decoder->key;
     if (envelope->documents)
@@ -129,18 +132,23 @@ static zd_contents read_key(void *context, const zd_envelope *envelope)
  * advance. The only Avro event that needs its key is a delete with no before-image. */
 static bool needs_avro_key(const zd_message *message, const zd_json *event)
 {
-    return zd_is_framed_avro(message->key) &&
+    return zd_is_avro(message->key, message->header_ids.key) &&
            zd_slice_is(zd_json_text(zd_json_get(event, "op")), "d") &&
            !zd_json_get_as(event, "before", ZD_JSON_OBJECT);
 }
 
 static bool read_envelope(const zd_message *message, const zd_contents *value,
-                          zd_message_format format, zd_envelope *out, zd_error *err)
+                          const zd_table *table, zd_envelope *out, zd_error *err)
 {
     if (!message->csv_row)
-        return zd_envelope_read(value, format, out, err);
+        return zd_envelope_read(value, table->format, table->log_zone, out, err);
     *out = (zd_envelope){.notation = &message->notation};
     return zd_plain_row.read(value, out, err);
+}
+
+static bool have_same_envelopes(const zd_table *a, const zd_table *b)
+{
+    return a->format == b->format && a->log_zone == b->log_zone;
 }
 
 static void deliver(zd_decoder *decoder, const zd_parsed_message *parsed, const zd_mapping *mapping)
@@ -162,8 +170,8 @@ static void decode_for_tables(zd_decoder *decoder, const zd_contents *value,
 
     for (size_t i = 0; i < table_count; i++) {
         const zd_table *table = tables[i]->schema->table;
-        if (i == 0 || table->format != tables[i - 1]->schema->table->format)
-            read = read_envelope(decoder->message, value, table->format, &envelope, &fault);
+        if (i == 0 || !have_same_envelopes(table, tables[i - 1]->schema->table))
+            read = read_envelope(decoder->message, value, table, &envelope, &fault);
         if (envelope.skipped)
             skip = envelope.skip;
         else if (read)
@@ -191,7 +199,8 @@ static zd_outcome read_value(zd_decoder *decoder, zd_contents *value, zd_fault *
                   size, decoder->config->message_bytes_max);
         return ZD_REFUSED;
     }
-    zd_outcome outcome = parse(decoder->of_value, message->value, value, fault);
+    zd_outcome outcome =
+        parse(decoder->of_value, message->value, message->header_ids.value, value, fault);
     if (outcome != ZD_READ || message->csv_row)
         return outcome;
     zd_contents_unwrap(value);
@@ -202,6 +211,9 @@ static zd_outcome read_value(zd_decoder *decoder, zd_contents *value, zd_fault *
 
 static bool is_tombstone(const zd_message *message)
 {
+    /* Avro with no prefix may consist of the same bytes as blank text. */
+    if (message->header_ids.value.kind != ZD_NO_SCHEMA_ID)
+        return false;
     zd_slice text = zd_trim(message->value);
     return message->size <= message->value.len && (text.len == 0 || zd_slice_is(text, "null"));
 }

@@ -12,15 +12,20 @@ static const struct {
     const char *mismatch;
 } formats[] = {
     [ZD_AUTO] = {SHAPES(&zd_debezium_event, &zd_flattened_row, &zd_canal_message,
-                        &zd_maxwell_message, &zd_debezium_marker),
-                 "it is not a Debezium, Canal or Maxwell message; if it is a plain row, set "
-                 "format = \"rows\""},
+                        &zd_maxwell_message, &zd_debezium_marker, &zd_goldengate_message,
+                        &zd_dms_message),
+                 "it is not a Debezium, Canal, Maxwell, GoldenGate or DMS message; if it is a "
+                 "plain row, set format = \"rows\""},
     [ZD_DEBEZIUM] = {SHAPES(&zd_debezium_event, &zd_flattened_row, &zd_debezium_marker),
                      "it is not a Debezium message; check the table's 'format'"},
     [ZD_CANAL] = {SHAPES(&zd_canal_message),
                   "it is not a Canal flat message; check the table's 'format'"},
     [ZD_MAXWELL] = {SHAPES(&zd_maxwell_message),
                     "it is not a Maxwell message; check the table's 'format'"},
+    [ZD_OGG] = {SHAPES(&zd_goldengate_message),
+                "it is not a GoldenGate message with an op_type and a before or after image; check "
+                "the table's 'format', and that the handler's format is json and not json_row"},
+    [ZD_DMS] = {SHAPES(&zd_dms_message), "it is not a DMS message; check the table's 'format'"},
     [ZD_ROWS] = {SHAPES(&zd_flattened_row, &zd_plain_row), "a row must be a JSON object"},
 };
 
@@ -32,10 +37,10 @@ void zd_contents_unwrap(zd_contents *contents)
         *contents = (zd_contents){payload, schema};
 }
 
-bool zd_envelope_read(const zd_contents *message, zd_message_format format, zd_envelope *out,
-                      zd_error *err)
+bool zd_envelope_read(const zd_contents *message, zd_message_format format, const zd_zone *log_zone,
+                      zd_envelope *out, zd_error *err)
 {
-    *out = (zd_envelope){0};
+    *out = (zd_envelope){.log_zone = log_zone};
     if (message->payload->type == ZD_JSON_NULL)
         return zd_envelope_skip(out, ZD_SKIP_TOMBSTONE);
 
@@ -46,7 +51,7 @@ bool zd_envelope_read(const zd_contents *message, zd_message_format format, zd_e
         /* Find the source table anyway, since a message in another format is not an error if it
          * belongs to another table. */
         if (format != ZD_AUTO)
-            zd_envelope_read(message, ZD_AUTO, out, err);
+            zd_envelope_read(message, ZD_AUTO, log_zone, out, err);
         out->skipped = false;
         return zd_fail(err, "%s", formats[format].mismatch);
     }
@@ -74,6 +79,20 @@ bool zd_envelope_time(const zd_json *count, int64_t unit, const char *name, int6
         return zd_fail(err, "its %s, %s, is not a time in %s since 1970", name, zd_show(count).text,
                        unit == ZD_SECOND ? "seconds" : "milliseconds");
     return true;
+}
+
+bool zd_envelope_time_text(const zd_json *text, const zd_zone *zone, const char *name, int64_t *out,
+                           zd_error *err)
+{
+    if (zd_json_text(text).len == 0)
+        return zd_fail(err, "it has no %s, so its time in the log is unknown", name);
+    zd_written_time written;
+    if (!zd_time_parse_cutting(text->text, &written, err))
+        return zd_fail_within(err, "its %s, %s", name, zd_show(text).text);
+    *out = written.zoned || zone == NULL ? written.wall - written.offset
+                                         : zd_zone_instant(zone, written.wall);
+    return (*out >= ZD_TIME_MIN && *out <= ZD_TIME_MAX) ||
+           zd_fail(err, "its %s, %s, is outside the years 1 to 9999", name, zd_show(text).text);
 }
 
 bool zd_envelope_offset(zd_envelope *envelope, const zd_json *offset, zd_error *err)

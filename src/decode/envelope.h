@@ -15,10 +15,13 @@ typedef struct {
     bool skipped; /* it has no rows, and only `skip` is set */
     zd_skip skip;
 
+    const zd_zone *log_zone; /* set before a shape reads the message; NULL means UTC */
+
     zd_value_dialect producer;
     zd_slice database, schema, table; /* empty if the message omits them */
     zd_change change;                 /* what its rows share */
     zd_slice position[3];             /* the parts of the position's text; the rest are empty */
+    uint64_t identity;                /* if not 0, it is stored as each change's `before` */
     bool timed_by_row;                /* the log time is the `time` column */
     bool flattened;                   /* fields that start with "__" are not the source's */
     bool documents;                   /* from MongoDB, so a field that a row lacks is null */
@@ -26,6 +29,7 @@ typedef struct {
     /* A row and its former values, or Canal's parallel arrays of them. For a delete, the row is
      * the one removed. Each may be NULL. */
     const zd_json *rows, *old;
+    const char *old_prefix;      /* if not NULL, fields of the row with it are the former values */
     const zd_json *types;        /* Connect's list of fields, Canal's mysqlType, or NULL */
     const zd_notation *notation; /* NULL unless the row is from CSV */
 } zd_envelope;
@@ -39,12 +43,13 @@ typedef struct {
 } zd_shape;
 
 extern const zd_shape zd_debezium_event, zd_debezium_marker, zd_flattened_row, zd_canal_message,
-    zd_maxwell_message, zd_plain_row;
+    zd_maxwell_message, zd_goldengate_message, zd_dms_message, zd_plain_row;
 
 /* Takes the payload out of Kafka Connect's wrapper, if it has one. */
 void zd_contents_unwrap(zd_contents *contents);
-bool zd_envelope_read(const zd_contents *message, zd_message_format format, zd_envelope *out,
-                      zd_error *err);
+/* `log_zone` is that of a log time that names no zone, or NULL for UTC. */
+bool zd_envelope_read(const zd_contents *message, zd_message_format format, const zd_zone *log_zone,
+                      zd_envelope *out, zd_error *err);
 
 /* The helpers below are for the shapes' read functions. */
 
@@ -53,6 +58,9 @@ bool zd_envelope_skip(zd_envelope *envelope, zd_skip kind);
 /* Reads a count of `unit`s since 1970. `name` is the field's, for the error. */
 bool zd_envelope_time(const zd_json *count, int64_t unit, const char *name, int64_t *out,
                       zd_error *err);
+/* Reads a date and time. If it names no zone, it is in `zone`, or in UTC if that is NULL. */
+bool zd_envelope_time_text(const zd_json *text, const zd_zone *zone, const char *name, int64_t *out,
+                           zd_error *err);
 /* Reads a log position that is a single number. NULL and JSON null mean that there is no
  * position. */
 bool zd_envelope_offset(zd_envelope *envelope, const zd_json *offset, zd_error *err);

@@ -12,7 +12,8 @@ static const struct {
 } shapes[] = {
     {&zd_debezium_event, "Debezium"},  {&zd_flattened_row, "flattened Debezium"},
     {&zd_canal_message, "Canal"},      {&zd_maxwell_message, "Maxwell"},
-    {&zd_debezium_marker, "Debezium"}, {&zd_plain_row, "plain"},
+    {&zd_debezium_marker, "Debezium"}, {&zd_goldengate_message, "GoldenGate"},
+    {&zd_dms_message, "DMS"},          {&zd_plain_row, "plain"},
 };
 
 /* These bound the identifier's memory. A larger message is not identified. */
@@ -43,21 +44,23 @@ void zd_identifier_free(zd_identifier *identifier)
     free(identifier);
 }
 
-static bool parse(zd_identifier *identifier, zd_slice value, zd_contents *out)
+static bool parse(zd_identifier *identifier, const zd_message *message, zd_contents *out)
 {
+    zd_slice value = message->value;
     zd_fault ignored; /* decoding the message gives the reason */
     if (value.len > identifier->config->message_bytes_max)
         return false;
-    if (zd_is_framed_avro(value))
-        return zd_avro_decode(identifier->avro, value, out, &ignored) == ZD_READ;
+    if (zd_is_avro(value, message->header_ids.value))
+        return zd_avro_decode(identifier->avro, value, message->header_ids.value, out, &ignored) ==
+               ZD_READ;
     *out = (zd_contents){.payload = zd_json_parse(identifier->json, value, &ignored.error)};
     return out->payload != NULL;
 }
 
-zd_identity zd_identify(zd_identifier *identifier, zd_slice value)
+zd_identity zd_identify(zd_identifier *identifier, const zd_message *message)
 {
     zd_contents contents;
-    if (value.len == 0 || !parse(identifier, value, &contents))
+    if (message->value.len == 0 || !parse(identifier, message, &contents))
         return (zd_identity){0};
     zd_contents_unwrap(&contents);
     for (size_t i = 0; i < ZD_COUNT(shapes); i++) {
@@ -67,7 +70,8 @@ zd_identity zd_identify(zd_identifier *identifier, zd_slice value)
         zd_error ignored; /* a shape names the source before it can fail */
         shapes[i].shape->read(&contents, &envelope, &ignored);
         return (zd_identity){shapes[i].name,
-                             zd_is_framed_avro(value) ? "Avro" : "JSON",
+                             zd_is_avro(message->value, message->header_ids.value) ? "Avro"
+                                                                                   : "JSON",
                              {envelope.database, envelope.schema, envelope.table}};
     }
     return (zd_identity){0};

@@ -135,11 +135,21 @@ static void bind_missing_to_null(zd_image *image)
     }
 }
 
+/* A row's digest leaves out the fields that the producer added, so that before-images match it. */
+static bool is_source_field(const zd_envelope *envelope, zd_slice name)
+{
+    if (envelope->flattened)
+        return !zd_is_added_field(name);
+    return envelope->old_prefix == NULL ||
+           !zd_slice_starts(name, zd_slice_of(envelope->old_prefix));
+}
+
 void zd_image_bind(zd_image *image, const zd_mapping *mapping, const zd_envelope *envelope,
                    const zd_json *row, const zd_json *types)
 {
     reset_image(image, mapping);
     image->converter.notation = envelope->notation;
+    image->converter.producer = envelope->producer;
     image->converter.row = row;
     image->converter.log_time = envelope->change.log_time;
     zd_member_finder finder = {.parent = types};
@@ -149,7 +159,7 @@ void zd_image_bind(zd_image *image, const zd_mapping *mapping, const zd_envelope
             uint64_t name = digest_of_name(image, index++, member->key);
             bind_member(image, member, name, envelope->producer, &finder);
             image->names += name;
-            if (!envelope->flattened || !zd_is_added_field(member->key))
+            if (is_source_field(envelope, member->key))
                 image->sum += zd_digest_field(name, member);
         }
     if (mapping->reads_source_names) {

@@ -20,6 +20,7 @@ enum {
 struct zd_registry {
     const zd_registry_settings *settings;
     zd_buf base_url, user, password; /* the parts of its URL */
+    zd_buf apicurio_url;             /* empty unless the registry is Apicurio */
     zd_http_client *client;
     /* The types of the schemas that are not Avro, by path. A topic of Protobuf would otherwise cost
      * a request for each message. */
@@ -77,6 +78,20 @@ static void start_client(zd_registry *registry)
     });
 }
 
+/* Apicurio's Confluent-compatible interface takes either global ids or content ids, as the server
+ * is set up, so it could answer with another schema. Releases 2 and 3 both serve this one. */
+static void find_apicurio_url(zd_registry *registry)
+{
+    const char *url = zd_buf_text(&registry->base_url), *api = strstr(url, "/apis/ccompat/");
+    if (api != NULL)
+        zd_buf_printf(&registry->apicurio_url, "%.*s/apis/registry/v2", (int)(api - url), url);
+}
+
+bool zd_registry_is_apicurio(const zd_registry *registry)
+{
+    return registry->apicurio_url.len > 0;
+}
+
 zd_registry *zd_registry_new(const zd_registry_settings *settings)
 {
     if (settings->url == NULL)
@@ -85,6 +100,7 @@ zd_registry *zd_registry_new(const zd_registry_settings *settings)
     registry->settings = settings;
     registry->other_types = json_object();
     start_client(registry);
+    find_apicurio_url(registry);
     return registry;
 }
 
@@ -96,6 +112,7 @@ void zd_registry_free(zd_registry *registry)
     zd_buf_free(&registry->user);
     zd_buf_free(&registry->password);
     zd_buf_free(&registry->base_url);
+    zd_buf_free(&registry->apicurio_url);
     json_decref(registry->other_types);
     free(registry);
 }
@@ -128,7 +145,14 @@ static bool is_permanent(long status, int64_t code)
            (status == 400 || status == 404 || status == 410 || status == 422);
 }
 
-static zd_outcome classify_reply(const json_t *reply, long status, zd_error *err)
+static bool check_status(long status, zd_error *err)
+{
+    return status == 200 ||
+           zd_fail(err, "HTTP status %ld%s", status,
+                   status == 401 || status == 403 ? "; check the user and password" : "");
+}
+
+static zd_outcome classify_confluent_reply(const json_t *reply, long status, zd_error *err)
 {
     int64_t code = zd_member_long(reply, "error_code");
     if (is_permanent(status, code)) {
@@ -136,64 +160,60 @@ static zd_outcome classify_reply(const json_t *reply, long status, zd_error *err
                 code);
         return ZD_REFUSED;
     }
-    if (status == 401 || status == 403)
-        zd_fail(err, "HTTP status %ld; check the user and password", status);
-    else if (status != 200)
-        zd_fail(err, "HTTP status %ld", status);
-    else if (!json_is_string(json_object_get(reply, "schema")))
-        zd_fail(err, "its answer holds no schema; check its URL");
-    else
-        return ZD_READ;
-    return ZD_UNAVAILABLE;
+    bool has_schema =
+        check_status(status, err) && (json_is_string(json_object_get(reply, "schema")) ||
+                                      zd_fail(err, "its answer holds no schema; check its URL"));
+    return has_schema ? ZD_READ : ZD_UNAVAILABLE;
 }
 
-/* The caller frees *reply, whatever the outcome. */
-static zd_outcome get(zd_registry *registry, const char *path, json_t **reply, zd_error *err)
+/* Returns ZD_READ for a reply of any status. The caller frees the response, whatever the outcome.
+ */
+static zd_outcome get(zd_registry *registry, const zd_buf *base, const char *path,
+                      zd_http_response *response, zd_error *err)
 {
-    ZD_SCOPED(zd_text_free) char *url = zd_format("%s%s", zd_buf_text(&registry->base_url), path);
+    ZD_SCOPED(zd_text_free) char *url = zd_format("%.*s%s", ZD_SHOW(zd_buf_slice(base)), path);
     zd_http_request request = {.url = url, .reply_bytes_max = reply_bytes_max};
-    ZD_SCOPED(zd_http_response_free) zd_http_response response = {0};
-    bool is_answered = zd_http_send(registry->client, &request, &response, err);
-    if (response.status == 200 && response.is_too_long) {
+    bool is_answered = zd_http_send(registry->client, &request, response, err);
+    if (response->status == 200 && response->is_too_long) {
         zd_fail(err, "it passes the limit of %zu MiB", reply_bytes_max / ZD_MIB);
         return ZD_REFUSED;
     }
     if (!is_answered) {
-        CURLcode result = (CURLcode)response.curl_code;
+        CURLcode result = (CURLcode)response->curl_code;
         zd_fail(err, "%s%s", curl_easy_strerror(result), advice_for(registry, result));
         return ZD_UNAVAILABLE;
     }
-    *reply = json_loads(zd_buf_text(&response.body), JSON_ALLOW_NUL, NULL);
-    return classify_reply(*reply, response.status, err);
+    return ZD_READ;
 }
 
-/* Appends the path of each schema that the reply refers to, unless it is listed already. */
-static void add_references(const json_t *reply, zd_names *paths)
+static json_t *parse_reply(zd_http_response *response)
 {
-    size_t index;
-    const json_t *reference;
-    json_array_foreach (json_object_get(reply, "references"), index, reference) {
-        /* A version that was deleted since still describes the messages that used it. */
-        ZD_SCOPED(zd_buf_free) zd_buf subject = {0};
-        zd_put_url_part(&subject, zd_member_text(reference, "subject"));
-        char *path = zd_format("/subjects/%s/versions/%" PRId64 "?deleted=true",
-                               zd_buf_text(&subject), zd_member_long(reference, "version"));
-        bool wanted = paths->count <= 1 + references_max;
-        ZD_EACH (earlier, *paths)
-            wanted &= strcmp(*earlier, path) != 0;
-        if (wanted)
-            ZD_PUSH(*paths, path);
-        else
-            free(path);
-    }
+    return json_loads(zd_buf_text(&response->body), JSON_ALLOW_NUL, NULL);
 }
 
-static zd_outcome fetch_one(zd_registry *registry, const char *path, zd_names *paths,
-                            zd_names *schemas, zd_error *err)
+/* Takes the path of a reference, and appends it unless it is listed already. */
+static void add_path(zd_names *paths, char *path)
+{
+    bool wanted = paths->count <= 1 + references_max;
+    ZD_EACH (earlier, *paths)
+        wanted &= strcmp(*earlier, path) != 0;
+    if (wanted)
+        ZD_PUSH(*paths, path);
+    else
+        free(path);
+}
+
+static zd_outcome fetch_confluent(zd_registry *registry, const char *path, zd_names *paths,
+                                  zd_names *schemas, zd_error *err)
 {
     json_auto_t *reply = NULL;
     if (json_object_get(registry->other_types, path) == NULL) {
-        zd_outcome outcome = get(registry, path, &reply, err);
+        ZD_SCOPED(zd_http_response_free) zd_http_response response = {0};
+        zd_outcome outcome = get(registry, &registry->base_url, path, &response, err);
+        if (outcome != ZD_READ)
+            return outcome;
+        reply = parse_reply(&response);
+        outcome = classify_confluent_reply(reply, response.status, err);
         if (outcome != ZD_READ)
             return outcome;
         json_t *type = json_object_get(reply, "schemaType");
@@ -210,33 +230,133 @@ static zd_outcome fetch_one(zd_registry *registry, const char *path, zd_names *p
     }
 
     ZD_PUSH(*schemas, zd_format("%s", zd_member_text(reply, "schema")));
-    add_references(reply, paths);
-    if (paths->count <= 1 + references_max)
-        return ZD_READ;
-    zd_fail(err, "it passes the limit of %d references", references_max);
-    return ZD_REFUSED;
+    size_t index;
+    const json_t *reference;
+    json_array_foreach (json_object_get(reply, "references"), index, reference) {
+        /* A version that was deleted since still describes the messages that used it. */
+        ZD_SCOPED(zd_buf_free) zd_buf subject = {0};
+        zd_put_url_part(&subject, zd_member_text(reference, "subject"));
+        add_path(paths, zd_format("/subjects/%s/versions/%" PRId64 "?deleted=true",
+                                  zd_buf_text(&subject), zd_member_long(reference, "version")));
+    }
+    return ZD_READ;
 }
 
-zd_outcome zd_registry_fetch(zd_registry *registry, uint32_t id, zd_names *schemas, zd_error *err)
+/* Apicurio names the exception behind a 404. An unknown path gives another one, or none. */
+static zd_outcome classify_apicurio_reply(const zd_http_response *response, const json_t *reply,
+                                          zd_error *err)
 {
-    /* A registry's reply to an id above INT32_MAX looks like its reply to a wrong URL. */
-    if (id > INT32_MAX) {
-        zd_fail(err,
-                "its schema id, %" PRIu32 ", is past those that a schema registry gives, so "
-                "it is not Avro in Confluent's framing",
-                id);
+    static const char *const not_found[] = {"ArtifactNotFoundException", "ContentNotFoundException",
+                                            "VersionNotFoundException", "GroupNotFoundException"};
+    for (size_t i = 0; response->status == 404 && i < ZD_COUNT(not_found); i++)
+        if (strcmp(zd_member_text(reply, "name"), not_found[i]) == 0) {
+            zd_fail(err, "not found (%s)", not_found[i]);
+            return ZD_REFUSED;
+        }
+    return check_status(response->status, err) ? ZD_READ : ZD_UNAVAILABLE;
+}
+
+static char *apicurio_reference_path(const json_t *reference)
+{
+    const char *group = zd_member_text(reference, "groupId");
+    ZD_SCOPED(zd_buf_free) zd_buf path = {0};
+    zd_buf_printf(&path, "/groups/");
+    zd_put_url_part(&path, *group != '\0' ? group : "default");
+    zd_buf_printf(&path, "/artifacts/");
+    zd_put_url_part(&path, zd_member_text(reference, "artifactId"));
+    zd_buf_printf(&path, "/versions/");
+    zd_put_url_part(&path, zd_member_text(reference, "version"));
+    return zd_format("%s", zd_buf_text(&path));
+}
+
+static zd_outcome fetch_apicurio_references(zd_registry *registry, const char *path,
+                                            zd_names *paths, zd_error *err)
+{
+    ZD_SCOPED(zd_text_free) char *list_path = zd_format("%s/references", path);
+    ZD_SCOPED(zd_http_response_free) zd_http_response response = {0};
+    zd_outcome outcome = get(registry, &registry->apicurio_url, list_path, &response, err);
+    /* Old releases have no references, and do not know this path. */
+    if (outcome != ZD_READ || response.status == 404)
+        return outcome;
+    if (!check_status(response.status, err))
+        return ZD_UNAVAILABLE;
+    json_auto_t *references = parse_reply(&response);
+    size_t index;
+    const json_t *reference;
+    json_array_foreach (references, index, reference)
+        add_path(paths, apicurio_reference_path(reference));
+    return ZD_READ;
+}
+
+/* The reply is the schema itself, and a second request lists its references. */
+static zd_outcome fetch_apicurio(zd_registry *registry, const char *path, zd_names *paths,
+                                 zd_names *schemas, zd_error *err)
+{
+    ZD_SCOPED(zd_http_response_free) zd_http_response response = {0};
+    zd_outcome outcome = get(registry, &registry->apicurio_url, path, &response, err);
+    if (outcome != ZD_READ)
+        return outcome;
+    json_auto_t *reply = parse_reply(&response);
+    outcome = classify_apicurio_reply(&response, reply, err);
+    if (outcome != ZD_READ)
+        return outcome;
+    ZD_PUSH(*schemas, zd_format("%s", zd_buf_text(&response.body)));
+    return fetch_apicurio_references(registry, path, paths, err);
+}
+
+static bool is_apicurio_id(zd_schema_id id)
+{
+    return id.kind == ZD_APICURIO_GLOBAL_ID || id.kind == ZD_APICURIO_CONTENT_ID;
+}
+
+/* A registry's reply to a number that is too large looks like its reply to a wrong URL. */
+static bool check_id(const zd_registry *registry, zd_schema_id id, zd_error *err)
+{
+    uint64_t number = zd_schema_id_number(id);
+    if (id.kind == ZD_CONFLUENT_ID && number > INT32_MAX)
+        return zd_fail(err,
+                       "its schema id, %" PRIu64 ", is past those that a schema registry gives, so "
+                       "it is not Avro in Confluent's framing",
+                       number);
+    if (is_apicurio_id(id) && number > INT64_MAX)
+        return zd_fail(err,
+                       "its schema id, %" PRIu64
+                       ", is past those that Apicurio gives; check the producer's serializer",
+                       number);
+    return !is_apicurio_id(id) || zd_registry_is_apicurio(registry) ||
+           zd_fail(err, "its schema id is from Apicurio; set kafka.schema_registry to that "
+                        "registry's URL that ends in /apis/ccompat/v7");
+}
+
+static char *path_of(zd_schema_id id)
+{
+    const char *collection = id.kind == ZD_APICURIO_GLOBAL_ID    ? "/ids/globalIds"
+                             : id.kind == ZD_APICURIO_CONTENT_ID ? "/ids/contentIds"
+                             : id.kind == ZD_CONFLUENT_GUID      ? "/schemas/guids"
+                                                                 : "/schemas/ids";
+    return zd_format("%s/%s", collection, zd_schema_id_show(id).text);
+}
+
+zd_outcome zd_registry_fetch(zd_registry *registry, zd_schema_id id, zd_names *schemas,
+                             zd_error *err)
+{
+    if (!check_id(registry, id, err))
         return ZD_REFUSED;
-    }
     ZD_SCOPED(zd_names_free) zd_names paths = {0};
-    ZD_PUSH(paths, zd_format("/schemas/ids/%" PRIu32, id));
+    ZD_PUSH(paths, path_of(id));
     for (size_t i = 0; i < paths.count; i++) {
-        zd_outcome outcome = fetch_one(registry, paths.items[i], &paths, schemas, err);
+        zd_outcome outcome = (is_apicurio_id(id) ? fetch_apicurio : fetch_confluent)(
+            registry, paths.items[i], &paths, schemas, err);
+        if (outcome == ZD_READ && paths.count > 1 + references_max) {
+            zd_fail(err, "it passes the limit of %d references", references_max);
+            outcome = ZD_REFUSED;
+        }
         if (outcome == ZD_READ)
             continue;
         if (i > 0)
             zd_fail_within(err, "its reference %s", paths.items[i]);
-        zd_fail_within(err, "the schema registry %s schema %" PRIu32 "%s",
-                       outcome == ZD_REFUSED ? "has no" : "can't give", id,
+        zd_fail_within(err, "the schema registry %s schema %s%s",
+                       outcome == ZD_REFUSED ? "has no" : "can't give", zd_schema_id_show(id).text,
                        outcome == ZD_REFUSED ? " that can be used" : "");
         return outcome;
     }

@@ -156,6 +156,8 @@ static void put_table(zd_buf *out, const zd_draft_table *table, bool placeholder
         put_comment(out, table->doc);
     zd_put_byte(out, '\n');
     put_topics(out, table);
+    if (table->log_is_utc)
+        zd_buf_printf(out, "  log_timezone = \"UTC\";  # guess: op_ts is not on the rows' clock\n");
     if (!table->any_source)
         put_source(out, table);
     if (table->plain_rows)

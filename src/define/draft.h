@@ -49,6 +49,7 @@ typedef struct {
     zd_guess time, created, deleted;
 
     bool sampled, plain_rows;
+    bool log_is_utc;      /* its log times name no zone, and differ from its rows' clock */
     bool needs_time;      /* its messages have no log time */
     bool times_as_text;   /* as is usual in Hive */
     bool unsure_decimals; /* they may come from Debezium, with no schema */

@@ -65,19 +65,26 @@ static zd_slice file_stem(const char *path)
                                                                             : zd_slice_of("rows");
 }
 
+/* NULL if the producer names a topic after each table. */
+static const char *default_topic(const zd_envelope *envelope)
+{
+    if (envelope->producer == ZD_BY_DMS)
+        return "kafka-default-topic";
+    return envelope->producer == ZD_BY_ANYONE && !envelope->timed_by_row ? "maxwell" : NULL;
+}
+
 static size_t table_index(sampler *s, const zd_envelope *envelope)
 {
     ZD_EACH (seen, s->table_samples)
         if (seen->source_table == envelope->change.source_table)
             return (size_t)(seen - s->table_samples.items);
 
-    bool by_maxwell = envelope->producer == ZD_BY_ANYONE && !envelope->timed_by_row;
     bool named = envelope->table.len > 0;
     zd_draft_table table = {
         .database = keep(s, envelope->schema.len > 0 ? envelope->schema : envelope->database),
         .source = keep(s, named ? envelope->table : file_stem(s->draft.file_name)),
         .any_source = !named,
-        .topic = by_maxwell ? "maxwell" : NULL,
+        .topic = default_topic(envelope),
         .sampled = true,
         .plain_rows = envelope->producer == ZD_BY_ANYONE && envelope->timed_by_row,
         .needs_time = envelope->timed_by_row,
@@ -126,12 +133,13 @@ static bool analyze_row(sampler *s, size_t table_at, const zd_envelope *envelope
     return true;
 }
 
-/* Canal's messages name the primary key, and Maxwell's can be configured to. The last message that
- * names a key wins. */
+/* Canal's messages name the primary key, and those of Maxwell and GoldenGate can be configured
+ * to. The last message that names a key wins. */
 static void analyze_key(zd_draft *draft, zd_draft_table *table, const zd_json *message)
 {
     const zd_json *names = zd_json_get(message, "pkNames");
     names = names ? names : zd_json_get(message, "primary_key_columns");
+    names = names ? names : zd_json_get_as(message, "primary_keys", ZD_JSON_ARRAY);
     if (names == NULL || table->needs_time)
         return;
     if (names->span == 1) {
@@ -171,15 +179,16 @@ static bool analyze_message(sampler *s, const zd_contents *message, const zd_env
 }
 
 /* These producers send no Avro, and their `old` with one field could pass for a union's wrapper. */
-static bool is_canal_or_maxwell(const zd_contents *message)
+static bool is_json_only_event(const zd_contents *message)
 {
-    return zd_canal_message.matches(message) || zd_maxwell_message.matches(message);
+    return zd_canal_message.matches(message) || zd_maxwell_message.matches(message) ||
+           zd_goldengate_message.matches(message) || zd_dms_message.matches(message);
 }
 
 static bool is_known_event(const zd_contents *message)
 {
     return zd_debezium_event.matches(message) || zd_flattened_row.matches(message) ||
-           is_canal_or_maxwell(message);
+           is_json_only_event(message);
 }
 
 typedef enum { message_read, message_stray, message_unread_event } message_kind;
@@ -193,15 +202,15 @@ static message_kind read_message(sampler *s, zd_contents *message, zd_envelope *
         return message_stray;
     zd_contents_unwrap(message);
     zd_mongodb_expand_event(s->mongodb, message);
-    if (!is_canal_or_maxwell(message) && !zd_check_no_union_wrappers(message->payload, err))
+    if (!is_json_only_event(message) && !zd_check_no_union_wrappers(message->payload, err))
         return message_unread_event;
-    if (zd_envelope_read(message, ZD_AUTO, envelope, err)) {
+    if (zd_envelope_read(message, ZD_AUTO, NULL, envelope, err)) {
         s->has_events |= !envelope->skipped;
         return message_read;
     }
     if (is_known_event(message) || !zd_check_no_envelope(message->payload, err))
         return message_unread_event;
-    return zd_envelope_read(message, ZD_ROWS, envelope, err) ? message_read : message_stray;
+    return zd_envelope_read(message, ZD_ROWS, NULL, envelope, err) ? message_read : message_stray;
 }
 
 /* Real topics contain stray messages, so an unreadable message is fatal only if no message is
@@ -238,13 +247,21 @@ static bool ignore_progress(void *context, uint64_t bytes, bool drained, zd_erro
     return true;
 }
 
-static void guess_timezone(zd_draft *draft, const zd_draft_table *table, const table_evidence *seen)
+static void guess_timezone(zd_draft *draft, zd_draft_table *table, const table_evidence *seen)
 {
     const zd_draft_column *time = table->time.column;
-    if (time == NULL || time->as.type.kind != ZD_DATETIME || draft->timezone != NULL)
+    if (time == NULL || time->as.type.kind != ZD_DATETIME)
         return;
     const zd_evidence *evidence = &seen->fields.items[time - table->columns.items];
     if (!evidence->has_clock_offset)
+        return;
+    /* GoldenGate's log time names no zone. If it equals the rows' time, neither shows the zone. */
+    if (seen->producer == ZD_BY_GOLDENGATE) {
+        table->log_is_utc = evidence->clock_offset != 0;
+        if (!table->log_is_utc)
+            return;
+    }
+    if (draft->timezone != NULL)
         return;
     int minutes = (int)(llabs(evidence->clock_offset) / (60 * ZD_SECOND));
     ZD_SCOPED(zd_text_free)

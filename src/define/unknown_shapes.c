@@ -126,20 +126,13 @@ static const zd_json *sign_of_envelope(const zd_json *message)
     return sign ? sign : find(message, 2, is_table_name);
 }
 
-static const char *producer_of(const zd_json *message)
-{
-    if (zd_json_get(message, "op_type") && zd_json_get(message, "op_ts"))
-        return "GoldenGate";
-    return zd_json_get(zd_json_get(message, "metadata"), "record-type") ? "AWS DMS" : NULL;
-}
-
 bool zd_check_no_envelope(const zd_json *message, zd_error *err)
 {
-    static const char known[] = "zipperd reads Debezium, Canal, Maxwell and plain rows";
-    const char *producer = producer_of(message);
-    if (producer != NULL)
-        return zd_fail(err, "this is a change event in the format of %s, not a row; %s", producer,
-                       known);
+    static const char known[] =
+        "zipperd reads Debezium, Canal, Maxwell, GoldenGate, DMS and plain rows";
+    if (zd_json_get(message, "op_type") && zd_json_get(message, "op_ts"))
+        return zd_fail(err, "this is a GoldenGate message with no before or after image; set the "
+                            "handler's format to json, and not json_row");
     if (zd_json_get(message, "partition") && zd_json_get(message, "offset") &&
         (zd_json_get(message, "payload") || zd_json_get(message, "value")))
         return zd_fail(err, "this is a Kafka record with its partition and offset, not a row; save "

@@ -125,6 +125,7 @@ static void add_dead_letter(zd_worker *worker, const zd_schema *schema, int row,
         .reason = reason,
         .where = where,
         .key = entry->key,
+        .header_ids = entry->header_ids,
         .origin = {feed->source, (uint64_t)entry->offset, 0},
         .topic = feed->retry           ? feed->retry->topic
                  : feed->partition < 0 ? ""
@@ -204,6 +205,7 @@ static bool decode_message(zd_worker *worker, const zd_entry *entry, zd_error *e
     zd_message message = {
         .value = entry->value,
         .key = entry->key,
+        .header_ids = entry->header_ids,
         .size = entry->size,
         .origin = {feed->source, (uint64_t)entry->offset, 0},
         .csv_row = entry->kind == ZD_ENTRY_CSV_ROW,

@@ -194,7 +194,8 @@ bool zd_partition_take(zd_ingestion_partition *partition, const zd_delivery *del
                       .offset = next - 1,
                       .time = delivery->time,
                       .value = delivery->value,
-                      .key = delivery->key};
+                      .key = delivery->key,
+                      .header_ids = delivery->header_ids};
     return zd_job_add(job, &entry, err);
 }
 

@@ -48,6 +48,7 @@ typedef struct zd_entry {
     uint64_t line;  /* of a file */
     int64_t time;
     zd_slice value, key;
+    zd_header_ids header_ids;
     size_t size;          /* of the whole value, if that is more than was kept */
     const char *fault;    /* why it is unusable */
     zd_notation notation; /* of a row of CSV */

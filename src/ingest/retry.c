@@ -73,6 +73,7 @@ static bool retry_dead_letter(void *context, const zd_dead_letter *letter, zd_er
         .offset = (int64_t)letter->origin.place,
         .value = letter->message,
         .key = letter->key,
+        .header_ids = letter->header_ids,
         .size = letter->size,
         .fault = unusable ? letter->reason : NULL,
         .notation = zd_notation_with(letter->notation, work->notation),

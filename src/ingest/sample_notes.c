@@ -109,9 +109,9 @@ static void note_skip(void *context, zd_skip kind)
     count(notes, &notes->topic->skipped, zd_skip_names[kind]);
 }
 
-static void note_identity(zd_sample_notes *notes, zd_slice value)
+static void note_identity(zd_sample_notes *notes, const zd_message *message)
 {
-    zd_identity identity = zd_identify(notes->identifier, value);
+    zd_identity identity = zd_identify(notes->identifier, message);
     if (identity.shape == NULL)
         return;
     ZD_SCOPED(zd_text_free) char *format = zd_format("%s %s", identity.shape, identity.encoding);
@@ -134,6 +134,7 @@ static zd_message padded_message(zd_buf *room, const zd_delivery *delivery)
     memset(zd_buf_reserve(room, ZD_MESSAGE_PADDING), 0, ZD_MESSAGE_PADDING);
     return (zd_message){.key = {room->data, delivery->key.len},
                         .value = {room->data + delivery->key.len, delivery->value.len},
+                        .header_ids = delivery->header_ids,
                         .size = delivery->value.len,
                         .origin.place = (uint64_t)delivery->offset,
                         .only_row = ZD_ANY_ROW};
@@ -151,7 +152,7 @@ bool zd_note_message(zd_sample_notes *notes, const zd_feed *feed, const zd_deliv
     zd_decode_sink sink = {notes, note_change, note_rejection, note_skip};
     if (!zd_decode(notes->decoder, &message, feed->tables, feed->table_count, &sink, err))
         return false;
-    note_identity(notes, message.value);
+    note_identity(notes, &message);
     return true;
 }
 

@@ -77,6 +77,29 @@ static void keep_fetchers_awake(zd_kafka *kafka, size_t taken)
     rd_kafka_offsets_for_times(kafka->client, list, 0);
 }
 
+/* librdkafka parses the headers only on request, so messages of JSON do not pay for it. */
+static zd_header_ids read_header_ids(const rd_kafka_message_t *message, zd_slice key,
+                                     zd_slice value)
+{
+    zd_header_ids ids = {0};
+    bool of_value = zd_may_have_header_id(value), of_key = zd_may_have_header_id(key);
+    rd_kafka_headers_t *headers;
+    if (!(of_value || of_key) ||
+        rd_kafka_message_headers(message, &headers) != RD_KAFKA_RESP_ERR_NO_ERROR)
+        return ids;
+
+    const char *name;
+    const void *contents;
+    size_t len;
+    for (size_t i = 0;
+         rd_kafka_header_get_all(headers, i, &name, &contents, &len) == RD_KAFKA_RESP_ERR_NO_ERROR;
+         i++)
+        if (contents != NULL)
+            zd_header_ids_take(&ids, name, (zd_slice){contents, len});
+    return (zd_header_ids){of_value ? ids.value : (zd_schema_id){0},
+                           of_key ? ids.key : (zd_schema_id){0}};
+}
+
 bool zd_kafka_next(zd_kafka *kafka, int64_t timeout, zd_delivery *out, zd_error *err)
 {
     if (kafka->delivered != NULL)
@@ -102,6 +125,7 @@ bool zd_kafka_next(zd_kafka *kafka, int64_t timeout, zd_delivery *out, zd_error 
         time_ms > 0 && time_ms < ZD_TIME_MAX / ZD_MILLISECOND ? time_ms * ZD_MILLISECOND : 0;
     out->key = (zd_slice){message->key, message->key_len};
     out->value = (zd_slice){message->payload, message->len};
+    out->header_ids = read_header_ids(message, out->key, out->value);
     keep_fetchers_awake(kafka, message->len);
     return true;
 }

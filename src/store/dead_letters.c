@@ -10,6 +10,28 @@ enum { csv_row = 1, unusable = 2, cause_shift = 2, notation_follows = 128 };
 enum { same_message = 4 }; /* a flag in the action byte of a queued dead letter */
 enum { letters_per_write = 256 };
 
+/* The header ids follow the NUL of the reader's name, inside the same string. A release that does
+ * not know them therefore reads the same name, and the rest of the record as before. */
+static void put_reader_and_ids(zd_buf *out, const zd_dead_letter *letter)
+{
+    ZD_SCOPED(zd_buf_free) zd_buf text = {0};
+    zd_put(&text, (zd_slice){letter->reader, strlen(letter->reader) + 1});
+    const zd_header_ids *ids = &letter->header_ids;
+    if (ids->value.kind != ZD_NO_SCHEMA_ID || ids->key.kind != ZD_NO_SCHEMA_ID) {
+        zd_put(&text, (zd_slice){(const char *)ids, sizeof *ids});
+        zd_put_byte(&text, '\0');
+    }
+    zd_put_sized(out, zd_buf_slice(&text));
+}
+
+static void take_reader_and_ids(zd_scan *scan, zd_dead_letter *letter)
+{
+    letter->reader = zd_take_c_string(scan);
+    const char *ids = letter->reader + strlen(letter->reader) + 1;
+    if (!scan->broken && scan->at - ids == sizeof letter->header_ids + 1)
+        memcpy(&letter->header_ids, ids, sizeof letter->header_ids);
+}
+
 void zd_dead_letter_enqueue(zd_dead_letter_queue *queue, zd_dead_letter_action action,
                             const zd_dead_letter *letter)
 {
@@ -35,7 +57,7 @@ void zd_dead_letter_enqueue(zd_dead_letter_queue *queue, zd_dead_letter_action a
     zd_put_u64(&details, letter->origin.source);
     zd_put_u64(&details, letter->origin.place);
     zd_put_c_string(&details, letter->topic);
-    zd_put_c_string(&details, letter->reader);
+    put_reader_and_ids(&details, letter);
     uint8_t notation = zd_notation_pack(letter->notation);
     zd_put_byte(&details, (letter->csv_row ? csv_row : 0) | (letter->unusable ? unusable : 0) |
                               (letter->cause + 1) << cause_shift |
@@ -60,7 +82,7 @@ static bool read_letter(zd_slice record, zd_dead_letter *letter)
     letter->origin.source = zd_take_u64(&scan);
     letter->origin.place = zd_take_u64(&scan);
     letter->topic = zd_take_c_string(&scan);
-    letter->reader = zd_take_c_string(&scan);
+    take_reader_and_ids(&scan, letter);
     uint8_t flags = zd_take_byte(&scan);
     letter->csv_row = flags & csv_row;
     letter->unusable = flags & unusable;

@@ -27,6 +27,12 @@ static void set_bytes(json_t *object, const char *name, zd_slice bytes)
     json_object_set_new(object, other_name, json_string(zd_buf_text(&encoded)));
 }
 
+static void set_schema_id(json_t *object, const char *name, zd_schema_id id)
+{
+    if (id.kind != ZD_NO_SCHEMA_ID && id.kind != ZD_MALFORMED_SCHEMA_ID)
+        json_object_set_new(object, name, json_string(zd_schema_id_show(id).text));
+}
+
 json_t *zd_dead_letter_to_json(const zd_dead_letter *letter)
 {
     json_t *object =
@@ -36,6 +42,8 @@ json_t *zd_dead_letter_to_json(const zd_dead_letter *letter)
         json_object_set_new(object, "row", json_integer(letter->row));
     if (letter->key.len > 0)
         set_bytes(object, "key", letter->key);
+    set_schema_id(object, "key_schema_id", letter->header_ids.key);
+    set_schema_id(object, "schema_id", letter->header_ids.value);
     set_bytes(object, "message", letter->message);
     return object;
 }

@@ -16,10 +16,18 @@ void zd_registry_free(zd_registry *registry)
     free(registry);
 }
 
-zd_outcome zd_registry_fetch(zd_registry *registry, uint32_t id, zd_names *schemas, zd_error *err)
+bool zd_registry_is_apicurio(const zd_registry *registry)
+{
+    (void)registry;
+    return false;
+}
+
+zd_outcome zd_registry_fetch(zd_registry *registry, zd_schema_id id, zd_names *schemas,
+                             zd_error *err)
 {
     (void)registry;
     ZD_PUSH(*schemas, zd_format("%.*s", ZD_SHOW(registered_schema)));
     zd_fail(err, "the registry gives no such schema");
-    return id == 0 ? ZD_READ : id == 1 ? ZD_UNAVAILABLE : ZD_REFUSED;
+    uint64_t number = zd_schema_id_number(id);
+    return number == 0 ? ZD_READ : number == 1 ? ZD_UNAVAILABLE : ZD_REFUSED;
 }

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from harness import ID_AND_V, Topic, canal, clock, debezium, insert, maxwell, row, table_text
+from harness import ID_AND_V, Topic, canal, clock, debezium, dms, goldengate, insert, maxwell, row, table_text
 
 
 def lines_of(done):
@@ -45,9 +45,11 @@ def test_it_describes_a_topic_and_converts_its_first_rows(site, topic):
     [
         (canal("INSERT", 1, [row("a")]), "", "Canal JSON"),
         (maxwell("insert", 1, row("a")), "", "Maxwell JSON"),
+        (goldengate("I", 1, row("a")), "", "GoldenGate JSON"),
+        (dms("insert", 1, row("a")), "", "DMS JSON"),
         (row("a", at=clock(1)), 'format = "rows"; time = "at";', "plain JSON"),
     ],
-    ids=["canal", "maxwell", "rows"],
+    ids=["canal", "maxwell", "ogg", "dms", "rows"],
 )
 def test_it_names_the_format(site, topic, message, settings, name):
     site.tables(table_text(topic, settings=settings, columns=ID_AND_V + ', { name = "at"; type = "datetime"; }'))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BINARY, T0, as_lines, canal, clock, debezium, maxwell
+from harness import BINARY, T0, as_lines, canal, clock, debezium, dms, goldengate, maxwell
 
 DDL = Path(__file__).parent / "ddl"
 ODD_COMMENT = 'it\'s "odd"; \\ ${HOME} $${x}\nline two'
@@ -234,8 +234,9 @@ WRAPPED = {"id": 1, "v": {"string": "x"}, "updated_at": clock(1)}
 @pytest.mark.parametrize(
     "message, words",
     [
-        ({"table": "S.T", "op_type": "I", "op_ts": clock(1), "pos": "01", "after": INNER}, "GoldenGate"),
-        ({"data": INNER, "metadata": {"record-type": "data", "operation": "load"}}, "AWS DMS"),
+        ({"table": "S.T", "op_type": "I", "op_ts": clock(1), "pos": "01"} | INNER, "json_row"),
+        ({"table": "S.T", "op_type": "I", "after": INNER}, "metaColumnsTemplate"),
+        ({"data": INNER, "metadata": {"record-type": "data", "operation": "load"}}, "no metadata.timestamp"),
         ({"action": "I", "timestamp": clock(1), "columns": [{"name": "id", "value": 1}]}, 'its "action"'),
         ({"uuid": "a", "at": clock(1), "meta": {"change_type": "INSERT"}, "payload": INNER}, 'its "change_type"'),
         ({"after": INNER, "updated": clock(1)}, 'its "after"'),
@@ -362,3 +363,24 @@ def test_a_binary_key_is_padded(site):
     init(site, "--ddl", "CREATE TABLE t (id BINARY(4) PRIMARY KEY, v VARBINARY(4));")
     site.load([debezium("r", 1, {"id": "AQIAAA==", "v": "AQ=="}), debezium("u", 2, {"id": "AQI=", "v": "Ag=="})])
     assert [(key, v) for key, v, _, _ in site.chains()] == [(b"\x01\x02\0\0", b"\x01"), (b"\x01\x02\0\0", b"\x02")]
+
+
+@pytest.mark.parametrize("hours_behind", [0, 8])
+def test_a_goldengate_sample_gives_its_key_and_the_zone_of_its_log(site, hours_behind):
+    sent = {"CODE": "a", "UPDATED_AT": clock(5).replace(" ", ":") + ".000000000"}
+    message = goldengate("I", 5, sent, primary_keys=["CODE"], op_ts=clock(5 - hours_behind * 3600))
+    config = init(site, "--sample", as_lines([message]))
+    assert keys(config) == ['"CODE"']
+    assert types(config) == {"CODE": "string", "UPDATED_AT": "datetime"}
+    assert ('log_timezone = "UTC"' in config) == ('timezone = "+08:00"' in config) == (hours_behind == 8)
+    site.load([message])
+    assert [r["zipper_start_time"] for r in site.rows(table="T")] == [clock(5)]
+
+
+def test_a_dms_sample_gives_the_columns_that_some_rows_omit(site):
+    messages = [dms("load", 1, {"id": 1}), dms("insert", 2, {"id": 2, "note": "x"}), dms("update", 3, {"id": 1})]
+    config = init(site, "--sample", as_lines(messages))
+    assert types(config) == {"id": "long", "note": "string"}
+    assert 'topics = ["kafka-default-topic"]' in config
+    site.load(messages)
+    assert site.ids() == [1, 2]

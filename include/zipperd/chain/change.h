@@ -9,8 +9,8 @@ extern const char *const zd_op_names[];
 
 /* What kind of producer sent it. Stored: there is no room for another. */
 typedef enum {
-    ZD_CAPTURED, /* Debezium, apart from flattened rows that have no position */
-    ZD_IN_ORDER, /* Canal, TiCDC and Maxwell */
+    ZD_CAPTURED, /* DMS, and Debezium apart from flattened rows that have no position */
+    ZD_IN_ORDER, /* Canal, TiCDC, Maxwell and GoldenGate */
     ZD_PLAIN,    /* CSV, plain rows and those flattened rows: their log time may be the row's own */
 } zd_family;
 
@@ -23,6 +23,7 @@ typedef enum {
  *   SQL Server    the two parts of commit_lsn     change_lsn   event_serial_no
  *   Oracle                        commit_scn      scn          ssn
  *   MongoDB       its second      ts_ms           ord
+ *   GoldenGate    trail file + 1  offset in it                 1
  *
  * `row` is only a hint, since it starts again in each statement of a compressed transaction.
  *
@@ -51,7 +52,8 @@ typedef struct {
     /* Digests of source rows, with every field whether or not a column takes it. `row` is the row
      * as sent, and for a delete the row removed; it is never 0. `before` is the row ahead of an
      * update. Where the message does not tell that, it is 0 or equal to `row`. In a half of a
-     * change of key, it is the row of the other half. */
+     * change of key, it is the row of the other half. DMS has no position, so there `before`
+     * and `transaction` are digests of the change's place in its transaction, if that is told. */
     uint64_t row, before;
     uint64_t source_table; /* from zd_digest_source */
     /* The position as text (zd_put_sized; may be empty), then a cell for each slot of the layout,

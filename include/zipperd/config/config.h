@@ -31,7 +31,15 @@ typedef enum { ZD_INVALID_REJECT, ZD_INVALID_NULL, ZD_INVALID_NEAREST } zd_inval
 
 typedef enum { ZD_SECONDS, ZD_MILLIS, ZD_MICROS, ZD_NANOS, ZD_NO_UNIT } zd_unit;
 
-typedef enum { ZD_AUTO, ZD_DEBEZIUM, ZD_CANAL, ZD_MAXWELL, ZD_ROWS } zd_message_format;
+typedef enum {
+    ZD_AUTO,
+    ZD_DEBEZIUM,
+    ZD_CANAL,
+    ZD_MAXWELL,
+    ZD_OGG,
+    ZD_DMS,
+    ZD_ROWS
+} zd_message_format;
 extern const char *const zd_format_names[];
 
 typedef enum { ZD_DELETES_CLOSE, ZD_DELETES_IGNORE, ZD_DELETES_MARK } zd_deletes;
@@ -144,6 +152,7 @@ typedef struct {
     zd_decimals decimals;
     zd_invalid invalid; /* the default of its columns */
     const zd_zone *zone;
+    const zd_zone *log_zone; /* of a log time that is written without a zone */
 
     struct {
         zd_column *items;

@@ -4,6 +4,7 @@
 #include "zipperd/base/file.h"
 #include "zipperd/chain/change.h"
 #include "zipperd/decode/notation.h"
+#include "zipperd/decode/schema_id.h"
 
 enum { ZD_MESSAGE_PADDING = 64, ZD_ANY_ROW = -1 };
 
@@ -11,6 +12,7 @@ typedef struct {
     /* ZD_MESSAGE_PADDING readable bytes must follow the value and the key. A tombstone's value is
      * empty. */
     zd_slice value, key;
+    zd_header_ids header_ids;
     size_t size; /* of the value as sent: more than value.len if it was cut at the limit */
     zd_origin origin;
     bool csv_row; /* the value is a JSON object of strings and nulls, made from a row of CSV */

@@ -15,6 +15,5 @@ typedef struct {
     zd_slice source[3];   /* database, schema and table; each is empty if unknown */
 } zd_identity;
 
-/* ZD_MESSAGE_PADDING readable bytes must follow the value. The result is valid until the next
- * call. */
-zd_identity zd_identify(zd_identifier *identifier, zd_slice value);
+/* The result is valid until the next call. */
+zd_identity zd_identify(zd_identifier *identifier, const zd_message *message);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "zipperd/config/config.h"
+#include "zipperd/decode/schema_id.h"
 
 typedef struct zd_kafka zd_kafka;
 
@@ -69,6 +70,7 @@ typedef struct {
     int32_t partition;
     int64_t offset, time; /* time is 0 if the message has none */
     zd_slice key, value;
+    zd_header_ids header_ids;
 } zd_delivery;
 
 /* The delivery is valid until the next call. A transient error is logged and is not a failure. */

@@ -6,6 +6,7 @@
 #include "zipperd/base/document.h"
 #include "zipperd/chain/fold.h"
 #include "zipperd/decode/notation.h"
+#include "zipperd/decode/schema_id.h"
 #include "zipperd/storage/documents.h"
 #include "zipperd/store/offset_map.h"
 
@@ -89,6 +90,7 @@ typedef struct {
     const char *reason, *where;
     /* What a retry needs. */
     zd_slice key;
+    zd_header_ids header_ids;
     zd_origin origin;
     const char *topic;  /* empty for a file */
     const char *reader; /* the one table that it was meant for, or empty */
