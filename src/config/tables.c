@@ -10,6 +10,7 @@ enum { tables_max_default = 2000, tables_max_limit = 100000 };
 #define COMMON_SETTINGS                                                                      \
     "deleted_when", "deletes", "truncates", "open_end", "bounds", "backdate_first", "grain", \
         "partition", "outputs", "flush", "complete_after_s", "decimals", "invalid", "evolve"
+#define MESSAGE_SETTINGS "format", "log_timezone"
 #define COLUMN_SETTINGS "key", "time", "created", "closed_when", "columns"
 
 typedef struct {
@@ -22,7 +23,7 @@ static zd_group open_table(const lists *read, size_t index)
 {
     return zd_group_open(
         read->top.file, zd_group_element(read->top, "tables", index),
-        ZD_NAMES("name", "topics", "source", "format", COLUMN_SETTINGS, COMMON_SETTINGS));
+        ZD_NAMES("name", "topics", "source", MESSAGE_SETTINGS, COLUMN_SETTINGS, COMMON_SETTINGS));
 }
 
 /* An entry that does not say what it reads adds to a table that a database discovers. */
@@ -100,9 +101,11 @@ static void read_additions(const lists *read, zd_group group, zd_table *database
         zd_group own = open_table(read, i);
         if (!is_addition(read, own))
             continue;
-        if (zd_group_has(own, "format"))
-            zd_settings_fault(file, zd_group_location(own, "format"),
-                              "a discovered table has its database's 'format'; set it there");
+        for (const char *const *name = ZD_NAMES(MESSAGE_SETTINGS); *name != NULL; name++)
+            if (zd_group_has(own, *name))
+                zd_settings_fault(file, zd_group_location(own, *name),
+                                  "a discovered table has its database's '%s'; set it there",
+                                  *name);
         zd_table *addition = &database->additions.items[database->additions.count++];
         *addition = (zd_table){.name = read_name(own),
                                .reader = database,
@@ -116,9 +119,9 @@ static void read_additions(const lists *read, zd_group group, zd_table *database
 static void read_database(const lists *read, const config_setting_t *setting)
 {
     zd_settings *file = read->top.file;
-    zd_group group = zd_group_open(
-        file, setting,
-        ZD_NAMES("topics", "source", "exclude", "name", "max_tables", "format", COMMON_SETTINGS));
+    zd_group group = zd_group_open(file, setting,
+                                   ZD_NAMES("topics", "source", "exclude", "name", "max_tables",
+                                            MESSAGE_SETTINGS, COMMON_SETTINGS));
     if (file->failed)
         return;
     zd_table *database = add_entry(read->config, "");
