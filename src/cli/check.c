@@ -97,8 +97,7 @@ static void add_statement_times(findings *found, const zd_sample *sample)
     zd_put_byte(&found->text, '\n');
     add_line(found, "Note: the log times in %s%s%s are whole seconds.", first,
              count > 1 ? " and " : "", count > 1 ? zd_count_of(count - 1, "other topic").text : "");
-    add_line(found,
-             "  Such a log has the start of each statement, not the time of its commit, so an");
+    add_line(found, "  Such times are usually those of statements, not of commits, so an");
     add_line(
         found,
         "  as-of join of two tables can see half a transaction. Current rows are not affected.");

@@ -116,9 +116,14 @@ static void bind_member(zd_image *image, const zd_json *member, uint64_t digest,
     }
 }
 
+/* The fields that the producer added get no column of their own. A row's digest leaves them out
+ * too, so that before-images match it. */
 static bool is_of_source(const zd_envelope *envelope, const zd_json *member)
 {
-    return !envelope->flattened || !zd_is_added_field(member->key);
+    if (envelope->flattened)
+        return !zd_is_added_field(member->key);
+    return envelope->old_prefix == NULL ||
+           !zd_slice_starts(member->key, zd_slice_of(envelope->old_prefix));
 }
 
 static bool has_namesake(const zd_json *row, const zd_json *member)
@@ -230,6 +235,7 @@ void zd_image_bind(zd_image *image, const zd_mapping *mapping, const zd_envelope
 {
     reset_image(image, mapping);
     image->converter.notation = envelope->notation;
+    image->converter.producer = envelope->producer;
     image->converter.row = row;
     image->converter.log_time = envelope->change.log_time;
     image->types = types;

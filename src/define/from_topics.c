@@ -164,6 +164,12 @@ static void put_database(zd_buf *out, const zd_database_draft *draft)
     zd_buf_printf(&glob, "%s*", glob.len > 0 ? "." : "");
     zd_put_setting(out, "  ", "source", zd_buf_text(&glob));
     zd_put_byte(out, '\n');
+    bool log_is_utc = false;
+    ZD_EACH (table, draft->tables)
+        log_is_utc |= (*table)->log_is_utc;
+    if (log_is_utc)
+        zd_buf_printf(out,
+                      "  log_timezone = \"UTC\";  # guess: op_ts differs from the rows' times\n");
     if (*draft->prefix != '\0')
         zd_buf_printf(out,
                       "  name = \"%s{schema}_{table}\";  # guess: another entry's database has the "

@@ -42,7 +42,7 @@ typedef struct {
     zd_kafka *kafka;
     zd_registry *registry;
     parser values, keys;
-    zd_slice key; /* of the current message */
+    const zd_delivery *delivery; /* the current message */
     ZD_LIST(clock_candidate) clocks;
     size_t clock_votes;
 } surveyor;
@@ -62,13 +62,14 @@ static void parser_free(parser *p)
     zd_buf_free(&p->padded);
 }
 
-static zd_outcome parse(parser *p, zd_slice bytes, zd_contents *out, zd_fault *fault)
+static zd_outcome parse(parser *p, zd_slice bytes, zd_schema_id header_id, zd_contents *out,
+                        zd_fault *fault)
 {
     p->padded.len = 0;
     zd_put(&p->padded, bytes);
     memset(zd_buf_reserve(&p->padded, ZD_MESSAGE_PADDING), 0, ZD_MESSAGE_PADDING);
-    if (zd_is_framed_avro(bytes))
-        return zd_avro_decode(p->avro, zd_buf_slice(&p->padded), out, fault);
+    if (zd_is_avro(bytes, header_id))
+        return zd_avro_decode(p->avro, zd_buf_slice(&p->padded), header_id, out, fault);
     *out =
         (zd_contents){.payload = zd_json_parse(p->json, zd_buf_slice(&p->padded), &fault->error)};
     if (out->payload == NULL)
@@ -125,7 +126,8 @@ static void add_clock_vote(surveyor *s, int64_t offset)
 }
 
 /* A wall-clock time that the change itself has set shows the offset of the source's time zone. */
-static void note_clocks(surveyor *s, const zd_envelope *envelope, const zd_json *row)
+static void note_clocks(surveyor *s, zd_seen_table *table, const zd_envelope *envelope,
+                        const zd_json *row)
 {
     if (!zd_json_is(row, ZD_JSON_OBJECT) || s->clock_votes >= clock_votes_max)
         return;
@@ -133,7 +135,10 @@ static void note_clocks(surveyor *s, const zd_envelope *envelope, const zd_json 
     ZD_JSON_EACH (value, row) {
         zd_evidence evidence = {0};
         zd_evidence_add(&evidence, envelope, value, zd_member_finder_find(&types, value->key));
-        if (!evidence.has_clock_offset)
+        /* GoldenGate's log time names no zone. If it equals the row's time, neither shows the zone.
+         */
+        bool by_goldengate = envelope->producer == ZD_BY_GOLDENGATE;
+        if (!evidence.has_clock_offset || (by_goldengate && evidence.clock_offset == 0))
             continue;
         ZD_SCOPED(zd_text_free)
         char *field = zd_format("%.*s", (int)value->key.len, value->key.data);
@@ -141,6 +146,7 @@ static void note_clocks(surveyor *s, const zd_envelope *envelope, const zd_json 
             zd_evidence_infer_type(&evidence, field, envelope->producer).type.kind == ZD_DATETIME) {
             add_clock_vote(s, evidence.clock_offset);
             s->clock_votes++;
+            table->log_is_utc = by_goldengate;
         }
     }
 }
@@ -176,7 +182,9 @@ static zd_contents read_key(void *context, const zd_envelope *envelope)
     surveyor *s = context;
     zd_contents key;
     zd_fault ignored; /* a key that cannot be read names no field */
-    if (s->key.len == 0 || parse(&s->keys, s->key, &key, &ignored) != ZD_READ)
+    const zd_delivery *delivery = s->delivery;
+    if (delivery->key.len == 0 ||
+        parse(&s->keys, delivery->key, delivery->header_ids.key, &key, &ignored) != ZD_READ)
         return (zd_contents){0};
     if (envelope->documents)
         zd_mongodb_expand_key(s->keys.mongodb, &key);
@@ -196,7 +204,7 @@ static zd_topic_kind note_event(surveyor *s, zd_seen_topic *topic, const zd_cont
 {
     zd_envelope envelope;
     zd_error ignored; /* `check` gives the reasons */
-    if (!zd_envelope_read(message, ZD_AUTO, &envelope, &ignored))
+    if (!zd_envelope_read(message, ZD_AUTO, NULL, &envelope, &ignored))
         return ZD_TOPIC_OTHER;
     if (envelope.skipped)
         return envelope.skip == ZD_SKIP_HEARTBEAT     ? ZD_TOPIC_HEARTBEATS
@@ -213,7 +221,7 @@ static zd_topic_kind note_event(surveyor *s, zd_seen_topic *topic, const zd_cont
     zd_seen_table *table = seen_table(s, topic, &envelope);
     table->has_key = table->has_key || names_a_key(s, &envelope, row);
     table->lacks_types |= envelope.producer == ZD_BY_DEBEZIUM && envelope.types == NULL;
-    note_clocks(s, &envelope, row);
+    note_clocks(s, table, &envelope, row);
     return ZD_TOPIC_ROWS;
 }
 
@@ -231,16 +239,17 @@ static bool take_message(void *context, const zd_delivery *delivery, zd_error *e
         return true;
     zd_contents message;
     zd_fault fault;
-    zd_outcome outcome = parse(&s->values, delivery->value, &message, &fault);
+    zd_outcome outcome =
+        parse(&s->values, delivery->value, delivery->header_ids.value, &message, &fault);
     if (outcome == ZD_UNAVAILABLE)
         return zd_fail(err, "cannot read the topic %s: %s", topic->name, fault.error.text);
 
     zd_topic_kind kind = ZD_TOPIC_OTHER;
     if (outcome == ZD_READ) {
-        s->key = delivery->key;
+        s->delivery = delivery;
         zd_mongodb_expand_event(s->values.mongodb, &message);
         kind = note_event(s, topic, &message);
-    } else if (s->registry == NULL && zd_is_framed_avro(delivery->value)) {
+    } else if (s->registry == NULL && zd_is_avro(delivery->value, delivery->header_ids.value)) {
         kind = ZD_TOPIC_AVRO;
     }
     topic->unreadable +=

@@ -8,6 +8,7 @@ typedef struct {
     uint32_t server;                      /* a digest of Debezium's topic prefix, or 0 */
     bool has_key;
     bool lacks_types; /* from Debezium, with no schema */
+    bool log_is_utc;  /* its log time names no zone, and differs from its rows' times */
 } zd_seen_table;
 
 /* A topic's kind is the last of these that any of its sampled messages has. */

@@ -293,3 +293,22 @@ def test_a_restored_state_discovers_again_what_its_backup_lacks(site, topic):
 def test_bad_settings_are_usage_errors(site, entry, tables, top, message):
     configure(site, entry, tables, top)
     assert message in site.call("tables", code=2).stderr
+
+
+def test_goldengate_declares_its_key_and_dms_may_omit_its_nulls(site):
+    def of_dms(second, data, **more):
+        names = {"schema-name": "HR", "table-name": "D", "record-type": "data", "operation": "update"}
+        return {"data": data, "metadata": names | {"timestamp": f"2024-10-04T00:00:0{second}Z"}} | more
+
+    of_goldengate = {"table": "HR.G", "op_ts": "2024-10-04 00:00:01", "primary_keys": ["id"]}
+    configure(site, tables='{ name = "HR_D"; key = ["id"]; }')
+    site.load(
+        [
+            of_goldengate | {"op_type": "I", "pos": "1", "after": row("a", n=1)},
+            of_goldengate | {"op_type": "U", "pos": "2", "after": row("b")},
+            of_dms(1, row("a", n=1)),
+            of_dms(2, row("a"), before=row("a", n=1)),
+        ]
+    )
+    assert versions(site, "v", "n", table="HR_G") == [(1, "a", 1), (1, "b", 1)]
+    assert versions(site, "v", "n", table="HR_D") == [(1, "a", 1), (1, "a", None)]

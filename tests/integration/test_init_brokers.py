@@ -176,6 +176,19 @@ def test_it_guesses_the_time_zone(site, kafka, fields, zone):
     assert f'timezone = "{zone}";  # guess: ' in draft(site, kafka)
 
 
+def test_goldengates_log_time_shows_the_zone_only_if_it_differs_from_the_rows(site, kafka):
+    def change(logged):
+        fields = {"table": "SHOP.T", "op_type": "I", "op_ts": logged, "pos": "1", "primary_keys": ["id"]}
+        return fields | {"after": row("a", update_time=clock(1))}
+
+    fill(kafka, "local", change(clock(1)))
+    fill(kafka, "utc", change(clock(1 - 8 * 3600)))
+    assert settings(draft(site, kafka, "--topic", "local"), "log_timezone") == []
+    text = draft(site, kafka, "--topic", "utc")
+    assert (settings(text, "timezone"), settings(text, "log_timezone")) == (['"+08:00"'], ['"UTC"'])
+    assert tables_after_backfill(site) == {"SHOP_T": ["a"]}
+
+
 def test_avro_is_read_with_a_registry_and_guessed_without(site, kafka, closed_port, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with schema_registry() as registry:

@@ -69,9 +69,17 @@ def test_parquet_and_merge_on_read_tables_go_on(site, archive):
 @pytest.mark.parametrize("archive", sorted(ARCHIVES[0].parent.glob("database-*.tar.gz")), ids=lambda path: path.name)
 def test_discovered_tables_go_on(site, archive):
     shutil.unpack_archive(archive, site.folder)
-    assert {name: table["state"] for name, table in listed(site).items()} == {"shop_t": "active", "shop_keyless": "needs_key"}
+    assert {name: table["state"] for name, table in listed(site).items()} == {
+        "shop_t": "active",
+        "shop_keyless": "needs_key",
+    }
     site.load([untyped("update", 9, row("x", n=3))])
-    assert versions(site, "v", "gone", "n") == [(1, "1", True, None), (1, "2.5", None, 1), (1, "3", None, 2), (1, "x", None, 3)]
+    assert versions(site, "v", "gone", "n") == [
+        (1, "1", True, None),
+        (1, "2.5", None, 1),
+        (1, "3", None, 2),
+        (1, "x", None, 3),
+    ]
     site.call("verify")
 
 

@@ -18,6 +18,5 @@ typedef struct {
     enum { ZD_NOT_LOGGED, ZD_WHOLE_SECOND, ZD_SUBSECOND } precision;
 } zd_identity;
 
-/* ZD_MESSAGE_PADDING readable bytes must follow the value. The result is valid until the next
- * call. */
-zd_identity zd_identify(zd_identifier *identifier, zd_slice value);
+/* The result is valid until the next call. */
+zd_identity zd_identify(zd_identifier *identifier, const zd_message *message);
