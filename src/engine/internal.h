@@ -68,6 +68,10 @@ bool zd_engine_save_discoveries(zd_engine *engine, zd_error *err);
 zd_view *zd_engine_view_table(zd_engine *engine, const zd_table *table, const zd_schema **schema);
 bool zd_fail_evolved(const zd_table *table, zd_error *err);
 
+/* rekey.c */
+bool zd_copy_under_new_keys(zd_store *store, const zd_schema *old, const zd_schema *copy,
+                            zd_error *err);
+
 /* backup.c */
 /* Does nothing without backup.dir. */
 bool zd_engine_back_up(zd_engine *engine, zd_error *err);

@@ -17,6 +17,15 @@ static bool fold_twice(void *context, const zd_stored_key *stored, zd_error *err
            zd_fold_key(query->fold, stored->history, query->sink, &again, err);
 }
 
+static bool check_can_look_up(const zd_schema *schema, const zd_table *table, zd_error *err)
+{
+    if (schema->stored_key_types != NULL)
+        return zd_fail(
+            err, "the key of \"%s\" has a new type; run `zipperd flush` to convert the stored keys",
+            table->name);
+    return schema->table == table || zd_fail_evolved(table, err);
+}
+
 bool zd_engine_history(zd_engine *engine, const zd_table *table, zd_slice key, zd_chain *chain,
                        const zd_fold_sink *sink, zd_error *err)
 {
@@ -33,7 +42,7 @@ bool zd_engine_history(zd_engine *engine, const zd_table *table, zd_slice key, z
                     .key = key,
                     .context = &query,
                     .take = fold_twice};
-    bool ok = query.fold != NULL && (schema->table == table || zd_fail_evolved(table, err)) &&
+    bool ok = query.fold != NULL && check_can_look_up(schema, table, err) &&
               zd_view_walk(view, &walk, err);
     zd_fold_free(query.fold);
     zd_view_free(view);

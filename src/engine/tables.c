@@ -21,6 +21,18 @@ static bool save_and_drop(zd_engine *engine, uint32_t unused_id, zd_error *err)
     return true;
 }
 
+/* The copy is saved as unused first, so that a start after a crash deletes what there is of it. */
+static bool convert_old_keys(zd_engine *engine, const zd_table *table, zd_error *err)
+{
+    const zd_schema *old = zd_catalog_schema(engine->catalog, table);
+    if (old == NULL || old->stored_key_types == NULL)
+        return true;
+    const zd_schema *copy = zd_catalog_start_copy(engine->catalog, table);
+    return save(engine, err) && zd_store_sync(engine->store, err) &&
+           zd_copy_under_new_keys(engine->store, old, copy, err) &&
+           save_and_drop(engine, zd_catalog_adopt(engine->catalog, copy), err);
+}
+
 bool zd_engine_open_tables(zd_engine *engine, zd_error *err)
 {
     const zd_engine_setup *setup = &engine->setup;
@@ -29,13 +41,17 @@ bool zd_engine_open_tables(zd_engine *engine, zd_error *err)
         !engine->documents->get(engine->documents, "catalog", &stored, err))
         return false;
     zd_catalog_options options = {setup->rebuilding, engine->store ? has_changes : NULL,
-                                  engine->store};
+                                  engine->store, .may_widen_keys = setup->catalog == NULL};
     engine->catalog =
         zd_catalog_open(engine->config, stored ? stored : setup->catalog, options, err);
     if (engine->catalog == NULL || !setup->writer)
         return engine->catalog != NULL;
     for (uint32_t id; (id = zd_catalog_find_unused(engine->catalog)) != 0;)
         if (!save_and_drop(engine, id, err))
+            return false;
+    ZD_SCOPED(zd_tables_free) zd_tables tables = zd_catalog_tables(engine->catalog);
+    ZD_EACH (table, tables)
+        if (!convert_old_keys(engine, *table, err))
             return false;
     engine->saved_revision = zd_catalog_revision(engine->catalog);
     return save(engine, err);

@@ -48,6 +48,16 @@ const zd_schema *zd_catalog_update(zd_catalog *catalog, zd_catalog_entry *entry,
     return entry->schema;
 }
 
+/* The entry stays as it is, since it describes what is stored until the copy is adopted. */
+static const zd_schema *schema_with_old_keys(zd_catalog *catalog, const zd_catalog_entry *entry,
+                                             const zd_table *table)
+{
+    zd_schema *schema = zd_arena_alloc(&catalog->arena, 1, sizeof *schema);
+    *schema = *follow(catalog, entry, table, entry->id).schema;
+    schema->stored_key_types = zd_catalog_entry_key_types(&catalog->arena, entry);
+    return schema;
+}
+
 static bool is_rebuilding(zd_catalog_options options, const zd_table *table)
 {
     return options.rebuilding &&
@@ -68,6 +78,13 @@ bool zd_catalog_register(zd_catalog *catalog, const zd_table *settings, zd_catal
         return zd_fail_within(err, "%s:%d", catalog->config->path, settings->line);
 
     ZD_SCOPED(zd_text_free) char *conflict = zd_catalog_entry_find_conflict(&old, table);
+    if (conflict == NULL && (conflict = zd_catalog_entry_find_wider_key(&old, table)) != NULL &&
+        options.may_widen_keys) {
+        *entry = old;
+        ZD_PUSH(catalog->tables,
+                (zd_registered_table){table, schema_with_old_keys(catalog, entry, table)});
+        return true;
+    }
     bool has_changes = conflict != NULL;
     if (conflict && options.has_changes &&
         !options.has_changes(options.context, old.id, &has_changes, err))
@@ -219,15 +236,26 @@ uint32_t zd_catalog_last_id(zd_catalog *catalog)
     return catalog->last_id;
 }
 
-const zd_schema *zd_catalog_start_rebuild(zd_catalog *catalog, const zd_table *table)
+static const zd_schema *add_unused(zd_catalog *catalog, const zd_table *table, bool keeps_layouts)
 {
     ZD_LOCK(&catalog->lock);
-    zd_catalog_entry rebuilt =
-        follow(catalog, zd_catalog_entry_named(catalog, table->name),
-               catalog->tables.items[table->index].table, ++catalog->last_id);
-    rebuilt.name = NULL;
-    ZD_PUSH(catalog->entries, rebuilt);
-    return rebuilt.schema;
+    zd_catalog_entry old = *zd_catalog_entry_named(catalog, table->name);
+    uint32_t id = ++catalog->last_id;
+    if (keeps_layouts)
+        old.id = id;
+    zd_catalog_entry added = follow(catalog, &old, catalog->tables.items[table->index].table, id);
+    added.name = NULL;
+    return ZD_PUSH(catalog->entries, added)->schema;
+}
+
+const zd_schema *zd_catalog_start_rebuild(zd_catalog *catalog, const zd_table *table)
+{
+    return add_unused(catalog, table, false);
+}
+
+const zd_schema *zd_catalog_start_copy(zd_catalog *catalog, const zd_table *table)
+{
+    return add_unused(catalog, table, true);
 }
 
 const zd_schema *zd_catalog_replaced_schema(zd_catalog *catalog, const zd_table *table)

@@ -56,16 +56,30 @@ static zd_texts key_names(zd_arena *arena, const zd_table *table)
     return names;
 }
 
-static char *find_type_conflict(const zd_stored_column *stored, const zd_column *column)
+static zd_type stored_key_type(const zd_catalog_entry *entry, size_t index)
 {
-    zd_type old = zd_column_type_for(stored->values);
-    if (!zd_source_type_fits(stored->values, column->type))
-        return zd_format("the column \"%s\" has changed from %s to %s", column->name,
-                         zd_type_name(old).text, zd_type_name(column->type).text);
-    if (column->in_key && !zd_widens_in_place(old, column->type))
-        return zd_format("the key column \"%s\" has changed from %s to %s", column->name,
-                         zd_type_name(old).text, zd_type_name(column->type).text);
+    const zd_stored_column *stored = zd_catalog_entry_column(entry, entry->key.items[index]);
+    return zd_column_type_for(stored ? stored->values : (zd_source_type){0});
+}
+
+char *zd_catalog_entry_find_wider_key(const zd_catalog_entry *entry, const zd_table *table)
+{
+    for (size_t i = 0; i < entry->key.count; i++) {
+        const zd_column *column = &table->columns.items[table->key.items[i]];
+        zd_type old = stored_key_type(entry, i);
+        if (!zd_widens_in_place(old, column->type))
+            return zd_format("the key column \"%s\" has changed from %s to %s", column->name,
+                             zd_type_name(old).text, zd_type_name(column->type).text);
+    }
     return NULL;
+}
+
+const zd_type *zd_catalog_entry_key_types(zd_arena *arena, const zd_catalog_entry *entry)
+{
+    zd_type *types = zd_arena_alloc(arena, entry->key.count, sizeof *types);
+    for (size_t i = 0; i < entry->key.count; i++)
+        types[i] = stored_key_type(entry, i);
+    return types;
 }
 
 char *zd_catalog_entry_find_conflict(const zd_catalog_entry *entry, const zd_table *table)
@@ -82,13 +96,14 @@ char *zd_catalog_entry_find_conflict(const zd_catalog_entry *entry, const zd_tab
     if (table->deleted_field && strcmp(entry->deleted_field, table->deleted_field) != 0)
         return zd_format("deleted_when names the field \"%s\", which was not stored",
                          table->deleted_field);
-    char *conflict = NULL;
     ZD_EACH (stored, *newest_layout(entry)) {
         const zd_column *column = successor_of(table, stored);
-        if (column != NULL && conflict == NULL)
-            conflict = find_type_conflict(stored, column);
+        if (column != NULL && !zd_source_type_fits(stored->values, column->type))
+            return zd_format("the column \"%s\" has changed from %s to %s", column->name,
+                             zd_type_name(zd_column_type_for(stored->values)).text,
+                             zd_type_name(column->type).text);
     }
-    return conflict;
+    return NULL;
 }
 
 /* Discovered columns are all read in one way, so they are left out. */

@@ -45,6 +45,10 @@ zd_catalog_entry zd_catalog_entry_follow(zd_arena *arena, const zd_catalog_entry
 /* Describes a change of the definition that the stored changes can't follow, or returns NULL. The
  * caller frees the text. */
 char *zd_catalog_entry_find_conflict(const zd_catalog_entry *entry, const zd_table *table);
+/* Likewise describes a widening that changes the encoding of the keys. There must be no conflict.
+ */
+char *zd_catalog_entry_find_wider_key(const zd_catalog_entry *entry, const zd_table *table);
+const zd_type *zd_catalog_entry_key_types(zd_arena *arena, const zd_catalog_entry *entry);
 /* A column that the entry lacks gets the id 0, which no stored column has. */
 zd_schema *zd_catalog_entry_schema(zd_arena *arena, const zd_catalog_entry *entry,
                                    const zd_table *table);

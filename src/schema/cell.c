@@ -2,6 +2,7 @@
 
 #include "zipperd/base/clock.h"
 #include "zipperd/base/text.h"
+#include "zipperd/schema/source_type.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -262,6 +263,21 @@ static void take_key_cell(zd_scan *key, zd_kind kind, zd_buf *cell)
     default:
         zd_cell_put_long(cell, (int64_t)(zd_take_u64(key) ^ ZD_SIGN_BIT));
     }
+}
+
+bool zd_key_widen(zd_buf *out, zd_slice key, const zd_type *old_types, const zd_table *table)
+{
+    zd_scan scan = zd_scan_of(key);
+    for (size_t i = 0; i < table->key.count; i++) {
+        zd_type type = table->columns.items[table->key.items[i]].type;
+        ZD_SCOPED(zd_buf_free) zd_buf cell = {0}, wider = {0};
+        take_key_cell(&scan, old_types[i].kind, &cell);
+        if (scan.broken ||
+            !zd_cell_widen(&wider, zd_buf_slice(&cell), old_types[i], type, table->zone))
+            return false;
+        zd_key_put(out, zd_buf_slice(&wider), type.kind);
+    }
+    return true;
 }
 
 void zd_key_print(zd_buf *out, zd_slice key, const zd_table *table)

@@ -138,11 +138,17 @@ static bool check_can_follow(const zd_catalog_entry *entry, const zd_source_row 
     if (table == NULL)
         return false;
     ZD_SCOPED(zd_text_free) char *conflict = zd_catalog_entry_find_conflict(entry, table);
-    return conflict == NULL ||
+    if (conflict != NULL)
+        return zd_fail(err,
+                       "the stored history can't follow the source: %s. Correct the table's "
+                       "'columns', and run `zipperd backfill --rebuild --table %s`",
+                       conflict, table->name);
+    ZD_SCOPED(zd_text_free) char *wider_key = zd_catalog_entry_find_wider_key(entry, table);
+    return wider_key == NULL ||
            zd_fail(err,
-                   "the stored history can't follow the source: %s. List that column with its new "
-                   "type, and run `zipperd backfill --rebuild --table %s`",
-                   conflict, table->name);
+                   "%s in the source. List that column with its new type for \"%s\" in 'tables', "
+                   "and run `zipperd reload` and `zipperd load --rejected`",
+                   wider_key, table->name);
 }
 
 static void log_changes(const zd_table *old, const zd_table *now)

@@ -72,6 +72,8 @@ static void take_change(void *context, const zd_schema *schema, zd_slice key,
     assert(zd_change_read((zd_slice){kept.data, ZD_CHANGE_TAG_BYTES},
                           zd_slice_from(kept, ZD_CHANGE_TAG_BYTES), &read));
 
+    /* All keys are folded as one here, and the two halves of a change of key share an origin. */
+    read.origin.index = 2 * read.origin.index + (read.op != ZD_DELETE);
     ingestion_table *table = (ingestion_table *)schema;
     zd_changes *list = change->op == ZD_TRUNCATE ? &table->truncates : &table->changes;
     ZD_PUSH(*list, read);

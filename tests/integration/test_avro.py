@@ -11,6 +11,7 @@ from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
 import shop
+from databases_config import configure, types, versions
 from harness import ID_AND_V, OPEN, SEED, assert_same, debezium, row, until
 from schema_registry import schema_registry
 
@@ -67,6 +68,30 @@ def table(site, topic, registry=None, columns=ID_AND_V):
     site.table(f'topics = ["{topic.name}"];', columns, top=f"{kafka} {service}")
     if registry:
         point_at(site, registry)
+
+
+def test_a_database_takes_the_key_and_the_types_from_the_schemas(site, topic, registry):
+    price = logical("bytes", "org.apache.kafka.connect.data.Decimal", scale="2", **{"connect.decimal.precision": "9"})
+    columns = {
+        "id": ("int", 1, "int"),
+        "price": (["null", price], b"\x00\x96", "decimal(9,2)"),
+        "day": (logical("int", "io.debezium.time.Date"), 1, "date"),
+        "bits": (logical("bytes", "io.debezium.data.Bits", length="9"), b"\x01\x01", "long"),
+        "content": ({"type": "fixed", "name": "two", "size": 2}, b"ab", "bytes"),
+        "unset": (["null", "long"], None, "long"),
+        "either": (["null", "int", "string"], "x", "string"),
+    }
+    value = serializer(registry, envelope(**{name: each[0] for name, each in columns.items()}))
+    key = serializer(registry, record("Key", {"id": "int"}), MessageField.KEY)
+    configure(site, topics=topic.name)
+    point_at(site, registry)
+    topic.producer.produce(
+        topic.name, value(debezium("c", 1, {n: each[1] for n, each in columns.items()})), key({"id": 1})
+    )
+    assert topic.producer.flush(30) == 0
+    site.call("backfill")
+    assert types(site) == {name: each[2] for name, each in columns.items()}
+    assert versions(site, *list(columns)[1:]) == [(1, Decimal("1.50"), date(1970, 1, 2), 257, b"ab", None, "x")]
 
 
 def test_the_shop_gives_the_rows_that_json_does(site, topic, registry):

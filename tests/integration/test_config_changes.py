@@ -155,7 +155,7 @@ def test_the_values_of_deleted_when_apply_to_what_is_stored(site):
         ('"long"', '"int"'),
         ('"string"', '"bytes"'),
         ("decimal(10,2)", "decimal(9,2)"),
-        ("decimal(10,2)", "decimal(12,4)"),
+        ("decimal(10,2)", "decimal(11,4)"),
         ("Asia/Shanghai", "UTC"),
         ('field = "is_del"', 'field = "removed"'),
     ],

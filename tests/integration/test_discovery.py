@@ -46,7 +46,7 @@ def test_every_command_takes_a_discovered_table(site):
         "load",
         "--table",
         "shop_a",
-        site.file(as_lines(inserts("b") + [untyped("insert", 3, row("x", 2), "a")]), ".jsonl"),
+        site.file(as_lines([*inserts("b"), untyped("insert", 3, row("x", 2), "a")]), ".jsonl"),
     )
     assert site.ids("shop_a") == [1, 1, 2]
     assert list(listed(site)) == ["shop_a"]

@@ -7,7 +7,7 @@ from random import Random
 import pytest
 
 from databases_config import configure, connect_decimal, typed, types, untyped, versions, with_schema
-from harness import SEED, T0, Site, as_lines, assert_same, debezium, row, seconds
+from harness import OPEN, SEED, T0, Site, as_lines, assert_same, debezium, insert, row, seconds, table_text, until
 from problem_list import problems
 
 KEYED = '{ name = "shop_t"; key = ["id"]; }'
@@ -213,6 +213,30 @@ def test_a_key_or_a_time_that_changes_its_type_is_refused_by_name(site):
     assert 'the key column "id" has changed from long to string' in of_key
     assert "'time' names \"at\", whose values are of type string" in of_time
     assert site.ids("shop_t") == [0, 1]
+
+
+def test_a_discovered_key_widens_by_hand_with_no_replay(site):
+    configure(site)
+    site.load([typed("INSERT", 1, {"id": ("int", 7), "v": ("int", 1)})])
+    site.load([typed("UPDATE", 2, {"id": ("text", 7), "v": ("int", 2)})], code=3)
+    configure(site, tables='{ name = "shop_t"; columns = ({ name = "id"; type = "string"; }); }')
+    site.call("load", "--rejected")
+    assert versions(site, "v") == [("7", 1), ("7", 2)]
+
+
+@pytest.mark.parametrize(("kind", "convert"), [("string", str), ("decimal(21,2)", Decimal)])
+def test_a_wider_key_keeps_the_chains_the_truncates_and_the_offsets(site, topic, kind, convert):
+    site.tables(table_text(topic, settings='truncates = "close";'))
+    topic.send((0, each) for each in [insert(9), debezium("t", 20, None), insert(100), insert(21)])
+    site.call("backfill")
+    site.config.write_text(site.config.read_text().replace('"long"', f'"{kind}"'))
+    assert "run `zipperd flush`" in site.call("history", "t", 9, code=1).stderr
+    site.serve()
+    topic.send([(0, debezium("u", 200, row("b", 100)))])
+    chains = [(9, "a", 9, 20), (21, "a", 21, OPEN), (100, "a", 100, 200), (100, "b", 200, OPEN)]
+    until(lambda: site.chains() == sorted((convert(key), *rest) for key, *rest in chains), "the converted keys")
+    assert site.metric("zipperd_changes_total") == [1]
+    site.call("verify")
 
 
 def test_a_listed_table_can_start_to_evolve_and_takes_csv_in_its_types(site):

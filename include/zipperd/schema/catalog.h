@@ -15,6 +15,7 @@ typedef struct {
     /* Says whether anything is stored under a table's id. If it is NULL, something is. */
     bool (*has_changes)(void *context, uint32_t table_id, bool *out, zd_error *err);
     void *context;
+    bool may_widen_keys; /* the caller heeds a schema's stored_key_types */
 } zd_catalog_options;
 
 /* Updates a stored catalog, which may be NULL, for the config's tables. Refuses a config that the
@@ -70,6 +71,8 @@ const zd_schema *zd_catalog_evolve(const zd_schema *schema, const zd_source_row 
 
 /* Makes the schema of a new, empty table, which is unused until it is adopted. */
 const zd_schema *zd_catalog_start_rebuild(zd_catalog *catalog, const zd_table *table);
+/* The same for a table that has stored_key_types, but the new one has the same column lists. */
+const zd_schema *zd_catalog_start_copy(zd_catalog *catalog, const zd_table *table);
 /* Returns a schema for reading the table that a rebuild would replace. It maps each stored column
  * to the config's column of the same name. */
 const zd_schema *zd_catalog_replaced_schema(zd_catalog *catalog, const zd_table *table);

@@ -28,4 +28,6 @@ typedef struct {
         size_t count;
     } layouts; /* the last is that of new changes */
     struct zd_catalog *catalog;
+    /* NULL unless the key has been widened, and the stored keys still have these types. */
+    const zd_type *stored_key_types;
 } zd_schema;
