@@ -9,15 +9,12 @@
 #include "grain.h"
 #include "order.h"
 #include "source_rows.h"
+#include "unpack.h"
 
 #include "zipperd/base/clock.h"
-#include "zipperd/chain/body.h"
 #include "zipperd/json/json.h"
 
 #include <stdlib.h>
-
-static const zd_slice null_cell = {(const char[]){ZD_CELL_NULL}, 1};
-static const zd_slice absent_cell = {(const char[]){ZD_CELL_ABSENT}, 1};
 
 typedef struct {
     zd_buf bytes;
@@ -37,17 +34,12 @@ typedef struct {
 } progress;
 
 struct zd_fold {
-    const zd_schema *schema;
     const zd_table *table;
     zd_changes truncates; /* in order */
     zd_arena scratch;
     zd_grain grain;
 
-    /* The change in hand: a cell for each column, then the deleted_when field. */
-    zd_slice *sent, position;
-    int *sent_ranks;
-    zd_arena sent_bytes;
-    bool *sent_as_json; /* by column: a change of this key has had JSON's type there */
+    zd_unpacker sent; /* the change in hand */
     row state, next;
     zd_buf marked_row, text;
     progress key;
@@ -56,12 +48,9 @@ struct zd_fold {
 zd_fold *zd_fold_new(const zd_schema *schema, const zd_changes *truncates)
 {
     zd_fold *fold = zd_alloc(1, sizeof *fold);
-    fold->schema = schema;
     fold->table = schema->table;
     size_t columns = fold->table->columns.count;
-    fold->sent = zd_alloc(columns + 1, sizeof(zd_slice));
-    fold->sent_ranks = zd_alloc(columns + 1, sizeof(int));
-    fold->sent_as_json = zd_alloc(columns + 1, sizeof(bool));
+    fold->sent = zd_unpacker_new(schema);
     fold->state.cells = zd_alloc(columns, sizeof(zd_slice));
     fold->next.cells = zd_alloc(columns, sizeof(zd_slice));
 
@@ -81,10 +70,7 @@ void zd_fold_free(zd_fold *fold)
     free(fold->truncates.items);
     zd_arena_free(&fold->scratch);
     zd_grain_free(&fold->grain);
-    free(fold->sent);
-    free(fold->sent_ranks);
-    free(fold->sent_as_json);
-    zd_arena_free(&fold->sent_bytes);
+    zd_unpacker_free(&fold->sent);
     zd_buf_free(&fold->state.bytes);
     free(fold->state.cells);
     zd_buf_free(&fold->next.bytes);
@@ -92,116 +78,6 @@ void zd_fold_free(zd_fold *fold)
     zd_buf_free(&fold->marked_row);
     zd_buf_free(&fold->text);
     free(fold);
-}
-
-static zd_slice keep_text(zd_fold *fold)
-{
-    return (zd_slice){zd_arena_copy(&fold->sent_bytes, fold->text.data, fold->text.len),
-                      fold->text.len};
-}
-
-/* Returns false if the column can't hold the value, which only damage brings about. */
-static bool take_cell(zd_fold *fold, const zd_stored_cell *stored)
-{
-    const zd_table *table = fold->table;
-    int index = stored->slot->column;
-    if (index == ZD_NO_COLUMN || zd_cell_is_absent(stored->cell) ||
-        (!zd_cell_is_absent(fold->sent[index]) && fold->sent_ranks[index] <= stored->slot->rank))
-        return true;
-    fold->sent[index] = stored->cell;
-    fold->sent_ranks[index] = stored->slot->rank;
-    if ((size_t)index == table->columns.count ||
-        zd_widens_in_place(stored->type, table->columns.items[index].type))
-        return true;
-    fold->text.len = 0;
-    if (!zd_cell_widen(&fold->text, stored->cell, stored->type, table->columns.items[index].type,
-                       table->zone))
-        return false;
-    fold->sent[index] = keep_text(fold);
-    return true;
-}
-
-/* Fills the cells of fold->sent that are still absent. Sets *is_complete if the copy says that the
- * row has every field of its source table. */
-static bool unpack_copy(zd_fold *fold, const zd_history *history, const zd_change *copy,
-                        bool *is_complete, zd_error *err)
-{
-    zd_slice bytes = copy->body;
-    if (bytes.data == NULL) {
-        if (!history->fetch(history->context, copy, &bytes, err))
-            return false;
-        bytes.data = zd_arena_copy(&fold->sent_bytes, bytes.data, bytes.len);
-    }
-    if (copy->layout >= fold->schema->layouts.count)
-        return zd_fail(err, "a stored change of %s has an unknown column list", fold->table->name);
-
-    const zd_layout *layout = &fold->schema->layouts.items[copy->layout];
-    zd_body body = zd_body_open(bytes, layout);
-    fold->position = body.position;
-    *is_complete |= body.is_complete;
-    for (zd_stored_cell stored; zd_body_next(&body, &stored);)
-        if (!take_cell(fold, &stored))
-            zd_scan_break(&body.scan);
-    while (!zd_scan_done(&body.scan)) {
-        uint64_t slot = (uint64_t)zd_take_long(&body.scan);
-        if (slot >= layout->count)
-            zd_scan_break(&body.scan);
-        else if (layout->items[slot].column != ZD_NO_COLUMN)
-            fold->sent_as_json[layout->items[slot].column] = true;
-    }
-    return !body.scan.broken || zd_fail(err, "a stored change of %s is damaged", fold->table->name);
-}
-
-/* The source has dropped the fields that a complete row lacks, or has not added them yet. */
-static void null_missing_fields(zd_fold *fold)
-{
-    for (zd_slice *cell = fold->sent; cell < fold->sent + fold->table->columns.count; cell++) {
-        if (zd_cell_is_absent(*cell))
-            *cell = null_cell;
-        else if (cell->data[0] == ZD_CELL_UNCHANGED)
-            *cell = absent_cell;
-    }
-}
-
-/* Format 1 took a wall-clock `time` in the hour that repeats for the first of its two instants.
- * This reads it as decoding now does. */
-static void correct_repeated_hour(zd_fold *fold, const zd_change *change)
-{
-    const zd_table *table = fold->table;
-    if (table->time == ZD_NO_COLUMN || !zd_cell_has_value(fold->sent[table->time]))
-        return;
-    const zd_column *column = &table->columns.items[table->time];
-    if (column->type.kind != ZD_TIMESTAMP || column->in_key)
-        return;
-    int64_t time = zd_cell_long(fold->sent[table->time]);
-    if (time >= change->log_time || time < change->log_time - 2 * ZD_HOUR)
-        return;
-    int64_t nearest =
-        zd_zone_instant_near(column->zone, zd_zone_wall(column->zone, time), change->log_time);
-    if (nearest <= time)
-        return;
-    fold->text.len = 0;
-    zd_cell_put_long(&fold->text, nearest);
-    fold->sent[table->time] = keep_text(fold);
-}
-
-static bool unpack(zd_fold *fold, const zd_history *history, const zd_distinct *change,
-                   zd_error *err)
-{
-    zd_arena_reset(&fold->sent_bytes);
-    for (size_t i = 0; i <= fold->table->columns.count; i++)
-        fold->sent[i] = absent_cell;
-    bool is_complete = false;
-    /* Copies that were read by one column list can't add to each other. */
-    for (const zd_copy *copy = change->copies; copy < change->copies + change->copy_count; copy++)
-        if ((copy == change->copies || copy->change->layout != copy[-1].change->layout) &&
-            !unpack_copy(fold, history, copy->change, &is_complete, err))
-            return false;
-    if (is_complete)
-        null_missing_fields(fold);
-    if (change->copies->change->format_1)
-        correct_repeated_hour(fold, change->copies->change);
-    return true;
 }
 
 static zd_slice merged(const zd_column *column, zd_slice old, zd_slice sent)
@@ -238,7 +114,7 @@ static bool is_same_value(const zd_fold *fold, size_t index, zd_slice a, zd_slic
     if (zd_slice_equal(a, b))
         return true;
     const zd_column *column = &fold->table->columns.items[index];
-    return (column->json || fold->sent_as_json[index]) && zd_cell_has_value(a) &&
+    return (column->json || fold->sent.is_json[index]) && zd_cell_has_value(a) &&
            zd_cell_has_value(b) &&
            zd_json_equal_but_for_spacing(zd_cell_bytes(a), zd_cell_bytes(b));
 }
@@ -247,12 +123,13 @@ static bool is_same_value(const zd_fold *fold, size_t index, zd_slice a, zd_slic
 static bool merge(zd_fold *fold)
 {
     const zd_column *columns = fold->table->columns.items;
-    const zd_slice *state = fold->key.has_state ? fold->state.cells : NULL, *sent = fold->sent;
+    const zd_slice *state = fold->key.has_state ? fold->state.cells : NULL,
+                   *sent = fold->sent.cells;
     zd_slice *next = fold->next.cells;
     size_t count = fold->table->columns.count, len = 0;
     bool differs = false;
     for (size_t i = 0; i < count; i++) {
-        zd_slice old = state ? state[i] : null_cell;
+        zd_slice old = state ? state[i] : zd_null_cell;
         next[i] = merged(&columns[i], old, sent[i]);
         differs = differs || (columns[i].track && !is_same_value(fold, i, old, next[i]));
         len += next[i].len;
@@ -286,7 +163,7 @@ static void advance_clock(zd_fold *fold, const zd_change *change)
     int64_t latest = fold->table->open_end_null ? INT64_MAX : fold->table->open_end - 1;
     int64_t happens = ZD_MIN(change->log_time, latest), time;
     if (change->op != ZD_TRUNCATE &&
-        instant_in(fold->table, fold->sent, fold->table->time, change->log_time, &time) &&
+        instant_in(fold->table, fold->sent.cells, fold->table->time, change->log_time, &time) &&
         time > key->newest_time && time <= ZD_MIN(change->log_time + ZD_DAY, latest)) {
         key->newest_time = time;
         if (change->op != ZD_DELETE)
@@ -365,7 +242,7 @@ static bool apply_delete(zd_fold *fold, bool soft, zd_error *err)
 
 static bool deletes_softly(const zd_fold *fold)
 {
-    zd_slice field = fold->sent[fold->table->columns.count];
+    zd_slice field = fold->sent.cells[fold->table->columns.count];
     if (zd_cell_is_absent(field))
         return fold->key.soft_deleted;
     return zd_cell_has_value(field) &&
@@ -391,7 +268,7 @@ static bool report(zd_fold *fold, const zd_slice *cells, zd_event event, zd_erro
         return true;
     fold->text.len = 0;
     for (size_t i = 0; i < fold->table->columns.count; i++)
-        zd_put(&fold->text, zd_cell_is_absent(cells[i]) ? null_cell : cells[i]);
+        zd_put(&fold->text, zd_cell_is_absent(cells[i]) ? zd_null_cell : cells[i]);
     event.row = zd_buf_slice(&fold->text);
     return sink->event(sink->context, &event, err);
 }
@@ -418,10 +295,11 @@ static bool apply_truncates(zd_fold *fold, size_t *next, const zd_change *change
 static bool take(zd_fold *fold, const zd_history *history, const zd_distinct *next, zd_error *err)
 {
     const zd_change *change = next->copies->change;
-    if (!unpack(fold, history, next, err))
+    if (!zd_unpack(&fold->sent, history, next, err))
         return false;
-    zd_event event = {.position = fold->position, .op = change->op, .log_time = change->log_time};
-    if (!report(fold, fold->sent, event, err))
+    zd_event event = {
+        .position = fold->sent.position, .op = change->op, .log_time = change->log_time};
+    if (!report(fold, fold->sent.cells, event, err))
         return false;
 
     const zd_distinct *applied = zd_source_rows_take(&fold->key.source_rows, next);
@@ -429,7 +307,8 @@ static bool take(zd_fold *fold, const zd_history *history, const zd_distinct *ne
         return applied == NULL || apply(fold, change, err);
     /* Another table's row takes the place of the deleted one, at the time of the delete. */
     advance_clock(fold, change);
-    return unpack(fold, history, applied, err) && apply(fold, applied->copies->change, err);
+    return zd_unpack(&fold->sent, history, applied, err) &&
+           apply(fold, applied->copies->change, err);
 }
 
 static bool meets_closed_when(zd_fold *fold)
@@ -453,7 +332,7 @@ bool zd_fold_key(zd_fold *fold, const zd_history *history, const zd_fold_sink *s
 
     progress *key = &fold->key;
     *key = (progress){.happened = INT64_MIN, .newest_time = INT64_MIN};
-    memset(fold->sent_as_json, 0, fold->table->columns.count * sizeof(bool));
+    memset(fold->sent.is_json, 0, fold->table->columns.count * sizeof(bool));
     zd_grain_start(&fold->grain, fold->table, sink);
     size_t truncate = 0;
     ZD_EACH (next, sequence)

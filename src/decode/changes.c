@@ -1,33 +1,13 @@
 /* Builds the key and the body of each change, and splits a key update into a delete and an
  * insert. */
-#include "changes.h"
-
+#include "changer.h"
 #include "digest.h"
-#include "evolution.h"
 #include "omitted.h"
 
 #include "zipperd/base/clock.h"
 #include "zipperd/chain/body.h"
 
 #include <stdlib.h>
-
-/* No database allows more columns. Looking fields up by name would take too long in a much wider
- * row. */
-enum { row_fields_max = 4 * ZD_COLUMNS_MAX };
-
-struct zd_changer {
-    const zd_parsed_message *parsed;
-    const zd_envelope *envelope;
-    const zd_mapping *mapping;
-    const zd_table *table;
-
-    zd_image row, former, kafka_key;
-    ZD_LIST(zd_json) prefixed; /* the former values that a row has among its own fields */
-    zd_buf key, former_key, cell, body;
-    zd_key_fields declared_key;
-    size_t time_at;       /* where the `time` column's cell is in the body */
-    zd_value_notes notes; /* of the changes sent for this delivery */
-};
 
 zd_changer *zd_changer_new(size_t nodes_max)
 {
@@ -196,15 +176,10 @@ static bool key_may_differ(const zd_changer *changer, const zd_json *old)
     return false;
 }
 
-static void bind_row(zd_changer *changer, zd_image *image, const zd_json *row)
-{
-    zd_image_bind(image, changer->mapping, changer->envelope, row, changer->envelope->types);
-}
-
-static void bind_kafka_key(zd_changer *changer)
+void zd_changer_bind_kafka_key(zd_changer *changer)
 {
     zd_contents key = changer->parsed->read_key(changer->parsed->context, changer->envelope);
-    bool is_row = zd_json_is(key.payload, ZD_JSON_OBJECT) && key.payload->span <= row_fields_max;
+    bool is_row = zd_json_is(key.payload, ZD_JSON_OBJECT) && key.payload->span <= ZD_ROW_FIELDS_MAX;
     zd_image_bind(&changer->kafka_key, changer->mapping, changer->envelope,
                   is_row ? key.payload : NULL, zd_json_get_as(key.schema, "fields", ZD_JSON_ARRAY));
 }
@@ -212,7 +187,7 @@ static void bind_kafka_key(zd_changer *changer)
 static void bind_former(zd_changer *changer, const zd_json *old)
 {
     const zd_envelope *envelope = changer->envelope;
-    bind_row(changer, &changer->former, old);
+    zd_changer_bind(changer, &changer->former, old);
     zd_image_fill(&changer->former, &changer->row, envelope->producer == ZD_BY_DEBEZIUM);
     /* A column that GoldenGate has only in the before-image did not change. */
     zd_image_fill(&changer->row, &changer->former, envelope->producer != ZD_BY_GOLDENGATE);
@@ -223,6 +198,11 @@ static bool needs_former(const zd_changer *changer)
 {
     zd_value_dialect producer = changer->envelope->producer;
     return changer->row.has_placeholder || producer == ZD_BY_GOLDENGATE || producer == ZD_BY_DMS;
+}
+
+bool zd_changer_uses_former(const zd_changer *changer, const zd_json *old)
+{
+    return old != NULL && (needs_former(changer) || key_may_differ(changer, old));
 }
 
 static bool check_omitted(zd_changer *changer, const zd_json *old, const zd_change *change,
@@ -239,14 +219,13 @@ static bool check_omitted(zd_changer *changer, const zd_json *old, const zd_chan
 
 static void fill_from_kafka_key(zd_changer *changer)
 {
-    bind_kafka_key(changer);
+    zd_changer_bind_kafka_key(changer);
     zd_image_fill(&changer->row, &changer->kafka_key, true);
 }
 
 /* With a minimal row image, Canal and Maxwell send what an update changed and no former values,
  * except those of a key that it changed. */
-static zd_row_kind row_kind(const zd_envelope *envelope, const zd_json *old,
-                            const zd_change *change)
+zd_row_kind zd_row_kind_of(const zd_envelope *envelope, const zd_json *old, const zd_change *change)
 {
     if (envelope->documents)
         return ZD_DOCUMENT_ROW;
@@ -268,7 +247,7 @@ static void sample_for_drift(const zd_changer *changer, const zd_json *row, cons
     zd_drift *drift = changer->mapping->drift;
     zd_row_sample sample = {.row = row,
                             .old = old,
-                            .kind = row_kind(changer->envelope, old, change),
+                            .kind = zd_row_kind_of(changer->envelope, old, change),
                             .names = changer->row.names,
                             .log_time = change->log_time,
                             .flattened = changer->envelope->flattened};
@@ -308,86 +287,12 @@ static bool delete_former_key(zd_changer *changer, zd_slice key, zd_change *chan
            zd_fail_within(&fault->error, "in the row ahead of this change of key");
 }
 
-static void use_mapping(zd_changer *changer, const zd_mapping *mapping)
-{
-    changer->mapping = mapping;
-    changer->table = mapping->schema->table;
-}
-
-static bool evolve_for(zd_changer *changer, const zd_image *image, zd_fault *fault)
-{
-    const zd_mapping *mapping = zd_evolve(image, changer->envelope, &changer->declared_key, fault);
-    if (mapping != NULL)
-        use_mapping(changer, mapping);
-    return mapping != NULL;
-}
-
-/* A key that has changed in the source shows first in an insert, so updates need not be checked. */
-static bool follow_key(zd_changer *changer, const zd_json *row, zd_fault *fault)
-{
-    const zd_table *table = changer->table;
-    zd_op op = changer->envelope->change.op;
-    changer->declared_key.count = 0;
-    if (zd_table_has_key(table) && (!table->learns_key || op == ZD_UPDATE || op == ZD_DELETE))
-        return true;
-    zd_read_declared_key(changer->parsed, row, &changer->declared_key);
-    if (!zd_table_has_key(table)) {
-        /* A delete with no row has only its Kafka key to learn from. */
-        if (row == NULL)
-            bind_kafka_key(changer);
-        const zd_image *image = row ? &changer->row : &changer->kafka_key;
-        if (image->converter.row != NULL && !evolve_for(changer, image, fault))
-            return false;
-        if (!zd_table_has_key(changer->table))
-            return zd_refuse_no_key(changer->table, fault);
-        bind_row(changer, &changer->row, row);
-    }
-    return !table->learns_key || changer->declared_key.count == 0 ||
-           zd_is_key_of(changer->mapping, &changer->declared_key) ||
-           zd_refuse_other_key(changer->table, &changer->declared_key, fault);
-}
-
-static zd_row_extent extent_of(const zd_envelope *envelope, const zd_json *old)
-{
-    if (envelope->change.op == ZD_DELETE)
-        return ZD_LACKS_NOTHING;
-    bool is_partial =
-        envelope->notation != NULL || row_kind(envelope, old, &envelope->change) == ZD_PARTIAL_ROW;
-    return is_partial ? ZD_LACKS_UNCHANGED : ZD_LACKS_DROPPED;
-}
-
-/* Binds the row, after the table has evolved to hold all that will be stored of it. */
-static bool follow_source(zd_changer *changer, const zd_json *row, const zd_json *old,
-                          zd_fault *fault)
-{
-    changer->row.extent = extent_of(changer->envelope, old);
-    changer->former.extent = changer->kafka_key.extent = ZD_LACKS_NOTHING;
-    bind_row(changer, &changer->row, row);
-    if (!follow_key(changer, row, fault))
-        return false;
-    const zd_mapping *bound = changer->mapping;
-    bool uses_old = old != NULL && (needs_former(changer) || key_may_differ(changer, old));
-    if (changer->row.is_outgrown && !evolve_for(changer, &changer->row, fault))
-        return false;
-    if (uses_old)
-        bind_row(changer, &changer->former, old);
-    if (uses_old && changer->former.is_outgrown && !evolve_for(changer, &changer->former, fault))
-        return false;
-    if (changer->mapping != bound)
-        bind_row(changer, &changer->row, row);
-    return changer->row.ignored == NULL ||
-           ZD_REFUSE(fault, ZD_CAUSE_SHAPE,
-                     "its field \"%.*s\" differs from another only in letter case; list a column "
-                     "for each of the two, with 'from'",
-                     ZD_SHOW(changer->row.ignored->key));
-}
-
 static bool send_row(zd_changer *changer, const zd_json *row, const zd_json *old, zd_change change,
                      zd_fault *fault)
 {
     if (!changer->table->evolve)
-        bind_row(changer, &changer->row, row);
-    else if (!follow_source(changer, row, old, fault))
+        zd_changer_bind(changer, &changer->row, row);
+    else if (!zd_follow_source(changer, row, old, fault))
         return false;
     change.layout = (uint32_t)changer->mapping->schema->layouts.count - 1;
     change.row = zd_digest_row(changer->row.sum);
@@ -417,7 +322,7 @@ static bool send_row(zd_changer *changer, const zd_json *row, const zd_json *old
 
 static bool is_too_wide(const zd_json *row)
 {
-    return row != NULL && row->span > row_fields_max && zd_json_count(row) > row_fields_max;
+    return row != NULL && row->span > ZD_ROW_FIELDS_MAX && zd_json_count(row) > ZD_ROW_FIELDS_MAX;
 }
 
 static bool check_row(const zd_json *row, const zd_json *old, const zd_json *types, zd_fault *fault)
@@ -426,7 +331,7 @@ static bool check_row(const zd_json *row, const zd_json *old, const zd_json *typ
         return ZD_REFUSE(fault, ZD_CAUSE_SHAPE, "the row %s is not an object", zd_show(row).text);
     if (is_too_wide(row) || is_too_wide(old) || is_too_wide(types))
         return ZD_REFUSE(fault, ZD_CAUSE_LIMIT, "the row passes the limit of %d fields",
-                         row_fields_max);
+                         ZD_ROW_FIELDS_MAX);
     return true;
 }
 
@@ -502,7 +407,7 @@ zd_value_notes zd_changer_deliver(zd_changer *changer, const zd_parsed_message *
     const zd_envelope *envelope = parsed->envelope;
     changer->parsed = parsed;
     changer->envelope = envelope;
-    use_mapping(changer, mapping->newest);
+    zd_changer_use(changer, mapping->newest);
     changer->notes = (zd_value_notes){0};
 
     if (envelope->change.op == ZD_TRUNCATE)

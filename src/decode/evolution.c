@@ -1,5 +1,5 @@
-/* Describes a row to the catalog, and words the refusals that concern a table's key. */
-#include "evolution.h"
+/* Has a table that evolves follow its source: its key, its fields and their types. */
+#include "changer.h"
 
 #include <stdlib.h>
 
@@ -22,23 +22,26 @@ static bool describe_row(const zd_image *image, const zd_envelope *envelope, zd_
     return true;
 }
 
-const zd_mapping *zd_evolve(const zd_image *image, const zd_envelope *envelope,
-                            const zd_key_fields *key, zd_fault *fault)
+/* Adds the fields of the image's row to the table, with any key that the message declares. */
+static bool evolve_for(zd_changer *changer, const zd_image *image, zd_fault *fault)
 {
     ZD_SCOPED(zd_arena_free) zd_arena arena = {0};
-    zd_source_row row = {.key.items = zd_arena_alloc(&arena, key->count, sizeof(char *))};
-    ZD_EACH (name, *key)
+    zd_source_row row = {.key.items =
+                             zd_arena_alloc(&arena, changer->declared_key.count, sizeof(char *))};
+    ZD_EACH (name, changer->declared_key)
         row.key.items[row.key.count++] = copy_name(&arena, *name);
     const zd_mapping *mapping = NULL;
-    if (describe_row(image, envelope, &arena, &row, fault)) {
+    if (describe_row(image, changer->envelope, &arena, &row, fault)) {
         fault->cause = ZD_CAUSE_VALUE;
         mapping = zd_mapping_evolve(image->mapping, &row, &fault->error);
     }
     free(row.fields.items);
-    return mapping;
+    if (mapping != NULL)
+        zd_changer_use(changer, mapping);
+    return mapping != NULL;
 }
 
-bool zd_refuse_no_key(const zd_table *table, zd_fault *fault)
+static bool refuse_no_key(const zd_table *table, zd_fault *fault)
 {
     if (!table->learns_key)
         return ZD_REFUSE(fault, ZD_CAUSE_KEY,
@@ -49,7 +52,7 @@ bool zd_refuse_no_key(const zd_table *table, zd_fault *fault)
                      table->name);
 }
 
-bool zd_refuse_other_key(const zd_table *table, const zd_key_fields *declared, zd_fault *fault)
+static bool refuse_other_key(const zd_table *table, const zd_key_fields *declared, zd_fault *fault)
 {
     ZD_SCOPED(zd_buf_free) zd_buf theirs = {0}, ours = {0};
     ZD_EACH (name, *declared)
@@ -60,4 +63,62 @@ bool zd_refuse_other_key(const zd_table *table, const zd_key_fields *declared, z
                      "the source's primary key is (%s), and the table's is (%s); set 'key' for "
                      "\"%s\" in 'tables', and rebuild the table if that changes its key",
                      zd_buf_text(&theirs), zd_buf_text(&ours), table->name);
+}
+
+/* A key that has changed in the source shows first in an insert, so updates need not be checked. */
+static bool follow_key(zd_changer *changer, const zd_json *row, zd_fault *fault)
+{
+    const zd_table *table = changer->table;
+    zd_op op = changer->envelope->change.op;
+    changer->declared_key.count = 0;
+    if (zd_table_has_key(table) && (!table->learns_key || op == ZD_UPDATE || op == ZD_DELETE))
+        return true;
+    zd_read_declared_key(changer->parsed, row, &changer->declared_key);
+    if (!zd_table_has_key(table)) {
+        /* A delete with no row has only its Kafka key to learn from. */
+        if (row == NULL)
+            zd_changer_bind_kafka_key(changer);
+        const zd_image *image = row ? &changer->row : &changer->kafka_key;
+        if (image->converter.row != NULL && !evolve_for(changer, image, fault))
+            return false;
+        if (!zd_table_has_key(changer->table))
+            return refuse_no_key(changer->table, fault);
+        zd_changer_bind(changer, &changer->row, row);
+    }
+    return !table->learns_key || changer->declared_key.count == 0 ||
+           zd_is_key_of(changer->mapping, &changer->declared_key) ||
+           refuse_other_key(changer->table, &changer->declared_key, fault);
+}
+
+static zd_row_extent extent_of(const zd_envelope *envelope, const zd_json *old)
+{
+    if (envelope->change.op == ZD_DELETE)
+        return ZD_LACKS_NOTHING;
+    bool is_partial = envelope->notation != NULL ||
+                      zd_row_kind_of(envelope, old, &envelope->change) == ZD_PARTIAL_ROW;
+    return is_partial ? ZD_LACKS_UNCHANGED : ZD_LACKS_DROPPED;
+}
+
+bool zd_follow_source(zd_changer *changer, const zd_json *row, const zd_json *old, zd_fault *fault)
+{
+    changer->row.extent = extent_of(changer->envelope, old);
+    changer->former.extent = changer->kafka_key.extent = ZD_LACKS_NOTHING;
+    zd_changer_bind(changer, &changer->row, row);
+    if (!follow_key(changer, row, fault))
+        return false;
+    const zd_mapping *bound = changer->mapping;
+    bool uses_old = zd_changer_uses_former(changer, old);
+    if (changer->row.is_outgrown && !evolve_for(changer, &changer->row, fault))
+        return false;
+    if (uses_old)
+        zd_changer_bind(changer, &changer->former, old);
+    if (uses_old && changer->former.is_outgrown && !evolve_for(changer, &changer->former, fault))
+        return false;
+    if (changer->mapping != bound)
+        zd_changer_bind(changer, &changer->row, row);
+    return changer->row.ignored == NULL ||
+           ZD_REFUSE(fault, ZD_CAUSE_SHAPE,
+                     "its field \"%.*s\" differs from another only in letter case; list a column "
+                     "for each of the two, with 'from'",
+                     ZD_SHOW(changer->row.ignored->key));
 }

@@ -77,8 +77,10 @@ bool zd_catalog_register(zd_catalog *catalog, const zd_table *settings, zd_catal
     if (table == NULL)
         return zd_fail_within(err, "%s:%d", catalog->config->path, settings->line);
 
-    ZD_SCOPED(zd_text_free) char *conflict = zd_catalog_entry_find_conflict(&old, table);
-    if (conflict == NULL && (conflict = zd_catalog_entry_find_wider_key(&old, table)) != NULL &&
+    ZD_SCOPED(zd_text_free)
+    char *conflict = entry ? zd_catalog_entry_find_conflict(entry, table) : NULL;
+    if (entry != NULL && conflict == NULL &&
+        (conflict = zd_catalog_entry_find_wider_key(&old, table)) != NULL &&
         options.may_widen_keys) {
         *entry = old;
         ZD_PUSH(catalog->tables,
@@ -96,7 +98,7 @@ bool zd_catalog_register(zd_catalog *catalog, const zd_table *settings, zd_catal
             "the table afresh with `zipperd backfill --rebuild --table %s`",
             catalog->config->path, table->line, table->name, conflict, table->name);
 
-    if (has_changes) {
+    if (entry != NULL && has_changes) {
         *entry = old;
     } else if (entry != NULL && conflict == NULL) {
         *entry = follow(catalog, &old, table, old.id);
