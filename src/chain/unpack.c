@@ -31,13 +31,23 @@ static zd_slice keep_text(zd_unpacker *row)
     return (zd_slice){zd_arena_copy(&row->bytes, row->text.data, row->text.len), row->text.len};
 }
 
+/* Several slots fill one column if its `from` joins fields that were stored apart. */
+static bool outranks(const zd_stored_cell *stored, zd_slice cell, int rank)
+{
+    if (zd_cell_is_absent(stored->cell) || zd_cell_is_absent(cell))
+        return !zd_cell_is_absent(stored->cell);
+    bool is_null = zd_slice_equal(stored->cell, zd_null_cell);
+    if (stored->slot->rank != rank && is_null != zd_slice_equal(cell, zd_null_cell))
+        return !is_null;
+    return stored->slot->rank < rank;
+}
+
 /* Returns false if the column can't hold the value, which only damage brings about. */
 static bool take_cell(zd_unpacker *row, const zd_stored_cell *stored)
 {
     const zd_table *table = row->schema->table;
     int index = stored->slot->column;
-    if (index == ZD_NO_COLUMN || zd_cell_is_absent(stored->cell) ||
-        (!zd_cell_is_absent(row->cells[index]) && row->ranks[index] <= stored->slot->rank))
+    if (index == ZD_NO_COLUMN || !outranks(stored, row->cells[index], row->ranks[index]))
         return true;
     row->cells[index] = stored->cell;
     row->ranks[index] = stored->slot->rank;

@@ -1,6 +1,8 @@
 /* Has a table that evolves follow its source: its key, its fields and their types. */
 #include "changer.h"
 
+#include "zipperd/base/text.h"
+
 #include <stdlib.h>
 
 static const char *copy_name(zd_arena *arena, zd_slice name)
@@ -8,6 +10,15 @@ static const char *copy_name(zd_arena *arena, zd_slice name)
     return zd_arena_copy(arena, name.data, name.len);
 }
 
+static bool is_in_key(const zd_source_row *row, zd_slice field)
+{
+    ZD_EACH (name, row->key)
+        if (zd_is_word(field, *name))
+            return true;
+    return false;
+}
+
+/* A field of the key needs a column even while it is null, or the key would stay too short. */
 static bool describe_row(const zd_image *image, const zd_envelope *envelope, zd_arena *arena,
                          zd_source_row *out, zd_fault *fault)
 {
@@ -16,7 +27,8 @@ static bool describe_row(const zd_image *image, const zd_envelope *envelope, zd_
         if (memchr(member->key.data, '\0', member->key.len) != NULL)
             return ZD_REFUSE(fault, ZD_CAUSE_SHAPE, "the name of a field has a NUL character");
         zd_source_type type;
-        if (zd_image_needs_column(image, envelope, member, &types, &type))
+        if (zd_image_needs_column(image, envelope, member, &types, &type) ||
+            is_in_key(out, member->key))
             ZD_PUSH(out->fields, (zd_source_column){copy_name(arena, member->key), type});
     }
     return true;
@@ -43,7 +55,7 @@ static bool evolve_for(zd_changer *changer, const zd_image *image, zd_fault *fau
 
 static bool refuse_no_key(const zd_table *table, zd_fault *fault)
 {
-    if (!table->learns_key)
+    if (table->key.count > 0)
         return ZD_REFUSE(fault, ZD_CAUSE_KEY,
                          "no row has had a value for each column of the key; check 'key'");
     return ZD_REFUSE(fault, ZD_CAUSE_KEY,
@@ -65,13 +77,11 @@ static bool refuse_other_key(const zd_table *table, const zd_key_fields *declare
                      zd_buf_text(&theirs), zd_buf_text(&ours), table->name);
 }
 
-/* A key that has changed in the source shows first in an insert, so updates need not be checked. */
 static bool follow_key(zd_changer *changer, const zd_json *row, zd_fault *fault)
 {
     const zd_table *table = changer->table;
-    zd_op op = changer->envelope->change.op;
     changer->declared_key.count = 0;
-    if (zd_table_has_key(table) && (!table->learns_key || op == ZD_UPDATE || op == ZD_DELETE))
+    if (zd_table_has_key(table) && !table->learns_key)
         return true;
     zd_read_declared_key(changer->parsed, row, &changer->declared_key);
     if (!zd_table_has_key(table)) {

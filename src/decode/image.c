@@ -101,6 +101,17 @@ static bool outranks(const zd_field_name *name, zd_slice key, const zd_binding *
            (name->rank == binding->rank && zd_slice_equal(name->text, key));
 }
 
+/* While a source copies an old column into a new one, its rows have both, and one is null. */
+static bool outranks_by_value(const zd_field_name *name, const zd_json *member,
+                              const zd_binding *binding)
+{
+    bool is_null = member->type == ZD_JSON_NULL;
+    if (binding->named && name->rank != binding->rank &&
+        is_null != zd_json_is(binding->value, ZD_JSON_NULL))
+        return !is_null;
+    return outranks(name, member->key, binding);
+}
+
 static void bind_member(zd_image *image, const zd_json *member, uint64_t digest,
                         zd_value_dialect producer, zd_member_finder *types)
 {
@@ -151,7 +162,7 @@ static void bind_evolving(zd_image *image, const zd_json *member, uint64_t diges
             image->is_outgrown |= !zd_source_type_covers(field->learner->source_type, sent.type);
         }
         sent.rank = name->rank;
-        if (outranks(name, member->key, &image->bindings.items[name->field]))
+        if (outranks_by_value(name, member, &image->bindings.items[name->field]))
             image->bindings.items[name->field] = sent;
     }
     image->has_placeholder |= sent.value == NULL;

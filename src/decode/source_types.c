@@ -121,6 +121,8 @@ static bool has_word(zd_slice text, const char *word)
 /* TiCDC leaves out the sizes, so a decimal's value must tell its scale. */
 static zd_source_type decimal_like(zd_slice number)
 {
+    if (number.len == 0)
+        return (zd_source_type){0};
     const char *point = memchr(number.data, '.', number.len);
     return unsized_decimal(number.len <= usual_digits,
                            point ? number.data + number.len - point - 1 : 0);
@@ -129,25 +131,18 @@ static zd_source_type decimal_like(zd_slice number)
 /* Reads a type such as "decimal(10,2) unsigned". */
 static zd_source_type mysql_type(zd_slice declared, const zd_json *value, zd_form form)
 {
-    static const named_kind kinds[] = {{"bigint", ZD_LONG},
-                                       {"varchar", ZD_STRING},
-                                       {"int", ZD_INT},
-                                       {"tinyint", ZD_INT},
-                                       {"datetime", ZD_DATETIME},
-                                       {"timestamp", ZD_TIMESTAMP},
-                                       {"decimal", ZD_DECIMAL},
-                                       {"numeric", ZD_DECIMAL},
-                                       {"date", ZD_DATE},
-                                       {"smallint", ZD_INT},
-                                       {"mediumint", ZD_INT},
-                                       {"integer", ZD_INT},
-                                       {"year", ZD_INT},
-                                       {"double", ZD_DOUBLE},
-                                       {"float", ZD_DOUBLE},
-                                       {"real", ZD_DOUBLE},
-                                       {"bit", ZD_BOOLEAN},
-                                       {"boolean", ZD_BOOLEAN},
-                                       {0}};
+    static const named_kind kinds[] = {
+        {"bigint", ZD_LONG},       {"varchar", ZD_STRING},
+        {"int", ZD_INT},           {"tinyint", ZD_INT},
+        {"datetime", ZD_DATETIME}, {"timestamp", ZD_TIMESTAMP},
+        {"decimal", ZD_DECIMAL},   {"numeric", ZD_DECIMAL},
+        {"date", ZD_DATE},         {"smallint", ZD_INT},
+        {"mediumint", ZD_INT},     {"integer", ZD_INT},
+        {"year", ZD_INT},          {"double", ZD_DOUBLE},
+        {"float", ZD_DOUBLE},      {"real", ZD_DOUBLE},
+        {"bit", ZD_BOOLEAN},       {"bool", ZD_INT}, /* MySQL stores it as a TINYINT */
+        {"boolean", ZD_INT},       {"dec", ZD_DECIMAL},
+        {"fixed", ZD_DECIMAL},     {0}};
     if (form == ZD_AS_CODE_POINTS)
         return plain(ZD_BYTES);
     zd_slice name = {declared.data, 0};
@@ -160,6 +155,8 @@ static zd_source_type mysql_type(zd_slice declared, const zd_json *value, zd_for
     zd_kind kind = kind_named(kinds, name);
     if (kind == ZD_DECIMAL)
         return size > 0 ? decimal(size, scale) : decimal_like(zd_json_text(value));
+    if (zd_is_word(name, "serial"))
+        return decimal(20, 0);
     if (zd_is_word(name, "bit") && size != 1)
         return size > 0 && size < 64 ? plain(ZD_LONG) : decimal(20, 0);
     if ((kind == ZD_LONG || zd_is_word(name, "int") || zd_is_word(name, "integer")) &&

@@ -39,12 +39,29 @@ static const zd_column *column_reading(const zd_table *table, const zd_stored_co
     return NULL;
 }
 
-static const zd_column *successor_of(const zd_table *table, const zd_stored_column *stored)
+/* Returns the column that gets the stored one's values, or NULL. While a table evolves, values
+ * follow their field, since its name may have gone to a column that reads another. */
+static const zd_column *successor_of(const zd_catalog_entry *entry, const zd_table *table,
+                                     const zd_stored_column *stored)
 {
+    const zd_column *namesake = NULL;
     ZD_EACH (column, table->columns)
         if (strcmp(column->name, stored->name) == 0)
-            return column;
-    return column_reading(table, stored);
+            namesake = column;
+    if (namesake == NULL)
+        return column_reading(table, stored);
+    if (!newest_layout(entry)->is_extensible || rank_in(namesake, stored) >= 0)
+        return namesake;
+    bool are_both_derived =
+        stored->fields.count == 0 && !zd_column_keeps_field(namesake, namesake->from.items[0]);
+    return are_both_derived ? namesake : column_reading(table, stored);
+}
+
+static const zd_stored_column *namesake_of(const zd_catalog_entry *entry, const zd_table *table,
+                                           const zd_column *column)
+{
+    const zd_stored_column *stored = zd_catalog_entry_column(entry, column->name);
+    return stored != NULL && successor_of(entry, table, stored) == column ? stored : NULL;
 }
 
 static zd_texts key_names(zd_arena *arena, const zd_table *table)
@@ -82,13 +99,31 @@ const zd_type *zd_catalog_entry_key_types(zd_arena *arena, const zd_catalog_entr
     return types;
 }
 
+static bool has_same_key(const zd_catalog_entry *entry, const zd_table *table)
+{
+    bool same = zd_table_has_key(table) && table->key.count == entry->key.count;
+    for (size_t i = 0; same && i < entry->key.count; i++) {
+        const zd_stored_column *stored = zd_catalog_entry_column(entry, entry->key.items[i]);
+        same = stored != NULL &&
+               successor_of(entry, table, stored) == &table->columns.items[table->key.items[i]];
+    }
+    return same;
+}
+
+/* A `string` column takes a value as its producer writes it. Only a whole number is sure to be
+ * written as its stored cell is printed, and a key with two spellings would have two chains. */
+static bool keeps_spelling(zd_type old, zd_type now)
+{
+    return now.kind != ZD_STRING || old.kind == ZD_STRING || old.kind == ZD_INT ||
+           old.kind == ZD_LONG || (old.kind == ZD_DECIMAL && old.scale == 0);
+}
+
 char *zd_catalog_entry_find_conflict(const zd_catalog_entry *entry, const zd_table *table)
 {
     /* Until a table has a key, none of its rows is stored. */
     if (entry->key.count == 0)
         return NULL;
-    ZD_SCOPED(zd_arena_free) zd_arena arena = {0};
-    if (!zd_texts_equal(key_names(&arena, table), entry->key))
+    if (!has_same_key(entry, table))
         return zd_format("its key has changed");
     if (strcmp(entry->timezone, zd_zone_name(table->zone)) != 0)
         return zd_format("timezone has changed from %s to %s", entry->timezone,
@@ -97,11 +132,12 @@ char *zd_catalog_entry_find_conflict(const zd_catalog_entry *entry, const zd_tab
         return zd_format("deleted_when names the field \"%s\", which was not stored",
                          table->deleted_field);
     ZD_EACH (stored, *newest_layout(entry)) {
-        const zd_column *column = successor_of(table, stored);
-        if (column != NULL && !zd_source_type_fits(stored->values, column->type))
+        const zd_column *column = successor_of(entry, table, stored);
+        zd_type old = zd_column_type_for(stored->values);
+        if (column != NULL && (!zd_source_type_fits(stored->values, column->type) ||
+                               (column->in_key && !keeps_spelling(old, column->type))))
             return zd_format("the column \"%s\" has changed from %s to %s", column->name,
-                             zd_type_name(zd_column_type_for(stored->values)).text,
-                             zd_type_name(column->type).text);
+                             zd_type_name(old).text, zd_type_name(column->type).text);
     }
     return NULL;
 }
@@ -204,8 +240,7 @@ zd_catalog_entry zd_catalog_entry_follow(zd_arena *arena, const zd_catalog_entry
         zd_arena_alloc(arena, table->columns.count, sizeof(zd_stored_column)), 0};
     ZD_EACH (column, table->columns)
         layout.items[layout.count++] = stored_column_of(
-            arena, column,
-            id_for(arena, &entry, zd_catalog_entry_column(old, column->name), column));
+            arena, column, id_for(arena, &entry, namesake_of(old, table, column), column));
     if (kept > 0 && can_replace(&layout, &entry.layouts.items[kept - 1]))
         entry.layouts.count--;
     entry.layouts.items[entry.layouts.count++] = layout;

@@ -83,18 +83,6 @@ static void add_field(definition *work, zd_source_column field)
         add_column(work, field);
 }
 
-static void add_stored(definition *work, const zd_stored_column *stored, bool was_published)
-{
-    const zd_column *listed = listed_as(work, stored->name);
-    if (listed != NULL && was_published)
-        learn_type(place(work, listed), stored->values);
-    /* A name that only the config has used, perhaps by mistake, says nothing about the source. */
-    if (stored->is_unseen)
-        return;
-    ZD_EACH (field, stored->fields)
-        add_field(work, (zd_source_column){*field, stored->values});
-}
-
 static int column_of_field(const definition *work, const char *field)
 {
     ZD_EACH (column, work->columns)
@@ -103,13 +91,45 @@ static int column_of_field(const definition *work, const char *field)
     return ZD_NO_COLUMN;
 }
 
+static void add_stored(definition *work, const zd_stored_layout *layout,
+                       const zd_stored_column *stored, bool was_published)
+{
+    const zd_column *listed = listed_as(work, stored->name);
+    if (listed != NULL && was_published) {
+        zd_column *placed = place(work, listed);
+        /* Until a table evolves, a column's name is all that identifies it. */
+        if (!layout->is_extensible || stored->fields.count == 0) {
+            learn_type(placed, stored->values);
+            return;
+        }
+    }
+    /* A name that only the config has used, perhaps by mistake, says nothing about the source. */
+    if (!stored->is_unseen)
+        ZD_EACH (field, stored->fields)
+            add_field(work, (zd_source_column){*field, stored->values});
+}
+
+/* An older layout has the columns that were discovered before 'evolve' was off for a while. */
+static void add_stored_layouts(definition *work, const zd_catalog_entry *entry)
+{
+    for (size_t i = entry->layouts.count; i-- > 0;) {
+        const zd_stored_layout *layout = &entry->layouts.items[i];
+        ZD_EACH (stored, *layout) {
+            bool is_lost = layout->is_extensible && stored->fields.count > 0 &&
+                           column_of_field(work, stored->fields.items[0]) == ZD_NO_COLUMN;
+            if (i + 1 == entry->layouts.count || is_lost)
+                add_stored(work, layout, stored, entry->key.count > 0);
+        }
+    }
+}
+
 static int column_of_stored(const definition *work, const zd_catalog_entry *entry, const char *name)
 {
     const zd_stored_column *stored = zd_catalog_entry_column(entry, name);
-    int index = index_of(work, name);
-    return index == ZD_NO_COLUMN && stored != NULL && stored->fields.count > 0
-               ? column_of_field(work, stored->fields.items[0])
-               : index;
+    int index = stored != NULL && stored->fields.count > 0
+                    ? column_of_field(work, stored->fields.items[0])
+                    : ZD_NO_COLUMN;
+    return index != ZD_NO_COLUMN ? index : index_of(work, name);
 }
 
 static int moved(const definition *work, int listed)
@@ -148,7 +168,7 @@ static bool check_time(const definition *work, const char *setting, int index, z
     return zd_fail_usage(
         err,
         "'%s' names \"%s\", whose values are of type %s; list that column with the "
-        "type timestamp, datetime or date",
+        "type timestamp, datetime or date, and rebuild the table if it has rows",
         setting, column->name, zd_type_name(column->type).text);
 }
 
@@ -168,9 +188,7 @@ const zd_table *zd_define_table(zd_arena *arena, const zd_table *settings,
                                 zd_error *err)
 {
     definition work = {.arena = arena, .settings = settings};
-    if (entry->layouts.count > 0)
-        ZD_EACH (stored, entry->layouts.items[entry->layouts.count - 1])
-            add_stored(&work, stored, entry->key.count > 0);
+    add_stored_layouts(&work, entry);
     if (row != NULL)
         ZD_EACH (field, row->fields)
             add_field(&work, *field);

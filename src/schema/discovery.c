@@ -43,6 +43,14 @@ static const zd_registered_table *find_namesake(const zd_catalog *catalog, const
     return NULL;
 }
 
+static bool refuse_name(const char *name, zd_error *err)
+{
+    return zd_fail(err,
+                   "another table already has its name, \"%s\"; put this source table into "
+                   "'exclude', and list it in 'tables' with its own 'name', 'topics' and 'source'",
+                   name);
+}
+
 static bool take_namesake(const zd_registered_table *found, const zd_table *database,
                           zd_source_name source, const zd_schema **out, zd_error *err)
 {
@@ -52,11 +60,7 @@ static bool take_namesake(const zd_registered_table *found, const zd_table *data
                        : zd_table_takes_source(table, source) &&
                              (table->topics.count > 0 || database->topics.count == 0);
     *out = is_same && zd_table_is_discovered(table) ? found->schema : NULL;
-    return is_same ||
-           zd_fail(err,
-                   "another table already has its name, \"%s\"; put one of the two into 'exclude', "
-                   "and list it in 'tables' with its own 'name', 'topics' and 'source'",
-                   table->name);
+    return is_same || refuse_name(table->name, err);
 }
 
 static bool check_room(const zd_catalog *catalog, const zd_table *database, const char *name,
@@ -84,6 +88,11 @@ static bool discover(zd_catalog *catalog, const zd_table *database, zd_source_na
     const zd_registered_table *namesake = find_namesake(catalog, name);
     if (namesake != NULL)
         return take_namesake(namesake, database, source, out, err);
+    /* A table that is no longer included still has its history under its name. */
+    const zd_catalog_entry *stored = zd_catalog_entry_named(catalog, name);
+    if (stored != NULL && stored->origin.table.len > 0 &&
+        !zd_same_origin(database, stored->origin, source))
+        return refuse_name(name, err);
     if (!check_room(catalog, database, name, err) ||
         !zd_catalog_register(catalog, zd_discovered_settings(catalog, name, source),
                              (zd_catalog_options){0}, err))

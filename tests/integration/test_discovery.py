@@ -89,6 +89,10 @@ def test_two_source_tables_never_share_a_name_by_accident(site):
     assert versions(site, "v", table="a_b_c") == [(1, "b_c")]
     assert ['another table already has its name, "a_b_c"' in reason for reason in reasons(site)] == [True, True]
 
+    configure(site, 'exclude = ["a.b_c"];')
+    site.load(inserts("c", database="a_b", second=2), code=3)
+    assert versions(site, "v", table="a_b_c") == [(1, "b_c")]
+
 
 def test_tables_past_the_limit_wait_as_dead_letters(site):
     configure(site, "max_tables = 2;")
@@ -158,8 +162,9 @@ def test_a_key_that_changes_in_the_source_merges_no_rows(site):
     configure(site)
     first = site.file(as_lines(inserts("t")), ".jsonl")
     site.call("load", first)
-    wider = [untyped("insert", 2, row("b"), primary_key_columns=["id", "v"])]
-    site.load(wider, code=3)
+    changes = [("insert", 2, "b"), ("insert", 3, "c"), ("update", 4, "c"), ("delete", 5, "c")]
+    site.load([untyped(op, at, row(v), primary_key_columns=["id", "v"]) for op, at, v in changes], code=3)
+    assert len(reasons(site)) == len(changes)
     assert versions(site, "v") == [(1, "t")]
     assert "the source's primary key is (id, v), and the table's is (id)" in reasons(site)[0]
 
@@ -167,7 +172,13 @@ def test_a_key_that_changes_in_the_source_merges_no_rows(site):
     assert "its key has changed" in site.call("flush", code=2).stderr
     site.call("backfill", "--rebuild", "--table", "shop_t", first)
     site.call("load", "--rejected")
-    assert sorted((r["v"], r["zipper_version"]) for r in site.rows(table="shop_t")) == [("b", 1), ("t", 1)]
+    assert sorted((r["v"], r["zipper_version"]) for r in site.rows(table="shop_t")) == [("b", 1), ("c", 1), ("t", 1)]
+
+
+def test_a_null_in_the_first_row_does_not_shorten_the_key(site):
+    configure(site)
+    site.load([untyped("insert", 1, row(v), primary_key_columns=["id", "v"]) for v in (None, "a", "b")], code=3)
+    assert (listed(site)["shop_t"]["key"], sorted(versions(site, "v"))) == (["id", "v"], [(1, "a"), (1, "b")])
 
 
 def test_an_entry_of_tables_adds_to_a_discovered_table(site):

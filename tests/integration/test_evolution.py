@@ -36,6 +36,8 @@ def test_mysql_types_give_the_column_types(site):
         "unsized": ("decimal", "1.500", "decimal(38,3)", Decimal("1.500")),
         "wide": ("decimal(65,30)", "1.5", "string", "1.5"),
         "ratio": ("float", "0.25", "double", 0.25),
+        "yes": ("BOOLEAN", 2, "int", 2),
+        "serial": ("SERIAL", 2**64 - 1, "decimal(20,0)", Decimal(2**64 - 1)),
         "flag": ("bit(1)", 1, "boolean", True),
         "day": ("date", "2024-10-04", "date", date(2024, 10, 4)),
         "wall": ("datetime(6)", "2024-10-04 08:00:00", "datetime", "2024-10-04 08:00:00"),
@@ -170,11 +172,69 @@ def test_a_renamed_column_is_joined_over_all_history_and_can_be_parted_again(sit
     configure(site, tables='{ name = "shop_t"; columns = ({ name = "mobile"; from = ["mobile", "phone"]; }); }')
     site.call("flush")
     assert types(site) == {"id": "long", "mobile": "string"}
-    assert versions(site, "mobile") == [(1, "111"), (1, "222"), (2, None)]
+    assert versions(site, "mobile") == [(1, "111"), (1, "222"), (2, "333")]
 
     configure(site)
     site.call("flush")
     assert versions(site, "phone", "mobile") == [(key, phone and str(phone), mobile) for key, phone, mobile in apart]
+
+
+@pytest.mark.parametrize("joins_first", [False, True])
+def test_a_join_takes_the_field_that_has_a_value(tmp_path_factory, joins_first):
+    joined = '{ name = "shop_t"; columns = ({ name = "new"; from = ["new", "old"]; }); }'
+    rows = [{"id": 1, "new": None, "old": "a"}, {"id": 2, "old": "b", "new": "c"}, {"id": 3, "old": "d", "new": None}]
+    site = in_both_orders(tmp_path_factory, [untyped("insert", 1, r) for r in rows], joined * joins_first)
+    configure(site, tables=joined)
+    site.call("flush")
+    assert versions(site, "new") == [(1, "a"), (2, "c"), (3, "d")]
+
+
+@pytest.mark.parametrize("source", ['from = "s";', 'type = "string"; from = "a"; path = "$.city";'])
+def test_values_follow_their_field_when_a_listed_column_takes_its_name(site, source):
+    def fields(key):
+        return {"id": key, "n": f"n{key}", "s": f"s{key}", "a": {"city": f"s{key}"}}
+
+    configure(site)
+    site.load([untyped("insert", 1, fields(1))])
+    configure(site, tables=f'{{ name = "shop_t"; columns = ({{ name = "n"; {source} }}); }}')
+    site.load([untyped("insert", 2, fields(2))])
+    assert versions(site, "n", "n_") == [(1, None if "path" in source else "s1", "n1"), (2, "s2", "n2")]
+    configure(site)
+    site.call("flush")
+    assert versions(site, "n", "s") == [(1, "n1", "s1"), (2, "n2", "s2")]
+
+
+def test_a_renamed_key_column_is_joined_under_its_new_name(site):
+    configure(site)
+    site.load([untyped("insert", 1, row("a"))])
+    site.load([untyped("insert", 2, {"oid": 1, "v": "b"}, primary_key_columns=["oid"])], code=3)
+    configure(site, tables='{ name = "shop_t"; columns = ({ name = "oid"; from = ["oid", "id"]; }); }')
+    site.call("load", "--rejected")
+    rows = site.rows(table="shop_t")
+    assert sorted((r["oid"], r["v"], r["zipper_version"]) for r in rows) == [(1, "a", 1), (1, "b", 2)]
+
+
+def test_discovered_columns_return_with_evolve(site):
+    site.table("evolve = true;")
+    site.load([debezium("c", 1, row("a") | {"n": 7})])
+    for setting, value in [("", None), ("evolve = true;", 7)]:
+        site.table(setting)
+        site.call("flush")
+        assert [r.get("n") for r in site.rows()] == [value]
+
+
+def test_a_null_says_nothing_about_the_scale_of_a_decimal(tmp_path_factory):
+    values = ["1.000000000000000001", None]
+    messages = [typed("INSERT", 1, {"id": ("int", key), "v": ("decimal", v)}) for key, v in enumerate(values)]
+    assert types(in_both_orders(tmp_path_factory, messages))["v"] == "decimal(38,18)"
+
+
+@pytest.mark.parametrize(("kind", "value"), [("date", 19723), ("decimal(10,2)", 1.5)])
+def test_a_key_whose_text_could_differ_needs_a_rebuild_to_become_a_string(site, kind, value):
+    site.table(columns=f'{{ name = "id"; type = "{kind}"; }}')
+    site.load([debezium("c", 1, {"id": value})])
+    site.config.write_text(site.config.read_text().replace(f'"{kind}"', '"string"'))
+    assert f'"id" has changed from {kind} to string' in site.call("flush", code=2).stderr
 
 
 def test_shards_that_are_halfway_through_an_alter_cause_one_rewrite(site):
