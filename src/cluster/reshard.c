@@ -71,6 +71,7 @@ static zd_manifest seed_manifest(const reshard *work, bool with_files)
     manifest.token = zd_random();
     manifest.time = zd_now();
     ZD_EACH (table, manifest.tables) {
+        zd_listing_edit(table);
         table->id = UINT32_MAX;
         if (work->source.incomplete)
             table->watermark = ZD_NO_WATERMARK;

@@ -1,6 +1,8 @@
 /* Appends to a shard's manifests, and expires the old ones. */
 #include "zipperd/commit_log/commit_log.h"
 
+#include "segments.h"
+
 #include "zipperd/base/clock.h"
 #include "zipperd/base/log.h"
 #include "zipperd/base/thread.h"
@@ -32,6 +34,7 @@ struct zd_commit_log {
     zd_manifest newest;
     zd_manifest in_doubt; /* the commit whose outcome is unknown, or one with the number 0 */
     bool is_synced;
+    bool distrusts_segments; /* the next commit uses none of the stored ones */
     atomic_bool is_fenced;
     zd_names leftovers; /* of other writers; the next commit replaces them */
 
@@ -46,6 +49,11 @@ struct zd_commit_log {
 static char *manifest_below_output(const zd_commit_log *log, uint64_t number)
 {
     return zd_manifest_path(log->folder + strlen(log->output_dir) + 1, number);
+}
+
+static char *segment_below_output(const zd_commit_log *log, zd_segment segment)
+{
+    return zd_segment_path(log->folder + strlen(log->output_dir) + 1, segment);
 }
 
 /* On a remote storage, a put that arrives late can bring back a manifest that has expired. Such a
@@ -132,6 +140,7 @@ static void adopt(zd_commit_log *log, zd_manifest *made)
     ZD_EACH (path, log->leftovers)
         ZD_PUSH(log->expired, *path);
     log->leftovers.count = 0;
+    log->distrusts_segments = false;
 
     ZD_LOCK(&log->lock);
     zd_manifest_free(&log->newest);
@@ -181,15 +190,39 @@ void zd_commit_log_add_leftover(zd_commit_log *log, const char *path)
     ZD_PUSH(log->leftovers, zd_format("%s", path));
 }
 
+/* The segments that the commit no longer uses expire as its replaced data files do. */
+static bool write_segments(zd_commit_log *log, zd_manifest *next, zd_error *err)
+{
+    const zd_manifest *previous = log->distrusts_segments ? &(zd_manifest){0} : &log->newest;
+    if (!zd_segments_write(log->storage, log->folder, previous, next, err))
+        return false;
+    zd_segments replaced = zd_segments_of(&log->newest);
+    zd_segments_drop_used(&replaced, next);
+    ZD_EACH (segment, replaced) {
+        ZD_SCOPED(zd_text_free) char *path = segment_below_output(log, *segment);
+        ZD_PUSH(next->replaced, zd_arena_text(&next->arena, path));
+    }
+    free(replaced.items);
+    return true;
+}
+
 bool zd_commit_log_append(zd_commit_log *log, zd_manifest *next, zd_error *err)
 {
     assert(log->in_doubt.number == 0 && log->is_synced);
     assert(next->number == log->newest.number + 1);
     ZD_EACH (path, log->leftovers)
         ZD_PUSH(next->replaced, zd_arena_text(&next->arena, *path));
+    if (!write_segments(log, next, err)) {
+        /* Whatever became of a segment, no commit was made. */
+        if (err->kind == ZD_ERROR_UNKNOWN_OUTCOME)
+            err->kind = ZD_ERROR_IO;
+        return false;
+    }
     bool is_put = zd_manifest_put(log->storage, log->folder, next, ZD_PUT_SYNC, err);
-    if (!is_put && err->kind != ZD_ERROR_UNKNOWN_OUTCOME)
+    if (!is_put && err->kind != ZD_ERROR_UNKNOWN_OUTCOME) {
+        zd_segments_discard(log->storage, log->folder, next);
         return fail_to_commit(log, err);
+    }
     log->in_doubt = *next;
     *next = (zd_manifest){0};
     /* The number may have been free only because another writer's commit of it has expired. A later
@@ -251,6 +284,40 @@ bool zd_commit_log_sync(zd_commit_log *log, zd_names *more, zd_error *err)
     bool ok = zd_storage_sync(log->storage, more, err);
     log->is_synced |= ok;
     return ok;
+}
+
+bool zd_commit_log_unused_segments(zd_commit_log *log, uint64_t after, zd_names *out, zd_error *err)
+{
+    zd_segments stored = {0};
+    bool ok = zd_segments_list(log->storage, log->folder, &stored, err);
+    zd_segments_drop_used(&stored, &log->newest);
+    ZD_EACH (segment, stored)
+        if (segment->commit > after)
+            ZD_PUSH(*out, segment_below_output(log, *segment));
+    free(stored.items);
+    return ok;
+}
+
+bool zd_commit_log_verify(zd_commit_log *log, zd_names *faulty, zd_error *err)
+{
+    zd_segments used = zd_segments_of(&log->newest);
+    bool ok = true;
+    ZD_EACH (segment, used) {
+        ZD_SCOPED(zd_buf_free) zd_buf text = {0};
+        if (!ok || zd_segment_get(log->storage, log->folder, *segment, &text, err))
+            continue;
+        ok = zd_is_lost(err);
+        if (ok)
+            ZD_PUSH(*faulty, zd_segment_path(log->folder, *segment));
+        log->distrusts_segments |= ok;
+    }
+    free(used.items);
+    return ok;
+}
+
+bool zd_commit_log_needs_commit(const zd_commit_log *log)
+{
+    return log->distrusts_segments;
 }
 
 /* Puts the commit after the oldest first among the heads. Returns false if it is out of reach. */

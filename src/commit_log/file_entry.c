@@ -49,6 +49,8 @@ void zd_file_entry_print(zd_buf *out, zd_data_file *file, zd_arena *arena)
     print_bounds(out, file);
     if (file->deletes_from != NULL)
         zd_buf_printf(out, ",\"deletes_from\":\"%s\"", file->deletes_from);
+    if (file->missing_columns > 0)
+        zd_buf_printf(out, ",\"missing_columns\":%zu", file->missing_columns);
     zd_put_byte(out, '}');
     file->printed =
         (zd_slice){zd_arena_copy(arena, out->data + start, out->len - start), out->len - start};
@@ -95,7 +97,13 @@ bool zd_file_entry_read(zd_arena *arena, json_t *json, zd_data_file *file)
                        .codec = (zd_codec)zd_name_index(zd_codec_names, codec),
                        .oldest = (uint64_t)oldest,
                        .newest = (uint64_t)newest,
+                       .missing_columns = (size_t)zd_member_long(json, "missing_columns"),
                        .deletes_from = deletes_from ? zd_arena_text(arena, deletes_from) : NULL};
-    return read_hex(arena, first, &file->first_key) && read_hex(arena, last, &file->last_key) &&
-           read_bounds(arena, json_object_get(json, "bounds"), file);
+    if (!read_hex(arena, first, &file->first_key) || !read_hex(arena, last, &file->last_key) ||
+        !read_bounds(arena, json_object_get(json, "bounds"), file))
+        return false;
+    /* The text is cached now, because the entry can't be changed once threads share it. */
+    ZD_SCOPED(zd_buf_free) zd_buf text = {0};
+    zd_file_entry_print(&text, file, arena);
+    return true;
 }

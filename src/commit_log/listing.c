@@ -44,12 +44,93 @@ bool zd_listing_is_moved(const zd_output_listing *listing, const char *output_di
     return listing->location != 0 && listing->location != zd_location_digest(output_dir);
 }
 
+/* Returns the slot that has the name, or else the free slot where it belongs. */
+static uint32_t *slot_of(const zd_manifest *manifest, const char *name)
+{
+    for (size_t at = zd_hash(zd_slice_of(name), 0);; at++) {
+        uint32_t *slot = &manifest->by_name.slots[at & (manifest->by_name.size - 1)];
+        if (*slot == 0 || strcmp(manifest->tables.items[*slot - 1].name, name) == 0)
+            return slot;
+    }
+}
+
 zd_table_listing *zd_manifest_table(const zd_manifest *manifest, const char *name)
 {
-    ZD_EACH (table, manifest->tables)
-        if (strcmp(table->name, name) == 0)
-            return table;
-    return NULL;
+    uint32_t number = manifest->tables.count > 0 ? *slot_of(manifest, name) : 0;
+    return number > 0 ? &manifest->tables.items[number - 1] : NULL;
+}
+
+static void index_last_table(zd_manifest *manifest)
+{
+    size_t count = manifest->tables.count, first = count - 1;
+    if (2 * count > manifest->by_name.size) {
+        free(manifest->by_name.slots);
+        manifest->by_name.size = ZD_MAX(2 * manifest->by_name.size, 8);
+        manifest->by_name.slots = zd_alloc(manifest->by_name.size, sizeof(uint32_t));
+        first = 0;
+    }
+    for (size_t i = first; i < count; i++)
+        *slot_of(manifest, manifest->tables.items[i].name) = (uint32_t)i + 1;
+}
+
+static uint64_t next_revision(void)
+{
+    static _Atomic uint64_t last;
+    return ++last;
+}
+
+static zd_listing_memory *memory_new(void)
+{
+    zd_listing_memory *memory = zd_alloc(1, sizeof *memory);
+    memory->references = 1;
+    memory->revision = next_revision();
+    return memory;
+}
+
+zd_table_listing zd_listing_share(const zd_table_listing *table)
+{
+    table->memory->references++;
+    return *table;
+}
+
+void zd_listing_release(zd_table_listing *table)
+{
+    if (--table->memory->references > 0)
+        return;
+    for (int output = 0; output < ZD_OUTPUTS; output++)
+        free(table->outputs[output].files.items);
+    zd_arena_free(&table->memory->arena);
+    free(table->memory);
+}
+
+zd_table_listing *zd_manifest_add_table(zd_manifest *manifest, const char *name)
+{
+    zd_listing_memory *memory = memory_new();
+    zd_table_listing *table =
+        ZD_PUSH(manifest->tables, (zd_table_listing){memory, zd_arena_text(&memory->arena, name),
+                                                     .watermark = ZD_NO_WATERMARK});
+    index_last_table(manifest);
+    return table;
+}
+
+void zd_listing_edit(zd_table_listing *table)
+{
+    if (table->memory->references == 1) {
+        table->memory->revision = next_revision();
+        table->memory->matches = NULL;
+        return;
+    }
+    zd_table_listing shared = *table;
+    table->memory = memory_new();
+    zd_arena *arena = &table->memory->arena;
+    table->name = zd_arena_text(arena, shared.name);
+    for (int output = 0; output < ZD_OUTPUTS; output++) {
+        table->outputs[output].columns = zd_fields_copy(arena, shared.outputs[output].columns);
+        table->outputs[output].files = (zd_data_files){0};
+        ZD_EACH (file, shared.outputs[output].files)
+            ZD_PUSH(table->outputs[output].files, zd_data_file_copy(arena, *file));
+    }
+    zd_listing_release(&shared);
 }
 
 void zd_listing_reset_counts(zd_table_listing *table)
@@ -58,21 +139,20 @@ void zd_listing_reset_counts(zd_table_listing *table)
     table->key_conflicts = table->resnapshot_time = 0;
 }
 
+static void *duplicate(const void *items, size_t count, size_t size)
+{
+    return count > 0 ? memcpy(zd_realloc(NULL, count, size), items, count * size) : NULL;
+}
+
 zd_manifest zd_manifest_copy(const zd_manifest *manifest)
 {
-    zd_manifest copy = {0};
-    ZD_EACH (original, manifest->tables) {
-        zd_table_listing *table = ZD_PUSH(copy.tables, *original);
-        table->name = zd_arena_text(&copy.arena, original->name);
-        for (int output = 0; output < ZD_OUTPUTS; output++) {
-            table->outputs[output].columns =
-                zd_fields_copy(&copy.arena, original->outputs[output].columns);
-            table->outputs[output].files = (zd_data_files){0};
-            ZD_EACH (file, original->outputs[output].files)
-                ZD_PUSH(table->outputs[output].files, zd_data_file_copy(&copy.arena, *file));
-        }
-    }
-    return copy;
+    size_t count = manifest->tables.count, slots = manifest->by_name.size;
+    ZD_EACH (table, manifest->tables)
+        table->memory->references++;
+    return (zd_manifest){
+        .tables = {duplicate(manifest->tables.items, count, sizeof(zd_table_listing)), count,
+                   count},
+        .by_name = {duplicate(manifest->by_name.slots, slots, sizeof(uint32_t)), slots}};
 }
 
 static void absorb_output(zd_arena *arena, zd_output_listing *whole, const zd_output_listing *part)
@@ -97,11 +177,11 @@ void zd_manifest_absorb(zd_manifest *whole, const zd_manifest *part)
 {
     ZD_EACH (more, part->tables) {
         zd_table_listing *table = zd_manifest_table(whole, more->name);
-        if (table == NULL)
-            table = ZD_PUSH(whole->tables,
-                            (zd_table_listing){.name = zd_arena_text(&whole->arena, more->name),
-                                               .id = more->id,
-                                               .watermark = ZD_NO_WATERMARK});
+        if (table == NULL) {
+            table = zd_manifest_add_table(whole, more->name);
+            table->id = more->id;
+        }
+        zd_listing_edit(table);
         table->has_no_folders |= more->has_no_folders;
         table->held_back |= more->held_back;
         table->active_chains += more->active_chains;
@@ -109,7 +189,7 @@ void zd_manifest_absorb(zd_manifest *whole, const zd_manifest *part)
         table->key_conflicts += more->key_conflicts;
         table->resnapshot_time = ZD_MAX(table->resnapshot_time, more->resnapshot_time);
         for (int output = 0; output < ZD_OUTPUTS; output++)
-            absorb_output(&whole->arena, &table->outputs[output], &more->outputs[output]);
+            absorb_output(&table->memory->arena, &table->outputs[output], &more->outputs[output]);
     }
 }
 
@@ -123,9 +203,10 @@ void zd_manifest_sort(zd_manifest *manifest)
 void zd_manifest_free(zd_manifest *manifest)
 {
     ZD_EACH (table, manifest->tables)
-        for (int output = 0; output < ZD_OUTPUTS; output++)
-            free(table->outputs[output].files.items);
+        zd_listing_release(table);
     free(manifest->tables.items);
+    free(manifest->by_name.slots);
+    free(manifest->table_segments.items);
     free(manifest->replaced.items);
     free(manifest->changed.items);
     free(manifest->shard_commits.items);

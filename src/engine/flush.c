@@ -52,6 +52,9 @@ static bool update_table(flush *work, const zd_schema *schema, zd_damage *damage
     if (damage->whole)
         return zd_view_defer_table(work->view, schema->id, err);
     damage->keys = 0;
+    if (dirty.table_id == 0 && work->findings == NULL && work->lost.count == 0 &&
+        zd_commit_matches(work->commit, schema))
+        return true;
     zd_table_update *table_update = zd_commit_update_table(work->commit, schema);
     if (work->findings != NULL)
         zd_table_update_drop_lost(table_update, work->findings);

@@ -3,6 +3,8 @@
 
 #include "zipperd/schema/cell.h"
 
+#include <stdlib.h>
+
 bool zd_file_writer_open(zd_file_writer *writer, zd_storage *storage, const char *path,
                          const zd_file_schema *schema, size_t memory_bytes, zd_error *err)
 {
@@ -68,17 +70,23 @@ void zd_file_writer_abandon(zd_file_writer *writer)
 }
 
 bool zd_file_reader_open(zd_file_reader *reader, zd_storage *storage, const char *path,
-                         const zd_data_file *file, zd_fields fields, zd_error *err)
+                         const zd_data_file *file, zd_fields fields, size_t columns, zd_error *err)
 {
     *reader = (zd_file_reader){.file = *file};
+    if (file->missing_columns > columns)
+        return zd_fail_damaged_file(path, err);
+    reader->missing_at = columns - file->missing_columns;
+    for (size_t i = 0; i < fields.count; i++)
+        if (i < reader->missing_at || i >= columns)
+            ZD_PUSH(reader->fields, fields.items[i]);
     if (zd_data_file_format(file) == ZD_FORMAT_AVRO)
         reader->avro = zd_avro_open(storage, path, file, err);
     else
-        reader->parquet = zd_parquet_open(storage, path, file, fields, err);
+        reader->parquet = zd_parquet_open(storage, path, file, reader->fields, err);
     return reader->avro != NULL || reader->parquet != NULL;
 }
 
-bool zd_file_reader_next(zd_file_reader *reader, zd_slice *rows, zd_error *err)
+static bool next_stored_rows(zd_file_reader *reader, zd_slice *rows, zd_error *err)
 {
     if (reader->parquet != NULL)
         return zd_parquet_next_rows(reader->parquet, rows, err);
@@ -93,10 +101,39 @@ bool zd_file_reader_next(zd_file_reader *reader, zd_slice *rows, zd_error *err)
     return true;
 }
 
+static zd_slice take_cells(zd_scan *scan, const zd_field *from, const zd_field *to)
+{
+    const char *start = scan->at;
+    for (const zd_field *field = from; field < to; field++)
+        zd_cell_take(scan, field->type.kind);
+    return (zd_slice){start, scan->broken ? 0 : (size_t)(scan->at - start)};
+}
+
+bool zd_file_reader_next(zd_file_reader *reader, zd_slice *rows, zd_error *err)
+{
+    if (!next_stored_rows(reader, rows, err))
+        return false;
+    if (reader->file.missing_columns == 0 || rows->len == 0)
+        return true;
+    const zd_field *first = reader->fields.items, *gap = first + reader->missing_at;
+    zd_scan scan = zd_scan_of(*rows);
+    for (reader->padded.len = 0; !zd_scan_done(&scan);) {
+        zd_put(&reader->padded, take_cells(&scan, first, gap));
+        for (size_t i = 0; i < reader->file.missing_columns; i++)
+            zd_put_byte(&reader->padded, ZD_CELL_NULL);
+        zd_put(&reader->padded, take_cells(&scan, gap, first + reader->fields.count));
+    }
+    *rows = zd_buf_slice(&reader->padded);
+    /* Parquet's reader builds the cells itself, so only those of an Avro file can be broken. */
+    return !scan.broken || zd_avro_fail_damaged(reader->avro, err);
+}
+
 void zd_file_reader_close(zd_file_reader *reader)
 {
     zd_avro_close(reader->avro);
     zd_parquet_close(reader->parquet);
     zd_buf_free(&reader->unpacked);
+    zd_buf_free(&reader->padded);
+    free(reader->fields.items);
     *reader = (zd_file_reader){0};
 }

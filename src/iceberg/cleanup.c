@@ -119,6 +119,15 @@ bool zd_ice_expire(zd_ice_table *table, uint64_t oldest_commit, uint64_t pinned_
     return remove_where(table, has_expired, read_needed(table, &needed) ? &needed : NULL, err);
 }
 
+uint64_t zd_ice_next_expiry(const zd_ice_table *table)
+{
+    uint64_t commit = UINT64_MAX;
+    ZD_EACH (file, table->files)
+        if (file->kind == ZD_ICE_LIST && file->version > table->expired_below)
+            commit = ZD_MIN(commit, file->commit);
+    return commit;
+}
+
 bool zd_ice_remove(zd_ice_table *table, const char *output_dir, zd_error *err)
 {
     if (!zd_storage_exists(table->storage, table->root))

@@ -5,7 +5,9 @@
 
 static const zd_ice_table *table_at(const zd_iceberg *iceberg, size_t table, zd_output output)
 {
-    return &iceberg->tables.items[table * ZD_OUTPUTS + output];
+    static const zd_ice_table closed;
+    const zd_ice_table *found = iceberg->slots.items[table * ZD_OUTPUTS + output].table;
+    return found != NULL ? found : &closed;
 }
 
 bool zd_iceberg_shows(const zd_iceberg *iceberg, const zd_manifest *manifest)

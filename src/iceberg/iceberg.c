@@ -164,10 +164,17 @@ static bool prepare_table(const zd_iceberg *iceberg, zd_ice_table *table, zd_ice
 
 static zd_ice_source source_at(zd_iceberg *iceberg, const zd_manifest *manifest, size_t index)
 {
-    if (index == iceberg->tables.count)
-        ZD_PUSH(iceberg->tables, (zd_ice_table){0});
+    if (index == iceberg->slots.count)
+        ZD_PUSH(iceberg->slots, (zd_ice_slot){0});
     return (zd_ice_source){manifest, &manifest->tables.items[index / ZD_OUTPUTS],
                            index % ZD_OUTPUTS};
+}
+
+static zd_ice_table *table_in(zd_ice_slot *slot)
+{
+    if (slot->table == NULL)
+        slot->table = zd_alloc(1, sizeof *slot->table);
+    return slot->table;
 }
 
 static bool catch_up(const zd_iceberg *iceberg, zd_ice_table *table, zd_ice_source source,
@@ -194,7 +201,7 @@ bool zd_iceberg_start_commit_attempt(zd_iceberg *iceberg, const zd_manifest *man
     for (size_t i = 0; i < manifest->tables.count * ZD_OUTPUTS; i++) {
         zd_ice_source source = source_at(iceberg, manifest, i);
         if (is_wanted(iceberg->config, source) &&
-            !catch_up(iceberg, &iceberg->tables.items[i], source, err)) {
+            !catch_up(iceberg, table_in(&iceberg->slots.items[i]), source, err)) {
             zd_iceberg_forget(iceberg);
             return false;
         }
@@ -214,8 +221,19 @@ bool zd_iceberg_prepare(zd_iceberg *iceberg, const zd_manifest *manifest, uint64
     iceberg->is_prepared = true;
     for (size_t i = 0; i < manifest->tables.count * ZD_OUTPUTS; i++) {
         zd_ice_source source = source_at(iceberg, manifest, i);
-        if (!prepare_table(iceberg, &iceberg->tables.items[i], source, unsynced, err))
+        zd_ice_slot *slot = &iceberg->slots.items[i];
+        uint64_t revision = source.table->memory->revision;
+        if (slot->revision == revision && oldest_commit < slot->next_expiry)
+            continue;
+        slot->revision = revision;
+        slot->next_expiry = UINT64_MAX;
+        if (slot->table == NULL && zd_ice_listing(source)->since == 0)
+            continue;
+        if (!prepare_table(iceberg, table_in(slot), source, unsynced, err))
             return false;
+        if (!slot->is_unfinished)
+            ZD_PUSH(iceberg->unfinished, i);
+        slot->is_unfinished = true;
     }
     return true;
 }
@@ -232,21 +250,48 @@ static bool delete_unneeded(const zd_iceberg *iceberg, zd_ice_table *table, zd_o
     return table->is_removed = zd_ice_remove(table, iceberg->config->output_dir, err);
 }
 
+static uint64_t next_expiry(const zd_ice_table *table)
+{
+    /* The snapshots of a shared table expire by their age, so each commit must look at them. */
+    if (table->shared)
+        return 0;
+    const zd_ice_state *state = &table->state;
+    uint64_t of_files = zd_ice_next_expiry(table),
+             of_snapshot =
+                 state->snapshots.count > 1 ? state->snapshots.items[1].commit : UINT64_MAX;
+    return ZD_MIN(of_files, of_snapshot);
+}
+
+static bool finish_table(zd_iceberg *iceberg, size_t index, zd_error *err)
+{
+    zd_ice_slot *slot = &iceberg->slots.items[index];
+    zd_ice_table *table = slot->table;
+    if (table->is_ahead) {
+        if (!zd_ice_write_version(table, err))
+            return false;
+        table->is_ahead = false;
+        zd_ice_note_manifests_used(table);
+    }
+    if (table->root != NULL && !delete_unneeded(iceberg, table, index % ZD_OUTPUTS, err))
+        return false;
+    slot->next_expiry = next_expiry(table);
+    /* If a pin has kept some files, each later call tries again, because the pin may have moved. */
+    slot->is_unfinished =
+        table->is_unwanted ? !table->is_removed : slot->next_expiry <= iceberg->oldest_commit;
+    return true;
+}
+
 bool zd_iceberg_publish(zd_iceberg *iceberg, zd_error *err)
 {
     iceberg->is_prepared = true; /* so that a failure drops the cache */
-    for (size_t i = 0; i < iceberg->tables.count; i++) {
-        zd_ice_table *table = &iceberg->tables.items[i];
-        if (table->is_ahead) {
-            if (!zd_ice_write_version(table, err))
-                return false;
-            table->is_ahead = false;
-            zd_ice_note_manifests_used(table);
-        }
-        /* This is tried even with no new version, because a pin may have moved. */
-        if (table->root != NULL && !delete_unneeded(iceberg, table, i % ZD_OUTPUTS, err))
+    size_t kept = 0;
+    ZD_EACH (index, iceberg->unfinished) {
+        if (!finish_table(iceberg, *index, err))
             return false;
+        if (iceberg->slots.items[*index].is_unfinished)
+            iceberg->unfinished.items[kept++] = *index;
     }
+    iceberg->unfinished.count = kept;
     iceberg->is_prepared = false;
     return true;
 }
@@ -268,8 +313,13 @@ void zd_iceberg_keep_pinned(zd_iceberg *iceberg, zd_pinned_version *pinned, void
 
 void zd_iceberg_forget(zd_iceberg *iceberg)
 {
-    ZD_EACH (table, iceberg->tables)
-        table_free(table);
+    ZD_EACH (slot, iceberg->slots) {
+        if (slot->table != NULL)
+            table_free(slot->table);
+        free(slot->table);
+        *slot = (zd_ice_slot){0};
+    }
+    iceberg->unfinished.count = 0;
     iceberg->token = 0;
     iceberg->is_prepared = false;
     iceberg->checks_older_versions = true;
@@ -285,7 +335,8 @@ void zd_iceberg_free(zd_iceberg *iceberg)
     if (iceberg == NULL)
         return;
     zd_iceberg_forget(iceberg);
-    free(iceberg->tables.items);
+    free(iceberg->slots.items);
+    free(iceberg->unfinished.items);
     free(iceberg);
 }
 

@@ -84,6 +84,15 @@ typedef struct {
     zd_error unreachable;
 } zd_ice_table;
 
+/* One output's place among the tables. It is small, because each commit looks at all of them. */
+typedef struct {
+    zd_ice_table *table; /* NULL while it is not open */
+    uint64_t revision;   /* of the listing that the table shows, or 0 if that is not known */
+    /* Until this is the oldest retained commit, the table has nothing to expire. */
+    uint64_t next_expiry;
+    bool is_unfinished;
+} zd_ice_slot;
+
 struct zd_iceberg {
     const zd_config *config;
     zd_storage *storage;
@@ -91,7 +100,8 @@ struct zd_iceberg {
     bool checks_older_versions;
     zd_pinned_version *pinned; /* or NULL */
     void *pin_context;
-    ZD_LIST(zd_ice_table) tables;  /* by table, then output; zero where it is not open */
+    ZD_LIST(zd_ice_slot) slots;    /* by table, then output */
+    ZD_LIST(size_t) unfinished;    /* the slots that have a version to write or files to delete */
     uint64_t token, oldest_commit; /* of the last zd_iceberg_prepare */
     bool is_prepared;              /* if set, the tables in memory may be ahead of the disk */
 };
@@ -139,6 +149,9 @@ void zd_ice_note_manifests_used(zd_ice_table *table);
  * only by versions before `pinned_version`. */
 bool zd_ice_expire(zd_ice_table *table, uint64_t oldest_commit, uint64_t pinned_version,
                    zd_error *err);
+/* The lowest `oldest_commit` with which zd_ice_expire may delete more, or UINT64_MAX. It does not
+ * hold for a shared table. */
+uint64_t zd_ice_next_expiry(const zd_ice_table *table);
 bool zd_ice_remove(zd_ice_table *table, const char *output_dir, zd_error *err);
 
 /* schema.c */

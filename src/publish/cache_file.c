@@ -107,6 +107,12 @@ void zd_cache_close(zd_cache_reader *reader)
     zd_buf_free(&reader->window);
 }
 
+bool zd_cache_remove(const zd_config *config, const char *stored, zd_error *err)
+{
+    ZD_SCOPED(zd_text_free) char *path = path_of(config, stored);
+    return zd_storage_remove(zd_local_storage(), path, err);
+}
+
 static int compare_texts(const void *a, const void *b)
 {
     return strcmp(*(char *const *)a, *(char *const *)b);

@@ -38,3 +38,5 @@ void zd_cache_close(zd_cache_reader *reader);
 
 /* Removes the cache files whose stored files the manifest does not list. */
 bool zd_cache_prune(const zd_config *config, const zd_manifest *manifest, zd_error *err);
+/* Deletes the cache file of one stored file, if it has one. */
+bool zd_cache_remove(const zd_config *config, const char *stored, zd_error *err);

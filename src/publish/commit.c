@@ -23,12 +23,35 @@ zd_commit *zd_commit_begin(const zd_publisher *publisher, uint64_t pair, zd_view
     commit->next.number = newest->number + 1;
     commit->next.pair = pair;
     commit->next.token = zd_random();
+    commit->differs = zd_commit_log_needs_commit(publisher->log);
     commit->spool = zd_spool_new(config->state_dir, config->memory_bytes / 32);
     return commit;
 }
 
+/* A commit that changes nothing is not made. What it found out holds for the newest one too. */
+static void remember_matches(const zd_commit *commit)
+{
+    const zd_manifest *newest = zd_commit_log_newest(commit->publisher->log);
+    ZD_EACH (table_update, commit->table_updates)
+        newest->tables.items[(*table_update)->table].memory->matches = (*table_update)->schema;
+}
+
+static bool drop_unused_cache_files(const zd_commit *commit, zd_error *err)
+{
+    const zd_config *config = commit->publisher->config;
+    const zd_manifest *newest = zd_commit_log_newest(commit->publisher->log);
+    if (!commit->is_made || commit->takes_over)
+        return zd_cache_prune(config, newest, err);
+    ZD_EACH (path, newest->replaced)
+        if (zd_commit_of_file(*path) != 0 && !zd_cache_remove(config, *path, err))
+            return false;
+    return true;
+}
+
 void zd_commit_free(zd_commit *commit)
 {
+    if (!commit->differs)
+        remember_matches(commit);
     zd_spool_free(&commit->spool);
     zd_error ignored; /* no manifest lists the new files, so a leftover only wastes space */
     ZD_EACH (table_update, commit->table_updates) {
@@ -43,9 +66,8 @@ void zd_commit_free(zd_commit *commit)
     free(commit->table_updates.items);
     zd_manifest_free(&commit->next);
     zd_error err;
-    if (commit->differs && !zd_cache_prune(commit->publisher->config,
-                                           zd_commit_log_newest(commit->publisher->log), &err))
-        zd_log(ZD_WARNING, "%s; that only wastes space, and the next commit tries again", err.text);
+    if (commit->differs && !drop_unused_cache_files(commit, &err))
+        zd_log(ZD_WARNING, "%s; that only wastes space, and the next start tries again", err.text);
     free(commit);
 }
 
@@ -63,6 +85,7 @@ void zd_commit_skip_table(zd_commit *commit, uint32_t table_id)
 {
     ZD_EACH (table, commit->next.tables) {
         if (table->id == table_id && table->rules != 0) {
+            zd_listing_edit(table);
             table->rules = 0;
             commit->differs = true;
         }
@@ -75,11 +98,11 @@ void zd_commit_hold_back(zd_commit *commit, const char *table, bool held_back)
     zd_table_listing *listing = zd_manifest_table(next, table);
     if (held_back == (listing != NULL && listing->held_back))
         return;
-    if (listing == NULL)
-        listing =
-            ZD_PUSH(next->tables, (zd_table_listing){.name = zd_arena_text(&next->arena, table),
-                                                     .id = no_schema_id,
-                                                     .watermark = ZD_NO_WATERMARK});
+    if (listing == NULL) {
+        listing = zd_manifest_add_table(next, table);
+        listing->id = no_schema_id;
+    }
+    zd_listing_edit(listing);
     listing->held_back = held_back;
     commit->differs = true;
 }
@@ -103,8 +126,10 @@ void zd_commit_force(zd_commit *commit)
 
 void zd_commit_start_over(zd_commit *commit)
 {
-    ZD_EACH (table, commit->next.tables)
+    ZD_EACH (table, commit->next.tables) {
+        zd_listing_edit(table);
         table->id = no_schema_id;
+    }
     commit->differs = true;
 }
 
@@ -184,7 +209,7 @@ static zd_data_files merge_listed(zd_data_files old, zd_data_files updated)
 
 static void list_new_files(zd_table_update *table_update, zd_output output)
 {
-    zd_manifest *next = &table_update->commit->next;
+    zd_arena *arena = &zd_table_update_listing(table_update)->memory->arena;
     zd_output_listing *listing = &zd_table_update_listing(table_update)->outputs[output];
     zd_data_files updated = {0};
     ZD_EACH (each, table_update->partition_updates) {
@@ -192,9 +217,9 @@ static void list_new_files(zd_table_update *table_update, zd_output output)
         if (zd_partition_output(update->partition) != output)
             continue;
         ZD_EACH (file, update->files)
-            ZD_PUSH(updated, zd_data_file_copy(&next->arena, file->file));
+            ZD_PUSH(updated, zd_data_file_copy(arena, file->file));
         ZD_EACH (file, update->delete_files)
-            ZD_PUSH(updated, zd_data_file_copy(&next->arena, *file));
+            ZD_PUSH(updated, zd_data_file_copy(arena, *file));
         ZD_EACH (path, update->retired)
             zd_table_update_retire(table_update, output, *path);
         /* No real file is empty, so a row count of 0 marks the old entries that this partition
@@ -227,6 +252,14 @@ static void list_changed_folders(const zd_table_update *table_update)
     }
 }
 
+static int compare_changed_folders(const void *left, const void *right)
+{
+    const zd_changed_folder *a = left, *b = right;
+    return a->table != b->table     ? ZD_COMPARE(a->table, b->table)
+           : a->output != b->output ? ZD_COMPARE(a->output, b->output)
+                                    : strcmp(a->path, b->path);
+}
+
 bool zd_commit_make(zd_commit *commit, zd_ingested *ingested, zd_error *err)
 {
     assert(commit->is_written);
@@ -235,10 +268,11 @@ bool zd_commit_make(zd_commit *commit, zd_ingested *ingested, zd_error *err)
             list_new_files(*table_update, output);
         list_changed_folders(*table_update);
     }
+    ZD_SORT(commit->next.changed, compare_changed_folders);
     commit->next.time = zd_now();
     commit->next.ingested = *ingested;
     *ingested = (zd_ingested){0};
-    bool is_made = zd_commit_log_append(commit->publisher->log, &commit->next, err);
-    commit->may_be_committed = is_made || err->kind == ZD_ERROR_UNKNOWN_OUTCOME;
-    return is_made;
+    commit->is_made = zd_commit_log_append(commit->publisher->log, &commit->next, err);
+    commit->may_be_committed = commit->is_made || err->kind == ZD_ERROR_UNKNOWN_OUTCOME;
+    return commit->is_made;
 }

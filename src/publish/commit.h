@@ -79,7 +79,8 @@ struct zd_commit {
     const zd_publisher *publisher;
     zd_view *state; /* that the keys are folded from, or NULL */
     zd_manifest next;
-    bool differs, is_written, may_be_committed;
+    bool differs, is_written, may_be_committed, is_made;
+    bool takes_over; /* it clears up after earlier writers */
     zd_spool spool;
     /* How many more bytes of large files it may rewrite just to drop their deleted rows. */
     _Atomic int64_t compaction_budget;

@@ -127,7 +127,7 @@ static bool read_stored(const zd_partition_update *update, const zd_data_file *f
 {
     ZD_SCOPED(zd_text_free) char *path = zd_format("%s%s", update->shape->store, file->path);
     ZD_SCOPED(zd_file_reader_close) zd_file_reader reader = {0};
-    if (!zd_file_reader_open(&reader, zd_publisher_of(update)->storage, path, file, fields, err))
+    if (!zd_file_reader_open(&reader, zd_publisher_of(update)->storage, path, file, fields, 0, err))
         return false;
     for (zd_slice block; zd_file_reader_next(&reader, &block, err);) {
         if (block.len == 0)

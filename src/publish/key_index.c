@@ -82,7 +82,7 @@ bool zd_key_index_rebuild(const zd_partition_update *update, const zd_data_file 
     ZD_SCOPED(zd_key_index_abandon) zd_key_index_writer writer = {0};
     ZD_SCOPED(zd_row_parser_free) zd_row_parser parser = zd_row_parser_new(update->shape);
     if (!zd_file_reader_open(&reader, publisher->storage, path, file, update->shape->schema.fields,
-                             err) ||
+                             update->shape->table->columns.count, err) ||
         !zd_key_index_create(&writer, publisher->config, file->path, err))
         return false;
     for (zd_slice rows; zd_file_reader_next(&reader, &rows, err);) {

@@ -119,7 +119,8 @@ static bool can_copy_blocks(const zd_merge_input *in)
 {
     const zd_file_shape *shape = in->parser.shape;
     return in->file.avro != NULL && shape->schema.format == ZD_FORMAT_AVRO &&
-           in->file.file.codec == shape->schema.codec && !shape->is_indexed;
+           in->file.file.codec == shape->schema.codec && in->file.file.missing_columns == 0 &&
+           !shape->is_indexed;
 }
 
 static bool is_deleted(const zd_merge_input *in)
@@ -164,7 +165,7 @@ bool zd_merge_input_open_file(zd_merge_input *in, const zd_partition_update *upd
         .needs_key_deletes = file->may_have_deletes && !shape->is_indexed,
         .oldest = file->file.oldest,
         .newest = file->file.newest,
-        .widest_row = file->file.widest_row,
+        .widest_row = file->file.widest_row + file->file.missing_columns, /* a null is one byte */
         .path = zd_format("%s%s", shape->store, file->file.path),
         .parser = zd_row_parser_new(shape),
     };
@@ -174,7 +175,7 @@ bool zd_merge_input_open_file(zd_merge_input *in, const zd_partition_update *upd
     }
     in->deleted = file->deleted;
     return zd_file_reader_open(&in->file, zd_publisher_of(update)->storage, in->path, &file->file,
-                               shape->schema.fields, err) &&
+                               shape->schema.fields, shape->table->columns.count, err) &&
            zd_merge_input_advance(in, err);
 }
 

@@ -7,6 +7,7 @@
  *
  * Under merge-on-read, deletes cause a rewrite only when the file is due for compaction. Until
  * then, they are written as delete files. */
+#include "cache_file.h"
 #include "deleted_rows.h"
 
 #include <stdlib.h>
@@ -137,7 +138,8 @@ static bool retire(zd_partition_update *update, const zd_partition_file *input, 
     }
     /* This commit wrote the file, so no reader has seen it. */
     ZD_SCOPED(zd_text_free) char *path = zd_format("%s%s", update->shape->store, input->file.path);
-    return zd_storage_remove(zd_publisher_of(update)->storage, path, err);
+    return zd_storage_remove(zd_publisher_of(update)->storage, path, err) &&
+           zd_cache_remove(zd_publisher_of(update)->config, path, err);
 }
 
 static bool replace(zd_partition_update *update, inputs *taken, bool with_inserts, zd_error *err)

@@ -1,5 +1,8 @@
 /* Finds the stored files that are lost, and those that no commit lists. */
+#include "cache_file.h"
 #include "commit.h"
+
+#include "zipperd/base/log.h"
 
 #include <stdlib.h>
 
@@ -11,6 +14,13 @@ void zd_findings_free(zd_findings *findings)
     }
     free(findings->items);
     *findings = (zd_findings){0};
+}
+
+void zd_findings_add_metadata(zd_findings *findings, zd_storage *storage, const zd_names *faulty)
+{
+    ZD_EACH (path, *faulty)
+        ZD_PUSH(*findings, (zd_finding){zd_storage_exists(storage, *path) ? ZD_DAMAGED : ZD_MISSING,
+                                        .path = zd_format("%s", *path), .is_metadata = true});
 }
 
 static bool find_lost(const zd_table_update *table_update, zd_output output, zd_findings *out,
@@ -68,7 +78,12 @@ bool zd_commit_retire_unlisted(zd_commit *commit, zd_error *err)
         for (int output = 0; output < ZD_OUTPUTS; output++)
             if (!retire_unlisted(commit, table, output, err))
                 return false;
-    commit->differs = true;
+    ZD_SCOPED(zd_names_free) zd_names segments = {0};
+    if (!zd_commit_log_unused_segments(commit->publisher->log, 0, &segments, err))
+        return false;
+    ZD_EACH (path, segments)
+        ZD_PUSH(commit->next.replaced, zd_arena_text(&commit->next.arena, *path));
+    commit->differs = commit->takes_over = true;
     return true;
 }
 
@@ -119,11 +134,31 @@ bool zd_sweep_data_files(zd_storage *storage, const zd_config *config, uint64_t 
     return true;
 }
 
+static bool sweep_segments(const zd_publisher *publisher, uint64_t last_commit, zd_error *err)
+{
+    ZD_SCOPED(zd_names_free) zd_names paths = {0};
+    if (!zd_commit_log_unused_segments(publisher->log, last_commit, &paths, err))
+        return false;
+    ZD_EACH (path, paths) {
+        ZD_SCOPED(zd_text_free)
+        char *whole = zd_format("%s/%s", publisher->config->output_dir, *path);
+        if (zd_storage_is_remote(publisher->storage))
+            zd_commit_log_add_leftover(publisher->log, *path);
+        else if (!zd_storage_remove(publisher->storage, whole, err))
+            return false;
+    }
+    return true;
+}
+
 bool zd_sweep_uncommitted(const zd_publisher *publisher, zd_error *err)
 {
     const zd_config *config = publisher->config;
     zd_storage *storage = publisher->storage;
     uint64_t last_commit = zd_commit_log_newest(publisher->log)->number;
+    if (!zd_cache_prune(config, zd_commit_log_newest(publisher->log), err))
+        zd_log(ZD_WARNING, "%s; that only wastes space", err->text);
+    if (!sweep_segments(publisher, last_commit, err))
+        return false;
     if (!zd_storage_is_remote(storage))
         return zd_sweep_data_files(storage, config, last_commit, err);
     /* With no lock, the files may be those of a writer that is about to commit them. Aborting its

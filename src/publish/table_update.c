@@ -78,7 +78,8 @@ static void describe_columns(zd_table_update *table_update)
             listing->key_id = key_id;
             commit->differs = true;
         }
-        listing->columns = zd_fields_copy(&commit->next.arena, columns);
+        listing->columns =
+            zd_fields_copy(&zd_table_update_listing(table_update)->memory->arena, columns);
         free(columns.items);
     }
 }
@@ -133,15 +134,21 @@ static void choose_folders(zd_table_update *table_update)
             ZD_PUSH(commit->next.changed, (zd_changed_folder){table_update->table, output, ""});
 }
 
+bool zd_commit_matches(const zd_commit *commit, const zd_schema *schema)
+{
+    const zd_table_listing *listing = zd_manifest_table(&commit->next, schema->table->name);
+    return listing != NULL && listing->memory->matches == schema;
+}
+
 zd_table_update *zd_commit_update_table(zd_commit *commit, const zd_schema *schema)
 {
     const zd_table *table = schema->table;
     zd_manifest *next = &commit->next;
     zd_table_listing *listing = zd_manifest_table(next, table->name);
     if (listing == NULL)
-        listing = ZD_PUSH(next->tables,
-                          (zd_table_listing){.name = zd_arena_text(&next->arena, table->name),
-                                             .watermark = ZD_NO_WATERMARK});
+        listing = zd_manifest_add_table(next, table->name);
+    zd_listing_edit(listing);
+    listing->memory->matches = schema;
 
     zd_table_update *table_update = zd_alloc(1, sizeof *table_update);
     ZD_PUSH(commit->table_updates, table_update);

@@ -20,8 +20,9 @@ struct zd_catalog_follower {
     pthread_t thread;
     atomic_bool cancelled;
 
+    zd_offer *taken; /* the thread replaces it with the lock held, and reads it without */
+
     /* Only the thread uses these. */
-    zd_offer *taken;
     json_t *delivered; /* for each name in the catalog, the mark of the offer that it shows */
     zd_throttle throttle;
 
@@ -63,7 +64,11 @@ static zd_error deliver(zd_catalog_follower *follower, bool checks_all)
     if (checks_all)
         json_object_clear(follower->delivered);
     zd_error first = {0}, err;
-    ZD_EACH (table, follower->taken->tables) {
+    ZD_EACH (each, follower->taken->parts) {
+        zd_offer_part *part = *each;
+        if (part == NULL || part->is_moved)
+            continue;
+        const zd_offered_table *table = &part->table;
         ZD_SCOPED(zd_document_free) json_t *mark = mark_of(table);
         if (json_equal(json_object_get(follower->delivered, table->name), mark))
             continue;
@@ -189,8 +194,10 @@ void zd_catalog_follower_offer(zd_catalog_follower *follower, const zd_manifest 
     ZD_LOCK(&follower->lock);
     if (digest == follower->latest_digest)
         return;
+    zd_offer *offer = zd_offer_new(follower->context.config, manifest, iceberg,
+                                   follower->latest ? follower->latest : follower->taken);
     zd_offer_free(follower->latest);
-    follower->latest = zd_offer_new(follower->context.config, manifest, iceberg);
+    follower->latest = offer;
     follower->latest_digest = digest;
     zd_pins_offered(follower->context.pins, follower->latest);
     pthread_cond_broadcast(&follower->changed);

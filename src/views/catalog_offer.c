@@ -57,36 +57,68 @@ uint64_t zd_offer_digest(const zd_manifest *manifest, const zd_iceberg *iceberg)
     return digest;
 }
 
+static zd_offer_part *part_new(const zd_config *config, const zd_manifest *manifest,
+                               const zd_iceberg *iceberg, size_t index, zd_output output)
+{
+    zd_offer_part *part = zd_alloc(1, sizeof *part);
+    part->references = 1;
+    part->listing = zd_listing_share(&manifest->tables.items[index]);
+    part->table = zd_offered_table_of(manifest, &part->listing, output);
+    part->table.version = zd_iceberg_copy_version(iceberg, manifest, index, output);
+    ZD_SCOPED(zd_text_free)
+    char *folder = zd_format("%s/%s", part->listing.name, zd_output_names[output]);
+    part->table.folder_uri = zd_output_uri(config->output_dir, folder);
+    return part;
+}
+
+/* Returns the part that the previous offer has for the output if it still holds, or else NULL. */
+static zd_offer_part *reuse_part(const zd_offer *previous, const zd_table_listing *table,
+                                 size_t slot, uint64_t version)
+{
+    zd_offer_part *part =
+        previous != NULL && slot < previous->parts.count ? previous->parts.items[slot] : NULL;
+    if (part == NULL || part->listing.memory->revision != table->memory->revision ||
+        part->table.version.number != version)
+        return NULL;
+    part->references++;
+    return part;
+}
+
 zd_offer *zd_offer_new(const zd_config *config, const zd_manifest *manifest,
-                       const zd_iceberg *iceberg)
+                       const zd_iceberg *iceberg, const zd_offer *previous)
 {
     zd_offer *offer = zd_alloc(1, sizeof *offer);
-    offer->manifest = zd_manifest_copy(manifest);
-    for (size_t index = 0; index < manifest->tables.count; index++) {
-        const zd_table_listing *table = &offer->manifest.tables.items[index];
-        for (int output = 0; output < ZD_OUTPUTS; output++) {
-            const zd_output_listing *listing = &table->outputs[output];
-            /* A moved output is offered once the next flush has written it again. */
-            if (listing->since == 0 || zd_listing_is_moved(listing, config->output_dir))
-                continue;
-            zd_offered_table *offered =
-                ZD_PUSH(offer->tables, zd_offered_table_of(manifest, table, output));
-            offered->version = zd_iceberg_copy_version(iceberg, manifest, index, output);
-            ZD_SCOPED(zd_text_free)
-            char *folder = zd_format("%s/%s", table->name, zd_output_names[output]);
-            offered->folder_uri = zd_output_uri(config->output_dir, folder);
+    for (size_t slot = 0; slot < manifest->tables.count * ZD_OUTPUTS; slot++) {
+        size_t index = slot / ZD_OUTPUTS;
+        zd_output output = slot % ZD_OUTPUTS;
+        const zd_table_listing *table = &manifest->tables.items[index];
+        zd_offer_part *part = NULL;
+        if (table->outputs[output].since != 0 &&
+            (part = reuse_part(previous, table, slot,
+                               zd_iceberg_version_number(iceberg, index, output))) == NULL) {
+            part = part_new(config, manifest, iceberg, index, output);
+            part->is_moved = zd_listing_is_moved(&table->outputs[output], config->output_dir);
         }
+        ZD_PUSH(offer->parts, part);
     }
     return offer;
+}
+
+static void release(zd_offer_part *part)
+{
+    if (part == NULL || --part->references > 0)
+        return;
+    zd_offered_table_free(&part->table);
+    zd_listing_release(&part->listing);
+    free(part);
 }
 
 void zd_offer_free(zd_offer *offer)
 {
     if (offer == NULL)
         return;
-    ZD_EACH (table, offer->tables)
-        zd_offered_table_free(table);
-    free(offer->tables.items);
-    zd_manifest_free(&offer->manifest);
+    ZD_EACH (part, offer->parts)
+        release(*part);
+    free(offer->parts.items);
     free(offer);
 }

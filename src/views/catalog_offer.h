@@ -16,15 +16,24 @@ typedef struct {
     char *folder_uri;           /* of a plain table */
 } zd_offered_table;
 
+/* One output in an offer. Later offers share it for as long as the output does not change. */
 typedef struct {
-    zd_manifest manifest; /* which the tables borrow from */
-    ZD_LIST(zd_offered_table) tables;
+    size_t references;        /* guarded by the follower's lock */
+    zd_table_listing listing; /* which the table borrows from */
+    zd_offered_table table;
+    bool is_moved;  /* it is delivered only once the next flush has written it again */
+    bool is_pinned; /* an earlier offer has set its pin */
+} zd_offer_part;
+
+typedef struct {
+    ZD_LIST(zd_offer_part *) parts; /* by table, then output; NULL for an output never in use */
 } zd_offer;
 
 /* Equal for two offers that would be the same. It is much cheaper than making one. */
 uint64_t zd_offer_digest(const zd_manifest *manifest, const zd_iceberg *iceberg);
+/* `previous` may be NULL. */
 zd_offer *zd_offer_new(const zd_config *config, const zd_manifest *manifest,
-                       const zd_iceberg *iceberg);
+                       const zd_iceberg *iceberg, const zd_offer *previous);
 /* Accepts NULL. */
 void zd_offer_free(zd_offer *offer);
 

@@ -28,15 +28,15 @@ typedef struct {
 enum { by_latest_offer, by_taken_offer, by_catalog, pins_per_output };
 
 typedef struct {
-    char *table, *store; /* the second is the start of the paths of its data files */
-    zd_output output;
     pin pins[pins_per_output];
+    bool is_untaken; /* its pin by the latest offer is newer than that by the taken one */
 } pinned_output;
 
 struct zd_pins {
     pthread_mutex_t lock; /* guards the rest */
     bool has_had_offer;   /* until then the outputs are not known, and everything is pinned */
     ZD_LIST(pinned_output) outputs;
+    json_t *indexes; /* of the outputs, by the start of the paths of their data files */
 };
 
 static void set_pin(pin *to, pin from)
@@ -56,22 +56,33 @@ static pin pin_of(const zd_offered_table *table)
                  table->commit};
 }
 
-static pinned_output *find(zd_pins *pins, const char *table, zd_output output)
+static pinned_output *find(zd_pins *pins, const char *store)
 {
-    ZD_EACH (each, pins->outputs)
-        if (each->output == output && strcmp(each->table, table) == 0)
-            return each;
-    return NULL;
+    const json_t *index = json_object_get(pins->indexes, store);
+    return index != NULL ? &pins->outputs.items[json_integer_value(index)] : NULL;
 }
 
 static pinned_output *find_or_add(zd_pins *pins, const char *table, zd_output output)
 {
-    pinned_output *found = find(pins, table, output);
-    return found ? found
-                 : ZD_PUSH(pins->outputs,
-                           (pinned_output){
-                               zd_format("%s", table), zd_stored_path(table, output, ""), output,
-                               .pins[by_catalog] = {true, .newest_commit = ZD_ANY_COMMIT}});
+    ZD_SCOPED(zd_text_free) char *store = zd_stored_path(table, output, "");
+    pinned_output *found = find(pins, store);
+    if (found != NULL)
+        return found;
+    json_object_set_new(pins->indexes, store, json_integer((json_int_t)pins->outputs.count));
+    return ZD_PUSH(pins->outputs,
+                   (pinned_output){.pins[by_catalog] = {true, .newest_commit = ZD_ANY_COMMIT}});
+}
+
+/* Returns the output that a path below output_dir belongs to, or NULL. */
+static pinned_output *output_of(zd_pins *pins, const char *path)
+{
+    ZD_SCOPED(zd_text_free) char *table = zd_format("%.*s", (int)strcspn(path, "/"), path);
+    for (int output = 0; output < ZD_OUTPUTS; output++) {
+        ZD_SCOPED(zd_text_free) char *store = zd_stored_path(table, output, "");
+        if (zd_slice_starts(zd_slice_of(path), zd_slice_of(store)))
+            return find(pins, store);
+    }
+    return NULL;
 }
 
 static pin *catalog_pin(zd_pins *pins, const zd_offered_table *table)
@@ -82,18 +93,16 @@ static pin *catalog_pin(zd_pins *pins, const zd_offered_table *table)
 zd_pins *zd_pins_new(void)
 {
     zd_pins *pins = zd_alloc(1, sizeof *pins);
-    *pins = (zd_pins){.lock = PTHREAD_MUTEX_INITIALIZER};
+    *pins = (zd_pins){.lock = PTHREAD_MUTEX_INITIALIZER, .indexes = json_object()};
     return pins;
 }
 
 void zd_pins_free(zd_pins *pins)
 {
-    ZD_EACH (output, pins->outputs) {
+    ZD_EACH (output, pins->outputs)
         for (int i = 0; i < pins_per_output; i++)
             free(output->pins[i].oldest_commits.items);
-        free(output->table);
-        free(output->store);
-    }
+    json_decref(pins->indexes);
     free(pins->outputs.items);
     free(pins);
 }
@@ -102,21 +111,27 @@ void zd_pins_offered(zd_pins *pins, const zd_offer *offer)
 {
     ZD_LOCK(&pins->lock);
     pins->has_had_offer = true;
-    /* The catalog may also name the files of an output that is not on offer now. */
-    ZD_EACH (table, offer->manifest.tables)
-        for (int output = 0; output < ZD_OUTPUTS; output++)
-            if (table->outputs[output].since != 0)
-                find_or_add(pins, table->name, output);
-    ZD_EACH (table, offer->tables)
-        set_pin(&find_or_add(pins, table->table, table->output)->pins[by_latest_offer],
-                pin_of(table));
+    ZD_EACH (each, offer->parts) {
+        zd_offer_part *part = *each;
+        if (part == NULL || part->is_pinned)
+            continue;
+        part->is_pinned = true;
+        /* The catalog may also name the files of a moved output, which is not delivered. */
+        pinned_output *output = find_or_add(pins, part->table.table, part->table.output);
+        if (!part->is_moved)
+            set_pin(&output->pins[by_latest_offer], pin_of(&part->table));
+        output->is_untaken = true;
+    }
 }
 
 void zd_pins_taken(zd_pins *pins)
 {
     ZD_LOCK(&pins->lock);
-    ZD_EACH (output, pins->outputs)
-        set_pin(&output->pins[by_taken_offer], output->pins[by_latest_offer]);
+    ZD_EACH (output, pins->outputs) {
+        if (output->is_untaken)
+            set_pin(&output->pins[by_taken_offer], output->pins[by_latest_offer]);
+        output->is_untaken = false;
+    }
 }
 
 uint64_t zd_pins_extend(zd_pins *pins, const zd_offered_table *table)
@@ -159,13 +174,10 @@ bool zd_pins_hold_file(zd_pins *pins, int shard, const char *path, uint64_t writ
                        uint64_t replaced_by)
 {
     ZD_LOCK(&pins->lock);
-    ZD_EACH (output, pins->outputs) {
-        if (!zd_slice_starts(zd_slice_of(path), zd_slice_of(output->store)))
-            continue;
-        for (int i = 0; i < pins_per_output; i++)
-            if (holds(&output->pins[i], shard, written_by, replaced_by))
-                return true;
-    }
+    const pinned_output *output = output_of(pins, path);
+    for (int i = 0; output != NULL && i < pins_per_output; i++)
+        if (holds(&output->pins[i], shard, written_by, replaced_by))
+            return true;
     return !pins->has_had_offer;
 }
 

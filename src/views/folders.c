@@ -169,24 +169,17 @@ static bool align_output(const zd_publisher *publisher, const zd_manifest *manif
     return true;
 }
 
-static bool is_among_changed(const zd_manifest *manifest, size_t table, zd_output output,
-                             bool as_a_whole)
+/* `changed` has the changed folders of one output. */
+static bool follow_output(const zd_publisher *publisher, const zd_manifest *manifest,
+                          const zd_changed_folder *changed, size_t count, zd_error *err)
 {
-    ZD_EACH (folder, manifest->changed)
-        if (folder->table == table && folder->output == output &&
-            (!as_a_whole || *folder->path == '\0'))
-            return true;
-    return false;
-}
-
-static bool follow_output(const zd_publisher *publisher, const zd_manifest *manifest, size_t index,
-                          zd_output output, zd_error *err)
-{
-    const zd_table_listing *table = &manifest->tables.items[index];
+    const zd_table_listing *table = &manifest->tables.items[changed->table];
+    zd_output output = changed->output;
     const zd_output_listing *listing = &table->outputs[output];
-    if (is_among_changed(manifest, index, output, true))
-        return align_output(publisher, manifest, table, output, &(bool){false}, err);
-    if (table->has_no_folders || !is_among_changed(manifest, index, output, false))
+    for (size_t i = 0; i < count; i++)
+        if (*changed[i].path == '\0')
+            return align_output(publisher, manifest, table, output, &(bool){false}, err);
+    if (table->has_no_folders)
         return true;
     ZD_SCOPED(update_free) folder_update update = update_of(publisher, manifest, table, output);
     if (zd_storage_is_remote(publisher->storage)) {
@@ -194,20 +187,23 @@ static bool follow_output(const zd_publisher *publisher, const zd_manifest *mani
         return apply(&update, err);
     }
     /* A local listing is cheap, and also finds the links that were lost. */
-    ZD_EACH (folder, manifest->changed)
-        if (folder->table == index && folder->output == output &&
-            !compare_with_listing(&update, folder->path, zd_files_below(listing, folder->path),
-                                  err))
+    for (size_t i = 0; i < count; i++)
+        if (!compare_with_listing(&update, changed[i].path,
+                                  zd_files_below(listing, changed[i].path), err))
             return false;
     return apply(&update, err);
 }
 
 bool zd_folders_follow(const zd_publisher *publisher, const zd_manifest *manifest, zd_error *err)
 {
-    for (size_t table = 0; table < manifest->tables.count; table++)
-        for (int output = 0; output < ZD_OUTPUTS; output++)
-            if (!follow_output(publisher, manifest, table, output, err))
-                return false;
+    const zd_changed_folder *changed = manifest->changed.items;
+    for (size_t first = 0, end = 0; first < manifest->changed.count; first = end) {
+        while (end < manifest->changed.count && changed[end].table == changed[first].table &&
+               changed[end].output == changed[first].output)
+            end++;
+        if (!follow_output(publisher, manifest, &changed[first], end - first, err))
+            return false;
+    }
     return true;
 }
 

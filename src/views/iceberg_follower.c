@@ -21,11 +21,7 @@ static bool verify(void *iceberg, const zd_manifest *manifest, zd_findings *out,
         for (int output = 0; output < ZD_OUTPUTS; output++)
             if (!zd_iceberg_verify(iceberg, manifest, table, output, &faulty, err))
                 return false;
-    ZD_EACH (path, faulty)
-        ZD_PUSH(*out,
-                (zd_finding){zd_storage_exists(zd_iceberg_storage(iceberg), *path) ? ZD_DAMAGED
-                                                                                   : ZD_MISSING,
-                             .path = zd_format("%s", *path), .is_metadata = true});
+    zd_findings_add_metadata(out, zd_iceberg_storage(iceberg), &faulty);
     return true;
 }
 

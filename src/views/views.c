@@ -106,10 +106,20 @@ void zd_views_schedule_check(zd_views *views)
     views->checks_all |= zd_uptime() >= views->next_inspection;
 }
 
+static bool verify_segments(const zd_publisher *publisher, zd_findings *out, zd_error *err)
+{
+    ZD_SCOPED(zd_names_free) zd_names faulty = {0};
+    if (!zd_commit_log_verify(publisher->log, &faulty, err))
+        return false;
+    zd_findings_add_metadata(out, publisher->storage, &faulty);
+    return true;
+}
+
 bool zd_views_verify(zd_views *views, zd_console *console, zd_findings *out, zd_error *err)
 {
     const zd_manifest *manifest = zd_commit_log_newest(views->publisher->log);
-    return zd_folders_verify(views->publisher, manifest, console, out, err) &&
+    return verify_segments(views->publisher, out, err) &&
+           zd_folders_verify(views->publisher, manifest, console, out, err) &&
            (views->tables.verify == NULL ||
             views->tables.verify(views->tables.context, manifest, out, err));
 }

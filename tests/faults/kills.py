@@ -18,7 +18,7 @@ from published import (
     newest_manifest,
     visible_paths,
 )
-from story import MERGE_ON_READ, Step, catch_up, configure, keyed
+from story import MERGE_ON_READ, Step, add_idle_tables, catch_up, configure, keyed
 
 KILLS_A_ROUND = 20
 ORDERS_A_KILL = 10
@@ -83,13 +83,14 @@ def committed_versions(site: Site) -> int:
     return sum(-file["rows"] if "deletes_from" in file else file["rows"] for file in committed_files(site).values())
 
 
-def kill_repeatedly(site: Site, topic: Topic, seed: int, merge_on_read: bool) -> Counter[str]:
+def kill_repeatedly(site: Site, topic: Topic, seed: int, merge_on_read: bool, idle_tables: int = 0) -> Counter[str]:
     """One round, of one shop from its first change to its last. Returns its figures."""
     dice = random.Random(seed)
     changes = list(shop.binlog(KILLS_A_ROUND * ORDERS_A_KILL, days=2, seed=seed))
     if merge_on_read:
         changes = with_bulky_names(changes)
     configure(site, topic, flush=f"interval_s = 1; retain_s = 1; {MERGE_ON_READ * merge_on_read}", backup="keep = 2;")
+    add_idle_tables(site, idle_tables)
     figures, reached = Counter({"kills": KILLS_A_ROUND, "changes sent": len(changes)}), (0, 0)
     for kill in range(KILLS_A_ROUND):
         share = changes[kill * len(changes) // KILLS_A_ROUND : (kill + 1) * len(changes) // KILLS_A_ROUND]

@@ -20,13 +20,31 @@ def rows_of(path: Path) -> list[Row]:
     return remembered_rows(content)
 
 
+def segment_paths(root: Path) -> list[Path]:
+    """Those that a manifest's own file names: first the segments of the tables."""
+    document = json.loads(root.read_text())
+    references = document.get("segments", []) + ([document["partitions"]] if "partitions" in document else [])
+    return [root.parent / "segments" / reference["name"] for reference in references]
+
+
+def whole_document(path: Path) -> Row:
+    assert path.exists() and path.read_text().endswith("\n"), f"{path} is not whole"
+    return dict(json.loads(path.read_text()))
+
+
 def newest_manifest(site: Site) -> Row:
-    """Commit 0 if there is none."""
+    """Commit 0 if there is none. The tables of its segments are joined, and have no watermarks."""
     paths = sorted(site.out.glob("_manifests/0/*.json"))
     if not paths:
         return {"commit": 0, "tables": {}}
-    assert paths[-1].read_text().endswith("\n"), f"{paths[-1]} is not whole"
-    return dict(json.loads(paths[-1].read_text()))
+    root = whole_document(paths[-1])
+    segments = segment_paths(paths[-1])[: len(root.get("segments", []))]
+    return {"tables": {name: table for path in segments for name, table in whole_document(path).items()}} | root
+
+
+def assert_no_segment_is_left_over(site: Site) -> None:
+    used = {path for root in site.out.glob("_manifests/0/*.json") for path in segment_paths(root)}
+    assert set(site.out.glob("_manifests/0/segments/*")) == used
 
 
 def committed_files(site: Site, output: str = "zipper") -> dict[str, Row]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from disk_model import Image
 from faulty_site import FaultySite
+from published import assert_no_segment_is_left_over
 from story import Step
 from trials import described, site_from
 
@@ -15,6 +16,7 @@ def assert_can_go_on(site: FaultySite, step: Step) -> None:
     with described("at the next load"):
         site.complete("load", step.sequel.prepare(site, backup=""))
         step.sequel.assert_is_published(site)
+        assert_no_segment_is_left_over(site)
 
 
 def restart(image: Image, step: Step, is_done: bool, parent: Path) -> None:

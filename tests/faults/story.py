@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from random import Random
 
 import iceberg
 import shop
-from harness import SEED, Row, Site, Topic, as_lines, assert_same, until
+from harness import SEED, Row, Site, Topic, as_lines, assert_same, table_text, until
 from published import assert_visible_files_are_whole, committed_files, committed_rows, visible_paths
 
 OUTPUTS = ("zipper", "latest")
@@ -50,6 +50,12 @@ def configure(
     site.config.write_text(text + (f'backup = {{ dir = "var/backup"; {backup} }};\n' if backup else ""))
 
 
+def add_idle_tables(site: Site, count: int) -> None:
+    """Tables that get no changes. With 32 of them, the manifest has segments."""
+    tables = (table_text(name=f"idle{n}", settings=f'source = "idle.t{n}";') for n in range(count))
+    site.config.write_text(site.config.read_text().replace("tables = (", "tables = (" + "".join(f"{t}, " for t in tables)))
+
+
 def catch_up(site: Site, topic: Topic) -> None:
     """Runs the service until it says that it has read everything."""
     service = site.serve()
@@ -67,6 +73,7 @@ class Step:
     previous: Step | None = None
     parts: tuple[str, ...] = ("state", "out", "backup")  # of the disk, where it does something that others do not
     merge_on_read: bool = False
+    idle_tables: int = 0
 
     @cached_property
     def truth(self) -> shop.Truth:
@@ -85,7 +92,7 @@ class Step:
         rows = {order_of(change): change.after for change in self.changes}.values()
         live = [row for row in rows if row and not row["is_del"]]
         deletes = [shop.Change(second, row, None, number + i) for i, row in enumerate(live)]
-        return Step(self.changes + deletes, self.dead_letters, self.partition, self, merge_on_read=self.merge_on_read)
+        return replace(self, changes=self.changes + deletes, previous=self)
 
     def with_earlier(self) -> list[Step]:
         return [*(self.previous.with_earlier() if self.previous else []), self]
@@ -94,6 +101,7 @@ class Step:
         """Writes the config, and returns the file to load. Old files and backups go at once, so that is tried too."""
         flush = f"interval_s = 3600; retain_s = 0; {MERGE_ON_READ * self.merge_on_read}"
         configure(site, partition=self.partition, flush=flush, backup=backup)
+        add_idle_tables(site, self.idle_tables)
         path = site.folder / "events.jsonl"
         path.write_text(self.events)
         return path

@@ -334,19 +334,21 @@ static void a_manifest_keeps_its_tables_columns_and_files(void **state)
                                .newest = 8};
     zd_manifest *next = prepare(test, test->log, UINT64_MAX);
     next->time = 9 * ZD_DAY;
-    zd_table_listing *table = ZD_PUSH(next->tables, (zd_table_listing){.name = "t",
-                                                                       .id = 4,
-                                                                       .rules = UINT64_MAX - 2,
-                                                                       .active_chains = 11,
-                                                                       .history_chains = 12,
-                                                                       .key_conflicts = 13,
-                                                                       .resnapshot_time = ZD_HOUR,
-                                                                       .watermark = ZD_DAY,
-                                                                       .held_back = true});
+    zd_table_listing *table = zd_manifest_add_table(next, "t");
+    *table = (zd_table_listing){table->memory,
+                                table->name,
+                                .id = 4,
+                                .rules = UINT64_MAX - 2,
+                                .active_chains = 11,
+                                .history_chains = 12,
+                                .key_conflicts = 13,
+                                .resnapshot_time = ZD_HOUR,
+                                .watermark = ZD_DAY,
+                                .held_back = true};
     table->outputs[ZD_LATEST] = (zd_output_listing){
         .layout = 21, .since = 1, .columns = columns, .key_id = 22, .keyed_since = 23};
     ZD_PUSH(table->outputs[ZD_LATEST].files, file);
-    ZD_PUSH(next->tables, (zd_table_listing){.name = "u", .id = 5, .watermark = ZD_NO_WATERMARK});
+    zd_manifest_add_table(next, "u")->id = 5;
 
     const zd_manifest *read = round_trip(test);
     assert_int_equal(read->pair, 7);

@@ -15,7 +15,7 @@ typedef struct {
     char output_dir[32];
     char *folder;
     zd_config config;
-    zd_table_listing table;
+    zd_table_listing *table;
     zd_manifest commit;
     zd_iceberg *iceberg;
 } rig;
@@ -28,11 +28,11 @@ static int set_up(void **state)
     rig *r = *state = zd_alloc(1, sizeof *r);
     *r = (rig){.output_dir = "/tmp/zipperd-XXXXXX",
                .config = {.output_dir = r->output_dir, .flush.iceberg = true},
-               .table = {.name = "t", .watermark = ZD_NO_WATERMARK},
-               .commit = {.pair = 1, .tables = {&r->table, 1, 1}}};
+               .commit.pair = 1};
+    r->table = zd_manifest_add_table(&r->commit, "t");
     assert_non_null(mkdtemp(r->output_dir));
     r->folder = zd_format("%s/t/_iceberg/latest/metadata", r->output_dir);
-    r->table.outputs[ZD_LATEST] =
+    r->table->outputs[ZD_LATEST] =
         (zd_output_listing){.since = 1, .key_id = 1, .columns = {columns, ZD_COUNT(columns), 0}};
     r->iceberg = zd_iceberg_new(&r->config, zd_local_storage(), false);
     return 0;
@@ -40,6 +40,7 @@ static int set_up(void **state)
 
 static void commit(rig *r, uint64_t retained)
 {
+    zd_listing_edit(r->table);
     r->commit.token = ++r->commit.number << 2;
     r->commit.time = zd_now();
     uint64_t oldest = r->commit.number - ZD_MIN(retained, r->commit.number - 1);
@@ -58,8 +59,7 @@ static int tear_down(void **state)
     assert_int_equal(rmdir(r->output_dir), 0);
     zd_iceberg_free(r->iceberg);
 
-    free(r->table.outputs[ZD_LATEST].files.items);
-    zd_arena_free(&r->commit.arena);
+    zd_manifest_free(&r->commit);
     free(r->folder);
     free(r);
     return 0;
@@ -68,7 +68,7 @@ static int tear_down(void **state)
 /* Replaces the day's one file, or adds the next day's. */
 static void write_day(rig *r, size_t day)
 {
-    zd_data_files *files = &r->table.outputs[ZD_LATEST].files;
+    zd_data_files *files = &r->table->outputs[ZD_LATEST].files;
     if (day == files->count)
         ZD_PUSH(*files, (zd_data_file){.rows = 1, .bytes = 1});
     ZD_SCOPED(zd_text_free)
@@ -121,12 +121,12 @@ static void assert_bounded(const rig *r, uint64_t retained)
 {
     ZD_SCOPED(zd_names_free) zd_names faulty = {0}, names = {0};
     zd_error err;
-    assert_true(zd_iceberg_verify(r->iceberg, &r->commit, &r->table, ZD_LATEST, &faulty, &err));
+    assert_true(zd_iceberg_verify(r->iceberg, &r->commit, r->table, ZD_LATEST, &faulty, &err));
     assert_int_equal(faulty.count, 0);
 
     ZD_SCOPED(zd_document_free) json_t *snapshots = newest_snapshots(r);
     assert_int_equal(json_array_size(snapshots), retained + 1);
-    size_t index, manifests_max = r->table.outputs[ZD_LATEST].files.count / 128 + 9;
+    size_t index, manifests_max = r->table->outputs[ZD_LATEST].files.count / 128 + 9;
     const json_t *snapshot;
     json_array_foreach (snapshots, index, snapshot)
         assert_in_range(count_manifests(snapshot), 1, manifests_max);
@@ -186,7 +186,7 @@ static void superseded_versions_are_trimmed_and_the_newest_lists_a_thousand_snap
     }
     ZD_SCOPED(zd_names_free) zd_names faulty = {0};
     zd_error err;
-    assert_true(zd_iceberg_verify(r->iceberg, &r->commit, &r->table, ZD_LATEST, &faulty, &err));
+    assert_true(zd_iceberg_verify(r->iceberg, &r->commit, r->table, ZD_LATEST, &faulty, &err));
     assert_int_equal(faulty.count, 0);
 }
 

@@ -34,11 +34,21 @@ bool zd_commit_log_resolve(zd_commit_log *log, zd_error *err);
 bool zd_commit_log_check_current(zd_commit_log *log, zd_error *err);
 /* Any thread may call this. */
 bool zd_commit_log_is_fenced(const zd_commit_log *log);
-/* Notes a data file that no commit lists, by its path below the output directory. It is deleted
- * once this log has made a commit, since no other writer can commit the file after that. */
+/* Notes a data file or a segment that no commit lists, by its path below the output directory. It
+ * is deleted once this log has made a commit, since no other writer can commit the file after that.
+ */
 void zd_commit_log_add_leftover(zd_commit_log *log, const char *path);
 /* Makes the newest commit durable, together with the paths in `more`, which it may add to. */
 bool zd_commit_log_sync(zd_commit_log *log, zd_names *more, zd_error *err);
+
+/* Adds to `out` the stored segments that the newest manifest does not use, if they were written for
+ * a commit later than `after`. The paths are below the output directory. */
+bool zd_commit_log_unused_segments(zd_commit_log *log, uint64_t after, zd_names *out,
+                                   zd_error *err);
+/* Adds to `faulty` the newest manifest's segments that are missing or damaged. If there are any,
+ * the log needs a commit, which writes all segments again from memory. */
+bool zd_commit_log_verify(zd_commit_log *log, zd_names *faulty, zd_error *err);
+bool zd_commit_log_needs_commit(const zd_commit_log *log);
 
 /* Once a commit is `retention` old, no reader needs the files that it replaced, or the manifest
  * before it. This finds those files. */

@@ -1,6 +1,7 @@
 /* The names in an output directory.
  *
  *   _manifests/0/0000000012.json                  commit 12
+ *   _manifests/0/segments/0000000012-RANDOM.json  a part of it, if there are many tables
  *   TABLE/_store/OUTPUT/FOLDER/s0-12-RANDOM.avro  every file that a retained commit names
  *   TABLE/OUTPUT/FOLDER/s0-12-RANDOM.avro         links to the current ones
  *

@@ -6,8 +6,11 @@
 #include "zipperd/format/data_file.h"
 #include "zipperd/format/output.h"
 
+#include <stdatomic.h>
+
 /* A manifest has the lowest format that can describe it, so that as many releases as possible can
- * read it. Cluster metadata needs format 2. Parquet, zstd and merge-on-read need format 3. */
+ * read it. Cluster metadata needs format 2. Parquet, zstd, merge-on-read, segments and
+ * appended columns need format 3. */
 enum { ZD_PLAIN_MANIFEST_FORMAT = 1, ZD_CLUSTER_METADATA_FORMAT = 2, ZD_MANIFEST_FORMAT = 3 };
 
 #define ZD_NO_WATERMARK INT64_MIN
@@ -21,10 +24,25 @@ typedef struct {
     /* Position deletes name their data files by URI, so they hold only while the output is not
      * moved. This is the zd_location_digest of a merge-on-read output, and 0 for any other. */
     uint64_t location;
+    /* How many of the table's last columns were appended after commit `since`. */
+    size_t appended_columns;
     zd_data_files files; /* the data files and the delete files, by path */
 } zd_output_listing;
 
+/* The memory of a table's listing. Copies of a manifest share it until one of them edits the table,
+ * so that a commit does not copy the tables that it leaves alone. */
 typedef struct {
+    atomic_size_t references;
+    /* Listings with the same revision differ at most in their watermarks. It is never 0. */
+    uint64_t revision;
+    zd_arena arena; /* of the listing's texts, columns and keys */
+    /* The schema that the listing is known to match, or NULL. Only the writing thread uses it. */
+    const zd_schema *matches;
+} zd_listing_memory;
+
+/* Call zd_listing_edit before changing any member but the watermark. */
+typedef struct {
+    zd_listing_memory *memory;
     const char *name;
     uint32_t id;
     uint64_t rules; /* a digest of the settings behind the rows; 0 if the rows are stale */
@@ -43,6 +61,15 @@ typedef struct {
     const char *path; /* below the output's folder, with a slash at the end; empty for all of it */
 } zd_changed_folder;
 
+/* An immutable file with a part of a manifest. Later manifests use it until that part changes. */
+typedef struct {
+    uint64_t commit, nonce; /* these make its name; the commit is 0 if there is no segment */
+    uint64_t checksum;
+    size_t tables; /* how many consecutive tables it lists */
+} zd_segment;
+
+typedef ZD_LIST(zd_segment) zd_segments;
+
 /* A commit number for each shard. */
 typedef ZD_LIST(uint64_t) zd_shard_commits;
 
@@ -55,9 +82,17 @@ typedef struct {
     /* The JSON member "charter", which only the cluster module reads. It is NULL unless the output
      * belongs to a cluster, in which case the shards' manifests list the files. */
     json_t *metadata;
-    ZD_LIST(zd_table_listing) tables;
+    ZD_LIST(zd_table_listing) tables; /* added only by zd_manifest_add_table, and never removed */
+    struct {
+        uint32_t *slots; /* a hash table of each table's index plus 1 */
+        size_t size;     /* a power of two, or 0 */
+    } by_name;
+    /* A manifest of many tables keeps them, and the names of the Kafka partitions, in segments. */
+    zd_segments table_segments;
+    zd_segment partition_segment;
     ZD_LIST(const char *) replaced; /* by this commit: paths below the output directory */
-    /* The folders that this commit changed. They are not stored, so only its writer knows them. */
+    /* The folders that this commit changed, by table and output. They are not stored, so only its
+     * writer knows them. */
     ZD_LIST(zd_changed_folder) changed;
     zd_shard_commits shard_commits; /* empty unless this merges the manifests of a cluster */
     zd_arena arena;
@@ -72,20 +107,28 @@ bool zd_manifest_read_head(zd_storage *storage, const char *folder, uint64_t num
                            zd_manifest *out, zd_error *err);
 bool zd_manifest_read_newest(zd_storage *storage, const char *folder, zd_manifest *out,
                              zd_error *err);
-/* Puts the manifest into the folder if its number is free. `sync` is ZD_PUT_SYNC or
- * ZD_PUT_DURABLE. */
+/* Puts the manifest into the folder if its number is free. Its segments must be durable already.
+ * `sync` is ZD_PUT_SYNC or ZD_PUT_DURABLE. */
 bool zd_manifest_put(zd_storage *storage, const char *folder, zd_manifest *manifest, unsigned sync,
                      zd_error *err);
-/* Deletes the manifests whose number is less than `number`. */
+/* Deletes the manifests whose number is less than `number`, and the segments of those commits,
+ * which no later manifest may use. */
 bool zd_manifest_prune(zd_storage *storage, const char *folder, uint64_t number, zd_error *err);
 
-/* Copies only the tables and their files. */
+/* Copies only the tables and their files. The copy may go to another thread. */
 zd_manifest zd_manifest_copy(const zd_manifest *manifest);
 /* Adds the tables and files of one shard's manifest to `whole`. The caller sets the watermarks, and
  * sorts the files after the last part. */
 void zd_manifest_absorb(zd_manifest *whole, const zd_manifest *part);
 void zd_manifest_sort(zd_manifest *manifest);
 void zd_manifest_free(zd_manifest *manifest);
+/* Adds an empty listing, which is ready to be edited. The result is valid until the next call. */
+zd_table_listing *zd_manifest_add_table(zd_manifest *manifest, const char *name);
+/* Returns a copy that outlives the manifest. The caller releases it. */
+zd_table_listing zd_listing_share(const zd_table_listing *table);
+void zd_listing_release(zd_table_listing *table);
+/* Gives the listing memory of its own, and a new revision. */
+void zd_listing_edit(zd_table_listing *table);
 /* Resets the statistics that are computed over the table's chains. */
 void zd_listing_reset_counts(zd_table_listing *table);
 /* NULL if there is none. */

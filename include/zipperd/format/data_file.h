@@ -22,6 +22,8 @@ typedef struct {
     uint64_t oldest, newest;
     zd_column_bounds times[2]; /* of the time columns that the output adds */
     const char *deletes_from;  /* the path of a delete file's data file, or NULL for a data file */
+    /* How many of the table's last columns were appended after this data file was written. */
+    size_t missing_columns;
     zd_slice printed; /* this entry as JSON, cached when a manifest is first written with it */
 } zd_data_file;
 

@@ -46,12 +46,16 @@ typedef struct {
     zd_parquet_reader *parquet;
     zd_data_file file;
     zd_buf unpacked;
+    zd_fields fields;  /* those that the file has */
+    size_t missing_at; /* the index at which the others belong */
+    zd_buf padded;
 } zd_file_reader;
 
-/* Borrows the fields. Here and below, a missing or damaged file fails with ZD_ERROR_CORRUPT. Damage
- * may show only at the end of the file. */
+/* Borrows the fields' names. The table's columns are the first `columns` of the fields, and those
+ * that the file is missing are read as null. Here and below, a missing or damaged file fails with
+ * ZD_ERROR_CORRUPT. Damage may show only at the end of the file. */
 bool zd_file_reader_open(zd_file_reader *reader, zd_storage *storage, const char *path,
-                         const zd_data_file *file, zd_fields fields, zd_error *err);
+                         const zd_data_file *file, zd_fields fields, size_t columns, zd_error *err);
 /* Gives some whole rows, which are valid until the next call, and none at the end. */
 bool zd_file_reader_next(zd_file_reader *reader, zd_slice *rows, zd_error *err);
 void zd_file_reader_close(zd_file_reader *reader);

@@ -18,7 +18,8 @@ typedef struct {
  * No other writer may be running. */
 bool zd_sweep_data_files(zd_storage *storage, const zd_config *config, uint64_t last_commit,
                          zd_error *err);
-/* Does that for a writer that is starting. On a remote storage, they go with its first commit. */
+/* Does that for a writer that is starting, and for segments and cache files too. On a remote
+ * storage, the stored files go with its first commit. */
 bool zd_sweep_uncommitted(const zd_publisher *publisher, zd_error *err);
 
 typedef struct {
@@ -27,12 +28,14 @@ typedef struct {
     char *path;
     /* The file's path in the manifest, if its rows are lost. NULL if only a link is affected. */
     char *lost;
-    bool is_metadata; /* of the Iceberg table */
+    bool is_metadata; /* a segment of the manifest, or a file of the Iceberg table */
     bool is_backup;   /* the file is in backup.dir, not in the output */
 } zd_finding;
 
 typedef ZD_LIST(zd_finding) zd_findings;
 
+/* Adds metadata files, each as missing or else as damaged. */
+void zd_findings_add_metadata(zd_findings *findings, zd_storage *storage, const zd_names *faulty);
 void zd_findings_free(zd_findings *findings);
 
 /* A commit that is being prepared. */
@@ -72,6 +75,10 @@ bool zd_commit_retire_unlisted(zd_commit *commit, zd_error *err);
 /* Writes every table again in full, and ignores the placements from earlier commits. */
 void zd_commit_start_over(zd_commit *commit);
 
+/* Whether the table's files are known to match this schema. If so, and if none of its keys is dirty
+ * and no file is lost, it needs no update. Schemas are told apart by their addresses, so none may
+ * be changed or freed while commits are made to the log. */
+bool zd_commit_matches(const zd_commit *commit, const zd_schema *schema);
 /* Call at most once for each table. Borrows the schema. */
 zd_table_update *zd_commit_update_table(zd_commit *commit, const zd_schema *schema);
 /* Whether every key must be folded and not only the dirty ones, as after a change of settings. */
