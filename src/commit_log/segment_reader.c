@@ -45,8 +45,7 @@ static bool fetch_missing(zd_segment_reader *reader, const zd_manifest *manifest
     ZD_EACH (segment, work.segments)
         if (document_of(reader, *segment) == NULL)
             work.segments.items[missing++] = *segment;
-    bool ok =
-        zd_run_parallel(missing, zd_segment_threads(reader->storage), fetch_segment, &work, err);
+    bool ok = zd_run_parallel(missing, zd_storage_threads(missing), fetch_segment, &work, err);
     free(work.segments.items);
     return ok;
 }

@@ -157,8 +157,8 @@ bool zd_segments_write(zd_storage *storage, const char *folder, const zd_manifes
     segment_writer writer = {storage, folder, previous, .next = next};
     divide_tables(&writer);
     next->partition_segment = partition_segment(&writer);
-    bool ok = zd_run_parallel(writer.unwritten.count, zd_segment_threads(storage), put_segment,
-                              &writer, err) &&
+    bool ok = zd_run_parallel(writer.unwritten.count, zd_storage_threads(writer.unwritten.count),
+                              put_segment, &writer, err) &&
               sync_new_segments(&writer, err);
     ZD_EACH (made, writer.unwritten)
         zd_buf_free(&made->text);

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { commit_digits = 10, nonce_digits = 16, remote_threads = 8 };
+enum { commit_digits = 10, nonce_digits = 16 };
 
 char *zd_segment_path(const char *folder, zd_segment segment)
 {
@@ -85,9 +85,4 @@ bool zd_segment_get(zd_storage *storage, const char *folder, zd_segment segment,
     return zd_storage_get(storage, path, text, err) &&
            (zd_hash(zd_buf_slice(text), 0) == segment.checksum ||
             zd_fail_as(err, ZD_ERROR_CORRUPT, "%s is damaged", path));
-}
-
-size_t zd_segment_threads(const zd_storage *storage)
-{
-    return zd_storage_is_remote(storage) ? remote_threads : 1;
 }

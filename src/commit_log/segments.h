@@ -26,8 +26,6 @@ bool zd_segments_prune(zd_storage *storage, const char *folder, uint64_t number,
 /* Fails with ZD_ERROR_NOT_FOUND or ZD_ERROR_CORRUPT if the segment is lost. */
 bool zd_segment_get(zd_storage *storage, const char *folder, zd_segment segment, zd_buf *text,
                     zd_error *err);
-/* How many segments to read or write at once. */
-size_t zd_segment_threads(const zd_storage *storage);
 
 /* segment_writer.c */
 

@@ -139,15 +139,20 @@ json_t *zd_fields_avro_schema(zd_fields fields, const char *name)
                      "fields", list);
 }
 
+char *zd_fields_avro_text(zd_fields fields, const char *table, zd_output output, bool indented)
+{
+    ZD_SCOPED(zd_text_free) char *name = zd_format("%s_%s", table, zd_output_names[output]);
+    json_t *record = zd_fields_avro_schema(fields, name);
+    char *text = json_dumps(record, indented ? JSON_INDENT(2) : JSON_COMPACT);
+    json_decref(record);
+    return text;
+}
+
 char *zd_output_avro_schema(const zd_schema *schema, zd_output output, bool indented)
 {
     zd_fields fields = zd_output_fields(schema, output);
-    ZD_SCOPED(zd_text_free)
-    char *name = zd_format("%s_%s", schema->table->name, zd_output_names[output]);
-    json_t *record = zd_fields_avro_schema(fields, name);
+    char *text = zd_fields_avro_text(fields, schema->table->name, output, indented);
     free(fields.items);
-    char *text = json_dumps(record, indented ? JSON_INDENT(2) : JSON_COMPACT);
-    json_decref(record);
     return text;
 }
 

@@ -23,7 +23,7 @@ bool zd_ice_write_avro(zd_ice_table *table, zd_ice_file *file, json_t *schema, j
     *bytes = contents.len;
     file->checksum = XXH3_64bits(contents.data, contents.len);
     ZD_PUSH(table->files, *file);
-    const char *path = *ZD_PUSH(*table->unsynced, zd_ice_path(table, *file));
+    const char *path = *ZD_PUSH(table->unsynced, zd_ice_path(table, *file));
     return zd_storage_put(table->storage, path, zd_buf_slice(&contents), 0, err);
 }
 

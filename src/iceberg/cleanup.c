@@ -3,6 +3,7 @@
 #include "internal.h"
 
 #include "zipperd/base/clock.h"
+#include "zipperd/base/thread.h"
 
 /* No other writer of a shared table is still working on a temporary file of this age. */
 static const int64_t abandoned_after = ZD_HOUR;
@@ -35,12 +36,20 @@ static bool is_leftover(const zd_ice_table *table, zd_ice_file file, const void 
     return !table->shared && file.version > table->state.version;
 }
 
+/* The names of the leftovers are about to be used again, so their removal can't wait. The lock
+ * keeps another table's thread from taking them out of the queue and removing them later. */
+static bool remove_leftovers(zd_ice_table *table, zd_error *err)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    ZD_LOCK(&lock);
+    return remove_where(table, is_leftover, NULL, err) &&
+           zd_storage_finish_removals(table->storage, err);
+}
+
 bool zd_ice_sweep(zd_ice_table *table, zd_error *err)
 {
     int64_t before = table->shared ? zd_now() - abandoned_after : INT64_MAX;
-    /* The names of the leftovers are about to be used again, so their removal can't wait. */
-    return remove_where(table, is_leftover, NULL, err) &&
-           zd_storage_finish_removals(table->storage, err) &&
+    return remove_leftovers(table, err) &&
            (!table->has_other_files ||
             zd_storage_sweep(table->storage, table->folder, before, err));
 }

@@ -3,6 +3,7 @@
 
 #include "zipperd/base/clock.h"
 #include "zipperd/base/log.h"
+#include "zipperd/base/thread.h"
 #include "zipperd/commit_log/layout.h"
 
 #include <inttypes.h>
@@ -51,6 +52,7 @@ static void table_free(zd_ice_table *table)
     free(table->name);
     free(table->files.items);
     free(table->invalid.items);
+    zd_names_free(&table->unsynced);
     zd_ice_state_free(&table->state);
     *table = (zd_ice_table){0};
 }
@@ -125,10 +127,15 @@ static bool advance(const zd_iceberg *iceberg, zd_ice_table *table, zd_ice_sourc
 {
     zd_ice_state *state = &table->state;
     const zd_output_listing *listing = zd_ice_listing(source);
+    size_t had_columns = json_array_size(json_object_get(zd_ice_current(state->schemas), "fields"));
+    /* Some readers take the columns from the current snapshot's schema, and not from the table's.
+     */
+    bool gains_columns = listing->columns.count > had_columns;
     bool had_snapshot = state->snapshots.count > 0,
          new_schema = zd_ice_evolve_schema(state, listing->columns),
          new_spec = zd_ice_evolve_spec(state, listing->columns),
-         new_snapshot = (new_spec && had_snapshot) || !zd_ice_has_files(state, listing);
+         new_snapshot =
+             ((new_spec || gains_columns) && had_snapshot) || !zd_ice_has_files(state, listing);
     if (new_snapshot && !zd_ice_add_snapshot(table, source, new_spec, err))
         return false;
     uint64_t oldest_commit =
@@ -139,7 +146,7 @@ static bool advance(const zd_iceberg *iceberg, zd_ice_table *table, zd_ice_sourc
 }
 
 static bool prepare_table(const zd_iceberg *iceberg, zd_ice_table *table, zd_ice_source source,
-                          zd_names *unsynced, zd_error *err)
+                          zd_error *err)
 {
     if (!is_wanted(iceberg->config, source)) {
         if (!table->is_unwanted && zd_ice_listing(source)->since != 0) {
@@ -158,16 +165,20 @@ static bool prepare_table(const zd_iceberg *iceberg, zd_ice_table *table, zd_ice
         if (!open_table(iceberg, table, source, err))
             return false;
     }
-    table->unsynced = unsynced;
     return advance(iceberg, table, source, err);
 }
 
+static zd_ice_source source_of(const zd_manifest *manifest, size_t slot)
+{
+    return (zd_ice_source){manifest, &manifest->tables.items[slot / ZD_OUTPUTS], slot % ZD_OUTPUTS};
+}
+
+/* Adds the slot if it is the next one. */
 static zd_ice_source source_at(zd_iceberg *iceberg, const zd_manifest *manifest, size_t index)
 {
     if (index == iceberg->slots.count)
         ZD_PUSH(iceberg->slots, (zd_ice_slot){0});
-    return (zd_ice_source){manifest, &manifest->tables.items[index / ZD_OUTPUTS],
-                           index % ZD_OUTPUTS};
+    return source_of(manifest, index);
 }
 
 static zd_ice_table *table_in(zd_ice_slot *slot)
@@ -209,6 +220,39 @@ bool zd_iceberg_start_commit_attempt(zd_iceberg *iceberg, const zd_manifest *man
     return true;
 }
 
+typedef struct {
+    const zd_iceberg *iceberg;
+    const zd_manifest *manifest;
+    ZD_LIST(size_t) slots;
+} preparing;
+
+static bool prepare_slot(void *context, size_t index, zd_error *err)
+{
+    const preparing *work = context;
+    size_t slot = work->slots.items[index];
+    return prepare_table(work->iceberg, work->iceberg->slots.items[slot].table,
+                         source_of(work->manifest, slot), err);
+}
+
+/* Whether the output has changed, or has something to expire. If so, its table is allocated. */
+static bool claim_if_due(zd_iceberg *iceberg, const zd_manifest *manifest, size_t index)
+{
+    zd_ice_source source = source_at(iceberg, manifest, index);
+    zd_ice_slot *slot = &iceberg->slots.items[index];
+    uint64_t revision = source.table->memory->revision;
+    if (slot->revision == revision && iceberg->oldest_commit < slot->next_expiry)
+        return false;
+    slot->revision = revision;
+    slot->next_expiry = UINT64_MAX;
+    if (slot->table == NULL && zd_ice_listing(source)->since == 0)
+        return false;
+    table_in(slot);
+    if (!slot->is_unfinished)
+        ZD_PUSH(iceberg->unfinished, index);
+    slot->is_unfinished = true;
+    return true;
+}
+
 bool zd_iceberg_prepare(zd_iceberg *iceberg, const zd_manifest *manifest, uint64_t oldest_commit,
                         zd_names *unsynced, zd_error *err)
 {
@@ -219,23 +263,20 @@ bool zd_iceberg_prepare(zd_iceberg *iceberg, const zd_manifest *manifest, uint64
     iceberg->token = manifest->token;
     iceberg->oldest_commit = oldest_commit;
     iceberg->is_prepared = true;
-    for (size_t i = 0; i < manifest->tables.count * ZD_OUTPUTS; i++) {
-        zd_ice_source source = source_at(iceberg, manifest, i);
-        zd_ice_slot *slot = &iceberg->slots.items[i];
-        uint64_t revision = source.table->memory->revision;
-        if (slot->revision == revision && oldest_commit < slot->next_expiry)
-            continue;
-        slot->revision = revision;
-        slot->next_expiry = UINT64_MAX;
-        if (slot->table == NULL && zd_ice_listing(source)->since == 0)
-            continue;
-        if (!prepare_table(iceberg, table_in(slot), source, unsynced, err))
-            return false;
-        if (!slot->is_unfinished)
-            ZD_PUSH(iceberg->unfinished, i);
-        slot->is_unfinished = true;
+    preparing work = {iceberg, .manifest = manifest};
+    for (size_t i = 0; i < manifest->tables.count * ZD_OUTPUTS; i++)
+        if (claim_if_due(iceberg, manifest, i))
+            ZD_PUSH(work.slots, i);
+    bool ok = zd_run_parallel(work.slots.count, zd_storage_threads(work.slots.count), prepare_slot,
+                              &work, err);
+    ZD_EACH (slot, work.slots) {
+        zd_names *written = &iceberg->slots.items[*slot].table->unsynced;
+        ZD_EACH (path, *written)
+            ZD_PUSH(*unsynced, *path);
+        written->count = 0;
     }
-    return true;
+    free(work.slots.items);
+    return ok;
 }
 
 static bool delete_unneeded(const zd_iceberg *iceberg, zd_ice_table *table, zd_output output,
@@ -262,8 +303,10 @@ static uint64_t next_expiry(const zd_ice_table *table)
     return ZD_MIN(of_files, of_snapshot);
 }
 
-static bool finish_table(zd_iceberg *iceberg, size_t index, zd_error *err)
+static bool finish_table(void *context, size_t task, zd_error *err)
 {
+    zd_iceberg *iceberg = context;
+    size_t index = iceberg->unfinished.items[task];
     zd_ice_slot *slot = &iceberg->slots.items[index];
     zd_ice_table *table = slot->table;
     if (table->is_ahead) {
@@ -284,13 +327,12 @@ static bool finish_table(zd_iceberg *iceberg, size_t index, zd_error *err)
 bool zd_iceberg_publish(zd_iceberg *iceberg, zd_error *err)
 {
     iceberg->is_prepared = true; /* so that a failure drops the cache */
-    size_t kept = 0;
-    ZD_EACH (index, iceberg->unfinished) {
-        if (!finish_table(iceberg, *index, err))
-            return false;
+    size_t count = iceberg->unfinished.count, kept = 0;
+    if (!zd_run_parallel(count, zd_storage_threads(count), finish_table, iceberg, err))
+        return false;
+    ZD_EACH (index, iceberg->unfinished)
         if (iceberg->slots.items[*index].is_unfinished)
             iceberg->unfinished.items[kept++] = *index;
-    }
     iceberg->unfinished.count = kept;
     iceberg->is_prepared = false;
     return true;

@@ -78,7 +78,7 @@ typedef struct {
     zd_ice_state state;
     zd_ice_files invalid; /* invalid versions, which the next version also replaces */
     bool is_ahead;        /* the state needs a new version */
-    zd_names *unsynced;   /* of the zd_iceberg_prepare under way */
+    zd_names unsynced;    /* the files that the zd_iceberg_prepare under way has written */
     /* Why a read of a remote storage failed, if that says nothing about the file. Otherwise its
      * kind is not ZD_ERROR_IO. */
     zd_error unreachable;

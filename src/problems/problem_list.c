@@ -53,15 +53,21 @@ static int compare_problems(const void *left, const void *right)
 
 void zd_problems_add(zd_problems *problems, zd_problem problem)
 {
-    ZD_EACH (listed, *problems)
-        if (compare_problems(listed, &problem) == 0)
+    size_t at = 0;
+    for (size_t above = problems->count; at < above;) {
+        size_t middle = (at + above) / 2;
+        int order = compare_problems(&problems->items[middle], &problem);
+        if (order == 0)
             return;
+        if (order < 0)
+            at = middle + 1;
+        else
+            above = middle;
+    }
     zd_arena *arena = &problems->arena;
-    ZD_PUSH(*problems,
-            (zd_problem){problem.code, problem.table ? zd_arena_text(arena, problem.table) : NULL,
-                         zd_arena_text(arena, problem.message),
-                         zd_arena_text(arena, problem.action)});
-    ZD_SORT(*problems, compare_problems);
+    zd_problem copy = {problem.code, problem.table ? zd_arena_text(arena, problem.table) : NULL,
+                       zd_arena_text(arena, problem.message), zd_arena_text(arena, problem.action)};
+    ZD_PUSH_AT(*problems, at, copy);
 }
 
 void zd_problems_add_all(zd_problems *problems, const zd_problems *more)

@@ -2,6 +2,7 @@
 #include "chain_rows.h"
 
 #include "zipperd/base/clock.h"
+#include "zipperd/schema/cell.h"
 
 #include <stdlib.h>
 
@@ -25,6 +26,7 @@ void zd_chain_rows_free(zd_chain_rows *rows)
     zd_spool_free(&rows->spool);
     zd_stream_free(&rows->stream);
     zd_buf_free(&rows->record);
+    zd_buf_free(&rows->original_row);
 }
 
 static zd_buf *start_row(zd_chain_rows *rows, uint32_t placement, int32_t version)
@@ -35,11 +37,37 @@ static zd_buf *start_row(zd_chain_rows *rows, uint32_t placement, int32_t versio
     return &rows->record;
 }
 
-static bool finish_row(zd_chain_rows *rows, uint32_t placement, zd_error *err)
+/* Appending a column must not change the digest of a row that has null in it, or the row would be
+ * written again. So the row is hashed as it would be without the appended columns. Their cells are
+ * hashed after that, up to the last one that has a value. */
+static uint64_t digest_with_appended(zd_chain_rows *rows, zd_slice row, size_t appended,
+                                     uint64_t seed)
+{
+    const zd_column *column = rows->table->columns.items,
+                    *end = column + rows->table->columns.count;
+    zd_scan scan = zd_scan_of(row);
+    for (; column < end - appended; column++)
+        zd_cell_take(&scan, column->type.kind);
+    zd_buf_set(&rows->original_row, (zd_slice){row.data, (size_t)(scan.at - row.data)});
+    zd_slice values = {scan.at, 0};
+    for (; column < end; column++)
+        if (zd_cell_has_value(zd_cell_take(&scan, column->type.kind)))
+            values.len = (size_t)(scan.at - values.data);
+    zd_put(&rows->original_row, zd_scan_rest(&scan));
+    uint64_t digest = zd_hash(zd_buf_slice(&rows->original_row), seed);
+    /* A next row's seed is odd. This one is even, so that the cells can't pass for a row. */
+    return values.len > 0 ? zd_hash(values, digest << 1) : digest;
+}
+
+static bool finish_row(zd_chain_rows *rows, zd_output output, uint32_t placement, zd_error *err)
 {
     zd_slice record = zd_buf_slice(&rows->record);
     uint64_t *digest = &rows->placements.items[placement].digest;
-    *digest = zd_hash(zd_slice_from(record, header_bytes), *digest) | 1;
+    zd_slice row = zd_slice_from(record, header_bytes);
+    size_t appended = rows->appended_columns[output];
+    *digest = (appended > 0 ? digest_with_appended(rows, row, appended, *digest)
+                            : zd_hash(row, *digest)) |
+              1;
     return zd_stream_append(&rows->stream, &rows->spool, record, err);
 }
 
@@ -52,7 +80,7 @@ static bool take_version(void *context, const zd_version *version, zd_error *err
     if (version->number == rows->previous_last_version)
         rows->digest_before_previous_last = placement->digest;
     zd_output_put_version(start_row(rows, zipper_placement, version->number), rows->table, version);
-    return finish_row(rows, zipper_placement, err);
+    return finish_row(rows, ZD_ZIPPER, zipper_placement, err);
 }
 
 static bool take_event(void *context, const zd_event *event, zd_error *err)
@@ -70,7 +98,7 @@ static bool take_event(void *context, const zd_event *event, zd_error *err)
         ZD_PUSH(rows->placements, (zd_placement){.partition = partition});
     }
     zd_output_put_event(start_row(rows, placement, 0), event);
-    return finish_row(rows, placement, err);
+    return finish_row(rows, ZD_CHANGES, placement, err);
 }
 
 bool zd_chain_rows_fold(zd_chain_rows *rows, zd_fold *fold, const zd_history *history,
@@ -94,7 +122,7 @@ bool zd_chain_rows_fold(zd_chain_rows *rows, zd_fold *fold, const zd_history *hi
     if (!table->outputs[ZD_LATEST] || !chain->live)
         return true;
     zd_put(start_row(rows, latest_placement, 0), chain->latest);
-    return finish_row(rows, latest_placement, err);
+    return finish_row(rows, ZD_LATEST, latest_placement, err);
 }
 
 bool zd_chain_rows_visit(const zd_chain_rows *rows, zd_take_chain_row *take, void *context,

@@ -25,6 +25,8 @@ typedef ZD_LIST(zd_placement) zd_placements;
 typedef struct {
     const zd_table *table;
     zd_placements placements;
+    /* The caller may set the appended_columns of each output, which the digests depend on. */
+    size_t appended_columns[ZD_OUTPUTS];
     /* The caller may set the number of the last version that the files have. The fold then sets the
      * digest of the versions before that one, or 0 if the chain no longer has it. */
     int32_t previous_last_version;
@@ -32,7 +34,7 @@ typedef struct {
 
     zd_spool spool;
     zd_stream stream;
-    zd_buf record;
+    zd_buf record, original_row;
 } zd_chain_rows;
 
 zd_chain_rows zd_chain_rows_new(const zd_config *config, const zd_table *table);

@@ -16,6 +16,9 @@ zd_fold_task *zd_table_update_new_task(zd_table_update *table_update)
         .encoder = zd_block_encoder_new(table, &table_update->commit->spool),
         .rows = zd_chain_rows_new(config, table),
     };
+    for (int output = 0; output < ZD_OUTPUTS; output++)
+        task->rows.appended_columns[output] =
+            zd_table_update_listing(table_update)->outputs[output].appended_columns;
     return *ZD_PUSH(table_update->tasks, task);
 }
 

@@ -1,6 +1,7 @@
 /* A table's part of a commit: applies the table's settings to its outputs, and keeps the update of
  * each partition. */
 #include "deleted_rows.h"
+#include "output_layout.h"
 
 #include "zipperd/base/log.h"
 #include "zipperd/base/thread.h"
@@ -30,8 +31,13 @@ static uint64_t rules_digest(const zd_table *table)
         zd_put_long(&rules, settings[i]);
     put_values(&rules, table->closed_values);
     put_values(&rules, table->deleted_values);
-    ZD_EACH (column, table->columns)
+    /* A column with the default settings is left out, so that appending one folds no key again. */
+    ZD_EACH (column, table->columns) {
+        if (!column->merge && !column->json && column->track)
+            continue;
+        zd_put_long(&rules, column - table->columns.items);
         zd_put_long(&rules, 4 * column->merge + 2 * column->json + column->track);
+    }
     return zd_hash(zd_buf_slice(&rules), 0) | 1;
 }
 
@@ -54,7 +60,7 @@ static void reset_output(zd_table_update *table_update, zd_output output, uint64
     ZD_EACH (file, listing->files)
         zd_table_update_retire(table_update, output, file->path);
     table_update->discards_rows |= listing->files.count > 0 && layout != 0;
-    listing->files.count = 0;
+    listing->files.count = listing->appended_columns = 0;
     listing->layout = layout;
     listing->since = table_update->commit->next.number;
 }
@@ -93,12 +99,17 @@ static void apply_layout(zd_table_update *table_update, zd_output output, bool r
     if (table->outputs[output]) {
         zd_file_shape *shape = &table_update->shapes[output];
         *shape = zd_file_shape_of(publisher, table_update->schema, output);
-        uint64_t seed = (uint64_t)shape->schema.format << 8 | table->partitioning;
-        layout = zd_hash(zd_slice_of(shape->schema.avro_schema), seed) | 1;
+        layout = zd_layout_digest(shape);
         location = shape->merges_on_read ? zd_location_digest(publisher->config->output_dir) : 0;
     }
     zd_output_listing *listing = &zd_table_update_listing(table_update)->outputs[output];
-    if (layout != listing->layout || location != listing->location || (rebuilt && layout != 0)) {
+    /* Readers of folders need one schema for all files. Iceberg's find a column by its id. */
+    bool has_folders = table->flush.folders;
+    if (layout != 0 && layout != listing->layout && !has_folders &&
+        zd_layout_append_columns(listing, &table_update->shapes[output]))
+        table_update->commit->differs = true;
+    if (layout != listing->layout || (has_folders && listing->appended_columns > 0) ||
+        location != listing->location || (rebuilt && layout != 0)) {
         reset_output(table_update, output, layout);
         listing->location = location;
         table_update->needs_full_fold = true;

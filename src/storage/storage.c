@@ -41,8 +41,7 @@ bool zd_storage_probe(zd_storage *storage, const char *folder, zd_error *err)
     if (!zd_storage_is_remote(storage))
         return true;
     ZD_SCOPED(zd_text_free)
-    char *name = zd_format("%s/probe", folder),
-         *path = zd_temporary_path(storage, name);
+    char *name = zd_format("%s/probe", folder), *path = zd_temporary_path(storage, name);
     if (!zd_storage_put(storage, path, zd_slice_of("first"), ZD_PUT_IF_ABSENT, err))
         return false;
     bool ok = check_refuses_second_put(storage, path, err);
@@ -135,6 +134,12 @@ bool zd_storage_put_json(zd_storage *storage, const char *path, const json_t *do
 bool zd_storage_sync(zd_storage *storage, const zd_names *paths, zd_error *err)
 {
     return storage->driver->sync == NULL || storage->driver->sync(paths, err);
+}
+
+size_t zd_storage_threads(size_t tasks)
+{
+    enum { tasks_per_thread = 8, threads_max = 8 };
+    return ZD_MIN(1 + tasks / tasks_per_thread, threads_max);
 }
 
 bool zd_storage_sync_folder(zd_storage *storage, const char *folder, zd_error *err)

@@ -155,14 +155,15 @@ static bool apply_or_swap(folder_update *update, const zd_table_listing *table, 
 }
 
 static bool align_output(const zd_publisher *publisher, const zd_manifest *manifest,
-                         const zd_table_listing *table, zd_output output, bool *lacked_files,
+                         const zd_table_listing *table, zd_output output, atomic_bool *lacked_files,
                          zd_error *err)
 {
     ZD_SCOPED(update_free) folder_update update = update_of(publisher, manifest, table, output);
     if (!compare_with_listing(&update, "", zd_visible_files(table, output), err) ||
         !apply_or_swap(&update, table, output, err))
         return false;
-    *lacked_files |= update.missing.count > 0;
+    if (update.missing.count > 0)
+        *lacked_files = true;
     if (table->outputs[output].layout != 0 && !table->has_no_folders)
         return zd_storage_make_folder(publisher->storage, update.visible, false, err);
     zd_storage_remove_if_empty(publisher->storage, update.visible);
@@ -178,7 +179,7 @@ static bool follow_output(const zd_publisher *publisher, const zd_manifest *mani
     const zd_output_listing *listing = &table->outputs[output];
     for (size_t i = 0; i < count; i++)
         if (*changed[i].path == '\0')
-            return align_output(publisher, manifest, table, output, &(bool){false}, err);
+            return align_output(publisher, manifest, table, output, &(atomic_bool){false}, err);
     if (table->has_no_folders)
         return true;
     ZD_SCOPED(update_free) folder_update update = update_of(publisher, manifest, table, output);
@@ -194,28 +195,57 @@ static bool follow_output(const zd_publisher *publisher, const zd_manifest *mani
     return apply(&update, err);
 }
 
+typedef struct {
+    const zd_publisher *publisher;
+    const zd_manifest *manifest;
+    /* Where each changed output starts among the changed folders, and where the last one ends. */
+    ZD_LIST(size_t) starts;
+    atomic_bool lacked_files;
+} folder_tasks;
+
+static bool follow_changed_output(void *context, size_t index, zd_error *err)
+{
+    const folder_tasks *work = context;
+    const size_t *start = &work->starts.items[index];
+    return follow_output(work->publisher, work->manifest, &work->manifest->changed.items[*start],
+                         start[1] - *start, err);
+}
+
 bool zd_folders_follow(const zd_publisher *publisher, const zd_manifest *manifest, zd_error *err)
 {
+    folder_tasks work = {publisher, .manifest = manifest};
     const zd_changed_folder *changed = manifest->changed.items;
-    for (size_t first = 0, end = 0; first < manifest->changed.count; first = end) {
-        while (end < manifest->changed.count && changed[end].table == changed[first].table &&
-               changed[end].output == changed[first].output)
-            end++;
-        if (!follow_output(publisher, manifest, &changed[first], end - first, err))
+    for (size_t i = 0; i < manifest->changed.count; i++)
+        if (i == 0 || changed[i].table != changed[i - 1].table ||
+            changed[i].output != changed[i - 1].output)
+            ZD_PUSH(work.starts, i);
+    size_t outputs = work.starts.count;
+    ZD_PUSH(work.starts, manifest->changed.count);
+    bool ok =
+        zd_run_parallel(outputs, zd_storage_threads(outputs), follow_changed_output, &work, err);
+    free(work.starts.items);
+    return ok;
+}
+
+static bool inspect_table(void *context, size_t index, zd_error *err)
+{
+    folder_tasks *work = context;
+    const zd_table_listing *table = &work->manifest->tables.items[index];
+    for (int output = 0; output < ZD_OUTPUTS; output++)
+        if (table->outputs[output].since > 0 &&
+            !align_output(work->publisher, work->manifest, table, output, &work->lacked_files, err))
             return false;
-    }
     return true;
 }
 
 bool zd_folders_inspect(const zd_publisher *publisher, const zd_manifest *manifest,
                         bool *lacked_files, zd_error *err)
 {
-    ZD_EACH (table, manifest->tables)
-        for (int output = 0; output < ZD_OUTPUTS; output++)
-            if (table->outputs[output].since > 0 &&
-                !align_output(publisher, manifest, table, output, lacked_files, err))
-                return false;
-    return true;
+    folder_tasks work = {publisher, .manifest = manifest};
+    size_t tables = manifest->tables.count;
+    bool ok = zd_run_parallel(tables, zd_storage_threads(tables), inspect_table, &work, err);
+    *lacked_files |= work.lacked_files;
+    return ok;
 }
 
 bool zd_folders_show(const zd_publisher *publisher, const zd_manifest *manifest, zd_error *err)

@@ -53,7 +53,9 @@ def configure(
 def add_idle_tables(site: Site, count: int) -> None:
     """Tables that get no changes. With 32 of them, the manifest has segments."""
     tables = (table_text(name=f"idle{n}", settings=f'source = "idle.t{n}";') for n in range(count))
-    site.config.write_text(site.config.read_text().replace("tables = (", "tables = (" + "".join(f"{t}, " for t in tables)))
+    site.config.write_text(
+        site.config.read_text().replace("tables = (", "tables = (" + "".join(f"{t}, " for t in tables))
+    )
 
 
 def catch_up(site: Site, topic: Topic) -> None:

@@ -10,12 +10,13 @@ import pytest
 
 import iceberg
 from harness import DAY, OPEN, Topic, brokers, debezium, insert, row
-from published import contents, newest_manifest
-from released.make import LAKE_KEYS, archive_name, fill_lake, internal_messages, state_format
+from published import committed_files, contents, newest_manifest
+from released.make import LAKE_KEYS, archive_name, fill_lake, fill_many, internal_messages, state_format
 from state_editor import amend_document
 
-ARCHIVES, CLUSTERS, TOPICS, LAKES = (
-    sorted(Path(__file__).parent.glob(f"released/{kind}-*.tar.gz")) for kind in ("format", "cluster", "topic", "lake")
+ARCHIVES, CLUSTERS, TOPICS, LAKES, MANY = (
+    sorted(Path(__file__).parent.glob(f"released/{kind}-*.tar.gz"))
+    for kind in ("format", "cluster", "topic", "lake", "many")
 )
 CHAINS = [
     (1, "a", None, 1, 3),
@@ -62,6 +63,24 @@ def test_parquet_and_merge_on_read_tables_go_on(site, archive):
         rows = iceberg.assert_is_true(site, table=table).rows()
         assert len(rows) == LAKE_KEYS + 2
         assert sorted(r["v"] for r in rows if r["id"] == 1 and r["zipper_version"] > 1) == ["b", "c"]
+    site.call("verify")
+
+
+def test_the_format_of_many_tables_has_an_archive(site):
+    fill_many(site)
+    assert f"{archive_name('many', site, state_format(site))}.tar.gz" in [path.name for path in MANY]
+
+
+@pytest.mark.parametrize("archive", MANY, ids=lambda path: path.name)
+def test_segments_and_appended_columns_go_on(site, archive):
+    shutil.unpack_archive(archive, site.folder)
+    site.name = "t0"
+    before = committed_files(site)
+    assert newest_manifest(site)["segments"] and [file["missing_columns"] for file in before.values()] == [1]
+    site.load([debezium("c", 1, row("a", 1), table="t0")])
+    assert committed_files(site) == before
+    site.load([debezium("u", 2, row("b", 1, n=2), table="t0")])
+    assert sorted((r["v"], r["n"]) for r in iceberg.assert_is_true(site).rows()) == [("a", None), ("b", 2)]
     site.call("verify")
 
 

@@ -23,7 +23,8 @@ zd_fields zd_fields_copy(zd_arena *arena, zd_fields fields);
 bool zd_fields_equal(zd_fields a, zd_fields b);
 /* The schema of an Avro record with this name. The caller owns the reference. */
 json_t *zd_fields_avro_schema(zd_fields fields, const char *name);
-/* The Avro schema as JSON, compact or indented. The caller frees it. */
+/* These two give the Avro schema of an output as JSON, compact or indented. The caller frees it. */
+char *zd_fields_avro_text(zd_fields fields, const char *table, zd_output output, bool indented);
 char *zd_output_avro_schema(const zd_schema *schema, zd_output output, bool indented);
 
 /* These functions append a row without its partition columns. */

@@ -35,6 +35,9 @@ void zd_storage_free(zd_storage *storage);
 /* The same, for ZD_SCOPED. */
 void zd_storage_close(zd_storage **storage);
 
+/* How many threads to use for tasks that mostly wait for a storage. A few tasks get just one. */
+size_t zd_storage_threads(size_t tasks);
+
 /* Writing */
 
 /* Without one of the two atomic modes, a file is written in place. A reader, or a crash, may then

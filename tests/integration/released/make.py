@@ -18,7 +18,7 @@ from published import newest_manifest
 from state_editor import read_document
 
 SHARDS = 3
-LAKE_KEYS = 10
+LAKE_KEYS, MANY_TABLES = 10, 33
 SETTINGS = 'outputs = ["zipper", "latest", "changes"]; truncates = "close";'
 BACKUP = 'backup = { dir = "var/backup"; keep = 1; };'
 MORE_COLUMNS = f'{ID_AND_V}, {{ name = "n"; type = "decimal(9,2)"; }}'
@@ -46,6 +46,21 @@ def fill_lake(site: Site) -> None:
     # A file that is too small would be written again, and get no delete file.
     load(site, [debezium("c", key, row(Random(key).randbytes(2500).hex(), key)) for key in range(1, LAKE_KEYS + 1)])
     load(site, [debezium("u", 20, row("b", 1))])
+
+
+def configure_many(site: Site, columns: str) -> None:
+    tables = (table_text(name=f"t{n}", settings=f'source = "shop.t{n}";', columns=columns) for n in range(MANY_TABLES))
+    site.config.write_text(
+        f'timezone = "Asia/Shanghai"; flush = {{ folders = false; retain_s = 0; }}; tables = ({", ".join(tables)});'
+    )
+
+
+def fill_many(site: Site) -> None:
+    """A manifest that has segments, and a file that lacks an appended column."""
+    configure_many(site, ID_AND_V)
+    load(site, [debezium("c", 1, row("a", 1), table="t0")])
+    configure_many(site, MORE_COLUMNS)
+    site.call("flush")
 
 
 def anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
@@ -120,10 +135,11 @@ def main() -> None:
         site = Site(Path(folder))
         fill(site)
         pack_internal_topic(site)
-    with tempfile.TemporaryDirectory(prefix="zipperd-") as folder:
-        site = Site(Path(folder))
-        fill_lake(site)
-        pack(site, archive_name("lake", site, state))
+    for kind, fill_site in ("lake", fill_lake), ("many", fill_many):
+        with tempfile.TemporaryDirectory(prefix="zipperd-") as folder:
+            site = Site(Path(folder))
+            fill_site(site)
+            pack(site, archive_name(kind, site, state))
 
 
 if __name__ == "__main__":
