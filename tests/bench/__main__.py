@@ -31,6 +31,7 @@ from .measures import (
     s3,
     scale,
     serial,
+    tables,
 )
 from .places import CACHE, ROOT
 from .plan import Plan
@@ -49,6 +50,7 @@ GROUPS: dict[str, Callable[[Plan], Samples]] = {
     "live": live.measure,
     "metadata": metadata.measure,
     "merge-on-read": merge_on_read.measure,
+    "tables": tables.measure,
     "serial": serial.measure,
     "cluster": cluster.measure,
     "failover": failover.measure,

@@ -57,5 +57,19 @@ def of_threads(results: Results) -> Iterator[Figure]:
     yield "CPU of `load`, by thread name", ", ".join(f"`{name}` {share:.0%}" for share, name in shares if share >= 0.01)
 
 
+def of_tables(results: Results) -> Iterator[Figure]:
+    if not results.has("One change, many tables"):
+        return
+    idle = results.median("Idle, with a topic for each table")
+    tables = f"{idle['tables']:,.0f} tables"
+    for side, which in ("One change, one table", "one table"), ("One change, many tables", tables):
+        flush = results.median(side)
+        yield (
+            f"A flush of one change, {which}",
+            f"{flush['flush_s'] * 1000:.1f} ms, {flush['written_bytes'] / 1000:.0f} KB",
+        )
+    yield f"From a restart until the service is ready, {tables}", f"{idle['start_s']:.1f} s"
+
+
 def figures(results: Results) -> list[Figure]:
-    return [*of_state(results), *of_service(results), *of_threads(results)]
+    return [*of_state(results), *of_service(results), *of_threads(results), *of_tables(results)]

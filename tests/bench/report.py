@@ -1,6 +1,7 @@
 """The results as Markdown, whose tables line up in a terminal too."""
 
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 from . import sizing
@@ -9,8 +10,12 @@ from .figures import figures
 from .results import Results
 from .targets import verdicts
 
-CLUSTER_GROUPS = ("cluster", "failover")
-LAKE_GROUPS = ("parquet", "s3", "metadata", "merge-on-read")
+# The groups that are not on the main page.
+PAGES = {
+    "reference/lake-performance.md": ("parquet", "s3", "metadata", "merge-on-read"),
+    "reference/database-performance.md": ("tables",),
+    "guides/sizing.md": ("cluster", "failover"),
+}
 BEGIN, END = (
     "<!-- From here to the next comment, `./dev bench --publish` writes the text. -->",
     "<!-- End of results. -->",
@@ -90,10 +95,10 @@ def replace_results(page: Path, text: str) -> None:
 
 def publish(results: Results, docs: Path) -> None:
     """A page is left alone if the results have none of its groups."""
-    if (alone := results.of(*CLUSTER_GROUPS, *LAKE_GROUPS, inverted=True)).groups:
+    if (alone := results.of(*chain(*PAGES.values()), inverted=True)).groups:
         (docs / "reference/performance.svg").write_text(chart(alone))
         image = "![Wall time and peak memory of zipperd and its peers](performance.svg)"
         replace_results(docs / "reference/performance.md", f"{image}\n\n{markdown(alone)}")
-    for page, groups in (("reference/lake-performance.md", LAKE_GROUPS), ("guides/sizing.md", CLUSTER_GROUPS)):
+    for page, groups in PAGES.items():
         if (part := results.of(*groups)).groups:
             replace_results(docs / page, markdown(part))

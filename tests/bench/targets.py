@@ -14,6 +14,7 @@ METADATA_MB = 20
 BYTES_A_CHANGE = 2000
 CLUSTER_CPU = 1.6
 S3_REQUESTS = 12
+TABLES_CPU, TABLES_FLUSH, TABLES_WRITTEN_KB, TABLES_IDLE = 1.5, 2, 100, 0.02
 FAILOVER_S = 10 + 10  # the first is the session's timeout
 
 
@@ -89,6 +90,30 @@ def cluster_verdicts(results: Results) -> Iterator[Verdict]:
         yield Verdict(title, f"{failover['wall_s']:.1f} s", f"{FAILOVER_S} s or less", failover["wall_s"] <= FAILOVER_S)
 
 
+def tables_verdicts(results: Results) -> Iterator[Verdict]:
+    if not results.has("Many tables on one topic"):
+        return
+    idle = results.median("Idle, with a topic for each table")
+    tables = f"{idle['tables']:,.0f} tables"
+    for measure, sides, quantity, most in (
+        ("CPU for each event on one topic", ("Many tables on one topic", "One table on a topic"), "cpu_s", TABLES_CPU),
+        (
+            "The time of a flush of one change",
+            ("One change, many tables", "One change, one table"),
+            "flush_s",
+            TABLES_FLUSH,
+        ),
+    ):
+        many, one = (results.median(side)[quantity] for side in sides)
+        yield Verdict(f"{measure}, {tables} against one", f"{many / one:.2f}×", f"{most}× or less", many / one <= most)
+    written = max(results.values("One change, many tables", "written_bytes")) / 1000
+    title = f"Bytes written for one change, {tables}, at most"
+    yield Verdict(title, f"{written:.0f} KB", f"{TABLES_WRITTEN_KB} KB or less", written <= TABLES_WRITTEN_KB)
+    share = idle["cpu_s"] / idle["wall_s"]
+    title = f"CPU when idle, {tables} with a topic each"
+    yield Verdict(title, f"{share:.1%} of a core", f"{TABLES_IDLE:.0%} or less", share <= TABLES_IDLE)
+
+
 def verdicts(results: Results) -> list[Verdict]:
     found = [ratio.judge(results) for ratio in RATIOS if results.has(ratio.side, ratio.against)]
     if results.has("A flush of one key to MinIO"):
@@ -108,6 +133,7 @@ def verdicts(results: Results) -> list[Verdict]:
         measure = "Bytes of output for each scattered update, merge-on-read"
         found.append(Verdict(measure, f"{size:,.0f}", f"{BYTES_A_CHANGE:,} or less", size <= BYTES_A_CHANGE))
     found += cluster_verdicts(results)
+    found += tables_verdicts(results)
     if results.has("Iceberg metadata"):
         sample = results.median("Iceberg metadata")
         size, title = sample["metadata_bytes"] / 1e6, f"Iceberg metadata on disk after {sample['flushes']:,.0f} flushes"
