@@ -11,7 +11,7 @@
 static const int64_t shortest_pause = 200 * ZD_MILLISECOND, longest_pause = 60 * ZD_SECOND;
 static const int64_t shortest_remote_pause = ZD_SECOND; /* there, each request has a price */
 /* A large table's manifest takes a while to read, so each pause grows by this many times the
- * duration of the last check. */
+ * duration of a check. The shorter of the last two counts, since one slow reply says little. */
 static const int64_t pause_factor = 20;
 
 static bool read_deadline(const char *seconds, int64_t *deadline, zd_error *err)
@@ -31,7 +31,7 @@ static bool read_deadline(const char *seconds, int64_t *deadline, zd_error *err)
 typedef struct {
     const zd_config *config;
     zd_storage *output;
-    const zd_table *table;
+    zd_table table;
     int32_t day;
     /* The commit that the catalog must show. It is read once the files have the day, and then
      * stays, so that later commits can't keep the wait from ending. */
@@ -51,7 +51,7 @@ static bool look(waiting *work, bool *shown, zd_error *err)
 {
     const zd_config *config = work->config;
     if (work->catalog == NULL) {
-        if (!zd_check_day_published(config, work->output, work->table, work->day, shown, err))
+        if (!zd_check_day_published(config, work->output, &work->table, work->day, shown, err))
             return false;
         if (!*shown || config->catalog.uri == NULL)
             return true;
@@ -59,7 +59,7 @@ static bool look(waiting *work, bool *shown, zd_error *err)
             return false;
         work->catalog = zd_metastore_open(config, NULL);
     }
-    return zd_check_catalog_shows(config, work->catalog, &work->commit, work->table->name, shown,
+    return zd_check_catalog_shows(config, work->catalog, &work->commit, work->table.name, shown,
                                   err);
 }
 
@@ -68,11 +68,13 @@ static bool run(const zd_call *call, zd_error *err)
     const zd_config *config = call->config;
     ZD_SCOPED(waiting_free) waiting work = {.config = config};
     int64_t deadline;
-    if (!zd_call_table_and_day(call, &work.table, &work.day, err) ||
+    if (!zd_parse_day(call->operands.items[1], &work.day, err) ||
+        !zd_config_settings(config, call->operands.items[0], &work.table, err) ||
         !read_deadline(call->options[ZD_OPTION_TIMEOUT], &deadline, err) ||
         (work.output = zd_storage_open(config, config->output_dir, err)) == NULL)
         return false;
 
+    int64_t last_duration = 0;
     for (bool first = true;; first = false) {
         int64_t started = zd_uptime();
         bool shown = false;
@@ -91,7 +93,9 @@ static bool run(const zd_call *call, zd_error *err)
             zd_console_log(call->console, ZD_INFO, "waiting: %s", err->text);
         int64_t shortest =
             zd_storage_is_remote(work.output) ? shortest_remote_pause : shortest_pause;
-        int64_t pause = ZD_MIN(shortest + pause_factor * (now - started), longest_pause);
+        int64_t pause =
+            ZD_MIN(shortest + pause_factor * ZD_MIN(now - started, last_duration), longest_pause);
+        last_duration = now - started;
         poll(NULL, 0, (int)(ZD_MIN(pause, deadline - now) / ZD_MILLISECOND) + 1);
     }
 }

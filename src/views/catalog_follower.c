@@ -68,7 +68,8 @@ static zd_error deliver(zd_catalog_follower *follower, bool checks_all)
         zd_offer_part *part = *each;
         if (part == NULL || part->is_moved)
             continue;
-        const zd_offered_table *table = &part->table;
+        zd_offered_table current = part->table, *table = &current;
+        current.commit = follower->taken->commit;
         ZD_SCOPED(zd_document_free) json_t *mark = mark_of(table);
         if (json_equal(json_object_get(follower->delivered, table->name), mark))
             continue;

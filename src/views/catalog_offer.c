@@ -88,6 +88,7 @@ zd_offer *zd_offer_new(const zd_config *config, const zd_manifest *manifest,
                        const zd_iceberg *iceberg, const zd_offer *previous)
 {
     zd_offer *offer = zd_alloc(1, sizeof *offer);
+    offer->commit = manifest->number;
     for (size_t slot = 0; slot < manifest->tables.count * ZD_OUTPUTS; slot++) {
         size_t index = slot / ZD_OUTPUTS;
         zd_output output = slot % ZD_OUTPUTS;

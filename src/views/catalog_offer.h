@@ -26,6 +26,7 @@ typedef struct {
 } zd_offer_part;
 
 typedef struct {
+    uint64_t commit;                /* a part has that of the first offer that it was in */
     ZD_LIST(zd_offer_part *) parts; /* by table, then output; NULL for an output never in use */
 } zd_offer;
 
