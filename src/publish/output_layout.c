@@ -28,14 +28,14 @@ static uint64_t digest_without(const zd_file_shape *shape, size_t count)
     return digest_of(shape, text);
 }
 
-bool zd_layout_append_columns(zd_output_listing *listing, const zd_file_shape *shape)
+size_t zd_layout_append_columns(zd_output_listing *listing, const zd_file_shape *shape)
 {
     if (shape->schema.fields.count <= listing->columns.count)
-        return false;
+        return 0;
     size_t count = shape->schema.fields.count - listing->columns.count;
     if (count + shape->fields_to_key > shape->table->columns.count ||
         digest_without(shape, count) != listing->layout)
-        return false;
+        return 0;
     listing->layout = zd_layout_digest(shape);
     listing->appended_columns += count;
     ZD_EACH (file, listing->files) {
@@ -44,5 +44,5 @@ bool zd_layout_append_columns(zd_output_listing *listing, const zd_file_shape *s
         file->missing_columns += count;
         file->printed.len = 0;
     }
-    return true;
+    return count;
 }

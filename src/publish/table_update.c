@@ -94,6 +94,18 @@ static void describe_columns(zd_table_update *table_update)
     }
 }
 
+/* Whether changes that were stored under an older list of columns may have values for the table's
+ * last `count` columns. That is so if an evolving table gets back a column that it had lost. */
+static bool older_changes_fill(const zd_schema *schema, size_t count)
+{
+    size_t columns = schema->table->columns.count;
+    for (size_t i = 0; i + 1 < schema->layouts.count; i++)
+        ZD_EACH (slot, schema->layouts.items[i])
+            if (slot->column >= (int)(columns - count) && slot->column < (int)columns)
+                return true;
+    return false;
+}
+
 /* Drops the files of an output if they no longer fit its settings. */
 static void apply_layout(zd_table_update *table_update, zd_output output, bool rebuilt)
 {
@@ -109,9 +121,11 @@ static void apply_layout(zd_table_update *table_update, zd_output output, bool r
     zd_output_listing *listing = &zd_table_update_listing(table_update)->outputs[output];
     /* Readers of folders need one schema for all files. Iceberg's find a column by its id. */
     bool has_folders = table->flush.folders;
-    if (layout != 0 && layout != listing->layout && !has_folders &&
-        zd_layout_append_columns(listing, &table_update->shapes[output]))
-        table_update->commit->differs = true;
+    if (layout != 0 && layout != listing->layout && !has_folders) {
+        size_t count = zd_layout_append_columns(listing, &table_update->shapes[output]);
+        table_update->commit->differs |= count > 0;
+        table_update->needs_full_fold |= older_changes_fill(table_update->schema, count);
+    }
     if (layout != listing->layout || (has_folders && listing->appended_columns > 0) ||
         location != listing->location || (rebuilt && layout != 0)) {
         reset_output(table_update, output, layout);

@@ -159,3 +159,26 @@ def test_on_s3_the_old_rows_come_from_the_state(lake):
     requests = lake.requests_of("load", lake.file(as_lines([change(7, 5000, n=1)]), ".jsonl"))
     assert not [r for r in requests if r.method == "GET" and "/_store/" in r.target.partition("?")[0]]
     assert sorted(each.get("n") or 0 for each in lake.iceberg_rows()) == [0] * 2 * KEYS + [1]
+
+
+def test_a_discovered_table_gains_a_column(site):
+    site.config.write_text(
+        f'state_dir = "var/state"; output_dir = "var/out"; flush = {{ {MERGE_ON_READ} }};'
+        'databases = ({ source = "shop.*"; name = "{table}"; }); tables = ({ name = "t"; key = ["id"]; });'
+    )
+    site.load(first_changes())
+    before = set(committed_files(site))
+    site.load([change(KEYS, 5000, n=1)])
+    assert before < set(committed_files(site))
+    assert sorted(each["n"] or 0 for each in shown(site)) == [0] * 2 * KEYS + [1]
+
+
+def test_a_column_that_comes_back_with_its_stored_values_gets_them(site):
+    def load(settings, more, messages):
+        site.table(settings, ", ".join([ID_AND_V, *more]), top=f"flush = {{ {MERGE_ON_READ} }};")
+        site.load(messages)
+
+    load("evolve = true;", [], [change(1, 1, n=5)])
+    load("", [], [change(2, 2)])
+    load("evolve = true;", [], [change(3, 3, n=7)])
+    assert sorted((each["id"], each["n"]) for each in shown(site)) == [(1, 5), (2, None), (3, 7)]
