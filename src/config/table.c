@@ -229,6 +229,7 @@ void zd_read_table(zd_group group, zd_group flush, const zd_config *config, zd_t
     bool of_database = out->reader->is_database;
     out->line = (int)config_setting_source_line(group.setting);
     out->zone = config->zone;
+    out->log_zone = zd_group_zone(group, "log_timezone", config->zone);
     out->evolve = zd_group_bool(group, "evolve", of_database);
     if (of_database && !out->evolve)
         zd_settings_fault(group.file, zd_group_location(group, "evolve"),

@@ -4,6 +4,7 @@
 
 #include "digest.h"
 #include "evolution.h"
+#include "omitted.h"
 
 #include "zipperd/base/clock.h"
 #include "zipperd/chain/body.h"
@@ -21,6 +22,7 @@ struct zd_changer {
     const zd_table *table;
 
     zd_image row, former, kafka_key;
+    ZD_LIST(zd_json) prefixed; /* the former values that a row has among its own fields */
     zd_buf key, former_key, cell, body;
     zd_key_fields declared_key;
     size_t time_at;       /* where the `time` column's cell is in the body */
@@ -39,6 +41,7 @@ void zd_changer_free(zd_changer *changer)
     zd_image_free(&changer->row);
     zd_image_free(&changer->former);
     zd_image_free(&changer->kafka_key);
+    free(changer->prefixed.items);
     zd_buf_free(&changer->key);
     zd_buf_free(&changer->former_key);
     zd_buf_free(&changer->cell);
@@ -150,6 +153,8 @@ static bool send_image(zd_changer *changer, zd_image *image, const zd_buf *key, 
         !check_log_time(changer->table, &change, fault))
         return false;
     change.body = zd_buf_slice(&changer->body);
+    if (changer->envelope->identity != 0)
+        change.before = changer->envelope->identity;
     to_sink(changer, zd_buf_slice(key), &change);
     zd_value_notes_add(&changer->notes, image->converter.notes);
     return true;
@@ -209,8 +214,27 @@ static void bind_former(zd_changer *changer, const zd_json *old)
     const zd_envelope *envelope = changer->envelope;
     bind_row(changer, &changer->former, old);
     zd_image_fill(&changer->former, &changer->row, envelope->producer == ZD_BY_DEBEZIUM);
-    zd_image_fill(&changer->row, &changer->former, true);
+    /* A column that GoldenGate has only in the before-image did not change. */
+    zd_image_fill(&changer->row, &changer->former, envelope->producer != ZD_BY_GOLDENGATE);
     zd_image_fill_placeholders(&changer->row, &changer->former);
+}
+
+static bool needs_former(const zd_changer *changer)
+{
+    zd_value_dialect producer = changer->envelope->producer;
+    return changer->row.has_placeholder || producer == ZD_BY_GOLDENGATE || producer == ZD_BY_DMS;
+}
+
+static bool check_omitted(zd_changer *changer, const zd_json *old, const zd_change *change,
+                          zd_fault *fault)
+{
+    zd_value_dialect producer = changer->envelope->producer;
+    if (producer == ZD_BY_GOLDENGATE && change->rekeyed)
+        return zd_require_all_columns(&changer->row, &changer->notes, fault);
+    /* In a table that evolves, a field that such a row lacks is null anyway. */
+    if (producer == ZD_BY_DMS && old != NULL && !changer->table->evolve)
+        return zd_require_former_columns(&changer->row, &changer->former, &changer->notes, fault);
+    return true;
 }
 
 static void fill_from_kafka_key(zd_changer *changer)
@@ -228,8 +252,11 @@ static zd_row_kind row_kind(const zd_envelope *envelope, const zd_json *old,
         return ZD_DOCUMENT_ROW;
     if (envelope->change.op != ZD_UPDATE)
         return ZD_COMPLETE_ROW;
-    if (envelope->producer == ZD_BY_DEBEZIUM)
+    if (envelope->producer == ZD_BY_DEBEZIUM || envelope->producer == ZD_BY_DMS)
         return ZD_LIKELY_COMPLETE_ROW;
+    /* Both images of a compressed update lack the unchanged columns. */
+    if (envelope->producer == ZD_BY_GOLDENGATE)
+        return ZD_PARTIAL_ROW;
     return old != NULL && old->span > 1 && change->op == ZD_UPDATE ? ZD_COMPLETE_ROW
                                                                    : ZD_PARTIAL_ROW;
 }
@@ -339,7 +366,7 @@ static bool follow_source(zd_changer *changer, const zd_json *row, const zd_json
     if (!follow_key(changer, row, fault))
         return false;
     const zd_mapping *bound = changer->mapping;
-    bool uses_old = old != NULL && (changer->row.has_placeholder || key_may_differ(changer, old));
+    bool uses_old = old != NULL && (needs_former(changer) || key_may_differ(changer, old));
     if (changer->row.is_outgrown && !evolve_for(changer, &changer->row, fault))
         return false;
     if (uses_old)
@@ -369,7 +396,7 @@ static bool send_row(zd_changer *changer, const zd_json *row, const zd_json *old
         change.before = digest_before(changer, row, old);
 
     bool may_move = old != NULL && key_may_differ(changer, old);
-    if (may_move || (old != NULL && changer->row.has_placeholder))
+    if (may_move || (old != NULL && needs_former(changer)))
         bind_former(changer, old);
     if (zd_image_lacks_key(&changer->row))
         fill_from_kafka_key(changer);
@@ -380,7 +407,8 @@ static bool send_row(zd_changer *changer, const zd_json *row, const zd_json *old
     zd_fault former_fault;
     zd_slice key = keyed ? zd_buf_slice(&changer->key) : zd_slice_of("");
     bool left = !may_move || delete_former_key(changer, key, &change, &former_fault);
-    bool sent = keyed && send_image(changer, &changer->row, &changer->key, change, fault);
+    bool sent = keyed && check_omitted(changer, old, &change, fault) &&
+                send_image(changer, &changer->row, &changer->key, change, fault);
     sample_for_drift(changer, row, old, &change, sent);
     if (sent && !left)
         *fault = former_fault;
@@ -417,11 +445,25 @@ static void reject(const zd_changer *changer, int index, const zd_fault *fault)
     sink->reject(sink->context, changer->mapping->schema, index, fault->cause, fault->error.text);
 }
 
+/* Returns the row's fields that have the prefix, as an object that names them without it. */
+static const zd_json *prefixed_fields(zd_changer *changer, const zd_json *row, const char *prefix)
+{
+    changer->prefixed.count = 0;
+    ZD_PUSH(changer->prefixed, (zd_json){.text = zd_slice_of(""), .type = ZD_JSON_OBJECT});
+    ZD_JSON_EACH (field, row)
+        if (zd_slice_starts(field->key, zd_slice_of(prefix)) && !zd_json_is_nested(field))
+            ZD_PUSH(changer->prefixed, *field)->key = zd_slice_from(field->key, strlen(prefix));
+    changer->prefixed.items[0].span = (uint32_t)changer->prefixed.count;
+    return changer->prefixed.count > 1 ? changer->prefixed.items : NULL;
+}
+
 static void deliver_row(zd_changer *changer, int index, const zd_json *row, const zd_json *old)
 {
     int only = changer->parsed->message->only_row;
     if (only != ZD_ANY_ROW && only != index)
         return;
+    if (changer->envelope->old_prefix != NULL && changer->envelope->change.op == ZD_UPDATE)
+        old = prefixed_fields(changer, row, changer->envelope->old_prefix);
     if (!zd_json_is(old, ZD_JSON_OBJECT))
         old = NULL;
 

@@ -319,13 +319,13 @@ zd_review zd_drift_review(zd_drift *drift)
         if (drift->leading_samples > drift->leading_reviewed)
             review_missing(drift, &review);
         review_skew(drift, &review.warnings);
+        for (size_t i = 0; i < name_sets; i++)
+            drift->sampled_names[i] = 0;
     }
     drift->samples = 0;
     drift->leading_reviewed = drift->leading_samples;
     drift->leading_time = INT64_MIN;
     drift->eager = true;
-    for (size_t i = 0; i < name_sets; i++)
-        drift->sampled_names[i] = 0;
     pthread_mutex_unlock(&drift->lock);
     return review;
 }

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import iceberg
+from databases_config import listed, untyped, versions
 from harness import DAY, OPEN, Topic, brokers, debezium, insert, row
 from published import committed_files, contents, newest_manifest
 from released.make import LAKE_KEYS, archive_name, fill_lake, fill_many, internal_messages, state_format
@@ -81,6 +82,23 @@ def test_segments_and_appended_columns_go_on(site, archive):
     assert committed_files(site) == before
     site.load([debezium("u", 2, row("b", 1, n=2), table="t0")])
     assert sorted((r["v"], r["n"]) for r in iceberg.assert_is_true(site).rows()) == [("a", None), ("b", 2)]
+    site.call("verify")
+
+
+@pytest.mark.parametrize("archive", sorted(ARCHIVES[0].parent.glob("database-*.tar.gz")), ids=lambda path: path.name)
+def test_discovered_tables_go_on(site, archive):
+    shutil.unpack_archive(archive, site.folder)
+    assert {name: table["state"] for name, table in listed(site).items()} == {
+        "shop_t": "active",
+        "shop_keyless": "needs_key",
+    }
+    site.load([untyped("update", 9, row("x", n=3))])
+    assert versions(site, "v", "gone", "n") == [
+        (1, "1", True, None),
+        (1, "2.5", None, 1),
+        (1, "3", None, 2),
+        (1, "x", None, 3),
+    ]
     site.call("verify")
 
 

@@ -13,6 +13,7 @@ from random import Random
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
+from databases_config import untyped
 from harness import DAY, ID_AND_V, Row, Site, as_lines, brokers, debezium, row, table_text
 from published import newest_manifest
 from state_editor import read_document
@@ -61,6 +62,14 @@ def fill_many(site: Site) -> None:
     load(site, [debezium("c", 1, row("a", 1), table="t0")])
     configure_many(site, MORE_COLUMNS)
     site.call("flush")
+
+
+def fill_database(site: Site) -> None:
+    """A discovered table that has gained, widened and lost columns, and one that has no key."""
+    site.config.write_text('timezone = "Asia/Shanghai"; databases = ({ source = "shop.*"; });')
+    rows = [row(1, gone=True), row(2.5, n=1), row(3, n=2)]
+    load(site, [untyped("update", second, each) for second, each in enumerate(rows)])
+    load(site, [debezium("c", 1, row("a"), table="keyless")], code=3)
 
 
 def anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
@@ -135,7 +144,7 @@ def main() -> None:
         site = Site(Path(folder))
         fill(site)
         pack_internal_topic(site)
-    for kind, fill_site in ("lake", fill_lake), ("many", fill_many):
+    for kind, fill_site in ("lake", fill_lake), ("many", fill_many), ("database", fill_database):
         with tempfile.TemporaryDirectory(prefix="zipperd-") as folder:
             site = Site(Path(folder))
             fill_site(site)
