@@ -130,7 +130,7 @@ static bool advance(const zd_iceberg *iceberg, zd_ice_table *table, zd_ice_sourc
     size_t had_columns = json_array_size(json_object_get(zd_ice_current(state->schemas), "fields"));
     /* Some readers take the columns from the current snapshot's schema, and not from the table's.
      */
-    bool gains_columns = listing->columns.count > had_columns;
+    bool gains_columns = listing->appended_columns > 0 && listing->columns.count > had_columns;
     bool had_snapshot = state->snapshots.count > 0,
          new_schema = zd_ice_evolve_schema(state, listing->columns),
          new_spec = zd_ice_evolve_spec(state, listing->columns),
