@@ -56,7 +56,7 @@ static uint32_t *slot_of(const zd_manifest *manifest, const char *name)
 
 zd_table_listing *zd_manifest_table(const zd_manifest *manifest, const char *name)
 {
-    uint32_t number = manifest->tables.count > 0 ? *slot_of(manifest, name) : 0;
+    uint32_t number = manifest->tables.items != NULL ? *slot_of(manifest, name) : 0;
     return number > 0 ? &manifest->tables.items[number - 1] : NULL;
 }
 
@@ -126,9 +126,10 @@ void zd_listing_edit(zd_table_listing *table)
     table->name = zd_arena_text(arena, shared.name);
     for (int output = 0; output < ZD_OUTPUTS; output++) {
         table->outputs[output].columns = zd_fields_copy(arena, shared.outputs[output].columns);
-        table->outputs[output].files = (zd_data_files){0};
+        zd_data_files files = {0};
         ZD_EACH (file, shared.outputs[output].files)
-            ZD_PUSH(table->outputs[output].files, zd_data_file_copy(arena, *file));
+            ZD_PUSH(files, zd_data_file_copy(arena, *file));
+        table->outputs[output].files = files;
     }
     zd_listing_release(&shared);
 }

@@ -65,9 +65,8 @@ static pinned_output *find(zd_pins *pins, const char *store)
 static pinned_output *find_or_add(zd_pins *pins, const char *table, zd_output output)
 {
     ZD_SCOPED(zd_text_free) char *store = zd_stored_path(table, output, "");
-    pinned_output *found = find(pins, store);
-    if (found != NULL)
-        return found;
+    if (json_object_get(pins->indexes, store) != NULL)
+        return find(pins, store);
     json_object_set_new(pins->indexes, store, json_integer((json_int_t)pins->outputs.count));
     return ZD_PUSH(pins->outputs,
                    (pinned_output){.pins[by_catalog] = {true, .newest_commit = ZD_ANY_COMMIT}});

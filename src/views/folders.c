@@ -177,9 +177,10 @@ static bool follow_output(const zd_publisher *publisher, const zd_manifest *mani
     const zd_table_listing *table = &manifest->tables.items[changed->table];
     zd_output output = changed->output;
     const zd_output_listing *listing = &table->outputs[output];
+    atomic_bool lacked_files = false;
     for (size_t i = 0; i < count; i++)
         if (*changed[i].path == '\0')
-            return align_output(publisher, manifest, table, output, &(atomic_bool){false}, err);
+            return align_output(publisher, manifest, table, output, &lacked_files, err);
     if (table->has_no_folders)
         return true;
     ZD_SCOPED(update_free) folder_update update = update_of(publisher, manifest, table, output);
