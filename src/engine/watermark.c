@@ -93,7 +93,9 @@ zd_names zd_missing_topics(const zd_schema *schema, const zd_partition_offsets *
         if (topic->pattern == NULL)
             add_if_missing(&missing, topic->name, present);
     ZD_EACH (cursor, cursors->cursors)
-        if (cursor->table_id == schema->id && zd_table_reads_topic(schema->table, cursor->topic))
+        if (cursor->table_id == schema->id &&
+            !zd_partition_offsets_have_topic(present, cursor->topic) &&
+            zd_table_reads_topic(schema->table, cursor->topic))
             add_if_missing(&missing, cursor->topic, present);
     return missing;
 }

@@ -3,6 +3,7 @@
 #include "internal.h"
 
 #include "zipperd/base/clock.h"
+#include "zipperd/base/thread.h"
 
 /* No other writer of a shared table is still working on a temporary file of this age. */
 static const int64_t abandoned_after = ZD_HOUR;
@@ -35,12 +36,20 @@ static bool is_leftover(const zd_ice_table *table, zd_ice_file file, const void 
     return !table->shared && file.version > table->state.version;
 }
 
+/* The names of the leftovers are about to be used again, so their removal can't wait. The lock
+ * keeps another table's thread from taking them out of the queue and removing them later. */
+static bool remove_leftovers(zd_ice_table *table, zd_error *err)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    ZD_LOCK(&lock);
+    return remove_where(table, is_leftover, NULL, err) &&
+           zd_storage_finish_removals(table->storage, err);
+}
+
 bool zd_ice_sweep(zd_ice_table *table, zd_error *err)
 {
     int64_t before = table->shared ? zd_now() - abandoned_after : INT64_MAX;
-    /* The names of the leftovers are about to be used again, so their removal can't wait. */
-    return remove_where(table, is_leftover, NULL, err) &&
-           zd_storage_finish_removals(table->storage, err) &&
+    return remove_leftovers(table, err) &&
            (!table->has_other_files ||
             zd_storage_sweep(table->storage, table->folder, before, err));
 }
@@ -117,6 +126,15 @@ bool zd_ice_expire(zd_ice_table *table, uint64_t oldest_commit, uint64_t pinned_
     table->expired_below = oldest;
     ZD_SCOPED(zd_ice_manifests_free) zd_ice_manifests needed = {0};
     return remove_where(table, has_expired, read_needed(table, &needed) ? &needed : NULL, err);
+}
+
+uint64_t zd_ice_next_expiry(const zd_ice_table *table)
+{
+    uint64_t commit = UINT64_MAX;
+    ZD_EACH (file, table->files)
+        if (file->kind == ZD_ICE_LIST && file->version > table->expired_below)
+            commit = ZD_MIN(commit, file->commit);
+    return commit;
 }
 
 bool zd_ice_remove(zd_ice_table *table, const char *output_dir, zd_error *err)

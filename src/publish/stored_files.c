@@ -1,5 +1,9 @@
 /* Finds the stored files that are lost, and those that no commit lists. */
+#include "cache_file.h"
 #include "commit.h"
+
+#include "zipperd/base/log.h"
+#include "zipperd/base/thread.h"
 
 #include <stdlib.h>
 
@@ -11,6 +15,13 @@ void zd_findings_free(zd_findings *findings)
     }
     free(findings->items);
     *findings = (zd_findings){0};
+}
+
+void zd_findings_add_metadata(zd_findings *findings, zd_storage *storage, const zd_names *faulty)
+{
+    ZD_EACH (path, *faulty)
+        ZD_PUSH(*findings, (zd_finding){zd_storage_exists(storage, *path) ? ZD_DAMAGED : ZD_MISSING,
+                                        .path = zd_format("%s", *path), .is_metadata = true});
 }
 
 static bool find_lost(const zd_table_update *table_update, zd_output output, zd_findings *out,
@@ -68,7 +79,12 @@ bool zd_commit_retire_unlisted(zd_commit *commit, zd_error *err)
         for (int output = 0; output < ZD_OUTPUTS; output++)
             if (!retire_unlisted(commit, table, output, err))
                 return false;
-    commit->differs = true;
+    ZD_SCOPED(zd_names_free) zd_names segments = {0};
+    if (!zd_commit_log_unused_segments(commit->publisher->log, 0, &segments, err))
+        return false;
+    ZD_EACH (path, segments)
+        ZD_PUSH(commit->next.replaced, zd_arena_text(&commit->next.arena, *path));
+    commit->differs = commit->takes_over = true;
     return true;
 }
 
@@ -77,37 +93,46 @@ typedef struct {
     const zd_config *config;
     uint64_t last_commit;
     zd_commit_log *log; /* takes the files, or NULL to delete them now */
+    zd_names tables;
+    pthread_mutex_t lock; /* held to use the log */
 } sweeping;
 
-static bool sweep_folder(sweeping work, const char *folder, zd_error *err)
+static bool sweep_folder(sweeping *work, const char *folder, zd_error *err)
 {
     ZD_SCOPED(zd_names_free) zd_names paths = {0};
-    if (!zd_storage_list(work.storage, folder, &paths, err))
+    if (!zd_storage_list(work->storage, folder, &paths, err))
         return false;
     ZD_EACH (path, paths) {
-        bool is_uncommitted = zd_commit_of_file(*path) > work.last_commit;
-        if ((zd_is_temporary(*path) || (is_uncommitted && work.log == NULL)) &&
-            !zd_storage_remove_below(work.storage, folder, *path, err))
+        bool is_uncommitted = zd_commit_of_file(*path) > work->last_commit;
+        if ((zd_is_temporary(*path) || (is_uncommitted && work->log == NULL)) &&
+            !zd_storage_remove_below(work->storage, folder, *path, err))
             return false;
-        if (!is_uncommitted || work.log == NULL || !zd_is_our_path(*path))
+        if (!is_uncommitted || work->log == NULL || !zd_is_our_path(*path))
             continue;
         ZD_SCOPED(zd_text_free)
-        char *below = zd_format("%s/%s", folder + strlen(work.config->output_dir) + 1, *path);
-        zd_commit_log_add_leftover(work.log, below);
+        char *below = zd_format("%s/%s", folder + strlen(work->config->output_dir) + 1, *path);
+        ZD_LOCK(&work->lock);
+        zd_commit_log_add_leftover(work->log, below);
     }
     return true;
 }
 
-static bool sweep_table(sweeping work, const char *table, zd_error *err)
+static bool sweep_table(void *context, size_t index, zd_error *err)
 {
+    sweeping *work = context;
+    const char *table = work->tables.items[index];
     for (int output = 0; output < ZD_OUTPUTS; output++) {
         ZD_SCOPED(zd_text_free)
-        char *visible = zd_visible_folder(work.config->output_dir, table, output);
+        char *visible = zd_visible_folder(work->config->output_dir, table, output);
         if (!sweep_folder(work, visible, err))
             return false;
     }
-    ZD_SCOPED(zd_text_free) char *store = zd_format("%s/%s/_store", work.config->output_dir, table);
-    return sweep_folder(work, store, err);
+    ZD_SCOPED(zd_text_free)
+    char *folder = zd_format("%s/%s", work->config->output_dir, table),
+         *store = zd_format("%s/_store", folder);
+    /* Aborting the uploads of a writer that is still running only makes its flush fail. */
+    return sweep_folder(work, store, err) &&
+           (work->log == NULL || zd_storage_sweep(work->storage, folder, INT64_MAX, err));
 }
 
 /* A crash may have left files of a table that is not known to have been discovered. */
@@ -127,14 +152,37 @@ bool zd_list_table_folders(zd_storage *storage, const zd_config *config, zd_name
     return ok;
 }
 
+static bool sweep_tables(zd_storage *storage, const zd_config *config, uint64_t last_commit,
+                         zd_commit_log *log, zd_error *err)
+{
+    sweeping work = {storage, config, last_commit, log, .lock = PTHREAD_MUTEX_INITIALIZER};
+    bool ok = zd_list_table_folders(storage, config, &work.tables, err) &&
+              zd_run_parallel(work.tables.count, zd_storage_threads(work.tables.count), sweep_table,
+                              &work, err);
+    zd_names_free(&work.tables);
+    return ok;
+}
+
 bool zd_sweep_data_files(zd_storage *storage, const zd_config *config, uint64_t last_commit,
                          zd_error *err)
 {
-    ZD_SCOPED(zd_names_free) zd_names tables = {0};
-    bool ok = zd_list_table_folders(storage, config, &tables, err);
-    ZD_EACH (table, tables)
-        ok = ok && sweep_table((sweeping){storage, config, last_commit, NULL}, *table, err);
-    return ok;
+    return sweep_tables(storage, config, last_commit, NULL, err);
+}
+
+static bool sweep_segments(const zd_publisher *publisher, uint64_t last_commit, zd_error *err)
+{
+    ZD_SCOPED(zd_names_free) zd_names paths = {0};
+    if (!zd_commit_log_unused_segments(publisher->log, last_commit, &paths, err))
+        return false;
+    ZD_EACH (path, paths) {
+        ZD_SCOPED(zd_text_free)
+        char *whole = zd_format("%s/%s", publisher->config->output_dir, *path);
+        if (zd_storage_is_remote(publisher->storage))
+            zd_commit_log_add_leftover(publisher->log, *path);
+        else if (!zd_storage_remove(publisher->storage, whole, err))
+            return false;
+    }
+    return true;
 }
 
 bool zd_sweep_uncommitted(const zd_publisher *publisher, zd_error *err)
@@ -142,17 +190,10 @@ bool zd_sweep_uncommitted(const zd_publisher *publisher, zd_error *err)
     const zd_config *config = publisher->config;
     zd_storage *storage = publisher->storage;
     uint64_t last_commit = zd_commit_log_newest(publisher->log)->number;
-    if (!zd_storage_is_remote(storage))
-        return zd_sweep_data_files(storage, config, last_commit, err);
-    /* With no lock, the files may be those of a writer that is about to commit them. Aborting its
-     * uploads, on the other hand, only makes its flush fail. */
-    ZD_SCOPED(zd_names_free) zd_names tables = {0};
-    bool ok = zd_list_table_folders(storage, config, &tables, err);
-    ZD_EACH (table, tables) {
-        ZD_SCOPED(zd_text_free) char *folder = zd_format("%s/%s", config->output_dir, *table);
-        ok = ok &&
-             sweep_table((sweeping){storage, config, last_commit, publisher->log}, *table, err) &&
-             zd_storage_sweep(storage, folder, INT64_MAX, err);
-    }
-    return ok;
+    if (!zd_cache_prune(config, zd_commit_log_newest(publisher->log), err))
+        zd_log(ZD_WARNING, "%s; that only wastes space", err->text);
+    /* With no lock, the files may be those of a writer that is about to commit them. */
+    zd_commit_log *log = zd_storage_is_remote(storage) ? publisher->log : NULL;
+    return sweep_segments(publisher, last_commit, err) &&
+           sweep_tables(storage, config, last_commit, log, err);
 }

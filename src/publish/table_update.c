@@ -1,6 +1,7 @@
 /* A table's part of a commit: applies the table's settings to its outputs, and keeps the update of
  * each partition. */
 #include "deleted_rows.h"
+#include "output_layout.h"
 
 #include "zipperd/base/log.h"
 #include "zipperd/base/thread.h"
@@ -30,8 +31,13 @@ static uint64_t rules_digest(const zd_table *table)
         zd_put_long(&rules, settings[i]);
     put_values(&rules, table->closed_values);
     put_values(&rules, table->deleted_values);
-    ZD_EACH (column, table->columns)
+    /* A column with the default settings is left out, so that appending one folds no key again. */
+    ZD_EACH (column, table->columns) {
+        if (!column->merge && !column->json && column->track)
+            continue;
+        zd_put_long(&rules, column - table->columns.items);
         zd_put_long(&rules, 4 * column->merge + 2 * column->json + column->track);
+    }
     /* Where a table evolves, such a list also decides which stored values the column has. */
     ZD_EACH (column, table->columns)
         if (table->evolve && column->from.count > 1)
@@ -58,7 +64,7 @@ static void reset_output(zd_table_update *table_update, zd_output output, uint64
     ZD_EACH (file, listing->files)
         zd_table_update_retire(table_update, output, file->path);
     table_update->discards_rows |= listing->files.count > 0 && layout != 0;
-    listing->files.count = 0;
+    listing->files.count = listing->appended_columns = 0;
     listing->layout = layout;
     listing->since = table_update->commit->next.number;
 }
@@ -82,9 +88,22 @@ static void describe_columns(zd_table_update *table_update)
             listing->key_id = key_id;
             commit->differs = true;
         }
-        listing->columns = zd_fields_copy(&commit->next.arena, columns);
+        listing->columns =
+            zd_fields_copy(&zd_table_update_listing(table_update)->memory->arena, columns);
         free(columns.items);
     }
+}
+
+/* Whether changes that were stored under an older list of columns may have values for the table's
+ * last `count` columns. That is so if an evolving table gets back a column that it had lost. */
+static bool older_changes_fill(const zd_schema *schema, size_t count)
+{
+    size_t columns = schema->table->columns.count;
+    for (size_t i = 0; i + 1 < schema->layouts.count; i++)
+        ZD_EACH (slot, schema->layouts.items[i])
+            if (slot->column >= (int)(columns - count) && slot->column < (int)columns)
+                return true;
+    return false;
 }
 
 /* Drops the files of an output if they no longer fit its settings. */
@@ -96,12 +115,19 @@ static void apply_layout(zd_table_update *table_update, zd_output output, bool r
     if (table->outputs[output]) {
         zd_file_shape *shape = &table_update->shapes[output];
         *shape = zd_file_shape_of(publisher, table_update->schema, output);
-        uint64_t seed = (uint64_t)shape->schema.format << 8 | table->partitioning;
-        layout = zd_hash(zd_slice_of(shape->schema.avro_schema), seed) | 1;
+        layout = zd_layout_digest(shape);
         location = shape->merges_on_read ? zd_location_digest(publisher->config->output_dir) : 0;
     }
     zd_output_listing *listing = &zd_table_update_listing(table_update)->outputs[output];
-    if (layout != listing->layout || location != listing->location || (rebuilt && layout != 0)) {
+    /* Readers of folders need one schema for all files. Iceberg's find a column by its id. */
+    bool has_folders = table->flush.folders;
+    if (layout != 0 && layout != listing->layout && !has_folders) {
+        size_t count = zd_layout_append_columns(listing, &table_update->shapes[output]);
+        table_update->commit->differs |= count > 0;
+        table_update->needs_full_fold |= older_changes_fill(table_update->schema, count);
+    }
+    if (layout != listing->layout || (has_folders && listing->appended_columns > 0) ||
+        location != listing->location || (rebuilt && layout != 0)) {
         reset_output(table_update, output, layout);
         listing->location = location;
         table_update->needs_full_fold = true;
@@ -137,15 +163,21 @@ static void choose_folders(zd_table_update *table_update)
             ZD_PUSH(commit->next.changed, (zd_changed_folder){table_update->table, output, ""});
 }
 
+bool zd_commit_matches(const zd_commit *commit, const zd_schema *schema)
+{
+    const zd_table_listing *listing = zd_manifest_table(&commit->next, schema->table->name);
+    return listing != NULL && listing->memory->matches == schema;
+}
+
 zd_table_update *zd_commit_update_table(zd_commit *commit, const zd_schema *schema)
 {
     const zd_table *table = schema->table;
     zd_manifest *next = &commit->next;
     zd_table_listing *listing = zd_manifest_table(next, table->name);
     if (listing == NULL)
-        listing = ZD_PUSH(next->tables,
-                          (zd_table_listing){.name = zd_arena_text(&next->arena, table->name),
-                                             .watermark = ZD_NO_WATERMARK});
+        listing = zd_manifest_add_table(next, table->name);
+    zd_listing_edit(listing);
+    listing->memory->matches = schema;
 
     zd_table_update *table_update = zd_alloc(1, sizeof *table_update);
     ZD_PUSH(commit->table_updates, table_update);

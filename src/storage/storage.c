@@ -141,6 +141,12 @@ bool zd_storage_sync(zd_storage *storage, const zd_names *paths, zd_error *err)
     return storage->driver->sync == NULL || storage->driver->sync(paths, err);
 }
 
+size_t zd_storage_threads(size_t tasks)
+{
+    enum { tasks_per_thread = 8, threads_max = 8 };
+    return ZD_MIN(1 + tasks / tasks_per_thread, threads_max);
+}
+
 bool zd_storage_sync_folder(zd_storage *storage, const char *folder, zd_error *err)
 {
     return zd_storage_sync(storage, &(zd_names){(char **)&folder, 1, 0}, err);

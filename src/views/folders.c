@@ -155,38 +155,33 @@ static bool apply_or_swap(folder_update *update, const zd_table_listing *table, 
 }
 
 static bool align_output(const zd_publisher *publisher, const zd_manifest *manifest,
-                         const zd_table_listing *table, zd_output output, bool *lacked_files,
+                         const zd_table_listing *table, zd_output output, atomic_bool *lacked_files,
                          zd_error *err)
 {
     ZD_SCOPED(update_free) folder_update update = update_of(publisher, manifest, table, output);
     if (!compare_with_listing(&update, "", zd_visible_files(table, output), err) ||
         !apply_or_swap(&update, table, output, err))
         return false;
-    *lacked_files |= update.missing.count > 0;
+    if (update.missing.count > 0)
+        *lacked_files = true;
     if (table->outputs[output].layout != 0 && !table->has_no_folders)
         return zd_storage_make_folder(publisher->storage, update.visible, false, err);
     zd_storage_remove_if_empty(publisher->storage, update.visible);
     return true;
 }
 
-static bool is_among_changed(const zd_manifest *manifest, size_t table, zd_output output,
-                             bool as_a_whole)
+/* `changed` has the changed folders of one output. */
+static bool follow_output(const zd_publisher *publisher, const zd_manifest *manifest,
+                          const zd_changed_folder *changed, size_t count, zd_error *err)
 {
-    ZD_EACH (folder, manifest->changed)
-        if (folder->table == table && folder->output == output &&
-            (!as_a_whole || *folder->path == '\0'))
-            return true;
-    return false;
-}
-
-static bool follow_output(const zd_publisher *publisher, const zd_manifest *manifest, size_t index,
-                          zd_output output, zd_error *err)
-{
-    const zd_table_listing *table = &manifest->tables.items[index];
+    const zd_table_listing *table = &manifest->tables.items[changed->table];
+    zd_output output = changed->output;
     const zd_output_listing *listing = &table->outputs[output];
-    if (is_among_changed(manifest, index, output, true))
-        return align_output(publisher, manifest, table, output, &(bool){false}, err);
-    if (table->has_no_folders || !is_among_changed(manifest, index, output, false))
+    atomic_bool lacked_files = false;
+    for (size_t i = 0; i < count; i++)
+        if (*changed[i].path == '\0')
+            return align_output(publisher, manifest, table, output, &lacked_files, err);
+    if (table->has_no_folders)
         return true;
     ZD_SCOPED(update_free) folder_update update = update_of(publisher, manifest, table, output);
     if (zd_storage_is_remote(publisher->storage)) {
@@ -194,32 +189,64 @@ static bool follow_output(const zd_publisher *publisher, const zd_manifest *mani
         return apply(&update, err);
     }
     /* A local listing is cheap, and also finds the links that were lost. */
-    ZD_EACH (folder, manifest->changed)
-        if (folder->table == index && folder->output == output &&
-            !compare_with_listing(&update, folder->path, zd_files_below(listing, folder->path),
-                                  err))
+    for (size_t i = 0; i < count; i++)
+        if (!compare_with_listing(&update, changed[i].path,
+                                  zd_files_below(listing, changed[i].path), err))
             return false;
     return apply(&update, err);
 }
 
+typedef struct {
+    const zd_publisher *publisher;
+    const zd_manifest *manifest;
+    /* Where each changed output starts among the changed folders, and where the last one ends. */
+    ZD_LIST(size_t) starts;
+    atomic_bool lacked_files;
+} folder_tasks;
+
+static bool follow_changed_output(void *context, size_t index, zd_error *err)
+{
+    const folder_tasks *work = context;
+    const size_t *start = &work->starts.items[index];
+    return follow_output(work->publisher, work->manifest, &work->manifest->changed.items[*start],
+                         start[1] - *start, err);
+}
+
 bool zd_folders_follow(const zd_publisher *publisher, const zd_manifest *manifest, zd_error *err)
 {
-    for (size_t table = 0; table < manifest->tables.count; table++)
-        for (int output = 0; output < ZD_OUTPUTS; output++)
-            if (!follow_output(publisher, manifest, table, output, err))
-                return false;
+    folder_tasks work = {publisher, .manifest = manifest};
+    const zd_changed_folder *changed = manifest->changed.items;
+    for (size_t i = 0; i < manifest->changed.count; i++)
+        if (i == 0 || changed[i].table != changed[i - 1].table ||
+            changed[i].output != changed[i - 1].output)
+            ZD_PUSH(work.starts, i);
+    size_t outputs = work.starts.count;
+    ZD_PUSH(work.starts, manifest->changed.count);
+    bool ok =
+        zd_run_parallel(outputs, zd_storage_threads(outputs), follow_changed_output, &work, err);
+    free(work.starts.items);
+    return ok;
+}
+
+static bool inspect_table(void *context, size_t index, zd_error *err)
+{
+    folder_tasks *work = context;
+    const zd_table_listing *table = &work->manifest->tables.items[index];
+    for (int output = 0; output < ZD_OUTPUTS; output++)
+        if (table->outputs[output].since > 0 &&
+            !align_output(work->publisher, work->manifest, table, output, &work->lacked_files, err))
+            return false;
     return true;
 }
 
 bool zd_folders_inspect(const zd_publisher *publisher, const zd_manifest *manifest,
                         bool *lacked_files, zd_error *err)
 {
-    ZD_EACH (table, manifest->tables)
-        for (int output = 0; output < ZD_OUTPUTS; output++)
-            if (table->outputs[output].since > 0 &&
-                !align_output(publisher, manifest, table, output, lacked_files, err))
-                return false;
-    return true;
+    folder_tasks work = {publisher, .manifest = manifest};
+    size_t tables = manifest->tables.count;
+    bool ok = zd_run_parallel(tables, zd_storage_threads(tables), inspect_table, &work, err);
+    *lacked_files |= work.lacked_files;
+    return ok;
 }
 
 bool zd_folders_show(const zd_publisher *publisher, const zd_manifest *manifest, zd_error *err)
