@@ -5,6 +5,7 @@
 
 #include "zipperd/base/clock.h"
 #include "zipperd/base/text.h"
+#include "zipperd/schema/source_type.h"
 
 #include <stdlib.h>
 
@@ -58,61 +59,16 @@ static zd_draft_type widen(zd_draft_type a, zd_draft_type b)
     return plain(ZD_STRING);
 }
 
-static int64_t parameter(const zd_json *field, const char *name, int64_t otherwise)
-{
-    int64_t number;
-    zd_slice text = zd_json_text(zd_json_get(zd_json_get(field, "parameters"), name));
-    return zd_parse_long(text, &number) ? number : otherwise;
-}
-
-static zd_draft_type connect_primitive(const zd_json *field)
-{
-    static const struct {
-        const char *name;
-        zd_kind kind;
-    } types[] = {{"int8", ZD_INT},       {"int16", ZD_INT},      {"int32", ZD_INT},
-                 {"int64", ZD_LONG},     {"float", ZD_DOUBLE},   {"double", ZD_DOUBLE},
-                 {"float32", ZD_DOUBLE}, {"float64", ZD_DOUBLE}, {"boolean", ZD_BOOLEAN},
-                 {"bytes", ZD_BYTES}};
-    if (zd_slice_is(zd_json_text(zd_json_get(field, "name")), "io.debezium.time.ZonedTimestamp"))
-        return plain(ZD_TIMESTAMP);
-    for (size_t i = 0; i < ZD_COUNT(types); i++)
-        if (zd_slice_is(zd_json_text(zd_json_get(field, "type")), types[i].name))
-            return plain(types[i].kind);
-    return plain(ZD_STRING);
-}
-
-static zd_draft_type connect_type(const zd_json *field, zd_value_dialect producer)
+static zd_draft_type connect_type(const zd_json *field, const zd_json *value,
+                                  zd_value_dialect producer)
 {
     zd_encoding encoding = zd_connect_encoding(field, producer);
-    switch (encoding.form) {
-    case ZD_AS_UNSCALED:
-        return decimal(parameter(field, "connect.decimal.precision", ZD_DECIMAL_DIGITS_MAX),
-                       parameter(field, "scale", -1));
-    case ZD_AS_SCALE_AND_VALUE:
-        return (zd_draft_type){
-            .note = "a number of any scale; decimal(p,s) will do if you know its limits"};
-    case ZD_AS_BITS: {
-        int64_t bits = parameter(field, "length", INT64_MAX);
-        return bits < 64 ? plain(ZD_LONG) : bits == 64 ? decimal(20, 0) : plain(ZD_BYTES);
-    }
-    case ZD_AS_DAYS:
-        return plain(ZD_DATE);
-    case ZD_AS_WALL_COUNT:
-        if (encoding.unit == ZD_NANOS)
-            return (zd_draft_type){.type.kind = ZD_LONG,
-                                   .note = "nanoseconds, which no time type holds"};
-        return plain(ZD_DATETIME);
-    case ZD_AS_WALL_TEXT:
-        return plain(
-            zd_slice_is(zd_json_text(zd_json_get(field, "name")), "io.debezium.time.IsoDate")
-                ? ZD_DATE
-                : ZD_DATETIME);
-    case ZD_AS_INSTANT_COUNT:
-        return plain(ZD_TIMESTAMP);
-    default:
-        return connect_primitive(field);
-    }
+    zd_draft_type as = {.type = zd_column_type_for(zd_declared_type(field, value, &encoding))};
+    if (encoding.form == ZD_AS_SCALE_AND_VALUE)
+        as.note = "a number of any scale; decimal(p,s) will do if you know its limits";
+    else if (encoding.unit == ZD_NANOS && as.type.kind == ZD_LONG)
+        as.note = "nanoseconds, which no time type holds";
+    return as;
 }
 
 static zd_draft_type canal_type(const zd_json *declared, const zd_json *value)
@@ -247,7 +203,7 @@ void zd_evidence_add(zd_evidence *evidence, const zd_envelope *envelope, const z
     zd_draft_type as = declared == NULL ? value_type(value)
                        : envelope->producer == ZD_BY_CANAL
                            ? canal_type(declared, value)
-                           : connect_type(declared, envelope->producer);
+                           : connect_type(declared, value, envelope->producer);
     evidence->as = evidence->typed ? widen(evidence->as, as) : as;
     evidence->typed = true;
     evidence->declared |= declared != NULL;
