@@ -28,10 +28,9 @@ static void as_service(int socket)
     ZD_SCOPED(zd_frame_free) zd_frame request = {.fd = -1};
     ZD_SCOPED(zd_arena_free) zd_arena arena = {0};
     zd_call call = {.console = quiet_console(), .config = sample_config()};
-    uint64_t digest;
     zd_error err;
     if (!zd_frame_receive(socket, &request) ||
-        !zd_call_decode(zd_buf_slice(&request.bytes), &arena, &call, &digest, &err))
+        !zd_call_decode(zd_buf_slice(&request.bytes), &arena, &call, &err))
         return;
     assert(call.command->needs >= ZD_NEEDS_TO_READ);
     if (call.command->check != NULL)

@@ -1,5 +1,5 @@
-/* Messages for an entry of `databases`, forwards and backwards. Each line is a value, then a tab and
- * its key. Every change must fold, and the types must not depend on the order. */
+/* Messages for an entry of `databases`, forwards and backwards. Each line is a value, then a tab
+ * and its key. Every change must fold, and the types must not depend on the order. */
 #include "fuzzing.h"
 
 #include "zipperd/chain/fold.h"
@@ -28,7 +28,8 @@ static void run_free(run *done)
     zd_arena_free(&done->arena);
 }
 
-static void take_change(void *context, const zd_schema *schema, zd_slice key, const zd_change *change)
+static void take_change(void *context, const zd_schema *schema, zd_slice key,
+                        const zd_change *change)
 {
     (void)key;
     run *work = context;
@@ -58,11 +59,13 @@ static zd_slice padded(zd_arena *arena, zd_slice bytes)
 }
 
 /* Leaves the catalog as a restart would read it. */
-static run decode_lines(const zd_config *config, const zd_slice *lines, size_t count, bool backwards)
+static run decode_lines(const zd_config *config, const zd_slice *lines, size_t count,
+                        bool backwards)
 {
     zd_error err;
     run work = {.catalog = zd_catalog_open(config, NULL, (zd_catalog_options){0}, &err)};
-    zd_mapping *mapping = zd_mapping_new(zd_catalog_schema(work.catalog, config->tables.items), NULL);
+    zd_mapping *mapping =
+        zd_mapping_new(zd_catalog_schema(work.catalog, config->tables.items), NULL);
     zd_decoder *decoder = zd_decoder_new(config);
     zd_decode_sink sink = {&work, take_change, take_rejection, take_skip};
     for (size_t i = 0; i < count; i++) {

@@ -47,8 +47,11 @@ static inline void bench_open(bench *out, const char *settings, const char *v_se
     zd_error err;
     *out = (bench){
         .config = zd_config_parse("bench.conf", zd_slice_of(text), &err),
-        .slots =
-            {{ZD_LONG, .column = 0}, {ZD_STRING, .column = 1}, {ZD_TIMESTAMP, .column = 2}, {ZD_TIMESTAMP, .column = 3}, {ZD_STRING, .column = 4}},
+        .slots = {{ZD_LONG, .column = 0},
+                  {ZD_STRING, .column = 1},
+                  {ZD_TIMESTAMP, .column = 2},
+                  {ZD_TIMESTAMP, .column = 3},
+                  {ZD_STRING, .column = 4}},
         .layouts = {{out->slots, .count = bench_slots}},
         .schema.layouts = {out->layouts, ZD_COUNT(out->layouts)},
     };

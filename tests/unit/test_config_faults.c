@@ -197,7 +197,8 @@ TEST(a_table_setting_that_cannot_work)
 
 TEST(tables_and_keys_that_are_missing_or_listed_twice)
 {
-    assert_fault(zd_format("\n"), "z.conf:1: 'tables' must list at least one table, or 'databases' a database");
+    assert_fault(zd_format("\n"),
+                 "z.conf:1: 'tables' must list at least one table, or 'databases' a database");
     assert_fault(zd_format("tables = ({ name = \"t\"; columns = (" ID "); });"),
                  "z.conf:1: 'key' must list the columns that identify a row, such as [\"id\"]");
     assert_fault(
