@@ -228,7 +228,8 @@ static void reset_image(zd_image *image, const zd_mapping *mapping)
     while (image->bindings.count < mapping->fields.count)
         ZD_PUSH(image->bindings, (zd_binding){0});
     image->bindings.count = mapping->fields.count;
-    memset(image->bindings.items, 0, image->bindings.count * sizeof(zd_binding));
+    ZD_EACH (binding, image->bindings)
+        *binding = (zd_binding){0};
 }
 
 /* A key field stays missing, since the Kafka key may have it. */

@@ -70,8 +70,8 @@ static run decode_lines(const zd_config *config, const zd_slice *lines, size_t c
     zd_decode_sink sink = {&work, take_change, take_rejection, take_skip};
     for (size_t i = 0; i < count; i++) {
         zd_slice key = lines[backwards ? count - 1 - i : i], value = take_until(&key, '\t');
-        zd_message message = {padded(&work.arena, value), padded(&work.arena, key), value.len,
-                              .only_row = ZD_ANY_ROW};
+        zd_message message = {padded(&work.arena, value), padded(&work.arena, key),
+                              .size = value.len, .only_row = ZD_ANY_ROW};
         assert(zd_decode(decoder, &message, &mapping, 1, &sink, &err));
     }
     zd_decoder_free(decoder);
