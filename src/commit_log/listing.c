@@ -100,6 +100,7 @@ void zd_listing_release(zd_table_listing *table)
     for (int output = 0; output < ZD_OUTPUTS; output++)
         free(table->outputs[output].files.items);
     zd_arena_free(&table->memory->arena);
+    zd_buf_free(&table->memory->printed);
     free(table->memory);
 }
 
@@ -118,6 +119,7 @@ void zd_listing_edit(zd_table_listing *table)
     if (table->memory->references == 1) {
         table->memory->revision = next_revision();
         table->memory->matches = NULL;
+        table->memory->printed.len = 0;
         return;
     }
     zd_table_listing shared = *table;

@@ -54,17 +54,21 @@ static void end_table_segment(segment_writer *writer, zd_segment old, zd_buf *te
 /* Puts the tables from `first` up to `end` into as few segments as will hold them. */
 static void pack_tables(segment_writer *writer, zd_segment old, size_t first, size_t end)
 {
-    ZD_SCOPED(zd_buf_free) zd_buf text = {0}, entry = {0};
+    ZD_SCOPED(zd_buf_free) zd_buf text = {0};
     for (size_t i = first; i < end; i++) {
-        entry.len = 0;
-        zd_table_entry_print(&entry, &writer->next->tables.items[i], false);
-        if (i > first && text.len + entry.len > segment_bytes_max) {
+        zd_table_listing *table = &writer->next->tables.items[i];
+        zd_buf *entry = &table->memory->printed;
+        if (entry->len == 0)
+            zd_table_entry_print(entry, table, false);
+        if (i > first && text.len + entry->len > segment_bytes_max) {
             end_table_segment(writer, old, &text, i - first);
             first = i;
         }
         if (i == first)
             zd_put_byte(&text, '{');
-        zd_put(&text, zd_buf_slice(&entry));
+        zd_put(&text, zd_buf_slice(entry));
+        if (entry->len > segment_bytes_max)
+            zd_buf_free(entry);
     }
     end_table_segment(writer, old, &text, end - first);
 }
@@ -203,6 +207,20 @@ static void print_watermarks(zd_buf *out, const zd_manifest *manifest)
     zd_end_list(out, "]");
 }
 
+/* With a thousand offsets, printf would take most of the time that printing a root takes. */
+static void print_offset(zd_buf *out, int64_t offset)
+{
+    char text[sizeof "-9223372036854775808,"], *end = text + sizeof text, *at = end;
+    uint64_t rest = offset < 0 ? -(uint64_t)offset : (uint64_t)offset;
+    *--at = ',';
+    do
+        *--at = (char)('0' + rest % 10);
+    while ((rest /= 10) > 0);
+    if (offset < 0)
+        *--at = '-';
+    zd_put(out, (zd_slice){at, (size_t)(end - at)});
+}
+
 static void print_offsets(zd_buf *out, const zd_ingested *ingested)
 {
     zd_put(out, zd_slice_of(",\"offsets\":["));
@@ -212,7 +230,7 @@ static void print_offsets(zd_buf *out, const zd_ingested *ingested)
             zd_buf_printf(out, "[%" PRId64 ",%" PRId64 ",\"%016" PRIx64 "\"],", cursor->next,
                           cursor->last, cursor->last_digest);
         else
-            zd_buf_printf(out, "%" PRId64 ",", cursor->next);
+            print_offset(out, cursor->next);
     }
     zd_end_list(out, "]");
 }

@@ -82,6 +82,10 @@ struct zd_store {
     uint64_t epoch;        /* keys that become dirty now belong to this epoch */
     uint64_t oldest_epoch; /* the oldest epoch whose dirty keys are not cleared */
     uint64_t next_letter, next_source;
+    /* What the keys of all staged parts begin with. A scan of just those need not step over the
+     * deleted parts of other tables. Until the first scan, it is empty and any part may exist. */
+    zd_buf staged_prefix;
+    bool has_nothing_staged;
     /* Digests of recently marked dirty keys, so that most keys are written only once per epoch. */
     uint64_t *recent;
 };

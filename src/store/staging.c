@@ -5,13 +5,26 @@
 
 static const size_t part_bytes = 256 * ZD_KIB;
 
+static void note_staged(zd_store *store, zd_slice key)
+{
+    ZD_LOCK(&store->lock);
+    zd_buf *prefix = &store->staged_prefix;
+    if (store->has_nothing_staged)
+        zd_buf_set(prefix, key);
+    store->has_nothing_staged = false;
+    while (!zd_slice_starts(key, zd_buf_slice(prefix)))
+        prefix->len--;
+}
+
 bool zd_staging_write(zd_staging *staging, zd_error *err)
 {
     if (staging->pending.len == 0)
         return true;
     zd_scan part = zd_scan_of(zd_buf_slice(&staging->pending));
     ZD_SCOPED(zd_buf_free) zd_buf key = {0};
-    zd_put(zd_key_in(&key, ZD_STAGED), zd_take_sized(&part));
+    zd_slice first_key = zd_take_sized(&part);
+    note_staged(staging->store, first_key);
+    zd_put(zd_key_in(&key, ZD_STAGED), first_key);
     ZD_SCOPED(zd_rocks_batch_free) rocksdb_writebatch_t *batch = rocksdb_writebatch_create();
     zd_rocks_put(staging->store, batch, ZD_DEFAULT_FAMILY, zd_buf_slice(&key),
                  zd_buf_slice(&staging->pending));
@@ -76,7 +89,7 @@ static bool adopt_parts(zd_store *store, zd_range *parts, zd_error *err)
     return (is_bulky(store, parts) ? adopt_in_bulk : adopt_through_log)(store, parts, err);
 }
 
-static bool drop_parts(zd_store *store, zd_range *parts, zd_error *err)
+static bool drop_parts(zd_store *store, zd_slice prefix, zd_range *parts, zd_error *err)
 {
     ZD_SCOPED(zd_rocks_batch_free) rocksdb_writebatch_t *batch = rocksdb_writebatch_create();
     ZD_SCOPED(zd_buf_free) zd_buf key = {0};
@@ -89,14 +102,32 @@ static bool drop_parts(zd_store *store, zd_range *parts, zd_error *err)
                                    zd_buf_slice(zd_key_in(&key, ZD_STAGED)));
             break;
         }
-        zd_put(zd_key_in(&key, ZD_STAGED), parts->key);
+        zd_buf_set(&key, prefix);
+        zd_put(&key, parts->key);
         zd_rocks_delete(store, batch, zd_buf_slice(&key));
     }
     return zd_range_check(parts, err) && zd_rocks_write(store, batch, err);
 }
 
+/* Returns false if nothing is staged. */
+static bool find_staged(zd_store *store, zd_buf *prefix)
+{
+    ZD_LOCK(&store->lock);
+    zd_put(zd_key_in(prefix, ZD_STAGED), zd_buf_slice(&store->staged_prefix));
+    return !store->has_nothing_staged;
+}
+
 bool zd_store_resolve_staged(zd_store *store, bool adopt, zd_error *err)
 {
-    ZD_SCOPED(zd_range_close) zd_range parts = zd_space_open(store, NULL, ZD_STAGED);
-    return (!adopt || adopt_parts(store, &parts, err)) && drop_parts(store, &parts, err);
+    ZD_SCOPED(zd_buf_free) zd_buf prefix = {0};
+    if (!find_staged(store, &prefix))
+        return true;
+    ZD_SCOPED(zd_range_close)
+    zd_range parts = zd_range_open(store, NULL, ZD_DEFAULT_FAMILY, zd_buf_slice(&prefix));
+    if ((adopt && !adopt_parts(store, &parts, err)) ||
+        !drop_parts(store, zd_buf_slice(&prefix), &parts, err))
+        return false;
+    ZD_LOCK(&store->lock);
+    store->has_nothing_staged = true;
+    return true;
 }

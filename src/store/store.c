@@ -208,6 +208,7 @@ void zd_store_close(zd_store *store)
     rocksdb_readoptions_destroy(store->reading);
     rocksdb_writeoptions_destroy(store->writing);
     free(store->recent);
+    zd_buf_free(&store->staged_prefix);
     free(store->path);
     free(store);
 }

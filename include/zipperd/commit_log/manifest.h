@@ -36,8 +36,9 @@ typedef struct {
     /* Listings with the same revision differ at most in their watermarks. It is never 0. */
     uint64_t revision;
     zd_arena arena; /* of the listing's texts, columns and keys */
-    /* The schema that the listing is known to match, or NULL. Only the writing thread uses it. */
-    const zd_schema *matches;
+    /* Only the writing thread uses the rest, and an edit clears it. */
+    const zd_schema *matches; /* the schema that the listing is known to match, or NULL */
+    zd_buf printed;           /* its entry in a segment that it shares, once that was written */
 } zd_listing_memory;
 
 /* Call zd_listing_edit before changing any member but the watermark. */
