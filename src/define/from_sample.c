@@ -261,13 +261,8 @@ static void guess_timezone(zd_draft *draft, zd_draft_table *table, const table_e
         if (!table->log_is_utc)
             return;
     }
-    if (draft->timezone != NULL)
-        return;
-    int minutes = (int)(llabs(evidence->clock_offset) / (60 * ZD_SECOND));
-    ZD_SCOPED(zd_text_free)
-    char *offset = zd_format("%c%02d:%02d", evidence->clock_offset < 0 ? '-' : '+', minutes / 60,
-                             minutes % 60);
-    draft->timezone = minutes > 0 ? zd_arena_text(&draft->arena, offset) : "UTC";
+    if (draft->timezone == NULL)
+        draft->timezone = zd_offset_zone_name(&draft->arena, evidence->clock_offset);
 }
 
 static bool finish_table(sampler *s, zd_draft_table *table, const table_evidence *seen,
