@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-static const int64_t refresh_interval = ZD_SECOND, request_timeout = 3 * ZD_SECOND;
+static const int64_t request_timeout = 3 * ZD_SECOND;
 /* These two requests are expensive, so they are not made on every refresh. */
 static const unsigned refreshes_per_topic_list = 3, refreshes_per_fingerprint_check = 5;
 /* Longer than a leader election, or a hand-over of partitions between nodes, usually takes. */
@@ -231,11 +231,19 @@ static bool look_for_recreated(zd_live *live, unsigned round, zd_error *err)
     return ok;
 }
 
+/* A refresh costs CPU for each partition, so many partitions are refreshed less often. */
+static int64_t refresh_interval(zd_live *live)
+{
+    ZD_LOCK(&live->lock);
+    int64_t scaled = (int64_t)live->offsets.count * 3 * ZD_MILLISECOND;
+    return ZD_MIN(ZD_MAX(scaled, ZD_SECOND), 3 * ZD_SECOND);
+}
+
 void *zd_watch(void *argument)
 {
     zd_live *live = argument;
     bool ok = true;
-    for (unsigned round = 1, fingerprint_checks = 0; zd_live_wait(live, refresh_interval);
+    for (unsigned round = 1, fingerprint_checks = 0; zd_live_wait(live, refresh_interval(live));
          round++) {
         zd_error error;
         ok = refresh(live, round % refreshes_per_topic_list == 0 || !ok, &error) &&

@@ -159,6 +159,18 @@ zd_kafka *zd_kafka_open(const zd_config *config, zd_error *err)
         config, (zd_kafka_role){RD_KAFKA_CONSUMER, .partition_bytes = fetch_bytes(config)}, err);
 }
 
+/* librdkafka looks up each topic of a fetch response among all its topics, even if the response is
+ * empty. With 1,000 topics, ten responses a second take 4% of a core. */
+zd_kafka *zd_kafka_open_live(const zd_config *config, zd_error *err)
+{
+    static const char *const long_wait[] = {"fetch.wait.max.ms", "500", NULL};
+    bool has_many_topics = zd_config_has_databases(config) || config->tables.count > 100;
+    return zd_kafka_open_as(config,
+                            (zd_kafka_role){RD_KAFKA_CONSUMER, fetch_bytes(config),
+                                            .defaults = has_many_topics ? long_wait : NULL},
+                            err);
+}
+
 zd_kafka *zd_kafka_open_peeker(const zd_config *config, zd_error *err)
 {
     return zd_kafka_open_as(config,

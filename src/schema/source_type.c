@@ -54,6 +54,10 @@ zd_source_type zd_source_type_join(zd_source_type a, zd_source_type b)
 
 bool zd_source_type_covers(zd_source_type known, zd_source_type more)
 {
+    /* This runs for each field of each message, and nearly all have the type that is known. */
+    if (known.is_known && zd_types_equal(known.type, more.type) && !more.is_unsized &&
+        known.fits_double == more.fits_double)
+        return true;
     zd_source_type joined = zd_source_type_join(known, more);
     return zd_types_equal(joined.type, known.type) && joined.is_known == known.is_known &&
            joined.is_unsized == known.is_unsized && joined.fits_double == known.fits_double;

@@ -36,7 +36,7 @@ static bool start(zd_service *service, zd_error *err)
     machine *self = (machine *)service;
     const zd_config *config = service->state.config;
     if (zd_config_has_topics(config)) {
-        if ((self->kafka = zd_kafka_open(config, err)) == NULL ||
+        if ((self->kafka = zd_kafka_open_live(config, err)) == NULL ||
             (self->committer = zd_committer_open(config, err)) == NULL)
             return false;
         zd_watermarks_start_live(zd_engine_watermarks(service->engine), self->kafka);

@@ -27,6 +27,7 @@ class Results:
 
     def save(self, name: str, group: Group) -> None:
         self.groups[name] = group
+        self.path.parent.mkdir(parents=True, exist_ok=True)
         draft = self.path.with_suffix(".part")
         draft.write_text(json.dumps({name: asdict(each) for name, each in self.groups.items()}, indent=1) + "\n")
         draft.rename(self.path)

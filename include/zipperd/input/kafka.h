@@ -9,6 +9,8 @@ typedef struct zd_kafka zd_kafka;
 
 /* Does not wait for a broker, so it fails only if the config is invalid. */
 zd_kafka *zd_kafka_open(const zd_config *config, zd_error *err);
+/* The same, for a client that stays open while its partitions are idle. */
+zd_kafka *zd_kafka_open_live(const zd_config *config, zd_error *err);
 /* Accepts NULL. */
 void zd_kafka_close(zd_kafka *kafka);
 
