@@ -163,7 +163,7 @@ zd_kafka *zd_kafka_open(const zd_config *config, zd_error *err)
  * empty. With 1,000 topics, ten responses a second take 4% of a core. */
 zd_kafka *zd_kafka_open_live(const zd_config *config, zd_error *err)
 {
-    static const char *const long_wait[] = {"fetch.wait.max.ms", "500", NULL};
+    static const char *const long_wait[] = {"fetch.wait.max.ms", "800", NULL};
     bool has_many_topics = zd_config_has_databases(config) || config->tables.count > 100;
     return zd_kafka_open_as(config,
                             (zd_kafka_role){RD_KAFKA_CONSUMER, fetch_bytes(config),
