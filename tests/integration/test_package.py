@@ -62,7 +62,7 @@ def test_it_depends_on_the_package_of_every_library_that_it_links(package, root)
 def test_its_script_makes_the_user_and_the_config_that_the_unit_names(root):
     unit = (root / "usr/lib/systemd/system/zipperd.service").read_text()
     script = (root / "DEBIAN/postinst").read_text()
-    [user], [config] = re.findall(r"^User=(.*)", unit, re.MULTILINE), re.findall(r" -c (\S+)", unit)
+    [user], [config] = re.findall(r"^User=(.*)", unit, re.MULTILINE), set(re.findall(r" -c (\S+)", unit))
     assert re.search(rf"^adduser --system .* {user}$", script, re.MULTILINE)
     [sample] = re.findall(rf"install .* /(\S+) {config}$", script, re.MULTILINE)
     assert (root / sample).is_file()
@@ -71,7 +71,7 @@ def test_its_script_makes_the_user_and_the_config_that_the_unit_names(root):
 def test_systemd_accepts_the_unit_and_finds_it_confined(root, tmp_path):
     text = (root / "usr/lib/systemd/system/zipperd.service").read_text()
     unit = tmp_path / "zipperd.service"
-    unit.write_text(text.replace("ExecStart=", f"ExecStart={root}/usr/bin/"))
+    unit.write_text(re.sub(r"^Exec\w+=", rf"\g<0>{root}/usr/bin/", text, flags=re.MULTILINE))
     verified = subprocess.run(["systemd-analyze", "verify", "--man=no", unit], capture_output=True, text=True)
     # An unknown setting is only a warning.
     assert verified.returncode == 0 and "zipperd" not in verified.stderr, verified.stderr
@@ -100,7 +100,7 @@ def complete(root, *words):
 
 def test_bash_completes_commands_and_their_own_options(root):
     assert complete(root, "") == {*commands(), "--help", "--version"}
-    assert complete(root, "help", "re") == {"rejected", "reshard", "restore"}
+    assert complete(root, "help", "re") == {"rejected", "reload", "reshard", "restore"}
     assert complete(root, "load", "--d") == {"--date-order", "--decimal-comma", "--decimal-point"}
     assert complete(root, "load", "--date-order", "") == {"dmy", "mdy"}
     assert complete(root, "wait", "--") == {"--config", "--timeout", "--log-format", "--log-level", "--help"}
