@@ -341,16 +341,24 @@ static bool load_successor(zd_commit_log *log)
     return true;
 }
 
+static commit_head take_first_head(zd_commit_log *log)
+{
+    commit_head first = log->heads.items[0];
+    for (size_t i = 1; i < log->heads.count; i++)
+        log->heads.items[i - 1] = log->heads.items[i];
+    log->heads.items[--log->heads.count] = (commit_head){0};
+    return first;
+}
+
 void zd_commit_log_find_expired(zd_commit_log *log, int64_t retention)
 {
     for (; log->oldest < log->newest.number && load_successor(log); log->oldest++) {
-        commit_head *successor = log->heads.items;
-        if (zd_now() < successor->time + retention)
+        if (zd_now() < log->heads.items[0].time + retention)
             break;
-        ZD_EACH (path, successor->replaced)
-            ZD_PUSH(log->found, (expired_file){*path, successor->number});
-        free(successor->replaced.items);
-        memmove(successor, successor + 1, --log->heads.count * sizeof *successor);
+        commit_head successor = take_first_head(log);
+        ZD_EACH (path, successor.replaced)
+            ZD_PUSH(log->found, (expired_file){*path, successor.number});
+        free(successor.replaced.items);
         ZD_PUSH(log->found, (expired_file){manifest_below_output(log, log->oldest), 0});
     }
 }

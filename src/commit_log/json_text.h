@@ -5,6 +5,8 @@
 #include "zipperd/base/clock.h"
 #include "zipperd/base/document.h"
 
+#include <assert.h>
+
 /* Prints all of the object but its closing brace, and frees it. */
 static inline void zd_print_open(zd_buf *out, json_t *object)
 {
@@ -16,6 +18,7 @@ static inline void zd_print_open(zd_buf *out, json_t *object)
 /* Replaces the comma after the last item, if there is an item, with the closing brackets. */
 static inline void zd_end_list(zd_buf *out, const char *brackets)
 {
+    assert(out->data != NULL && out->len > 0);
     out->len -= out->data[out->len - 1] == ',';
     zd_put(out, zd_slice_of(brackets));
 }

@@ -18,17 +18,19 @@ static bool is_in_key(const zd_source_row *row, zd_slice field)
     return false;
 }
 
-/* A field of the key needs a column even while it is null, or the key would stay too short. */
-static bool describe_row(const zd_image *image, const zd_envelope *envelope, zd_arena *arena,
+/* A field of the key needs a column even while it is null, or the key would stay too short. Any
+ * other field of a Kafka key is the producer's own. */
+static bool describe_row(const zd_changer *changer, const zd_image *image, zd_arena *arena,
                          zd_source_row *out, zd_fault *fault)
 {
+    bool only_key = image == &changer->kafka_key && out->key.count > 0;
     zd_member_finder types = {.parent = image->types};
     ZD_JSON_EACH (member, image->converter.row) {
         if (memchr(member->key.data, '\0', member->key.len) != NULL)
             return ZD_REFUSE(fault, ZD_CAUSE_SHAPE, "the name of a field has a NUL character");
         zd_source_type type;
-        if (zd_image_needs_column(image, envelope, member, &types, &type) ||
-            is_in_key(out, member->key))
+        bool needs_column = zd_image_needs_column(image, changer->envelope, member, &types, &type);
+        if ((needs_column && !only_key) || is_in_key(out, member->key))
             ZD_PUSH(out->fields, (zd_source_column){copy_name(arena, member->key), type});
     }
     return true;
@@ -43,7 +45,7 @@ static bool evolve_for(zd_changer *changer, const zd_image *image, zd_fault *fau
     ZD_EACH (name, changer->declared_key)
         row.key.items[row.key.count++] = copy_name(&arena, *name);
     const zd_mapping *mapping = NULL;
-    if (describe_row(image, changer->envelope, &arena, &row, fault)) {
+    if (describe_row(changer, image, &arena, &row, fault)) {
         fault->cause = ZD_CAUSE_VALUE;
         mapping = zd_mapping_evolve(image->mapping, &row, &fault->error);
     }
@@ -77,6 +79,16 @@ static bool refuse_other_key(const zd_table *table, const zd_key_fields *declare
                      zd_buf_text(&theirs), zd_buf_text(&ours), table->name);
 }
 
+/* Had this delete come first, its Kafka key would have given the key's types, so it widens them
+ * now too. If they can't widen, its values may still convert, as a date that lacks its schema does.
+ */
+static void widen_for_kafka_key(zd_changer *changer)
+{
+    zd_changer_bind_kafka_key(changer);
+    if (changer->kafka_key.is_outgrown && evolve_for(changer, &changer->kafka_key, &(zd_fault){0}))
+        zd_changer_bind(changer, &changer->row, NULL);
+}
+
 static bool follow_key(zd_changer *changer, const zd_json *row, zd_fault *fault)
 {
     const zd_table *table = changer->table;
@@ -95,9 +107,13 @@ static bool follow_key(zd_changer *changer, const zd_json *row, zd_fault *fault)
             return refuse_no_key(changer->table, fault);
         zd_changer_bind(changer, &changer->row, row);
     }
-    return !table->learns_key || changer->declared_key.count == 0 ||
-           zd_is_key_of(changer->mapping, &changer->declared_key) ||
-           refuse_other_key(changer->table, &changer->declared_key, fault);
+    if (!table->learns_key || changer->declared_key.count == 0)
+        return true;
+    if (!zd_is_key_of(changer->mapping, &changer->declared_key))
+        return refuse_other_key(changer->table, &changer->declared_key, fault);
+    if (row == NULL)
+        widen_for_kafka_key(changer);
+    return true;
 }
 
 static zd_row_extent extent_of(const zd_envelope *envelope, const zd_json *old)

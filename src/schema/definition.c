@@ -4,6 +4,7 @@
 
 #include "zipperd/schema/source_type.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -138,26 +139,36 @@ static int moved(const definition *work, int listed)
                                   : index_of(work, work->settings->columns.items[listed].name);
 }
 
+static void add_to_key(definition *work, int index, zd_table *table)
+{
+    if (index == ZD_NO_COLUMN)
+        return;
+    assert(work->columns.items != NULL);
+    zd_column *column = &work->columns.items[index];
+    if (table->learns_key && column->in_key)
+        return;
+    column->in_key = true;
+    column->invalid = ZD_INVALID_REJECT;
+    table->key.items[table->key.count++] = index;
+}
+
 /* The key is the config's, or else the one that the table had, or else the row's. */
 static void set_key(definition *work, const zd_catalog_entry *entry, zd_texts declared,
                     zd_table *table)
 {
     const zd_table *settings = work->settings;
-    size_t count = !settings->learns_key  ? settings->key.count
-                   : entry->key.count > 0 ? entry->key.count
-                                          : declared.count;
-    table->key.items = zd_arena_alloc(work->arena, count, sizeof(int));
+    size_t most = settings->key.count + entry->key.count + declared.count;
+    table->key.items = zd_arena_alloc(work->arena, most, sizeof(int));
     table->key.count = 0;
-    for (size_t i = 0; i < count; i++) {
-        int index = !settings->learns_key  ? moved(work, settings->key.items[i])
-                    : entry->key.count > 0 ? column_of_stored(work, entry, entry->key.items[i])
-                                           : column_of_field(work, declared.items[i]);
-        if (index == ZD_NO_COLUMN || (settings->learns_key && work->columns.items[index].in_key))
-            continue;
-        work->columns.items[index].in_key = true;
-        work->columns.items[index].invalid = ZD_INVALID_REJECT;
-        table->key.items[table->key.count++] = index;
-    }
+    if (!settings->learns_key)
+        ZD_EACH (listed, settings->key)
+            add_to_key(work, moved(work, *listed), table);
+    else if (entry->key.count > 0)
+        ZD_EACH (name, entry->key)
+            add_to_key(work, column_of_stored(work, entry, *name), table);
+    else
+        ZD_EACH (field, declared)
+            add_to_key(work, column_of_field(work, *field), table);
 }
 
 static bool check_time(const definition *work, const char *setting, int index, zd_error *err)
