@@ -13,6 +13,7 @@
 
 /* Any more commits are read back when they expire. */
 enum { remembered_commits_max = 4096 };
+enum { sync_threads = 8 };
 
 /* What expiry needs to know of a commit. */
 typedef struct {
@@ -36,6 +37,7 @@ struct zd_commit_log {
     bool is_synced;
     bool distrusts_segments; /* the next commit uses none of the stored ones */
     atomic_bool is_fenced;
+    zd_table_faults faults;
     zd_names leftovers; /* of other writers; the next commit replaces them */
 
     uint64_t oldest;            /* that a reader may need */
@@ -82,6 +84,7 @@ zd_commit_log *zd_commit_log_open(zd_storage *storage, const char *output_dir, c
     zd_commit_log *log = zd_alloc(1, sizeof *log);
     *log = (zd_commit_log){storage, output_dir, zd_format("%s", folder),
                            .lock = PTHREAD_MUTEX_INITIALIZER};
+    log->faults = (zd_table_faults){storage, log->folder, .lock = PTHREAD_MUTEX_INITIALIZER};
     if (!find_oldest(log, err) || !zd_manifest_read_newest(storage, folder, &log->newest, err)) {
         zd_commit_log_close(log);
         return NULL;
@@ -104,6 +107,7 @@ void zd_commit_log_close(zd_commit_log *log)
     ZD_EACH (head, log->heads)
         zd_names_free(&head->replaced);
     free(log->heads.items);
+    zd_table_faults_reset(&log->faults, 0);
     zd_names_free(&log->leftovers);
     zd_names_free(&log->expired);
     zd_manifest_free(&log->in_doubt);
@@ -122,6 +126,11 @@ void zd_commit_log_view(zd_commit_log *log,
 {
     ZD_LOCK(&log->lock);
     view(context, &log->newest);
+}
+
+zd_table_faults *zd_commit_log_faults(zd_commit_log *log)
+{
+    return &log->faults;
 }
 
 static commit_head head_of(const zd_manifest *manifest)
@@ -277,11 +286,32 @@ bool zd_commit_log_resolve(zd_commit_log *log, zd_error *err)
     return true;
 }
 
+static const char *below_output(const zd_commit_log *log, const char *whole_path)
+{
+    return whole_path + strlen(log->output_dir) + 1;
+}
+
+typedef struct {
+    zd_commit_log *log;
+    const zd_names *paths;
+} syncing;
+
+static bool sync_path(void *context, size_t index, zd_error *err)
+{
+    const syncing *work = context;
+    char **path = &work->paths->items[index];
+    if (zd_storage_sync(work->log->storage, &(zd_names){path, 1, 0}, err))
+        return true;
+    ZD_SCOPED(zd_text_free) char *table = zd_table_of_path(below_output(work->log, *path));
+    return zd_table_faults_add(&work->log->faults, table, err);
+}
+
 bool zd_commit_log_sync(zd_commit_log *log, zd_names *more, zd_error *err)
 {
     if (!log->is_synced)
         ZD_PUSH(*more, zd_format("%s", log->folder));
-    bool ok = zd_storage_sync(log->storage, more, err);
+    bool ok = zd_run_parallel(more->count, zd_storage_is_remote(log->storage) ? 1 : sync_threads,
+                              sync_path, &(syncing){log, more}, err);
     log->is_synced |= ok;
     return ok;
 }
@@ -391,17 +421,58 @@ static void release_unpinned(zd_commit_log *log)
     log->found.count = kept;
 }
 
+/* Takes the paths out of log->expired as it deletes them. A manifest stays for as long as a file
+ * before it does, so that a restart finds that file again. */
+static bool queue_expired(zd_commit_log *log, bool and_folders, zd_error *err)
+{
+    size_t kept = 0;
+    bool ok = true;
+    ZD_EACH (path, log->expired) {
+        ZD_SCOPED(zd_text_free)
+        char *whole = zd_format("%s/%s", log->output_dir, *path), *table = zd_table_of_path(*path);
+        bool stays = !ok || (*table ? zd_table_faults_have(&log->faults, table) : kept > 0);
+        if (!stays && !zd_storage_queue_removal(log->storage, whole,
+                                                and_folders ? log->output_dir : NULL, err)) {
+            stays = true;
+            ok = zd_table_faults_add(&log->faults, table, err);
+        }
+        if (stays)
+            log->expired.items[kept++] = *path;
+        else
+            free(*path);
+    }
+    log->expired.count = kept;
+    return ok;
+}
+
+/* After a batch of removals has failed, this finds out which tables are the cause. Only their data
+ * files are kept for a later try, since a view finds its own stale files again. */
+static bool remove_one_by_one(zd_commit_log *log, zd_error *err)
+{
+    ZD_SCOPED(zd_names_free) zd_names paths = zd_storage_take_removals(log->storage);
+    bool ok = true;
+    ZD_EACH (path, paths) {
+        const char *below = below_output(log, *path);
+        ZD_SCOPED(zd_text_free) char *table = zd_table_of_path(below);
+        if (ok && !zd_table_faults_have(&log->faults, table)) {
+            if (zd_storage_remove(log->storage, *path, err))
+                continue;
+            ok = zd_table_faults_add(&log->faults, table, err);
+        }
+        if (!ok)
+            zd_storage_queue_removal(log->storage, *path, NULL, err);
+        else if (zd_slice_starts(zd_slice_of(below + strlen(table)), zd_slice_of("/_store/")))
+            ZD_PUSH(log->expired, zd_format("%s", below));
+    }
+    return ok;
+}
+
 bool zd_commit_log_delete_expired(zd_commit_log *log, bool and_folders, zd_error *err)
 {
     release_unpinned(log);
-    ZD_EACH (path, log->expired) {
-        ZD_SCOPED(zd_text_free) char *full = zd_format("%s/%s", log->output_dir, *path);
-        if (!zd_storage_queue_removal(log->storage, full, and_folders ? log->output_dir : NULL,
-                                      err))
-            return false;
-    }
-    zd_names_free(&log->expired);
-    return zd_storage_finish_removals(log->storage, err);
+    return queue_expired(log, and_folders, err) &&
+           (zd_storage_finish_removals(log->storage, err) ||
+            (log->faults.tables > 1 && !log->faults.is_total && remove_one_by_one(log, err)));
 }
 
 zd_lock *zd_lock_output(zd_storage *storage, const char *output_dir, bool shared, zd_error *err)

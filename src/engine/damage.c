@@ -20,7 +20,7 @@ static void describe(zd_buf *out, const zd_damage *damage)
     zd_buf_printf(out, " (%s); ", damage->cause.text);
 }
 
-bool zd_check_undamaged(const zd_damages *tables, const zd_table *only, zd_error *err)
+static bool check_undamaged(const zd_damages *tables, const zd_table *only, zd_error *err)
 {
     ZD_SCOPED(zd_buf_free) zd_buf text = {0};
     uint64_t others = 0;
@@ -38,10 +38,19 @@ bool zd_check_undamaged(const zd_damages *tables, const zd_table *only, zd_error
                                        zd_buf_text(&text), remedy);
 }
 
+bool zd_check_published(zd_engine *engine, const zd_table *only, zd_error *err)
+{
+    return check_undamaged(&engine->damage, only, err) && zd_check_written(engine, only, err);
+}
+
 void zd_add_damage_problem(const zd_table_listing *listing, zd_problems *problems)
 {
     if (!listing->held_back)
         return;
+    ZD_EACH (problem, *problems)
+        if (problem->code == ZD_PROBLEM_FLUSH_FAILING && problem->table != NULL &&
+            strcmp(problem->table, listing->name) == 0)
+            return;
     ZD_SCOPED(zd_text_free)
     char *action = zd_format("The log and `zipperd flush` name the key. %s.", remedy);
     zd_problems_add(problems,

@@ -8,6 +8,7 @@
 static bool recover(zd_engine *engine, zd_error *err)
 {
     ZD_LOCK(&engine->publishing);
+    zd_retry_unwritable(engine);
     return zd_store_start_counting_dead_letters(engine->store, err) &&
            zd_finalize_commit(engine, err) && zd_watermarks_forget_future(engine->watermarks, err);
 }
@@ -50,7 +51,7 @@ void zd_engine_close(zd_engine *engine)
     zd_watermarks_free(engine->watermarks);
     zd_catalog_free(engine->catalog);
     zd_documents_free(engine->documents);
-    free(engine->views);
+    zd_views_free(engine->views);
     free(engine->damage.items);
     free(engine);
 }
@@ -124,7 +125,7 @@ static bool repair_output(zd_engine *engine, const zd_findings *findings, zd_con
     ZD_LOCK(&engine->publishing);
     return zd_views_repair(engine->views, findings, err) &&
            zd_engine_publish(engine, findings, console, err) &&
-           zd_check_undamaged(&engine->damage, NULL, err);
+           zd_check_published(engine, NULL, err);
 }
 
 bool zd_engine_repair(zd_engine *engine, const zd_findings *findings, zd_console *console,

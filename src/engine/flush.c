@@ -15,7 +15,11 @@
  *
  *   A key's changes        The key keeps its old rows, and stays dirty.
  *   More of the state      3 and 4 are done again without that table, whose keys stay dirty.
- *   An old file, in 4      3 and 4 are done again, and write the file's rows from the state. */
+ *   An old file, in 4      3 and 4 are done again, and write the file's rows from the state.
+ *
+ * Nor must a table whose files can't be written. If that shows in 4, then 3 and 4 are done again
+ * without it. If it shows in 6, the table's views stay behind, and later commits leave it out. Each
+ * flush tries such a table again. */
 #include "internal.h"
 
 #include <stdlib.h>
@@ -26,7 +30,8 @@ typedef struct {
     zd_tables tables;
     zd_console *console;
     const zd_findings *findings; /* what `verify` found, or NULL */
-    zd_findings lost;            /* the files that this flush has found missing or damaged */
+    zd_table_faults *faults;
+    zd_findings lost; /* the files that this flush has found missing or damaged */
 
     /* The remaining members belong to one attempt. */
     zd_commit *commit;
@@ -50,7 +55,7 @@ static zd_dirty_table take_dirty_table(zd_dirty_tables *dirty_tables, uint32_t t
 static bool update_table(flush *work, const zd_schema *schema, zd_damage *damage, zd_error *err)
 {
     zd_dirty_table dirty = take_dirty_table(&work->dirty_tables, schema->id);
-    if (damage->whole)
+    if (damage->whole || zd_table_faults_have(work->faults, schema->table->name))
         return zd_view_defer_table(work->view, schema->id, err);
     damage->keys = 0;
     if (dirty.table_id == 0 && work->findings == NULL && work->lost.count == 0 &&
@@ -84,7 +89,9 @@ static bool update_tables(flush *work, zd_error *err)
             continue;
         if (!update_table(work, schema, damage, err))
             return false;
-        zd_commit_hold_back(work->commit, damage->table->name, zd_is_held_back(damage));
+        const char *name = damage->table->name;
+        zd_commit_hold_back(work->commit, name,
+                            zd_is_held_back(damage) || zd_table_faults_have(work->faults, name));
     }
     /* The remaining dirty tables have left the config, are being rebuilt or have no key yet. */
     ZD_EACH (dirty, work->dirty_tables)
@@ -94,8 +101,11 @@ static bool update_tables(flush *work, zd_error *err)
 
 static bool update_views(zd_engine *engine, bool expire, zd_error *err)
 {
-    if (!engine->setup.is_hidden)
-        return zd_views_update(engine->views, expire, err);
+    if (!engine->setup.is_hidden) {
+        bool ok = zd_views_update(engine->views, expire, err);
+        zd_save_unwritable(engine);
+        return ok;
+    }
     ZD_SCOPED(zd_names_free) zd_names unsynced = {0};
     return zd_commit_log_resolve(engine->log, err) &&
            zd_commit_log_sync(engine->log, &unsynced, err);
@@ -183,7 +193,7 @@ static bool publish(flush *work, zd_error *err)
 static bool attempt(flush *work, zd_error *err)
 {
     zd_engine *engine = work->engine;
-    size_t lost = work->lost.count;
+    size_t lost = work->lost.count, faults = work->faults->list.count;
     work->try_again = false;
     work->dirty_tables.count = 0;
     work->commit = zd_commit_begin(&engine->setup.publisher, engine->pairing.pair, work->view);
@@ -192,6 +202,7 @@ static bool attempt(flush *work, zd_error *err)
     bool ok = publish(work, err);
     if (!ok && err->kind == ZD_ERROR_CORRUPT && zd_commit_find_lost(work->commit, &work->lost, err))
         work->try_again |= work->lost.count > lost;
+    work->try_again |= work->faults->list.count > faults && !work->faults->is_total;
     for (; lost < work->lost.count; lost++)
         zd_log(ZD_WARNING,
                "%s is %s, so its rows will be written again from the state; check that disk",
@@ -205,6 +216,7 @@ bool zd_engine_publish(zd_engine *engine, const zd_findings *findings, zd_consol
                        zd_error *err)
 {
     const zd_recovery *recovery = &engine->setup.recovery;
+    zd_retry_unwritable(engine);
     zd_view *view =
         zd_finalize_commit(engine, err) && recovery->check_caught_up(recovery->context, err)
             ? zd_store_freeze(engine->store, err)
@@ -213,7 +225,8 @@ bool zd_engine_publish(zd_engine *engine, const zd_findings *findings, zd_consol
         return false;
     /* The tables are listed after the view is frozen, so that none of its changes lacks its table.
      */
-    flush work = {engine, view, zd_catalog_tables(engine->catalog), console, .findings = findings};
+    flush work = {engine,  view,     zd_catalog_tables(engine->catalog),
+                  console, findings, .faults = zd_commit_log_faults(engine->log)};
     engine->damage.count = 0;
     ZD_EACH (table, work.tables)
         ZD_PUSH(engine->damage, (zd_damage){.table = *table});
@@ -223,6 +236,8 @@ bool zd_engine_publish(zd_engine *engine, const zd_findings *findings, zd_consol
         ok = attempt(&work, err);
     ok = ok && zd_view_clear_dirty(view, err);
     engine->takes_over_output &= !ok;
+    if (ok)
+        zd_clear_writable(engine);
 
     zd_tables_free(&work.tables);
     free(work.dirty_tables.items);

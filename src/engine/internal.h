@@ -41,10 +41,11 @@ struct zd_engine {
     pthread_mutex_t flushing;   /* held through a flush, its hook and its bookkeeping */
     pthread_mutex_t backing_up; /* held to make or verify a backup */
 
-    pthread_mutex_t publishing; /* held through each commit; guards the views and the next three */
+    pthread_mutex_t publishing; /* held through each commit; guards the views and the next four */
     zd_pairing pairing;
-    zd_damages damage;      /* for each table, as the last flush found it */
-    bool takes_over_output; /* it has not flushed since it took over from another writer */
+    zd_damages damage;           /* for each table, as the last flush found it */
+    bool takes_over_output;      /* it has not flushed since it took over from another writer */
+    bool has_cleared_unwritable; /* no problem of an unwritable table is saved */
 
     /* Held to save the catalog, and to get a view together with the schema that fits it. */
     pthread_mutex_t changing_tables;
@@ -102,7 +103,14 @@ static inline bool zd_is_held_back(const zd_damage *damage)
 }
 
 /* Fails, naming tables and keys, if that table is held back or, with NULL, if any is. */
-bool zd_check_undamaged(const zd_damages *tables, const zd_table *only, zd_error *err);
+bool zd_check_published(zd_engine *engine, const zd_table *only, zd_error *err);
+
+/* unwritable.c. These keep the log's table faults. The caller holds `publishing`. */
+void zd_retry_unwritable(zd_engine *engine);
+void zd_save_unwritable(zd_engine *engine);
+/* Ends the problems of the tables that the last flush could write. */
+void zd_clear_writable(zd_engine *engine);
+bool zd_check_written(zd_engine *engine, const zd_table *only, zd_error *err);
 
 /* flush.c. The caller of each of these holds `publishing`. */
 /* Finalizes the newest commit: first the views, then the chain index. It is safe to repeat. */
@@ -110,7 +118,7 @@ bool zd_finalize_commit(zd_engine *engine, zd_error *err);
 /* Writes the files, makes the commit and finalizes it. Takes the contents of `ingested`. */
 bool zd_engine_commit(zd_engine *engine, zd_commit *commit, zd_ingested *ingested,
                       zd_console *console, zd_error *err);
-/* Publishes all that damage in the state does not hold back, and fills engine->damage. `findings`
+/* Publishes all that no damage or fault holds back, and fills engine->damage. `findings`
  * may be NULL. */
 bool zd_engine_publish(zd_engine *engine, const zd_findings *findings, zd_console *console,
                        zd_error *err);

@@ -13,8 +13,8 @@ static const int64_t ingestion_share = 4;
 /* catching_up means that the state has not caught up yet, and so may not flush. broken means
  * that the state accepts no more writes, which only a restart fixes, or that another writer has
  * taken over the output. partial means that the flush published everything except what damage in
- * the state holds back. The error of a partial flush names a key, so it stays out of the report,
- * which takes that problem from the manifest. */
+ * the state or a table's fault holds back. The error of a partial flush may name a key, so it stays
+ * out of the report, which has a problem for each such table. */
 typedef enum { flushed, partial, catching_up, failed, broken } flush_result;
 
 static bool has_committed(flush_result result)
@@ -81,7 +81,7 @@ static flush_result publish(zd_engine *engine, zd_console *console, zd_error *er
     zd_error later_failure;
     if (!zd_engine_expire(engine, ok ? err : &later_failure) || !ok)
         return failed;
-    return zd_check_undamaged(&engine->damage, NULL, err) ? flushed : partial;
+    return zd_check_published(engine, NULL, err) ? flushed : partial;
 }
 
 static flush_result flush(zd_engine *engine, zd_console *console, zd_error *err)

@@ -84,8 +84,7 @@ bool zd_engine_snapshot(zd_engine *engine, const zd_table *table, int32_t day, z
 {
     /* Flush first, so that the snapshot's commit has no other work, such as a changed config. */
     ZD_LOCK(&engine->publishing);
-    if (!zd_engine_publish(engine, NULL, console, err) ||
-        !zd_check_undamaged(&engine->damage, table, err))
+    if (!zd_engine_publish(engine, NULL, console, err) || !zd_check_published(engine, table, err))
         return false;
 
     const zd_schema *schema;
@@ -108,7 +107,8 @@ bool zd_engine_snapshot(zd_engine *engine, const zd_table *table, int32_t day, z
     bool ok = work.fold != NULL &&
               (!zd_table_update_needs_full_fold(table_update) || zd_fail_evolved(table, err)) &&
               zd_view_walk(view, &walk, err) && zd_fold_task_finish(work.task, err) &&
-              zd_engine_commit(engine, commit, &ingested, console, err);
+              zd_engine_commit(engine, commit, &ingested, console, err) &&
+              zd_check_published(engine, table, err);
     *rows = work.rows;
 
     zd_fold_free(work.fold);

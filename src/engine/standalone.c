@@ -194,6 +194,7 @@ static bool open_to_write(zd_standalone *standalone, zd_open_mode mode, zd_error
 static bool open_engine(zd_standalone *standalone, zd_error *err)
 {
     zd_engine_setup *setup = &standalone->setup;
+    zd_iceberg_isolate_faults(standalone->iceberg, zd_commit_log_faults(setup->publisher.log));
     if (setup->writer)
         setup->follower.catalog = zd_catalog_follower_start(
             setup->publisher.config, standalone->iceberg, zd_store_documents(setup->store));
@@ -243,6 +244,7 @@ zd_standalone *zd_standalone_open(const zd_config *config, zd_storage *output, z
         .backup_status = {zd_local_storage(), config->state_dir},
         .writer = mode.writer,
         .takes_over_output = mode.takes_over_output,
+        .isolates_tables = true,
     };
     if ((mode.writer ? open_to_write(standalone, mode, err)
                      : open_to_read(&standalone->setup, mode, err)) &&

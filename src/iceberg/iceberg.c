@@ -220,8 +220,17 @@ bool zd_iceberg_start_commit_attempt(zd_iceberg *iceberg, const zd_manifest *man
     return true;
 }
 
+/* The table in memory may be ahead of the disk, so it is read again once its fault has ended. */
+static bool leave_behind(zd_iceberg *iceberg, zd_ice_slot *slot)
+{
+    table_free(slot->table);
+    slot->revision = 0;
+    iceberg->has_lagging_table = true;
+    return true;
+}
+
 typedef struct {
-    const zd_iceberg *iceberg;
+    zd_iceberg *iceberg;
     const zd_manifest *manifest;
     ZD_LIST(size_t) slots;
 } preparing;
@@ -229,9 +238,14 @@ typedef struct {
 static bool prepare_slot(void *context, size_t index, zd_error *err)
 {
     const preparing *work = context;
-    size_t slot = work->slots.items[index];
-    return prepare_table(work->iceberg, work->iceberg->slots.items[slot].table,
-                         source_of(work->manifest, slot), err);
+    zd_iceberg *iceberg = work->iceberg;
+    zd_ice_slot *slot = &iceberg->slots.items[work->slots.items[index]];
+    zd_ice_source source = source_of(work->manifest, work->slots.items[index]);
+    if (zd_iceberg_has_fault(iceberg, source.table->name))
+        return leave_behind(iceberg, slot);
+    return prepare_table(iceberg, slot->table, source, err) ||
+           (zd_table_faults_add(iceberg->faults, source.table->name, err) &&
+            leave_behind(iceberg, slot));
 }
 
 /* Whether the output has changed, or has something to expire. If so, its table is allocated. */
@@ -258,8 +272,10 @@ bool zd_iceberg_prepare(zd_iceberg *iceberg, const zd_manifest *manifest, uint64
 {
     if (iceberg->is_prepared)
         zd_iceberg_forget(iceberg);
-    if (manifest->token == iceberg->token && oldest_commit == iceberg->oldest_commit)
+    if (manifest->token == iceberg->token && oldest_commit == iceberg->oldest_commit &&
+        !iceberg->has_lagging_table)
         return true;
+    iceberg->has_lagging_table = false;
     iceberg->token = manifest->token;
     iceberg->oldest_commit = oldest_commit;
     iceberg->is_prepared = true;
@@ -303,20 +319,30 @@ static uint64_t next_expiry(const zd_ice_table *table)
     return ZD_MIN(of_files, of_snapshot);
 }
 
-static bool finish_table(void *context, size_t task, zd_error *err)
+static bool write_and_expire(zd_iceberg *iceberg, zd_ice_table *table, zd_output output,
+                             zd_error *err)
 {
-    zd_iceberg *iceberg = context;
-    size_t index = iceberg->unfinished.items[task];
-    zd_ice_slot *slot = &iceberg->slots.items[index];
-    zd_ice_table *table = slot->table;
     if (table->is_ahead) {
         if (!zd_ice_write_version(table, err))
             return false;
         table->is_ahead = false;
         zd_ice_note_manifests_used(table);
     }
-    if (table->root != NULL && !delete_unneeded(iceberg, table, index % ZD_OUTPUTS, err))
-        return false;
+    return delete_unneeded(iceberg, table, output, err);
+}
+
+static bool finish_table(void *context, size_t task, zd_error *err)
+{
+    zd_iceberg *iceberg = context;
+    size_t index = iceberg->unfinished.items[task];
+    zd_ice_slot *slot = &iceberg->slots.items[index];
+    zd_ice_table *table = slot->table;
+    if (table->root != NULL && (zd_iceberg_has_fault(iceberg, table->name) ||
+                                !write_and_expire(iceberg, table, index % ZD_OUTPUTS, err))) {
+        if (!zd_table_faults_add(iceberg->faults, table->name, err))
+            return false;
+        leave_behind(iceberg, slot);
+    }
     slot->next_expiry = next_expiry(table);
     /* If a pin has kept some files, each later call tries again, because the pin may have moved. */
     slot->is_unfinished =
@@ -351,6 +377,16 @@ void zd_iceberg_keep_pinned(zd_iceberg *iceberg, zd_pinned_version *pinned, void
 {
     iceberg->pinned = pinned;
     iceberg->pin_context = context;
+}
+
+void zd_iceberg_isolate_faults(zd_iceberg *iceberg, zd_table_faults *faults)
+{
+    iceberg->faults = faults;
+}
+
+bool zd_iceberg_has_fault(const zd_iceberg *iceberg, const char *table)
+{
+    return zd_table_faults_have(iceberg->faults, table);
 }
 
 void zd_iceberg_forget(zd_iceberg *iceberg)

@@ -100,6 +100,8 @@ struct zd_iceberg {
     bool checks_older_versions;
     zd_pinned_version *pinned; /* or NULL */
     void *pin_context;
+    zd_table_faults *faults;       /* or NULL */
+    atomic_bool has_lagging_table; /* a fault has kept a table from showing the last commit */
     ZD_LIST(zd_ice_slot) slots;    /* by table, then output */
     ZD_LIST(size_t) unfinished;    /* the slots that have a version to write or files to delete */
     uint64_t token, oldest_commit; /* of the last zd_iceberg_prepare */

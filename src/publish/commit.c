@@ -139,22 +139,27 @@ typedef struct {
     pthread_mutex_t lock;
     uint64_t partition_updates_done, bytes_done;
     zd_progress progress;
-    zd_error damage; /* the last error that was caused by a damaged file */
+    zd_error failure; /* of one table; if any has a damaged file, then of that one */
 } writing;
 
 static bool write_partition_update(void *context, size_t index, zd_error *err)
 {
     writing *work = context;
     zd_partition_update *update = work->partition_updates.items[index];
+    zd_table_faults *faults = zd_commit_log_faults(zd_publisher_of(update)->log);
+    const char *table = update->table_update->schema->table->name;
+    if (zd_table_faults_have(faults, table))
+        return true;
     bool written = zd_partition_update_write(update, err);
-    if (!written && err->kind != ZD_ERROR_CORRUPT)
+    if (!written && err->kind != ZD_ERROR_CORRUPT && !zd_table_faults_add(faults, table, err))
         return false;
     ZD_LOCK(&work->lock);
     /* The other partition updates continue, so that one attempt finds every table that has a
-     * damaged file. */
+     * damaged file or can't be written. */
     if (!written) {
-        update->table_update->found_damage = true;
-        work->damage = *err;
+        update->table_update->found_damage |= err->kind == ZD_ERROR_CORRUPT;
+        if (work->failure.kind != ZD_ERROR_CORRUPT)
+            work->failure = *err;
     }
     work->bytes_done += update->inserts.bytes;
     zd_progress_show(&work->progress, ++work->partition_updates_done,
@@ -185,9 +190,9 @@ bool zd_commit_write(zd_commit *commit, zd_console *console, zd_error *err)
         zd_run_parallel(work.partition_updates.count, zd_flush_threads(commit->publisher->config),
                         write_partition_update, &work, err);
     free(work.partition_updates.items);
-    commit->is_written = ok && work.damage.kind != ZD_ERROR_CORRUPT;
+    commit->is_written = ok && *work.failure.text == '\0';
     if (ok && !commit->is_written)
-        *err = work.damage;
+        *err = work.failure;
     return commit->is_written;
 }
 

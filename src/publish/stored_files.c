@@ -92,7 +92,8 @@ typedef struct {
     zd_storage *storage;
     const zd_config *config;
     uint64_t last_commit;
-    zd_commit_log *log; /* takes the files, or NULL to delete them now */
+    zd_commit_log *log;      /* takes the files, or NULL to delete them now */
+    zd_table_faults *faults; /* or NULL */
     zd_names tables;
     pthread_mutex_t lock; /* held to use the log */
 } sweeping;
@@ -117,10 +118,8 @@ static bool sweep_folder(sweeping *work, const char *folder, zd_error *err)
     return true;
 }
 
-static bool sweep_table(void *context, size_t index, zd_error *err)
+static bool sweep_table_folders(sweeping *work, const char *table, zd_error *err)
 {
-    sweeping *work = context;
-    const char *table = work->tables.items[index];
     for (int output = 0; output < ZD_OUTPUTS; output++) {
         ZD_SCOPED(zd_text_free)
         char *visible = zd_visible_folder(work->config->output_dir, table, output);
@@ -133,6 +132,19 @@ static bool sweep_table(void *context, size_t index, zd_error *err)
     /* Aborting the uploads of a writer that is still running only makes its flush fail. */
     return sweep_folder(work, store, err) &&
            (work->log == NULL || zd_storage_sweep(work->storage, folder, INT64_MAX, err));
+}
+
+static bool sweep_table(void *context, size_t index, zd_error *err)
+{
+    sweeping *work = context;
+    const char *table = work->tables.items[index];
+    if (sweep_table_folders(work, table, err))
+        return true;
+    if (!zd_table_faults_add(work->faults, table, err))
+        return false;
+    zd_log(ZD_WARNING, "%s; any files that a crash has left there stay, and only waste space",
+           err->text);
+    return true;
 }
 
 /* A crash may have left files of a table that is not known to have been discovered. */
@@ -152,13 +164,14 @@ bool zd_list_table_folders(zd_storage *storage, const zd_config *config, zd_name
     return ok;
 }
 
-static bool sweep_tables(zd_storage *storage, const zd_config *config, uint64_t last_commit,
-                         zd_commit_log *log, zd_error *err)
+static bool sweep_tables(sweeping work, zd_error *err)
 {
-    sweeping work = {storage, config, last_commit, log, .lock = PTHREAD_MUTEX_INITIALIZER};
-    bool ok = zd_list_table_folders(storage, config, &work.tables, err) &&
-              zd_run_parallel(work.tables.count, zd_storage_threads(work.tables.count), sweep_table,
-                              &work, err);
+    work.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    bool ok = zd_list_table_folders(work.storage, work.config, &work.tables, err);
+    size_t count = work.tables.count;
+    if (work.faults != NULL)
+        zd_table_faults_reset(work.faults, count);
+    ok = ok && zd_run_parallel(count, zd_storage_threads(count), sweep_table, &work, err);
     zd_names_free(&work.tables);
     return ok;
 }
@@ -166,7 +179,7 @@ static bool sweep_tables(zd_storage *storage, const zd_config *config, uint64_t 
 bool zd_sweep_data_files(zd_storage *storage, const zd_config *config, uint64_t last_commit,
                          zd_error *err)
 {
-    return sweep_tables(storage, config, last_commit, NULL, err);
+    return sweep_tables((sweeping){storage, config, .last_commit = last_commit}, err);
 }
 
 static bool sweep_segments(const zd_publisher *publisher, uint64_t last_commit, zd_error *err)
@@ -195,5 +208,7 @@ bool zd_sweep_uncommitted(const zd_publisher *publisher, zd_error *err)
     /* With no lock, the files may be those of a writer that is about to commit them. */
     zd_commit_log *log = zd_storage_is_remote(storage) ? publisher->log : NULL;
     return sweep_segments(publisher, last_commit, err) &&
-           sweep_tables(storage, config, last_commit, log, err);
+           sweep_tables((sweeping){storage, config, last_commit, log,
+                                   .faults = zd_commit_log_faults(publisher->log)},
+                        err);
 }

@@ -41,8 +41,9 @@ struct zd_storage_driver {
     /* The remaining members are optional abilities, and may be NULL. */
     bool (*entries_after)(zd_storage *storage, const char *folder, const char *name, zd_names *out,
                           zd_error *err);
-    void (*queue_removal)(zd_storage *storage, const char *path); /* this needs the next one */
+    void (*queue_removal)(zd_storage *storage, const char *path); /* this needs the next two */
     bool (*finish_removals)(zd_storage *storage, zd_error *err);
+    zd_names (*take_removals)(zd_storage *storage);
     /* Tests what ZD_PUT_REPLACE needs of the server, on a file that it may overwrite. */
     bool (*probe_replace)(zd_storage *storage, const char *path, zd_error *err);
     bool (*is_settled)(zd_storage *storage);

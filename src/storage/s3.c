@@ -124,8 +124,9 @@ static void queue_removal(zd_storage *storage, const char *path)
     ZD_PUSH(s3->removals, zd_format("%s", path));
 }
 
-static zd_names take_removals(zd_s3 *s3)
+static zd_names take_removals(zd_storage *storage)
 {
+    zd_s3 *s3 = storage->state;
     ZD_LOCK(&s3->lock);
     zd_names paths = s3->removals;
     s3->removals = (zd_names){0};
@@ -134,7 +135,7 @@ static zd_names take_removals(zd_s3 *s3)
 
 static bool finish_removals(zd_storage *storage, zd_error *err)
 {
-    ZD_SCOPED(zd_names_free) zd_names paths = take_removals(storage->state);
+    ZD_SCOPED(zd_names_free) zd_names paths = take_removals(storage);
     if (remove_each(storage->state, &paths, err))
         return true;
     ZD_EACH (path, paths)
@@ -214,6 +215,7 @@ zd_storage *zd_s3_storage_new(const zd_s3_settings *settings, const char *locati
         .entries_after = zd_s3_entries_after,
         .queue_removal = queue_removal,
         .finish_removals = finish_removals,
+        .take_removals = take_removals,
         .probe_replace = probe_replace,
         .is_settled = is_settled,
         .link = copy,

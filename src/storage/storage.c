@@ -53,6 +53,16 @@ bool zd_storage_probe(zd_storage *storage, const char *folder, zd_error *err)
     return zd_storage_remove(storage, path, ok ? err : &(zd_error){0}) && ok;
 }
 
+bool zd_storage_check_writable(zd_storage *storage, const char *folder, zd_error *err)
+{
+    /* A file system may keep a smaller file in its inode, which needs no free block. */
+    static const char block[4096];
+    ZD_SCOPED(zd_text_free)
+    char *name = zd_format("%s/probe", folder), *path = zd_temporary_path(storage, name);
+    return zd_storage_put(storage, path, (zd_slice){block, sizeof block}, ZD_PUT_SYNC, err) &&
+           zd_storage_remove(storage, path, err);
+}
+
 zd_storage *zd_storage_fenced(zd_storage *storage, const char *fence)
 {
     zd_storage *fenced = zd_alloc(1, sizeof *fenced);
@@ -267,6 +277,11 @@ bool zd_storage_finish_removals(zd_storage *storage, zd_error *err)
 {
     return storage->driver->finish_removals == NULL ||
            storage->driver->finish_removals(storage, err);
+}
+
+zd_names zd_storage_take_removals(zd_storage *storage)
+{
+    return storage->driver->take_removals ? storage->driver->take_removals(storage) : (zd_names){0};
 }
 
 bool zd_storage_withdraw(zd_storage *storage, const char *path, zd_error *err)

@@ -51,9 +51,13 @@ void zd_offered_table_free(zd_offered_table *table)
 uint64_t zd_offer_digest(const zd_manifest *manifest, const zd_iceberg *iceberg)
 {
     uint64_t digest = manifest->token;
-    for (size_t table = 0; table < manifest->tables.count; table++)
+    for (size_t table = 0; table < manifest->tables.count; table++) {
+        if (zd_iceberg_has_fault(iceberg, manifest->tables.items[table].name))
+            continue;
         for (int output = 0; output < ZD_OUTPUTS; output++)
-            digest = hash_number(zd_iceberg_version_number(iceberg, table, output), digest);
+            digest = hash_number(zd_iceberg_version_number(iceberg, table, output) << 32 ^ table,
+                                 digest);
+    }
     return digest;
 }
 
@@ -94,7 +98,7 @@ zd_offer *zd_offer_new(const zd_config *config, const zd_manifest *manifest,
         zd_output output = slot % ZD_OUTPUTS;
         const zd_table_listing *table = &manifest->tables.items[index];
         zd_offer_part *part = NULL;
-        if (table->outputs[output].since != 0 &&
+        if (table->outputs[output].since != 0 && !zd_iceberg_has_fault(iceberg, table->name) &&
             (part = reuse_part(previous, table, slot,
                                zd_iceberg_version_number(iceberg, index, output))) == NULL) {
             part = part_new(config, manifest, iceberg, index, output);

@@ -26,8 +26,10 @@ typedef struct {
 } zd_offer_part;
 
 typedef struct {
-    uint64_t commit;                /* a part has that of the first offer that it was in */
-    ZD_LIST(zd_offer_part *) parts; /* by table, then output; NULL for an output never in use */
+    uint64_t commit; /* a part has that of the first offer that it was in */
+    /* By table, then output. A part is NULL if the output was never in use, or if its table has a
+     * fault, so that the catalog keeps what it has. */
+    ZD_LIST(zd_offer_part *) parts;
 } zd_offer;
 
 /* Equal for two offers that would be the same. It is much cheaper than making one. */

@@ -199,22 +199,32 @@ static bool follow_output(const zd_publisher *publisher, const zd_manifest *mani
 typedef struct {
     const zd_publisher *publisher;
     const zd_manifest *manifest;
+    zd_table_faults *faults; /* or NULL */
     /* Where each changed output starts among the changed folders, and where the last one ends. */
     ZD_LIST(size_t) starts;
     atomic_bool lacked_files;
 } folder_tasks;
 
+static folder_tasks tasks_of(const zd_publisher *publisher, const zd_manifest *manifest)
+{
+    return (folder_tasks){publisher, manifest,
+                          .faults = publisher->log ? zd_commit_log_faults(publisher->log) : NULL};
+}
+
 static bool follow_changed_output(void *context, size_t index, zd_error *err)
 {
     const folder_tasks *work = context;
     const size_t *start = &work->starts.items[index];
-    return follow_output(work->publisher, work->manifest, &work->manifest->changed.items[*start],
-                         start[1] - *start, err);
+    const zd_changed_folder *changed = &work->manifest->changed.items[*start];
+    const char *table = work->manifest->tables.items[changed->table].name;
+    return zd_table_faults_have(work->faults, table) ||
+           follow_output(work->publisher, work->manifest, changed, start[1] - *start, err) ||
+           zd_table_faults_add(work->faults, table, err);
 }
 
 bool zd_folders_follow(const zd_publisher *publisher, const zd_manifest *manifest, zd_error *err)
 {
-    folder_tasks work = {publisher, .manifest = manifest};
+    folder_tasks work = tasks_of(publisher, manifest);
     const zd_changed_folder *changed = manifest->changed.items;
     for (size_t i = 0; i < manifest->changed.count; i++)
         if (i == 0 || changed[i].table != changed[i - 1].table ||
@@ -232,17 +242,27 @@ static bool inspect_table(void *context, size_t index, zd_error *err)
 {
     folder_tasks *work = context;
     const zd_table_listing *table = &work->manifest->tables.items[index];
+    if (zd_table_faults_have(work->faults, table->name))
+        return true;
     for (int output = 0; output < ZD_OUTPUTS; output++)
         if (table->outputs[output].since > 0 &&
             !align_output(work->publisher, work->manifest, table, output, &work->lacked_files, err))
-            return false;
+            return zd_table_faults_add(work->faults, table->name, err);
     return true;
+}
+
+bool zd_folders_inspect_table(const zd_publisher *publisher, const zd_manifest *manifest,
+                              const char *name, zd_error *err)
+{
+    folder_tasks work = tasks_of(publisher, manifest);
+    const zd_table_listing *table = zd_manifest_table(manifest, name);
+    return table == NULL || inspect_table(&work, (size_t)(table - manifest->tables.items), err);
 }
 
 bool zd_folders_inspect(const zd_publisher *publisher, const zd_manifest *manifest,
                         bool *lacked_files, zd_error *err)
 {
-    folder_tasks work = {publisher, .manifest = manifest};
+    folder_tasks work = tasks_of(publisher, manifest);
     size_t tables = manifest->tables.count;
     bool ok = zd_run_parallel(tables, zd_storage_threads(tables), inspect_table, &work, err);
     *lacked_files |= work.lacked_files;

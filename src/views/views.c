@@ -3,6 +3,8 @@
 
 #include "zipperd/base/clock.h"
 
+#include <stdlib.h>
+
 /* A check of all links lists every folder, so the time between inspections is this many times the
  * duration of one. */
 static const int64_t rest_per_inspection = 50;
@@ -10,10 +12,17 @@ static const int64_t rest_per_inspection = 50;
  * The folders are inspected at this interval, and at every flush while that is likely. */
 static const int64_t remote_inspection_interval = 900 * ZD_SECOND;
 
+/* A table whose views a fault has kept from following the commits. */
+typedef struct {
+    char *name;
+    uint64_t shown; /* the last commit that they showed in full, or 0 if that is not known */
+} lagging_table;
+
 struct zd_views {
     const zd_publisher *publisher;
     zd_follower tables;
-    uint64_t shown; /* the last commit that readers can see in full */
+    uint64_t shown; /* the last commit that readers can see in full, apart from these tables */
+    ZD_LIST(lagging_table) lagging;
 
     bool checks_all; /* the next update looks at every folder */
     int64_t next_inspection, inspected_at;
@@ -21,20 +30,62 @@ struct zd_views {
         late_copies_until; /* an uptime; those of a writer that was killed may arrive until then */
 };
 
+static const lagging_table *find_lagging(const zd_views *views, const char *name)
+{
+    ZD_EACH (table, views->lagging)
+        if (strcmp(table->name, name) == 0)
+            return table;
+    return NULL;
+}
+
 static bool is_pinned(void *context, const char *path, uint64_t replaced_by)
 {
     const zd_views *views = context;
-    return zd_catalog_follower_pins(views->tables.catalog, views->publisher->shard.index, path,
-                                    replaced_by);
+    ZD_SCOPED(zd_text_free) char *name = zd_table_of_path(path);
+    const lagging_table *table = find_lagging(views, name);
+    return (table != NULL && replaced_by > table->shown) ||
+           (views->tables.catalog != NULL &&
+            zd_catalog_follower_pins(views->tables.catalog, views->publisher->shard.index, path,
+                                     replaced_by));
 }
 
 zd_views *zd_views_new(const zd_publisher *publisher, zd_follower tables)
 {
     zd_views *views = zd_alloc(1, sizeof *views);
     *views = (zd_views){.publisher = publisher, .tables = tables, .checks_all = true};
-    if (tables.catalog != NULL)
-        zd_commit_log_keep_pinned(publisher->log, is_pinned, views);
+    zd_commit_log_keep_pinned(publisher->log, is_pinned, views);
     return views;
+}
+
+void zd_views_free(zd_views *views)
+{
+    ZD_EACH (table, views->lagging)
+        free(table->name);
+    free(views->lagging.items);
+    free(views);
+}
+
+static void note_lagging(zd_views *views)
+{
+    ZD_EACH (fault, zd_commit_log_faults(views->publisher->log)->list)
+        if (find_lagging(views, fault->table) == NULL)
+            ZD_PUSH(views->lagging, (lagging_table){zd_format("%s", fault->table), views->shown});
+}
+
+/* Their folders may have missed any number of commits. */
+static bool catch_up_lagging(zd_views *views, const zd_manifest *manifest, zd_error *err)
+{
+    zd_table_faults *faults = zd_commit_log_faults(views->publisher->log);
+    for (size_t i = views->lagging.count; i-- > 0;) {
+        lagging_table *table = &views->lagging.items[i];
+        if (!zd_folders_inspect_table(views->publisher, manifest, table->name, err))
+            return false;
+        if (zd_table_faults_have(faults, table->name))
+            continue;
+        free(table->name);
+        *table = views->lagging.items[--views->lagging.count];
+    }
+    return true;
 }
 
 static bool inspect_folders(zd_views *views, const zd_manifest *manifest, zd_error *err)
@@ -70,8 +121,9 @@ static bool show(zd_views *views, zd_error *err)
     const zd_manifest *manifest = zd_commit_log_newest(log);
     /* The tables come before the folders, because `zipperd wait` watches the folders. */
     if (!views->tables.follow(views->tables.context, log, err) ||
-        !show_folders(views, manifest, err))
+        !show_folders(views, manifest, err) || !catch_up_lagging(views, manifest, err))
         return false;
+    note_lagging(views);
     views->shown = manifest->number;
     /* The catalog comes last, because Hive Metastore creates a partition's folder if it is missing.
      */
@@ -91,14 +143,14 @@ bool zd_views_update(zd_views *views, bool expire, zd_error *err)
     /* Expiring with each new commit lets one Iceberg version cover both. */
     if (expire || (views->shown != 0 && zd_commit_log_newest(log)->number != views->shown))
         zd_commit_log_find_expired(log, views->publisher->config->flush.retain_s * ZD_SECOND);
-    if (ok && show(views, err))
-        return zd_commit_log_delete_expired(log, is_alone, err);
+    bool is_shown = ok && show(views, err);
     /* On a full disk, only deleting expired files lets the commit be shown. So they are deleted
      * despite the failure, unless readers can still see them. */
     zd_error later_failure;
-    if (zd_commit_log_oldest(log) <= views->shown)
-        zd_commit_log_delete_expired(log, is_alone, &later_failure);
-    return false;
+    bool is_deleted = (is_shown || zd_commit_log_oldest(log) <= views->shown) &&
+                      zd_commit_log_delete_expired(log, is_alone, is_shown ? err : &later_failure);
+    note_lagging(views);
+    return is_shown && is_deleted;
 }
 
 void zd_views_schedule_check(zd_views *views)

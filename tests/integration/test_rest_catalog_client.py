@@ -228,3 +228,20 @@ def test_a_catalog_that_assigns_other_field_ids_is_reported(site, catalog):
     site.table(top=catalog.setting())
     assert "does not have the field ids" in site.load([insert(1)], code=1).stderr
     assert [table for table, _ in messages(site, "catalog_failing")] == ["t"]
+
+
+def test_a_table_whose_metadata_cannot_be_written_is_not_offered_until_it_can(site, catalog):
+    site.tables(table_text(name="a"), table_text(name="b"), top=catalog.setting())
+    site.call("flush")
+    (site.out / "b" / "_iceberg").rename(site.folder / "aside")
+    (site.out / "b" / "_iceberg").touch()
+    service = site.serve()
+    catalog.requests.clear()
+    site.call("load", "--table", "a", site.file(json.dumps(insert(1)), ".jsonl"), code=1)
+    until(catalog.commits, "the commit of the other table")
+    assert not [request for request in catalog.requests if "b_zipper" in request.target]
+    (site.out / "b" / "_iceberg").unlink()
+    (site.folder / "aside").rename(site.out / "b" / "_iceberg")
+    site.call("flush")
+    assert [request for request in catalog.commits() if "b_zipper" in request.target]
+    site.stop(service)

@@ -4,6 +4,7 @@
 
 #include "zipperd/commit_log/layout.h"
 #include "zipperd/commit_log/manifest.h"
+#include "zipperd/commit_log/table_faults.h"
 
 typedef struct zd_commit_log zd_commit_log;
 
@@ -18,6 +19,8 @@ void zd_commit_log_close(zd_commit_log *log);
 const zd_manifest *zd_commit_log_newest(const zd_commit_log *log);
 void zd_commit_log_view(zd_commit_log *log,
                         void (*view)(void *context, const zd_manifest *manifest), void *context);
+/* The tables whose files the writer has failed to write, sync or delete. */
+zd_table_faults *zd_commit_log_faults(zd_commit_log *log);
 
 /* Commits the manifest, which must have the next number. It is not durable before
  * zd_commit_log_sync. On success, and after ZD_ERROR_UNKNOWN_OUTCOME, the log takes the manifest
@@ -38,7 +41,8 @@ bool zd_commit_log_is_fenced(const zd_commit_log *log);
  * is deleted once this log has made a commit, since no other writer can commit the file after that.
  */
 void zd_commit_log_add_leftover(zd_commit_log *log, const char *path);
-/* Makes the newest commit durable, together with the paths in `more`, which it may add to. */
+/* Makes the newest commit durable, together with the paths in `more`, which it may add to. A
+ * failure that concerns only one table becomes a fault of that table. */
 bool zd_commit_log_sync(zd_commit_log *log, zd_names *more, zd_error *err);
 
 /* Adds to `out` the stored segments that the newest manifest does not use, if they were written for
@@ -62,7 +66,8 @@ typedef bool zd_pin_test(void *context, const char *path, uint64_t replaced_by);
  * that the files are found again after a restart. */
 void zd_commit_log_keep_pinned(zd_commit_log *log, zd_pin_test *is_pinned, void *context);
 /* Deletes the files that were found. No view may still show them. With `and_folders`, it also
- * deletes the folders that this leaves empty. It finishes all removals queued in the storage. */
+ * deletes the folders that this leaves empty. It finishes all removals queued in the storage.
+ * The files of a table that has a fault, or gets one here, are left to a later call. */
 bool zd_commit_log_delete_expired(zd_commit_log *log, bool and_folders, zd_error *err);
 
 /* Locks an output directory. A writer that has it to itself takes the lock exclusively. */

@@ -51,7 +51,7 @@ typedef struct {
     /* The sum of key_conflicts and the maximum of resnapshot_time over all chains. See zd_chain. */
     int64_t key_conflicts, resnapshot_time;
     int64_t watermark;   /* an instant in whole milliseconds, or ZD_NO_WATERMARK */
-    bool held_back;      /* damage in the state kept some of its changes out of the files */
+    bool held_back;      /* damage or a fault kept some of its changes out of the files */
     bool has_no_folders; /* its files are only in _store */
     zd_output_listing outputs[ZD_OUTPUTS];
 } zd_table_listing;

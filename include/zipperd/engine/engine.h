@@ -50,6 +50,8 @@ typedef struct {
     bool is_hidden; /* its commits are shown in no view */
     /* Other writers had the output until now, and may have left files that no commit lists. */
     bool takes_over_output;
+    /* A table whose files can't be written is held back, and the others are published. */
+    bool isolates_tables;
 } zd_engine_setup;
 
 /* Refuses a config that the state can't follow. A writer finishes what a crash left undone. */
@@ -85,8 +87,9 @@ void zd_engine_stop(zd_engine *engine);
 void zd_engine_flush_soon(zd_engine *engine);
 
 /* Publishes all that was applied before the call. A failure leaves the last commit standing, and
- * the next flush does the work again. If damage in the state keeps some changes back, it publishes
- * the others, and then fails with an error that names a table and a key. */
+ * the next flush does the work again. If damage in the state, or a fault of one table's files,
+ * keeps some changes back, it publishes the others, and then fails with an error that names the
+ * table. */
 bool zd_engine_flush(zd_engine *engine, zd_console *console, zd_error *err);
 /* Returns once the catalog, if there is one, shows the last commit. It delays no flush. */
 bool zd_engine_await_catalog(zd_engine *engine, zd_error *err);
@@ -150,7 +153,7 @@ typedef struct {
 /* Also adds the problems of flushes and backups. */
 zd_engine_stats zd_engine_read_stats(zd_engine *engine, zd_problems *problems);
 zd_problem zd_flush_problem(const zd_error *failure);
-/* Adds `flush_failing` if damage has held the table back from the commit. */
+/* Adds `flush_failing` if the commit has held the table back, and no listed problem says why. */
 void zd_add_damage_problem(const zd_table_listing *listing, zd_problems *problems);
 /* Adds `backup_failing` for an engine that need not be open, given its `backup_status`. */
 void zd_add_saved_backup_problems(zd_folder backup_status, zd_problems *problems);

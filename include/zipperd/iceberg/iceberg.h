@@ -7,6 +7,7 @@
 
 #include "zipperd/base/file.h"
 #include "zipperd/commit_log/manifest.h"
+#include "zipperd/commit_log/table_faults.h"
 
 /* A cache of the tables' metadata, so that the cost of a commit depends only on what it changed. */
 typedef struct zd_iceberg zd_iceberg;
@@ -26,6 +27,11 @@ void zd_iceberg_forget(zd_iceberg *iceberg);
 bool zd_iceberg_prepare(zd_iceberg *iceberg, const zd_manifest *manifest, uint64_t oldest_commit,
                         zd_names *unsynced, zd_error *err);
 bool zd_iceberg_publish(zd_iceberg *iceberg, zd_error *err);
+
+/* From now on, those two add a table that fails to `faults`, and go on with the others. They leave
+ * the tables that are listed there behind, until a call finds them no longer listed. */
+void zd_iceberg_isolate_faults(zd_iceberg *iceberg, zd_table_faults *faults);
+bool zd_iceberg_has_fault(const zd_iceberg *iceberg, const char *table);
 
 /* Returns the oldest version of an output's table that a catalog may still name, or ZD_NO_PIN. That
  * version and the later ones keep their files, even after they have expired. */

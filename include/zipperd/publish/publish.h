@@ -59,7 +59,7 @@ bool zd_commit_is_empty(const zd_commit *commit);
 /* Records that this commit skips changes of a table, so that the table's next update folds all of
  * its keys. */
 void zd_commit_skip_table(zd_commit *commit, uint32_t table_id);
-/* Records whether damage in the state keeps some of the table's changes out of this commit. While
+/* Records whether damage or a fault keeps some of the table's changes out of this commit. While
  * that is so, the table's watermark does not rise. */
 void zd_commit_hold_back(zd_commit *commit, const char *table, bool held_back);
 
@@ -105,7 +105,8 @@ bool zd_fold_task_snapshot_row(zd_fold_task *task, zd_slice key, zd_slice row, z
 /* Hands the task's results to the table update, which frees the task. */
 bool zd_fold_task_finish(zd_fold_task *task, zd_error *err);
 
-/* Writes and syncs the new files. The console, for progress, may be NULL. */
+/* Writes and syncs the new files. If only some tables fail, it adds each of them to the log's
+ * faults before it fails. The console, for progress, may be NULL. */
 bool zd_commit_write(zd_commit *commit, zd_console *console, zd_error *err);
 /* Call after zd_commit_write has failed with ZD_ERROR_CORRUPT. Reads all files of the affected
  * tables, and adds the missing or damaged ones to `out`. */

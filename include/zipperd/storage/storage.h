@@ -25,6 +25,8 @@ bool zd_storage_is_settled(zd_storage *storage);
 /* Fails unless a remote storage can write and remove a file in the folder, and honors
  * both atomic modes. If it lacks one, the kind is ZD_ERROR_OTHER. A local one is not tried. */
 bool zd_storage_probe(zd_storage *storage, const char *folder, zd_error *err);
+/* Writes a small temporary file into the folder, and removes it. */
+bool zd_storage_check_writable(zd_storage *storage, const char *folder, zd_error *err);
 
 /* Returns a view of the storage that can publish only while the folder `fence` exists. Once someone
  * has removed or moved that folder, these calls fail, however long this process was paused: a put
@@ -124,6 +126,8 @@ bool zd_storage_queue_removal(zd_storage *storage, const char *path, const char 
                               zd_error *err);
 /* After a failure, the files stay queued. */
 bool zd_storage_finish_removals(zd_storage *storage, zd_error *err);
+/* Empties the queue without removing its files, and returns their paths. */
+zd_names zd_storage_take_removals(zd_storage *storage);
 /* Removes a file that readers see, which a fenced writer must not be able to do. */
 bool zd_storage_withdraw(zd_storage *storage, const char *path, zd_error *err);
 /* Removes the folder and its contents. */

@@ -26,13 +26,14 @@ zd_follower zd_iceberg_follower(zd_iceberg *iceberg, zd_catalog_follower *catalo
 
 typedef struct zd_views zd_views;
 
-/* Borrows the publisher, and free() releases the result. The first update checks all that is
- * stored. */
+/* Borrows the publisher. The first update checks all that is stored. */
 zd_views *zd_views_new(const zd_publisher *publisher, zd_follower tables);
+void zd_views_free(zd_views *views);
 
 /* Makes the newest commit durable and shows it. If that commit is new, or with `expire`, it also
  * deletes the files that were replaced more than retain_s ago. It is safe to call again after any
- * failure. */
+ * failure. A table that is among the log's faults, or that it adds to them, keeps its old views and
+ * the files that those name. */
 bool zd_views_update(zd_views *views, bool expire, zd_error *err);
 /* Makes the next update check every folder for stray and missing links, unless such checks have
  * taken too much of the time lately. */
