@@ -40,13 +40,6 @@ static void count_flush(zd_engine *engine, flush_result result, int64_t duration
         stats->in_bucket[i] += (double)duration <= zd_flush_buckets[i] * ZD_SECOND;
 }
 
-zd_problem zd_flush_problem(const zd_error *failure)
-{
-    return (zd_problem){
-        ZD_PROBLEM_FLUSH_FAILING, NULL, failure->text,
-        "Fix the cause. The changes are kept, and the next flush that succeeds publishes them."};
-}
-
 /* Keeps a failure on the list of problems until a flush succeeds, even in a later process. */
 static void save_result(zd_engine *engine, flush_result result, const zd_error *why)
 {

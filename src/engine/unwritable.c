@@ -2,6 +2,13 @@
  * that `status` has the cause when no service runs. */
 #include "internal.h"
 
+zd_problem zd_flush_problem(const zd_error *failure)
+{
+    return (zd_problem){
+        ZD_PROBLEM_FLUSH_FAILING, NULL, failure->text,
+        "Fix the cause. The changes are kept, and the next flush that succeeds publishes them."};
+}
+
 void zd_retry_unwritable(zd_engine *engine)
 {
     ZD_SCOPED(zd_tables_free) zd_tables tables = zd_catalog_tables(engine->catalog);
