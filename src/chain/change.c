@@ -1,6 +1,7 @@
 #include "zipperd/chain/change.h"
 
-const char *const zd_op_names[] = {"insert", "update", "delete", "snapshot", "truncate", NULL};
+const char *const zd_op_names[] = {"insert",   "update",  "delete",  "snapshot",
+                                   "truncate", "version", "horizon", NULL};
 
 /* A record starts with its flags. Those of format 1 filled one byte. In format 2, that byte has
  * both family bits set, which no family had, and a number with more flags follows it. */
@@ -41,8 +42,60 @@ void zd_change_put_tag(zd_buf *out, const zd_change *change)
     zd_put_u32(out, change->layout);
 }
 
+/* A stored version has flags of its own, after its kind. */
+enum { kind_mask = 15, is_open = 1 << 4, is_deleted = 1 << 5, first_unused_version_flag = 1 << 6 };
+
+static void put_time_after(zd_buf *out, int64_t time, int64_t base)
+{
+    zd_put_long(out, (int64_t)((uint64_t)time - (uint64_t)base));
+}
+
+static int64_t take_time_after(zd_scan *record, int64_t base)
+{
+    return (int64_t)((uint64_t)base + (uint64_t)zd_take_long(record));
+}
+
+static void put_version(zd_buf *out, const zd_change *change)
+{
+    const zd_stored_version *version = &change->version;
+    zd_put_byte(out, ZD_STORED_VERSION | more_flags_follow << family_shift);
+    zd_put_long(out, version->kind | (version->open ? is_open : 0) |
+                         (version->deleted ? is_deleted : 0));
+    if (!version->open)
+        put_time_after(out, version->end, change->log_time);
+    zd_put_long(out, version->covers_until);
+    zd_put_long(out, version->number);
+    zd_put_long(out, version->first_day);
+    zd_put_byte(out, version->days);
+    zd_put_u64(out, change->source_table);
+    zd_put(out, change->body);
+}
+
+static bool take_version(zd_scan *record, zd_change *out)
+{
+    uint64_t flags = (uint64_t)zd_take_long(record);
+    zd_stored_version *version = &out->version;
+    *version = (zd_stored_version){
+        .kind = flags & kind_mask, .open = flags & is_open, .deleted = flags & is_deleted};
+    version->end = version->open ? 0 : take_time_after(record, out->log_time);
+    version->covers_until = zd_take_long(record);
+    int64_t number = zd_take_long(record);
+    version->number = (int32_t)number;
+    version->first_day = (int32_t)zd_take_long(record);
+    version->days = zd_take_byte(record);
+    out->source_table = zd_take_u64(record);
+    out->body = zd_scan_rest(record);
+    int64_t numbers = version->kind == ZD_RECOVERED_EVENT ? ZD_TRUNCATE : INT32_MAX / 2;
+    return !record->broken && flags < first_unused_version_flag &&
+           version->kind < ZD_VERSION_KINDS && number >= 0 && number < numbers;
+}
+
 void zd_change_put_record(zd_buf *out, const zd_change *change)
 {
+    if (change->op == ZD_STORED_VERSION) {
+        put_version(out, change);
+        return;
+    }
     zd_put_byte(out, change->op | more_flags_follow << family_shift |
                          (change->has_position ? has_position : 0) |
                          (change->before ? has_before : 0) | (change->rekeyed ? rekeyed : 0));
@@ -57,7 +110,7 @@ void zd_change_put_record(zd_buf *out, const zd_change *change)
         zd_put_u64(out, change->before);
     zd_put_u64(out, change->source_table);
     if (change->has_capture)
-        zd_put_long(out, (int64_t)((uint64_t)change->captured - (uint64_t)change->log_time));
+        put_time_after(out, change->captured, change->log_time);
     if (change->has_position) {
         zd_put_long(out, change->position.file);
         zd_put_long(out, (int64_t)change->position.offset);
@@ -92,9 +145,11 @@ bool zd_change_read(zd_slice tag, zd_slice record, zd_change *out)
     out->layout = zd_take_u32(&key);
 
     uint8_t flags = zd_take_byte(&scan);
+    out->op = flags & op_mask;
+    if (out->op == ZD_STORED_VERSION)
+        return take_version(&scan, out) && !key.broken;
     int family_bits = flags >> family_shift & family_mask;
     uint64_t more = take_more_flags(&scan, family_bits);
-    out->op = flags & op_mask;
     out->family = more & family_mask;
     out->has_position = flags & has_position;
     out->has_capture = more & has_capture;
@@ -106,7 +161,7 @@ bool zd_change_read(zd_slice tag, zd_slice record, zd_change *out)
     out->before = flags & has_before ? zd_take_u64(&scan) : 0;
     out->source_table = zd_take_u64(&scan);
     if (out->has_capture)
-        out->captured = (int64_t)((uint64_t)out->log_time + (uint64_t)zd_take_long(&scan));
+        out->captured = take_time_after(&scan, out->log_time);
     if (out->has_position) {
         out->position.file = (uint32_t)zd_take_long(&scan);
         out->position.offset = (uint64_t)zd_take_long(&scan);
@@ -117,6 +172,6 @@ bool zd_change_read(zd_slice tag, zd_slice record, zd_change *out)
     out->server = more & has_server ? zd_take_u32(&scan) : 0;
     out->transaction = more & has_transaction ? zd_take_u32(&scan) : 0;
     out->body = zd_scan_rest(&scan);
-    return !key.broken && !scan.broken && more < first_unused_flag && out->op <= ZD_TRUNCATE &&
+    return !key.broken && !scan.broken && more < first_unused_flag && out->op < ZD_OPS &&
            out->family <= ZD_PLAIN;
 }

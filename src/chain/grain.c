@@ -2,17 +2,24 @@
 
 #include "zipperd/base/clock.h"
 
-void zd_grain_start(zd_grain *grain, const zd_table *table, const zd_fold_sink *sink)
+void zd_grain_start(zd_grain *grain, const zd_table *table, int64_t horizon,
+                    const zd_fold_sink *sink)
 {
     grain->table = table;
     grain->sink = sink;
-    grain->numbered = 0;
+    grain->horizon = horizon;
+    grain->numbered = grain->shown = grain->expired = 0;
     grain->kept.present = grain->candidate.present = false;
 }
 
 static bool emit(zd_grain *grain, zd_version version, zd_error *err)
 {
     version.number = ++grain->numbered;
+    if (!version.open && version.end < grain->horizon) {
+        grain->expired++;
+        return true;
+    }
+    grain->shown++;
     return grain->sink->version == NULL ||
            grain->sink->version(grain->sink->context, &version, err);
 }

@@ -46,7 +46,7 @@ const zd_command zd_acknowledge_command = {
     .summary = "Take a problem that you have dealt with off the list",
     .help = "It changes no data. The problem is listed again if it happens again.\n"
             "CODE is messages_missed, key_not_unique, new_snapshot, new_field, missing_field,\n"
-            "truncate_ignored or invalid_values.\n\n"
+            "truncate_ignored, invalid_values or expired_changes.\n\n"
             "  --table T  Only that of this table\n\n"
             "Example:\n"
             "  zipperd acknowledge -c orders.conf new_field --table orders\n",

@@ -35,6 +35,13 @@ static const struct option options[ZD_OPTIONS + 1] = {
     [ZD_OPTION_OUTPUT] = {"output", required_argument, NULL, 0},
     [ZD_OPTION_DIR] = {"dir", required_argument, NULL, 0},
     [ZD_OPTION_TIMEOUT] = {"timeout", required_argument, NULL, 0},
+    [ZD_OPTION_START] = {"start", required_argument, NULL, 0},
+    [ZD_OPTION_END] = {"end", required_argument, NULL, 0},
+    [ZD_OPTION_END_INCLUSIVE] = {"end-inclusive", no_argument, NULL, 0},
+    [ZD_OPTION_FIX] = {"fix", no_argument, NULL, 0},
+    [ZD_OPTION_WHERE] = {"where", required_argument, NULL, 0},
+    [ZD_OPTION_KEYS] = {"keys", required_argument, NULL, 0},
+    [ZD_OPTION_DRY_RUN] = {"dry-run", no_argument, NULL, 0},
     [ZD_OPTION_LOG_FORMAT] = {"log-format", required_argument, NULL, 0},
     [ZD_OPTION_LOG_LEVEL] = {"log-level", required_argument, NULL, 0},
     [ZD_OPTION_HELP] = {"help", no_argument, NULL, 0},
@@ -42,7 +49,7 @@ static const struct option options[ZD_OPTIONS + 1] = {
 
 static bool takes(const zd_command *command, int option)
 {
-    unsigned always = ZD_TAKES(HELP) | ZD_TAKES(LOG_FORMAT) | ZD_TAKES(LOG_LEVEL) |
+    uint64_t always = ZD_TAKES(HELP) | ZD_TAKES(LOG_FORMAT) | ZD_TAKES(LOG_LEVEL) |
                       (command->needs == ZD_NEEDS_NOTHING ? 0 : ZD_TAKES(CONFIG));
     return (command->options | always) >> option & 1;
 }

@@ -32,6 +32,13 @@ typedef enum {
     ZD_OPTION_OUTPUT,
     ZD_OPTION_DIR,
     ZD_OPTION_TIMEOUT,
+    ZD_OPTION_START,
+    ZD_OPTION_END,
+    ZD_OPTION_END_INCLUSIVE,
+    ZD_OPTION_FIX,
+    ZD_OPTION_WHERE,
+    ZD_OPTION_KEYS,
+    ZD_OPTION_DRY_RUN,
     ZD_OPTION_LOG_FORMAT,
     ZD_OPTION_LOG_LEVEL,
     ZD_OPTION_HELP,
@@ -66,7 +73,7 @@ typedef enum {
 struct zd_command {
     const char *name, *synopsis, *summary;
     const char *help; /* its options, and examples */
-    unsigned options; /* a bit for each option, besides the common ones */
+    uint64_t options; /* a bit for each option, besides the common ones */
     size_t operands_min, operands_max;
     zd_needs needs;
     /* Whether this call writes, although the command needs only to read. May be NULL. */
@@ -76,13 +83,14 @@ struct zd_command {
     bool (*run)(const zd_call *call, zd_error *err);
 };
 
-#define ZD_TAKES(option) (1U << ZD_OPTION_##option)
+#define ZD_TAKES(option) ((uint64_t)1 << ZD_OPTION_##option)
 
 extern const zd_command zd_run_command, zd_backfill_command, zd_load_command, zd_history_command,
     zd_snapshot_command, zd_wait_command, zd_flush_command, zd_status_command, zd_files_command,
     zd_check_command, zd_verify_command, zd_restore_command, zd_reshard_command, zd_init_command,
     zd_ddl_command, zd_demo_command, zd_rejected_command, zd_acknowledge_command, zd_tables_command,
     zd_reload_command;
+extern const zd_command zd_recover_command;
 
 /* commands.c */
 const zd_command *zd_find_command(const char *name, zd_error *err);

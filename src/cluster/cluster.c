@@ -60,6 +60,7 @@ static const zd_service_ops ops = {
     .list_dead_letters = zd_cluster_list_dead_letters,
     .discard_dead_letters = zd_cluster_discard_dead_letters,
     .retry_dead_letters = zd_cluster_retry_dead_letters,
+    .on_shards = zd_cluster_on_shards,
 };
 
 static bool find(zd_cluster *cluster, bool may_create, zd_error *difference, zd_error *err)

@@ -159,14 +159,17 @@ json_t *zd_execute_request(zd_cluster *cluster, zd_engine *engine, const json_t 
     const char *name = zd_member_text(request, "command"),
                *table = zd_member_text(request, "table");
     handler work = {cluster, engine, zd_engine_setup_of(engine)->store, request, NULL, console};
-    for (size_t i = 0; i < ZD_COUNT(commands); i++) {
-        if (strcmp(commands[i].name, name) != 0)
-            continue;
-        if ((commands[i].needs_table || *table != '\0') &&
-            (work.table = zd_catalog_table(cluster->service.state.catalog, table, err)) == NULL)
-            return NULL;
-        return commands[i].execute(&work, err);
-    }
+    if (*table != '\0' &&
+        (work.table = zd_catalog_table(cluster->service.state.catalog, table, err)) == NULL)
+        return NULL;
+    for (size_t i = 0; i < ZD_COUNT(commands); i++)
+        if (strcmp(commands[i].name, name) == 0 && (work.table != NULL || !commands[i].needs_table))
+            return commands[i].execute(&work, err);
+    const zd_shard_command *command = zd_find_shard_command(name);
+    if (command != NULL)
+        return command->run(&(zd_shard_call){&cluster->service, engine, work.table,
+                                             json_object_get(request, "arguments"), console},
+                            err);
     zd_fail(err, "its owner has no command \"%s\"; upgrade that node", name);
     return NULL;
 }

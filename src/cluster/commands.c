@@ -28,16 +28,32 @@ static bool run_on_all_shards(zd_cluster *cluster, const char *command, zd_conso
     return answers != NULL;
 }
 
-bool zd_cluster_flush(zd_service *service, zd_console *console, zd_error *err)
+static bool drain(zd_cluster *cluster, zd_error *err)
 {
-    zd_cluster *cluster = zd_cluster_of(service);
-    if (!zd_ingest_review(service->ingest, console, err))
-        return false;
     for (int64_t since = zd_uptime(); !cluster->sink.drain(cluster, err);)
         if (err->kind != ZD_ERROR_RETRY || zd_stop_requested() ||
             zd_uptime() - since > drain_timeout)
             return false;
-    return run_on_all_shards(cluster, "flush", console, err);
+    return true;
+}
+
+bool zd_cluster_flush(zd_service *service, zd_console *console, zd_error *err)
+{
+    zd_cluster *cluster = zd_cluster_of(service);
+    return zd_ingest_review(service->ingest, console, err) && drain(cluster, err) &&
+           run_on_all_shards(cluster, "flush", console, err);
+}
+
+json_t *zd_cluster_on_shards(zd_service *service, const zd_shard_command *command,
+                             const zd_table *table, json_t *arguments, zd_console *console,
+                             zd_error *err)
+{
+    zd_cluster *cluster = zd_cluster_of(service);
+    if (service->ingest != NULL && !drain(cluster, err))
+        return NULL;
+    json_t *request = request_for(command->name, table);
+    json_object_set(request, "arguments", arguments);
+    return zd_ask_owners(cluster, (zd_owner_request){request, -1, true}, console, err);
 }
 
 static bool give_version(const json_t *listed, const zd_fold_sink *sink, zd_error *err)

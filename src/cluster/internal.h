@@ -111,6 +111,9 @@ bool zd_cluster_discard_dead_letters(zd_service *service, const zd_dead_letter_f
                                      zd_console *console, uint64_t *discarded, zd_error *err);
 bool zd_cluster_retry_dead_letters(zd_service *service, const zd_load_options *options,
                                    zd_console *console, zd_job_result *out, zd_error *err);
+json_t *zd_cluster_on_shards(zd_service *service, const zd_shard_command *command,
+                             const zd_table *table, json_t *arguments, zd_console *console,
+                             zd_error *err);
 
 /* command_handlers.c */
 /* Runs a request on the shard's owner. Returns the answer, or NULL on failure. */

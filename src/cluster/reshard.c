@@ -13,6 +13,7 @@
 #include "shard_engine.h"
 
 #include "zipperd/base/clock.h"
+#include "zipperd/engine/recover.h"
 
 typedef struct {
     const zd_config *config;
@@ -201,11 +202,12 @@ static bool copy_problems(const reshard *work, zd_error *err)
     return ok;
 }
 
-static bool move_states(reshard *work, const zd_manifest *root, bool force, zd_error *err)
+static bool move_states(reshard *work, const zd_manifest *root, zd_reshard_origin origin,
+                        zd_error *err)
 {
     zd_reshard_source *source = &work->source;
     if ((root->metadata != NULL && !take_locks(work, err)) ||
-        !zd_reshard_source_open(source, work->config, root, err) ||
+        !zd_reshard_source_open(source, work->config, root, origin, err) ||
         /* An earlier try may have left a whole copy. */
         !zd_drop_other_clusters(work->config, &source->metadata, err) ||
         !zd_sweep_data_files(source->metadata.storage, work->config, source->published.number,
@@ -213,13 +215,15 @@ static bool move_states(reshard *work, const zd_manifest *root, bool force, zd_e
         !make_shard_claims(work, err) ||
         !zd_reshard_copy_start(&work->transfer, &work->claims, source->catalog, work->console,
                                err) ||
-        !zd_reshard_source_copy(source, &work->transfer, force, err) ||
+        !zd_reshard_source_copy(source, &work->transfer, work->config, err) ||
         !zd_reshard_copy_finish(&work->transfer, err) || !copy_problems(work, err))
         return false;
     zd_count_text changes = zd_count_of(work->transfer.changes, "change");
     int shards = work->config->cluster.shards;
     if (!(shards > 0 ? become_cluster : become_machine)(work, err))
         return false;
+    if (origin >= ZD_FROM_FILES)
+        return true;
     zd_console_log(work->console, ZD_INFO, "moved %s to %s", changes.text,
                    shards > 0 ? zd_count_of((uint64_t)shards, "shard").text : "one machine");
     if (source->incomplete)
@@ -270,6 +274,17 @@ static bool check_no_other_reshard(const zd_config *config, const zd_manifest *r
     return metadata.token == 0 || lock != NULL;
 }
 
+static bool move_and_finish(const zd_config *config, const zd_manifest *root,
+                            zd_reshard_origin origin, zd_console *console, zd_error *err)
+{
+    zd_raise_file_limit(); /* all the new stores are open at once */
+    reshard work = {config, console, .state_lock = -1};
+    bool moved = move_states(&work, root, origin, err);
+    reshard_free(&work);
+    return moved &&
+           (finish(config, config->cluster.shards > 0, console, err) || fail_unfinished(err));
+}
+
 bool zd_reshard(const zd_config *config, bool force, zd_console *console, zd_error *err)
 {
     ZD_SCOPED(zd_manifest_free) zd_manifest root;
@@ -286,16 +301,54 @@ bool zd_reshard(const zd_config *config, bool force, zd_console *console, zd_err
             config->output_dir);
     if (!check_no_other_reshard(config, &root, err))
         return false;
-    zd_raise_file_limit(); /* all the new stores are open at once */
     if (is_as_configured(config, &root) && !(force && root.metadata != NULL)) {
         zd_console_log(console, ZD_INFO, "%s is already as %s has it", config->output_dir,
                        config->path);
         /* A process that holds a lock is a writer, and fixes the folders itself. */
         return finish(config, false, console, err) || err->kind == ZD_ERROR_LOCKED;
     }
-    reshard work = {config, console, .state_lock = -1};
-    bool moved = move_states(&work, &root, force, err);
-    reshard_free(&work);
-    return moved &&
-           (finish(config, config->cluster.shards > 0, console, err) || fail_unfinished(err));
+    return move_and_finish(config, &root, force ? ZD_FROM_DAMAGED_STATES : ZD_FROM_STATES, console,
+                           err);
+}
+
+static bool check_states_lost(const zd_config *config, const zd_manifest *root, zd_error *err)
+{
+    ZD_SCOPED(zd_cluster_metadata_free)
+    zd_cluster_metadata metadata = zd_cluster_metadata_of(config->output_dir, root);
+    ZD_SCOPED(zd_text_free)
+    char *states = zd_format("%s/%s", config->state_dir, metadata.name),
+         *backups = zd_format("%s/%s", config->backup.dir, metadata.name);
+    ZD_SCOPED(zd_names_free) zd_names files = {0};
+    if (!zd_folder_list(states, &files, err) ||
+        (files.count == 0 && !zd_storage_list(metadata.storage, backups, &files, err)))
+        return false;
+    ZD_EACH (file, files)
+        if (strcmp(basename(*file), "CURRENT") == 0)
+            return zd_fail(
+                err,
+                "%s or %s still has states of the cluster, from which `zipperd run` goes "
+                "on with more than the files hold. To replace them all, add --force",
+                states, backups);
+    return true;
+}
+
+bool zd_cluster_recover(const zd_config *config, bool force, zd_console *console, zd_error *err)
+{
+    ZD_SCOPED(zd_manifest_free) zd_manifest root;
+    uint64_t started_from;
+    if (!zd_root_read(config, &root, err) || !zd_recovery_mark_read(config, &started_from, err))
+        return false;
+    if (root.metadata == NULL)
+        return zd_fail(err,
+                       "%s holds no cluster's tables; if they are one machine's, recover them "
+                       "without the `cluster` section, and then run `zipperd reshard`",
+                       config->output_dir);
+    if (started_from != 0 && started_from != root.token)
+        return finish(config, false, console, err) && zd_recovery_mark_remove(config, err);
+    return check_no_other_reshard(config, &root, err) &&
+           (force || check_states_lost(config, &root, err)) &&
+           zd_recovery_mark_write(config, root.token, err) &&
+           move_and_finish(config, &root, force ? ZD_FROM_FILES_OF_KNOWN_TABLES : ZD_FROM_FILES,
+                           console, err) &&
+           zd_recovery_mark_remove(config, err);
 }

@@ -63,11 +63,16 @@ static bool send_item(void *context, const zd_item *item, zd_error *err)
     return true;
 }
 
+bool zd_reshard_copy_writes(void *context, zd_writes *writes, zd_error *err)
+{
+    bool ok = zd_writes_list(writes, &(zd_item_sink){context, send_item, NULL}, err);
+    zd_writes_clear(writes);
+    return ok;
+}
+
 static bool send_scratch(zd_reshard_copy *transfer, zd_error *err)
 {
-    bool ok = zd_writes_list(transfer->scratch, &(zd_item_sink){transfer, send_item, NULL}, err);
-    zd_writes_clear(transfer->scratch);
-    return ok;
+    return zd_reshard_copy_writes(transfer, transfer->scratch, err);
 }
 
 typedef struct {
@@ -106,15 +111,15 @@ static void note_load(zd_reshard_copy *transfer, uint32_t table_id, int64_t logg
 
 static bool copy_table(zd_reshard_copy *transfer, zd_view *view, uint32_t table_id, zd_error *err)
 {
-    zd_changes truncates = {0};
+    zd_changes events = {0};
     int64_t loaded = 0;
     zd_walk walk = {table_id, ZD_ALL_KEYS, .context = &(table_copy){transfer, table_id},
                     .take = copy_key};
     bool ok = zd_view_walk(view, &walk, err) && zd_view_load_time(view, table_id, &loaded, err) &&
-              zd_view_truncates(view, table_id, &truncates, err);
-    for (size_t i = 0; ok && i < truncates.count; i++)
-        zd_writes_add_truncate(transfer->scratch, table_id, &truncates.items[i], false);
-    free(truncates.items);
+              zd_view_table_events(view, table_id, &events, err);
+    for (size_t i = 0; ok && i < events.count; i++)
+        zd_writes_add_table_event(transfer->scratch, table_id, &events.items[i], false);
+    free(events.items);
     if (loaded != 0)
         note_load(transfer, table_id, loaded);
     return ok && send_scratch(transfer, err);

@@ -33,6 +33,9 @@ bool zd_reshard_copy_start(zd_reshard_copy *out, const zd_shard_claims *claims, 
 /* Closes the new stores. It is safe to call this twice. */
 void zd_reshard_copy_free(zd_reshard_copy *transfer);
 
+/* Sends the writes to their shards, and leaves them empty. `context` is the zd_reshard_copy. */
+bool zd_reshard_copy_writes(void *context, zd_writes *writes, zd_error *err);
+
 /* Call these in order for each old state. Skip the first if it has no store, and the second if it
  * has no partition of the internal topic. */
 bool zd_reshard_copy_store(zd_reshard_copy *transfer, zd_store *store, zd_error *err);

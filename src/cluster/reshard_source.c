@@ -4,6 +4,7 @@
 #include "shuffle_batch.h"
 
 #include "zipperd/base/clock.h"
+#include "zipperd/engine/recover.h"
 
 #include <poll.h>
 #include <stdlib.h>
@@ -53,11 +54,26 @@ static bool open_cluster(zd_reshard_source *source, const zd_config *config, zd_
            zd_source_numbers_refresh(metadata, &source->sources, err);
 }
 
-bool zd_reshard_source_open(zd_reshard_source *out, const zd_config *config,
-                            const zd_manifest *root, zd_error *err)
+static bool open_files(zd_reshard_source *source, const zd_config *config, zd_error *err)
 {
-    *out = (zd_reshard_source){.metadata = zd_cluster_metadata_of(config->output_dir, root)};
-    if (!(root->metadata ? open_cluster : open_machine)(out, config, err) ||
+    const zd_cluster_metadata *metadata = &source->metadata;
+    bool force = source->origin == ZD_FROM_FILES_OF_KNOWN_TABLES;
+    ZD_SCOPED(zd_manifest_free) zd_manifest published = {0};
+    return check_stopped(config, metadata, err) &&
+           zd_shard_claims_acquire(config, metadata, &source->claims, err) &&
+           zd_source_numbers_refresh(metadata, &source->sources, err) &&
+           zd_read_published(config, &published, err) &&
+           (source->catalog = zd_recover_catalog(config, &published, force, err)) != NULL;
+}
+
+bool zd_reshard_source_open(zd_reshard_source *out, const zd_config *config,
+                            const zd_manifest *root, zd_reshard_origin origin, zd_error *err)
+{
+    *out =
+        (zd_reshard_source){origin, .metadata = zd_cluster_metadata_of(config->output_dir, root)};
+    if (!(origin >= ZD_FROM_FILES ? open_files
+          : root->metadata        ? open_cluster
+                                  : open_machine)(out, config, err) ||
         !zd_read_published(config, &out->published, err))
         return false;
     out->published.number = ZD_MAX(out->published.number, root->number);
@@ -112,9 +128,29 @@ static bool check_whole(const zd_reshard_source *source, const zd_reshard_copy *
     return !transfer->has_gap || zd_fail_topic_lost(err);
 }
 
-bool zd_reshard_source_copy(zd_reshard_source *source, zd_reshard_copy *transfer, bool force,
-                            zd_error *err)
+/* Each shard has published up to offsets of its own, so reading goes on from the lowest. */
+static bool transfer_files(const zd_reshard_source *source, zd_reshard_copy *transfer,
+                           const zd_config *config, zd_error *err)
 {
+    ZD_SCOPED(zd_merged_manifest_free) zd_merged_manifest merged = {.metadata = &source->metadata};
+    zd_recovery_source files = {config, source->metadata.storage, &source->published,
+                                source->catalog, transfer->console};
+    if (!zd_merged_manifest_refresh(&merged, err) ||
+        !zd_recover_history(&files, zd_reshard_copy_writes, transfer, err))
+        return false;
+    for (int shard = 0; shard < source->metadata.shards; shard++) {
+        zd_recover_offsets(&files, &merged.parts[shard], &transfer->current);
+        zd_reshard_copy_end_state(transfer);
+    }
+    return true;
+}
+
+bool zd_reshard_source_copy(zd_reshard_source *source, zd_reshard_copy *transfer,
+                            const zd_config *config, zd_error *err)
+{
+    if (source->origin >= ZD_FROM_FILES)
+        return transfer_files(source, transfer, config, err);
+    bool force = source->origin == ZD_FROM_DAMAGED_STATES;
     if (source->machine != NULL) {
         bool ok = zd_reshard_copy_store(transfer, source->machine->setup.store, err);
         zd_reshard_copy_end_state(transfer);
@@ -139,7 +175,7 @@ bool zd_reshard_source_copy(zd_reshard_source *source, zd_reshard_copy *transfer
 bool zd_reshard_source_check_unchanged(zd_reshard_source *source, zd_error *err)
 {
     ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets ends = {0};
-    if (source->machine != NULL || source->topic.gone)
+    if (source->machine != NULL || source->origin >= ZD_FROM_FILES || source->topic.gone)
         return true;
     if (!zd_internal_topic_offsets(&source->topic, ZD_LATEST, &ends, err))
         return false;

@@ -1,5 +1,5 @@
-/* The data that a reshard copies from: one machine's state, or the shards of a stopped cluster.
- * While the source is open, its former writers are locked out. */
+/* The data that a reshard copies from: one machine's state, or the shards or the files of a stopped
+ * cluster. While the source is open, its former writers are locked out. */
 #pragma once
 
 #include "internal_topic.h"
@@ -7,7 +7,15 @@
 
 #include "zipperd/engine/standalone.h"
 
+typedef enum {
+    ZD_FROM_STATES,
+    ZD_FROM_DAMAGED_STATES, /* even if the internal topic has lost messages */
+    ZD_FROM_FILES,
+    ZD_FROM_FILES_OF_KNOWN_TABLES, /* even if the config lacks some tables */
+} zd_reshard_origin;
+
 typedef struct {
+    zd_reshard_origin origin;
     zd_manifest published; /* every current file */
     zd_catalog *catalog;   /* updated for the new config */
     zd_source_numbers sources;
@@ -26,11 +34,10 @@ typedef struct {
 /* `root` is the output's newest manifest. For a cluster, the caller holds the locks of the output
  * and the state. On failure too, the caller closes *out, which must not move. */
 bool zd_reshard_source_open(zd_reshard_source *out, const zd_config *config,
-                            const zd_manifest *root, zd_error *err);
+                            const zd_manifest *root, zd_reshard_origin origin, zd_error *err);
 /* It is safe to call this twice. */
 void zd_reshard_source_close(zd_reshard_source *source);
-/* With `force`, the transfer continues even if the internal topic has lost messages. */
-bool zd_reshard_source_copy(zd_reshard_source *source, zd_reshard_copy *transfer, bool force,
-                            zd_error *err);
+bool zd_reshard_source_copy(zd_reshard_source *source, zd_reshard_copy *transfer,
+                            const zd_config *config, zd_error *err);
 /* Fails if more has come into the internal topic since the transfer. */
 bool zd_reshard_source_check_unchanged(zd_reshard_source *source, zd_error *err);

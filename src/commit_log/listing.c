@@ -108,8 +108,9 @@ zd_table_listing *zd_manifest_add_table(zd_manifest *manifest, const char *name)
 {
     zd_listing_memory *memory = memory_new();
     zd_table_listing *table =
-        ZD_PUSH(manifest->tables, (zd_table_listing){memory, zd_arena_text(&memory->arena, name),
-                                                     .watermark = ZD_NO_WATERMARK});
+        ZD_PUSH(manifest->tables,
+                (zd_table_listing){memory, zd_arena_text(&memory->arena, name),
+                                   .horizon = ZD_NO_HORIZON, .watermark = ZD_NO_WATERMARK});
     index_last_table(manifest);
     return table;
 }
@@ -126,6 +127,7 @@ void zd_listing_edit(zd_table_listing *table)
     table->memory = memory_new();
     zd_arena *arena = &table->memory->arena;
     table->name = zd_arena_text(arena, shared.name);
+    table->definition = shared.definition ? zd_arena_text(arena, shared.definition) : NULL;
     for (int output = 0; output < ZD_OUTPUTS; output++) {
         table->outputs[output].columns = zd_fields_copy(arena, shared.outputs[output].columns);
         zd_data_files files = {0};
@@ -139,7 +141,7 @@ void zd_listing_edit(zd_table_listing *table)
 void zd_listing_reset_counts(zd_table_listing *table)
 {
     table->active_chains = table->history_chains = 0;
-    table->key_conflicts = table->resnapshot_time = 0;
+    table->key_conflicts = table->resnapshot_time = table->newest_log_time = 0;
 }
 
 static void *duplicate(const void *items, size_t count, size_t size)
@@ -191,6 +193,11 @@ void zd_manifest_absorb(zd_manifest *whole, const zd_manifest *part)
         table->history_chains += more->history_chains;
         table->key_conflicts += more->key_conflicts;
         table->resnapshot_time = ZD_MAX(table->resnapshot_time, more->resnapshot_time);
+        table->newest_log_time = ZD_MAX(table->newest_log_time, more->newest_log_time);
+        table->horizon = ZD_MAX(table->horizon, more->horizon);
+        table->expired_changes += more->expired_changes;
+        if (table->definition == NULL && more->definition != NULL)
+            table->definition = zd_arena_text(&table->memory->arena, more->definition);
         for (int output = 0; output < ZD_OUTPUTS; output++)
             absorb_output(&table->memory->arena, &table->outputs[output], &more->outputs[output]);
     }

@@ -4,6 +4,8 @@
 #include "file_entry.h"
 #include "json_text.h"
 
+#include <inttypes.h>
+
 static json_t *columns_to_json(zd_fields columns)
 {
     json_t *list = columns.count > 0 ? json_array() : NULL;
@@ -52,6 +54,13 @@ void zd_table_entry_print(zd_buf *out, zd_table_listing *table, bool with_waterm
                             (json_int_t)table->history_chains, "watermark_ms", watermark,
                             "key_conflicts", unless_zero(table->key_conflicts), "resnapshot_ms",
                             unless_zero(table->resnapshot_time / ZD_MILLISECOND)));
+    if (table->newest_log_time != 0)
+        zd_buf_printf(out, ",\"newest_ms\":%" PRId64, table->newest_log_time / ZD_MILLISECOND);
+    if (table->horizon != ZD_NO_HORIZON)
+        zd_buf_printf(out, ",\"horizon_ms\":%" PRId64 ",\"expired_changes\":%" PRId64,
+                      table->horizon / ZD_MILLISECOND, table->expired_changes);
+    if (table->definition != NULL)
+        zd_buf_printf(out, ",\"definition\":%s", table->definition);
     if (table->has_no_folders)
         zd_put(out, zd_slice_of(",\"folders\":false"));
     if (table->held_back)
@@ -83,6 +92,21 @@ static bool columns_from_json(zd_arena *arena, const json_t *list, zd_fields *ou
     return true;
 }
 
+static bool history_from_json(const json_t *json, zd_table_listing *table)
+{
+    const json_t *definition = json_object_get(json, "definition"),
+                 *horizon = json_object_get(json, "horizon_ms");
+    if (json_is_object(definition)) {
+        ZD_SCOPED(zd_buf_free) zd_buf text = {0};
+        zd_document_print(&text, definition, JSON_COMPACT);
+        table->definition = zd_arena_text(&table->memory->arena, zd_buf_text(&text));
+    }
+    table->expired_changes = zd_member_long(json, "expired_changes");
+    return zd_instant_from_json(json_object_get(json, "resnapshot_ms"), &table->resnapshot_time) &&
+           zd_instant_from_json(json_object_get(json, "newest_ms"), &table->newest_log_time) &&
+           (horizon == NULL || zd_instant_from_json(horizon, &table->horizon));
+}
+
 static bool table_from_json(const json_t *json, zd_table_listing *table)
 {
     zd_arena *arena = &table->memory->arena;
@@ -91,7 +115,7 @@ static bool table_from_json(const json_t *json, zd_table_listing *table)
     table->active_chains = zd_member_long(json, "active_chains");
     table->history_chains = zd_member_long(json, "history_chains");
     table->key_conflicts = zd_member_long(json, "key_conflicts");
-    if (!zd_instant_from_json(json_object_get(json, "resnapshot_ms"), &table->resnapshot_time))
+    if (!history_from_json(json, table))
         return false;
     table->has_no_folders = json_is_false(json_object_get(json, "folders"));
     table->held_back = json_is_true(json_object_get(json, "held_back"));

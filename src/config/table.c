@@ -7,6 +7,8 @@
 
 #include <strings.h>
 
+enum { keep_days_max = 1000 * 365 };
+
 static void read_columns(zd_group group, zd_table *table)
 {
     if (!table->evolve)
@@ -249,6 +251,7 @@ void zd_read_table(zd_group group, zd_group flush, const zd_config *config, zd_t
                                         of_database ? ZD_UNPARTITIONED : ZD_BY_DAY);
     out->backdate_first = zd_group_bool(group, "backdate_first", false);
     out->complete_after_s = zd_group_int(group, "complete_after_s", 0, INT32_MAX, 300);
+    out->keep_days = zd_group_int(group, "keep_days", 1, keep_days_max, 0);
     out->flush = zd_read_table_flush(group, flush, config->flush.iceberg);
     read_outputs(group, out);
 

@@ -10,7 +10,8 @@ static bool recover(zd_engine *engine, zd_error *err)
     ZD_LOCK(&engine->publishing);
     zd_retry_unwritable(engine);
     return zd_store_start_counting_dead_letters(engine->store, err) &&
-           zd_finalize_commit(engine, err) && zd_watermarks_forget_future(engine->watermarks, err);
+           zd_engine_read_horizons(engine, err) && zd_finalize_commit(engine, err) &&
+           zd_watermarks_forget_future(engine->watermarks, err);
 }
 
 zd_engine *zd_engine_open(const zd_engine_setup *setup, zd_error *err)
@@ -29,6 +30,7 @@ zd_engine *zd_engine_open(const zd_engine_setup *setup, zd_error *err)
         .pairing = setup->pairing,
         .takes_over_output = setup->takes_over_output,
         .changing_tables = PTHREAD_MUTEX_INITIALIZER,
+        .admitting = PTHREAD_MUTEX_INITIALIZER,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .wakes_maintenance = PTHREAD_COND_INITIALIZER,
         .backup_status = zd_backup_status_read(setup->backup_status),
@@ -53,6 +55,7 @@ void zd_engine_close(zd_engine *engine)
     zd_documents_free(engine->documents);
     zd_views_free(engine->views);
     free(engine->damage.items);
+    free(engine->horizons.items);
     free(engine);
 }
 
@@ -85,7 +88,7 @@ bool zd_engine_apply(zd_engine *engine, zd_writes *writes, bool more_follows, zd
 {
     bool has_changes = zd_writes_have_changes(writes);
     if (!zd_engine_save_discoveries(engine, err) ||
-        !zd_store_write(engine->store, writes, more_follows, err))
+        !zd_engine_admit(engine, writes, more_follows, err))
         return false;
     ZD_LOCK(&engine->lock);
     if (has_changes && engine->untaken_since == 0)

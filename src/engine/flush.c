@@ -22,6 +22,8 @@
  * flush tries such a table again. */
 #include "internal.h"
 
+#include "zipperd/base/clock.h"
+
 #include <stdlib.h>
 
 typedef struct {
@@ -36,7 +38,8 @@ typedef struct {
     /* The remaining members belong to one attempt. */
     zd_commit *commit;
     zd_dirty_tables dirty_tables;
-    bool try_again; /* it has found damage that another attempt can get around */
+    ZD_LIST(zd_horizon) horizons; /* that the commit records */
+    bool try_again;               /* it has found damage that another attempt can get around */
 } flush;
 
 /* Removes the table from the list of dirty tables. The result's id is 0 if it was not listed. */
@@ -58,13 +61,21 @@ static bool update_table(flush *work, const zd_schema *schema, zd_damage *damage
     if (damage->whole || zd_table_faults_have(work->faults, schema->table->name))
         return zd_view_defer_table(work->view, schema->id, err);
     damage->keys = 0;
-    if (dirty.table_id == 0 && work->findings == NULL && work->lost.count == 0 &&
+    zd_horizon horizon = zd_engine_horizon(work->engine, schema->id);
+    bool has_news =
+        horizon.condensed_until != horizon.published_time || horizon.refused > horizon.published;
+    if (dirty.table_id == 0 && work->findings == NULL && work->lost.count == 0 && !has_news &&
         zd_commit_matches(work->commit, schema))
         return true;
     zd_table_update *table_update = zd_commit_update_table(work->commit, schema);
     if (work->findings != NULL)
         zd_table_update_drop_lost(table_update, work->findings);
     zd_table_update_drop_lost(table_update, &work->lost);
+    if (horizon.condensed_until != ZD_NO_HORIZON) {
+        zd_table_update_set_horizon(table_update, horizon.condensed_until,
+                                    horizon.refused - horizon.published);
+        ZD_PUSH(work->horizons, horizon);
+    }
     bool all = dirty.all || zd_table_update_needs_full_fold(table_update);
     if (all)
         zd_table_update_expect_all(table_update);
@@ -195,7 +206,7 @@ static bool attempt(flush *work, zd_error *err)
     zd_engine *engine = work->engine;
     size_t lost = work->lost.count, faults = work->faults->list.count;
     work->try_again = false;
-    work->dirty_tables.count = 0;
+    work->dirty_tables.count = work->horizons.count = 0;
     work->commit = zd_commit_begin(&engine->setup.publisher, engine->pairing.pair, work->view);
     if (engine->pairing.restored)
         zd_commit_start_over(work->commit);
@@ -212,15 +223,32 @@ static bool attempt(flush *work, zd_error *err)
     return ok;
 }
 
+static void note_published_horizons(const flush *work)
+{
+    ZD_EACH (horizon, work->horizons) {
+        const char *table = zd_catalog_table_name(work->engine->catalog, horizon->table_id);
+        if (horizon->refused > horizon->published)
+            zd_console_log(
+                work->console ? work->console : zd_terminal(), ZD_WARNING,
+                "%s of \"%s\" from before %.19s UTC altered nothing, as 'keep_days' says",
+                zd_count_of(horizon->refused - horizon->published, "change").text, table,
+                zd_wall_text(horizon->time).text);
+        horizon->published = horizon->refused;
+        horizon->published_time = horizon->condensed_until;
+        zd_engine_update_horizon(work->engine, *horizon);
+    }
+}
+
 bool zd_engine_publish(zd_engine *engine, const zd_findings *findings, zd_console *console,
                        zd_error *err)
 {
     const zd_recovery *recovery = &engine->setup.recovery;
     zd_retry_unwritable(engine);
-    zd_view *view =
-        zd_finalize_commit(engine, err) && recovery->check_caught_up(recovery->context, err)
-            ? zd_store_freeze(engine->store, err)
-            : NULL;
+    zd_view *view = zd_finalize_commit(engine, err) &&
+                            recovery->check_caught_up(recovery->context, err) &&
+                            zd_condense_expired(engine, console, err)
+                        ? zd_store_freeze(engine->store, err)
+                        : NULL;
     if (view == NULL)
         return false;
     /* The tables are listed after the view is frozen, so that none of its changes lacks its table.
@@ -234,6 +262,8 @@ bool zd_engine_publish(zd_engine *engine, const zd_findings *findings, zd_consol
     /* zd_finalize_commit drops the index updates that the failed attempt staged. */
     while (!ok && work.try_again && zd_finalize_commit(engine, err))
         ok = attempt(&work, err);
+    if (ok)
+        note_published_horizons(&work);
     ok = ok && zd_view_clear_dirty(view, err);
     engine->takes_over_output &= !ok;
     if (ok)
@@ -241,6 +271,7 @@ bool zd_engine_publish(zd_engine *engine, const zd_findings *findings, zd_consol
 
     zd_tables_free(&work.tables);
     free(work.dirty_tables.items);
+    free(work.horizons.items);
     zd_findings_free(&work.lost);
     zd_view_free(view);
     return ok;

@@ -21,10 +21,15 @@ struct zd_input_log {
     zd_inputs inputs;
 };
 
+bool zd_input_log_seed(zd_documents *documents, const zd_inputs *inputs, zd_error *err)
+{
+    ZD_SCOPED(zd_document_free) json_t *list = zd_inputs_to_json(inputs);
+    return documents->put(documents, "ledger", list, false, err);
+}
+
 static bool save(zd_input_log *log, zd_error *err)
 {
-    ZD_SCOPED(zd_document_free) json_t *list = zd_inputs_to_json(&log->inputs);
-    return log->documents->put(log->documents, "ledger", list, false, err);
+    return zd_input_log_seed(log->documents, &log->inputs, err);
 }
 
 /* An input that a crash interrupted has ended, and this state has all that was read of it. */

@@ -23,6 +23,16 @@ typedef struct {
     bool unsaved;
 } zd_backup_status;
 
+/* Where a table's history starts. Each time is an instant, or ZD_NO_HORIZON. */
+typedef struct {
+    uint32_t table_id;
+    int64_t time;
+    int64_t condensed_until; /* the horizon for which all keys have been condensed */
+    int64_t published_time;
+    uint64_t refused,
+        published; /* how many changes it has kept out, and the commits have counted */
+} zd_horizon;
+
 /* The locks are declared in the order in which they are taken. */
 struct zd_engine {
     zd_engine_setup setup;
@@ -51,6 +61,10 @@ struct zd_engine {
     pthread_mutex_t changing_tables;
     _Atomic uint64_t saved_revision; /* of the catalog */
 
+    /* Held while writes are filtered and stored. It guards the horizons. */
+    pthread_mutex_t admitting;
+    ZD_LIST(zd_horizon) horizons; /* of the tables that have one, by id */
+
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t wakes_maintenance;
     bool stopping, flush_wanted, backup_wanted;
@@ -68,6 +82,22 @@ bool zd_engine_open_tables(zd_engine *engine, zd_error *err);
 bool zd_engine_save_discoveries(zd_engine *engine, zd_error *err);
 zd_view *zd_engine_view_table(zd_engine *engine, const zd_table *table, const zd_schema **schema);
 bool zd_fail_evolved(const zd_table *table, zd_error *err);
+
+/* admission.c */
+bool zd_engine_read_horizons(zd_engine *engine, zd_error *err);
+/* Stores the writes, without the changes that the state must not take any more. */
+bool zd_engine_admit(zd_engine *engine, zd_writes *writes, bool more_follows, zd_error *err);
+zd_horizon zd_engine_horizon(zd_engine *engine, uint32_t table_id);
+/* When it returns, all the changes from before that time that will ever be stored are. */
+bool zd_engine_raise_horizon(zd_engine *engine, uint32_t table_id, int64_t time, zd_error *err);
+/* The caller holds `publishing`. It takes all but the count of refused changes. */
+void zd_engine_update_horizon(zd_engine *engine, zd_horizon horizon);
+
+/* retention.c. The caller of each holds `publishing`. */
+/* Raises the horizons that `keep_days` puts at least `step` further on. Sets *raised if it does. */
+bool zd_raise_due_horizons(zd_engine *engine, int64_t step, bool *raised, zd_error *err);
+/* Removes the history before each horizon from the state, unless that has been done. */
+bool zd_condense_expired(zd_engine *engine, zd_console *console, zd_error *err);
 
 /* rekey.c */
 bool zd_copy_under_new_keys(zd_store *store, const zd_schema *old, const zd_schema *copy,

@@ -45,10 +45,13 @@ static uint64_t fingerprint_of(const zd_change *change, precision level)
     return zd_hash((zd_slice){(const char *)parts, sizeof parts}, level);
 }
 
-/* The delete that a change of key implies is left out, since another key may imply none. */
+/* The delete that a change of key implies is left out, since another key may imply none. So
+ * are the records that have no values. */
 static bool in_pass(const comparison *work, const zd_change *change, uint64_t fingerprint)
 {
-    return !(change->rekeyed && change->op == ZD_DELETE) &&
+    bool holds_nothing =
+        change->op == ZD_HORIZON || (change->op == ZD_STORED_VERSION && change->body.len == 0);
+    return !(change->rekeyed && change->op == ZD_DELETE) && !holds_nothing &&
            fingerprint % work->passes == work->pass;
 }
 
@@ -208,20 +211,20 @@ static bool count_changes(void *context, const zd_stored_key *stored, zd_error *
     return true;
 }
 
-/* Each key's changes, and then the truncates as if they were one more key's. */
+/* Each key's changes, and then the events as if they were one more key's. */
 static bool walk_table(zd_view *view, uint32_t table_id,
                        bool (*take)(void *, const zd_stored_key *, zd_error *), void *context,
                        zd_error *err)
 {
-    zd_history truncates = {0};
+    zd_history events = {0};
     bool ok = zd_view_walk(
                   view,
                   &(zd_walk){
                       .table_id = table_id, .which = ZD_ALL_KEYS, .context = context, .take = take},
                   err) &&
-              zd_view_truncates(view, table_id, &truncates.changes, err) &&
-              take(context, &(zd_stored_key){.history = &truncates}, err);
-    free(truncates.changes.items);
+              zd_view_table_events(view, table_id, &events.changes, err) &&
+              take(context, &(zd_stored_key){.history = &events}, err);
+    free(events.changes.items);
     return ok;
 }
 

@@ -106,6 +106,20 @@ bool zd_engine_flush(zd_engine *engine, zd_console *console, zd_error *err)
     return flush(engine, console, err) == flushed;
 }
 
+static bool raise_horizons(zd_engine *engine, int64_t step, bool *raised, zd_error *err)
+{
+    ZD_LOCK(&engine->publishing);
+    return zd_raise_due_horizons(engine, step, raised, err);
+}
+
+bool zd_engine_expire_history(zd_engine *engine, zd_console *console, zd_error *err)
+{
+    bool raised = false;
+    return raise_horizons(engine, ZD_MILLISECOND, &raised, err) &&
+           (!raised ||
+            (zd_engine_flush(engine, console, err) && zd_engine_await_catalog(engine, err)));
+}
+
 bool zd_engine_flush_undamaged(zd_engine *engine, zd_error *err)
 {
     return has_committed(flush(engine, NULL, err));
@@ -182,6 +196,9 @@ static void *flush_regularly(void *argument)
     for (int64_t next = zd_uptime() + interval; wait_until(engine, next, &engine->flush_wanted);) {
         int64_t started = zd_uptime();
         zd_error err;
+        if (!raise_horizons(engine, ZD_DAY, &(bool){false}, &err) &&
+            zd_throttle_allows(&throttle, 2))
+            zd_log(ZD_ERROR, "old history can't be removed yet: %s", err.text);
         flush_result result = flush(engine, NULL, &err);
         if (result == failed && zd_throttle_allows(&throttle, 2))
             zd_log(ZD_ERROR, "the flush failed, and will be tried again: %s", err.text);

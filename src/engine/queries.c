@@ -79,6 +79,15 @@ static bool fold_for_snapshot(void *context, const zd_stored_key *stored, zd_err
                        &(zd_fold_sink){.context = work, .version = take_if_live}, &chain, err);
 }
 
+static bool check_not_expired(zd_engine *engine, const zd_schema *schema, int64_t day_end,
+                              zd_error *err)
+{
+    int64_t horizon = zd_engine_horizon(engine, schema->id).time;
+    return day_end >= horizon ||
+           zd_fail(err, "the history of \"%s\" before %.19s UTC has expired; choose a later day",
+                   schema->table->name, zd_wall_text(horizon).text);
+}
+
 bool zd_engine_snapshot(zd_engine *engine, const zd_table *table, int32_t day, zd_console *console,
                         uint64_t *rows, zd_error *err)
 {
@@ -104,7 +113,7 @@ bool zd_engine_snapshot(zd_engine *engine, const zd_table *table, int32_t day, z
     zd_walk walk = {
         .table_id = schema->id, .which = ZD_ALL_KEYS, .context = &work, .take = fold_for_snapshot};
     /* Only a flush writes the other outputs again, as a table that has evolved since then needs. */
-    bool ok = work.fold != NULL &&
+    bool ok = work.fold != NULL && check_not_expired(engine, schema, work.day_end, err) &&
               (!zd_table_update_needs_full_fold(table_update) || zd_fail_evolved(table, err)) &&
               zd_view_walk(view, &walk, err) && zd_fold_task_finish(work.task, err) &&
               zd_engine_commit(engine, commit, &ingested, console, err) &&

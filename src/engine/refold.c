@@ -14,7 +14,7 @@ typedef struct {
     zd_store *store;
     zd_view *view;
     const zd_schema *schema;
-    zd_changes truncates;
+    zd_changes events;
     zd_walks walks;
     ZD_LIST(zd_fold_task *) tasks; /* one for each walk */
 
@@ -111,7 +111,7 @@ static bool refold_range(void *context, size_t index, zd_error *err)
     refolding *whole = context;
     range work = {.whole = whole,
                   .task = whole->tasks.items[index],
-                  .fold = zd_fold_new(whole->schema, &whole->truncates),
+                  .fold = zd_fold_new(whole->schema, &whole->events),
                   .staging.store = whole->store};
     zd_walk walk = whole->walks.items[index];
     walk.context = &work;
@@ -139,13 +139,13 @@ bool zd_engine_refold(zd_engine *engine, zd_view *view, const zd_schema *schema,
                      .take = refold_key,
                      .take_damaged = skip_damaged_key};
     size_t threads = zd_flush_threads(engine->config);
-    bool ok = zd_view_truncates(view, schema->id, &work.truncates, err) &&
+    bool ok = zd_view_table_events(view, schema->id, &work.events, err) &&
               zd_view_split(view, &whole, threads * ranges_per_thread, &work.walks, err);
     while (work.tasks.count < work.walks.count)
         ZD_PUSH(work.tasks, zd_table_update_new_task(table_update));
     ok = ok && zd_run_parallel(work.walks.count, threads, refold_range, &work, err);
 
-    free(work.truncates.items);
+    free(work.events.items);
     free(work.walks.items);
     free(work.tasks.items);
     return ok;

@@ -38,20 +38,20 @@ static bool copy_the_rest(copying *work, zd_view *view, zd_error *err)
 {
     uint32_t old_id = work->old->id, id = work->copy->id;
     ZD_SCOPED(zd_offset_map_free) zd_offset_map saved = {0};
-    zd_changes truncates = {0};
+    zd_changes events = {0};
     int64_t logged;
-    bool ok = zd_view_truncates(view, old_id, &truncates, err) &&
+    bool ok = zd_view_table_events(view, old_id, &events, err) &&
               zd_view_cursors(view, &saved, err) && zd_view_load_time(view, old_id, &logged, err) &&
               zd_store_set_load_time(work->store, id, logged, err);
-    ZD_EACH (truncate, truncates)
-        zd_writes_add_truncate(work->writes, id, truncate, false);
+    ZD_EACH (event, events)
+        zd_writes_add_table_event(work->writes, id, event, false);
     ZD_EACH (each, saved.cursors) {
         zd_cursor cursor = *each;
         cursor.table_id = id;
         if (each->table_id == old_id)
             zd_writes_set_cursor(work->writes, &cursor);
     }
-    free(truncates.items);
+    free(events.items);
     return ok && zd_store_write(work->store, work->writes, false, err);
 }
 

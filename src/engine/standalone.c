@@ -82,7 +82,7 @@ static bool check_pair(const zd_engine_setup *setup, bool repairing, zd_error *e
         return zd_fail(
             err,
             "%s holds published tables, but %s has no state; point state_dir at the state that "
-            "wrote them, bring it back with `zipperd restore`, or start anew with another output_dir",
+            "wrote them, bring it back with `zipperd restore` or `zipperd recover`, or start anew with another output_dir",
             output_dir, state_dir);
     if (manifest->pair != pairing->pair)
         return zd_fail(

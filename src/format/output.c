@@ -2,6 +2,7 @@
 #include "zipperd/format/output.h"
 
 #include "zipperd/base/clock.h"
+#include "zipperd/base/text.h"
 #include "zipperd/schema/cell.h"
 
 #include <stdlib.h>
@@ -82,6 +83,14 @@ zd_fields zd_output_fields(const zd_schema *schema, zd_output output)
     }
     add_partition_fields(&fields, partitioning_of(table, output), output);
     return fields;
+}
+
+size_t zd_count_table_columns(zd_fields fields)
+{
+    size_t count = 0;
+    while (count < fields.count && fields.items[count].id < id_version)
+        count++;
+    return count;
 }
 
 zd_fields zd_fields_copy(zd_arena *arena, zd_fields fields)
@@ -232,4 +241,31 @@ void zd_partition_describe(const zd_table *table, zd_partition partition, zd_buf
     if (output == ZD_ZIPPER)
         add_text_level(folder, cells, "zipper_status",
                        zd_slice_of(partition & closed_bit ? "history" : "active"));
+}
+
+/* Returns 0 unless the path goes on with `before`. */
+static int take_number(zd_scan *path, const char *before)
+{
+    int number = 0;
+    if (zd_take_text(path, before))
+        for (; !zd_scan_done(path) && zd_is_digit(*path->at) && number < 10000; path->at++)
+            number = 10 * number + *path->at - '0';
+    return number;
+}
+
+zd_days zd_days_of_path(const char *path)
+{
+    zd_scan scan = zd_scan_of(zd_slice_of(path));
+    bool is_ymd = zd_slice_starts(zd_slice_of(path), zd_slice_of("year="));
+    int year = take_number(&scan, is_ymd ? "year=" : "pt=");
+    int month = take_number(&scan, is_ymd ? "/month=" : "-");
+    int day = take_number(&scan, is_ymd ? "/day=" : "-");
+    ZD_SCOPED(zd_text_free) char *text = zd_format("%04d-%02d-%02d", year, month, ZD_MAX(day, 1));
+    zd_written_time first;
+    if (!zd_time_parse(zd_slice_of(text), &first, &(zd_error){0}))
+        return (zd_days){0};
+    zd_days days = {zd_day_of(first.wall), 1};
+    while (day == 0 && zd_date_of(days.first + days.count).month == month)
+        days.count++;
+    return days;
 }

@@ -66,7 +66,7 @@ static char *describe_origin(const zd_entry *entry)
 static void take_truncate(zd_worker *worker, const zd_schema *schema, const zd_change *truncate)
 {
     const zd_table *table = schema->table;
-    zd_writes_add_truncate(worker->writes, schema->id, truncate, table->truncates_close);
+    zd_writes_add_table_event(worker->writes, schema->id, truncate, table->truncates_close);
     zd_tally_at(&worker->tables, table->index)->ignored_truncates += !table->truncates_close;
     if (table->truncates_close || !zd_throttle_allows(worker->throttle, 20))
         return;

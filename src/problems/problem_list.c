@@ -23,6 +23,7 @@ const char *const zd_problem_names[] = {
     [ZD_PROBLEM_WATERMARK_STUCK] = "watermark_stuck",
     [ZD_PROBLEM_NO_BACKUP] = "no_backup",
     [ZD_PROBLEM_INVALID_VALUES] = "invalid_values",
+    [ZD_PROBLEM_EXPIRED_CHANGES] = "expired_changes",
     [ZD_PROBLEM_CODES] = NULL,
 };
 
@@ -39,7 +40,7 @@ bool zd_problem_can_be_acknowledged(zd_problem_code code)
     return code == ZD_PROBLEM_MESSAGES_MISSED || code == ZD_PROBLEM_KEY_NOT_UNIQUE ||
            code == ZD_PROBLEM_NEW_SNAPSHOT || code == ZD_PROBLEM_NEW_FIELD ||
            code == ZD_PROBLEM_MISSING_FIELD || code == ZD_PROBLEM_INVALID_VALUES ||
-           code == ZD_PROBLEM_TRUNCATE_IGNORED;
+           code == ZD_PROBLEM_TRUNCATE_IGNORED || code == ZD_PROBLEM_EXPIRED_CHANGES;
 }
 
 static int compare_problems(const void *left, const void *right)

@@ -122,12 +122,12 @@ bool zd_delete_file_write(zd_partition_update *update, const char *data_path,
     return write_cache(publisher->config, path, rows, err);
 }
 
-static bool read_stored(const zd_partition_update *update, const zd_data_file *file,
-                        zd_row_set *rows, zd_error *err)
+bool zd_delete_file_download(zd_storage *storage, const char *folder, const zd_data_file *file,
+                             zd_row_set *rows, zd_error *err)
 {
-    ZD_SCOPED(zd_text_free) char *path = zd_format("%s%s", update->shape->store, file->path);
+    ZD_SCOPED(zd_text_free) char *path = zd_format("%s%s", folder, file->path);
     ZD_SCOPED(zd_file_reader_close) zd_file_reader reader = {0};
-    if (!zd_file_reader_open(&reader, zd_publisher_of(update)->storage, path, file, fields, 0, err))
+    if (!zd_file_reader_open(&reader, storage, path, file, fields, 0, err))
         return false;
     for (zd_slice block; zd_file_reader_next(&reader, &block, err);) {
         if (block.len == 0)
@@ -147,7 +147,8 @@ static bool rebuild_cache(const zd_partition_update *update, const zd_data_file 
                           uint64_t data_rows, zd_error *err)
 {
     ZD_SCOPED(zd_row_set_free) zd_row_set rows = zd_row_set_new(data_rows);
-    return read_stored(update, file, &rows, err) &&
+    return zd_delete_file_download(zd_publisher_of(update)->storage, update->shape->store, file,
+                                   &rows, err) &&
            write_cache(zd_publisher_of(update)->config, file->path, &rows, err);
 }
 

@@ -26,3 +26,6 @@ bool zd_delete_file_write(zd_partition_update *update, const char *data_path,
 /* Adds the positions that the delete file names to the set. */
 bool zd_delete_file_read(const zd_partition_update *update, const zd_data_file *file,
                          zd_row_set *rows, zd_error *err);
+/* Does the same without the cache. The folder is the output's, and ends with a slash. */
+bool zd_delete_file_download(zd_storage *storage, const char *folder, const zd_data_file *file,
+                             zd_row_set *rows, zd_error *err);

@@ -1,6 +1,7 @@
 /* Buffers the inserts and deletes of a fold task by partition, within a memory budget. */
 #include "fold_task.h"
 
+#include "zipperd/base/clock.h"
 #include "zipperd/base/thread.h"
 
 #include <stdlib.h>
@@ -120,6 +121,9 @@ static void gather(zd_table_update *table_update)
         table_update->commit->differs |=
             task->differs || task->resnapshot_time > listing->resnapshot_time;
         listing->resnapshot_time = ZD_MAX(listing->resnapshot_time, task->resnapshot_time);
+        int64_t newest = ZD_MIN(task->newest_log_time + ZD_MILLISECOND - 1, ZD_TIME_MAX);
+        listing->newest_log_time =
+            ZD_MAX(listing->newest_log_time, newest / ZD_MILLISECOND * ZD_MILLISECOND);
         zd_fold_task_free(task);
     }
 }

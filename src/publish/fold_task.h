@@ -18,7 +18,7 @@ struct zd_fold_task {
     zd_block_encoder encoder;
     zd_buf last_key;                                      /* of the chain that was folded last */
     int64_t active_chains, history_chains, key_conflicts; /* net changes */
-    int64_t resnapshot_time;                              /* the maximum over the task's chains */
+    int64_t resnapshot_time, newest_log_time;             /* the maximum over the task's chains */
     bool differs, finished;
 
     zd_chain_rows rows;   /* of that chain */

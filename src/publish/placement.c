@@ -176,10 +176,12 @@ bool zd_fold_task_chain(zd_fold_task *task, zd_fold *fold, zd_slice key, const z
     /* A manifest keeps whole milliseconds, and the time must compare equal after a restart. */
     task->resnapshot_time =
         ZD_MAX(task->resnapshot_time, chain.resnapshot_time / ZD_MILLISECOND * ZD_MILLISECOND);
+    task->newest_log_time = ZD_MAX(task->newest_log_time, chain.newest_log_time);
 
     bool moves = false;
     now_placed->len = 0;
-    put_summary(now_placed, summary);
+    if (history->changes.count > 0)
+        put_summary(now_placed, summary);
     ZD_EACH (wanted, task->rows.placements) {
         if (wanted->digest == 0)
             continue;

@@ -3,8 +3,10 @@
 #include "deleted_rows.h"
 #include "output_layout.h"
 
+#include "zipperd/base/clock.h"
 #include "zipperd/base/log.h"
 #include "zipperd/base/thread.h"
+#include "zipperd/schema/catalog.h"
 
 #include <stdlib.h>
 
@@ -163,6 +165,18 @@ static void choose_folders(zd_table_update *table_update)
             ZD_PUSH(commit->next.changed, (zd_changed_folder){table_update->table, output, ""});
 }
 
+static void set_definition(zd_table_update *table_update)
+{
+    zd_table_listing *listing = zd_table_update_listing(table_update);
+    ZD_SCOPED(zd_document_free) json_t *definition = zd_schema_to_json(table_update->schema);
+    ZD_SCOPED(zd_buf_free) zd_buf text = {0};
+    zd_document_print(&text, definition, JSON_COMPACT);
+    if (listing->definition != NULL && zd_slice_is(zd_buf_slice(&text), listing->definition))
+        return;
+    listing->definition = zd_arena_text(&listing->memory->arena, zd_buf_text(&text));
+    table_update->commit->differs = true;
+}
+
 bool zd_commit_matches(const zd_commit *commit, const zd_schema *schema)
 {
     const zd_table_listing *listing = zd_manifest_table(&commit->next, schema->table->name);
@@ -188,11 +202,16 @@ zd_table_update *zd_commit_update_table(zd_commit *commit, const zd_schema *sche
 
     bool rebuilt = listing->id != schema->id;
     table_update->needs_full_fold = rebuilt || listing->rules != rules_digest(table);
+    if (rebuilt) {
+        listing->horizon = ZD_NO_HORIZON;
+        listing->expired_changes = 0;
+    }
     listing->id = schema->id;
     listing->rules = rules_digest(table);
     for (int output = 0; output < ZD_SNAPSHOT; output++)
         apply_layout(table_update, output, rebuilt);
     describe_columns(table_update);
+    set_definition(table_update);
     choose_folders(table_update);
     if (table_update->needs_full_fold)
         warn_of_snapshots_in_another_format(listing, table);
@@ -296,23 +315,49 @@ zd_partition_update *zd_table_update_partition(zd_table_update *table_update,
     return *ZD_PUSH_AT(table_update->partition_updates, at, update);
 }
 
+static zd_partition_update *empty_snapshot(zd_table_update *table_update, int32_t day)
+{
+    zd_partition_update *update = zd_table_update_partition(
+        table_update, zd_partition_of(table_update->schema->table, ZD_SNAPSHOT, day, false));
+    ZD_EACH (file, update->files)
+        ZD_PUSH(update->retired, zd_format("%s", file->file.path));
+    update->files.count = 0;
+    table_update->commit->differs = true;
+    return update;
+}
+
+static void prepare_snapshots(zd_table_update *table_update)
+{
+    table_update->shapes[ZD_SNAPSHOT] =
+        zd_file_shape_of(table_update->commit->publisher, table_update->schema, ZD_SNAPSHOT);
+}
+
 void zd_table_update_start_snapshot(zd_table_update *table_update, int32_t day)
 {
-    zd_commit *commit = table_update->commit;
-    zd_file_shape *shape = &table_update->shapes[ZD_SNAPSHOT];
-    *shape = zd_file_shape_of(commit->publisher, table_update->schema, ZD_SNAPSHOT);
+    prepare_snapshots(table_update);
     /* Each day keeps the columns that it was written with, so there is no one layout to compare. */
     if (zd_table_update_listing(table_update)->outputs[ZD_SNAPSHOT].since == 0)
         reset_output(table_update, ZD_SNAPSHOT, 1);
     describe_columns(table_update);
+    table_update->snapshot = empty_snapshot(table_update, day)->partition;
+}
 
-    zd_partition_update *update = zd_table_update_partition(
-        table_update, zd_partition_of(shape->table, ZD_SNAPSHOT, day, false));
-    ZD_EACH (file, update->files)
-        ZD_PUSH(update->retired, zd_format("%s", file->file.path));
-    update->files.count = 0;
-    table_update->snapshot = update->partition;
-    commit->differs = true;
+void zd_table_update_set_horizon(zd_table_update *table_update, int64_t horizon,
+                                 uint64_t more_expired_changes)
+{
+    zd_table_listing *listing = zd_table_update_listing(table_update);
+    table_update->commit->differs |= horizon > listing->horizon || more_expired_changes > 0;
+    listing->expired_changes += (int64_t)more_expired_changes;
+    if (horizon <= listing->horizon)
+        return;
+    listing->horizon = horizon;
+    prepare_snapshots(table_update);
+    const zd_table *table = table_update->schema->table;
+    ZD_EACH (file, listing->outputs[ZD_SNAPSHOT].files) {
+        zd_days days = zd_days_of_path(file->path);
+        if (days.count == 1 && zd_zone_instant(table->zone, (days.first + 1) * ZD_DAY) < horizon)
+            empty_snapshot(table_update, days.first);
+    }
 }
 
 static void partition_update_free(zd_partition_update *update)

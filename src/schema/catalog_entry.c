@@ -247,6 +247,16 @@ zd_catalog_entry zd_catalog_entry_follow(zd_arena *arena, const zd_catalog_entry
     return entry;
 }
 
+zd_catalog_entry zd_catalog_entry_of(zd_arena *arena, const zd_schema *schema)
+{
+    zd_catalog_entry entry =
+        zd_catalog_entry_follow(arena, &(zd_catalog_entry){0}, schema->table, schema->id);
+    for (size_t i = 0; i < schema->table->columns.count; i++)
+        entry.layouts.items[0].items[i].id = schema->column_ids[i];
+    entry.last_column_id = schema->last_column_id;
+    return entry;
+}
+
 static zd_slot slot_of(const zd_stored_column *stored, const zd_schema *schema)
 {
     const zd_table *table = schema->table;
@@ -286,7 +296,10 @@ zd_schema *zd_catalog_entry_schema(zd_arena *arena, const zd_catalog_entry *entr
         ids[i] = stored ? stored->id : 0;
     }
     zd_schema *schema = zd_arena_alloc(arena, 1, sizeof *schema);
-    *schema = (zd_schema){.table = table, .id = entry->id, .column_ids = ids};
+    *schema = (zd_schema){.table = table,
+                          .id = entry->id,
+                          .column_ids = ids,
+                          .last_column_id = entry->last_column_id};
     schema->layouts.items = zd_arena_alloc(arena, entry->layouts.count, sizeof(zd_layout));
     ZD_EACH (layout, entry->layouts)
         schema->layouts.items[schema->layouts.count++] = layout_of(arena, layout, schema);

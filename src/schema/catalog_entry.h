@@ -42,6 +42,8 @@ const zd_stored_column *zd_catalog_entry_column(const zd_catalog_entry *entry, c
  * If the id is that of `old`, the entry keeps its earlier layouts too. */
 zd_catalog_entry zd_catalog_entry_follow(zd_arena *arena, const zd_catalog_entry *old,
                                          const zd_table *table, uint32_t id);
+/* The entry of a table that has only ever had this schema. */
+zd_catalog_entry zd_catalog_entry_of(zd_arena *arena, const zd_schema *schema);
 /* Describes a change of the definition that the stored changes can't follow, or returns NULL. The
  * caller frees the text. */
 char *zd_catalog_entry_find_conflict(const zd_catalog_entry *entry, const zd_table *table);

@@ -62,6 +62,13 @@ json_t *zd_catalog_entry_to_json(const zd_catalog_entry *entry)
                      origin_to_json(entry->origin), "layouts", layouts);
 }
 
+json_t *zd_schema_to_json(const zd_schema *schema)
+{
+    ZD_SCOPED(zd_arena_free) zd_arena arena = {0};
+    zd_catalog_entry entry = zd_catalog_entry_of(&arena, schema);
+    return zd_catalog_entry_to_json(&entry);
+}
+
 static const char *copy_text(zd_arena *arena, const json_t *text)
 {
     return zd_arena_text(arena, json_is_string(text) ? json_string_value(text) : "");

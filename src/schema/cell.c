@@ -104,6 +104,15 @@ int64_t zd_cell_instant(zd_slice cell, zd_kind kind, const zd_zone *zone, int64_
                : near;
 }
 
+int64_t zd_bound_instant(const zd_table *table, int64_t instant)
+{
+    zd_kind kind = zd_bound_kind(table);
+    if (kind == ZD_TIMESTAMP)
+        return instant;
+    int64_t wall = zd_zone_wall(table->zone, instant);
+    return zd_zone_instant(table->zone, kind == ZD_DATE ? zd_day_of(wall) * ZD_DAY : wall);
+}
+
 /* Unsigned numbers that sort as the doubles do, with NaN last and the two zeros as one. */
 static uint64_t sortable_double(zd_slice cell)
 {

@@ -55,6 +55,11 @@ static void print_tables(zd_buf *out, const zd_report *report)
              "Changes that came after their day was complete.");
     ZD_EACH (each, report->tables)
         print_labelled(out, "late_changes_total", "table", each->table->name, each->counted.late);
+    describe(out, "expired_changes_total", "counter",
+             "Changes from before the horizon of keep_days, which altered nothing.");
+    ZD_EACH (each, report->tables)
+        print_labelled(out, "expired_changes_total", "table", each->table->name,
+                       each->expired_changes);
     describe(out, "invalid_values_total", "counter",
              "Values that the invalid setting turned into null or the nearest value.");
     ZD_EACH (each, report->tables)

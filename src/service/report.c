@@ -109,6 +109,7 @@ static void describe_table(zd_table_report *table, const zd_table_listing *listi
 {
     table->active_chains = listing->active_chains;
     table->history_chains = listing->history_chains;
+    table->expired_changes = listing->expired_changes;
     table->watermark = listing->watermark;
     for (int output = 0; output < ZD_OUTPUTS; output++) {
         const zd_output_listing *listed = &listing->outputs[output];

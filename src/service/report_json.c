@@ -63,9 +63,10 @@ static json_t *table_to_json(const zd_table_report *table)
                                         "unix_time", (json_int_t)(time / ZD_SECOND), "age_seconds",
                                         age(time), "complete_through",
                                         zd_day_text(zd_last_complete_day(table->table, time)).text);
-    return json_pack("{ss so so so s{sI sI} so so}", "name", table->table->name, "changes",
+    return json_pack("{ss so so so sI s{sI sI} so so}", "name", table->table->name, "changes",
                      count(table->counted.changes), "late_changes", count(table->counted.late),
-                     "invalid_values", count(table->counted.invalid_values), "chains", "active",
+                     "invalid_values", count(table->counted.invalid_values), "expired_changes",
+                     (json_int_t)table->expired_changes, "chains", "active",
                      (json_int_t)table->active_chains, "history", (json_int_t)table->history_chains,
                      "watermark", watermark, "outputs", outputs);
 }

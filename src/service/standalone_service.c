@@ -169,6 +169,17 @@ static bool retry_dead_letters(zd_service *service, const zd_load_options *optio
     return zd_retry_dead_letters(service->ingest, store_of(service), options, console, out, err);
 }
 
+static json_t *on_shards(zd_service *service, const zd_shard_command *command,
+                         const zd_table *table, json_t *arguments, zd_console *console,
+                         zd_error *err)
+{
+    if (store_of(service) != NULL && !zd_store_drain(store_of(service), err))
+        return NULL;
+    json_t *answer =
+        command->run(&(zd_shard_call){service, service->engine, table, arguments, console}, err);
+    return answer ? json_pack("[o]", answer) : NULL;
+}
+
 static const zd_service_ops ops = {
     .start = start,
     .stop_reading = stop_reading,
@@ -184,6 +195,7 @@ static const zd_service_ops ops = {
     .list_dead_letters = list_dead_letters,
     .discard_dead_letters = discard_dead_letters,
     .retry_dead_letters = retry_dead_letters,
+    .on_shards = on_shards,
 };
 
 static bool review(void *ingest, zd_console *console, zd_error *err)

@@ -63,9 +63,10 @@ static zd_problem_extent extent_of(const zd_table_listing *listing, zd_problem_c
     if (listing == NULL)
         return (zd_problem_extent){0};
     return (zd_problem_extent){listing->id,
-                               code == ZD_PROBLEM_KEY_NOT_UNIQUE ? listing->key_conflicts
-                               : code == ZD_PROBLEM_NEW_SNAPSHOT ? listing->resnapshot_time
-                                                                 : 0};
+                               code == ZD_PROBLEM_KEY_NOT_UNIQUE    ? listing->key_conflicts
+                               : code == ZD_PROBLEM_NEW_SNAPSHOT    ? listing->resnapshot_time
+                               : code == ZD_PROBLEM_EXPIRED_CHANGES ? listing->expired_changes
+                                                                    : 0};
 }
 
 static bool is_unacknowledged(const zd_saved_problem_list *saved, const zd_table_listing *listing,
@@ -107,6 +108,21 @@ static void add_new_snapshot(const zd_table_listing *listing, zd_problems *probl
                     (zd_problem){ZD_PROBLEM_NEW_SNAPSHOT, listing->name, message, action});
 }
 
+static void add_expired_changes(const zd_table_listing *listing, zd_problems *problems)
+{
+    ZD_SCOPED(zd_text_free)
+    char *message =
+             zd_format("%s arrived from before the horizon of `keep_days`, and altered nothing",
+                       zd_count_of((uint64_t)listing->expired_changes, "change").text),
+         *action =
+             zd_format("A replay of old input does this, and needs no action. Otherwise check "
+                       "the current rows with `zipperd compare`. Then run `zipperd "
+                       "acknowledge expired_changes --table %s`.",
+                       listing->name);
+    zd_problems_add(problems,
+                    (zd_problem){ZD_PROBLEM_EXPIRED_CHANGES, listing->name, message, action});
+}
+
 void zd_find_key_problems(const zd_table_listing *listing, const zd_saved_problem_list *saved,
                           zd_problems *problems)
 {
@@ -114,6 +130,8 @@ void zd_find_key_problems(const zd_table_listing *listing, const zd_saved_proble
         add_key_not_unique(listing, problems);
     if (is_unacknowledged(saved, listing, ZD_PROBLEM_NEW_SNAPSHOT))
         add_new_snapshot(listing, problems);
+    if (is_unacknowledged(saved, listing, ZD_PROBLEM_EXPIRED_CHANGES))
+        add_expired_changes(listing, problems);
 }
 
 /* The tables of a database share a watermark, so one problem stands for them all. */

@@ -2,7 +2,7 @@
  *
  *   kind        key                     value
  *   change      as in its family        as in its family
- *   truncate    as in its family        as in its family
+ *   table event as in its family        as in its family
  *   dead letter the action, identity    the details with their size, then the message
  *   touch all   the table's id          nothing
  */
@@ -51,8 +51,8 @@ bool zd_writes_list(const zd_writes *writes, const zd_item_sink *sink, zd_error 
         if (!list_pair(sink, ZD_ITEM_CHANGE, zd_pair_at(at), err))
             return false;
     ZD_PAIR_EACH (at, writes->rest)
-        if (*zd_pair_at(at).key.data == ZD_TRUNCATES &&
-            !list_pair(sink, ZD_ITEM_TRUNCATE, zd_pair_at(at), err))
+        if (*zd_pair_at(at).key.data == ZD_TABLE_EVENTS &&
+            !list_pair(sink, ZD_ITEM_TABLE_EVENT, zd_pair_at(at), err))
             return false;
     for (zd_scan ids = zd_scan_of(zd_buf_slice(&writes->whole_tables)); !zd_scan_done(&ids);)
         if (!list_pair(sink, ZD_ITEM_ALL_DIRTY, (zd_pair){.key = zd_take(&ids, id_bytes)}, err))
@@ -80,8 +80,8 @@ bool zd_writes_add_item(zd_writes *writes, const zd_item *item)
     if (item->kind == ZD_ITEM_CHANGE && key.len > id_bytes + ZD_CHANGE_TAG_BYTES) {
         zd_put_entry(&writes->changes, key, item->value);
         zd_put_u32(&writes->sizes, (uint32_t)(sizeof(zd_entry_header) + key.len + item->value.len));
-    } else if (item->kind == ZD_ITEM_TRUNCATE && key.len == 1 + id_bytes + ZD_CHANGE_TAG_BYTES &&
-               *key.data == ZD_TRUNCATES) {
+    } else if (item->kind == ZD_ITEM_TABLE_EVENT && key.len == 1 + id_bytes + ZD_CHANGE_TAG_BYTES &&
+               *key.data == ZD_TABLE_EVENTS) {
         zd_put_entry(&writes->rest, key, item->value);
     } else if (item->kind == ZD_ITEM_ALL_DIRTY && key.len == id_bytes) {
         zd_put(&writes->whole_tables, key);

@@ -51,7 +51,7 @@ static bool adopt_part(zd_store *store, zd_slice part, zd_error *err)
     for (zd_scan scan = zd_scan_of(part); !zd_scan_done(&scan);) {
         zd_pair update = zd_take_update(&scan);
         zd_mark_dirty(store, batch, update.key, &scratch);
-        zd_rocks_put(store, batch, ZD_CHAINS_FAMILY, update.key, update.value);
+        zd_rocks_place(store, batch, update);
     }
     return zd_rocks_write(store, batch, err);
 }

@@ -122,9 +122,34 @@ void zd_rocks_delete_prefix(const zd_store *store, rocksdb_writebatch_t *batch,
     ZD_SCOPED(zd_buf_free) zd_buf end = end_of(prefix);
     rocksdb_writebatch_delete_range_cf(batch, store->families[family], prefix.data, prefix.len,
                                        end.data, end.len);
-    /* Compacting a deletion can produce a file with no key, and RocksDB aborts if it fails to write
-     * such a file. This empty key prevents that. */
-    zd_rocks_put(store, batch, family, zd_slice_of(""), zd_slice_of(""));
+    zd_rocks_guard_deletes(store, batch, family);
+}
+
+void zd_rocks_place(const zd_store *store, rocksdb_writebatch_t *batch, zd_pair update)
+{
+    if (update.value.len > 0) {
+        zd_rocks_put(store, batch, ZD_CHAINS_FAMILY, update.key, update.value);
+        return;
+    }
+    rocksdb_writebatch_delete_cf(batch, store->families[ZD_CHAINS_FAMILY], update.key.data,
+                                 update.key.len);
+    zd_rocks_guard_deletes(store, batch, ZD_CHAINS_FAMILY);
+}
+
+bool zd_store_compact_table(zd_store *store, uint32_t table_id, zd_error *err)
+{
+    ZD_SCOPED(zd_buf_free) zd_buf prefix = {0};
+    zd_put_u32(&prefix, table_id);
+    ZD_SCOPED(zd_buf_free) zd_buf end = end_of(zd_buf_slice(&prefix));
+    for (int family = ZD_CHANGES_FAMILY; family <= ZD_CHAINS_FAMILY; family++) {
+        if (!zd_rocks_flush(store, family, err))
+            return false;
+        rocksdb_compact_range_cf(store->db, store->families[family], prefix.data, prefix.len,
+                                 end.data, end.len);
+    }
+    /* The C API does not return a compaction's result, but after a failure it takes no writes. */
+    zd_rocks_probe(store);
+    return zd_rocks_may_flush(store, err);
 }
 
 zd_range zd_range_open(const zd_store *store, const rocksdb_snapshot_t *snapshot,

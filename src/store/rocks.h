@@ -36,7 +36,7 @@ typedef enum {
     ZD_PARTITIONS = 'P',          /* partition, topic: its present source number */
     ZD_STAGED = 'R',              /* a part's first table and row key */
     ZD_SOURCES = 'S',             /* serial number: its name */
-    ZD_TRUNCATES = 'T',           /* table, change's tag */
+    ZD_TABLE_EVENTS = 'T',        /* table, change's tag */
 } zd_space;
 
 enum { ZD_DEAD_LETTERS_TABLE = 0, ZD_BUNDLE_LETTERS = 1024, ZD_RECENT_KEYS = 1 << 17 };
@@ -139,6 +139,17 @@ static inline void zd_rocks_delete(const zd_store *store, rocksdb_writebatch_t *
 {
     rocksdb_writebatch_delete_cf(batch, store->families[ZD_DEFAULT_FAMILY], key.data, key.len);
 }
+
+/* Call once for a batch that deletes from the family. Compacting a deletion can produce a file with
+ * no key, and RocksDB aborts if it fails to write such a file. This empty key prevents that. */
+static inline void zd_rocks_guard_deletes(const zd_store *store, rocksdb_writebatch_t *batch,
+                                          zd_column_family family)
+{
+    zd_rocks_put(store, batch, family, zd_slice_of(""), zd_slice_of(""));
+}
+
+/* Sets a chain's placement record or, if that is empty, deletes it. */
+void zd_rocks_place(const zd_store *store, rocksdb_writebatch_t *batch, zd_pair update);
 
 /* Also writes an empty key to the family, which readers must ignore. */
 void zd_rocks_delete_prefix(const zd_store *store, rocksdb_writebatch_t *batch,

@@ -28,13 +28,13 @@ static bool write_changes(zd_bulk *changes, zd_bulk *dirty, zd_buf *scratch,
     for (size_t i = 0; i < count; i++) {
         prefetch_entry(items[ZD_MIN(i + ZD_LOOKAHEAD, count - 1)].entry);
         zd_pair change = zd_pair_at(items[i].entry);
-        if (i == 0 || !zd_slice_equal(zd_chain_key(last), zd_chain_key(change.key))) {
-            if (!mark_dirty(dirty, change.key, 0, scratch, err))
-                return false;
-        } else if (zd_slice_equal(last, change.key)) {
-            continue; /* a backfill and live ingestion both read this change */
-        }
-        if (!zd_bulk_put(changes, change.key, change.value, err))
+        /* Of two writes of one change the later counts, as it does in the log. */
+        if (i + 1 < count && zd_slice_equal(change.key, zd_pair_at(items[i + 1].entry).key))
+            continue;
+        bool starts_key =
+            last.len == 0 || !zd_slice_equal(zd_chain_key(last), zd_chain_key(change.key));
+        if ((starts_key && !mark_dirty(dirty, change.key, 0, scratch, err)) ||
+            !zd_bulk_put(changes, change.key, change.value, err))
             return false;
         last = change.key;
     }

@@ -59,12 +59,17 @@ static bool is_bulky(zd_store *store, zd_range *parts)
 static bool adopt_in_bulk(zd_store *store, zd_range *parts, zd_error *err)
 {
     ZD_SCOPED(zd_bulk_free) zd_bulk chains = zd_bulk_start(store, ZD_CHAINS_FAMILY);
+    ZD_SCOPED(zd_rocks_batch_free) rocksdb_writebatch_t *deletes = rocksdb_writebatch_create();
     ZD_RANGE_EACH (parts) {
         for (zd_scan part = zd_scan_of(parts->value); !zd_scan_done(&part);) {
             zd_pair update = zd_take_update(&part);
-            if (!zd_bulk_put(&chains, update.key, update.value, err))
+            if (update.value.len == 0)
+                zd_rocks_place(store, deletes, update);
+            else if (!zd_bulk_put(&chains, update.key, update.value, err))
                 return false;
         }
+        if (!zd_rocks_write(store, deletes, err))
+            return false;
     }
     return zd_range_check(parts, err) && zd_bulk_finish(&chains, err);
 }
@@ -73,10 +78,8 @@ static bool adopt_through_log(zd_store *store, zd_range *parts, zd_error *err)
 {
     ZD_SCOPED(zd_rocks_batch_free) rocksdb_writebatch_t *batch = rocksdb_writebatch_create();
     ZD_RANGE_EACH (parts) {
-        for (zd_scan part = zd_scan_of(parts->value); !zd_scan_done(&part);) {
-            zd_pair update = zd_take_update(&part);
-            zd_rocks_put(store, batch, ZD_CHAINS_FAMILY, update.key, update.value);
-        }
+        for (zd_scan part = zd_scan_of(parts->value); !zd_scan_done(&part);)
+            zd_rocks_place(store, batch, zd_take_update(&part));
         if (!zd_rocks_write(store, batch, err))
             return false;
     }

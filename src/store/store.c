@@ -233,7 +233,7 @@ bool zd_store_drop_table(zd_store *store, uint32_t table_id, zd_error *err)
     zd_rocks_delete_prefix(store, batch, ZD_CHAINS_FAMILY, zd_buf_slice(&prefix));
     zd_put_u32(zd_key_in(&prefix, ZD_CURSORS), table_id);
     zd_rocks_delete_prefix(store, batch, ZD_DEFAULT_FAMILY, zd_buf_slice(&prefix));
-    zd_put_u32(zd_key_in(&prefix, ZD_TRUNCATES), table_id);
+    zd_put_u32(zd_key_in(&prefix, ZD_TABLE_EVENTS), table_id);
     zd_rocks_delete_prefix(store, batch, ZD_DEFAULT_FAMILY, zd_buf_slice(&prefix));
     return zd_rocks_write(store, batch, err);
 }

@@ -136,10 +136,10 @@ bool zd_view_dirty_tables(zd_view *view, zd_dirty_tables *out, zd_error *err)
     }
 }
 
-bool zd_view_truncates(zd_view *view, uint32_t table_id, zd_changes *out, zd_error *err)
+bool zd_view_table_events(zd_view *view, uint32_t table_id, zd_changes *out, zd_error *err)
 {
     ZD_SCOPED(zd_buf_free) zd_buf prefix = {0};
-    zd_put_u32(zd_key_in(&prefix, ZD_TRUNCATES), table_id);
+    zd_put_u32(zd_key_in(&prefix, ZD_TABLE_EVENTS), table_id);
     ZD_SCOPED(zd_range_close)
     zd_range range =
         zd_range_open(view->store, view->snapshot, ZD_DEFAULT_FAMILY, zd_buf_slice(&prefix));
@@ -148,7 +148,7 @@ bool zd_view_truncates(zd_view *view, uint32_t table_id, zd_changes *out, zd_err
         zd_slice record = {zd_arena_copy(&view->arena, range.value.data, range.value.len),
                            range.value.len};
         if (!zd_change_read(range.key, record, ZD_PUSH(*out, (zd_change){0})))
-            return zd_rocks_damaged(view->store, "truncate", err);
+            return zd_rocks_damaged(view->store, "table event", err);
     }
     return zd_range_check(&range, err);
 }

@@ -1,5 +1,5 @@
 /* Reads keys in order, each with all its changes. */
-#include "rocks.h"
+#include "writes.h"
 
 #include <stdlib.h>
 
@@ -102,15 +102,24 @@ static bool is_within(const zd_walk *walk, zd_slice key)
 
 static bool visit_all(walker *at, zd_error *err)
 {
-    for (go_forward(&at->changes, &at->changes_sought, at->walk->key);
-         at->changes.valid && is_within(at->walk, at->changes.key);) {
-        zd_slice key = at->changes.key;
-        if (key.len <= ZD_CHANGE_TAG_BYTES)
+    zd_range *changes = &at->changes, *chains = &at->chains;
+    go_forward(changes, &at->changes_sought, at->walk->key);
+    go_forward(chains, &at->chains_sought, at->walk->key);
+    while (changes->valid || chains->valid) {
+        if (changes->valid && changes->key.len <= ZD_CHANGE_TAG_BYTES)
             return zd_rocks_damaged(at->store, "change", err);
-        if (!visit(at, (zd_slice){key.data, key.len - ZD_CHANGE_TAG_BYTES}, err))
+        zd_slice key = changes->valid ? zd_chain_key(changes->key) : chains->key;
+        int order = chains->valid ? zd_slice_compare(chains->key, key) : 1;
+        if (order < 0)
+            key = chains->key;
+        if (!is_within(at->walk, key))
+            break;
+        if (!visit(at, key, err))
             return false;
+        if (order <= 0)
+            zd_range_next(chains);
     }
-    return zd_range_check(&at->changes, err);
+    return zd_range_check(changes, err) && zd_range_check(chains, err);
 }
 
 static bool visit_dirty(walker *at, const zd_view *view, zd_error *err)
@@ -156,10 +165,9 @@ bool zd_view_walk(zd_view *view, const zd_walk *walk, zd_error *err)
 
 zd_fold *zd_view_new_fold(zd_view *view, const zd_schema *schema, zd_error *err)
 {
-    zd_changes truncates = {0};
-    zd_fold *fold = zd_view_truncates(view, schema->id, &truncates, err)
-                        ? zd_fold_new(schema, &truncates)
-                        : NULL;
-    free(truncates.items);
+    zd_changes events = {0};
+    zd_fold *fold =
+        zd_view_table_events(view, schema->id, &events, err) ? zd_fold_new(schema, &events) : NULL;
+    free(events.items);
     return fold;
 }

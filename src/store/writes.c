@@ -100,15 +100,38 @@ void zd_writes_add_change(zd_writes *writes, uint32_t table_id, zd_slice key,
     zd_put_u32(&writes->sizes, (uint32_t)(sizeof(zd_entry_header) + writes->changes.len - key_at));
 }
 
-void zd_writes_add_truncate(zd_writes *writes, uint32_t table_id, const zd_change *truncate,
-                            bool marks_all_dirty)
+void zd_writes_add_table_event(zd_writes *writes, uint32_t table_id, const zd_change *event,
+                               bool marks_all_dirty)
 {
     if (marks_all_dirty)
         zd_put_u32(&writes->whole_tables, table_id);
     size_t key_at = start_entry(&writes->rest);
-    zd_put_byte(&writes->rest, ZD_TRUNCATES);
+    zd_put_byte(&writes->rest, ZD_TABLE_EVENTS);
     zd_put_u32(&writes->rest, table_id);
-    end_with_change(&writes->rest, key_at, truncate);
+    end_with_change(&writes->rest, key_at, event);
+}
+
+void zd_writes_filter(zd_writes *writes, zd_change_filter *keeps, void *context)
+{
+    size_t kept_bytes = 0, count = writes->sizes.len / sizeof(uint32_t);
+    const char *at = writes->changes.data;
+    for (writes->sizes.len = 0; count > 0; count--) {
+        zd_pair pair = zd_pair_at(at);
+        size_t size = (size_t)(pair.value.data + pair.value.len - at);
+        zd_scan chain = zd_scan_of(zd_chain_key(pair.key));
+        uint32_t table_id = zd_take_u32(&chain);
+        zd_change change;
+        /* A damaged change is kept, so that the flush reports it. */
+        if (!zd_change_read(zd_slice_from(pair.key, zd_chain_key(pair.key).len), pair.value,
+                            &change) ||
+            keeps(context, table_id, zd_scan_rest(&chain), &change)) {
+            memmove(writes->changes.data + kept_bytes, at, size);
+            kept_bytes += size;
+            zd_put_u32(&writes->sizes, (uint32_t)size);
+        }
+        at += size;
+    }
+    writes->changes.len = kept_bytes;
 }
 
 void zd_writes_set_cursor(zd_writes *writes, const zd_cursor *cursor)

@@ -10,7 +10,7 @@ struct zd_writes {
     zd_buf sizes;        /* a uint32_t for each change, to find them without visiting each */
     zd_buf whole_tables; /* ids of the tables in which every key becomes dirty */
     zd_dead_letter_queue letters;
-    zd_buf rest; /* truncates and offsets, for the default family */
+    zd_buf rest; /* table events and offsets, for the default family */
 };
 
 /* An entry is this header, then the key, then the value. This format is never stored or sent. */

@@ -100,7 +100,7 @@ def complete(root, *words):
 
 def test_bash_completes_commands_and_their_own_options(root):
     assert complete(root, "") == {*commands(), "--help", "--version"}
-    assert complete(root, "help", "re") == {"rejected", "reload", "reshard", "restore"}
+    assert complete(root, "help", "re") == {"recover", "rejected", "reload", "reshard", "restore"}
     assert complete(root, "load", "--d") == {"--date-order", "--decimal-comma", "--decimal-point"}
     assert complete(root, "load", "--date-order", "") == {"dmy", "mdy"}
     assert complete(root, "wait", "--") == {"--config", "--timeout", "--log-format", "--log-level", "--help"}

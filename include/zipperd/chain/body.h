@@ -19,6 +19,17 @@ static inline void zd_body_put_header(zd_buf *out, size_t cells, bool is_complet
     zd_put_long(out, (int64_t)(2 * cells + is_complete));
 }
 
+/* A whole body for a row that has a cell for each of the layout's columns. */
+static inline void zd_body_put_row(zd_buf *out, const zd_layout *layout, zd_slice position,
+                                   zd_slice row)
+{
+    zd_put_sized(out, position);
+    if (layout->is_extensible)
+        zd_body_put_header(out, layout->count - 1, true);
+    zd_put(out, row);
+    zd_put_byte(out, ZD_CELL_ABSENT);
+}
+
 /* Says that the next cell has this type, and not its slot's. */
 static inline void zd_body_put_type(zd_buf *out, zd_type type)
 {

@@ -3,8 +3,18 @@
 
 #include "zipperd/schema/schema.h"
 
-/* Stored: append only. */
-typedef enum { ZD_INSERT, ZD_UPDATE, ZD_DELETE, ZD_SNAPSHOT_ROW, ZD_TRUNCATE } zd_op;
+/* Stored in three bits: append only. A truncate and a horizon are table events, which have no key.
+ */
+typedef enum {
+    ZD_INSERT,
+    ZD_UPDATE,
+    ZD_DELETE,
+    ZD_SNAPSHOT_ROW,
+    ZD_TRUNCATE,
+    ZD_STORED_VERSION, /* see zd_stored_version */
+    ZD_HORIZON,        /* the table's history before its log time has expired */
+    ZD_OPS,
+} zd_op;
 extern const char *const zd_op_names[];
 
 /* What kind of producer sent it. Stored: there is no room for another. */
@@ -44,10 +54,43 @@ typedef struct {
     uint32_t index; /* of the row in its message */
 } zd_origin;
 
+static inline bool zd_is_partition(uint64_t source)
+{
+    return source & ZD_SIGN_BIT;
+}
+
+/* Stored: append only. */
+typedef enum {
+    ZD_IMPORTED,        /* it counts up to the key's first logged change */
+    ZD_WITHDRAWN,       /* an imported one that became a dead letter; it has no values */
+    ZD_RECOVERED,       /* from the output; the changes that made it may arrive again */
+    ZD_RECOVERED_EVENT, /* a row of the `changes` output, whose op is its `number` */
+    ZD_RETAINED,        /* it stands for the changes that made it, which have expired */
+    ZD_EXPIRED,         /* it has no values, and gives the next version its number and its day */
+    ZD_VERSION_KINDS,
+} zd_version_kind;
+
+/* A version that is stored as it is, because the changes that made it are not. It takes the place
+ * of a change, whose log time is then its start. */
+typedef struct {
+    int64_t end;          /* unless it is open */
+    int64_t covers_until; /* no change that was logged later is part of it */
+    int32_t number;       /* 0 if it follows from its place in the chain */
+    int32_t first_day;    /* the chain's partition day is one of `days` days from this one on */
+    uint8_t days;         /* 0 if that is not known */
+    uint8_t kind;         /* zd_version_kind */
+    bool open, deleted;   /* as in zd_version */
+} zd_stored_version;
+
 typedef struct {
     int64_t log_time;
-    int64_t captured;     /* the connector's clock; zero without has_capture */
-    zd_position position; /* zero without has_position */
+    union {
+        struct {
+            int64_t captured;     /* the connector's clock; zero without has_capture */
+            zd_position position; /* zero without has_position */
+        };
+        zd_stored_version version; /* for ZD_STORED_VERSION */
+    };
     zd_origin origin;
     /* Digests of source rows, with every field whether or not a column takes it. `row` is the row
      * as sent, and for a delete the row removed; it is never 0. `before` is the row ahead of an

@@ -25,6 +25,10 @@ zd_service *zd_cluster_open(const zd_config *config, bool may_create, zd_error *
  * gone. */
 bool zd_reshard(const zd_config *config, bool force, zd_console *console, zd_error *err);
 
+/* Replaces the states of a stopped cluster with what its files hold, as zd_standalone_recover does
+ * for one machine. Without `force`, it refuses if this node or backup.dir still has any. */
+bool zd_cluster_recover(const zd_config *config, bool force, zd_console *console, zd_error *err);
+
 /* These two read only the output directory, whether it is a cluster's or one machine's. */
 
 /* Lists every current file in one manifest. The caller frees *out even after a failure. */

@@ -50,6 +50,12 @@ typedef struct {
     int64_t active_chains, history_chains;
     /* The sum of key_conflicts and the maximum of resnapshot_time over all chains. See zd_chain. */
     int64_t key_conflicts, resnapshot_time;
+    int64_t newest_log_time; /* the maximum over all chains, rounded up to milliseconds */
+    int64_t horizon;         /* an instant in whole milliseconds, or ZD_NO_HORIZON */
+    int64_t expired_changes; /* that arrived from before the horizon */
+    /* The JSON of zd_schema_to_json, which lets a state be recovered from the files. It is NULL in
+     * the commits of release 0.1.0. */
+    const char *definition;
     int64_t watermark;   /* an instant in whole milliseconds, or ZD_NO_WATERMARK */
     bool held_back;      /* damage or a fault kept some of its changes out of the files */
     bool has_no_folders; /* its files are only in _store */

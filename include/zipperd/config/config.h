@@ -234,6 +234,7 @@ typedef struct zd_table {
     bool outputs[ZD_OUTPUTS];
     zd_table_flush flush;
     int complete_after_s;
+    int keep_days; /* 0 to keep all history */
 } zd_table;
 
 typedef struct {

@@ -95,6 +95,9 @@ bool zd_engine_flush(zd_engine *engine, zd_console *console, zd_error *err);
 bool zd_engine_await_catalog(zd_engine *engine, zd_error *err);
 /* Does the same, but succeeds if only damage keeps changes back. */
 bool zd_engine_flush_undamaged(zd_engine *engine, zd_error *err);
+/* Removes what `keep_days` and the published watermarks say has expired, and flushes if that may be
+ * anything. The regular flushes do so whenever a watermark has advanced by a day. */
+bool zd_engine_expire_history(zd_engine *engine, zd_console *console, zd_error *err);
 /* Ends a run of ingestion. It flushes, unless the state is still catching up, and makes a backup if
  * backup.dir is set. Damage does not fail it; the text of *damage says what was kept back, if
  * anything. */

@@ -14,6 +14,9 @@ zd_input_log *zd_input_log_open(zd_documents *documents, const zd_manifest *awai
 void zd_input_log_close(zd_input_log *log);
 zd_inputs zd_input_log_copy(zd_input_log *log);
 
+/* Starts the log of a new state with the inputs of a commit. */
+bool zd_input_log_seed(zd_documents *documents, const zd_inputs *inputs, zd_error *err);
+
 /* Call ahead of the input's first write. */
 bool zd_input_log_begin(zd_input_log *log, zd_input *input, zd_error *err);
 /* `used` says that some of the input was applied. If the input is not `whole`, this returns false

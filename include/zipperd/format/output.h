@@ -18,6 +18,8 @@ typedef ZD_LIST(zd_field) zd_fields;
 /* The fields in file order: the table's columns, the columns that the output adds, then the
  * partition columns. The caller frees the items. The names are borrowed. */
 zd_fields zd_output_fields(const zd_schema *schema, zd_output output);
+/* How many of an output's fields are the table's own columns. */
+size_t zd_count_table_columns(zd_fields fields);
 /* The copy, with its names, is in the arena. */
 zd_fields zd_fields_copy(zd_arena *arena, zd_fields fields);
 bool zd_fields_equal(zd_fields a, zd_fields b);
@@ -41,3 +43,11 @@ zd_output zd_partition_output(zd_partition partition);
  * empty or ends with a slash. Appends to `cells` the partition columns that end each row. */
 void zd_partition_describe(const zd_table *table, zd_partition partition, zd_buf *folder,
                            zd_buf *cells);
+
+typedef struct {
+    int32_t first, count;
+} zd_days;
+
+/* The days of the partition that a path below an output's folder is in. The count is 0 if the
+ * output is not partitioned by time. */
+zd_days zd_days_of_path(const char *path);

@@ -38,6 +38,13 @@ typedef ZD_LIST(zd_finding) zd_findings;
 void zd_findings_add_metadata(zd_findings *findings, zd_storage *storage, const zd_names *faulty);
 void zd_findings_free(zd_findings *findings);
 
+/* Takes a row of an output's file. `cells` has one for each of the listing's columns. */
+typedef bool zd_take_output_row(void *context, const zd_slice *cells, zd_error *err);
+/* Reads the rows of one data file that no delete file names. It needs nothing but the output. */
+bool zd_read_output_rows(zd_storage *storage, const zd_config *config,
+                         const zd_table_listing *table, zd_output output, const zd_data_file *file,
+                         zd_take_output_row *take, void *context, zd_error *err);
+
 /* A commit that is being prepared. */
 typedef struct zd_commit zd_commit;
 /* The changes that a commit makes to one table. The commit owns it. */
@@ -89,6 +96,9 @@ void zd_table_update_drop_lost(zd_table_update *table_update, const zd_findings 
 void zd_table_update_expect_all(zd_table_update *table_update);
 /* Empties the day's snapshot. zd_fold_task_snapshot_row then fills it. */
 void zd_table_update_start_snapshot(zd_table_update *table_update, int32_t day);
+/* Records the horizon, which never falls, and empties the snapshots of the days before it. */
+void zd_table_update_set_horizon(zd_table_update *table_update, int64_t horizon,
+                                 uint64_t more_expired_changes);
 
 /* Each task must get its keys in ascending order, and all of them must be greater than the keys of
  * the tasks created before it. */

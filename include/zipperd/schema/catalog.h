@@ -30,6 +30,9 @@ json_t *zd_catalog_to_json(zd_catalog *catalog);
  * decoded since is stored or published. */
 uint64_t zd_catalog_revision(const zd_catalog *catalog);
 
+/* The stored entry of a table that has only ever had this schema. The caller frees it. */
+json_t *zd_schema_to_json(const zd_schema *schema);
+
 /* Every table, schema and name that these functions return lasts as long as the catalog. */
 
 typedef ZD_LIST(const zd_table *) zd_tables;

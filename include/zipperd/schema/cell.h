@@ -82,6 +82,8 @@ double zd_cell_double(zd_slice cell);
 zd_int128 zd_cell_unscaled(zd_slice cell);
 /* `near` settles a wall time that the clock showed twice. */
 int64_t zd_cell_instant(zd_slice cell, zd_kind kind, const zd_zone *zone, int64_t near);
+/* The instant that is read back from a zipper bound that was written for this one. */
+int64_t zd_bound_instant(const zd_table *table, int64_t instant);
 int zd_cell_compare(zd_slice a, zd_slice b, zd_kind kind);
 /* As people write it: bytes in base64, and a timestamp on the zone's clock with its offset. */
 void zd_cell_print(zd_buf *out, zd_slice cell, zd_type type, const zd_zone *zone);

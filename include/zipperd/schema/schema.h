@@ -23,6 +23,7 @@ typedef struct {
     const zd_table *table;
     uint32_t id;           /* never used again, and new after a rebuild */
     const int *column_ids; /* survive reordering, and are never used again */
+    int last_column_id;
     struct {
         zd_layout *items;
         size_t count;

@@ -12,7 +12,7 @@ typedef struct {
 typedef struct {
     const zd_table *table;
     zd_table_tally counted;
-    int64_t active_chains, history_chains;
+    int64_t active_chains, history_chains, expired_changes;
     int64_t watermark; /* or ZD_NO_WATERMARK */
     zd_output_report outputs[ZD_OUTPUTS];
 } zd_table_report;

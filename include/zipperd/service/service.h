@@ -15,6 +15,26 @@ typedef enum {
     ZD_REPORT_STATUS,  /* that too, and it may ask the broker for the lag */
 } zd_report_scope;
 
+/* What one shard is given to do its part of a command. */
+typedef struct {
+    zd_service *service;
+    zd_engine *engine;
+    const zd_table *table; /* or NULL */
+    const json_t *arguments;
+    zd_console *console;
+} zd_shard_call;
+
+/* Its arguments and its answer may pass between machines. It may be run twice. */
+typedef struct {
+    const char *name;
+    /* Returns the answer, which is an object, or NULL. */
+    json_t *(*run)(const zd_shard_call *call, zd_error *err);
+} zd_shard_command;
+
+extern const zd_shard_command zd_expire_history;
+/* NULL if there is none. */
+const zd_shard_command *zd_find_shard_command(const char *name);
+
 /* What depends on where the engines run. Where a function has a namesake in engine.h, ingest.h or
  * dead_letters.h, it does the same for all shards. */
 typedef struct {
@@ -42,6 +62,11 @@ typedef struct {
                                  zd_console *console, uint64_t *discarded, zd_error *err);
     bool (*retry_dead_letters)(zd_service *service, const zd_load_options *options,
                                zd_console *console, zd_job_result *out, zd_error *err);
+    /* Runs the command on each shard, once that has all that was written to the sink. Returns the
+     * answers as an array, or NULL. It borrows the arguments, which may be NULL. */
+    json_t *(*on_shards)(zd_service *service, const zd_shard_command *command,
+                         const zd_table *table, json_t *arguments, zd_console *console,
+                         zd_error *err);
 } zd_service_ops;
 
 struct zd_service {

@@ -50,6 +50,10 @@ bool zd_store_has_changes(zd_store *store, uint32_t table_id, bool *out, zd_erro
 /* Deletes all that is stored under a table's id. */
 bool zd_store_drop_table(zd_store *store, uint32_t table_id, zd_error *err);
 
+/* Rewrites the files that hold the table's changes and chain index, without what was deleted. A
+ * view that is open meanwhile keeps what it can see. */
+bool zd_store_compact_table(zd_store *store, uint32_t table_id, zd_error *err);
+
 /* Sources and offsets */
 
 bool zd_store_new_file_source(zd_store *store, const char *name, uint64_t *source, zd_error *err);
@@ -136,8 +140,8 @@ void zd_writes_free(zd_writes *writes);
 /* These functions copy their arguments. */
 void zd_writes_add_change(zd_writes *writes, uint32_t table_id, zd_slice key,
                           const zd_change *change);
-void zd_writes_add_truncate(zd_writes *writes, uint32_t table_id, const zd_change *truncate,
-                            bool marks_all_dirty);
+void zd_writes_add_table_event(zd_writes *writes, uint32_t table_id, const zd_change *event,
+                               bool marks_all_dirty);
 void zd_writes_set_cursor(zd_writes *writes, const zd_cursor *cursor);
 
 typedef enum {
@@ -154,6 +158,27 @@ void zd_writes_dead_letter(zd_writes *writes, zd_dead_letter_action action,
 bool zd_store_write(zd_store *store, zd_writes *writes, bool more_follows, zd_error *err);
 void zd_writes_clear(zd_writes *writes);
 
+typedef bool zd_change_filter(void *context, uint32_t table_id, zd_slice key,
+                              const zd_change *change);
+/* Removes the changes for which `keeps` returns false. */
+void zd_writes_filter(zd_writes *writes, zd_change_filter *keeps, void *context);
+
+/* Edits remove and add changes atomically, and mark their keys as dirty. Unlike writes, they are
+ * not buffered, and do not pass between machines. Start with {store}. */
+typedef struct {
+    zd_store *store;
+    zd_buf pending;
+} zd_edits;
+
+/* They are applied in the order of these calls. An empty key stands for a table event. */
+void zd_edits_remove(zd_edits *edits, uint32_t table_id, zd_slice key, const zd_change *change);
+void zd_edits_add(zd_edits *edits, uint32_t table_id, zd_slice key, const zd_change *change);
+void zd_edits_mark_dirty(zd_edits *edits, uint32_t table_id, zd_slice key);
+/* Both leave the edits empty if they write them. The second does so only if there are many. */
+bool zd_edits_write(zd_edits *edits, zd_error *err);
+bool zd_edits_write_if_full(zd_edits *edits, zd_error *err);
+void zd_edits_free(zd_edits *edits);
+
 /* Items: writes as bytes that may be kept, or sent to another store */
 
 typedef struct {
@@ -161,7 +186,7 @@ typedef struct {
     enum {
         ZD_ITEM_CHANGE,
         ZD_ITEM_DEAD_LETTER,
-        ZD_ITEM_TRUNCATE,
+        ZD_ITEM_TABLE_EVENT,
         ZD_ITEM_ALL_DIRTY,
         ZD_ITEM_KINDS
     } kind;
@@ -216,8 +241,8 @@ bool zd_view_dirty_tables(zd_view *view, zd_dirty_tables *out, zd_error *err);
 /* As zd_store_get. */
 bool zd_view_get(zd_view *view, const char *name, json_t **out, zd_error *err);
 /* The result borrows from the view. Several threads may call this, and the next, at once. */
-bool zd_view_truncates(zd_view *view, uint32_t table_id, zd_changes *out, zd_error *err);
-/* A fold that has the table's truncates, or NULL. */
+bool zd_view_table_events(zd_view *view, uint32_t table_id, zd_changes *out, zd_error *err);
+/* A fold that has the table's events, or NULL. */
 zd_fold *zd_view_new_fold(zd_view *view, const zd_schema *schema, zd_error *err);
 bool zd_view_cursors(zd_view *view, zd_offset_map *out, zd_error *err);
 bool zd_view_load_time(zd_view *view, uint32_t table_id, int64_t *logged, zd_error *err);
@@ -263,7 +288,8 @@ typedef struct {
 
 typedef ZD_LIST(zd_walk) zd_walks;
 
-/* Visits keys in order. Several threads may walk one view at once. */
+/* Visits keys in order, including those that have a placement record but no changes. Several
+ * threads may walk one view at once. */
 bool zd_view_walk(zd_view *view, const zd_walk *walk, zd_error *err);
 /* Divides a walk of a frozen view into parts of about equal size, which borrow from the view. */
 bool zd_view_split(zd_view *view, const zd_walk *whole, size_t parts_max, zd_walks *out,
@@ -278,7 +304,8 @@ typedef struct {
     zd_buf pending;
 } zd_staging;
 
-/* Keys ascend, and the ranges of different stagings do not overlap. */
+/* Keys ascend, and the ranges of different stagings do not overlap. An empty record removes the key
+ * from the index. */
 bool zd_stage_placement(zd_staging *staging, uint32_t table_id, zd_slice key, zd_slice placed,
                         zd_error *err);
 bool zd_staging_write(zd_staging *staging, zd_error *err);

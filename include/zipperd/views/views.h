@@ -58,3 +58,8 @@ bool zd_folders_check_empty(zd_storage *storage, const zd_config *config, zd_err
 bool zd_publish_dead_letters(const zd_publisher *publisher, zd_view *view, bool all, zd_error *err);
 /* Formats a dead letter as in those files. The caller frees the result. */
 json_t *zd_dead_letter_to_json(const zd_dead_letter *letter);
+/* Reads all that were published. What `take` is given holds until it returns. */
+bool zd_read_dead_letter_files(zd_storage *storage, const zd_config *config,
+                               bool (*take)(void *context, const zd_dead_letter *letter,
+                                            zd_error *err),
+                               void *context, zd_error *err);

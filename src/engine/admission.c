@@ -1,0 +1,108 @@
+/* Keeps out of the state the changes from before their table's horizon. The changes that came in
+ * time have been condensed by then, and the fold could not tell a repeat of one from a new one. */
+#include "internal.h"
+
+#include <stdlib.h>
+
+static int compare_horizons(const void *a, const void *b)
+{
+    return ZD_COMPARE(((const zd_horizon *)a)->table_id, ((const zd_horizon *)b)->table_id);
+}
+
+/* The caller holds `admitting`. */
+static zd_horizon *find(const zd_engine *engine, uint32_t table_id)
+{
+    if (engine->horizons.count == 0)
+        return NULL;
+    return bsearch(&(zd_horizon){.table_id = table_id}, engine->horizons.items,
+                   engine->horizons.count, sizeof(zd_horizon), compare_horizons);
+}
+
+static zd_horizon no_horizon(uint32_t table_id)
+{
+    return (zd_horizon){table_id, ZD_NO_HORIZON, ZD_NO_HORIZON, .published_time = ZD_NO_HORIZON};
+}
+
+static void set_time(zd_engine *engine, uint32_t table_id, int64_t time)
+{
+    if (find(engine, table_id) == NULL) {
+        ZD_PUSH(engine->horizons, no_horizon(table_id));
+        ZD_SORT(engine->horizons, compare_horizons);
+    }
+    find(engine, table_id)->time = time;
+}
+
+bool zd_engine_read_horizons(zd_engine *engine, zd_error *err)
+{
+    ZD_LOCK(&engine->admitting);
+    ZD_SCOPED(zd_tables_free) zd_tables tables = zd_catalog_tables(engine->catalog);
+    zd_view *view = zd_store_view(engine->store);
+    zd_changes events = {0};
+    bool ok = true;
+    ZD_EACH (table, tables) {
+        const zd_schema *schema = zd_catalog_schema(engine->catalog, *table);
+        events.count = 0;
+        /* Damage holds back only that table, and its flush reports it. */
+        ok = ok && (schema == NULL || zd_view_table_events(view, schema->id, &events, err) ||
+                    err->kind == ZD_ERROR_CORRUPT);
+        if (schema != NULL && zd_horizon_of(&events) != ZD_NO_HORIZON)
+            set_time(engine, schema->id, zd_horizon_of(&events));
+    }
+    free(events.items);
+    zd_view_free(view);
+    return ok;
+}
+
+static bool is_admitted(void *context, uint32_t table_id, zd_slice key, const zd_change *change)
+{
+    (void)key;
+    zd_horizon *horizon = find(context, table_id);
+    if (horizon == NULL)
+        return true;
+    const zd_stored_version *version = &change->version;
+    bool has_expired =
+        change->op != ZD_STORED_VERSION
+            ? change->log_time < horizon->time
+            : version->kind == ZD_IMPORTED && !version->open && version->end < horizon->time;
+    horizon->refused += has_expired;
+    return !has_expired;
+}
+
+bool zd_engine_admit(zd_engine *engine, zd_writes *writes, bool more_follows, zd_error *err)
+{
+    ZD_LOCK(&engine->admitting);
+    if (engine->horizons.count > 0)
+        zd_writes_filter(writes, is_admitted, engine);
+    return zd_store_write(engine->store, writes, more_follows, err);
+}
+
+zd_horizon zd_engine_horizon(zd_engine *engine, uint32_t table_id)
+{
+    ZD_LOCK(&engine->admitting);
+    const zd_horizon *horizon = find(engine, table_id);
+    return horizon ? *horizon : no_horizon(table_id);
+}
+
+bool zd_engine_raise_horizon(zd_engine *engine, uint32_t table_id, int64_t time, zd_error *err)
+{
+    ZD_LOCK(&engine->admitting);
+    ZD_SCOPED(zd_edits_free) zd_edits edits = {.store = engine->store};
+    const zd_horizon *old = find(engine, table_id);
+    assert(old == NULL || old->time < time);
+    if (old != NULL)
+        zd_edits_remove(&edits, table_id, zd_slice_of(""), &(zd_change){.log_time = old->time});
+    zd_edits_add(&edits, table_id, zd_slice_of(""),
+                 &(zd_change){.op = ZD_HORIZON, .log_time = time});
+    if (!zd_store_drain(engine->store, err) || !zd_edits_write(&edits, err))
+        return false;
+    set_time(engine, table_id, time);
+    return true;
+}
+
+void zd_engine_update_horizon(zd_engine *engine, zd_horizon horizon)
+{
+    ZD_LOCK(&engine->admitting);
+    zd_horizon *kept = find(engine, horizon.table_id);
+    horizon.refused = kept->refused;
+    *kept = horizon;
+}
