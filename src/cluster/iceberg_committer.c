@@ -96,6 +96,13 @@ static void forget(void *context)
     zd_iceberg_forget(committer->iceberg);
 }
 
+static void start_purge(void *context)
+{
+    zd_iceberg_committer *committer = context;
+    ZD_LOCK(&committer->lock);
+    zd_iceberg_start_purge(committer->iceberg);
+}
+
 static bool offer(void *context, zd_commit_log *log, zd_catalog_follower *catalog, zd_error *err)
 {
     (void)log;
@@ -111,8 +118,8 @@ static bool offer(void *context, zd_commit_log *log, zd_catalog_follower *catalo
 
 zd_follower zd_iceberg_committer_follower(zd_iceberg_committer *committer)
 {
-    return (zd_follower){committer, follow, forget,
-                         NULL,      offer,  committer ? committer->catalog : NULL};
+    return (zd_follower){
+        committer, follow, forget, start_purge, NULL, offer, committer ? committer->catalog : NULL};
 }
 
 static bool verify_once(zd_iceberg_committer *committer, zd_findings *out, zd_error *err)

@@ -2,6 +2,7 @@
  * assigns and revokes shards. A monitor thread measures their lag, sends the heartbeat, and
  * saves the problems that decoding has found. */
 
+#include "shard_purge.h"
 #include "shard_task.h"
 
 #include "zipperd/base/clock.h"
@@ -20,6 +21,7 @@ struct zd_node {
     char *name;
     zd_membership *membership;
     pthread_t monitor;
+    uint64_t *purged;      /* for each shard, the last purge that the monitor has dealt with */
     atomic_bool admitted;  /* the group has sent an assignment */
     atomic_bool finishing; /* the node takes no more shards */
 
@@ -136,6 +138,34 @@ static void sweep(zd_node *node)
     }
 }
 
+static bool drop_purged_states(zd_node *node, zd_error *err)
+{
+    const zd_cluster *cluster = node->manager.cluster;
+    ZD_SCOPED(zd_arena_free) zd_arena arena = {0};
+    uint64_t *marks = zd_arena_alloc(&arena, (size_t)node->shards, sizeof *marks);
+    bool ok = zd_read_purge_marks(&cluster->metadata, marks, err);
+    /* A task that is stopping may hold the lock for long, and the heartbeat must not wait. */
+    if (pthread_mutex_trylock(&node->tasks_lock) != 0)
+        return ok;
+    for (int shard = 0; ok && shard < node->shards; shard++) {
+        if (node->tasks[shard] != NULL || marks[shard] <= node->purged[shard])
+            continue;
+        ok = zd_drop_state_before(cluster->config, &cluster->metadata, shard, marks[shard], err);
+        if (ok)
+            node->purged[shard] = marks[shard];
+    }
+    pthread_mutex_unlock(&node->tasks_lock);
+    return ok;
+}
+
+static void follow_purges(zd_node *node)
+{
+    static zd_throttle throttle;
+    zd_error err;
+    if (!drop_purged_states(node, &err) && zd_throttle_allows(&throttle, 1))
+        zd_log(ZD_ERROR, "cannot delete an old copy of a shard: %s", err.text);
+}
+
 static void give_up(zd_node *node, const zd_error *why)
 {
     ZD_LOCK(&node->tasks_lock);
@@ -205,7 +235,7 @@ static bool send_heartbeat(zd_node *node)
     report_node(node, &report);
     zd_error err;
     if (zd_cluster_metadata_check_current(metadata, &err) &&
-        zd_node_registry_send_heartbeat(metadata, &report, &err))
+        zd_node_registry_send_heartbeat(metadata, &report, node->purged, &err))
         return true;
     if (err.kind == ZD_ERROR_FENCED)
         give_up(node, &err);
@@ -234,6 +264,7 @@ static void *run_monitor(void *argument)
             zd_membership_subscribe(node->membership, &ends);
         check_coverage(node, up, &covered_at);
         review(node, &reviewed_at);
+        follow_purges(node);
         zd_internal_topic_discard_events(&node->manager.cluster->topic);
         if (zd_uptime() - swept_at > sweep_interval) {
             sweep(node);
@@ -258,6 +289,7 @@ static void node_free(zd_node *node)
 
     free(node->manager.late);
     free(node->name);
+    free(node->purged);
     free(node->recently_held);
     free(node->tasks);
     free(node);
@@ -274,6 +306,7 @@ static zd_node *start_node(zd_cluster *cluster, bool temporary, zd_error *err)
         .shards = (int)shards,
         .lock_fd = -1,
         .name = node_name(),
+        .purged = zd_alloc(shards, sizeof(uint64_t)),
         .tasks_lock = PTHREAD_MUTEX_INITIALIZER,
         .recently_held = zd_alloc(shards, sizeof(bool)),
         .wakes_monitor = PTHREAD_COND_INITIALIZER,

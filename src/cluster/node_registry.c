@@ -16,13 +16,26 @@ static char *heartbeat_path(const zd_cluster_metadata *metadata, const char *nod
 }
 
 bool zd_node_registry_send_heartbeat(const zd_cluster_metadata *metadata, const zd_report *report,
-                                     zd_error *err)
+                                     const uint64_t *purged, zd_error *err)
 {
     ZD_SCOPED(zd_text_free)
     char *path = heartbeat_path(metadata, report->placement.node, extension);
     ZD_SCOPED(zd_document_free) json_t *heartbeat = zd_report_to_json(report);
     json_object_set_new(heartbeat, "posted", json_integer(zd_now()));
+    json_t *commits = json_array();
+    for (int shard = 0; shard < metadata->shards; shard++)
+        json_array_append_new(commits, json_integer((json_int_t)purged[shard]));
+    json_object_set_new(heartbeat, "purged", commits);
     return zd_storage_put_json(metadata->storage, path, heartbeat, ZD_PUT_REPLACE, err);
+}
+
+uint64_t zd_node_registry_purged(const zd_cluster_metadata *metadata, const char *node, int shard)
+{
+    ZD_SCOPED(zd_text_free) char *path = heartbeat_path(metadata, node, extension);
+    ZD_SCOPED(zd_document_free)
+    json_t *heartbeat = zd_storage_get_json(metadata->storage, path, &(zd_error){0});
+    return (uint64_t)json_integer_value(
+        json_array_get(json_object_get(heartbeat, "purged"), (size_t)shard));
 }
 
 void zd_node_registry_withdraw(const zd_cluster_metadata *metadata, const char *node)

@@ -23,7 +23,9 @@ const zd_lag *zd_node_registry_lag(const zd_node_registry *registry, const char 
                                    int32_t partition);
 
 bool zd_node_registry_send_heartbeat(const zd_cluster_metadata *metadata, const zd_report *report,
-                                     zd_error *err);
+                                     const uint64_t *purged, zd_error *err);
+/* What the node last sent as purged[shard]: it has no copy of the shard from before that commit. */
+uint64_t zd_node_registry_purged(const zd_cluster_metadata *metadata, const char *node, int shard);
 /* If the heartbeat can't be deleted, it expires by itself. */
 void zd_node_registry_withdraw(const zd_cluster_metadata *metadata, const char *node);
 

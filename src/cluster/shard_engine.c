@@ -1,5 +1,7 @@
 #include "shard_engine.h"
 
+#include "shard_purge.h"
+
 #include "zipperd/input/kafka_cluster.h"
 #include "zipperd/store/backup.h"
 
@@ -73,27 +75,35 @@ static bool remove_journals(const zd_shard_claim *claim, uint64_t last, zd_error
     return ok;
 }
 
-static void trim(const zd_shard_engine *shard, int64_t offset)
+static bool trim(const zd_shard_engine *shard, int64_t before, zd_error *err)
 {
-    zd_error err;
-    /* Keep the last batch, so that the next owner can check its digest. */
-    zd_partition_offset before = {(char *)shard->claim->metadata->topic, shard->claim->shard.index,
-                                  offset - 1};
-    if (shard->trimmer != NULL && offset > 1 && !zd_kafka_trim(shard->trimmer, before, &err))
-        zd_log(ZD_WARNING, "%s. The next backup will try again", err.text);
+    zd_partition_offset first_kept = {(char *)shard->claim->metadata->topic,
+                                      shard->claim->shard.index, before};
+    return shard->trimmer == NULL || before <= 0 || zd_kafka_trim(shard->trimmer, first_kept, err);
 }
 
 static bool back_up(void *context, bool check_all, zd_error *err)
 {
-    const zd_shard_engine *shard = context;
+    zd_shard_engine *shard = context;
     uint64_t commit;
     int64_t offset;
     if (!zd_engine_sync(shard->engine, &commit, &offset, err) ||
         !zd_store_back_up(shard->setup.store, shard->claim->backups, check_all, err) ||
         !remove_journals(shard->claim, commit, err))
         return false;
-    trim(shard, offset);
+    shard->backed_up_commit = commit;
+    shard->backed_up_offset = offset;
+    /* Keep the last batch, so that the next owner can check its digest. */
+    if (!trim(shard, offset - 1, err))
+        zd_log(ZD_WARNING, "%s. The next backup will try again", err->text);
     return true;
+}
+
+static bool finish_purge(void *context, zd_console *console, zd_error *err)
+{
+    const zd_shard_engine *shard = context;
+    return trim(shard, shard->backed_up_offset, err) &&
+           zd_purge_shard_copies(shard->claim, shard->backed_up_commit, console, err);
 }
 
 /* Brings the chain index up to the newest commit, whichever owner made that commit. */
@@ -128,7 +138,7 @@ bool zd_shard_engine_open(zd_shard_engine *shard, zd_error *err)
                                          claim->shard.base, err)},
         .catalog = json_object_get(claim->metadata->shared_config, "catalog"),
         .follower = zd_iceberg_committer_follower(shard->committer),
-        .recovery = {shard, check_caught_up, describe, write_journal, back_up, NULL},
+        .recovery = {shard, check_caught_up, describe, write_journal, back_up, NULL, finish_purge},
         .backups = claim->backups,
         .backup_status = {claim->output, claim->folder},
         .writer = true,

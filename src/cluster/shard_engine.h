@@ -18,6 +18,10 @@ typedef struct {
 
     zd_engine_setup setup;
     zd_engine *engine;
+    /* The newest commit and the offset in the internal topic that the last backup is sure to hold.
+     */
+    uint64_t backed_up_commit;
+    int64_t backed_up_offset;
 } zd_shard_engine;
 
 /* The caller closes it even after a failure, and must not move it. */

@@ -239,7 +239,7 @@ zd_standalone *zd_standalone_open(const zd_config *config, zd_storage *output, z
         .publisher = {config, output, ZD_ONLY_SHARD, NULL},
         .rebuilding = mode.rebuilding,
         .follower = zd_iceberg_follower(standalone->iceberg, NULL),
-        .recovery = {standalone, check_caught_up, describe, NULL, back_up, verify_backups},
+        .recovery = {standalone, check_caught_up, describe, NULL, back_up, verify_backups, NULL},
         .backups = standalone->backups,
         .backup_status = {zd_local_storage(), config->state_dir},
         .writer = mode.writer,

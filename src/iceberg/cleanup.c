@@ -76,15 +76,29 @@ static bool is_in_doubt(const zd_ice_table *table, zd_ice_file file)
            file.last_version == 0 && !is_among(table->state.manifests, file);
 }
 
-/* Reads the manifests of the oldest retained snapshot, if that settles the fate of any. The folder
- * of a shared table may have more lists of that version, from failed commit attempts. */
+/* The folder of a shared table may have more lists of a version, from failed commit attempts. */
+static bool may_be_oldest_list(const zd_ice_table *table, zd_ice_file file)
+{
+    if (file.kind != ZD_ICE_LIST || file.version != table->expired_below)
+        return false;
+    ZD_EACH (snapshot, table->state.snapshots)
+        if (snapshot->list.version == file.version)
+            return snapshot->list.checksum == file.checksum;
+    return true;
+}
+
+/* Reads the manifests of the oldest retained snapshot, if that settles the fate of any. */
 static bool read_needed(zd_ice_table *table, zd_ice_manifests *needed)
 {
     bool has_doubt = false, has_list = false;
     ZD_EACH (file, table->files)
         has_doubt = has_doubt || is_in_doubt(table, *file);
+    /* Those of the current snapshot are never in doubt. */
+    const zd_ice_snapshot *current = zd_ice_newest(&table->state);
+    if (current != NULL && current->list.version == table->expired_below)
+        return true;
     ZD_EACH (file, table->files) {
-        if (!has_doubt || file->kind != ZD_ICE_LIST || file->version != table->expired_below)
+        if (!has_doubt || !may_be_oldest_list(table, *file))
             continue;
         if (!zd_ice_read_list(table, *file, needed))
             return false;

@@ -122,6 +122,15 @@ static uint64_t oldest_by_age(const zd_config *config, const zd_ice_state *state
     return commit;
 }
 
+/* Returns true if there are any. */
+static bool replace_manifests_with_deleted_entries(zd_ice_state *state)
+{
+    bool found = false;
+    ZD_EACH (manifest, state->manifests)
+        found |= (*manifest)->replaced = (*manifest)->has_deleted_entries;
+    return found;
+}
+
 static bool advance(const zd_iceberg *iceberg, zd_ice_table *table, zd_ice_source source,
                     zd_error *err)
 {
@@ -136,10 +145,12 @@ static bool advance(const zd_iceberg *iceberg, zd_ice_table *table, zd_ice_sourc
          new_spec = zd_ice_evolve_spec(state, listing->columns),
          new_snapshot =
              ((new_spec || gains_columns) && had_snapshot) || !zd_ice_has_files(state, listing);
+    new_snapshot |= iceberg->is_purging && replace_manifests_with_deleted_entries(state);
     if (new_snapshot && !zd_ice_add_snapshot(table, source, new_spec, err))
         return false;
-    uint64_t oldest_commit =
-        table->shared ? oldest_by_age(iceberg->config, state) : iceberg->oldest_commit;
+    uint64_t oldest_commit = iceberg->is_purging ? UINT64_MAX
+                             : table->shared     ? oldest_by_age(iceberg->config, state)
+                                                 : iceberg->oldest_commit;
     table->is_ahead = drop_expired(state, oldest_commit) || new_schema || new_spec ||
                       new_snapshot || table->invalid.count > 0;
     return true;
@@ -360,7 +371,7 @@ bool zd_iceberg_publish(zd_iceberg *iceberg, zd_error *err)
         if (iceberg->slots.items[*index].is_unfinished)
             iceberg->unfinished.items[kept++] = *index;
     iceberg->unfinished.count = kept;
-    iceberg->is_prepared = false;
+    iceberg->is_prepared = iceberg->is_purging = false;
     return true;
 }
 
@@ -401,6 +412,12 @@ void zd_iceberg_forget(zd_iceberg *iceberg)
     iceberg->token = 0;
     iceberg->is_prepared = false;
     iceberg->checks_older_versions = true;
+}
+
+void zd_iceberg_start_purge(zd_iceberg *iceberg)
+{
+    zd_iceberg_forget(iceberg);
+    iceberg->is_purging = true;
 }
 
 zd_storage *zd_iceberg_storage(const zd_iceberg *iceberg)

@@ -23,7 +23,8 @@ typedef ZD_LIST(zd_ice_file) zd_ice_files;
 
 typedef struct {
     zd_ice_file file;
-    size_t live;   /* entries that are not deleted */
+    size_t live; /* entries that are not deleted */
+    bool has_deleted_entries;
     bool replaced; /* by the snapshot that is being built */
     zd_buf record; /* in a manifest list */
 } zd_ice_manifest;
@@ -105,7 +106,8 @@ struct zd_iceberg {
     ZD_LIST(zd_ice_slot) slots;    /* by table, then output */
     ZD_LIST(size_t) unfinished;    /* the slots that have a version to write or files to delete */
     uint64_t token, oldest_commit; /* of the last zd_iceberg_prepare */
-    bool is_prepared;              /* if set, the tables in memory may be ahead of the disk */
+    bool is_purging;
+    bool is_prepared; /* if set, the tables in memory may be ahead of the disk */
 };
 
 /* The commit and output that an Iceberg table must show. */

@@ -181,6 +181,7 @@ bool zd_ice_read_entries(zd_ice_table *table, zd_ice_manifest *manifest)
         if (entry == NULL)
             return false;
         if (entry->status == ZD_ICE_DELETED) {
+            manifest->has_deleted_entries = true;
             free(entry);
             continue;
         }
@@ -228,6 +229,7 @@ static void describe_manifest(const zd_ice_table *table, const zd_ice_snapshot *
             manifest->live++;
         }
     }
+    manifest->has_deleted_entries = files[ZD_ICE_DELETED] > 0;
     int64_t spec_id = zd_member_long(zd_ice_current(table->state.specs), "spec-id");
     /* clang-format off */
     const int64_t numbers[list_numbers] = {

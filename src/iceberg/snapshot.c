@@ -7,6 +7,7 @@
 #include "internal.h"
 
 #include "zipperd/base/clock.h"
+#include "zipperd/base/thread.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -220,6 +221,9 @@ bool zd_ice_add_snapshot(zd_ice_table *table, zd_ice_source source, bool afresh,
         .time_ms = ZD_MAX(source.commit->time / ZD_MILLISECOND, last ? last->time_ms + 1 : 0),
         .schema_id = zd_member_long(zd_ice_current(state->schemas), "schema-id"),
     };
+    /* In a purge, another node may already have made a snapshot of the same commits. */
+    if (last != NULL && table->shared && last->commit == snapshot.commit)
+        snapshot.id = (int64_t)(zd_random() >> 1 | 1);
     if (afresh)
         zd_ice_forget_files(state);
     compare_files(table, zd_ice_listing(source), &snapshot);

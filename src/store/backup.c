@@ -209,7 +209,7 @@ static bool add_backup(backing_up *work, bool check_all, zd_error *err)
 }
 
 /* Deletes the oldest backups and those that lack a file, and then every file that no backup has. */
-static bool purge(backing_up *work, zd_error *err)
+static bool drop_old(backing_up *work, int keep, zd_error *err)
 {
     work->known.count = 0;
     add_known(work, &work->made);
@@ -217,8 +217,7 @@ static bool purge(backing_up *work, zd_error *err)
     for (size_t i = work->backups.count; i-- > 0;) {
         const zd_backup *backup = &work->backups.items[i];
         ZD_SCOPED(zd_text_free) char *meta = zd_backup_meta_path(work->dir, backup->number);
-        if (kept < work->store->config->backup.keep &&
-            zd_backup_measure(work->storage, work->dir, backup, &(uint64_t){0})) {
+        if (kept < keep && zd_backup_measure(work->storage, work->dir, backup, &(uint64_t){0})) {
             add_known(work, backup);
             kept++;
         } else if (!zd_storage_remove(work->storage, meta, err)) {
@@ -246,5 +245,20 @@ bool zd_store_back_up(zd_store *store, zd_storage *storage, bool check_all, zd_e
     cause = NULL;
     rocksdb_enable_file_deletions(store->db, false, &cause);
     rocksdb_free(cause); /* obsolete files would only stay until the next start */
-    return ok && purge(&work, err);
+    return ok && drop_old(&work, store->config->backup.keep, err);
+}
+
+bool zd_backups_keep_only_newest(zd_storage *storage, const char *dir, zd_error *err)
+{
+    ZD_SCOPED(backing_up_free) backing_up work = {.storage = storage, .dir = dir};
+    if (!zd_backups_read(storage, dir, &work.backups, err))
+        return false;
+    if (work.backups.count == 0 || work.backups.items[work.backups.count - 1].time == 0)
+        return zd_fail(err, "the newest backup in %s is missing or damaged", dir);
+    work.made = work.backups.items[--work.backups.count];
+    ZD_SCOPED(zd_names_free) zd_names folders = {0};
+    ZD_PUSH(folders, zd_format("%s/meta", dir));
+    ZD_PUSH(folders, zd_format("%s/private", dir));
+    ZD_PUSH(folders, zd_format("%s/shared_checksum", dir));
+    return drop_old(&work, 1, err) && zd_storage_sync(storage, &folders, err);
 }

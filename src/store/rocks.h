@@ -41,6 +41,9 @@ typedef enum {
 
 enum { ZD_DEAD_LETTERS_TABLE = 0, ZD_BUNDLE_LETTERS = 1024, ZD_RECENT_KEYS = 1 << 17 };
 
+/* RocksDB starts a new MANIFEST once the old one is larger. A purge depends on that. */
+enum { ZD_MANIFEST_BYTES_MAX = 1 << 20 };
+
 /* A dirty key with this bit in its table id is a landmark: one of a sparse sample of the dirty
  * keys, which is used to split them among threads. */
 #define ZD_LANDMARKS ((uint32_t)1 << 31)

@@ -68,6 +68,7 @@ static rocksdb_options_t *options_for(const zd_config *config, zd_store_purpose 
     rocksdb_options_set_max_background_jobs(options,
                                             (int)ZD_MAX(2, ZD_MIN(zd_core_count() / 2, 8)));
     rocksdb_options_set_max_total_wal_size(options, config->memory_bytes);
+    rocksdb_options_set_max_manifest_file_size(options, ZD_MANIFEST_BYTES_MAX);
     zd_rocks_safeguard(options, log_error);
     rocksdb_options_set_stats_dump_period_sec(options, 0);
     /* Writes come one at a time, in the order of their offsets. */

@@ -14,6 +14,11 @@ static void forget(void *iceberg)
     zd_iceberg_forget(iceberg);
 }
 
+static void start_purge(void *iceberg)
+{
+    zd_iceberg_start_purge(iceberg);
+}
+
 static bool verify(void *iceberg, const zd_manifest *manifest, zd_findings *out, zd_error *err)
 {
     ZD_SCOPED(zd_names_free) zd_names faulty = {0};
@@ -34,5 +39,5 @@ static bool offer(void *iceberg, zd_commit_log *log, zd_catalog_follower *catalo
 
 zd_follower zd_iceberg_follower(zd_iceberg *iceberg, zd_catalog_follower *catalog)
 {
-    return (zd_follower){iceberg, follow, forget, verify, offer, catalog};
+    return (zd_follower){iceberg, follow, forget, start_purge, verify, offer, catalog};
 }

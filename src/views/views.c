@@ -24,7 +24,8 @@ struct zd_views {
     uint64_t shown; /* the last commit that readers can see in full, apart from these tables */
     ZD_LIST(lagging_table) lagging;
 
-    bool checks_all; /* the next update looks at every folder */
+    bool is_catalog_current; /* it is known to name no file that was replaced */
+    bool checks_all;         /* the next update looks at every folder */
     int64_t next_inspection, inspected_at;
     int64_t
         late_copies_until; /* an uptime; those of a writer that was killed may arrive until then */
@@ -44,7 +45,7 @@ static bool is_pinned(void *context, const char *path, uint64_t replaced_by)
     ZD_SCOPED(zd_text_free) char *name = zd_table_of_path(path);
     const lagging_table *table = find_lagging(views, name);
     return (table != NULL && replaced_by > table->shown) ||
-           (views->tables.catalog != NULL &&
+           (views->tables.catalog != NULL && !views->is_catalog_current &&
             zd_catalog_follower_pins(views->tables.catalog, views->publisher->shard.index, path,
                                      replaced_by));
 }
@@ -151,6 +152,29 @@ bool zd_views_update(zd_views *views, bool expire, zd_error *err)
                       zd_commit_log_delete_expired(log, is_alone, is_shown ? err : &later_failure);
     note_lagging(views);
     return is_shown && is_deleted;
+}
+
+bool zd_views_purge(zd_views *views, zd_error *err)
+{
+    /* A commit may seem to lie in the future, if the clock has been set back. */
+    static const int64_t no_retention = INT64_MIN / 2;
+    zd_commit_log *log = views->publisher->log;
+    zd_commit_log_find_expired(log, no_retention);
+    if (zd_commit_log_oldest(log) < zd_commit_log_newest(log)->number)
+        return zd_fail(err, "cannot read the older manifests in %s",
+                       views->publisher->config->output_dir);
+    views->checks_all = true;
+    views->tables.start_purge(views->tables.context);
+    if (!zd_views_update(views, false, err))
+        return false;
+    if (views->tables.catalog == NULL)
+        return true;
+    if (!zd_catalog_follower_await(views->tables.catalog, err))
+        return zd_fail_within(err, "the catalog still names the old files");
+    views->is_catalog_current = true;
+    bool ok = zd_views_update(views, false, err);
+    views->is_catalog_current = false;
+    return ok;
 }
 
 void zd_views_schedule_check(zd_views *views)

@@ -134,6 +134,35 @@ static void a_reopened_engine_flushes_what_the_last_one_did_not(void **state)
     check_published(test, "1:a[10,20) 1:b[20,)");
 }
 
+static void a_purge_keeps_the_rows_and_none_of_the_older_files(void **state)
+{
+    rig *test = *state;
+    test->config->flush.retain_s = 3600;
+    upsert(test, 1, "a", 10);
+    assert_succeeds(flush(test), &test->err);
+    reopen(test);
+    upsert(test, 1, "b", 20);
+    assert_succeeds(flush(test), &test->err);
+    assert_int_equal(count_files(test->storage, STORED), 2);
+    ZD_SCOPED(zd_text_free) char *database = zd_format("%s/db", test->folder);
+    ZD_SCOPED(zd_names_free) zd_names older = {0};
+    assert_succeeds(zd_folder_entries(database, &older, &test->err), &test->err);
+
+    assert_succeeds(zd_engine_purge(test->standalone->engine, NULL, &test->err), &test->err);
+    check_published(test, "1:a[10,20) 1:b[20,)");
+    assert_int_equal(count_files(test->storage, STORED), 1);
+    assert_int_equal(count_files(test->storage, OUTPUT_DIR "/_manifests"), 1);
+    /* They are the hint, a version, its list and one manifest. */
+    assert_int_equal(count_files(test->storage, OUTPUT_DIR "/t/_iceberg"), 4);
+    ZD_EACH (name, older) {
+        ZD_SCOPED(zd_text_free) char *path = zd_format("%s/%s", database, *name);
+        if (zd_is_digit(**name) || **name == 'M')
+            assert_false(zd_file_exists(path));
+    }
+    reopen(test);
+    assert_string_equal(history_of(test, 1), "1:a[10,20) 1:b[20,)");
+}
+
 /* This also shows that the verification in the other tests can fail. */
 static void a_damaged_file_is_found_and_repaired(void **state)
 {
@@ -294,6 +323,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         WITH_RIG(applied_changes_are_in_the_history_at_once_and_in_the_files_after_a_flush),
         WITH_RIG(a_reopened_engine_flushes_what_the_last_one_did_not),
+        WITH_RIG(a_purge_keeps_the_rows_and_none_of_the_older_files),
         WITH_RIG(a_damaged_file_is_found_and_repaired),
         WITH_RIG(a_flush_recovers_from_any_failed_operation),
         WITH_RIG(a_flush_recovers_from_any_lost_reply),

@@ -26,6 +26,9 @@ typedef struct {
     bool (*back_up)(void *context, bool check_all, zd_error *err);
     /* Adds the faulty files that a restore needs besides the backup itself. May be NULL. */
     bool (*verify_backups)(void *context, zd_names *faulty, zd_error *err);
+    /* Ends a purge, by deleting all that a restore could use besides the newest backup. May be
+     * NULL. */
+    bool (*finish_purge)(void *context, zd_console *console, zd_error *err);
 } zd_recovery;
 
 /* A folder of a storage. */
@@ -122,6 +125,13 @@ bool zd_engine_verify(zd_engine *engine, zd_console *console, zd_findings *out, 
 /* Writes these files' rows again from the state, and makes a backup if the last one is bad. */
 bool zd_engine_repair(zd_engine *engine, const zd_findings *findings, zd_console *console,
                       zd_error *err);
+
+/* After a flush, leaves on disk only what the state and the newest commit still hold. It deletes
+ * the replaced files, manifests and Iceberg snapshots of every table without waiting for retain_s,
+ * rewrites the state's files, and replaces all backups with a new one. It makes that flush itself.
+ * It rewrites no data file, so the rows that only a delete file removes stay. In a cluster, call it
+ * once all shards have committed what they replace. After a failure, call it again. */
+bool zd_engine_purge(zd_engine *engine, zd_console *console, zd_error *err);
 
 /* A rebuild fills new, empty tables beside the old ones. */
 const zd_schema *zd_engine_start_rebuild(zd_engine *engine, const zd_table *table, zd_error *err);

@@ -20,6 +20,10 @@ zd_storage *zd_iceberg_storage(const zd_iceberg *iceberg);
 /* Drops the cache, so that the next zd_iceberg_prepare checks the metadata on disk again. */
 void zd_iceberg_forget(zd_iceberg *iceberg);
 
+/* Until zd_iceberg_publish next succeeds, each table keeps only its current snapshot. If that one's
+ * manifests list deleted files, whose bounds are row data, a new snapshot replaces it. */
+void zd_iceberg_start_purge(zd_iceberg *iceberg);
+
 /* These two functions make the manifest's files the current snapshots, and expire the snapshots
  * that were replaced by `oldest_commit` or earlier. Between the calls, sync the manifest and the
  * paths that were added to `unsynced`. After any failure, start again with zd_iceberg_prepare. The

@@ -21,6 +21,9 @@ bool zd_sweep_data_files(zd_storage *storage, const zd_config *config, uint64_t 
 /* Does that for a writer that is starting, and for segments and cache files too. On a remote
  * storage, the stored files go with its first commit. */
 bool zd_sweep_uncommitted(const zd_publisher *publisher, zd_error *err);
+/* Deletes the shard's data files, segments and cache files that the newest commit does not list,
+ * and what failed uploads have left. No view may still show an earlier commit. */
+bool zd_remove_unlisted(const zd_publisher *publisher, zd_error *err);
 
 typedef struct {
     zd_file_condition kind;

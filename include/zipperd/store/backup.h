@@ -38,6 +38,8 @@ bool zd_backup_measure(zd_storage *storage, const char *dir, const zd_backup *ba
  * at a time. It checks and repairs the files that it shares with older backups. Without
  * `check_all`, only a part of a large state is checked. */
 bool zd_store_back_up(zd_store *store, zd_storage *storage, bool check_all, zd_error *err);
+/* Deletes the other backups, and every file that the newest does not have. */
+bool zd_backups_keep_only_newest(zd_storage *storage, const char *dir, zd_error *err);
 
 typedef struct {
     uint32_t number; /* 0 for the newest that is not damaged */

@@ -3,6 +3,7 @@
  * time. */
 #pragma once
 
+#include "zipperd/base/console.h"
 #include "zipperd/base/document.h"
 #include "zipperd/chain/fold.h"
 #include "zipperd/decode/notation.h"
@@ -53,6 +54,10 @@ bool zd_store_drop_table(zd_store *store, uint32_t table_id, zd_error *err);
 /* Rewrites the files that hold the table's changes and chain index, without what was deleted. A
  * view that is open meanwhile keeps what it can see. */
 bool zd_store_compact_table(zd_store *store, uint32_t table_id, zd_error *err);
+
+/* Rewrites all of the store's files, so that none has anything that was deleted or overwritten
+ * before the call. It waits for the views that are older than that. No backup may run meanwhile. */
+bool zd_store_purge(zd_store *store, zd_console *console, zd_error *err);
 
 /* Sources and offsets */
 

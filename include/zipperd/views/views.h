@@ -14,6 +14,8 @@ typedef struct {
     bool (*follow)(void *context, zd_commit_log *log, zd_error *err);
     /* Drops what it has cached, so that it next looks at the stored tables again. */
     void (*forget)(void *context);
+    /* Makes the next `follow` keep only the newest snapshots. See zd_iceberg_start_purge. */
+    void (*start_purge)(void *context);
     /* NULL if one shard's manifest does not say what the tables should hold. */
     bool (*verify)(void *context, const zd_manifest *manifest, zd_findings *out, zd_error *err);
     /* Offers the catalog what `follow` has shown. It is called only if there is a catalog. */
@@ -35,6 +37,9 @@ void zd_views_free(zd_views *views);
  * failure. A table that is among the log's faults, or that it adds to them, keeps its old views and
  * the files that those name. */
 bool zd_views_update(zd_views *views, bool expire, zd_error *err);
+/* Updates the views, and expires all commits before the newest, however young they are. It waits
+ * until the catalog has let go of them. The newest commit must have replaced no file. */
+bool zd_views_purge(zd_views *views, zd_error *err);
 /* Makes the next update check every folder for stray and missing links, unless such checks have
  * taken too much of the time lately. */
 void zd_views_schedule_check(zd_views *views);
