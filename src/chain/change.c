@@ -96,15 +96,18 @@ void zd_change_put_record(zd_buf *out, const zd_change *change)
         put_version(out, change);
         return;
     }
-    zd_put_byte(out, change->op | more_flags_follow << family_shift |
+    /* A copy of a change from format 1 keeps that form, which tells the fold what it lacks. */
+    int family_bits = change->format_1 ? change->family : more_flags_follow;
+    zd_put_byte(out, change->op | family_bits << family_shift |
                          (change->has_position ? has_position : 0) |
                          (change->before ? has_before : 0) | (change->rekeyed ? rekeyed : 0));
-    zd_put_long(out, change->family | (change->has_capture ? has_capture : 0) |
-                         (change->server ? has_server : 0) |
-                         (change->transaction ? has_transaction : 0) |
-                         (change->full_snapshot ? full_snapshot : 0) |
-                         (change->position.step ? has_step : 0) |
-                         (change->position.overtaken_by ? is_overtaken : 0));
+    if (!change->format_1)
+        zd_put_long(out, change->family | (change->has_capture ? has_capture : 0) |
+                             (change->server ? has_server : 0) |
+                             (change->transaction ? has_transaction : 0) |
+                             (change->full_snapshot ? full_snapshot : 0) |
+                             (change->position.step ? has_step : 0) |
+                             (change->position.overtaken_by ? is_overtaken : 0));
     zd_put_u64(out, change->row);
     if (change->before)
         zd_put_u64(out, change->before);

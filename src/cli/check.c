@@ -4,6 +4,7 @@
 #include "zipperd/base/clock.h"
 #include "zipperd/base/file.h"
 #include "zipperd/base/text.h"
+#include "zipperd/config/masks.h"
 #include "zipperd/ingest/sample.h"
 #include "zipperd/schema/cell.h"
 #include "zipperd/views/catalog_follower.h"
@@ -251,6 +252,21 @@ static bool check_catalog(findings *found, const zd_call *call, zd_error *err)
     return send_text(found, call->console, err);
 }
 
+static void add_masks(findings *found, const zd_config *config, zd_catalog *catalog,
+                      zd_tables tables)
+{
+    ZD_EACH (table, tables)
+        if (zd_schema_lacks_masks(zd_catalog_schema(catalog, *table)))
+            add_line(found,
+                     "Masks   the stored history of %s will be masked, which can't be undone",
+                     (*table)->name);
+    ZD_SCOPED(zd_names_free) zd_names warnings = {0};
+    zd_config_mask_warnings(config, &warnings);
+    ZD_EACH (warning, warnings)
+        add_line(found, "Masks   warning: %s", *warning);
+    found->warnings += warnings.count;
+}
+
 static bool check_with(const zd_call *call, bool differs, zd_error *err)
 {
     const zd_config *config = call->config;
@@ -270,6 +286,7 @@ static bool check_with(const zd_call *call, bool differs, zd_error *err)
         add_line(&found, "State   %s %s", config->state_dir,
                  zd_engine_setup_of(call->service->engine)->store ? "can follow this config"
                                                                   : "is not made yet");
+    add_masks(&found, config, call->service->state.catalog, tables);
     if (!send_text(&found, call->console, err) || !check_catalog(&found, call, err))
         return false;
 

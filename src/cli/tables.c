@@ -20,9 +20,10 @@ static json_t *column_to_json(const zd_column *column)
     json_t *from = json_array();
     ZD_EACH (field, column->from)
         json_array_append_new(from, zd_document_text(*field));
-    return json_pack("{ss ss so so*}", "name", column->name, "type",
+    return json_pack("{ss ss so so* ss*}", "name", column->name, "type",
                      zd_type_name(column->type).text, "from", from, "path",
-                     zd_document_text(column->path));
+                     zd_document_text(column->path), "mask",
+                     column->mask != ZD_UNMASKED ? zd_mask_names[column->mask] : NULL);
 }
 
 static json_t *table_to_json(const zd_table *table, const char *state)

@@ -57,7 +57,7 @@ zd_catalog *zd_cluster_metadata_catalog(const zd_cluster_metadata *metadata,
                                         const zd_config *config, zd_error *err)
 {
     return zd_catalog_open(config, json_object_get(metadata->shared_config, "catalog"),
-                           (zd_catalog_options){0}, err);
+                           (zd_catalog_options){.may_add_masks = true}, err);
 }
 
 bool zd_root_read(const zd_config *config, zd_manifest *out, zd_error *err)

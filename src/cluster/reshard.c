@@ -21,6 +21,7 @@ typedef struct {
     int state_lock;
     zd_lock *output_lock;
     zd_reshard_source source;
+    zd_reshard_masks masks;
     zd_reshard_copy transfer;
 
     /* If the target is a single machine, these only provide a folder in which to build its
@@ -34,6 +35,7 @@ typedef struct {
 static void reshard_free(reshard *work)
 {
     zd_reshard_copy_free(&work->transfer);
+    zd_reshard_masks_free(&work->masks);
     json_decref(work->catalog);
     zd_shard_claims_free(&work->claims);
     zd_cluster_metadata_free(&work->metadata);
@@ -55,6 +57,7 @@ static bool make_shard_claims(reshard *work, zd_error *err)
     const zd_config *config = work->config;
     const zd_reshard_source *source = &work->source;
     ZD_SCOPED(zd_document_free) json_t *sources = zd_source_numbers_to_json(&source->sources);
+    work->masks = zd_reshard_masks_start(config, source->catalog, &source->published);
     work->catalog = zd_catalog_to_json(source->catalog);
     work->draft = zd_cluster_metadata_draft(config, &source->published, work->catalog, sources);
     work->metadata = zd_cluster_metadata_of(config->output_dir, &work->draft);
@@ -103,7 +106,8 @@ static bool prune_root(const zd_config *config, uint64_t newest, zd_error *err)
 static bool write_shard(const reshard *work, const zd_shard_claim *claim, zd_error *err)
 {
     ZD_SCOPED(zd_manifest_free) zd_manifest seed = seed_manifest(work, claim->shard.index == 0);
-    ZD_SCOPED(zd_shard_engine_close) zd_shard_engine shard = {.claim = claim};
+    ZD_SCOPED(zd_shard_engine_close)
+    zd_shard_engine shard = {claim, .resharded = &work->source.published};
     zd_error damage;
     return zd_manifest_put(claim->output, claim->folder, &seed, ZD_PUT_DURABLE, err) &&
            zd_shard_engine_open(&shard, err) &&
@@ -213,8 +217,8 @@ static bool move_states(reshard *work, const zd_manifest *root, zd_reshard_origi
         !zd_sweep_data_files(source->metadata.storage, work->config, source->published.number,
                              err) ||
         !make_shard_claims(work, err) ||
-        !zd_reshard_copy_start(&work->transfer, &work->claims, source->catalog, work->console,
-                               err) ||
+        !zd_reshard_copy_start(&work->transfer, &work->claims, source->catalog, &work->masks,
+                               work->console, err) ||
         !zd_reshard_source_copy(source, &work->transfer, work->config, err) ||
         !zd_reshard_copy_finish(&work->transfer, err) || !copy_problems(work, err))
         return false;
@@ -262,7 +266,11 @@ static bool is_as_configured(const zd_config *config, const zd_manifest *root)
     zd_cluster_metadata metadata = zd_cluster_metadata_of(config->output_dir, root);
     if (metadata.token == 0 || config->cluster.shards == 0)
         return metadata.shards == config->cluster.shards;
-    return zd_cluster_metadata_check_config(&metadata, config, &(zd_error){0});
+    /* Only the catalog tells one mask_key from another. */
+    zd_catalog *catalog = zd_cluster_metadata_catalog(&metadata, config, &(zd_error){0});
+    bool follows = catalog != NULL;
+    zd_catalog_free(catalog);
+    return follows && zd_cluster_metadata_check_config(&metadata, config, &(zd_error){0});
 }
 
 static bool check_no_other_reshard(const zd_config *config, const zd_manifest *root, zd_error *err)

@@ -12,9 +12,10 @@ static const size_t write_bytes = 256 * ZD_KIB;
 static const int64_t silence_max = 30 * ZD_SECOND;
 
 bool zd_reshard_copy_start(zd_reshard_copy *out, const zd_shard_claims *claims, zd_catalog *catalog,
-                           zd_console *console, zd_error *err)
+                           zd_reshard_masks *masks, zd_console *console, zd_error *err)
 {
     *out = (zd_reshard_copy){.catalog = catalog,
+                             .masks = masks,
                              .console = console,
                              .progress = zd_progress_start(console, "copying", "changes"),
                              .scratch = zd_writes_new()};
@@ -63,9 +64,16 @@ static bool send_item(void *context, const zd_item *item, zd_error *err)
     return true;
 }
 
+static bool mask_and_send_item(void *context, const zd_item *item, zd_error *err)
+{
+    zd_reshard_copy *transfer = context;
+    return zd_reshard_mask_item(transfer->masks, item, &(zd_item_sink){context, send_item, NULL},
+                                err);
+}
+
 bool zd_reshard_copy_writes(void *context, zd_writes *writes, zd_error *err)
 {
-    bool ok = zd_writes_list(writes, &(zd_item_sink){context, send_item, NULL}, err);
+    bool ok = zd_writes_list(writes, &(zd_item_sink){context, mask_and_send_item, NULL}, err);
     zd_writes_clear(writes);
     return ok;
 }
@@ -129,8 +137,11 @@ bool zd_reshard_copy_store(zd_reshard_copy *transfer, zd_store *store, zd_error 
 {
     zd_view *view = zd_store_view(store);
     ZD_SCOPED(zd_offset_map_free) zd_offset_map saved = {0};
-    bool ok = zd_view_cursors(view, &saved, err) &&
+    bool needs_purge;
+    bool ok = zd_store_needs_purge(store, &needs_purge, err) &&
+              zd_view_cursors(view, &saved, err) &&
               zd_view_dead_letters(view, ZD_ALL_BUNDLES, copy_letter, transfer, err);
+    transfer->masks->needs_purge |= needs_purge;
     for (uint32_t table_id = 1; ok && table_id <= zd_catalog_last_id(transfer->catalog); table_id++)
         ok = zd_catalog_table_name(transfer->catalog, table_id) == NULL ||
              copy_table(transfer, view, table_id, err);
@@ -207,11 +218,16 @@ static bool store_position(const zd_destination *destination, const zd_cursor *c
 
 bool zd_reshard_copy_finish(zd_reshard_copy *transfer, zd_error *err)
 {
+    ZD_EACH (cursor, transfer->lowest.cursors)
+        if (transfer->masks->needs_purge)
+            zd_drop_clear_fingerprint(transfer->masks->config, cursor);
     ZD_EACH (destination, transfer->destinations) {
         ZD_EACH (cursor, transfer->lowest.cursors)
             if (!store_position(destination, cursor, err))
                 return false;
-        if (!zd_store_write(destination->store, destination->writes, false, err) ||
+        if (!zd_store_note_masks(destination->store, transfer->masks->config,
+                                 transfer->masks->needs_purge, err) ||
+            !zd_store_write(destination->store, destination->writes, false, err) ||
             !zd_store_drain(destination->store, err) || !zd_store_sync(destination->store, err))
             return false;
     }

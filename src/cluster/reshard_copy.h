@@ -2,6 +2,7 @@
  * chain index is not copied, because the new states write all their files again. */
 #pragma once
 
+#include "reshard_masks.h"
 #include "shard_claim.h"
 
 #include "zipperd/base/console.h"
@@ -14,6 +15,7 @@ typedef struct {
 
 typedef struct {
     zd_catalog *catalog;
+    zd_reshard_masks *masks;
     zd_console *console;
     zd_progress progress;
     uint64_t changes;
@@ -29,7 +31,7 @@ typedef struct {
 
 /* Creates a store for each shard claim. The caller frees *out even after a failure. */
 bool zd_reshard_copy_start(zd_reshard_copy *out, const zd_shard_claims *claims, zd_catalog *catalog,
-                           zd_console *console, zd_error *err);
+                           zd_reshard_masks *masks, zd_console *console, zd_error *err);
 /* Closes the new stores. It is safe to call this twice. */
 void zd_reshard_copy_free(zd_reshard_copy *transfer);
 

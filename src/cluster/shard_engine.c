@@ -137,6 +137,7 @@ bool zd_shard_engine_open(zd_shard_engine *shard, zd_error *err)
                       zd_commit_log_open(claim->output, config->output_dir, claim->folder,
                                          claim->shard.base, err)},
         .catalog = json_object_get(claim->metadata->shared_config, "catalog"),
+        .resharded = shard->resharded,
         .follower = zd_iceberg_committer_follower(shard->committer),
         .recovery = {shard, check_caught_up, describe, write_journal, back_up, NULL, finish_purge},
         .backups = claim->backups,

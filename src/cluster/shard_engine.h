@@ -10,11 +10,12 @@
 #include "zipperd/engine/engine.h"
 
 typedef struct {
-    /* The caller sets these three. */
+    /* The caller sets these four. */
     const zd_shard_claim *claim;
     zd_iceberg_committer *committer; /* NULL hides the shard's commits from readers */
     zd_kafka *
         trimmer; /* deletes the messages that a backup holds from the internal topic; may be NULL */
+    const zd_manifest *resharded; /* as in zd_engine_setup */
 
     zd_engine_setup setup;
     zd_engine *engine;

@@ -97,5 +97,8 @@ void zd_read_cluster(zd_group top, zd_config *config)
     for (const char *const *name = ZD_NAMES("format", "mode", "folders"); *name != NULL; name++)
         if (zd_group_has(flush, *name))
             outline_part(work, "flush", *name, zd_group_location(flush, *name));
+    /* The key is a secret. The catalog has what tells one from another. */
+    if (config->mask_key != NULL && config->masked_tables.count > 0)
+        add_entry(work, "mask_key", "a secret", zd_group_location(top, "mask_key"));
     outline_setting(work, "tables", zd_group_location(top, "tables"));
 }

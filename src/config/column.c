@@ -145,10 +145,10 @@ zd_column zd_column_for(zd_arena *arena, const zd_table *table, const char *fiel
 void zd_read_column(zd_settings *file, const config_setting_t *setting, const zd_table *table,
                     zd_column *out)
 {
-    zd_group group =
-        zd_group_open(file, setting,
-                      ZD_NAMES("name", "type", "from", "path", "merge", "track", "epoch", "unit",
-                               "scale", "timezone", "set", "json", "length", "invalid", "doc"));
+    zd_group group = zd_group_open(file, setting,
+                                   ZD_NAMES("name", "type", "from", "path", "merge", "track",
+                                            "epoch", "unit", "scale", "timezone", "set", "json",
+                                            "length", "invalid", "mask", "doc"));
     read_name(group, table, out);
 
     out->from = zd_group_text_or_texts(group, "from", out->name);
@@ -162,6 +162,7 @@ void zd_read_column(zd_settings *file, const config_setting_t *setting, const zd
     out->merge = zd_group_choice(group, "merge", ZD_NAMES("last", "first", "coalesce", "max"),
                                  ZD_MERGE_LAST);
     read_source(group, table, out);
+    zd_read_mask(group, table, out);
 }
 
 bool zd_texts_equal(zd_texts a, zd_texts b)

@@ -106,10 +106,11 @@ static void read_kafka(zd_group top, zd_config *config)
 
 static void read_top(zd_settings *file, const config_setting_t *root, zd_config *config)
 {
-    zd_group top = zd_group_open(file, root,
-                                 ZD_NAMES("state_dir", "output_dir", "timezone", "memory_mb",
-                                          "on_error", "flush", "backup", "http", "kafka", "tables",
-                                          "databases", "cluster", "catalog", "s3", "hdfs"));
+    zd_group top =
+        zd_group_open(file, root,
+                      ZD_NAMES("state_dir", "output_dir", "timezone", "memory_mb", "on_error",
+                               "flush", "backup", "http", "kafka", "tables", "databases", "cluster",
+                               "catalog", "s3", "hdfs", "mask_key"));
     config->state_dir = zd_group_folder(top, "state_dir", false, "var/state");
     config->output_dir = zd_group_folder(top, "output_dir", true, "var/out");
     if (strcmp(config->state_dir, config->output_dir) == 0)
@@ -123,7 +124,9 @@ static void read_top(zd_settings *file, const config_setting_t *root, zd_config 
     zd_read_s3(top, config);
     read_http(top, config);
     read_kafka(top, config);
+    config->mask_key = zd_read_mask_key(top);
     zd_read_tables(top, zd_read_flush(top, config), config);
+    zd_list_masked_tables(config);
     zd_read_catalog(top, config);
     zd_read_hdfs(top, config);
     zd_read_cluster(top, config);
@@ -173,6 +176,7 @@ void zd_config_free(zd_config *config)
     ZD_EACH (table, config->tables)
         free_patterns(table);
     free(config->cluster.outline.items);
+    free(config->masked_tables.items);
     zd_arena_free(&config->arena);
     free(config);
 }

@@ -66,6 +66,12 @@ void zd_read_tables(zd_group top, zd_group flush, zd_config *config);
 void zd_read_table(zd_group group, zd_group flush, const zd_config *config, zd_table *out);
 void zd_read_column(zd_settings *file, const config_setting_t *setting, const zd_table *table,
                     zd_column *out);
+/* NULL if the config has none. */
+const zd_mask_key *zd_read_mask_key(zd_group top);
+/* Call these three after the rest of the column, of the table and of all tables has been read. */
+void zd_read_mask(zd_group group, const zd_table *table, zd_column *column);
+void zd_check_masks(zd_group group, zd_table *table);
+void zd_list_masked_tables(zd_config *config);
 void zd_read_s3(zd_group top, zd_config *config);
 /* The setting `invalid`, of a table or a column. */
 zd_invalid zd_read_invalid(zd_group group, zd_invalid otherwise);

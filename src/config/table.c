@@ -108,7 +108,9 @@ static void read_key(zd_group group, zd_table *table)
 static int read_time_column(zd_group group, const char *setting, zd_table *table)
 {
     int index = find_column(group, setting, table, zd_group_text(group, setting, NULL));
-    if (index == ZD_NO_COLUMN || table->columns.items[index].learns_type)
+    /* zd_check_masks refuses a masked one. */
+    if (index == ZD_NO_COLUMN || table->columns.items[index].learns_type ||
+        table->columns.items[index].mask != ZD_UNMASKED)
         return index;
     zd_kind kind = table->columns.items[index].type.kind;
     if (!zd_kind_is_time(kind))
@@ -231,6 +233,7 @@ void zd_read_table(zd_group group, zd_group flush, const zd_config *config, zd_t
     bool of_database = out->reader->is_database;
     out->line = (int)config_setting_source_line(group.setting);
     out->zone = config->zone;
+    out->mask_key = config->mask_key;
     out->log_zone = zd_group_zone(group, "log_timezone", config->zone);
     out->evolve = zd_group_bool(group, "evolve", of_database);
     if (of_database && !out->evolve)
@@ -265,6 +268,7 @@ void zd_read_table(zd_group group, zd_group flush, const zd_config *config, zd_t
     out->deleted_field =
         read_condition(zd_group_child(group, "deleted_when", ZD_NAMES("field", "in")), "field",
                        &out->deleted_values);
+    zd_check_masks(group, out);
 
     if (out->format == ZD_ROWS && out->time == ZD_NO_COLUMN && !out->is_database)
         zd_settings_fault(group.file, zd_group_location(group, "format"),

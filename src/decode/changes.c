@@ -3,9 +3,11 @@
 #include "changer.h"
 #include "digest.h"
 #include "omitted.h"
+#include "stand_in.h"
 
 #include "zipperd/base/clock.h"
 #include "zipperd/chain/body.h"
+#include "zipperd/chain/conversion.h"
 
 #include <stdlib.h>
 
@@ -135,6 +137,8 @@ static bool send_image(zd_changer *changer, zd_image *image, const zd_buf *key, 
     change.body = zd_buf_slice(&changer->body);
     if (changer->envelope->identity != 0)
         change.before = changer->envelope->identity;
+    if (changer->mapping->schema->mask_check != 0)
+        zd_encrypt_digests(&change, changer->table->mask_key);
     to_sink(changer, zd_buf_slice(key), &change);
     zd_value_notes_add(&changer->notes, image->converter.notes);
     return true;
@@ -143,6 +147,12 @@ static bool send_image(zd_changer *changer, zd_image *image, const zd_buf *key, 
 static bool is_same_scalar(const zd_json *a, const zd_json *b)
 {
     return !zd_json_is_nested(a) && a->type == b->type && zd_slice_equal(a->text, b->text);
+}
+
+static uint64_t digest_field(const zd_changer *changer, uint64_t name, const zd_json *value)
+{
+    return changer->row.is_retry ? zd_digest_clear_field(changer->table->mask_key, name, value)
+                                 : zd_digest_field(name, value);
 }
 
 /* Returns the digest of the row before an update. Debezium sends the whole old row, and the other
@@ -157,7 +167,8 @@ static uint64_t digest_before(const zd_changer *changer, const zd_json *row, con
             if (replaced != NULL && is_same_scalar(former, replaced))
                 continue;
             uint64_t name = zd_digest_name(former->key);
-            sum += zd_digest_field(name, former) - (replaced ? zd_digest_field(name, replaced) : 0);
+            sum += digest_field(changer, name, former) -
+                   (replaced ? digest_field(changer, name, replaced) : 0);
         }
     return zd_digest_row(sum);
 }
@@ -325,11 +336,15 @@ static bool is_too_wide(const zd_json *row)
     return row != NULL && row->span > ZD_ROW_FIELDS_MAX && zd_json_count(row) > ZD_ROW_FIELDS_MAX;
 }
 
-static bool check_row(const zd_json *row, const zd_json *old, const zd_json *types, zd_fault *fault)
+static bool check_row(const zd_changer *changer, const zd_json *row, const zd_json *old,
+                      zd_fault *fault)
 {
     if (row != NULL && row->type != ZD_JSON_OBJECT)
-        return ZD_REFUSE(fault, ZD_CAUSE_SHAPE, "the row %s is not an object", zd_show(row).text);
-    if (is_too_wide(row) || is_too_wide(old) || is_too_wide(types))
+        return changer->parsed->may_be_masked
+                   ? ZD_REFUSE(fault, ZD_CAUSE_SHAPE, "the row is not an object")
+                   : ZD_REFUSE(fault, ZD_CAUSE_SHAPE, "the row %s is not an object",
+                               zd_show(row).text);
+    if (is_too_wide(row) || is_too_wide(old) || is_too_wide(changer->envelope->types))
         return ZD_REFUSE(fault, ZD_CAUSE_LIMIT, "the row passes the limit of %d fields",
                          ZD_ROW_FIELDS_MAX);
     return true;
@@ -373,7 +388,7 @@ static void deliver_row(zd_changer *changer, int index, const zd_json *row, cons
         old = NULL;
 
     zd_fault fault;
-    if (!check_row(row, old, changer->envelope->types, &fault) ||
+    if (!check_row(changer, row, old, &fault) ||
         !send_row(changer, row, old, start_change(changer, index), &fault))
         reject(changer, index, &fault);
 }
@@ -409,6 +424,8 @@ zd_value_notes zd_changer_deliver(zd_changer *changer, const zd_parsed_message *
     changer->envelope = envelope;
     zd_changer_use(changer, mapping->newest);
     changer->notes = (zd_value_notes){0};
+    changer->row.is_retry = changer->former.is_retry = changer->kafka_key.is_retry =
+        parsed->message->is_retry;
 
     if (envelope->change.op == ZD_TRUNCATE)
         deliver_truncate(changer);

@@ -15,6 +15,7 @@ typedef struct {
      * unusable. */
     zd_contents (*read_key)(void *context, const zd_envelope *envelope);
     void *context;
+    bool may_be_masked; /* some table has a mask, so only the value of a column may be quoted */
 } zd_parsed_message;
 
 zd_changer *zd_changer_new(size_t nodes_max);

@@ -76,12 +76,13 @@ typedef struct {
 } zd_converter;
 
 void zd_converter_free(zd_converter *converter);
-/* Appends a cell. err names the column and the value. */
+/* Appends a cell, which is masked if the column has a mask. err names the column, and the value
+ * unless that is masked. */
 bool zd_convert(zd_converter *converter, const zd_column *column, const zd_json *value,
                 const zd_encoding *encoding, zd_buf *cell, zd_error *err);
 
 /* A fast path of zd_convert, for text and whole numbers that need no decoding. Returns false for
- * other values. */
+ * other values. It is not for a masked column. */
 static inline bool zd_convert_plainly(const zd_converter *converter, zd_kind kind,
                                       const zd_json *value, const zd_encoding *encoding,
                                       zd_buf *cell)

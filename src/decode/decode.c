@@ -2,8 +2,10 @@
  * table's changes. */
 #include "avro_decoder.h"
 #include "changes.h"
+#include "masked_message.h"
 #include "mongodb.h"
 #include "source_filter.h"
+#include "stand_in.h"
 
 #include "zipperd/base/text.h"
 
@@ -16,10 +18,9 @@ const char *const zd_cause_names[] = {"syntax", "shape", "key", "value", "limit"
 
 static_assert((int)ZD_MESSAGE_PADDING >= (int)ZD_JSON_PADDING, "messages are parsed in place");
 
-/* These bound the memory that one message can use. A JSON node takes 40 bytes, although "0," is
- * only two bytes of input. A real field with its name has more than 16 bytes of input. Avro-C's
- * values are larger, and an Avro null takes no input bytes. */
-enum { bytes_per_json_node = 16, bytes_per_avro_value = 128 };
+/* This bounds the memory that one message can use, as zd_json_nodes_max does. Avro-C's values are
+ * larger than JSON nodes, and an Avro null takes no input bytes. */
+enum { bytes_per_avro_value = 128 };
 
 /* The buffers are freed after a message larger than this, since the next messages are probably
  * small. */
@@ -49,7 +50,7 @@ struct zd_decoder {
 /* These grow to fit the largest message that they have met. */
 static void make_buffers(zd_decoder *decoder)
 {
-    size_t nodes_max = decoder->config->message_bytes_max / bytes_per_json_node;
+    size_t nodes_max = zd_json_nodes_max(decoder->config);
     decoder->of_value.json = zd_json_parser_new(nodes_max);
     decoder->of_key.json = zd_json_parser_new(nodes_max);
     decoder->of_value.mongodb = zd_mongodb_reader_new(nodes_max);
@@ -204,7 +205,9 @@ static void decode_for_tables(zd_decoder *decoder, const zd_contents *value,
 {
     zd_envelope envelope;
     zd_error fault;
-    zd_parsed_message parsed = {decoder->message, &envelope, sink, read_key, decoder};
+    zd_parsed_message parsed = {
+        decoder->message, &envelope, sink,
+        read_key,         decoder,   decoder->config->masked_tables.count > 0};
     zd_skip skip = ZD_SKIP_OTHER_TABLE;
     bool read = false, used = false;
     uint32_t last = 0;
@@ -287,6 +290,39 @@ bool zd_decode(zd_decoder *decoder, const zd_message *message, zd_mapping *const
         make_buffers(decoder);
     }
     return outcome != ZD_UNAVAILABLE;
+}
+
+bool zd_mask_message(zd_decoder *decoder, const zd_rejection *rejection, zd_masked_message *out,
+                     zd_error *err)
+{
+    const zd_message *message = rejection->message;
+    if (zd_slice_starts(message->value, zd_slice_of(ZD_STAND_IN)) ||
+        !zd_may_be_masked(decoder->config, rejection))
+        return true;
+    decoder->message = message;
+    decoder->learns_keys = decoder->key_is_read = false;
+    decoder->key = (zd_contents){0};
+    zd_contents value;
+    zd_fault fault;
+    zd_outcome outcome = rejection->unusable || message->value.len == 0
+                             ? ZD_REFUSED
+                             : read_value(decoder, &value, &fault);
+    if (outcome == ZD_UNAVAILABLE || (outcome == ZD_READ && message->key.len > 0 &&
+                                      !decoder->key_is_read && !parse_key(decoder, &fault))) {
+        *err = fault.error;
+        return false;
+    }
+    zd_contents documents_key = decoder->key;
+    zd_mongodb_expand_key(decoder->of_key.mongodb, &documents_key);
+    zd_mask_contents(decoder->config, rejection, outcome == ZD_READ ? value : (zd_contents){0},
+                     decoder->key, documents_key, out);
+    return true;
+}
+
+void zd_masked_message_free(zd_masked_message *masked)
+{
+    zd_buf_free(&masked->value);
+    zd_buf_free(&masked->key);
 }
 
 const zd_change *zd_decoder_last_change(const zd_decoder *decoder)

@@ -2,6 +2,7 @@
 #include "image.h"
 
 #include "digest.h"
+#include "stand_in.h"
 
 #include "zipperd/base/text.h"
 #include "zipperd/chain/body.h"
@@ -9,6 +10,7 @@
 #include <stdlib.h>
 
 static const zd_json null_value = {.text = {"null", 4}, .span = 1, .type = ZD_JSON_NULL};
+static const zd_encoding as_written = {.form = ZD_AS_WRITTEN};
 
 void zd_image_free(zd_image *image)
 {
@@ -160,6 +162,8 @@ static void bind_evolving(zd_image *image, const zd_json *member, uint64_t diges
         if (field->learner != NULL) {
             sent.type = type_as_sent(image, field, member, &sent, declared);
             image->is_outgrown |= !zd_source_type_covers(field->learner->source_type, sent.type);
+        } else if (field->is_masked_as_sent) {
+            sent.type = type_as_sent(image, NULL, member, &sent, declared);
         }
         sent.rank = name->rank;
         if (outranks_by_value(name, member, &image->bindings.items[name->field]))
@@ -242,6 +246,16 @@ static void bind_missing_to_null(zd_image *image)
     }
 }
 
+/* A masked dead letter must have the digest of the original, to be known as its repeat. */
+static void sum_clear_fields(zd_image *image, const zd_envelope *envelope, const zd_json *row)
+{
+    image->sum = 0;
+    ZD_JSON_EACH (member, row)
+        if (is_of_source(envelope, member))
+            image->sum += zd_digest_clear_field(image->converter.table->mask_key,
+                                                zd_digest_name(member->key), member);
+}
+
 void zd_image_bind(zd_image *image, const zd_mapping *mapping, const zd_envelope *envelope,
                    const zd_json *row, const zd_json *types)
 {
@@ -265,6 +279,8 @@ void zd_image_bind(zd_image *image, const zd_mapping *mapping, const zd_envelope
             if (is_of_source(envelope, member))
                 image->sum += zd_digest_field(name, member);
         }
+    if (image->is_retry && row != NULL)
+        sum_clear_fields(image, envelope, row);
     for (int field = 0; mapping->reads_any_metadata && field < ZD_METADATA_FIELDS; field++)
         if (mapping->reads_metadata[field])
             bind_metadata(image, envelope, field);
@@ -364,9 +380,10 @@ static bool convert_as_sent(zd_image *image, const zd_column *column, const zd_b
     return convert(image, &as_sent, binding->value, &binding->encoding, out, fault);
 }
 
-static bool put_cell(zd_image *image, size_t slot, zd_buf *out, zd_fault *fault)
+/* It runs for each cell and has several callers, so the compiler would not inline it by itself. */
+static inline __attribute__((always_inline)) bool put_cell(zd_image *image, size_t slot,
+                                                           zd_buf *out, zd_fault *fault)
 {
-    static const zd_encoding as_written = {.form = ZD_AS_WRITTEN};
     const zd_mapping *mapping = image->mapping;
     const zd_table *table = image->converter.table;
     int field = mapping->field_of[slot];
@@ -388,8 +405,56 @@ static bool put_cell(zd_image *image, size_t slot, zd_buf *out, zd_fault *fault)
     return value != NULL && convert(image, column, value, &as_written, out, fault);
 }
 
+/* As follow_path, but it ends at a stand-in. */
+static const zd_json *follow_masked_path(zd_image *image, const zd_column *column,
+                                         zd_binding *binding, zd_fault *fault)
+{
+    if (column->path == NULL || zd_is_stand_in(binding->value))
+        return binding->value;
+    zd_column part = *column;
+    for (part.steps.count = 0;; part.steps.count++) {
+        const zd_json *node = follow_path(image, &part, binding, fault);
+        if (node == NULL || zd_is_stand_in(node) || part.steps.count == column->steps.count)
+            return node;
+    }
+}
+
+/* Takes the place of put_cell where a column may have a mask, or a value may be a stand-in. */
+static bool put_masked_cell(zd_image *image, size_t slot, zd_buf *out, zd_fault *fault)
+{
+    const zd_table *table = image->converter.table;
+    if (slot == table->columns.count)
+        return put_cell(image, slot, out, fault);
+    const zd_column *column = &table->columns.items[slot];
+    zd_binding *binding = &image->bindings.items[image->mapping->field_of[slot]];
+    if (binding->value == NULL || (column->mask == ZD_UNMASKED && !image->is_retry))
+        return put_cell(image, slot, out, fault);
+    const zd_json *value = follow_masked_path(image, column, binding, fault);
+    if (value == NULL)
+        return false;
+    fault->cause = column->in_key ? ZD_CAUSE_KEY : ZD_CAUSE_VALUE;
+    if (image->is_retry ? zd_holds_stand_in(value) : zd_is_stand_in(value))
+        return zd_stand_in_put_cell(&image->converter, column, value, out, &fault->error);
+    if (column->mask == ZD_UNMASKED)
+        return put_cell(image, slot, out, fault);
+    return zd_convert_as_masked(&image->converter, column, value,
+                                column->path ? &as_written : &binding->encoding, binding->type, out,
+                                &fault->error);
+}
+
+static __attribute__((noinline)) bool put_masked_cells(zd_image *image, size_t first, size_t end,
+                                                       zd_buf *out, zd_fault *fault)
+{
+    for (size_t slot = first; slot < end; slot++)
+        if (!put_masked_cell(image, slot, out, fault))
+            return false;
+    return true;
+}
+
 bool zd_image_put_cells(zd_image *image, size_t first, size_t end, zd_buf *out, zd_fault *fault)
 {
+    if (image->converter.table->masks != 0 || image->is_retry)
+        return put_masked_cells(image, first, end, out, fault);
     for (size_t slot = first; slot < end; slot++)
         if (!put_cell(image, slot, out, fault))
             return false;

@@ -11,7 +11,7 @@ typedef struct {
     int rank;             /* the index in `from` of the name that the row uses */
     const zd_json *value; /* NULL if the row lacks it */
     zd_encoding encoding;
-    zd_source_type type;     /* as it was sent; set only for a column that learns its type */
+    zd_source_type type;     /* as it was sent; set only for a column that has no type */
     const zd_json *document; /* the field's text parsed as JSON, once a path needs it */
 } zd_binding;
 
@@ -44,6 +44,7 @@ typedef struct {
     bool has_placeholder, has_json; /* in a field that the table takes */
     zd_metadata metadata;
     const zd_json *types;
+    bool is_retry; /* as in zd_message; the caller sets it */
 
     /* These members are for a table that evolves. The caller sets the first. */
     zd_row_extent extent;

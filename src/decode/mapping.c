@@ -16,7 +16,9 @@ static int take_field(zd_mapping *mapping, const zd_column *column)
     const zd_table *table = mapping->schema->table;
     zd_source_field *field = &mapping->fields.items[index];
     field->in_key |= column->in_key;
-    field->is_kept |= column != &mapping->soft_delete && column->path == NULL;
+    field->is_kept |=
+        column != &mapping->soft_delete && (column->path == NULL || column->mask != ZD_UNMASKED);
+    field->is_masked_as_sent |= column->mask != ZD_UNMASKED && !column->has_clear_type;
     if (column->learns_type) {
         field->learner = column;
         field->gives_time |= column - table->columns.items == table->time ||

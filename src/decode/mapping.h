@@ -12,7 +12,8 @@ enum { ZD_NO_FIELD = -1 };
 typedef struct {
     zd_texts names;
     bool in_key;
-    bool is_kept;             /* a column has its values as they are */
+    bool is_kept;             /* a column has its values as they are, or masks a part of them */
+    bool is_masked_as_sent;   /* a masked column that has no type reads it */
     const zd_column *learner; /* such a column whose type follows them, or NULL */
     bool gives_time;          /* that column is the table's `time` or `created` */
 } zd_source_field;

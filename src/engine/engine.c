@@ -10,8 +10,8 @@ static bool recover(zd_engine *engine, zd_error *err)
     ZD_LOCK(&engine->publishing);
     zd_retry_unwritable(engine);
     return zd_store_start_counting_dead_letters(engine->store, err) &&
-           zd_engine_read_horizons(engine, err) && zd_finalize_commit(engine, err) &&
-           zd_watermarks_forget_future(engine->watermarks, err);
+           zd_engine_open_masks(engine, err) && zd_engine_read_horizons(engine, err) &&
+           zd_finalize_commit(engine, err) && zd_watermarks_forget_future(engine->watermarks, err);
 }
 
 zd_engine *zd_engine_open(const zd_engine_setup *setup, zd_error *err)

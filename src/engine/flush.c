@@ -55,6 +55,21 @@ static zd_dirty_table take_dirty_table(zd_dirty_tables *dirty_tables, uint32_t t
     return (zd_dirty_table){0};
 }
 
+/* A snapshot is otherwise never written again, but its files would keep what a new mask hides. */
+static bool mask_snapshots(flush *work, const zd_schema *schema, zd_table_update *table_update,
+                           zd_error *err)
+{
+    const zd_engine *engine = work->engine;
+    const zd_table *table = schema->table;
+    const zd_manifest *published = engine->setup.resharded != NULL
+                                       ? engine->setup.resharded
+                                       : zd_commit_log_newest(engine->log);
+    const zd_table_listing *listing =
+        table->masks ? zd_manifest_table(published, table->name) : NULL;
+    return listing == NULL || zd_masks_of_definition(listing->definition) == table->masks ||
+           zd_refold_snapshots(work->view, schema, listing, table_update, work->console, err);
+}
+
 static bool update_table(flush *work, const zd_schema *schema, zd_damage *damage, zd_error *err)
 {
     zd_dirty_table dirty = take_dirty_table(&work->dirty_tables, schema->id);
@@ -79,8 +94,10 @@ static bool update_table(flush *work, const zd_schema *schema, zd_damage *damage
     bool all = dirty.all || zd_table_update_needs_full_fold(table_update);
     if (all)
         zd_table_update_expect_all(table_update);
-    if ((!all && dirty.table_id == 0) || zd_engine_refold(work->engine, work->view, schema, all,
-                                                          table_update, damage, work->console, err))
+    if (((!all && dirty.table_id == 0) ||
+         zd_engine_refold(work->engine, work->view, schema, all, table_update, damage,
+                          work->console, err)) &&
+        mask_snapshots(work, schema, table_update, err))
         return true;
     if (err->kind != ZD_ERROR_CORRUPT)
         return false;

@@ -27,6 +27,17 @@ bool zd_input_log_seed(zd_documents *documents, const zd_inputs *inputs, zd_erro
     return documents->put(documents, "ledger", list, false, err);
 }
 
+bool zd_input_log_drop_digests(zd_documents *documents, zd_error *err)
+{
+    ZD_SCOPED(zd_document_free) json_t *list = NULL;
+    if (!documents->get(documents, "ledger", &list, err))
+        return false;
+    ZD_SCOPED(zd_inputs_free) zd_inputs inputs = zd_inputs_from_json(list);
+    ZD_EACH (input, inputs)
+        input->digest = 0;
+    return list == NULL || zd_input_log_seed(documents, &inputs, err);
+}
+
 static bool save(zd_input_log *log, zd_error *err)
 {
     return zd_input_log_seed(log->documents, &log->inputs, err);
@@ -144,10 +155,12 @@ static bool repeats(const zd_input *repeat, const zd_input *input)
         return false;
     if (input->file == NULL || repeat->file == NULL)
         return input->file == repeat->file;
-    /* A file is known by its contents or, if it was never read to the end, by its name. */
-    return input->progress == ZD_INPUT_WHOLE
-               ? repeat->digest == input->digest
-               : strcmp(basename(repeat->file), basename(input->file)) == 0;
+    /* A file is known by its contents. If it was never read to the end, or if a new mask has
+     * dropped its digest, it is known by its name. */
+    bool is_whole = input->progress == ZD_INPUT_WHOLE;
+    return (is_whole && repeat->digest == input->digest) ||
+           ((!is_whole || input->digest == 0) &&
+            strcmp(basename(repeat->file), basename(input->file)) == 0);
 }
 
 static bool has_input(const zd_input_log *log, const zd_input *input)

@@ -44,6 +44,9 @@ struct zd_engine {
     zd_views *views;
     zd_watermarks *watermarks;
 
+    bool is_new;      /* nothing was stored before this writer */
+    bool needs_purge; /* files from before a mask may remain; `flushing` guards it */
+
     zd_flush_hook hook;
     bool is_started;
     pthread_t flusher, backup_thread;
@@ -100,8 +103,23 @@ bool zd_raise_due_horizons(zd_engine *engine, int64_t step, bool *raised, zd_err
 bool zd_condense_expired(zd_engine *engine, zd_console *console, zd_error *err);
 
 /* rekey.c */
-bool zd_copy_under_new_keys(zd_store *store, const zd_schema *old, const zd_schema *copy,
-                            zd_error *err);
+bool zd_copy_converted(zd_store *store, const zd_schema *old, const zd_schema *copy, zd_error *err);
+
+/* masks.c */
+bool zd_engine_open_masks(zd_engine *engine, zd_error *err);
+/* Call it after a flush, holding only `flushing`. */
+bool zd_engine_finish_masks(zd_engine *engine, zd_console *console, zd_error *err);
+/* Fails if the config has lost a mask that the files have, or their mask_key. */
+bool zd_check_published_masks(const zd_config *config, const zd_manifest *manifest, zd_error *err);
+
+/* snapshots.c */
+/* Replaces the day's snapshot with the rows that the view gives for it. */
+bool zd_fold_snapshot(zd_view *view, const zd_schema *schema, int32_t day,
+                      zd_table_update *table_update, zd_console *console, uint64_t *rows,
+                      zd_error *err);
+/* Does that for each day that the listing has a snapshot of. */
+bool zd_refold_snapshots(zd_view *view, const zd_schema *schema, const zd_table_listing *listing,
+                         zd_table_update *table_update, zd_console *console, zd_error *err);
 
 /* backup.c */
 /* Does nothing without backup.dir. */

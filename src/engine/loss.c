@@ -3,6 +3,7 @@
 #include "internal.h"
 
 #include "zipperd/chain/body.h"
+#include "zipperd/config/masks.h"
 
 #include <stdlib.h>
 
@@ -32,11 +33,14 @@ static precision precision_of(const zd_change *change)
     return change->has_position ? by_position : by_log_time;
 }
 
-static uint64_t fingerprint_of(const zd_change *change, precision level)
+/* Only one of the two tables may have masks, and so encrypted digests. */
+static uint64_t fingerprint_of(const zd_schema *schema, const zd_change *change, precision level)
 {
+    uint64_t row = schema->mask_check != 0 ? zd_decrypt_digest(schema->table->mask_key, change->row)
+                                           : change->row;
     zd_position position = level == by_position ? change->position : (zd_position){0};
     uint64_t parts[] = {level == by_row ? 0 : (uint64_t)change->log_time,
-                        change->row,
+                        row,
                         change->op == ZD_DELETE,
                         position.offset,
                         position.step,
@@ -101,7 +105,7 @@ static bool note_kept(void *context, const zd_stored_key *stored, zd_error *err)
     comparison *work = context;
     ZD_EACH (change, stored->history->changes)
         for (precision level = 0; level < precisions; level++) {
-            uint64_t fingerprint = fingerprint_of(change, level);
+            uint64_t fingerprint = fingerprint_of(work->rebuilt, change, level);
             if (!work->needed[level] || !in_pass(work, change, fingerprint))
                 continue;
             size_t start = work->kept.count;
@@ -151,7 +155,7 @@ static int first_emptied_column(const comparison *work, const uint64_t *kept)
 static bool compare_change(comparison *work, const zd_change *change, zd_error *err)
 {
     zd_loss *loss = work->loss;
-    uint64_t fingerprint = fingerprint_of(change, precision_of(change));
+    uint64_t fingerprint = fingerprint_of(work->old, change, precision_of(change));
     if (!in_pass(work, change, fingerprint))
         return true;
     const uint64_t *kept = find_kept(work, fingerprint);
@@ -237,6 +241,13 @@ bool zd_engine_measure_loss(zd_engine *engine, const zd_schema *rebuilt, zd_loss
                        .rebuilt = rebuilt,
                        .words = 2 + (rebuilt->table->columns.count - 1) / columns_per_word,
                        .loss = out};
+    if (work.old->mask_check != 0 &&
+        work.old->mask_check != zd_mask_key_check(engine->config->mask_key))
+        return zd_fail(
+            err,
+            "without its former 'mask_key', the rebuilt \"%s\" can't be compared with the "
+            "stored history, so nothing was switched; switch over all the same with --force",
+            rebuilt->table->name);
     work.summary = zd_arena_alloc(&arena, work.words, sizeof *work.summary);
     zd_view *view = zd_store_view(engine->store);
     uint64_t changes = 0, bytes = 0;

@@ -87,6 +87,8 @@ static flush_result flush(zd_engine *engine, zd_console *console, zd_error *err)
         bool is_ready =
             engine->hook.run == NULL || engine->hook.run(engine->hook.context, console, err);
         result = is_ready ? publish(engine, console, err) : failed;
+        if (result == flushed && !zd_engine_finish_masks(engine, console, err))
+            result = failed;
     }
     if (!has_committed(result) &&
         (!zd_store_sync(engine->store, err) || zd_commit_log_is_fenced(engine->log)))

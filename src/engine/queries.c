@@ -19,6 +19,9 @@ static bool fold_twice(void *context, const zd_stored_key *stored, zd_error *err
 
 static bool check_can_look_up(const zd_schema *schema, const zd_table *table, zd_error *err)
 {
+    if (zd_schema_lacks_masks(schema))
+        return zd_fail(err, "\"%s\" has a new mask; run `zipperd flush` to mask its stored history",
+                       table->name);
     if (schema->stored_key_types != NULL)
         return zd_fail(
             err, "the key of \"%s\" has a new type; run `zipperd flush` to convert the stored keys",
@@ -49,36 +52,6 @@ bool zd_engine_history(zd_engine *engine, const zd_table *table, zd_slice key, z
     return ok;
 }
 
-typedef struct {
-    zd_fold *fold;
-    zd_fold_task *task;
-    zd_slice key;
-    int64_t day_end;
-    uint64_t keys, rows;
-    zd_progress progress;
-} snapshot;
-
-static bool take_if_live(void *context, const zd_version *version, zd_error *err)
-{
-    snapshot *work = context;
-    if (version->deleted || version->start >= work->day_end ||
-        (!version->open && version->end < work->day_end))
-        return true;
-    work->rows++;
-    return zd_fold_task_snapshot_row(work->task, work->key, version->row, err);
-}
-
-static bool fold_for_snapshot(void *context, const zd_stored_key *stored, zd_error *err)
-{
-    snapshot *work = context;
-    if (++work->keys % 1024 == 0)
-        zd_progress_show(&work->progress, work->keys, -1);
-    work->key = stored->key;
-    zd_chain chain;
-    return zd_fold_key(work->fold, stored->history,
-                       &(zd_fold_sink){.context = work, .version = take_if_live}, &chain, err);
-}
-
 static bool check_not_expired(zd_engine *engine, const zd_schema *schema, int64_t day_end,
                               zd_error *err)
 {
@@ -100,27 +73,18 @@ bool zd_engine_snapshot(zd_engine *engine, const zd_table *table, int32_t day, z
     zd_view *view = zd_engine_view_table(engine, table, &schema);
     zd_commit *commit = zd_commit_begin(&engine->setup.publisher, engine->pairing.pair, NULL);
     zd_table_update *table_update = zd_commit_update_table(commit, schema);
-    zd_table_update_start_snapshot(table_update, day);
-    snapshot work = {
-        .fold = zd_view_new_fold(view, schema, err),
-        .task = zd_table_update_new_task(table_update),
-        .day_end = zd_zone_instant(table->zone, (day + 1) * ZD_DAY),
-        .progress = zd_progress_start(console, "folding", "chains"),
-    };
+    int64_t day_end = zd_zone_instant(table->zone, (day + 1) * ZD_DAY);
+    *rows = 0;
 
     ZD_SCOPED(zd_ingested_free)
     zd_ingested ingested = zd_ingested_copy(&zd_commit_log_newest(engine->log)->ingested);
-    zd_walk walk = {
-        .table_id = schema->id, .which = ZD_ALL_KEYS, .context = &work, .take = fold_for_snapshot};
     /* Only a flush writes the other outputs again, as a table that has evolved since then needs. */
-    bool ok = work.fold != NULL && check_not_expired(engine, schema, work.day_end, err) &&
+    bool ok = check_not_expired(engine, schema, day_end, err) &&
               (!zd_table_update_needs_full_fold(table_update) || zd_fail_evolved(table, err)) &&
-              zd_view_walk(view, &walk, err) && zd_fold_task_finish(work.task, err) &&
+              zd_fold_snapshot(view, schema, day, table_update, console, rows, err) &&
               zd_engine_commit(engine, commit, &ingested, console, err) &&
               zd_check_published(engine, table, err);
-    *rows = work.rows;
 
-    zd_fold_free(work.fold);
     zd_commit_free(commit);
     zd_view_free(view);
     return ok;

@@ -11,6 +11,8 @@
 
 #include "restore.h"
 
+#include "zipperd/engine/masks.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -31,8 +33,7 @@ bool zd_recovery_mark_read(const zd_config *config, uint64_t *token, zd_error *e
 bool zd_recovery_mark_write(const zd_config *config, uint64_t token, zd_error *err)
 {
     ZD_SCOPED(zd_text_free)
-    char *path = mark_path(config),
-         *text = zd_format("%" PRIx64 "\n", token);
+    char *path = mark_path(config), *text = zd_format("%" PRIx64 "\n", token);
     return zd_folder_make(config->state_dir, err) && zd_file_write(path, zd_slice_of(text), err) &&
            zd_folder_sync(config->state_dir, err);
 }
@@ -80,6 +81,7 @@ static bool fill_store(const zd_recovery_source *source, const zd_config *place,
               zd_recover_history(source, store_writes, store, err) &&
               store_offsets(source, store, err) && zd_store_drain(store, err) &&
               zd_store_put(store, "catalog", catalog, err) &&
+              zd_store_note_masks(store, source->config, false, err) &&
               zd_input_log_seed(zd_store_documents(store), &manifest->ingested.inputs, err) &&
               zd_pairing_save(store, &pairing, err) && zd_store_sync(store, err);
     zd_store_close(store);

@@ -1,8 +1,8 @@
 /* A key column's type decides how the key is encoded and sorted. So most widenings of one need a
- * copy of the table's stored changes under new keys. The changes themselves stay as they are. */
+ * copy of the table's stored changes under new keys. A new mask needs such a copy too. */
 #include "internal.h"
 
-#include "zipperd/schema/cell.h"
+#include "zipperd/chain/conversion.h"
 
 #include <stdlib.h>
 
@@ -12,21 +12,21 @@ typedef struct {
     zd_store *store;
     const zd_schema *old, *copy;
     zd_writes *writes;
-    zd_buf key;
+    zd_conversion conversion;
 } copying;
 
 static bool copy_changes(void *context, const zd_stored_key *stored, zd_error *err)
 {
     copying *work = context;
     const zd_history *history = stored->history;
-    work->key.len = 0;
-    if (!zd_key_widen(&work->key, stored->key, work->old->stored_key_types, work->copy->table))
-        return zd_fail_as(err, ZD_ERROR_CORRUPT, "a stored key is damaged");
     ZD_EACH (each, history->changes) {
         zd_change change = *each;
         if (change.body.data == NULL && !history->fetch(history->context, each, &change.body, err))
             return false;
-        zd_writes_add_change(work->writes, work->copy->id, zd_buf_slice(&work->key), &change);
+        zd_slice key = stored->key;
+        if (!zd_convert_change(&work->conversion, &key, &change, err))
+            return false;
+        zd_writes_add_change(work->writes, work->copy->id, key, &change);
         if (zd_writes_size(work->writes) >= batch_bytes &&
             !zd_store_write(work->store, work->writes, true, err))
             return false;
@@ -55,11 +55,15 @@ static bool copy_the_rest(copying *work, zd_view *view, zd_error *err)
     return ok && zd_store_write(work->store, work->writes, false, err);
 }
 
-bool zd_copy_under_new_keys(zd_store *store, const zd_schema *old, const zd_schema *copy,
-                            zd_error *err)
+bool zd_copy_converted(zd_store *store, const zd_schema *old, const zd_schema *copy, zd_error *err)
 {
-    zd_log(ZD_INFO, "converting the stored keys of \"%s\" to their new type", old->table->name);
-    copying work = {store, old, copy, .writes = zd_writes_new()};
+    const char *name = old->table->name;
+    bool masks = zd_schema_lacks_masks(old);
+    if (masks)
+        zd_log(ZD_INFO, "masking the stored history of \"%s\"", name);
+    else
+        zd_log(ZD_INFO, "converting the stored keys of \"%s\" to their new type", name);
+    copying work = {store, old, copy, zd_writes_new(), {.old = old}};
     zd_view *view = zd_store_view(store);
     zd_walk walk = {
         .table_id = old->id, .which = ZD_ALL_KEYS, .context = &work, .take = copy_changes};
@@ -67,6 +71,7 @@ bool zd_copy_under_new_keys(zd_store *store, const zd_schema *old, const zd_sche
               zd_store_drain(store, err) && zd_store_sync(store, err);
     zd_view_free(view);
     zd_writes_free(work.writes);
-    zd_buf_free(&work.key);
-    return ok || zd_fail_within(err, "cannot convert the keys of \"%s\"", old->table->name);
+    zd_conversion_free(&work.conversion);
+    return ok || zd_fail_within(err, "cannot %s of \"%s\"",
+                                masks ? "mask the history" : "convert the keys", name);
 }

@@ -98,9 +98,10 @@ static bool check_restorable(zd_storage *backups, const zd_config *config, zd_er
             err,
             "%s holds no backup, or has lost its file \"pair\", which must hold the member \"pair\" of a manifest and a newline",
             config->backup.dir);
-    return manifest.number == 0 || manifest.pair == pair ||
-           zd_fail(err, "the backups in %s do not belong to the output in %s", config->backup.dir,
-                   config->output_dir);
+    if (manifest.number > 0 && manifest.pair != pair)
+        return zd_fail(err, "the backups in %s do not belong to the output in %s",
+                       config->backup.dir, config->output_dir);
+    return zd_check_published_masks(config, &manifest, err);
 }
 
 /* The mark is made before the state moves in, so that no crash leaves the state without it. */

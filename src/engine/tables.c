@@ -22,14 +22,14 @@ static bool save_and_drop(zd_engine *engine, uint32_t unused_id, zd_error *err)
 }
 
 /* The copy is saved as unused first, so that a start after a crash deletes what there is of it. */
-static bool convert_old_keys(zd_engine *engine, const zd_table *table, zd_error *err)
+static bool convert_table(zd_engine *engine, const zd_table *table, zd_error *err)
 {
     const zd_schema *old = zd_catalog_schema(engine->catalog, table);
     if (old == NULL || old->stored_key_types == NULL)
         return true;
     const zd_schema *copy = zd_catalog_start_copy(engine->catalog, table);
     return save(engine, err) && zd_store_sync(engine->store, err) &&
-           zd_copy_under_new_keys(engine->store, old, copy, err) &&
+           zd_copy_converted(engine->store, old, copy, err) &&
            save_and_drop(engine, zd_catalog_adopt(engine->catalog, copy), err);
 }
 
@@ -41,7 +41,13 @@ bool zd_engine_open_tables(zd_engine *engine, zd_error *err)
         !engine->documents->get(engine->documents, "catalog", &stored, err))
         return false;
     zd_catalog_options options = {setup->rebuilding, engine->store ? has_changes : NULL,
-                                  engine->store, .may_widen_keys = setup->catalog == NULL};
+                                  engine->store, .may_widen_keys = setup->catalog == NULL,
+                                  .may_add_masks = setup->catalog == NULL};
+    engine->is_new = stored == NULL;
+    /* A backup may be older than a mask, so its catalog can't tell that the config has lost one. */
+    if (setup->pairing.restored && setup->rebuilding == NULL &&
+        !zd_check_published_masks(engine->config, zd_commit_log_newest(engine->log), err))
+        return false;
     engine->catalog =
         zd_catalog_open(engine->config, stored ? stored : setup->catalog, options, err);
     if (engine->catalog == NULL || !setup->writer)
@@ -51,7 +57,7 @@ bool zd_engine_open_tables(zd_engine *engine, zd_error *err)
             return false;
     ZD_SCOPED(zd_tables_free) zd_tables tables = zd_catalog_tables(engine->catalog);
     ZD_EACH (table, tables)
-        if (!convert_old_keys(engine, *table, err))
+        if (!convert_table(engine, *table, err))
             return false;
     engine->saved_revision = zd_catalog_revision(engine->catalog);
     return save(engine, err);

@@ -3,6 +3,8 @@
 
 #include "zipperd/base/clock.h"
 #include "zipperd/commit_log/complete.h"
+#include "zipperd/config/masks.h"
+#include "zipperd/engine/masks.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -27,11 +29,14 @@ void zd_worker_free(zd_worker *worker)
     zd_writes_free(worker->writes);
     free(worker->tables.items);
     free(worker->feeds.items);
+    free(worker->rejections.items);
+    zd_arena_free(&worker->letter_bytes);
 }
 
 void zd_worker_reset(zd_worker *worker)
 {
     zd_writes_clear(worker->writes);
+    zd_arena_reset(&worker->letter_bytes);
     worker->done = 0;
     worker->stopped = false;
     worker->tally = (zd_tally){0};
@@ -48,9 +53,31 @@ uint64_t zd_sum(const uint64_t *counts, size_t count)
     return total;
 }
 
-uint64_t zd_message_digest(zd_slice value, int64_t time)
+static uint64_t digest_of_bytes(zd_slice value, int64_t time)
 {
     return zd_hash((zd_slice){value.data, ZD_MIN(value.len, ZD_MIB)}, (uint64_t)time);
+}
+
+/* A digest of a message's bytes would let a reader test guesses of a masked value. */
+static uint64_t digest_of_size(zd_slice value, int64_t time)
+{
+    uint64_t size = htobe64(value.len);
+    return zd_hash((zd_slice){(const char *)&size, sizeof size}, (uint64_t)time);
+}
+
+uint64_t zd_message_digest(const zd_config *config, const char *topic, zd_slice value, int64_t time)
+{
+    return (zd_config_masks_topic(config, topic) ? digest_of_size : digest_of_bytes)(value, time);
+}
+
+bool zd_message_has_digest(zd_slice value, int64_t time, uint64_t digest)
+{
+    return digest == digest_of_size(value, time) || digest == digest_of_bytes(value, time);
+}
+
+static bool has_masks(const zd_worker *worker)
+{
+    return worker->config->masked_tables.count > 0;
 }
 
 static char *describe_origin(const zd_entry *entry)
@@ -91,7 +118,10 @@ static void take_change(void *context, const zd_schema *schema, zd_slice key,
 {
     zd_worker *worker = context;
     worker->tally.changes++;
-    worker->tally.digest += change->row ^ (uint64_t)change->log_time;
+    /* The sum goes into the manifests, so it takes no digest of masked values that is not
+     * encrypted. */
+    bool is_safe = !has_masks(worker) || schema->mask_check != 0;
+    worker->tally.digest += (is_safe ? change->row : 0) ^ (uint64_t)change->log_time;
     zd_table_tally *counted = zd_tally_at(&worker->tables, schema->table->index);
     const _Atomic int64_t *complete_until = worker->sink->complete_until;
     counted->changes++;
@@ -109,18 +139,14 @@ static void take_skip(void *context, zd_skip kind)
     ((zd_worker *)context)->tally.skipped[kind]++;
 }
 
-static void add_dead_letter(zd_worker *worker, const zd_schema *schema, int row, zd_cause cause,
-                            const char *reason, const char *where)
+static zd_dead_letter dead_letter_of(const zd_entry *entry, const char *table, const char *where)
 {
-    const zd_entry *entry = worker->entry;
     const zd_feed *feed = entry->feed;
-    zd_dead_letter letter = {
-        .table = schema ? schema->table->name : "",
-        .row = row,
+    return (zd_dead_letter){
+        .table = table,
         .message = entry->value,
         .size = entry->size,
-        .cause = (int)cause,
-        .reason = reason,
+        .reason = "",
         .where = where,
         .key = entry->key,
         .header_ids = entry->header_ids,
@@ -133,11 +159,44 @@ static void add_dead_letter(zd_worker *worker, const zd_schema *schema, int row,
         .unusable = entry->kind == ZD_ENTRY_UNUSABLE,
         .notation = entry->notation,
     };
-    bool same_dead_letter =
-        feed->retry && feed->retry->row == row && strcmp(feed->retry->table, letter.table) == 0;
-    worker->retry_failed |= same_dead_letter;
-    zd_writes_dead_letter(worker->writes,
-                          same_dead_letter ? ZD_DEAD_LETTER_REPLACE : ZD_DEAD_LETTER_ADD, &letter);
+}
+
+/* The decoder has just read the value, and the key if a row needed it, so it has their schemas. If
+ * the registry is down for the rest, that is not kept. */
+static zd_dead_letter masked_dead_letter(zd_worker *worker, const char *table, const char *where)
+{
+    zd_dead_letter letter = dead_letter_of(worker->entry, table, where);
+    zd_error ignored;
+    while (has_masks(worker) &&
+           !zd_mask_dead_letter(worker->decoder, &worker->letter_bytes, &letter, &ignored)) {
+        letter.unusable = letter.key.len == 0;
+        letter.key.len = 0;
+    }
+    return letter;
+}
+
+static void add_dead_letters(zd_worker *worker)
+{
+    const zd_dead_letter *retry = worker->entry->feed->retry;
+    ZD_SCOPED(zd_text_free) char *where = describe_origin(worker->entry);
+    zd_dead_letter shared = {0};
+    ZD_EACH (rejected, worker->rejections) {
+        if (shared.table != rejected->table)
+            shared = masked_dead_letter(worker, rejected->table, where);
+        /* The shared reason is what masking has to add, if anything. */
+        ZD_SCOPED(zd_text_free) char *reason = zd_format("%s%s", rejected->reason, shared.reason);
+        zd_dead_letter letter = shared;
+        letter.row = rejected->row;
+        letter.cause = (int)rejected->cause;
+        letter.reason = reason;
+        bool is_same = retry != NULL && retry->row == letter.row &&
+                       strcmp(retry->table, letter.table) == 0 &&
+                       zd_slice_equal(retry->message, letter.message);
+        worker->retry_failed |= is_same;
+        zd_writes_dead_letter(worker->writes, is_same ? ZD_DEAD_LETTER_REPLACE : ZD_DEAD_LETTER_ADD,
+                              &letter);
+    }
+    worker->rejections.count = 0;
 }
 
 static void take_rejection(void *context, const zd_schema *schema, int row, zd_cause cause,
@@ -148,7 +207,7 @@ static void take_rejection(void *context, const zd_schema *schema, int row, zd_c
     const zd_feed *feed = entry->feed;
     ZD_SCOPED(zd_text_free) char *where = describe_origin(entry);
     worker->tally.rejected[cause]++;
-    worker->tally.digest += zd_message_digest(entry->value, 0);
+    worker->tally.digest += (has_masks(worker) ? digest_of_size : digest_of_bytes)(entry->value, 0);
     if (worker->first_rejection.text[0] == '\0')
         zd_fail(&worker->first_rejection, "%s: %s", where, reason);
     if (worker->config->stop_on_error && feed->retry == NULL) {
@@ -168,22 +227,17 @@ static void take_rejection(void *context, const zd_schema *schema, int row, zd_c
         reason = summary;
         row = ZD_ANY_ROW;
     }
-    add_dead_letter(worker, schema, row, cause, reason, where);
+    ZD_PUSH(worker->rejections,
+            (zd_rejected_row){schema ? schema->table->name : "",
+                              zd_arena_text(&worker->letter_bytes, reason), row, cause});
 }
 
 /* If the file was first loaded without the option that this row needs, the row became a dead
  * letter. The row has now been decoded, so that dead letter is removed. */
 static void remove_earlier_dead_letter(zd_worker *worker, const zd_table *table)
 {
-    const zd_entry *entry = worker->entry;
-    zd_writes_dead_letter(worker->writes, ZD_DEAD_LETTER_REMOVE,
-                          &(zd_dead_letter){.table = table->name,
-                                            .message = entry->value,
-                                            .size = entry->size,
-                                            .reason = "",
-                                            .where = "",
-                                            .topic = "",
-                                            .reader = ""});
+    zd_dead_letter letter = masked_dead_letter(worker, table->name, "");
+    zd_writes_dead_letter(worker->writes, ZD_DEAD_LETTER_REMOVE, &letter);
 }
 
 static void take_notes(zd_worker *worker, const zd_table *table, zd_value_notes notes)
@@ -209,6 +263,7 @@ static bool decode_message(zd_worker *worker, const zd_entry *entry, zd_error *e
         .csv_row = entry->kind == ZD_ENTRY_CSV_ROW,
         .notation = entry->notation,
         .only_row = feed->retry ? feed->retry->row : ZD_ANY_ROW,
+        .is_retry = feed->retry != NULL,
     };
     zd_decode_sink sink = {worker, take_change, take_rejection, take_skip};
     if (!zd_decode(worker->decoder, &message, feed->tables, tables, &sink, err))
@@ -241,6 +296,8 @@ static bool decode_entry(zd_worker *worker, zd_entry *entry, zd_error *err)
     else if (!decode_message(worker, entry, err))
         return false;
     worker->tally.messages++;
+    if (worker->rejections.count > 0)
+        add_dead_letters(worker);
 
     if (entry->feed->retry != NULL && !worker->retry_failed) {
         zd_writes_dead_letter(worker->writes, ZD_DEAD_LETTER_REMOVE, entry->feed->retry);
@@ -265,8 +322,8 @@ static void set_cursors(zd_worker *worker, zd_feed *feed)
 {
     if (feed->newest_message != NULL) {
         feed->last = feed->newest_message->offset;
-        feed->last_digest =
-            zd_message_digest(feed->newest_message->value, feed->newest_message->time);
+        feed->last_digest = zd_message_digest(
+            worker->config, feed->name, feed->newest_message->value, feed->newest_message->time);
     }
     for (size_t i = 0; i < feed->table_count; i++) {
         zd_cursor cursor = {

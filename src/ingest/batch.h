@@ -16,6 +16,13 @@ typedef struct zd_batch {
     zd_arena arena;
 } zd_batch;
 
+/* A rejection of the current entry. */
+typedef struct {
+    const char *table, *reason;
+    int row;
+    zd_cause cause;
+} zd_rejected_row;
+
 typedef struct {
     const zd_config *config;
     zd_throttle *throttle;
@@ -31,6 +38,9 @@ typedef struct {
     size_t rejected_rows; /* in the current entry */
     /* One dead letter covers all further bad rows of this table in the current entry. */
     const zd_schema *summarized_table;
+    /* Masking a dead letter needs the decoder, so they are made after the entry is decoded. */
+    ZD_LIST(zd_rejected_row) rejections;
+    zd_arena letter_bytes;
     bool retry_failed, stopped;
     zd_tally tally;
     zd_table_tallies tables;

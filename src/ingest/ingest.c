@@ -2,6 +2,7 @@
 #include "internal.h"
 
 #include "zipperd/base/clock.h"
+#include "zipperd/config/masks.h"
 
 #include <stdlib.h>
 
@@ -28,6 +29,10 @@ zd_ingest *zd_ingest_open(const zd_ingest_state *state, zd_sink sink, zd_error *
         }
         ZD_PUSH(ingest->mappings, mapping);
     }
+    ZD_SCOPED(zd_names_free) zd_names warnings = {0};
+    zd_config_mask_warnings(config, &warnings);
+    ZD_EACH (warning, warnings)
+        zd_log(ZD_WARNING, "%s", *warning);
     ingest->pipeline = zd_pipeline_new(config, &ingest->sink);
     return ingest;
 }

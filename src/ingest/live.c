@@ -120,7 +120,8 @@ static void note_if_first(reader *state, zd_ingestion_partition *partition,
     partition->has_fingerprint = true;
     ZD_PUSH(state->first_messages,
             (zd_first_message){partition->feed.source, message->offset,
-                               zd_message_digest(message->value, message->time)});
+                               zd_message_digest(state->live->ingest->config, partition->feed.name,
+                                                 message->value, message->time)});
 }
 
 static bool poll_messages(reader *state, zd_error *err)

@@ -11,12 +11,13 @@
 
 #include "pipeline.h"
 
+#include "zipperd/engine/masks.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* This stored document maps each source number to its trusted fingerprint. "witnesses" is the
- * released name for fingerprints. */
-static const char document_name[] = "witnesses";
+/* This stored document maps each source number to its trusted fingerprint. */
+static const char document_name[] = ZD_FINGERPRINTS_DOCUMENT;
 
 /* Each check of a partition fetches a batch, so a round checks only some of the idle partitions. */
 static const size_t idle_partitions_per_round = 64;
@@ -130,7 +131,7 @@ static void compare_to_fingerprint(void *context, const zd_delivery *delivery)
     const fingerprint *checking = item->checking;
     item->answered |= checking == &item->trusted;
     if (delivery->kind == ZD_MESSAGE && delivery->offset == checking->offset &&
-        zd_message_digest(delivery->value, delivery->time) != checking->digest)
+        !zd_message_has_digest(delivery->value, delivery->time, checking->digest))
         work->recreated[index] = true;
 }
 

@@ -57,7 +57,10 @@ typedef struct zd_entry {
 
 uint64_t zd_sum(const uint64_t *counts, size_t count);
 /* Distinguishes a message from another that a recreated partition might have at the same offset. */
-uint64_t zd_message_digest(zd_slice value, int64_t time);
+uint64_t zd_message_digest(const zd_config *config, const char *topic, zd_slice value,
+                           int64_t time);
+/* Whether that gave this digest, under any config. */
+bool zd_message_has_digest(zd_slice value, int64_t time, uint64_t digest);
 
 typedef struct zd_pipeline zd_pipeline;
 

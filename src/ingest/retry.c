@@ -43,6 +43,8 @@ static const zd_dead_letter *copy_dead_letter(zd_arena *arena, const zd_dead_let
         .where = zd_arena_text(arena, letter->where),
         .topic = zd_arena_text(arena, letter->topic),
         .reader = zd_arena_text(arena, letter->reader),
+        .csv_row = letter->csv_row,
+        .notation = letter->notation,
     };
     return copy;
 }

@@ -66,7 +66,6 @@ struct zd_table_update {
     bool discards_rows;
     atomic_bool found_damage; /* a partition update could not read an old file */
     zd_file_shape shapes[ZD_OUTPUTS];
-    zd_partition snapshot;
     zd_data_files lost[ZD_OUTPUTS];
 
     pthread_mutex_t lock; /* guards the members below while fold tasks run */

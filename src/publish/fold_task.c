@@ -82,10 +82,12 @@ bool zd_partition_buffer_add_delete(zd_fold_task *task, zd_partition_buffer *buf
            stay_in_budget(task, held_by(buffer) - held, err);
 }
 
-bool zd_fold_task_snapshot_row(zd_fold_task *task, zd_slice key, zd_slice row, zd_error *err)
+bool zd_fold_task_snapshot_row(zd_fold_task *task, int32_t day, zd_slice key, zd_slice row,
+                               zd_error *err)
 {
-    return zd_partition_buffer_add_row(task,
-                                       zd_fold_task_buffer(task, task->table_update->snapshot),
+    zd_partition partition =
+        zd_partition_of(task->table_update->schema->table, ZD_SNAPSHOT, day, false);
+    return zd_partition_buffer_add_row(task, zd_fold_task_buffer(task, partition),
                                        (zd_keyed_row){row, key, 0}, err);
 }
 

@@ -315,7 +315,7 @@ zd_partition_update *zd_table_update_partition(zd_table_update *table_update,
     return *ZD_PUSH_AT(table_update->partition_updates, at, update);
 }
 
-static zd_partition_update *empty_snapshot(zd_table_update *table_update, int32_t day)
+static void empty_snapshot(zd_table_update *table_update, int32_t day)
 {
     zd_partition_update *update = zd_table_update_partition(
         table_update, zd_partition_of(table_update->schema->table, ZD_SNAPSHOT, day, false));
@@ -323,11 +323,11 @@ static zd_partition_update *empty_snapshot(zd_table_update *table_update, int32_
         ZD_PUSH(update->retired, zd_format("%s", file->file.path));
     update->files.count = 0;
     table_update->commit->differs = true;
-    return update;
 }
 
 static void prepare_snapshots(zd_table_update *table_update)
 {
+    zd_file_shape_free(&table_update->shapes[ZD_SNAPSHOT]);
     table_update->shapes[ZD_SNAPSHOT] =
         zd_file_shape_of(table_update->commit->publisher, table_update->schema, ZD_SNAPSHOT);
 }
@@ -339,7 +339,7 @@ void zd_table_update_start_snapshot(zd_table_update *table_update, int32_t day)
     if (zd_table_update_listing(table_update)->outputs[ZD_SNAPSHOT].since == 0)
         reset_output(table_update, ZD_SNAPSHOT, 1);
     describe_columns(table_update);
-    table_update->snapshot = empty_snapshot(table_update, day)->partition;
+    empty_snapshot(table_update, day);
 }
 
 void zd_table_update_set_horizon(zd_table_update *table_update, int64_t horizon,

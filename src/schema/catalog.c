@@ -37,6 +37,15 @@ static zd_catalog_entry follow(zd_catalog *catalog, const zd_catalog_entry *old,
     return entry;
 }
 
+/* The entry that `old` gets once its stored changes are converted. */
+static zd_catalog_entry follow_converted(zd_catalog *catalog, const zd_catalog_entry *old,
+                                         const zd_table *table)
+{
+    zd_catalog_entry entry = follow(catalog, old, table, old->id);
+    zd_catalog_entry_apply_masks(&catalog->arena, &entry, entry.schema);
+    return follow(catalog, &entry, table, old->id);
+}
+
 const zd_schema *zd_catalog_update(zd_catalog *catalog, zd_catalog_entry *entry,
                                    const zd_table *table)
 {
@@ -49,13 +58,26 @@ const zd_schema *zd_catalog_update(zd_catalog *catalog, zd_catalog_entry *entry,
 }
 
 /* The entry stays as it is, since it describes what is stored until the copy is adopted. */
-static const zd_schema *schema_with_old_keys(zd_catalog *catalog, const zd_catalog_entry *entry,
-                                             const zd_table *table)
+static const zd_schema *schema_to_convert(zd_catalog *catalog, const zd_catalog_entry *entry,
+                                          const zd_table *table)
 {
     zd_schema *schema = zd_arena_alloc(&catalog->arena, 1, sizeof *schema);
     *schema = *follow(catalog, entry, table, entry->id).schema;
-    schema->stored_key_types = zd_catalog_entry_key_types(&catalog->arena, entry);
+    zd_catalog_entry_describe_key(&catalog->arena, entry, schema);
     return schema;
+}
+
+/* Describes why the stored changes must be converted, or returns NULL. The caller frees the text.
+ */
+static char *find_conversion(zd_catalog *catalog, const zd_catalog_entry *entry,
+                             const zd_table *table, zd_catalog_options options, bool *is_allowed)
+{
+    char *wider_key = zd_catalog_entry_find_wider_key(entry, table);
+    *is_allowed = wider_key != NULL ? options.may_widen_keys : options.may_add_masks;
+    if (wider_key != NULL || table->masks == 0 ||
+        !zd_schema_lacks_masks(follow(catalog, entry, table, entry->id).schema))
+        return wider_key;
+    return zd_format("it was stored before a mask or the 'mask_key' was added");
 }
 
 static bool is_rebuilding(zd_catalog_options options, const zd_table *table)
@@ -79,12 +101,13 @@ bool zd_catalog_register(zd_catalog *catalog, const zd_table *settings, zd_catal
 
     ZD_SCOPED(zd_text_free)
     char *conflict = entry ? zd_catalog_entry_find_conflict(entry, table) : NULL;
+    bool may_convert;
     if (entry != NULL && conflict == NULL &&
-        (conflict = zd_catalog_entry_find_wider_key(&old, table)) != NULL &&
-        options.may_widen_keys) {
+        (conflict = find_conversion(catalog, &old, table, options, &may_convert)) != NULL &&
+        may_convert) {
         *entry = old;
         ZD_PUSH(catalog->tables,
-                (zd_registered_table){table, schema_with_old_keys(catalog, entry, table)});
+                (zd_registered_table){table, schema_to_convert(catalog, entry, table)});
         return true;
     }
     bool has_changes = conflict != NULL;
@@ -245,7 +268,9 @@ static const zd_schema *add_unused(zd_catalog *catalog, const zd_table *table, b
     uint32_t id = ++catalog->last_id;
     if (keeps_layouts)
         old.id = id;
-    zd_catalog_entry added = follow(catalog, &old, catalog->tables.items[table->index].table, id);
+    table = catalog->tables.items[table->index].table;
+    zd_catalog_entry added =
+        keeps_layouts ? follow_converted(catalog, &old, table) : follow(catalog, &old, table, id);
     added.name = NULL;
     return ZD_PUSH(catalog->entries, added)->schema;
 }
@@ -258,6 +283,14 @@ const zd_schema *zd_catalog_start_rebuild(zd_catalog *catalog, const zd_table *t
 const zd_schema *zd_catalog_start_copy(zd_catalog *catalog, const zd_table *table)
 {
     return add_unused(catalog, table, true);
+}
+
+void zd_catalog_convert_in_place(zd_catalog *catalog, const zd_table *table)
+{
+    ZD_LOCK(&catalog->lock);
+    zd_catalog_entry *entry = zd_catalog_entry_named(catalog, table->name);
+    *entry = follow_converted(catalog, entry, table);
+    catalog->tables.items[table->index].schema = entry->schema;
 }
 
 const zd_schema *zd_catalog_replaced_schema(zd_catalog *catalog, const zd_table *table)

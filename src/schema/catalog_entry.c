@@ -1,6 +1,7 @@
 /* Follows one table through changes of its definition. */
 #include "catalog_entry.h"
 
+#include "zipperd/config/masks.h"
 #include "zipperd/schema/source_type.h"
 
 #include <strings.h>
@@ -84,19 +85,25 @@ char *zd_catalog_entry_find_wider_key(const zd_catalog_entry *entry, const zd_ta
     for (size_t i = 0; i < entry->key.count; i++) {
         const zd_column *column = &table->columns.items[table->key.items[i]];
         zd_type old = stored_key_type(entry, i);
-        if (!zd_widens_in_place(old, column->type))
+        if (column->mask == ZD_UNMASKED && !zd_widens_in_place(old, column->type))
             return zd_format("the key column \"%s\" has changed from %s to %s", column->name,
                              zd_type_name(old).text, zd_type_name(column->type).text);
     }
     return NULL;
 }
 
-const zd_type *zd_catalog_entry_key_types(zd_arena *arena, const zd_catalog_entry *entry)
+void zd_catalog_entry_describe_key(zd_arena *arena, const zd_catalog_entry *entry,
+                                   zd_schema *schema)
 {
     zd_type *types = zd_arena_alloc(arena, entry->key.count, sizeof *types);
-    for (size_t i = 0; i < entry->key.count; i++)
+    zd_mask *masks = zd_arena_alloc(arena, entry->key.count, sizeof *masks);
+    for (size_t i = 0; i < entry->key.count; i++) {
+        const zd_stored_column *stored = zd_catalog_entry_column(entry, entry->key.items[i]);
         types[i] = stored_key_type(entry, i);
-    return types;
+        masks[i] = stored ? stored->mask : ZD_UNMASKED;
+    }
+    schema->stored_key_types = types;
+    schema->stored_key_masks = masks;
 }
 
 static bool has_same_key(const zd_catalog_entry *entry, const zd_table *table)
@@ -110,19 +117,14 @@ static bool has_same_key(const zd_catalog_entry *entry, const zd_table *table)
     return same;
 }
 
-/* A `string` column takes a value as its producer writes it. Only a whole number is sure to be
- * written as its stored cell is printed, and a key with two spellings would have two chains. */
-static bool keeps_spelling(zd_type old, zd_type now)
-{
-    return now.kind != ZD_STRING || old.kind == ZD_STRING || old.kind == ZD_INT ||
-           old.kind == ZD_LONG || (old.kind == ZD_DECIMAL && old.scale == 0);
-}
-
 char *zd_catalog_entry_find_conflict(const zd_catalog_entry *entry, const zd_table *table)
 {
     /* Until a table has a key, none of its rows is stored. */
     if (entry->key.count == 0)
         return NULL;
+    char *conflict = zd_find_mask_key_conflict(entry, table);
+    if (conflict != NULL)
+        return conflict;
     if (!has_same_key(entry, table))
         return zd_format("its key has changed");
     if (strcmp(entry->timezone, zd_zone_name(table->zone)) != 0)
@@ -134,8 +136,11 @@ char *zd_catalog_entry_find_conflict(const zd_catalog_entry *entry, const zd_tab
     ZD_EACH (stored, *newest_layout(entry)) {
         const zd_column *column = successor_of(entry, table, stored);
         zd_type old = zd_column_type_for(stored->values);
-        if (column != NULL && (!zd_source_type_fits(stored->values, column->type) ||
-                               (column->in_key && !keeps_spelling(old, column->type))))
+        if (column != NULL && (conflict = zd_find_mask_conflict(stored, column)) != NULL)
+            return conflict;
+        if (column != NULL && !zd_mask_gives_text(column->mask) &&
+            (!zd_source_type_fits(stored->values, column->type) ||
+             (column->in_key && !zd_keeps_spelling(old, column->type))))
             return zd_format("the column \"%s\" has changed from %s to %s", column->name,
                              zd_type_name(old).text, zd_type_name(column->type).text);
     }
@@ -174,7 +179,7 @@ static bool can_replace(const zd_stored_layout *now, const zd_stored_layout *old
     bool same = now->reading == old->reading && now->is_extensible == old->is_extensible &&
                 (now->count == old->count || (now->is_extensible && now->count > old->count));
     for (size_t i = 0; same && i < old->count; i++)
-        same = now->items[i].id == old->items[i].id &&
+        same = now->items[i].id == old->items[i].id && now->items[i].mask == old->items[i].mask &&
                (!old->items[i].values.is_known ||
                 zd_types_equal(zd_column_type_for(now->items[i].values),
                                zd_column_type_for(old->items[i].values)));
@@ -216,8 +221,11 @@ static zd_stored_column stored_column_of(zd_arena *arena, const zd_column *colum
             fields.items[fields.count++] = *field;
     zd_source_type values =
         column->learns_type ? column->source_type : zd_source_type_of(column->type);
-    return (zd_stored_column){id, column->name, values, fields,
-                              !column->is_discovered && !values.is_known};
+    zd_source_type clear_values =
+        column->has_clear_type ? zd_source_type_of(column->clear_type) : (zd_source_type){0};
+    return (zd_stored_column){
+        id,           column->name, values, fields, !column->is_discovered && !values.is_known,
+        column->mask, clear_values};
 }
 
 zd_catalog_entry zd_catalog_entry_follow(zd_arena *arena, const zd_catalog_entry *old,
@@ -231,7 +239,11 @@ zd_catalog_entry zd_catalog_entry_follow(zd_arena *arena, const zd_catalog_entry
                               key_names(arena, table),
                               old->last_column_id,
                               {zd_arena_alloc(arena, kept + 1, sizeof(zd_stored_layout)), kept},
-                              .origin = table->origin};
+                              .origin = table->origin,
+                              .masks = table->masks};
+    entry.mask_check = kept > 0            ? old->mask_check
+                       : table->masks != 0 ? zd_mask_key_check(table->mask_key)
+                                           : 0;
     for (size_t i = 0; i < kept; i++)
         entry.layouts.items[i] = old->layouts.items[i];
 
@@ -254,6 +266,7 @@ zd_catalog_entry zd_catalog_entry_of(zd_arena *arena, const zd_schema *schema)
     for (size_t i = 0; i < schema->table->columns.count; i++)
         entry.layouts.items[0].items[i].id = schema->column_ids[i];
     entry.last_column_id = schema->last_column_id;
+    entry.mask_check = schema->mask_check;
     return entry;
 }
 
@@ -267,12 +280,15 @@ static zd_slot slot_of(const zd_stored_column *stored, const zd_schema *schema)
     if (column == NULL && (column = column_reading(table, stored)) != NULL &&
         !zd_source_type_fits(stored->values, column->type))
         column = NULL;
+    if (column != NULL && stored->mask != ZD_UNMASKED && stored->mask != column->mask)
+        column = NULL;
 
     zd_type type = zd_column_type_for(stored->values);
+    bool lacks_mask = zd_lacks_mask(stored, table, column);
     if (column == NULL)
-        return (zd_slot){type.kind, ZD_NO_COLUMN, .scale = type.scale};
+        return (zd_slot){type.kind, ZD_NO_COLUMN, type.scale, .lacks_mask = lacks_mask};
     return (zd_slot){type.kind, (int)(column - table->columns.items), type.scale,
-                     table->evolve ? ZD_MAX(rank_in(column, stored), 0) : 0};
+                     table->evolve ? ZD_MAX(rank_in(column, stored), 0) : 0, lacks_mask};
 }
 
 static zd_layout layout_of(zd_arena *arena, const zd_stored_layout *stored, const zd_schema *schema)
@@ -299,7 +315,8 @@ zd_schema *zd_catalog_entry_schema(zd_arena *arena, const zd_catalog_entry *entr
     *schema = (zd_schema){.table = table,
                           .id = entry->id,
                           .column_ids = ids,
-                          .last_column_id = entry->last_column_id};
+                          .last_column_id = entry->last_column_id,
+                          .mask_check = entry->mask_check};
     schema->layouts.items = zd_arena_alloc(arena, entry->layouts.count, sizeof(zd_layout));
     ZD_EACH (layout, entry->layouts)
         schema->layouts.items[schema->layouts.count++] = layout_of(arena, layout, schema);

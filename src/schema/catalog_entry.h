@@ -9,6 +9,8 @@ typedef struct {
     zd_source_type values;
     zd_texts fields; /* whose values it keeps as they are; see zd_column_keeps_field */
     bool is_unseen;  /* the config names it, and no row has had a value for it */
+    zd_mask mask;
+    zd_source_type clear_values; /* the declared type of a masked column, if it has one */
 } zd_stored_column;
 
 /* One version of a table's column list. */
@@ -30,6 +32,8 @@ typedef struct {
         size_t count;
     } layouts;             /* oldest first */
     zd_source_name origin; /* its table is empty unless the table was discovered */
+    uint64_t masks;        /* as in zd_table */
+    uint64_t mask_check;   /* as in zd_schema */
 
     /* These two are not stored, and are NULL for a table that has left the config. */
     const zd_table *settings;
@@ -50,10 +54,25 @@ char *zd_catalog_entry_find_conflict(const zd_catalog_entry *entry, const zd_tab
 /* Likewise describes a widening that changes the encoding of the keys. There must be no conflict.
  */
 char *zd_catalog_entry_find_wider_key(const zd_catalog_entry *entry, const zd_table *table);
-const zd_type *zd_catalog_entry_key_types(zd_arena *arena, const zd_catalog_entry *entry);
+/* Sets the schema's stored_key_types and stored_key_masks. */
+void zd_catalog_entry_describe_key(zd_arena *arena, const zd_catalog_entry *entry,
+                                   zd_schema *schema);
 /* A column that the entry lacks gets the id 0, which no stored column has. */
 zd_schema *zd_catalog_entry_schema(zd_arena *arena, const zd_catalog_entry *entry,
                                    const zd_table *table);
+
+/* catalog_masks.c */
+/* A `string` column takes a value as its producer writes it. Only a whole number is sure to be
+ * written as its stored cell is printed, and a key with two spellings would have two chains. */
+bool zd_keeps_spelling(zd_type old, zd_type now);
+/* These two are parts of zd_catalog_entry_find_conflict. */
+char *zd_find_mask_conflict(const zd_stored_column *stored, const zd_column *column);
+char *zd_find_mask_key_conflict(const zd_catalog_entry *entry, const zd_table *table);
+/* `column` gets the stored one's values, and may be NULL. */
+bool zd_lacks_mask(const zd_stored_column *stored, const zd_table *table, const zd_column *column);
+/* Has an entry describe its changes as they are once converted. The schema is the entry's. */
+void zd_catalog_entry_apply_masks(zd_arena *arena, zd_catalog_entry *entry,
+                                  const zd_schema *schema);
 
 /* catalog_json.c */
 json_t *zd_catalog_entry_to_json(const zd_catalog_entry *entry);

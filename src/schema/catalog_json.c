@@ -1,12 +1,12 @@
 /* An entry of the catalog is stored as
  *
  *   {"id", "timezone", "key": [names], "deleted_field", "last_column",
- *    "origin": [database, schema, table],
+ *    "origin": [database, schema, table], "masks": digest, "mask_check",
  *    "layouts": [{"reading": digest, "extensible", "columns": [column]}]}
  *
- * and a column as {"id", "name", "type", "fields", "unsized", "fits_double", "unseen"}. A member
- * that has its usual value is left out: `fields` is usually just the name, and flags are false. A
- * column whose type is not known has none. */
+ * and a column as {"id", "name", "type", "fields", "unsized", "fits_double", "unseen", "mask",
+ * "clear_type"}. A member that has its usual value is left out: `fields` is usually just the name,
+ * and flags are false. A column whose type is not known has none. */
 #include "catalog_entry.h"
 
 #include "zipperd/schema/source_type.h"
@@ -14,6 +14,11 @@
 static json_t *flag(bool is_set)
 {
     return is_set ? json_true() : NULL;
+}
+
+static json_t *digest_if_any(uint64_t digest)
+{
+    return digest != 0 ? zd_document_hex(digest) : NULL;
 }
 
 static json_t *texts_to_json(zd_texts texts)
@@ -29,12 +34,14 @@ static json_t *column_to_json(const zd_stored_column *column)
     zd_source_type values = column->values;
     bool has_own_name =
         column->fields.count == 1 && strcmp(column->fields.items[0], column->name) == 0;
-    return json_pack("{si ss ss* so* so* so* so*}", "id", column->id, "name", column->name, "type",
-                     values.is_known ? zd_type_name(values.type).text : NULL, "fields",
-                     has_own_name ? NULL : texts_to_json(column->fields), "unsized",
-                     flag(values.is_unsized), "fits_double",
-                     flag(values.fits_double && values.type.kind == ZD_LONG), "unseen",
-                     flag(column->is_unseen));
+    return json_pack(
+        "{si ss ss* so* so* so* so* ss* ss*}", "id", column->id, "name", column->name, "type",
+        values.is_known ? zd_type_name(values.type).text : NULL, "fields",
+        has_own_name ? NULL : texts_to_json(column->fields), "unsized", flag(values.is_unsized),
+        "fits_double", flag(values.fits_double && values.type.kind == ZD_LONG), "unseen",
+        flag(column->is_unseen), "mask",
+        column->mask != ZD_UNMASKED ? zd_mask_names[column->mask] : NULL, "clear_type",
+        column->clear_values.is_known ? zd_type_name(column->clear_values.type).text : NULL);
 }
 
 static json_t *origin_to_json(zd_source_name origin)
@@ -56,10 +63,11 @@ json_t *zd_catalog_entry_to_json(const zd_catalog_entry *entry)
                                                  zd_document_hex(layout->reading), "extensible",
                                                  flag(layout->is_extensible), "columns", columns));
     }
-    return json_pack("{sI ss so ss si so* so}", "id", (json_int_t)entry->id, "timezone",
+    return json_pack("{sI ss so ss si so* so* so* so}", "id", (json_int_t)entry->id, "timezone",
                      entry->timezone, "key", texts_to_json(entry->key), "deleted_field",
                      entry->deleted_field, "last_column", entry->last_column_id, "origin",
-                     origin_to_json(entry->origin), "layouts", layouts);
+                     origin_to_json(entry->origin), "masks", digest_if_any(entry->masks),
+                     "mask_check", digest_if_any(entry->mask_check), "layouts", layouts);
 }
 
 json_t *zd_schema_to_json(const zd_schema *schema)
@@ -90,7 +98,12 @@ static void column_from_json(zd_arena *arena, const json_t *json, zd_stored_colu
                               .fields = fields ? texts_from_json(arena, fields)
                                                : (zd_texts){&out->name, 1},
                               .is_unseen = zd_member_is_true(json, "unseen")};
+    int mask = zd_name_index(zd_mask_names, zd_member_text(json, "mask"));
+    out->mask = ZD_MAX(mask, ZD_UNMASKED);
     zd_type type;
+    if (out->mask != ZD_UNMASKED &&
+        zd_type_parse(zd_member_text(json, "clear_type"), &type, &(zd_error){0}))
+        out->clear_values = zd_source_type_of(type);
     if (!zd_type_parse(zd_member_text(json, "type"), &type, &(zd_error){0}))
         return;
     out->values = zd_source_type_of(type);
@@ -128,6 +141,8 @@ zd_catalog_entry zd_catalog_entry_from_json(zd_arena *arena, const char *name, c
         .last_column_id = (int)zd_member_long(json, "last_column"),
         .layouts.items = zd_arena_alloc(arena, json_array_size(layouts), sizeof(zd_stored_layout)),
         .origin = origin_from_json(arena, json_object_get(json, "origin")),
+        .masks = zd_member_hex(json, "masks"),
+        .mask_check = zd_member_hex(json, "mask_check"),
     };
     size_t index;
     json_array_foreach (layouts, index, layout)

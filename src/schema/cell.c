@@ -2,7 +2,6 @@
 
 #include "zipperd/base/clock.h"
 #include "zipperd/base/text.h"
-#include "zipperd/schema/source_type.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -243,8 +242,7 @@ static void take_terminated(zd_scan *key, zd_buf *text)
     }
 }
 
-/* Undoes zd_key_put. */
-static void take_key_cell(zd_scan *key, zd_kind kind, zd_buf *cell)
+void zd_key_take_cell(zd_scan *key, zd_kind kind, zd_buf *cell)
 {
     ZD_SCOPED(zd_buf_free) zd_buf text = {0};
     uint64_t bits;
@@ -274,21 +272,6 @@ static void take_key_cell(zd_scan *key, zd_kind kind, zd_buf *cell)
     }
 }
 
-bool zd_key_widen(zd_buf *out, zd_slice key, const zd_type *old_types, const zd_table *table)
-{
-    zd_scan scan = zd_scan_of(key);
-    for (size_t i = 0; i < table->key.count; i++) {
-        zd_type type = table->columns.items[table->key.items[i]].type;
-        ZD_SCOPED(zd_buf_free) zd_buf cell = {0}, wider = {0};
-        take_key_cell(&scan, old_types[i].kind, &cell);
-        if (scan.broken ||
-            !zd_cell_widen(&wider, zd_buf_slice(&cell), old_types[i], type, table->zone))
-            return false;
-        zd_key_put(out, zd_buf_slice(&wider), type.kind);
-    }
-    return true;
-}
-
 void zd_key_print(zd_buf *out, zd_slice key, const zd_table *table)
 {
     zd_scan scan = zd_scan_of(key);
@@ -296,7 +279,7 @@ void zd_key_print(zd_buf *out, zd_slice key, const zd_table *table)
         const zd_column *column = &table->columns.items[*index];
         const char *quote = column->type.kind == ZD_STRING ? "\"" : "";
         ZD_SCOPED(zd_buf_free) zd_buf cell = {0};
-        take_key_cell(&scan, column->type.kind, &cell);
+        zd_key_take_cell(&scan, column->type.kind, &cell);
         zd_buf_printf(out, "%s%s = %s", index == table->key.items ? "" : ", ", column->name, quote);
         zd_cell_print(out, zd_buf_slice(&cell), column->type, table->zone);
         zd_put(out, zd_slice_of(quote));

@@ -2,6 +2,7 @@
  * the fields that it reads, and each other field has a column of its own. */
 #include "definition.h"
 
+#include "zipperd/config/masks.h"
 #include "zipperd/schema/source_type.h"
 
 #include <assert.h>
@@ -80,7 +81,7 @@ static void add_field(definition *work, zd_source_column field)
             is_kept = true;
         }
     }
-    if (!is_kept)
+    if (!is_kept && !zd_table_masks_part_of(work->settings, field.name))
         add_column(work, field);
 }
 
@@ -190,6 +191,12 @@ static bool check(const definition *work, const zd_table *table, zd_error *err)
                        "the source has more than the %d fields that a table may discover; list the "
                        "table's columns, without 'evolve'",
                        discovered_columns_max);
+    ZD_EACH (column, table->columns)
+        if (column->in_key && column->mask != ZD_UNMASKED && column->mask != ZD_MASK_HASH)
+            return zd_fail_usage(err,
+                                 "\"%s\" is in the source's key, where mask = \"%s\" would merge "
+                                 "different rows; use mask = \"hash\"",
+                                 column->name, zd_mask_names[column->mask]);
     return check_time(work, "time", table->time, err) &&
            check_time(work, "created", table->created, err);
 }

@@ -2,6 +2,7 @@
 #include "internal.h"
 
 #include "zipperd/base/log.h"
+#include "zipperd/config/masks.h"
 #include "zipperd/schema/source_type.h"
 
 #include <assert.h>
@@ -128,7 +129,7 @@ static bool has_news(const zd_table *table, zd_source_column field)
             return true;
         is_kept = true;
     }
-    return !is_kept;
+    return !is_kept && !zd_table_masks_part_of(table, field.name);
 }
 
 static bool adds_to(const zd_table *table, const zd_source_row *row)
@@ -169,7 +170,13 @@ static void log_changes(const zd_table *old, const zd_table *now)
     }
     for (size_t i = 0; i < now->columns.count; i++) {
         const zd_column *column = &now->columns.items[i];
-        if (i >= old->columns.count)
+        /* It may be a masked field under a new name. */
+        if (i >= old->columns.count && now->masks != 0)
+            zd_log(ZD_WARNING,
+                   "table \"%s\" gains the %s column \"%s\", which is stored in clear; if it "
+                   "needs a mask, list it with one",
+                   now->name, zd_type_name(column->type).text, column->name);
+        else if (i >= old->columns.count)
             zd_log(ZD_INFO, "table \"%s\" gains the %s column \"%s\"", now->name,
                    zd_type_name(column->type).text, column->name);
         else if (!zd_types_equal(old->columns.items[i].type, column->type))

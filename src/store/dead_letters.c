@@ -93,6 +93,16 @@ static bool read_letter(zd_slice record, zd_dead_letter *letter)
     return !scan.broken;
 }
 
+bool zd_item_read_dead_letter(const zd_item *item, zd_dead_letter_action *action,
+                              zd_dead_letter *out)
+{
+    zd_scan value = zd_scan_of(item->value);
+    *action = (zd_dead_letter_action)*item->key.data;
+    bool ok = read_letter(zd_take_sized(&value), out);
+    out->message = zd_scan_rest(&value);
+    return ok && !value.broken;
+}
+
 void zd_dead_letter_dequeue(zd_scan *bytes, zd_queued_dead_letter *letter)
 {
     uint8_t first = zd_take_byte(bytes);

@@ -103,6 +103,11 @@ bool zd_item_removes_dead_letter(const zd_item *item)
     return item->kind == ZD_ITEM_DEAD_LETTER && *item->key.data == ZD_DEAD_LETTER_REMOVE;
 }
 
+bool zd_item_read_change(const zd_item *item, zd_change *out)
+{
+    return zd_change_read(zd_slice_from(item->key, zd_chain_key(item->key).len), item->value, out);
+}
+
 uint32_t zd_item_table(const zd_item *item)
 {
     zd_scan key = zd_scan_of(item->key);

@@ -34,6 +34,11 @@ typedef enum { ZD_MERGE_LAST, ZD_MERGE_FIRST, ZD_MERGE_COALESCE, ZD_MERGE_MAX } 
 /* What becomes of a value that its column can't hold. */
 typedef enum { ZD_INVALID_REJECT, ZD_INVALID_NULL, ZD_INVALID_NEAREST } zd_invalid;
 
+/* What is stored in place of a column's values. See masks.h. */
+typedef enum { ZD_UNMASKED, ZD_MASK_HASH, ZD_MASK_NULL, ZD_MASK_LAST4 } zd_mask;
+extern const char *const zd_mask_names[];
+typedef struct zd_mask_key zd_mask_key;
+
 typedef enum { ZD_SECONDS, ZD_MILLIS, ZD_MICROS, ZD_NANOS, ZD_NO_UNIT } zd_unit;
 
 typedef enum {
@@ -154,6 +159,12 @@ typedef struct {
     bool set;
     int length;         /* the length to which bytes are padded, or 0 */
     zd_invalid invalid; /* always ZD_INVALID_REJECT in the key */
+
+    /* A masked value is read as `clear_type`, or else as it was sent. `type` is that of the result.
+     */
+    zd_mask mask;
+    bool has_clear_type;
+    zd_type clear_type;
 } zd_column;
 
 typedef struct {
@@ -234,7 +245,9 @@ typedef struct zd_table {
     bool outputs[ZD_OUTPUTS];
     zd_table_flush flush;
     int complete_after_s;
-    int keep_days; /* 0 to keep all history */
+    int keep_days;  /* 0 to keep all history */
+    uint64_t masks; /* a digest of its masks and their key, or 0 if no column has one */
+    const zd_mask_key *mask_key; /* the config's */
 } zd_table;
 
 typedef struct {
@@ -303,6 +316,8 @@ typedef struct {
     const zd_zone *zone;
     size_t memory_bytes, message_bytes_max;
     bool stop_on_error;
+    const zd_mask_key *mask_key;             /* or NULL */
+    ZD_LIST(const zd_table *) masked_tables; /* the listed tables and additions that have masks */
     struct {
         int interval_s, retain_s;
         size_t file_bytes;

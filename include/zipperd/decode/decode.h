@@ -19,6 +19,7 @@ typedef struct {
     bool csv_row; /* the value is a JSON object of strings and nulls, made from a row of CSV */
     zd_notation notation; /* of that row */
     int only_row;         /* ZD_ANY_ROW, except in the retry of one row's dead letter */
+    bool is_retry;        /* it is a dead letter's, so it may have been masked */
 } zd_message;
 
 typedef enum {
@@ -130,5 +131,30 @@ typedef ZD_LIST(zd_table_notes) zd_message_notes;
 /* The conversion notes of the last message, for each table that has any. */
 const zd_message_notes *zd_decoder_last_notes(const zd_decoder *decoder);
 
-/* Builds a row key from `texts`, which has one value for each key column. */
+/* A message that becomes a dead letter. The other members are as in zd_dead_letter. */
+typedef struct {
+    const zd_message *message;
+    const char *table, *reader, *topic, *where;
+    bool unusable;
+} zd_rejection;
+
+typedef struct {
+    enum {
+        ZD_MESSAGE_KEPT,    /* no mask applies, and the buffers are empty */
+        ZD_MESSAGE_MASKED,  /* both are JSON that gives the same changes */
+        ZD_MESSAGE_REMOVED, /* any part of it may be a masked value, so the value only names it */
+    } result;
+    zd_buf value, key;
+} zd_masked_message;
+
+/* The end of the reason of a message that was removed. */
+#define ZD_REMOVAL_NOTE ". The message is not kept, since it may hold a masked value"
+
+/* Writes the message again without the values that any table masks. Do not call it from a sink.
+ * Fails if the schema registry is unavailable. Zero *out first, and free it in any case. */
+bool zd_mask_message(zd_decoder *decoder, const zd_rejection *rejection, zd_masked_message *out,
+                     zd_error *err);
+void zd_masked_message_free(zd_masked_message *masked);
+
+/* Builds a row key from `texts`, which has one clear value for each key column. */
 bool zd_key_from_texts(const zd_table *table, const char *const *texts, zd_buf *key, zd_error *err);

@@ -44,6 +44,8 @@ typedef struct {
     zd_pairing pairing;
     const json_t *catalog;  /* NULL for the one that the store has */
     const char *rebuilding; /* as in zd_catalog_options */
+    /* While a reshard writes this shard's first files, the files of all old writers. Else NULL. */
+    const zd_manifest *resharded;
     zd_follower follower;
     zd_recovery recovery;
     zd_storage *backups;

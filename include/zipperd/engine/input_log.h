@@ -36,3 +36,6 @@ bool zd_input_log_compare_sources(zd_input_log *log, const zd_ingested *ours, zd
 bool zd_input_log_check(zd_input_log *log, const zd_ingested *ours, zd_error *err);
 /* From now on, the state counts as caught up. */
 void zd_input_log_stop_waiting(zd_input_log *log);
+
+/* Forgets the digests of the loaded files. The input log must not be open. */
+bool zd_input_log_drop_digests(zd_documents *documents, zd_error *err);

@@ -114,7 +114,8 @@ bool zd_fold_task_chain(zd_fold_task *task, zd_fold *fold, zd_slice key, const z
 /* Keeps the existing rows of a key that can't be folded. Returns false if the table update would
  * lose those rows, because it replaces the files that hold them. */
 bool zd_fold_task_keep_chain(zd_fold_task *task, zd_slice key, zd_slice placed, zd_buf *now_placed);
-bool zd_fold_task_snapshot_row(zd_fold_task *task, zd_slice key, zd_slice row, zd_error *err);
+bool zd_fold_task_snapshot_row(zd_fold_task *task, int32_t day, zd_slice key, zd_slice row,
+                               zd_error *err);
 /* Hands the task's results to the table update, which frees the task. */
 bool zd_fold_task_finish(zd_fold_task *task, zd_error *err);
 

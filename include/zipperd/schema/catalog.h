@@ -15,7 +15,7 @@ typedef struct {
     /* Says whether anything is stored under a table's id. If it is NULL, something is. */
     bool (*has_changes)(void *context, uint32_t table_id, bool *out, zd_error *err);
     void *context;
-    bool may_widen_keys; /* the caller heeds a schema's stored_key_types */
+    bool may_widen_keys, may_add_masks; /* the caller heeds a schema's stored_key_types */
 } zd_catalog_options;
 
 /* Updates a stored catalog, which may be NULL, for the config's tables. Refuses a config that the
@@ -32,6 +32,13 @@ uint64_t zd_catalog_revision(const zd_catalog *catalog);
 
 /* The stored entry of a table that has only ever had this schema. The caller frees it. */
 json_t *zd_schema_to_json(const zd_schema *schema);
+/* The `masks` of the table that has this entry as text. Accepts NULL. */
+uint64_t zd_masks_of_definition(const char *definition);
+/* Fails if the config has lost a mask of this stored entry, or its mask_key. */
+bool zd_check_stored_masks(const zd_config *config, const char *name, const json_t *stored,
+                           zd_error *err);
+/* Whether the stored changes have values or digests that the config's masks have yet to cover. */
+bool zd_schema_lacks_masks(const zd_schema *schema);
 
 /* Every table, schema and name that these functions return lasts as long as the catalog. */
 
@@ -76,6 +83,8 @@ const zd_schema *zd_catalog_evolve(const zd_schema *schema, const zd_source_row 
 const zd_schema *zd_catalog_start_rebuild(zd_catalog *catalog, const zd_table *table);
 /* The same for a table that has stored_key_types, but the new one has the same column lists. */
 const zd_schema *zd_catalog_start_copy(zd_catalog *catalog, const zd_table *table);
+/* Has such a table's entry describe its converted changes, for a copy into another state. */
+void zd_catalog_convert_in_place(zd_catalog *catalog, const zd_table *table);
 /* Returns a schema for reading the table that a rebuild would replace. It maps each stored column
  * to the config's column of the same name. */
 const zd_schema *zd_catalog_replaced_schema(zd_catalog *catalog, const zd_table *table);

@@ -91,7 +91,7 @@ void zd_cell_print(zd_buf *out, zd_slice cell, zd_type type, const zd_zone *zone
 /* Appends one column of a row key. Keys sort as their values do,
  * and none is a prefix of another. */
 void zd_key_put(zd_buf *key, zd_slice cell, zd_kind kind);
-/* Appends a whole row key whose columns had these types, as the table encodes it now. */
-bool zd_key_widen(zd_buf *out, zd_slice key, const zd_type *old_types, const zd_table *table);
+/* Undoes that: appends the cell of the key's next column. */
+void zd_key_take_cell(zd_scan *key, zd_kind kind, zd_buf *cell);
 /* A whole row key for a message, as in `id = 7, region = "EU"`. */
 void zd_key_print(zd_buf *out, zd_slice key, const zd_table *table);

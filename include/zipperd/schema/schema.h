@@ -9,7 +9,8 @@ typedef struct {
     zd_kind kind;
     int column; /* its index now, the column count for that last cell, or ZD_NO_COLUMN */
     int scale;
-    int rank; /* of the slots of one column that a row has, the lowest gives the value */
+    int rank;        /* of the slots of one column that a row has, the lowest gives the value */
+    bool lacks_mask; /* it has clear values that the config now masks */
 } zd_slot;
 
 typedef struct {
@@ -29,6 +30,10 @@ typedef struct {
         size_t count;
     } layouts; /* the last is that of new changes */
     struct zd_catalog *catalog;
-    /* NULL unless the key has been widened, and the stored keys still have these types. */
+    /* These two are NULL unless the stored changes must be converted, for a wider key or for a new
+     * mask. They have an item for each column of the key. */
     const zd_type *stored_key_types;
+    const zd_mask *stored_key_masks;
+    /* The zd_mask_key_check of the key that encrypts the row digests, or 0 if none does. */
+    uint64_t mask_check;
 } zd_schema;

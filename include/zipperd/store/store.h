@@ -214,6 +214,10 @@ bool zd_writes_have_changes(const zd_writes *writes);
  * and give an empty slice. */
 zd_slice zd_item_subject(const zd_item *item);
 bool zd_item_removes_dead_letter(const zd_item *item);
+/* These two take an item of that kind, and return false if it is damaged. *out borrows from it. */
+bool zd_item_read_change(const zd_item *item, zd_change *out);
+bool zd_item_read_dead_letter(const zd_item *item, zd_dead_letter_action *action,
+                              zd_dead_letter *out);
 /* For these two functions, the item must be a change. */
 uint32_t zd_item_table(const zd_item *item);
 int64_t zd_item_log_time(const zd_item *item);

@@ -1,0 +1,67 @@
+/* Masks one dead letter. */
+#include "zipperd/engine/masks.h"
+
+static zd_slice keep(zd_arena *arena, zd_slice bytes)
+{
+    char *copy = zd_arena_alloc(arena, bytes.len + ZD_MESSAGE_PADDING, 1);
+    if (bytes.len > 0)
+        memcpy(copy, bytes.data, bytes.len);
+    return (zd_slice){copy, bytes.len};
+}
+
+static const char *join(zd_arena *arena, zd_slice start, const char *end)
+{
+    ZD_SCOPED(zd_text_free) char *text = zd_format("%.*s%s", ZD_SHOW(start), end);
+    return zd_arena_text(arena, text);
+}
+
+bool zd_mask_dead_letter(zd_decoder *decoder, zd_arena *arena, zd_dead_letter *letter,
+                         zd_error *err)
+{
+    ZD_SCOPED(zd_arena_free) zd_arena padded = {0};
+    zd_message message = {.value = keep(&padded, letter->message),
+                          .key = keep(&padded, letter->key),
+                          .header_ids = letter->header_ids,
+                          .size = letter->size,
+                          .csv_row = letter->csv_row,
+                          .notation = letter->notation};
+    zd_rejection rejection = {&message,      letter->table, letter->reader,
+                              letter->topic, letter->where, letter->unusable};
+    ZD_SCOPED(zd_masked_message_free) zd_masked_message masked = {0};
+    if (!zd_mask_message(decoder, &rejection, &masked, err))
+        return false;
+    if (masked.result == ZD_MESSAGE_KEPT)
+        return true;
+    letter->message = keep(arena, zd_buf_slice(&masked.value));
+    letter->key = keep(arena, zd_buf_slice(&masked.key));
+    letter->size = letter->message.len;
+    letter->header_ids = (zd_header_ids){0};
+    if (masked.result == ZD_MESSAGE_REMOVED) {
+        letter->unusable = true;
+        letter->reason = join(arena, zd_slice_of(letter->reason), ZD_REMOVAL_NOTE);
+    }
+    return true;
+}
+
+/* These are the two reasons that quote from a row. */
+static const char *without_values(zd_arena *arena, const char *reason)
+{
+    static const char unfit[] = "\" can't take ";
+    const char *value = strstr(reason, unfit);
+    if (value != NULL)
+        return join(arena, (zd_slice){reason, (size_t)(value - reason) + strlen(unfit)},
+                    "its value; `zipperd load --rejected` says why");
+    bool is_no_object = strstr(reason, "the row ") && strstr(reason, " is not an object");
+    return is_no_object ? "the row is not an object" : reason;
+}
+
+bool zd_mask_stored_dead_letter(zd_decoder *decoder, zd_arena *arena, zd_dead_letter *letter,
+                                zd_error *err)
+{
+    zd_slice message = letter->message;
+    if (!zd_mask_dead_letter(decoder, arena, letter, err))
+        return zd_fail_within(err, "cannot mask the dead letter of %s", letter->where);
+    if (!zd_slice_equal(message, letter->message))
+        letter->reason = without_values(arena, letter->reason);
+    return true;
+}
