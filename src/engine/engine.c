@@ -14,6 +14,13 @@ static bool recover(zd_engine *engine, zd_error *err)
            zd_finalize_commit(engine, err) && zd_watermarks_forget_future(engine->watermarks, err);
 }
 
+/* A backup may be older than a mask, so its catalog can't tell that the config has lost one. */
+static bool check_restored_masks(const zd_engine *engine, zd_error *err)
+{
+    return !engine->pairing.restored || engine->setup.rebuilding != NULL ||
+           zd_check_published_masks(engine->config, zd_commit_log_newest(engine->log), err);
+}
+
 zd_engine *zd_engine_open(const zd_engine_setup *setup, zd_error *err)
 {
     const zd_config *config = setup->publisher.config;
@@ -36,7 +43,7 @@ zd_engine *zd_engine_open(const zd_engine_setup *setup, zd_error *err)
         .backup_status = zd_backup_status_read(setup->backup_status),
     };
     engine->views = zd_views_new(&engine->setup.publisher, setup->follower);
-    if (zd_engine_open_tables(engine, err)) {
+    if (check_restored_masks(engine, err) && zd_engine_open_tables(engine, err)) {
         engine->watermarks = zd_watermarks_new(config, engine->catalog, engine->store, engine->log);
         if (!setup->writer || recover(engine, err))
             return engine;

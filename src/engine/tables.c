@@ -44,10 +44,6 @@ bool zd_engine_open_tables(zd_engine *engine, zd_error *err)
                                   engine->store, .may_widen_keys = setup->catalog == NULL,
                                   .may_add_masks = setup->catalog == NULL};
     engine->is_new = stored == NULL;
-    /* A backup may be older than a mask, so its catalog can't tell that the config has lost one. */
-    if (setup->pairing.restored && setup->rebuilding == NULL &&
-        !zd_check_published_masks(engine->config, zd_commit_log_newest(engine->log), err))
-        return false;
     engine->catalog =
         zd_catalog_open(engine->config, stored ? stored : setup->catalog, options, err);
     if (engine->catalog == NULL || !setup->writer)
