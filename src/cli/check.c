@@ -312,8 +312,9 @@ static bool run(const zd_call *given, zd_error *err)
     zd_call call = *given;
     zd_error difference = {0};
     call.service = zd_open_beside_service(config, &difference, err);
-    bool differs = *difference.text != '\0',
-         ok = call.service != NULL && check_with(&call, differs, err);
+    bool differs = *difference.text != '\0', ok = call.service != NULL &&
+                                                  zd_check_settings_fit(call.service, err) &&
+                                                  check_with(&call, differs, err);
     zd_service_close(call.service);
     return ok && (!differs || zd_fail_usage(err, "%s", difference.text));
 }

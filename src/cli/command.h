@@ -125,6 +125,9 @@ zd_exit zd_serve_request(void *context, zd_slice request, zd_console *console);
 zd_service *zd_open_service(const zd_config *config, zd_open_mode mode, zd_error *err);
 /* Opens it for reading, whether or not a service runs. `difference` is as in zd_cluster_open. */
 zd_service *zd_open_beside_service(const zd_config *config, zd_error *difference, zd_error *err);
+/* Refuses the settings that the discovered types make useless. A start does not, since the types
+ * may have been discovered after the config was accepted. */
+bool zd_check_settings_fit(const zd_service *service, zd_error *err);
 /* Call it after a failure to open or start a service. If another process has a lock, such as a
  * command that is just ending, this sleeps briefly and returns true. Returns false for any other
  * error, or once the wait has timed out. */
@@ -134,6 +137,7 @@ zd_exit zd_report_failure(zd_console *console, const zd_error *err);
 /* daemon.c: the service of `run`, and the config that it has now */
 struct zd_daemon {
     zd_current_service current;
+    pthread_rwlock_t commands; /* each holds it for reading, and a reload to replace the service */
     pthread_mutex_t reloading; /* guards the rest */
     zd_config *reloaded;       /* NULL while it has the config that it started with */
     zd_error failure;          /* why it has no service */

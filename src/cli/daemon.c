@@ -1,10 +1,12 @@
 /* Starts, reloads and stops the service of `run`.
  *
- * A reload closes the service and opens it again, which takes a moment and needs no flush. So every
- * setting takes effect just as it does at a start. The process, its ports and its socket stay. */
+ * A reload replaces the service with a new one, so every setting takes effect just as it does at a
+ * start. The process, its ports, its socket and its counts stay. */
 #include "command.h"
 
 #include "zipperd/base/clock.h"
+
+static const int64_t command_grace = 200 * ZD_MILLISECOND;
 
 static bool try_to_start(zd_daemon *daemon, const zd_config *config, zd_error *err)
 {
@@ -17,19 +19,15 @@ static bool try_to_start(zd_daemon *daemon, const zd_config *config, zd_error *e
     return daemon->current.service != NULL;
 }
 
-static bool start(zd_daemon *daemon, const zd_config *config, zd_error *err)
+bool zd_daemon_start(zd_daemon *daemon, const zd_config *config, zd_error *err)
 {
+    *daemon = (zd_daemon){.current.lock = PTHREAD_RWLOCK_INITIALIZER,
+                          .commands = PTHREAD_RWLOCK_INITIALIZER,
+                          .reloading = PTHREAD_MUTEX_INITIALIZER};
     for (int64_t since = zd_uptime(); !try_to_start(daemon, config, err);)
         if (!zd_worth_retrying(err, since))
             return false;
     return true;
-}
-
-bool zd_daemon_start(zd_daemon *daemon, const zd_config *config, zd_error *err)
-{
-    *daemon = (zd_daemon){.current.lock = PTHREAD_RWLOCK_INITIALIZER,
-                          .reloading = PTHREAD_MUTEX_INITIALIZER};
-    return start(daemon, config, err);
 }
 
 static bool differ(const char *a, const char *b)
@@ -55,12 +53,9 @@ static bool check_same_places(const zd_config *old, const zd_config *now, zd_err
 static bool try_config(const zd_config *config, zd_error *err)
 {
     zd_service *reader = zd_open_beside_service(config, &(zd_error){0}, err);
+    bool ok = reader != NULL && zd_check_settings_fit(reader, err);
     zd_service_close(reader);
-    if (reader == NULL || !zd_config_has_topics(config))
-        return reader != NULL;
-    zd_kafka *kafka = zd_kafka_open(config, err);
-    zd_kafka_close(kafka);
-    return kafka != NULL;
+    return ok;
 }
 
 static bool check_config(const zd_config *old, const zd_config *now, uint64_t digest, zd_error *err)
@@ -71,23 +66,28 @@ static bool check_config(const zd_config *old, const zd_config *now, uint64_t di
     return check_same_places(old, now, err) && try_config(now, err);
 }
 
-/* The caller holds the lock for writing. It takes the config. */
-static bool replace_service(zd_daemon *daemon, zd_config *config, zd_error *err)
+/* Waits only for commands that are about to end. */
+static bool lock_out_commands(zd_daemon *daemon, zd_error *err)
 {
-    zd_service *old = daemon->current.service;
-    /* Ingestion goes on while this waits for a flush that is under way. */
-    zd_engine_stop(old->engine);
-    bool ok = old->ops->stop_reading(old, err) && zd_ingest_review(old->ingest, NULL, err);
-    zd_service_close(old);
-    daemon->current.service = NULL;
-    zd_config_free(daemon->reloaded);
-    daemon->reloaded = config;
-    if (ok && start(daemon, config, err))
-        return true;
-    zd_fail_within(err, "the reload failed, so the service stops");
-    daemon->failure = *err;
-    zd_request_stop();
-    return false;
+    int64_t until = zd_uptime() + command_grace;
+    struct timespec deadline = {until / ZD_SECOND, until % ZD_SECOND * 1000};
+    return pthread_rwlock_clockwrlock(&daemon->commands, CLOCK_MONOTONIC, &deadline) == 0 ||
+           zd_fail_as(err, ZD_ERROR_RETRY,
+                      "the service is busy with another command; run this again when that is done");
+}
+
+static bool replace_service(zd_daemon *daemon, const zd_config *config, zd_error *err)
+{
+    zd_handover *handover = zd_handover_prepare(daemon->current.service, config, err);
+    if (handover == NULL)
+        return false;
+    if (!lock_out_commands(daemon, err)) {
+        zd_handover_cancel(handover);
+        return false;
+    }
+    bool ok = zd_handover_complete(handover, &daemon->current, err);
+    pthread_rwlock_unlock(&daemon->commands);
+    return ok;
 }
 
 bool zd_daemon_reload(zd_daemon *daemon, uint64_t digest, zd_error *err)
@@ -98,22 +98,25 @@ bool zd_daemon_reload(zd_daemon *daemon, uint64_t digest, zd_error *err)
     const zd_config *old = daemon->current.service->state.config;
     if (old->cluster.shards > 0)
         return zd_fail(err, "a node of a cluster can't reload its config; restart it");
-    if (pthread_rwlock_trywrlock(&daemon->current.lock) != 0)
-        return zd_fail_as(
-            err, ZD_ERROR_RETRY,
-            "the service is busy with another command; run this again when that is done");
+    /* The preparation includes a flush, which must not be repeated all through a long command. */
+    if (!lock_out_commands(daemon, err))
+        return false;
+    pthread_rwlock_unlock(&daemon->commands);
 
     zd_config *config = zd_config_read(old->path, err);
-    bool ok = config != NULL && check_config(old, config, digest, err);
-    if (!ok) {
-        zd_config_free(config);
-        zd_fail_within(err, "the service goes on with the config that it had");
+    if (config != NULL && check_config(old, config, digest, err) &&
+        replace_service(daemon, config, err)) {
+        zd_config_free(daemon->reloaded);
+        daemon->reloaded = config;
+        return true;
     }
-    ok = ok && replace_service(daemon, config, err);
-    if (ok)
-        zd_log(ZD_INFO, "reloaded %s", config->path);
-    pthread_rwlock_unlock(&daemon->current.lock);
-    return ok;
+    zd_config_free(config);
+    if (daemon->current.service != NULL)
+        return zd_fail_within(err, "the service goes on with the config that it had");
+    zd_fail_within(err, "the reload failed, so the service stops");
+    daemon->failure = *err;
+    zd_request_stop();
+    return false;
 }
 
 static bool shut_down(zd_service *service, zd_console *console, zd_error *err)

@@ -44,6 +44,15 @@ zd_service *zd_open_beside_service(const zd_config *config, zd_error *difference
     return service;
 }
 
+bool zd_check_settings_fit(const zd_service *service, zd_error *err)
+{
+    ZD_SCOPED(zd_tables_free) zd_tables tables = zd_catalog_tables(service->state.catalog);
+    ZD_EACH (table, tables)
+        if (!zd_check_closed_values(*table, err))
+            return zd_fail_within(err, "%s:%d", service->state.config->path, (*table)->line);
+    return true;
+}
+
 static bool check_usage(const zd_call *call, zd_error *err)
 {
     return call->command->check == NULL || call->command->check(call, err);
@@ -84,8 +93,10 @@ static bool run_with_state(zd_call *call, zd_exit *code, zd_error *err)
             return zd_control_call(service, zd_buf_slice(&request), call->console, code, err);
         }
         if (call->command->needs == ZD_NEEDS_DAEMON)
-            return zd_fail(err, "no service is running on %s; start it with `zipperd run`",
-                           call->config->state_dir);
+            return zd_fail(
+                err,
+                "no service is running on %s; start it with `zipperd run`. If you have changed 'state_dir', restart the service instead, since a reload can't apply that",
+                call->config->state_dir);
         if ((call->service = zd_open_service(call->config, mode_of(call), err)) != NULL)
             return run_here(call, err);
         if (!zd_worth_retrying(err, since))
@@ -122,7 +133,7 @@ static bool check_config(const zd_call *call, zd_error *err)
 
 static bool run_in_service(zd_call *call, zd_error *err)
 {
-    ZD_LOCK_SHARED(&call->daemon->current.lock);
+    ZD_LOCK_SHARED(&call->daemon->commands);
     if ((call->service = call->daemon->current.service) == NULL)
         return zd_fail(err, "the service is stopping; run this again");
     call->config = call->service->state.config;

@@ -134,21 +134,29 @@ static const char *read_condition(zd_group condition, const char *subject, zd_te
     return zd_group_text(condition, subject, "");
 }
 
+bool zd_check_closed_values(const zd_table *table, zd_error *err)
+{
+    if (table->closed_column == ZD_NO_COLUMN)
+        return true;
+    const zd_column *column = &table->columns.items[table->closed_column];
+    zd_kind kind = column->type.kind;
+    bool numeric = kind == ZD_INT || kind == ZD_LONG || kind == ZD_DOUBLE || kind == ZD_DECIMAL;
+    ZD_EACH (value, table->closed_values)
+        if (numeric && !zd_is_numeral(zd_slice_of(*value)))
+            return zd_fail_usage(
+                err, "closed_when lists \"%s\", which the %s column \"%s\" can never hold", *value,
+                zd_kind_names[kind], column->name);
+    return true;
+}
+
 static void read_closed_when(zd_group group, zd_table *table)
 {
     zd_group condition = zd_group_child(group, "closed_when", ZD_NAMES("column", "in"));
     const char *name = read_condition(condition, "column", &table->closed_values);
     table->closed_column = find_column(condition, "column", table, name);
-    if (table->closed_column == ZD_NO_COLUMN)
-        return;
-
-    zd_kind kind = table->columns.items[table->closed_column].type.kind;
-    bool numeric = kind == ZD_INT || kind == ZD_LONG || kind == ZD_DOUBLE || kind == ZD_DECIMAL;
-    ZD_EACH (value, table->closed_values)
-        if (numeric && !zd_is_numeral(zd_slice_of(*value)))
-            zd_settings_fault(group.file, zd_group_location(condition, "in"),
-                              "closed_when lists \"%s\", which the %s column \"%s\" can never hold",
-                              *value, zd_kind_names[kind], name);
+    zd_error fault;
+    if (!zd_check_closed_values(table, &fault))
+        zd_settings_fault(group.file, zd_group_location(condition, "in"), "%s", fault.text);
 }
 
 static void read_bounds(zd_group group, zd_table *table)

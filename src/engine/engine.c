@@ -11,7 +11,8 @@ static bool recover(zd_engine *engine, zd_error *err)
     zd_retry_unwritable(engine);
     return zd_store_start_counting_dead_letters(engine->store, err) &&
            zd_engine_open_masks(engine, err) && zd_engine_read_horizons(engine, err) &&
-           zd_finalize_commit(engine, err) && zd_watermarks_forget_future(engine->watermarks, err);
+           (engine->setup.resumes || zd_finalize_commit(engine, err)) &&
+           zd_watermarks_forget_future(engine->watermarks, err);
 }
 
 /* A backup may be older than a mask, so its catalog can't tell that the config has lost one. */

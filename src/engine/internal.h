@@ -77,6 +77,7 @@ struct zd_engine {
      * for the oldest change that no flush has finished. Each is 0 if there is no such change. */
     int64_t untaken_since, unflushed_since;
     int64_t behind_until; /* uptime */
+    int64_t backup_due;   /* uptime, or 0; while the backup thread runs, only it uses this */
 };
 
 /* tables.c */

@@ -173,6 +173,20 @@ zd_engine_stats zd_engine_read_stats(zd_engine *engine, zd_problems *problems)
     return stats;
 }
 
+zd_engine_progress zd_engine_read_progress(zd_engine *engine)
+{
+    ZD_LOCK(&engine->lock);
+    return (zd_engine_progress){engine->stats, engine->unflushed_since, engine->backup_due};
+}
+
+void zd_engine_set_progress(zd_engine *engine, const zd_engine_progress *progress)
+{
+    ZD_LOCK(&engine->lock);
+    engine->stats = progress->stats;
+    engine->untaken_since = engine->unflushed_since = progress->unflushed_since;
+    engine->backup_due = progress->backup_due;
+}
+
 static bool is_behind(zd_engine *engine)
 {
     ZD_LOCK(&engine->lock);
@@ -221,21 +235,25 @@ static void *back_up_regularly(void *argument)
     zd_engine *engine = argument;
     int64_t interval = engine->config->backup.interval_s * ZD_SECOND;
     zd_throttle throttle = {0};
-    for (int64_t delay = interval;
-         wait_until(engine, zd_uptime() + delay, &engine->backup_wanted);) {
+    /* A reload does not put the next backup off, or frequent ones would prevent all backups. */
+    if (engine->backup_due == 0 || engine->backup_due > zd_uptime() + interval)
+        engine->backup_due = zd_uptime() + interval;
+    while (wait_until(engine, engine->backup_due, &engine->backup_wanted)) {
         zd_error err;
         bool ok = zd_engine_back_up(engine, &err);
         if (!ok && zd_throttle_allows(&throttle, 2))
             zd_log(ZD_ERROR, "the backup failed, and will be tried again: %s", err.text);
-        delay = ok ? interval : ZD_MIN(interval, backup_retry_delay);
+        engine->backup_due = zd_uptime() + (ok ? interval : ZD_MIN(interval, backup_retry_delay));
     }
     return NULL;
 }
 
 void zd_engine_start(zd_engine *engine, zd_flush_hook hook)
 {
+    ZD_LOCK(&engine->flushing);
     engine->hook = hook;
     engine->is_started = true;
+    engine->stopping = false;
     engine->flusher = zd_thread_start("flush", flush_regularly, engine);
     engine->backup_thread = zd_thread_start("backup", back_up_regularly, engine);
 }
@@ -252,6 +270,11 @@ void zd_engine_flush_soon(zd_engine *engine)
     wake(engine, &engine->flush_wanted);
     if (zd_backup_is_failing(engine))
         wake(engine, &engine->backup_wanted);
+}
+
+void zd_engine_await_backup(zd_engine *engine)
+{
+    ZD_LOCK(&engine->backing_up);
 }
 
 void zd_engine_stop(zd_engine *engine)

@@ -181,7 +181,7 @@ static bool open_to_write(zd_standalone *standalone, zd_open_mode mode, zd_error
         !open_log(&setup->publisher, err) || !zd_lock_state(config, &standalone->state_lock, err) ||
         !open_store(setup, mode.serving ? ZD_TO_SERVE : ZD_TO_RUN_JOB, err) ||
         !check_pair(setup, mode.repairing, err) || !probe_storages(setup, manifests, err) ||
-        !sweep(setup, err) || !rule_out_late_commit(setup, mode, err))
+        !(mode.resumes || sweep(setup, err)) || !rule_out_late_commit(setup, mode, err))
         return false;
     if (setup->pairing.pair == 0)
         setup->pairing.pair = zd_random();
@@ -245,6 +245,7 @@ zd_standalone *zd_standalone_open(const zd_config *config, zd_storage *output, z
         .writer = mode.writer,
         .takes_over_output = mode.takes_over_output,
         .isolates_tables = true,
+        .resumes = mode.resumes,
     };
     if ((mode.writer ? open_to_write(standalone, mode, err)
                      : open_to_read(&standalone->setup, mode, err)) &&

@@ -150,6 +150,14 @@ static bool poll_messages(reader *state, zd_error *err)
     return true;
 }
 
+static void end_wait(zd_live *live)
+{
+    ZD_LOCK(&live->lock);
+    if (live->is_awaited)
+        pthread_cond_broadcast(&live->changed);
+    live->is_awaited = false;
+}
+
 static bool read_until_stale(reader *state, zd_error *err)
 {
     zd_live *live = state->live;
@@ -163,6 +171,8 @@ static bool read_until_stale(reader *state, zd_error *err)
         zd_live_note_broker(live, NULL);
     else
         zd_live_note_plan_failure(live, &error);
+    if (ok)
+        end_wait(live);
     ok = ok && (!found || poll_messages(state, err)) &&
          zd_trust_first_messages(live->ingest->state, &state->first_messages, err);
     ok = zd_job_finish(&live->job, err) && ok;
@@ -202,10 +212,10 @@ static void *read_live(void *argument)
     while (ok && may_read(live))
         ok = read_until_stale(&state, &live->failure);
     free(state.first_messages.items);
-    if (!ok)
-        zd_request_stop();
 
     ZD_LOCK(&live->lock);
+    if (!ok && !live->is_awaited)
+        zd_request_stop();
     live->failed = !ok;
     live->paused = true;
     pthread_cond_broadcast(&live->changed);
@@ -256,12 +266,14 @@ static void set_live(zd_ingest *ingest, zd_live *live)
     ingest->live = live;
 }
 
-void zd_ingest_start_live(zd_ingest *ingest, zd_kafka *kafka, zd_consumer_group group)
+static zd_live *start_live(zd_ingest *ingest, zd_kafka *kafka, zd_consumer_group group,
+                           bool is_awaited)
 {
     zd_live *live = zd_alloc(1, sizeof *live);
     *live = (zd_live){.ingest = ingest,
                       .kafka = kafka,
                       .group = group,
+                      .is_awaited = is_awaited,
                       .job = {.pipeline = ingest->pipeline, .retries_forever = true},
                       .lock = PTHREAD_MUTEX_INITIALIZER,
                       .changed = PTHREAD_COND_INITIALIZER};
@@ -272,6 +284,24 @@ void zd_ingest_start_live(zd_ingest *ingest, zd_kafka *kafka, zd_consumer_group 
     live->reader = zd_thread_start("kafka-read", read_live, live);
     live->watcher = zd_thread_start("kafka-watch", zd_watch, live);
     set_live(ingest, live);
+    return live;
+}
+
+void zd_ingest_start_live(zd_ingest *ingest, zd_kafka *kafka, zd_consumer_group group)
+{
+    start_live(ingest, kafka, group, false);
+}
+
+bool zd_ingest_resume_live(zd_ingest *ingest, zd_kafka *kafka, zd_consumer_group group,
+                           zd_error *err)
+{
+    zd_live *live = start_live(ingest, kafka, group, true);
+    ZD_LOCK(&live->lock);
+    while (live->is_awaited && !live->failed)
+        pthread_cond_wait(&live->changed, &live->lock);
+    if (live->is_awaited)
+        *err = live->failure;
+    return !live->is_awaited;
 }
 
 bool zd_ingest_stop_live(zd_ingest *ingest, bool *broker_is_up, zd_error *err)

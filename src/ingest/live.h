@@ -37,6 +37,7 @@ struct zd_live {
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t changed;
     bool stopping, pause_wanted, paused;
+    bool is_awaited; /* zd_ingest_resume_live waits for the first plan */
     bool failed;
     zd_error failure;
 

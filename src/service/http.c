@@ -25,12 +25,15 @@ typedef struct {
     zd_buf body;
 } reply;
 
-static zd_report report_of(const zd_http_server *http, zd_report_scope scope)
+/* Returns the report to show, which is either made in `fresh` or left by a reload. */
+static const zd_report *report_of(const zd_http_server *http, zd_report_scope scope,
+                                  zd_report *fresh)
 {
-    zd_report report;
+    if (http->current->last_report != NULL)
+        return http->current->last_report;
     zd_service *service = http->current->service;
-    service->ops->report(service, scope, &report);
-    return report;
+    service->ops->report(service, scope, fresh);
+    return fresh;
 }
 
 static void serve_page(zd_http_server *http, reply *out)
@@ -44,8 +47,9 @@ static void serve_status(zd_http_server *http, reply *out)
 {
     /* The trend is read first, so that none of it is newer than the report. */
     json_t *trend = zd_trend_report(http->trend);
-    ZD_SCOPED(zd_report_free) zd_report report = report_of(http, ZD_REPORT_ALL);
-    ZD_SCOPED(zd_document_free) json_t *status = zd_report_to_json(&report);
+    ZD_SCOPED(zd_report_free) zd_report fresh = {0};
+    ZD_SCOPED(zd_document_free)
+    json_t *status = zd_report_to_json(report_of(http, ZD_REPORT_ALL, &fresh));
     json_object_set_new(status, "trend", trend);
     out->type = "application/json";
     zd_document_print(&out->body, status, JSON_COMPACT | JSON_REAL_PRECISION(12));
@@ -53,9 +57,9 @@ static void serve_status(zd_http_server *http, reply *out)
 
 static void serve_metrics(zd_http_server *http, reply *out)
 {
-    ZD_SCOPED(zd_report_free) zd_report report = report_of(http, ZD_REPORT_PROCESS);
+    ZD_SCOPED(zd_report_free) zd_report fresh = {0};
     out->type = "text/plain; version=0.0.4; charset=utf-8";
-    zd_print_metrics(&out->body, &report);
+    zd_print_metrics(&out->body, report_of(http, ZD_REPORT_PROCESS, &fresh));
 }
 
 static void serve_health(zd_http_server *http, reply *out)
@@ -66,8 +70,8 @@ static void serve_health(zd_http_server *http, reply *out)
 
 static void serve_readiness(zd_http_server *http, reply *out)
 {
-    ZD_SCOPED(zd_report_free) zd_report report = report_of(http, ZD_REPORT_PROCESS);
-    const char *problem = zd_report_obstacle(&report);
+    ZD_SCOPED(zd_report_free) zd_report fresh = {0};
+    const char *problem = zd_report_obstacle(report_of(http, ZD_REPORT_PROCESS, &fresh));
     if (*problem != '\0')
         out->status = MHD_HTTP_SERVICE_UNAVAILABLE;
     zd_buf_printf(&out->body, "%s\n", *problem ? problem : "ready");
@@ -75,7 +79,6 @@ static void serve_readiness(zd_http_server *http, reply *out)
 
 typedef void handler(zd_http_server *http, reply *out);
 
-/* A reload may hold the service for a while, which must not delay a liveness probe. */
 static const struct {
     const char *path;
     handler *serve;
@@ -89,7 +92,7 @@ static const struct {
 static void serve_with_service(zd_http_server *http, handler *serve, reply *out)
 {
     ZD_LOCK_SHARED(&http->current->lock);
-    if (http->current->service != NULL) {
+    if (http->current->service != NULL || http->current->last_report != NULL) {
         serve(http, out);
         return;
     }

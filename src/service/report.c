@@ -10,6 +10,18 @@ void zd_report_add_table(zd_report *report, const zd_table *table, zd_table_tall
     ZD_PUSH(report->tables, (zd_table_report){table, counted, .watermark = ZD_NO_WATERMARK});
 }
 
+void zd_report_detach(zd_report *report)
+{
+    report->state = NULL;
+    ZD_EACH (each, report->tables) {
+        zd_table *copy = zd_arena_alloc(&report->arena, 1, sizeof *copy);
+        *copy = *each->table;
+        copy->name = zd_arena_text(&report->arena, copy->name);
+        copy->columns.count = copy->key.count = 0;
+        each->table = copy;
+    }
+}
+
 void zd_report_free(zd_report *report)
 {
     free(report->tables.items);

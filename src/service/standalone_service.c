@@ -5,25 +5,27 @@
 
 #include <stdlib.h>
 
-typedef struct {
-    zd_service service; /* first, so that it can be cast to this struct */
-    zd_standalone *standalone;
-    zd_kafka *kafka; /* these two are NULL unless the topics are being read */
-    zd_committer *committer;
-} machine;
-
 static zd_store *store_of(const zd_service *service)
 {
     return zd_engine_setup_of(service->engine)->store;
 }
 
-static bool commit_offsets(void *committer, const zd_partition_offsets *written, bool is_last)
+static bool commit_offsets(void *context, const zd_partition_offsets *written, bool is_last)
 {
-    (is_last ? zd_committer_finish : zd_committer_send)(committer, written);
+    const zd_machine *self = context;
+    if (!is_last)
+        zd_committer_send(self->committer, written);
+    else if (!self->is_handed_over)
+        zd_committer_finish(self->committer, written);
     return true;
 }
 
-static void close_clients(machine *self)
+zd_consumer_group zd_machine_group(zd_machine *machine)
+{
+    return (zd_consumer_group){machine, .commit = commit_offsets};
+}
+
+static void close_clients(zd_machine *self)
 {
     zd_committer_close(self->committer);
     zd_kafka_close(self->kafka);
@@ -33,15 +35,14 @@ static void close_clients(machine *self)
 
 static bool start(zd_service *service, zd_error *err)
 {
-    machine *self = (machine *)service;
+    zd_machine *self = (zd_machine *)service;
     const zd_config *config = service->state.config;
     if (zd_config_has_topics(config)) {
         if ((self->kafka = zd_kafka_open_live(config, err)) == NULL ||
             (self->committer = zd_committer_open(config, err)) == NULL)
             return false;
         zd_watermarks_start_live(zd_engine_watermarks(service->engine), self->kafka);
-        zd_ingest_start_live(service->ingest, self->kafka,
-                             (zd_consumer_group){self->committer, .commit = commit_offsets});
+        zd_ingest_start_live(service->ingest, self->kafka, zd_machine_group(self));
     }
     /* Changed settings, and whatever a crash left unflushed, need not wait for the interval. */
     zd_engine_flush_soon(service->engine);
@@ -50,7 +51,7 @@ static bool start(zd_service *service, zd_error *err)
 
 static bool stop_reading(zd_service *service, zd_error *err)
 {
-    machine *self = (machine *)service;
+    zd_machine *self = (zd_machine *)service;
     bool broker_is_up, ok = zd_ingest_stop_live(service->ingest, &broker_is_up, err);
     if (self->committer != NULL)
         zd_watermarks_stop_live(zd_engine_watermarks(service->engine), broker_is_up);
@@ -60,11 +61,12 @@ static bool stop_reading(zd_service *service, zd_error *err)
 
 static void close_service(zd_service *service)
 {
-    machine *self = (machine *)service;
+    zd_machine *self = (zd_machine *)service;
     zd_engine_stop(service->engine);
     zd_ingest_close(service->ingest);
     close_clients(self);
     zd_standalone_close(self->standalone);
+    free(self->earlier_tables.items);
     free(self);
 }
 
@@ -80,10 +82,26 @@ static void add_published(void *context, const zd_manifest *manifest)
     zd_report_add_published(work->report, work->saved_problems, manifest, &work->letters);
 }
 
+static void add_earlier_counts(const zd_machine *self, zd_report *report)
+{
+    zd_tally_add(&report->tally, &self->earlier_tally);
+    report->kafka.missed_messages += self->earlier_missed_messages;
+    ZD_EACH (each, report->tables) {
+        if (each->table->index >= self->earlier_tables.count)
+            continue;
+        const zd_table_tally *earlier = &self->earlier_tables.items[each->table->index];
+        each->counted.changes += earlier->changes;
+        each->counted.late += earlier->late;
+        each->counted.invalid_values += earlier->invalid_values;
+        each->counted.ignored_truncates += earlier->ignored_truncates;
+    }
+}
+
 static void report(zd_service *service, zd_report_scope scope, zd_report *out)
 {
     const zd_config *config = service->state.config;
     zd_service_start_report(service, out);
+    add_earlier_counts((zd_machine *)service, out);
     zd_report_add_engine(out, service->engine);
     if (scope == ZD_REPORT_STATUS && !out->running && config->kafka.configured &&
         zd_config_has_topics(config)) {
@@ -203,23 +221,34 @@ static bool review(void *ingest, zd_console *console, zd_error *err)
     return zd_ingest_review(ingest, console, err);
 }
 
-zd_service *zd_standalone_service_open(const zd_config *config, zd_open_mode mode, zd_error *err)
+zd_machine *zd_machine_open(const zd_config *config, zd_open_mode mode, zd_error *err)
 {
     zd_standalone *standalone = zd_standalone_open(config, NULL, mode, err);
     if (standalone == NULL)
         return NULL;
     zd_engine *engine = standalone->engine;
-    machine *self = zd_alloc(1, sizeof *self);
-    *self = (machine){
+    zd_machine *self = zd_alloc(1, sizeof *self);
+    *self = (zd_machine){
         {&ops, zd_engine_ingest_state(engine, standalone->input_log), NULL, engine, zd_uptime()},
         .standalone = standalone};
     zd_service *service = &self->service;
-    if (!mode.writer)
-        return service;
-    if ((service->ingest = zd_ingest_open(&service->state, zd_engine_sink(engine), err)) == NULL) {
+    if (mode.writer &&
+        (service->ingest = zd_ingest_open(&service->state, zd_engine_sink(engine), err)) == NULL) {
         close_service(service);
         return NULL;
     }
-    zd_engine_start(engine, (zd_flush_hook){service->ingest, review});
-    return service;
+    return self;
+}
+
+void zd_machine_start_engine(zd_machine *machine)
+{
+    zd_engine_start(machine->service.engine, (zd_flush_hook){machine->service.ingest, review});
+}
+
+zd_service *zd_standalone_service_open(const zd_config *config, zd_open_mode mode, zd_error *err)
+{
+    zd_machine *self = zd_machine_open(config, mode, err);
+    if (self != NULL && mode.writer)
+        zd_machine_start_engine(self);
+    return self ? &self->service : NULL;
 }

@@ -163,13 +163,14 @@ zd_catalog_follower *zd_catalog_follower_start(const zd_config *config, zd_icebe
     return follower;
 }
 
-static void drain(zd_catalog_follower *follower)
+void zd_catalog_follower_drain(zd_catalog_follower *follower)
 {
     ZD_LOCK(&follower->lock);
     follower->is_stopping = true;
     pthread_cond_broadcast(&follower->changed);
     int64_t deadline = zd_uptime() + stop_grace;
-    while ((follower->latest != NULL || !follower->is_idle) && zd_uptime() < deadline)
+    while ((follower->latest != NULL || !follower->is_idle) && !follower->cancelled &&
+           zd_uptime() < deadline)
         zd_wait_for(&follower->changed, &follower->lock, deadline - zd_uptime());
     follower->cancelled = true;
 }
@@ -178,7 +179,7 @@ void zd_catalog_follower_stop(zd_catalog_follower *follower)
 {
     if (follower == NULL)
         return;
-    drain(follower);
+    zd_catalog_follower_drain(follower);
     pthread_join(follower->thread, NULL);
     zd_metastore_close(&follower->context.catalog);
     zd_pins_free(follower->context.pins);

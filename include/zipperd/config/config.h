@@ -395,6 +395,8 @@ static inline bool zd_table_is_discovered(const zd_table *table)
 
 /* Whether the table's key, and the types of its key columns, are known. */
 bool zd_table_has_key(const zd_table *table);
+/* Fails if `closed_when` lists a value that its column's type can't hold. */
+bool zd_check_closed_values(const zd_table *table, zd_error *err);
 /* Whether a glob of `source` or `exclude` matches. */
 bool zd_glob_matches_source(const char *glob, zd_source_name source);
 /* Whether `source` matches, and nothing in `exclude` does. */

@@ -57,6 +57,9 @@ typedef struct {
     bool takes_over_output;
     /* A table whose files can't be written is held back, and the others are published. */
     bool isolates_tables;
+    /* Another engine of this process has just finished its last commit, and closed. So nothing is
+     * left to recover, and the first flush looks at the views. */
+    bool resumes;
 } zd_engine_setup;
 
 /* Refuses a config that the state can't follow. A writer finishes what a crash left undone. */
@@ -87,6 +90,8 @@ typedef struct {
 void zd_engine_start(zd_engine *engine, zd_flush_hook hook);
 /* Stops the regular flushes and backups. It does nothing to an engine that is not started. */
 void zd_engine_stop(zd_engine *engine);
+/* Returns once no backup is under way. */
+void zd_engine_await_backup(zd_engine *engine);
 /* Brings the next regular flush forward to now, and the next backup too if the last one failed. It
  * does not wait for them. */
 void zd_engine_flush_soon(zd_engine *engine);
@@ -164,6 +169,16 @@ typedef struct {
     int64_t backed_up_at;   /* 0 until this engine has made a backup */
     zd_error flush_failure; /* its text is empty unless the last flush failed */
 } zd_engine_stats;
+
+/* What an engine passes to the one that replaces it in the same process. The times are uptimes. */
+typedef struct {
+    zd_engine_stats stats;
+    int64_t unflushed_since, backup_due;
+} zd_engine_progress;
+
+/* The engine must not be started, for either of these. */
+zd_engine_progress zd_engine_read_progress(zd_engine *engine);
+void zd_engine_set_progress(zd_engine *engine, const zd_engine_progress *progress);
 
 /* Also adds the problems of flushes and backups. */
 zd_engine_stats zd_engine_read_stats(zd_engine *engine, zd_problems *problems);

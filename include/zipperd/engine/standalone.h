@@ -12,6 +12,7 @@ typedef struct {
     const char *rebuilding; /* as in zd_catalog_options */
     bool repairing;         /* the output directory may have been lost */
     bool takes_over_output; /* as in zd_engine_setup */
+    bool resumes;           /* likewise */
 } zd_open_mode;
 
 typedef struct {

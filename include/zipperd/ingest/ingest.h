@@ -53,6 +53,10 @@ bool zd_saved_problem_applies(const zd_ingest_state *state, const zd_saved_probl
 /* Starts to consume the tables' topics from the saved offsets. It borrows the client. After a fatal
  * error, it asks the process to stop, and zd_ingest_stop_live returns that error. */
 void zd_ingest_start_live(zd_ingest *ingest, zd_kafka *kafka, zd_consumer_group group);
+/* Does the same in place of live ingestion that has just stopped, and returns once the broker has
+ * answered or failed to. A fatal error until then fails the call, and does not stop the process. */
+bool zd_ingest_resume_live(zd_ingest *ingest, zd_kafka *kafka, zd_consumer_group group,
+                           zd_error *err);
 /* Returns once all that was read is written. It does nothing if live ingestion is not running. */
 bool zd_ingest_stop_live(zd_ingest *ingest, bool *broker_is_up, zd_error *err);
 /* Pauses live ingestion, with its offsets committed, while `change` alters what the group owns. */

@@ -52,6 +52,9 @@ typedef struct {
 } zd_report;
 
 void zd_report_add_table(zd_report *report, const zd_table *table, zd_table_tally counted);
+/* Lets the report outlive its service, though not the config. Of its tables, only the names and the
+ * settings of the config stay valid. */
+void zd_report_detach(zd_report *report);
 void zd_report_free(zd_report *report);
 
 /* What keeps the service from being ready: the problem of the flushes, or else that of Kafka, or

@@ -100,12 +100,29 @@ bool zd_service_backfill(zd_service *service, const zd_backfill_options *options
 bool zd_service_acknowledge(zd_service *service, const zd_manifest *manifest, zd_problem_code code,
                             const zd_table *only, uint64_t *ended, zd_error *err);
 
-/* The service of a running process, which a reload replaces. Hold the lock for reading while the
- * service, its config or one of its reports is in use. */
+/* The service of a running process, which a reload replaces. The HTTP server holds the lock for
+ * reading while it uses either member. */
 typedef struct {
     pthread_rwlock_t lock;
     zd_service *service; /* NULL after a reload has failed, while the process stops */
+    /* During a reload, the last report of the old service stands in for the service. */
+    zd_report *last_report;
 } zd_current_service;
+
+/* Replacing the service of a standalone engine. These are the steps of a reload, in order. */
+
+/* What passes from one service to the next. */
+typedef struct zd_handover zd_handover;
+
+/* Connects to Kafka with the new config, and flushes with the old one. The old service goes on
+ * reading, but makes no more regular flushes or backups. Returns NULL if the config is refused. */
+zd_handover *zd_handover_prepare(zd_service *old, const zd_config *config, zd_error *err);
+/* Has the old service go on as before, and frees the handover. */
+void zd_handover_cancel(zd_handover *handover);
+/* Closes the old service and starts the new one, which goes on with its counts. No command may be
+ * using the old one. If the new one fails to start, this fails, and starts one with the old config
+ * if it can. It frees the handover in any case. */
+bool zd_handover_complete(zd_handover *handover, zd_current_service *current, zd_error *err);
 
 /* The HTTP server for /metrics, /healthz, /readyz and the status page. */
 typedef struct zd_http_server zd_http_server;

@@ -20,7 +20,9 @@ typedef struct zd_catalog_follower zd_catalog_follower;
  * now on. The follower saves its problems in `problems`, and borrows all three arguments. */
 zd_catalog_follower *zd_catalog_follower_start(const zd_config *config, zd_iceberg *iceberg,
                                                zd_documents *problems);
-/* Gives the last offer a few seconds to be delivered, and frees the follower. Accepts NULL. */
+/* Gives the last offer a few seconds to be delivered, and delivers nothing after that. */
+void zd_catalog_follower_drain(zd_catalog_follower *follower);
+/* Does the same, and frees the follower. Accepts NULL. */
 void zd_catalog_follower_stop(zd_catalog_follower *follower);
 
 /* Copies what the catalog should show. The manifest must be the last that `iceberg` published. */
