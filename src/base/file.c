@@ -159,6 +159,12 @@ bool zd_folder_sync(const char *path, zd_error *err)
 
 static bool is_nonempty_folder(const char *path)
 {
+    /* Most file systems count each subfolder as a link, which spares reading a large folder. */
+    struct stat facts;
+    if (stat(path, &facts) != 0 || !S_ISDIR(facts.st_mode))
+        return false;
+    if (facts.st_nlink > 2)
+        return true;
     DIR *folder = opendir(path);
     if (folder == NULL)
         return false;

@@ -422,6 +422,8 @@ zd_value_notes zd_changer_deliver(zd_changer *changer, const zd_parsed_message *
     const zd_envelope *envelope = parsed->envelope;
     changer->parsed = parsed;
     changer->envelope = envelope;
+    if (changer->mapping != mapping->newest)
+        zd_mapping_prefetch(mapping->newest);
     zd_changer_use(changer, mapping->newest);
     changer->notes = (zd_value_notes){0};
     changer->row.is_retry = changer->former.is_retry = changer->kafka_key.is_retry =

@@ -9,6 +9,7 @@
 enum { routes_max = 200000 };
 
 typedef struct {
+    bool is_set;
     uint64_t source_table;
     zd_mapping *mapping; /* NULL if the rows are not taken */
     char *refusal;       /* or why they can't be */
@@ -16,9 +17,11 @@ typedef struct {
 
 struct zd_database {
     const zd_schema *schema;
-    pthread_mutex_t lock;  /* guards the rest */
-    ZD_LIST(route) routes; /* by source table */
-    zd_mappings mappings;  /* by the table's index; NULL for other tables */
+    pthread_mutex_t lock; /* guards the rest */
+    /* A hash table by the source table's digest: open addressing, at most half full. */
+    route *routes;
+    size_t route_count, route_slots;
+    zd_mappings mappings; /* by the table's index; NULL for other tables */
 };
 
 zd_database *zd_database_new(const zd_schema *schema)
@@ -30,9 +33,11 @@ zd_database *zd_database_new(const zd_schema *schema)
 
 static void forget_routes(zd_database *database)
 {
-    ZD_EACH (known, database->routes)
-        free(known->refusal);
-    database->routes.count = 0;
+    for (size_t i = 0; i < database->route_slots; i++)
+        free(database->routes[i].refusal);
+    free(database->routes);
+    database->routes = NULL;
+    database->route_count = database->route_slots = 0;
 }
 
 void zd_mapping_forget_tables(zd_mapping *mapping)
@@ -52,7 +57,6 @@ void zd_database_free(zd_database *database)
     forget_routes(database);
     ZD_EACH (each, database->mappings)
         zd_mapping_free(*each);
-    free(database->routes.items);
     free(database->mappings.items);
     free(database);
 }
@@ -87,7 +91,7 @@ void zd_mapping_list_tables(zd_mapping *mapping, zd_mappings *out)
 
 static route new_route(zd_database *database, const zd_envelope *envelope)
 {
-    route made = {.source_table = envelope->change.source_table};
+    route made = {true, .source_table = envelope->change.source_table};
     zd_source_name source = zd_envelope_source(envelope);
     const zd_schema *schema = NULL;
     zd_error why;
@@ -100,23 +104,41 @@ static route new_route(zd_database *database, const zd_envelope *envelope)
     return made;
 }
 
+/* Returns the slot that has the source table, or else the free slot where it belongs. */
+static route *slot_of(const zd_database *database, uint64_t source_table)
+{
+    for (size_t at = source_table >> 32;; at++) {
+        route *slot = &database->routes[at & (database->route_slots - 1)];
+        if (!slot->is_set || slot->source_table == source_table)
+            return slot;
+    }
+}
+
+static void make_room(zd_database *database)
+{
+    if (database->route_count == routes_max)
+        forget_routes(database);
+    if (2 * database->route_count < database->route_slots)
+        return;
+    route *old = database->routes;
+    size_t old_slots = database->route_slots;
+    database->route_slots = ZD_MAX(2 * old_slots, 16);
+    database->routes = zd_alloc(database->route_slots, sizeof(route));
+    for (size_t i = 0; i < old_slots; i++)
+        if (old[i].is_set)
+            *slot_of(database, old[i].source_table) = old[i];
+    free(old);
+}
+
 static const route *find_route(zd_database *database, const zd_envelope *envelope)
 {
-    if (database->routes.count == routes_max)
-        forget_routes(database);
-    uint64_t wanted = envelope->change.source_table;
-    size_t at = 0;
-    for (size_t above = database->routes.count; at < above;) {
-        size_t middle = (at + above) / 2;
-        if (database->routes.items[middle].source_table == wanted)
-            return &database->routes.items[middle];
-        if (database->routes.items[middle].source_table < wanted)
-            at = middle + 1;
-        else
-            above = middle;
+    make_room(database);
+    route *slot = slot_of(database, envelope->change.source_table);
+    if (!slot->is_set) {
+        *slot = new_route(database, envelope);
+        database->route_count++;
     }
-    route made = new_route(database, envelope);
-    return ZD_PUSH_AT(database->routes, at, made);
+    return slot;
 }
 
 bool zd_database_find(zd_database *database, const zd_envelope *envelope, zd_mapping **out,

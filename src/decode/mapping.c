@@ -33,7 +33,10 @@ static void add_name(zd_mapping *mapping, const char *name, int field, int rank)
     size_t at = digest & mapping->bucket_mask;
     while (mapping->buckets[at].text.data != NULL)
         at = (at + 1) & mapping->bucket_mask;
-    mapping->buckets[at] = (zd_field_name){zd_slice_of(name), digest, field, rank};
+    zd_slice text = {memcpy((char *)mapping->buckets + mapping->bucket_bytes, name, strlen(name)),
+                     strlen(name)};
+    mapping->bucket_bytes += text.len;
+    mapping->buckets[at] = (zd_field_name){text, digest, field, rank};
     int metadata = zd_name_index(zd_metadata_names, name);
     if (metadata >= 0)
         mapping->reads_metadata[metadata] = mapping->reads_any_metadata = true;
@@ -41,13 +44,17 @@ static void add_name(zd_mapping *mapping, const char *name, int field, int rank)
 
 static void fill_buckets(zd_mapping *mapping)
 {
-    size_t names = 0, count = 16;
-    ZD_EACH (field, mapping->fields)
+    size_t names = 0, text_bytes = 0, count = 16;
+    ZD_EACH (field, mapping->fields) {
         names += field->names.count;
+        ZD_EACH (name, field->names)
+            text_bytes += strlen(*name);
+    }
     while (count < 4 * names)
         count *= 2;
     mapping->bucket_mask = count - 1;
-    mapping->buckets = zd_alloc(count, sizeof *mapping->buckets);
+    mapping->bucket_bytes = count * sizeof *mapping->buckets;
+    mapping->buckets = zd_alloc(1, mapping->bucket_bytes + text_bytes);
 
     ZD_EACH (field, mapping->fields)
         ZD_EACH (name, field->names)
@@ -86,6 +93,24 @@ void zd_mapping_free(zd_mapping *mapping)
         free(each->fields.items);
         free(each);
     }
+}
+
+static void prefetch(const void *start, size_t bytes)
+{
+    enum { line_bytes = 64, bytes_max = 4096 };
+    for (size_t at = 0; at < ZD_MIN(bytes, bytes_max); at += line_bytes)
+        __builtin_prefetch((const char *)start + at);
+}
+
+void zd_mapping_prefetch(const zd_mapping *mapping)
+{
+    const zd_table *table = mapping->schema->table;
+    prefetch(table, sizeof *table);
+    prefetch(mapping->buckets, mapping->bucket_bytes);
+    prefetch(mapping->fields.items, mapping->fields.count * sizeof(zd_source_field));
+    prefetch(mapping->field_of, mapping->fields.count * sizeof(int));
+    prefetch(mapping->drift, 1);
+    prefetch(table->columns.items, table->columns.count * sizeof(zd_column));
 }
 
 const zd_schema *zd_mapping_schema(const zd_mapping *mapping)

@@ -34,9 +34,9 @@ struct zd_mapping {
     bool reads_metadata[ZD_METADATA_FIELDS], reads_any_metadata;
     zd_column soft_delete; /* reads the field of deleted_when */
 
-    /* The names by digest: open addressing, never full. */
+    /* The names by digest: open addressing, never full. Their texts follow the buckets. */
     zd_field_name *buckets;
-    size_t bucket_mask;
+    size_t bucket_mask, bucket_bytes;
 
     zd_drift *drift;
     zd_database *database; /* NULL for a table */
@@ -48,6 +48,9 @@ struct zd_mapping {
     pthread_mutex_t evolving;
 };
 
+/* Starts to load what decoding a row will read. The mappings of many tables do not fit in the
+ * processor's cache, and a row would otherwise wait for each part in turn. */
+void zd_mapping_prefetch(const zd_mapping *mapping);
 /* Returns the mapping of a definition that has room for the row, or NULL if there is none. */
 const zd_mapping *zd_mapping_evolve(const zd_mapping *mapping, const zd_source_row *row,
                                     zd_error *err);

@@ -84,8 +84,10 @@ static bool drop_fingerprints(rewriting *work, const zd_config *config, zd_view 
                               zd_error *err)
 {
     ZD_SCOPED(zd_offset_map_free) zd_offset_map saved = {0};
-    ZD_SCOPED(zd_document_free) json_t *trusted = NULL;
+    ZD_SCOPED(zd_document_free) json_t *trusted = NULL, *dropped = json_object();
+    zd_documents *documents = zd_store_documents(work->store);
     if (!zd_view_cursors(view, &saved, err) ||
+        !documents->list(documents, ZD_FINGERPRINTS_DOCUMENT, dropped, err) ||
         !zd_view_get(view, ZD_FINGERPRINTS_DOCUMENT, &trusted, err))
         return false;
     ZD_SCOPED(zd_document_free) json_t *kept = json_object();
@@ -95,7 +97,15 @@ static bool drop_fingerprints(rewriting *work, const zd_config *config, zd_view 
         ZD_SCOPED(zd_text_free) char *source = zd_format("%" PRIx64, cursor->source);
         if (cursor->last >= 0 && json_object_get(trusted, source) != NULL)
             json_object_set(kept, source, json_object_get(trusted, source));
+        ZD_SCOPED(zd_text_free) char *own = zd_format(ZD_FINGERPRINTS_DOCUMENT "/%s", source);
+        if (cursor->last >= 0)
+            json_object_del(dropped, own);
     }
+    const char *name;
+    const json_t *document;
+    json_object_foreach (dropped, name, document)
+        if (!documents->put(documents, name, NULL, false, err))
+            return false;
     return trusted == NULL || zd_store_put(work->store, ZD_FINGERPRINTS_DOCUMENT, kept, err);
 }
 

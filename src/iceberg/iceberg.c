@@ -77,8 +77,7 @@ static bool check_still_newest(zd_ice_table *table, zd_error *err)
 static bool open_table(const zd_iceberg *iceberg, zd_ice_table *table, zd_ice_source source,
                        zd_error *err)
 {
-    if (!zd_storage_make_folder(table->storage, table->folder, false, err) ||
-        !zd_ice_list_folder(table, err))
+    if (!zd_ice_list_folder(table, err))
         return false;
     ZD_SCOPED(zd_names_free) zd_names faulty = {0};
     zd_ice_recover(table, source.commit, iceberg->checks_older_versions, &faulty);

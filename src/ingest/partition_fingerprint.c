@@ -16,8 +16,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* This stored document maps each source number to its trusted fingerprint. */
-static const char document_name[] = ZD_FINGERPRINTS_DOCUMENT;
+/* Each trusted fingerprint is a document in this group, named by its source number, so that storing
+ * one costs the same however many there are. Earlier releases kept them all as the members of one
+ * document of this name, which is still read. */
+static const char group[] = ZD_FINGERPRINTS_DOCUMENT;
 
 /* Each check of a partition fetches a batch, so a round checks only some of the idle partitions. */
 static const size_t idle_partitions_per_round = 64;
@@ -46,50 +48,44 @@ static void check_round_free(check_round *work)
     free(work->items);
 }
 
-static char *member_name(uint64_t source)
+static char *document_name(uint64_t source)
 {
-    return zd_format("%" PRIx64, source);
+    return zd_format("%s/%" PRIx64, group, source);
 }
 
-static bool read_document(const zd_ingest_state *state, json_t **document, zd_error *err)
+static bool set_trusted(const zd_ingest_state *state, uint64_t source, fingerprint trusted,
+                        zd_error *err)
 {
-    bool ok = state->fingerprints->get(state->fingerprints, document_name, document, err);
-    if (ok && *document == NULL)
-        *document = json_object();
-    return ok;
-}
-
-static void set_trusted(json_t *document, uint64_t source, fingerprint trusted)
-{
-    ZD_SCOPED(zd_text_free) char *name = member_name(source);
-    json_object_set_new(document, name,
-                        json_pack("{sI so}", "offset", (json_int_t)trusted.offset, "digest",
-                                  zd_document_hex(trusted.digest)));
+    ZD_SCOPED(zd_text_free) char *name = document_name(source);
+    ZD_SCOPED(zd_document_free)
+    json_t *document = json_pack("{sI so}", "offset", (json_int_t)trusted.offset, "digest",
+                                 zd_document_hex(trusted.digest));
+    return state->fingerprints->put(state->fingerprints, name, document, false, err);
 }
 
 bool zd_trust_first_messages(const zd_ingest_state *state, zd_first_messages *first_messages,
                              zd_error *err)
 {
-    if (first_messages->count == 0)
-        return true;
-    ZD_SCOPED(zd_document_free) json_t *document = NULL;
-    if (!read_document(state, &document, err))
-        return false;
     ZD_EACH (first, *first_messages)
-        set_trusted(document, first->source, (fingerprint){first->offset, first->digest});
+        if (!set_trusted(state, first->source, (fingerprint){first->offset, first->digest}, err))
+            return false;
     first_messages->count = 0;
-    return state->fingerprints->put(state->fingerprints, document_name, document, false, err);
+    return true;
 }
 
-static bool read_trusted(const json_t *document, const zd_ingest_state *state,
+/* `released` is the document of an earlier release, or NULL. */
+static bool read_trusted(const json_t *released, const zd_ingest_state *state,
                          const zd_partition_offset *partition_offset, fingerprint_check *item,
                          zd_error *err)
 {
     if (!state->sources.partition_source(state->sources.context, partition_offset->topic,
                                          partition_offset->partition, false, &item->source, err))
         return false;
-    ZD_SCOPED(zd_text_free) char *name = member_name(item->source);
-    const json_t *stored = json_object_get(document, name);
+    ZD_SCOPED(zd_text_free) char *name = document_name(item->source);
+    ZD_SCOPED(zd_document_free) json_t *own = NULL;
+    if (!state->fingerprints->get(state->fingerprints, name, &own, err))
+        return false;
+    const json_t *stored = own ? own : json_object_get(released, basename(name));
     if (stored != NULL)
         item->trusted = item->newest =
             (fingerprint){zd_member_long(stored, "offset"), zd_member_hex(stored, "digest")};
@@ -99,9 +95,9 @@ static bool read_trusted(const json_t *document, const zd_ingest_state *state,
 /* A partition that has no saved offset has no fingerprint. */
 static bool read_fingerprints(check_round *work, const zd_ingest_state *state, zd_error *err)
 {
-    ZD_SCOPED(zd_document_free) json_t *document = NULL;
+    ZD_SCOPED(zd_document_free) json_t *released = NULL;
     ZD_SCOPED(zd_offset_map_free) zd_offset_map saved = {0};
-    if (!read_document(state, &document, err) ||
+    if (!state->fingerprints->get(state->fingerprints, group, &released, err) ||
         !state->sources.list_cursors(state->sources.context, &saved, err))
         return false;
     for (size_t i = 0; i < work->offsets->count; i++)
@@ -112,7 +108,7 @@ static bool read_fingerprints(check_round *work, const zd_ingest_state *state, z
         if (partition_offset == NULL)
             continue;
         fingerprint_check *item = &work->items[partition_offset - work->offsets->items];
-        if (item->source == 0 && !read_trusted(document, state, partition_offset, item, err))
+        if (item->source == 0 && !read_trusted(released, state, partition_offset, item, err))
             return false;
         if (item->source == cursor->source && cursor->last > item->newest.offset)
             item->newest = (fingerprint){cursor->last, cursor->last_digest};
@@ -166,21 +162,15 @@ static bool check_fingerprints(check_round *work, fingerprint_kind which, zd_kaf
 
 static bool trust_newest(check_round *work, const zd_ingest_state *state, zd_error *err)
 {
-    /* Read again, since the reader may have added first messages while Kafka was asked. */
-    ZD_SCOPED(zd_document_free) json_t *document = NULL;
-    if (!read_document(state, &document, err))
-        return false;
-    bool changed = false;
     for (size_t i = 0; i < work->offsets->count; i++) {
         const fingerprint_check *item = &work->items[i];
         if (work->recreated[i] || !has_moved(item) ||
             (item->trusted.offset >= 0 && !item->answered))
             continue;
-        set_trusted(document, item->source, item->newest);
-        changed = true;
+        if (!set_trusted(state, item->source, item->newest, err))
+            return false;
     }
-    return !changed ||
-           state->fingerprints->put(state->fingerprints, document_name, document, false, err);
+    return true;
 }
 
 static bool examine(check_round *work, const zd_ingest_state *state, zd_kafka *kafka,

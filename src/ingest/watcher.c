@@ -239,6 +239,18 @@ static int64_t refresh_interval(zd_live *live)
     return ZD_MIN(ZD_MAX(scaled, ZD_SECOND), 3 * ZD_SECOND);
 }
 
+/* Whether many partitions were read to their ends, and have delivered nothing since. Their ends are
+ * then asked for only when the topics are listed. */
+static bool are_many_idle(zd_live *live)
+{
+    bool are_many = refresh_interval(live) > ZD_SECOND;
+    ZD_LOCK(&live->lock);
+    for (size_t i = 0; are_many && i < live->offsets.count; i++)
+        if (applied_of(&live->watched[i]) != live->watched[i].end)
+            return false;
+    return are_many;
+}
+
 void *zd_watch(void *argument)
 {
     zd_live *live = argument;
@@ -246,7 +258,8 @@ void *zd_watch(void *argument)
     for (unsigned round = 1, fingerprint_checks = 0; zd_live_wait(live, refresh_interval(live));
          round++) {
         zd_error error;
-        ok = refresh(live, round % refreshes_per_topic_list == 0 || !ok, &error) &&
+        bool lists_topics = round % refreshes_per_topic_list == 0 || !ok;
+        ok = ((!lists_topics && are_many_idle(live)) || refresh(live, lists_topics, &error)) &&
              (round % refreshes_per_fingerprint_check != 1 ||
               look_for_recreated(live, ++fingerprint_checks, &error));
         zd_live_note_broker(live, ok ? NULL : &error);

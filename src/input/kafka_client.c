@@ -160,10 +160,11 @@ zd_kafka *zd_kafka_open(const zd_config *config, zd_error *err)
 }
 
 /* librdkafka looks up each topic of a fetch response among all its topics, even if the response is
- * empty. With 1,000 topics, ten responses a second take 4% of a core. */
+ * empty. With 1,000 topics, ten responses a second take 4% of a core. The wait must stay below the
+ * timeouts of the requests that queue behind a fetch. */
 zd_kafka *zd_kafka_open_live(const zd_config *config, zd_error *err)
 {
-    static const char *const long_wait[] = {"fetch.wait.max.ms", "800", NULL};
+    static const char *const long_wait[] = {"fetch.wait.max.ms", "1200", NULL};
     bool has_many_topics = zd_config_has_databases(config) || config->tables.count > 100;
     return zd_kafka_open_as(config,
                             (zd_kafka_role){RD_KAFKA_CONSUMER, fetch_bytes(config),

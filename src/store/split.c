@@ -3,8 +3,8 @@
 
 #include <stdlib.h>
 
-/* A part with fewer keys is not worth a thread. */
-enum { part_keys_min = 128, samples_max = 1024 };
+/* A part with fewer keys is not worth a thread and its seeks, each of which visits many files. */
+enum { part_keys_min = 1024, samples_max = 1024 };
 
 /* Evenly spaced keys, from the first on. */
 typedef ZD_LIST(zd_slice) sample;

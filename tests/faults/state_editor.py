@@ -48,7 +48,11 @@ def read_document(state: Path, name: str) -> dict[str, object]:
 
 
 def amend_document(state: Path, name: str, **members: object) -> None:
-    key, text = f"D{name}".encode(), json.dumps(read_document(state, name) | members).encode()
+    write_document(state, name, read_document(state, name) | members)
+
+
+def write_document(state: Path, name: str, document: dict[str, object]) -> None:
+    key, text = f"D{name}".encode(), json.dumps(document).encode()
     with opened(state) as (db, _):
         call("put", db, call("writeoptions_create"), key, c_size_t(len(key)), text, c_size_t(len(text)), byref(cause))
 

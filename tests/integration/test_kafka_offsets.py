@@ -11,6 +11,7 @@ import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 from harness import Site, Topic, as_text, insert, table_text, until
+from state_editor import read_document, write_document
 
 REBORN = "is not the partition that was read before"
 MISSED = "zipperd_missed_messages_total"
@@ -171,6 +172,29 @@ def test_a_topic_made_again_while_stopped_is_read_from_its_start(site, three, co
     site.start()
     site.wait_for_ids(keys)
     assert site.log().count(REBORN) == 1
+
+
+def test_the_fingerprints_of_an_earlier_release_are_still_checked(site, three):
+    state = site.folder / "var/state"
+    write_document(state, "witnesses", {"1": {"offset": 0, "digest": "00000000000000ff"}})
+    service = site.start()
+    until(lambda: REBORN in site.log(), "the service to find another message at that offset")
+    site.wait_for_changes(3)
+    site.stop(service)
+    assert read_document(state, "witnesses/2")["digest"] != "00000000000000ff"
+    assert list(read_document(state, "witnesses")) == ["1"]
+
+
+def test_many_idle_partitions_are_still_watched(site):
+    topic = Topic(340)
+    site.tables(table_text(topic))
+    site.serve()
+    topic.insert([1])
+    site.wait_for_ids([1])
+    topic.grow(341)
+    topic.send([(340, insert(2))])
+    site.wait_for_ids([1, 2])
+    topic.delete()
 
 
 def test_a_backfill_does_not_hide_that_a_topic_was_made_again(site, three):

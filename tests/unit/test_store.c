@@ -10,7 +10,7 @@
 #include <ftw.h>
 #include <stdio.h>
 
-enum { tables = 2, keys = 3000, changes_per_write = 500 };
+enum { tables = 2, keys = 24000, changes_per_write = 500 };
 
 typedef struct {
     zd_config config;
@@ -157,7 +157,7 @@ static size_t count_table_files(rig *test)
 static void a_trickle_goes_through_the_log(void **state)
 {
     dice luck = dice_for(1);
-    send(*state, &luck, 6, false);
+    send(*state, &luck, 48, false);
     check_all_came_back(*state);
 }
 

@@ -4,7 +4,7 @@
 #include "zipperd/decode/decode.h"
 #include "zipperd/store/store.h"
 
-/* The state's document of partition fingerprints. This is its released name. */
+/* The state's group of partition fingerprints, and the one document that earlier releases had. */
 #define ZD_FINGERPRINTS_DOCUMENT "witnesses"
 
 /* Takes the masked values out of the dead letter's message and key. It changes nothing if it has
