@@ -26,7 +26,7 @@ groups:
         for: 5m
         labels:
           severity: >-
-            {{ if match "^(dead_letters|missing_field|new_field|new_snapshot|truncate_ignored|watermark_stuck)$" $labels.code
+            {{ if match "^(dead_letters|missing_field|new_field|new_snapshot|truncate_ignored|unused_setting|watermark_stuck)$" $labels.code
             }}warning{{ else }}critical{{ end }}
         annotations:
           summary: >-

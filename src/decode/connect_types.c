@@ -44,8 +44,13 @@ zd_encoding zd_connect_encoding(const zd_json *field, zd_value_dialect producer)
                 .form = logical_types[i].form,
                 .unit = logical_types[i].unit,
                 .detail = zd_json_text(zd_json_get(zd_json_get(field, "parameters"), "scale"))};
-    return (zd_encoding){.form = ZD_AS_WRITTEN,
-                         .is_json = zd_slice_is(name, "io.debezium.data.Json")};
+    zd_encoding encoding = {ZD_AS_WRITTEN, .is_json = zd_slice_is(name, "io.debezium.data.Json")};
+    if (zd_slice_is(name, "io.debezium.time.Time") || zd_slice_is(name, "time-millis") ||
+        zd_slice_is(name, "org.apache.kafka.connect.data.Time"))
+        encoding.time_of_day = ZD_MILLIS_OF_DAY;
+    if (zd_slice_is(name, "io.debezium.time.NanoTime"))
+        encoding.time_of_day = ZD_NANOS_OF_DAY;
+    return encoding;
 }
 
 /* Matches the placeholder as text, in base64, in hex, as an hstore, and as the UUID made from its

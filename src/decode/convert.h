@@ -38,6 +38,9 @@ typedef struct {
     zd_unit unit;
     zd_slice detail;
     bool is_json; /* the source column holds JSON, whose spacing means nothing */
+    /* A time of day that is counted in another unit than microseconds. Only a column that learns
+     * its type converts it. */
+    enum { ZD_NEEDS_NO_SCALING, ZD_MILLIS_OF_DAY, ZD_NANOS_OF_DAY } time_of_day;
 } zd_encoding;
 
 /* `field` is an entry in a Connect schema's list, or NULL. */

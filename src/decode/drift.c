@@ -161,7 +161,7 @@ static bool note_field(zd_drift *drift, zd_slice name, bool added, bool leading)
  * that appear later count as new. */
 static void note_fields(zd_drift *drift, const zd_row_sample *sample)
 {
-    if (sample->kind == ZD_PARTIAL_ROW && !drift->has_baseline)
+    if (sample->kind == ZD_PARTIAL_ROW && !drift->has_baseline && !drift->table->evolve)
         return;
     bool leading = leads(drift, sample);
     if (leading) {

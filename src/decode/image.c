@@ -67,6 +67,10 @@ static zd_source_type type_as_sent(const zd_image *image, const zd_source_field 
                                    const zd_json *member, const zd_binding *binding,
                                    const zd_json *declared)
 {
+    if (binding->encoding.time_of_day != ZD_NEEDS_NO_SCALING)
+        return zd_source_type_of(binding->encoding.time_of_day == ZD_MILLIS_OF_DAY
+                                     ? (zd_type){.kind = ZD_LONG}
+                                     : (zd_type){ZD_DECIMAL, 22, 3});
     zd_source_type type = zd_declared_type(declared, member, &binding->encoding);
     if (type.is_known || binding->value == NULL)
         return type;
@@ -380,6 +384,24 @@ static bool convert_as_sent(zd_image *image, const zd_column *column, const zd_b
     return convert(image, &as_sent, binding->value, &binding->encoding, out, fault);
 }
 
+/* A source that changes a column's precision may change its unit too, so the column has all its
+ * values in microseconds. */
+static bool convert_time_of_day(zd_image *image, const zd_column *column, zd_binding binding,
+                                zd_buf *out, zd_fault *fault)
+{
+    int64_t count;
+    if (!zd_parse_long(binding.value->text, &count))
+        return convert_as_sent(image, column, &binding, out, fault);
+    ZD_SCOPED(zd_buf_free) zd_buf micros = {0};
+    zd_decimal_print(&micros, binding.encoding.time_of_day == ZD_MILLIS_OF_DAY
+                                  ? (zd_decimal){(zd_int128)count * 1000, 0}
+                                  : (zd_decimal){count, 3});
+    zd_json value = *binding.value;
+    value.text = zd_buf_slice(&micros);
+    binding.value = &value;
+    return convert_as_sent(image, column, &binding, out, fault);
+}
+
 /* It runs for each cell and has several callers, so the compiler would not inline it by itself. */
 static inline __attribute__((always_inline)) bool put_cell(zd_image *image, size_t slot,
                                                            zd_buf *out, zd_fault *fault)
@@ -397,6 +419,8 @@ static inline __attribute__((always_inline)) bool put_cell(zd_image *image, size
     }
 
     const zd_column *column = is_column ? &table->columns.items[slot] : &mapping->soft_delete;
+    if (column->learns_type && binding->encoding.time_of_day != ZD_NEEDS_NO_SCALING)
+        return convert_time_of_day(image, column, *binding, out, fault);
     if (column->learns_type)
         return convert_as_sent(image, column, binding, out, fault);
     if (column->path == NULL)

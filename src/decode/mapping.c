@@ -135,5 +135,13 @@ const zd_mapping *zd_mapping_evolve(const zd_mapping *mapping, const zd_source_r
 
 zd_review zd_mapping_review(zd_mapping *mapping)
 {
-    return zd_drift_review(mapping->newest->drift);
+    const zd_mapping *newest = mapping->newest;
+    zd_review review = zd_drift_review(newest->drift);
+    /* Rows from before the table evolved may have had fields that no later row has. */
+    for (const zd_mapping *older = newest->older; older != NULL; older = older->older) {
+        ZD_SCOPED(zd_review_free) zd_review earlier = zd_drift_review(older->drift);
+        ZD_EACH (name, earlier.fields)
+            ZD_PUSH(review.fields, zd_format("%s", *name));
+    }
+    return review;
 }

@@ -3,9 +3,11 @@
  *
  *   fields     every field that the source has had
  *   log_time   of the newest complete row; older rows say nothing of what is missing now
- *   missing    what that row lacked; a problem is saved only when it enters this list, so that one
- *              that was acknowledged stays away */
+ *   missing    what that row lacked, and what an evolving table names but has never seen; a problem
+ *              is saved only when it enters this list, so that one that was acknowledged stays away
+ */
 #include "internal.h"
+#include "unseen_fields.h"
 
 #include "zipperd/base/clock.h"
 
@@ -176,35 +178,85 @@ static bool save_missing_field(const comparison *work, const char *subject, cons
         work->store, (zd_problem){ZD_PROBLEM_MISSING_FIELD, table, message, action}, subject, err);
 }
 
-static bool compare_missing(const comparison *work, zd_error *err)
+static bool save_unseen_field(const comparison *work, const char *subject, zd_unseen_field unseen,
+                              zd_error *err)
 {
-    /* Cap the time, or one row from the future would make all later rows look too old. */
-    int64_t log_time = ZD_MIN(work->review->log_time, zd_now());
-    const json_t *saved_time = json_object_get(work->saved, "log_time");
-    if (!work->review->has_complete_row ||
-        (saved_time != NULL && log_time < json_integer_value(saved_time)))
-        return true;
+    const char *table = work->table->name;
+    ZD_SCOPED(zd_text_free)
+    char *hint = unseen.nearest ? zd_format("; the nearest is \"%s\"", unseen.nearest) : NULL;
+    ZD_SCOPED(zd_text_free)
+    char *message = zd_format("no row has had the field \"%s\", which the table reads%s",
+                              unseen.name, hint ? hint : "");
+    ZD_SCOPED(zd_text_free)
+    char *action = zd_format("Correct the name in the config. If the source will have the field "
+                             "later, run `zipperd acknowledge missing_field --table %s`.",
+                             table);
+    return zd_problem_save(
+        work->store, (zd_problem){ZD_PROBLEM_MISSING_FIELD, table, message, action}, subject, err);
+}
 
-    ZD_SCOPED(zd_names_free) zd_names before = {0}, now = {0};
-    read_names(json_object_get(work->saved, "missing"), &before);
-    json_t *subjects = json_array();
-    json_object_update_new(
-        work->saved, json_pack("{sI so}", "log_time", (json_int_t)log_time, "missing", subjects));
+/* Adds the subject of each to `now`. */
+static bool compare_unseen(const comparison *work, const zd_names *before, zd_names *now,
+                           zd_error *err)
+{
+    ZD_SCOPED(zd_names_free) zd_names known = {0};
+    read_names(json_object_get(work->saved, "fields"), &known);
+    zd_unseen_fields found = zd_find_unseen_fields(work->table, &known);
+    bool ok = true;
+    ZD_EACH (unseen, found) {
+        const char *subject = *ZD_PUSH(*now, quote_names(unseen->from));
+        ok = ok && (is_among(before, subject) || save_unseen_field(work, subject, *unseen, err));
+    }
+    free(found.items);
+    return ok;
+}
+
+/* Adds to `now` what the newest complete row lacks, and ends the problems of what it has. */
+static bool compare_newest_row(const comparison *work, const zd_names *before, zd_names *now,
+                               zd_error *err)
+{
     ZD_EACH (missing, work->review->missing) {
-        const char *subject = *ZD_PUSH(now, quote_names(missing->names));
-        bool was_missing = is_among(&before, subject);
-        if (was_missing || missing->gone)
-            json_array_append_new(subjects, zd_document_text(subject));
-        if (!was_missing && missing->gone &&
-            !save_missing_field(work, subject, missing->nearest, err))
+        ZD_SCOPED(zd_text_free) char *subject = quote_names(missing->names);
+        bool was_missing = is_among(before, subject);
+        if (is_among(now, subject) || !(was_missing || missing->gone))
+            continue;
+        ZD_PUSH(*now, zd_format("%s", subject));
+        if (!was_missing && !save_missing_field(work, subject, missing->nearest, err))
             return false;
     }
     ZD_EACH (saved, *work->listed)
         if (is_table_problem(work, saved, ZD_PROBLEM_MISSING_FIELD) &&
-            !is_among(&now, saved->subject) &&
+            !is_among(now, saved->subject) &&
             !zd_problem_clear(work->store, ZD_PROBLEM_MISSING_FIELD, work->table->name,
                               saved->subject, err))
             return false;
+    return true;
+}
+
+static bool compare_missing(const comparison *work, zd_error *err)
+{
+    ZD_SCOPED(zd_names_free) zd_names before = {0}, now = {0};
+    read_names(json_object_get(work->saved, "missing"), &before);
+    if (work->table->evolve && !compare_unseen(work, &before, &now, err))
+        return false;
+
+    /* Cap the time, or one row from the future would make all later rows look too old. */
+    int64_t log_time = ZD_MIN(work->review->log_time, zd_now());
+    const json_t *saved_time = json_object_get(work->saved, "log_time");
+    if (work->review->has_complete_row &&
+        (saved_time == NULL || log_time >= json_integer_value(saved_time))) {
+        json_object_set_new(work->saved, "log_time", json_integer(log_time));
+        if (!compare_newest_row(work, &before, &now, err))
+            return false;
+    } else {
+        ZD_EACH (subject, before)
+            if (!is_among(&now, *subject))
+                ZD_PUSH(now, zd_format("%s", *subject));
+    }
+    json_t *subjects = json_array();
+    ZD_EACH (subject, now)
+        json_array_append_new(subjects, zd_document_text(*subject));
+    json_object_set_new(work->saved, "missing", subjects);
     return true;
 }
 
@@ -216,7 +268,7 @@ static bool names_any_field(const zd_table *table)
     return table->deleted_field != NULL;
 }
 
-static bool review_source(zd_documents *store, const zd_saved_problem_list *listed,
+static bool review_source(zd_ingest *ingest, const zd_saved_problem_list *listed,
                           zd_mapping *mapping, zd_console *console, zd_error *err)
 {
     ZD_SCOPED(zd_review_free) zd_review review = zd_mapping_review(mapping);
@@ -226,16 +278,34 @@ static bool review_source(zd_documents *store, const zd_saved_problem_list *list
             console->log(console, ZD_WARNING, *warning);
     }
     const zd_table *table = zd_mapping_schema(mapping)->table;
-    if (review.fields.count == 0 || !names_any_field(table))
+    bool may_be_edited = table->evolve && !ingest->has_reviewed;
+    if (review.fields.count == 0 && !may_be_edited)
         return true;
 
+    /* The fields are saved even if the config names none, since a later config may. */
+    zd_documents *store = ingest->state->problems;
     ZD_SCOPED(zd_document_free) json_t *saved = zd_saved_fields_get(store, table->name);
+    if (saved == NULL && review.fields.count == 0)
+        return true;
     if (saved == NULL)
         saved = json_pack("{s[]}", "fields");
     /* The fields are saved last, so that after a crash the next row raises the problem again. */
     comparison work = {store, listed, table, &review, saved};
-    return compare_known(&work, err) && compare_missing(&work, err) &&
+    return compare_known(&work, err) && (!names_any_field(table) || compare_missing(&work, err)) &&
            zd_saved_fields_put(store, table->name, saved, err);
+}
+
+/* A discovered table otherwise gets its mapping only with its next row. */
+static void map_tables_that_name_fields(zd_ingest *ingest)
+{
+    zd_catalog *catalog = ingest->state->catalog;
+    ZD_SCOPED(zd_tables_free) zd_tables tables = zd_catalog_tables(catalog);
+    ZD_EACH (each, tables) {
+        const zd_table *table = *each;
+        const zd_schema *schema = zd_catalog_schema(catalog, table);
+        if (schema != NULL && zd_table_is_discovered(table) && names_any_field(table))
+            zd_mapping_of_discovered(ingest->mappings.items[table->reader->index], schema);
+    }
 }
 
 bool zd_review_fields(zd_ingest *ingest, zd_console *console, zd_error *err)
@@ -244,13 +314,16 @@ bool zd_review_fields(zd_ingest *ingest, zd_console *console, zd_error *err)
     ZD_SCOPED(zd_saved_problem_list_free) zd_saved_problem_list listed = {0};
     /* A failure to read the saved problems shows in every report, so it need not stop a flush. */
     (void)zd_saved_problems_list(ingest->state->problems, &listed, &(zd_error){0});
+    if (!ingest->has_reviewed)
+        map_tables_that_name_fields(ingest);
     zd_mappings tables = {0};
     ZD_EACH (mapping, ingest->mappings)
         if (*mapping != NULL)
             zd_mapping_list_tables(*mapping, &tables);
     bool ok = true;
     ZD_EACH (mapping, tables)
-        ok = ok && review_source(ingest->state->problems, &listed, *mapping, console, err);
+        ok = ok && review_source(ingest, &listed, *mapping, console, err);
     free(tables.items);
+    ingest->has_reviewed |= ok;
     return ok;
 }

@@ -22,6 +22,7 @@ struct zd_ingest {
     pthread_mutex_t reviewing; /* also guards the mappings against a rebuild */
     zd_mappings mappings;      /* one for each of config->tables; NULL until it is rebuilt */
     zd_table_tallies saved_counts;
+    bool has_reviewed; /* the fields, since the config was read */
 
     pthread_mutex_t lock; /* guards the rest */
     zd_live *live;

@@ -18,6 +18,7 @@ const char *const zd_problem_names[] = {
     [ZD_PROBLEM_DEAD_LETTERS] = "dead_letters",
     [ZD_PROBLEM_MISSING_FIELD] = "missing_field",
     [ZD_PROBLEM_NEW_FIELD] = "new_field",
+    [ZD_PROBLEM_UNUSED_SETTING] = "unused_setting",
     [ZD_PROBLEM_NEW_SNAPSHOT] = "new_snapshot",
     [ZD_PROBLEM_TRUNCATE_IGNORED] = "truncate_ignored",
     [ZD_PROBLEM_WATERMARK_STUCK] = "watermark_stuck",

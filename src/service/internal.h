@@ -30,5 +30,8 @@ void zd_find_key_problems(const zd_table_listing *listing, const zd_saved_proble
                           zd_problems *problems);
 void zd_add_stuck_watermarks(zd_report *report);
 
+/* unused_settings.c */
+void zd_add_unused_settings(zd_report *report);
+
 /* metrics.c */
 void zd_print_metrics(zd_buf *out, const zd_report *report);

@@ -151,4 +151,5 @@ void zd_report_add_published(zd_report *report, zd_documents *saved_problems,
     }
     zd_find_dead_letters(report->config, letters, &report->problems);
     zd_add_stuck_watermarks(report);
+    zd_add_unused_settings(report);
 }

@@ -323,3 +323,24 @@ def test_goldengate_declares_its_key_and_dms_may_omit_its_nulls(site):
     )
     assert versions(site, "v", "n", table="HR_G") == [(1, "a", 1), (1, "b", 1)]
     assert versions(site, "v", "n", table="HR_D") == [(1, "a", 1), (1, "a", None)]
+
+
+def test_settings_for_a_table_that_is_not_discovered_are_a_problem(site):
+    configure(site, tables='{ name = "shop_ordres"; deletes = "mark"; }')
+    site.call("flush")
+    assert messages(site, "unused_setting") == []
+    site.load(inserts("orders"))
+    [(table, message)] = messages(site, "unused_setting")
+    assert table == "shop_ordres" and message.endswith('the nearest is "shop_orders"')
+    site.load(inserts("ordres"))
+    assert messages(site, "unused_setting") == []
+
+
+def test_text_in_closed_when_is_a_problem_while_its_column_is_a_number(site):
+    configure(site, tables='{ name = "shop_t"; closed_when = { column = "v"; in = ["done"]; }; }')
+    site.load([untyped("insert", 1, row(5))])
+    assert messages(site, "unused_setting") == [
+        ("shop_t", 'closed_when lists "done", which the long column "v" can never hold')
+    ]
+    site.load([untyped("update", 2, row("done"))])
+    assert messages(site, "unused_setting") == []

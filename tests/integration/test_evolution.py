@@ -399,3 +399,51 @@ def test_columns_from_the_log_make_no_versions(site, settings):
         (1, 3, "mysql-bin.000007:1300:0", None),
         (2, 4, None, "9"),
     ]
+
+
+def test_a_time_of_day_is_in_microseconds_whatever_its_unit(tmp_path_factory):
+    def at(second, kind, name, count):
+        return with_schema("u", second, {"id": ("int64", 1), "at": ({"type": kind, "name": name}, count)})
+
+    messages = [
+        at(1, "int32", "io.debezium.time.Time", 1500),
+        at(2, "int64", "io.debezium.time.MicroTime", 1500000),
+        at(3, "int32", "org.apache.kafka.connect.data.Time", 2000),
+        at(4, "int32", "io.debezium.time.Time", None),
+    ]
+    site = in_both_orders(tmp_path_factory, messages, KEYED)
+    assert (types(site)["at"], versions(site, "at")) == ("long", [(1, 1500000), (1, 2000000), (1, None)])
+    site = in_both_orders(tmp_path_factory, [*messages[:2], at(3, "int64", "io.debezium.time.NanoTime", 1700)], KEYED)
+    assert (types(site)["at"], versions(site, "at")) == ("decimal(22,3)", [(1, 1500000), (1, Decimal("1.7"))])
+
+    site = Site(tmp_path_factory.mktemp("listed"))
+    configure(site, tables='{ name = "shop_t"; key = ["id"]; columns = ({ name = "at"; type = "int"; }); }')
+    site.load(messages[:1])
+    assert versions(site, "at") == [(1, 1500)]
+
+
+def test_a_listed_column_settles_the_letter_case(tmp_path_factory):
+    messages = [untyped("insert", 1, {"id": 1, "Note": "a"}), untyped("insert", 2, {"id": 2, "NOTE": "b"})]
+    site = in_both_orders(tmp_path_factory, messages, '{ name = "shop_t"; columns = ({ name = "note"; }); }')
+    assert versions(site, "note") == [(1, "a"), (2, "b")]
+
+
+def with_mobile_from(site, names):
+    configure(site, tables=f'{{ name = "shop_t"; columns = ({{ name = "mobile"; from = {names}; }}); }}')
+    site.call("flush")
+    return [problem["message"] for problem in problems(site, "missing_field")]
+
+
+def test_a_misspelt_from_is_a_problem_without_another_row(site):
+    configure(site)
+    site.load([untyped("insert", 1, {"id": 1, "phone": "1"}), untyped("insert", 2, {"id": 2, "mobile": "2"})])
+    misspelt = 'no row has had the field "phnoe", which the table reads; the nearest is "phone"'
+    assert with_mobile_from(site, '"phnoe"') == [misspelt]
+    assert with_mobile_from(site, '["mobile", "phnoe"]') == [misspelt]
+    site.load([untyped("insert", 3, {"id": 3, "mobile": "3"})])
+    assert with_mobile_from(site, '["mobile", "phnoe"]') == [misspelt]
+    site.call("acknowledge", "missing_field")
+    assert with_mobile_from(site, '["mobile", "phnoe"]') == []
+
+    assert with_mobile_from(site, '["mobile2", "mobile", "phone"]') == []
+    assert versions(site, "mobile") == [(1, "1"), (2, "2"), (3, "3")]
