@@ -31,6 +31,7 @@ static const struct option options[ZD_OPTIONS + 1] = {
     [ZD_OPTION_SAMPLE] = {"sample", required_argument, NULL, 0},
     [ZD_OPTION_BROKERS] = {"brokers", required_argument, NULL, 0},
     [ZD_OPTION_SCHEMA_REGISTRY] = {"schema-registry", required_argument, NULL, 0},
+    [ZD_OPTION_PROPERTIES] = {"properties", required_argument, NULL, 0},
     [ZD_OPTION_DIALECT] = {"dialect", required_argument, NULL, 0},
     [ZD_OPTION_OUTPUT] = {"output", required_argument, NULL, 0},
     [ZD_OPTION_DIR] = {"dir", required_argument, NULL, 0},

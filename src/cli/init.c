@@ -10,14 +10,15 @@ static bool draft(const zd_call *call, zd_buf *config, zd_error *err)
     const char *ddl = call->options[ZD_OPTION_DDL], *sample = call->options[ZD_OPTION_SAMPLE];
     zd_topic_source topics = {.brokers = call->options[ZD_OPTION_BROKERS],
                               .registry = call->options[ZD_OPTION_SCHEMA_REGISTRY],
-                              .topic = call->options[ZD_OPTION_TOPIC]};
+                              .topic = call->options[ZD_OPTION_TOPIC],
+                              .properties = call->options[ZD_OPTION_PROPERTIES]};
     if ((topics.brokers != NULL) + (ddl != NULL) + (sample != NULL) != 1)
         return zd_fail_usage(err,
                              "init takes one of --brokers HOST:PORT, --ddl FILE and --sample FILE");
     if (topics.brokers != NULL)
         return zd_config_from_topics(&topics, config, err);
-    if (topics.registry != NULL || topics.topic != NULL)
-        return zd_fail_usage(err, "--topic and --schema-registry need --brokers");
+    if (topics.registry != NULL || topics.topic != NULL || topics.properties != NULL)
+        return zd_fail_usage(err, "--properties, --topic and --schema-registry need --brokers");
 
     if (ddl != NULL) {
         ZD_SCOPED(zd_buf_free) zd_buf text = {0};
@@ -45,6 +46,7 @@ const zd_command zd_init_command = {
         "  --brokers HOST:PORT    For every database in Kafka, from a sample of each topic\n"
         "  --topic NAME           Look only at this topic, or at those that a ^pattern matches\n"
         "  --schema-registry URL  Where the schemas of Avro messages are\n"
+        "  --properties FILE      Settings for librdkafka, such as TLS and SASL: name=value lines\n"
         "  --ddl FILE             For a table, from a CREATE TABLE of MySQL or Hive\n"
         "  --sample FILE          For a table, from events, one a line\n\n"
         "A FILE of - is stdin. If a table in a FILE has no safe key, the config is printed\n"
@@ -52,8 +54,8 @@ const zd_command zd_init_command = {
         "Examples:\n"
         "  zipperd init --brokers localhost:9092 > zipperd.conf\n"
         "  zipperd init --ddl orders.sql > orders.conf\n",
-    .options = ZD_TAKES(BROKERS) | ZD_TAKES(TOPIC) | ZD_TAKES(SCHEMA_REGISTRY) | ZD_TAKES(DDL) |
-               ZD_TAKES(SAMPLE),
+    .options = ZD_TAKES(BROKERS) | ZD_TAKES(TOPIC) | ZD_TAKES(SCHEMA_REGISTRY) |
+               ZD_TAKES(PROPERTIES) | ZD_TAKES(DDL) | ZD_TAKES(SAMPLE),
     .needs = ZD_NEEDS_NOTHING,
     .run = run,
 };

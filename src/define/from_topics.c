@@ -2,6 +2,7 @@
 #include "zipperd/define/define.h"
 
 #include "database_drafts.h"
+#include "kafka_properties.h"
 #include "quoting.h"
 
 #include "zipperd/base/file.h"
@@ -26,6 +27,7 @@ static const char *const reasons[ZD_TOPIC_KINDS] = {
 
 typedef struct {
     const zd_topic_source *source;
+    zd_names properties;
     zd_survey survey;
     zd_database_drafts databases;
 } drafting;
@@ -34,6 +36,7 @@ static void drafting_free(drafting *work)
 {
     zd_database_drafts_free(&work->databases);
     zd_survey_free(&work->survey);
+    zd_names_free(&work->properties);
 }
 
 /* Writes nothing if there are no names. `margin` starts each line, and ends with the #. */
@@ -114,12 +117,14 @@ static char *guess_registry(const char *brokers)
     return zd_format("http://%.*s:8081", (int)first.len, first.data);
 }
 
-static void put_kafka(zd_buf *out, const zd_topic_source *source, bool guesses_registry)
+static void put_kafka(zd_buf *out, const drafting *work, bool with_secrets)
 {
+    const zd_topic_source *source = work->source;
     zd_put_setting(out, "kafka = { ", "brokers", source->brokers);
+    zd_put_kafka_properties(out, &work->properties, with_secrets);
     if (source->registry != NULL) {
         zd_put_setting(out, " ", "schema_registry", source->registry);
-    } else if (guesses_registry) {
+    } else if (needs_registry(work)) {
         ZD_SCOPED(zd_text_free) char *url = guess_registry(source->brokers);
         zd_put_setting(out, " ", "schema_registry", url);
         zd_buf_printf(out, " };  # guess: the registry's usual port, not tried\n");
@@ -208,7 +213,7 @@ static void put_keyless_tables(zd_buf *out, const zd_database_drafts *databases)
         zd_buf_printf(out, "\n# );\n");
 }
 
-static void put_config(zd_buf *out, const drafting *work)
+static void put_config(zd_buf *out, const drafting *work, bool with_secrets)
 {
     const char *timezone = work->survey.timezone;
     zd_buf_printf(
@@ -222,7 +227,7 @@ static void put_config(zd_buf *out, const drafting *work)
         timezone
             ? "by how far the rows' times are from the log's; a name such as \"Asia/Shanghai\" also follows summer time"
             : "make it the zone of the source's clock, such as \"Asia/Shanghai\"");
-    put_kafka(out, work->source, needs_registry(work));
+    put_kafka(out, work, with_secrets);
 
     zd_buf_printf(out, "\n# Each source table that an entry matches becomes a table, also one that "
                        "is created later.\ndatabases = (");
@@ -241,10 +246,11 @@ static void put_config(zd_buf *out, const drafting *work)
 }
 
 /* The survey's settings go through the config's parser, for its defaults and its checks. */
-static zd_config *survey_config(const zd_topic_source *source, zd_error *err)
+static zd_config *survey_config(const drafting *work, zd_error *err)
 {
+    const zd_topic_source *source = work->source;
     ZD_SCOPED(zd_buf_free) zd_buf text = {0};
-    put_kafka(&text, source, false);
+    put_kafka(&text, work, true);
     zd_buf_printf(&text, "databases = ({ topics = [");
     zd_put_config_string(&text, source->topic ? source->topic : "^");
     zd_buf_printf(&text, "]; });");
@@ -269,7 +275,10 @@ static bool fail_for_no_rows(const drafting *work, zd_error *err)
 bool zd_config_from_topics(const zd_topic_source *source, zd_buf *out, zd_error *err)
 {
     ZD_SCOPED(drafting_free) drafting work = {.source = source};
-    zd_config *config = survey_config(source, err);
+    if (source->properties != NULL &&
+        !zd_read_kafka_properties(source->properties, &work.properties, err))
+        return false;
+    zd_config *config = survey_config(&work, err);
     bool ok = config != NULL && zd_survey_take(config, source->topic ? config->tables.items : NULL,
                                                &work.survey, err);
     zd_config_free(config);
@@ -278,13 +287,14 @@ bool zd_config_from_topics(const zd_topic_source *source, zd_buf *out, zd_error 
     work.databases = zd_draft_databases(&work.survey);
     if (work.databases.count == 0)
         return fail_for_no_rows(&work, err);
+    /* The draft is tried with its secrets, since their environment variables are not set yet. */
     ZD_SCOPED(zd_buf_free) zd_buf text = {0};
-    put_config(&text, &work);
+    put_config(&text, &work, true);
     config = zd_config_parse("config", zd_buf_slice(&text), err);
     if (config == NULL)
         return zd_fail_within(err, "the topics of Kafka at %s make no valid config",
                               source->brokers);
     zd_config_free(config);
-    zd_put(out, zd_buf_slice(&text));
+    put_config(out, &work, false);
     return true;
 }

@@ -227,3 +227,18 @@ def test_bad_usage(closed_port):
     assert "init takes one of" in init("--brokers", closed_port, "--ddl", "-", code=2).stderr
     assert "need --brokers" in init("--ddl", "-", "--topic", "t", code=2).stderr
     assert "^(" in init("--brokers", closed_port, "--topic", "^(", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "complaint"),
+    [
+        ("Hunter2", ":2: the line is not of the form name=value"),
+        ("Hunter2==", ":2: the line is not of the form name=value"),
+        ("sasl.pasword=Hunter2", 'has no property "sasl.pasword"'),
+        ("security.protocol=Hunter2", 'refuses the value of "security.protocol"'),
+    ],
+)
+def test_a_bad_property_is_named_without_its_value(site, closed_port, line, complaint):
+    properties = site.file(f"client.id=x\r\n{line}\r\n", ".txt")
+    said = init("--brokers", closed_port, "--properties", properties, code=2).stderr
+    assert complaint in said and "Hunter2" not in said

@@ -3,6 +3,7 @@ cannot log in to Kafka 4 with SCRAM."""
 
 import json
 import re
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from urllib.error import HTTPError
@@ -18,7 +19,7 @@ from confluent_kafka.admin import (
 )
 
 from certificates import new_identity
-from harness import Site, Topic, debezium, row, table_text, until
+from harness import BINARY, Site, Topic, debezium, row, table_text, until
 from kafka_broker import SCRAM_PASSWORD, SCRAM_USER, running_broker
 from problem_list import messages
 
@@ -93,6 +94,24 @@ def test_scram_shows_no_password_even_when_debugging(site, topic, broker, identi
     checked = site.call("check", "--log-level", "debug")
     shown = all_that_is_shown(site) + checked.stdout + checked.stderr
     assert "sasl.password" in shown and SCRAM_PASSWORD not in shown
+
+
+def test_init_logs_in_and_drafts_a_config_without_the_password(site, topic, broker, identity, monkeypatch):
+    def init(password):
+        properties = site.file("\n".join(["# The login", *scram(identity, password), "debug = all", ""]), ".txt")
+        options = ["--brokers", broker.scram_address, "--topic", topic.name, "--properties", properties]
+        done = subprocess.run([BINARY, "init", *options, "--log-level", "debug"], capture_output=True, text=True)
+        assert password not in done.stdout + done.stderr
+        return done
+
+    assert "cannot log in" in init("swordfish-1932").stderr
+    drafted = init(SCRAM_PASSWORD)
+    assert drafted.returncode == 0, drafted.stderr[-600:]
+    site.config.write_text(drafted.stdout + 'tables = ({ name = "shop_t"; key = ["id"]; });')
+    assert "KAFKA_SASL_PASSWORD" in site.call("backfill", code=2).stderr
+    monkeypatch.setenv("KAFKA_SASL_PASSWORD", SCRAM_PASSWORD)
+    site.call("backfill")
+    assert site.ids("shop_t") == [0, 1, 2, 3]
 
 
 def test_each_wrong_credential_gives_one_clear_message(tmp_path, topic, broker, identity, stranger):

@@ -16,8 +16,9 @@ bool zd_config_from_sample(const char *file_name, int fd, zd_console *console, z
 
 typedef struct {
     const char *brokers;
-    const char *registry; /* the schema registry's URL, or NULL */
-    const char *topic;    /* a name or a pattern as in `topics`, or NULL for every topic */
+    const char *registry;   /* the schema registry's URL, or NULL */
+    const char *topic;      /* a name or a pattern as in `topics`, or NULL for every topic */
+    const char *properties; /* the path of a file of librdkafka's properties, or NULL */
 } zd_topic_source;
 
 /* Generates a config with `databases` entries, from a sample of each topic. */
