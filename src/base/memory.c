@@ -97,6 +97,20 @@ char *zd_arena_text(zd_arena *arena, const char *text)
     return zd_arena_copy(arena, text, strlen(text));
 }
 
+void zd_arena_absorb(zd_arena *whole, zd_arena *part)
+{
+    /* The blocks go behind the newest one, so that its free room is still used. */
+    struct zd_arena_block **link = whole->blocks ? &whole->blocks->older : &whole->blocks;
+    while (part->blocks != NULL) {
+        struct zd_arena_block *block = part->blocks;
+        part->blocks = block->older;
+        block->older = *link;
+        *link = block;
+    }
+    whole->used += part->used;
+    part->used = 0;
+}
+
 void zd_arena_reset(zd_arena *arena)
 {
     size_t used = arena->used;

@@ -16,7 +16,8 @@ struct zd_changer {
     zd_image row, former, kafka_key;
     ZD_LIST(zd_json) prefixed; /* the former values that a row has among its own fields */
     zd_buf key, former_key, cell, body;
-    zd_key_fields declared_key;
+    zd_key_fields declared_key; /* of the message, once has_read_key is set */
+    bool has_read_key;
     size_t time_at;       /* where the `time` column's cell is in the body */
     zd_value_notes notes; /* of the changes sent for this delivery */
 };

@@ -428,6 +428,7 @@ zd_value_notes zd_changer_deliver(zd_changer *changer, const zd_parsed_message *
     changer->notes = (zd_value_notes){0};
     changer->row.is_retry = changer->former.is_retry = changer->kafka_key.is_retry =
         parsed->message->is_retry;
+    changer->has_read_key = false;
 
     if (envelope->change.op == ZD_TRUNCATE)
         deliver_truncate(changer);

@@ -35,7 +35,7 @@ static bool has_field(const zd_json *row, zd_slice name)
     return false;
 }
 
-void zd_read_declared_key(const zd_parsed_message *parsed, const zd_json *row, zd_key_fields *out)
+void zd_read_declared_key(const zd_parsed_message *parsed, zd_key_fields *out)
 {
     const zd_envelope *envelope = parsed->envelope;
     out->count = 0;
@@ -49,9 +49,14 @@ void zd_read_declared_key(const zd_parsed_message *parsed, const zd_json *row, z
         if (key != NULL && out->count == 0)
             read_key_struct(key, out);
     }
-    ZD_EACH (name, *out)
-        if (row != NULL && !has_field(row, *name))
-            out->count = 0;
+}
+
+bool zd_row_has_fields(const zd_json *row, const zd_key_fields *fields)
+{
+    ZD_EACH (name, *fields)
+        if (!has_field(row, *name))
+            return false;
+    return true;
 }
 
 static bool reads(const zd_column *column, zd_slice field)

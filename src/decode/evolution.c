@@ -23,26 +23,25 @@ static bool is_in_key(const zd_source_row *row, zd_slice field)
 static bool describe_row(const zd_changer *changer, const zd_image *image, zd_arena *arena,
                          zd_source_row *out, zd_fault *fault)
 {
-    bool only_key = image == &changer->kafka_key && out->key.count > 0;
     zd_member_finder types = {.parent = image->types};
     ZD_JSON_EACH (member, image->converter.row) {
         if (memchr(member->key.data, '\0', member->key.len) != NULL)
             return ZD_REFUSE(fault, ZD_CAUSE_SHAPE, "the name of a field has a NUL character");
         zd_source_type type;
         bool needs_column = zd_image_needs_column(image, changer->envelope, member, &types, &type);
-        if ((needs_column && !only_key) || is_in_key(out, member->key))
+        if ((needs_column && image != &changer->kafka_key) || is_in_key(out, member->key))
             ZD_PUSH(out->fields, (zd_source_column){copy_name(arena, member->key), type});
     }
     return true;
 }
 
-/* Adds the fields of the image's row to the table, with any key that the message declares. */
-static bool evolve_for(zd_changer *changer, const zd_image *image, zd_fault *fault)
+/* Adds the fields of the image's row to the table, with the declared key, which may be empty. */
+static bool evolve_for(zd_changer *changer, const zd_image *image, zd_key_fields key,
+                       zd_fault *fault)
 {
     ZD_SCOPED(zd_arena_free) zd_arena arena = {0};
-    zd_source_row row = {.key.items =
-                             zd_arena_alloc(&arena, changer->declared_key.count, sizeof(char *))};
-    ZD_EACH (name, changer->declared_key)
+    zd_source_row row = {.key.items = zd_arena_alloc(&arena, key.count, sizeof(char *))};
+    ZD_EACH (name, key)
         row.key.items[row.key.count++] = copy_name(&arena, *name);
     const zd_mapping *mapping = NULL;
     if (describe_row(changer, image, &arena, &row, fault)) {
@@ -79,41 +78,44 @@ static bool refuse_other_key(const zd_table *table, const zd_key_fields *declare
                      zd_buf_text(&theirs), zd_buf_text(&ours), table->name);
 }
 
-/* Had this delete come first, its Kafka key would have given the key's types, so it widens them
- * now too. If they can't widen, its values may still convert, as a date that lacks its schema does.
- */
-static void widen_for_kafka_key(zd_changer *changer)
+/* A delete with no row has only its Kafka key to learn from. That would have given the key's types
+ * had the delete come first, so it widens them later too. If they can't widen, its values may still
+ * convert, as a date that lacks its schema does. */
+static bool learn_key(zd_changer *changer, const zd_json *row, zd_key_fields declared,
+                      zd_fault *fault)
 {
-    zd_changer_bind_kafka_key(changer);
-    if (changer->kafka_key.is_outgrown && evolve_for(changer, &changer->kafka_key, &(zd_fault){0}))
-        zd_changer_bind(changer, &changer->row, NULL);
+    bool had_key = zd_table_has_key(changer->table);
+    if (row == NULL)
+        zd_changer_bind_kafka_key(changer);
+    const zd_image *image = row ? &changer->row : &changer->kafka_key;
+    if (image->converter.row == NULL || (had_key && !image->is_outgrown))
+        return true;
+    if (!evolve_for(changer, image, declared, fault))
+        return had_key;
+    zd_changer_bind(changer, &changer->row, row);
+    return true;
 }
 
 static bool follow_key(zd_changer *changer, const zd_json *row, zd_fault *fault)
 {
-    const zd_table *table = changer->table;
-    changer->declared_key.count = 0;
-    if (zd_table_has_key(table) && !table->learns_key)
+    bool has_key = zd_table_has_key(changer->table), learns_key = changer->table->learns_key;
+    if (has_key && !learns_key)
         return true;
-    zd_read_declared_key(changer->parsed, row, &changer->declared_key);
-    if (!zd_table_has_key(table)) {
-        /* A delete with no row has only its Kafka key to learn from. */
-        if (row == NULL)
-            zd_changer_bind_kafka_key(changer);
-        const zd_image *image = row ? &changer->row : &changer->kafka_key;
-        if (image->converter.row != NULL && !evolve_for(changer, image, fault))
-            return false;
-        if (!zd_table_has_key(changer->table))
-            return refuse_no_key(changer->table, fault);
-        zd_changer_bind(changer, &changer->row, row);
-    }
-    if (!table->learns_key || changer->declared_key.count == 0)
-        return true;
-    if (!zd_is_key_of(changer->mapping, &changer->declared_key))
-        return refuse_other_key(changer->table, &changer->declared_key, fault);
-    if (row == NULL)
-        widen_for_kafka_key(changer);
-    return true;
+    if (!changer->has_read_key)
+        zd_read_declared_key(changer->parsed, &changer->declared_key);
+    changer->has_read_key = true;
+    zd_key_fields declared = changer->declared_key;
+    if (has_key && zd_is_key_of(changer->mapping, &declared))
+        return row != NULL || learn_key(changer, NULL, declared, fault);
+
+    if (row != NULL && !zd_row_has_fields(row, &declared))
+        declared.count = 0;
+    if (!has_key && !learn_key(changer, row, declared, fault))
+        return false;
+    if (!zd_table_has_key(changer->table))
+        return refuse_no_key(changer->table, fault);
+    return !learns_key || declared.count == 0 || zd_is_key_of(changer->mapping, &declared) ||
+           refuse_other_key(changer->table, &declared, fault);
 }
 
 static zd_row_extent extent_of(const zd_envelope *envelope, const zd_json *old)
@@ -134,11 +136,12 @@ bool zd_follow_source(zd_changer *changer, const zd_json *row, const zd_json *ol
         return false;
     const zd_mapping *bound = changer->mapping;
     bool uses_old = zd_changer_uses_former(changer, old);
-    if (changer->row.is_outgrown && !evolve_for(changer, &changer->row, fault))
+    if (changer->row.is_outgrown && !evolve_for(changer, &changer->row, (zd_key_fields){0}, fault))
         return false;
     if (uses_old)
         zd_changer_bind(changer, &changer->former, old);
-    if (uses_old && changer->former.is_outgrown && !evolve_for(changer, &changer->former, fault))
+    if (uses_old && changer->former.is_outgrown &&
+        !evolve_for(changer, &changer->former, (zd_key_fields){0}, fault))
         return false;
     if (changer->mapping != bound)
         zd_changer_bind(changer, &changer->row, row);

@@ -14,11 +14,9 @@ static zd_draft_type plain(zd_kind kind)
     return (zd_draft_type){.type.kind = kind};
 }
 
-static zd_draft_type decimal(int64_t precision, int64_t scale)
+static zd_draft_type widest_decimal(int scale)
 {
-    bool fits = scale >= 0 && scale <= precision && precision <= ZD_DECIMAL_DIGITS_MAX;
-    return fits ? (zd_draft_type){.type = {ZD_DECIMAL, (int)precision, (int)scale}}
-                : plain(ZD_STRING);
+    return (zd_draft_type){.type = {ZD_DECIMAL, ZD_DECIMAL_DIGITS_MAX, scale}};
 }
 
 /* Returns the type's index in a widening order, or -1 if it is absent. Each type can hold the
@@ -31,12 +29,8 @@ static int rank_in(const zd_kind *order, zd_kind kind)
     return -1;
 }
 
-static int whole_digits(zd_type type)
-{
-    return type.kind == ZD_DECIMAL ? type.precision - type.scale : type.kind == ZD_LONG ? 19 : 10;
-}
-
-/* The narrowest type that holds the values of both. */
+/* A draft is a guess that the user looks over, so it stays a number or a time where a table that
+ * evolves would fall back on a string. */
 static zd_draft_type widen(zd_draft_type a, zd_draft_type b)
 {
     static const zd_kind widening_orders[][6] = {
@@ -51,43 +45,37 @@ static zd_draft_type widen(zd_draft_type a, zd_draft_type b)
         if (a_rank < 0 || b_rank < 0)
             continue;
         zd_draft_type wider = a_rank > b_rank ? a : b;
-        int scale = ZD_MAX(a.type.scale, b.type.scale);
-        int digits = ZD_MAX(whole_digits(a.type), whole_digits(b.type)) + scale;
-        return wider.type.kind == ZD_DECIMAL ? decimal(ZD_MIN(digits, ZD_DECIMAL_DIGITS_MAX), scale)
-                                             : wider;
+        if (wider.type.kind != ZD_DECIMAL)
+            return wider;
+        zd_type joined =
+            zd_source_type_join(zd_source_type_of(a.type), zd_source_type_of(b.type)).type;
+        return joined.kind == ZD_DECIMAL ? (zd_draft_type){.type = joined}
+                                         : widest_decimal(ZD_MAX(a.type.scale, b.type.scale));
     }
     return plain(ZD_STRING);
 }
 
-static zd_draft_type connect_type(const zd_json *field, const zd_json *value,
-                                  zd_value_dialect producer)
+static zd_draft_type declared_type(const zd_json *declared, const zd_json *value,
+                                   zd_value_dialect producer)
 {
-    zd_encoding encoding = zd_connect_encoding(field, producer);
-    zd_draft_type as = {.type = zd_column_type_for(zd_declared_type(field, value, &encoding))};
+    bool by_canal = producer == ZD_BY_CANAL;
+    zd_encoding encoding =
+        by_canal ? zd_mysql_encoding(declared) : zd_connect_encoding(declared, producer);
+    /* TiCDC leaves out the sizes, so a decimal needs some value to have a type. */
+    static const zd_json zero = {.text = {"0", 1}, .span = 1, .type = ZD_JSON_STRING};
+    zd_source_type sent =
+        zd_declared_type(declared, zd_json_text(value).len > 0 ? value : &zero, &encoding);
+    zd_draft_type as = {.type = zd_column_type_for(sent)};
     if (encoding.form == ZD_AS_SCALE_AND_VALUE)
         as.note = "a number of any scale; decimal(p,s) will do if you know its limits";
     else if (encoding.unit == ZD_NANOS && as.type.kind == ZD_LONG)
         as.note = "nanoseconds, which no time type holds";
-    return as;
-}
-
-static zd_draft_type canal_type(const zd_json *declared, const zd_json *value)
-{
-    zd_sql sql = zd_sql_of(zd_json_text(declared));
-    zd_sql_type type = zd_sql_type_read(&sql);
-    zd_slice text = zd_json_text(value);
-    /* TiCDC leaves out the sizes, so a decimal's value must tell its scale, and a BIT is any. */
-    if (type.as.type.kind == ZD_DECIMAL && !type.sized && !type.as.huge_integer) {
-        const char *point = memchr(text.data, '.', text.len);
-        zd_draft_type as =
-            decimal(ZD_DECIMAL_DIGITS_MAX, point ? text.data + text.len - point - 1 : 0);
+    else if (by_canal && sent.is_unsized)
         as.note = "guess: the messages do not give its scale";
-        return as;
-    }
-    if (zd_equal_ignoring_case(zd_json_text(declared), zd_slice_of("bit")))
-        return plain(ZD_STRING);
-    /* The notes and read settings from sql_types.c apply only to other producers. */
-    return type.as.huge_integer ? type.as : (zd_draft_type){.type = type.as.type};
+    else if (by_canal && as.type.kind == ZD_DECIMAL &&
+             zd_is_word(zd_sql_of(zd_json_text(declared)).token, "bigint"))
+        as = zd_unsigned_bigint;
+    return as;
 }
 
 static zd_draft_type text_type(zd_slice text)
@@ -110,8 +98,9 @@ static zd_draft_type number_type(zd_slice text)
             return (zd_draft_type){
                 .type.kind = ZD_DOUBLE,
                 .note = "guess: if it must be exact, as money must, make it a decimal(p,s)"};
-    return zd_parse_long(text, &number) ? plain(ZD_LONG)
-                                        : decimal(ZD_MAX(text.len, ZD_DECIMAL_DIGITS_MAX), 0);
+    return zd_parse_long(text, &number)        ? plain(ZD_LONG)
+           : text.len <= ZD_DECIMAL_DIGITS_MAX ? widest_decimal(0)
+                                               : plain(ZD_STRING);
 }
 
 static zd_draft_type value_type(const zd_json *value)
@@ -200,10 +189,8 @@ void zd_evidence_add(zd_evidence *evidence, const zd_envelope *envelope, const z
     } else if (declared == NULL) {
         return;
     }
-    zd_draft_type as = declared == NULL ? value_type(value)
-                       : envelope->producer == ZD_BY_CANAL
-                           ? canal_type(declared, value)
-                           : connect_type(declared, value, envelope->producer);
+    zd_draft_type as =
+        declared == NULL ? value_type(value) : declared_type(declared, value, envelope->producer);
     evidence->as = evidence->typed ? widen(evidence->as, as) : as;
     evidence->typed = true;
     evidence->declared |= declared != NULL;

@@ -4,6 +4,11 @@
 #include "zipperd/base/decimal.h"
 #include "zipperd/base/text.h"
 
+const zd_draft_type zd_unsigned_bigint = {
+    .type = {ZD_DECIMAL, 20, 0},
+    .note = "BIGINT UNSIGNED; a long will do if it stays below 2^63",
+    .huge_integer = true};
+
 /* The column type of each SQL type that has no size and is not UNSIGNED. */
 static const struct {
     const char *names;
@@ -62,9 +67,7 @@ static zd_draft_type sized(const zd_sql *name, zd_draft_type as, int64_t size, i
 static void make_unsigned(const zd_sql *name, zd_sql_type *type)
 {
     if (type->as.type.kind == ZD_LONG)
-        type->as = (zd_draft_type){.type = {ZD_DECIMAL, 20, 0},
-                                   .note = "BIGINT UNSIGNED; a long will do if it stays below 2^63",
-                                   .huge_integer = true};
+        type->as = zd_unsigned_bigint;
     else if (is_among(name, "int integer int4"))
         type->as.type.kind = ZD_LONG;
 }

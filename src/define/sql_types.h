@@ -11,5 +11,7 @@ typedef struct {
     bool hive_only;
 } zd_sql_type;
 
+extern const zd_draft_type zd_unsigned_bigint;
+
 /* Reads a type such as "decimal(10, 2) unsigned" or "map<string, int>". */
 zd_sql_type zd_sql_type_read(zd_sql *sql);

@@ -195,7 +195,9 @@ static bool names_a_key(surveyor *s, const zd_envelope *envelope, const zd_json 
 {
     zd_parsed_message parsed = {.envelope = envelope, .read_key = read_key, .context = s};
     zd_key_fields fields = {0};
-    zd_read_declared_key(&parsed, row, &fields);
+    zd_read_declared_key(&parsed, &fields);
+    if (row != NULL && !zd_row_has_fields(row, &fields))
+        fields.count = 0;
     free(fields.items);
     return fields.count > 0;
 }

@@ -114,9 +114,10 @@ bool zd_catalog_discover(const zd_schema *database, zd_source_name source, const
     ZD_LOCK(&catalog->lock);
     if (has_nul(source.database) || has_nul(source.schema) || has_nul(source.table))
         return zd_fail(err, "the name of its source table has a NUL character");
+    if (discover(catalog, database->table, source, out, err))
+        return true;
     ZD_SCOPED(zd_text_free) char *text = zd_source_name_text(source);
-    return discover(catalog, database->table, source, out, err) ||
-           zd_fail_within(err, "the source table %s gets no table", text);
+    return zd_fail_within(err, "the source table %s gets no table", text);
 }
 
 static bool has_news(const zd_table *table, zd_source_column field)
@@ -140,13 +141,8 @@ static bool adds_to(const zd_table *table, const zd_source_row *row)
     return table->key.count == 0 && row->key.count > 0;
 }
 
-/* Tries the definition in an arena of its own, since each of a million rows may be refused. */
-static bool check_can_follow(const zd_catalog_entry *entry, const zd_source_row *row, zd_error *err)
+static bool check_can_follow(const zd_catalog_entry *entry, const zd_table *table, zd_error *err)
 {
-    ZD_SCOPED(zd_arena_free) zd_arena trial = {0};
-    const zd_table *table = zd_define_table(&trial, entry->settings, entry, row, err);
-    if (table == NULL)
-        return false;
     ZD_SCOPED(zd_text_free) char *conflict = zd_catalog_entry_find_conflict(entry, table);
     if (conflict != NULL)
         return zd_fail(err,
@@ -194,9 +190,12 @@ const zd_schema *zd_catalog_evolve(const zd_schema *schema, const zd_source_row 
     const zd_table *old = entry->schema->table;
     if (!adds_to(old, row))
         return entry->schema;
-    if (!check_can_follow(entry, row, err))
+    /* The definition starts in an arena of its own, since each of a million rows may be refused. */
+    ZD_SCOPED(zd_arena_free) zd_arena trial = {0};
+    const zd_table *table = zd_define_table(&trial, entry->settings, entry, row, err);
+    if (table == NULL || !check_can_follow(entry, table, err))
         return NULL;
-    const zd_table *table = zd_define_table(&catalog->arena, entry->settings, entry, row, err);
+    zd_arena_absorb(&catalog->arena, &trial);
     log_changes(old, table);
     return zd_catalog_update(catalog, entry, table);
 }

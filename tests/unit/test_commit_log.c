@@ -1,56 +1,11 @@
 /* Each commit number is won by one writer, and a writer always learns whether it has won. */
-#include "../support/storage_checks.h"
+#include "commit_log_rig.h"
 
 #include "zipperd/base/clock.h"
-#include "zipperd/commit_log/commit_log.h"
 
-#define OUTPUT_DIR "/out"
-#define MANIFESTS OUTPUT_DIR "/_manifests/0"
 #define FENCE OUTPUT_DIR "/fence"
 
 enum { our_token = 101, their_token = 202, later_token = 303 };
-
-typedef struct {
-    zd_storage *storage;
-    zd_commit_log *log;
-    zd_manifest next; /* what the last append left with its caller */
-    single_fault plan;
-    zd_error err;
-    zd_buf text;
-} rig;
-
-static zd_commit_log *open_log(zd_storage *storage, uint64_t base)
-{
-    zd_error err;
-    zd_commit_log *log = zd_commit_log_open(storage, OUTPUT_DIR, MANIFESTS, base, &err);
-    assert_succeeds(log != NULL, &err);
-    return log;
-}
-
-static void reopen(rig *test, uint64_t base)
-{
-    zd_commit_log_close(test->log);
-    test->log = open_log(test->storage, base);
-}
-
-static int open_rig(void **state)
-{
-    rig *test = *state = zd_alloc(1, sizeof *test);
-    test->storage = zd_memory_storage_new();
-    reopen(test, 0);
-    return 0;
-}
-
-static int close_rig(void **state)
-{
-    rig *test = *state;
-    zd_commit_log_close(test->log);
-    zd_storage_free(test->storage);
-    zd_manifest_free(&test->next);
-    zd_buf_free(&test->text);
-    free(test);
-    return 0;
-}
 
 /* Also syncs the log, which must come between two commits. */
 static zd_manifest *prepare(rig *test, zd_commit_log *log, uint64_t token)

@@ -1,49 +1,12 @@
 /* A manifest of many tables is a small root over segments, which are written only if they change.
  */
-#include "../support/storage_checks.h"
+#include "commit_log_rig.h"
 
 #include "zipperd/base/clock.h"
-#include "zipperd/commit_log/commit_log.h"
 
-#define OUTPUT_DIR "/out"
-#define MANIFESTS OUTPUT_DIR "/_manifests/0"
 #define SEGMENTS MANIFESTS "/segments"
 
 enum { many = 1000 };
-
-typedef struct {
-    zd_storage *storage;
-    zd_commit_log *log;
-    zd_manifest next, read;
-    single_fault plan;
-    zd_error err;
-} rig;
-
-static void reopen(rig *test)
-{
-    zd_commit_log_close(test->log);
-    test->log = zd_commit_log_open(test->storage, OUTPUT_DIR, MANIFESTS, 0, &test->err);
-    assert_succeeds(test->log != NULL, &test->err);
-}
-
-static int open_rig(void **state)
-{
-    rig *test = *state = zd_alloc(1, sizeof *test);
-    test->storage = zd_memory_storage_new();
-    reopen(test);
-    return 0;
-}
-
-static int close_rig(void **state)
-{
-    rig *test = *state;
-    zd_commit_log_close(test->log);
-    zd_storage_free(test->storage);
-    zd_manifest_free(&test->next);
-    zd_manifest_free(&test->read);
-    free(test);
-    return 0;
-}
 
 static const zd_manifest *newest(const rig *test)
 {
@@ -197,7 +160,7 @@ static void a_changed_table_costs_one_segment_also_after_a_restart(void **state)
 {
     rig *test = *state;
     commit_tables(test, many);
-    reopen(test);
+    reopen(test, 0);
     size_t segments = count_files(test->storage, SEGMENTS);
     zd_manifest *next = prepare(test);
     ZD_EACH (table, next->tables)
@@ -254,7 +217,7 @@ static void a_segment_expires_with_the_last_manifest_that_uses_it(void **state)
     zd_commit_log_find_expired(test->log, ZD_HOUR);
     assert_true(zd_commit_log_delete_expired(test->log, true, &test->err));
     assert_int_equal(count_files(test->storage, OUTPUT_DIR), files);
-    reopen(test);
+    reopen(test, 0);
     expire_all(test);
     check_only_used_segments_are_stored(test);
 }

@@ -74,6 +74,8 @@ void *zd_arena_alloc(zd_arena *arena, size_t count, size_t size) __attribute__((
 /* The copy ends with a NUL. */
 char *zd_arena_copy(zd_arena *arena, const void *data, size_t len) __attribute__((returns_nonnull));
 char *zd_arena_text(zd_arena *arena, const char *text) __attribute__((returns_nonnull));
+/* Moves the contents of `part`, which keep their addresses, into `whole`. */
+void zd_arena_absorb(zd_arena *whole, zd_arena *part);
 /* Discards the contents, but keeps one block for reuse. */
 void zd_arena_reset(zd_arena *arena);
 void zd_arena_free(zd_arena *arena);
