@@ -113,8 +113,20 @@ static bool catch_up(zd_engine *engine, const zd_schema *schema, zd_console *con
     return true;
 }
 
+/* This spares each flush a look-up for every table. */
+static bool has_any_horizon(zd_engine *engine)
+{
+    ZD_EACH (listing, zd_commit_log_newest(engine->log)->tables)
+        if (listing->horizon != ZD_NO_HORIZON)
+            return true;
+    ZD_LOCK(&engine->admitting);
+    return engine->horizons.count > 0;
+}
+
 bool zd_condense_expired(zd_engine *engine, zd_console *console, zd_error *err)
 {
+    if (!has_any_horizon(engine))
+        return true;
     ZD_SCOPED(zd_tables_free) zd_tables tables = zd_catalog_tables(engine->catalog);
     ZD_EACH (table, tables) {
         const zd_schema *schema = zd_catalog_schema(engine->catalog, *table);

@@ -14,6 +14,12 @@
 
 static const int64_t request_timeout = 2 * ZD_SECOND;
 
+/* The partitions that one reader takes, as indexes into the end offsets. */
+typedef struct {
+    bool is_known;
+    ZD_LIST(size_t) indexes;
+} own_partitions;
+
 struct zd_watermarks {
     const zd_config *config;
     zd_catalog *catalog;
@@ -23,15 +29,27 @@ struct zd_watermarks {
 
     pthread_mutex_t lock; /* guards the rest, and the stored times of loads */
     zd_partition_offsets ends;
+    own_partitions *own; /* by reader; they spare each flush matching every topic again */
     const zd_table *only;
     zd_kafka *live;
 };
+
+static void forget_ends(zd_watermarks *watermarks)
+{
+    zd_partition_offsets_free(&watermarks->ends);
+    ZD_EACH (reader, watermarks->config->tables) {
+        free(watermarks->own[reader->index].indexes.items);
+        watermarks->own[reader->index] = (own_partitions){0};
+    }
+}
 
 void zd_watermarks_note_ends(zd_watermarks *watermarks, const zd_table *only,
                              const zd_partition_offsets *ends)
 {
     ZD_LOCK(&watermarks->lock);
     watermarks->only = only ? only->reader : NULL;
+    if (!zd_same_partitions(&watermarks->ends, ends))
+        forget_ends(watermarks);
     zd_partition_offsets_free(&watermarks->ends);
     watermarks->ends = zd_partition_offsets_copy(ends);
 }
@@ -43,7 +61,7 @@ static void ask_for_ends(zd_watermarks *watermarks)
     zd_error reported_by_the_watcher;
     if (!zd_kafka_available_offsets(watermarks->live, &watermarks->ends, ZD_LATEST, request_timeout,
                                     &reported_by_the_watcher))
-        zd_partition_offsets_free(&watermarks->ends);
+        forget_ends(watermarks);
 }
 
 void zd_watermarks_start_live(zd_watermarks *watermarks, zd_kafka *kafka)
@@ -58,7 +76,7 @@ void zd_watermarks_stop_live(zd_watermarks *watermarks, bool broker_is_up)
     if (broker_is_up)
         ask_for_ends(watermarks);
     else
-        zd_partition_offsets_free(&watermarks->ends);
+        forget_ends(watermarks);
     watermarks->live = NULL;
 }
 
@@ -100,6 +118,16 @@ zd_names zd_missing_topics(const zd_schema *schema, const zd_partition_offsets *
     return missing;
 }
 
+static const own_partitions *partitions_of(const zd_watermarks *watermarks, const zd_table *reader)
+{
+    own_partitions *own = &watermarks->own[reader->index];
+    for (size_t i = 0; !own->is_known && i < watermarks->ends.count; i++)
+        if (zd_table_reads_topic(reader, watermarks->ends.items[i].topic))
+            ZD_PUSH(own->indexes, i);
+    own->is_known = true;
+    return own;
+}
+
 /* Here and below, a time of 0 means no time.  */
 static int64_t lowest_of_partitions(const zd_watermarks *watermarks, const zd_schema *schema,
                                     const zd_offset_map *cursors)
@@ -112,9 +140,9 @@ static int64_t lowest_of_partitions(const zd_watermarks *watermarks, const zd_sc
     if (missing.count > 0)
         return 0;
     int64_t newest = 0, lowest = INT64_MAX;
-    ZD_EACH (end, watermarks->ends) {
-        if (!zd_table_reads_topic(schema->table, end->topic))
-            continue;
+    const own_partitions *own = partitions_of(watermarks, schema->table);
+    ZD_EACH (index, own->indexes) {
+        const zd_partition_offset *end = &watermarks->ends.items[*index];
         zd_cursor unread = {
             .table_id = schema->id, .partition = end->partition, .topic = end->topic};
         const zd_cursor *cursor = zd_offset_map_find(cursors, &unread);
@@ -242,7 +270,8 @@ zd_watermarks *zd_watermarks_new(const zd_config *config, zd_catalog *catalog, z
                                   store,
                                   log,
                                   zd_alloc(config->tables.count, sizeof(int64_t)),
-                                  .lock = PTHREAD_MUTEX_INITIALIZER};
+                                  .lock = PTHREAD_MUTEX_INITIALIZER,
+                                  .own = zd_alloc(config->tables.count, sizeof(own_partitions))};
     ZD_EACH (reader, config->tables)
         watermarks->complete_until[reader->index] = INT64_MIN;
     ZD_SCOPED(zd_tables_free) zd_tables tables = zd_catalog_tables(catalog);
@@ -255,7 +284,8 @@ void zd_watermarks_free(zd_watermarks *watermarks)
 {
     if (watermarks == NULL)
         return;
-    zd_partition_offsets_free(&watermarks->ends);
+    forget_ends(watermarks);
+    free(watermarks->own);
     free(watermarks->complete_until);
     free(watermarks);
 }

@@ -73,8 +73,19 @@ bool zd_trust_first_messages(const zd_ingest_state *state, zd_first_messages *fi
     return true;
 }
 
-/* `released` is the document of an earlier release, or NULL. */
-static bool read_trusted(const json_t *released, const zd_ingest_state *state,
+/* Gives an object of all the fingerprints by their documents' names. The document of an earlier
+ * release is among them, under the name of the group. */
+static bool read_documents(const zd_ingest_state *state, json_t *out, zd_error *err)
+{
+    json_t *released = NULL;
+    if (!state->fingerprints->get(state->fingerprints, group, &released, err))
+        return false;
+    if (released != NULL)
+        json_object_set_new(out, group, released);
+    return state->fingerprints->list(state->fingerprints, group, out, err);
+}
+
+static bool read_trusted(const json_t *documents, const zd_ingest_state *state,
                          const zd_partition_offset *partition_offset, fingerprint_check *item,
                          zd_error *err)
 {
@@ -82,10 +93,9 @@ static bool read_trusted(const json_t *released, const zd_ingest_state *state,
                                          partition_offset->partition, false, &item->source, err))
         return false;
     ZD_SCOPED(zd_text_free) char *name = document_name(item->source);
-    ZD_SCOPED(zd_document_free) json_t *own = NULL;
-    if (!state->fingerprints->get(state->fingerprints, name, &own, err))
-        return false;
-    const json_t *stored = own ? own : json_object_get(released, basename(name));
+    const json_t *stored = json_object_get(documents, name);
+    if (stored == NULL)
+        stored = json_object_get(json_object_get(documents, group), basename(name));
     if (stored != NULL)
         item->trusted = item->newest =
             (fingerprint){zd_member_long(stored, "offset"), zd_member_hex(stored, "digest")};
@@ -95,9 +105,9 @@ static bool read_trusted(const json_t *released, const zd_ingest_state *state,
 /* A partition that has no saved offset has no fingerprint. */
 static bool read_fingerprints(check_round *work, const zd_ingest_state *state, zd_error *err)
 {
-    ZD_SCOPED(zd_document_free) json_t *released = NULL;
+    ZD_SCOPED(zd_document_free) json_t *documents = json_object();
     ZD_SCOPED(zd_offset_map_free) zd_offset_map saved = {0};
-    if (!state->fingerprints->get(state->fingerprints, group, &released, err) ||
+    if (!read_documents(state, documents, err) ||
         !state->sources.list_cursors(state->sources.context, &saved, err))
         return false;
     for (size_t i = 0; i < work->offsets->count; i++)
@@ -108,7 +118,7 @@ static bool read_fingerprints(check_round *work, const zd_ingest_state *state, z
         if (partition_offset == NULL)
             continue;
         fingerprint_check *item = &work->items[partition_offset - work->offsets->items];
-        if (item->source == 0 && !read_trusted(released, state, partition_offset, item, err))
+        if (item->source == 0 && !read_trusted(documents, state, partition_offset, item, err))
             return false;
         if (item->source == cursor->source && cursor->last > item->newest.offset)
             item->newest = (fingerprint){cursor->last, cursor->last_digest};

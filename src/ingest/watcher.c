@@ -42,17 +42,6 @@ void zd_live_note_plan_failure(zd_live *live, const zd_error *failure)
         zd_log(ZD_WARNING, "%s. Still trying", failure->text);
 }
 
-static bool same_partitions(const zd_partition_offsets *a, const zd_partition_offsets *b)
-{
-    if (a->count != b->count)
-        return false;
-    for (size_t i = 0; i < a->count; i++)
-        if (a->items[i].partition != b->items[i].partition ||
-            strcmp(a->items[i].topic, b->items[i].topic) != 0)
-            return false;
-    return true;
-}
-
 static int64_t applied_of(const zd_watched_partition *watch)
 {
     return watch->feed ? watch->feed->applied : watch->applied;
@@ -154,7 +143,7 @@ static bool note_ends(zd_live *live, const zd_partition_offsets *ends, int64_t a
 {
     bool ingestion_is_busy = zd_pipeline_is_behind(live->ingest->pipeline);
     ZD_LOCK(&live->lock);
-    if (!same_partitions(ends, &live->offsets))
+    if (!zd_same_partitions(ends, &live->offsets))
         return false;
     for (size_t i = 0; i < ends->count; i++) {
         zd_watched_partition *watch = &live->watched[i];
@@ -174,7 +163,7 @@ static bool note_ends(zd_live *live, const zd_partition_offsets *ends, int64_t a
 static void note_safe(zd_live *live, const zd_partition_offsets *applied)
 {
     ZD_LOCK(&live->lock);
-    if (same_partitions(applied, &live->offsets))
+    if (zd_same_partitions(applied, &live->offsets))
         for (size_t i = 0; i < applied->count; i++)
             live->watched[i].safe = ZD_MAX(live->watched[i].safe, applied->items[i].offset);
 }
@@ -196,7 +185,7 @@ static bool refresh(zd_live *live, bool list_topics, zd_error *err)
         if (!zd_kafka_partitions(live->kafka, zd_config_reads_topic, live->ingest->config,
                                  request_timeout, &present, err))
             return false;
-        if (!same_partitions(&ends, &present))
+        if (!zd_same_partitions(&ends, &present))
             live->plan_is_stale = true;
         ZD_EACH (end, ends) {
             const zd_partition_offset *listed =
@@ -239,11 +228,16 @@ static int64_t refresh_interval(zd_live *live)
     return ZD_MIN(ZD_MAX(scaled, ZD_SECOND), 3 * ZD_SECOND);
 }
 
+static bool has_many(zd_live *live)
+{
+    return refresh_interval(live) > ZD_SECOND;
+}
+
 /* Whether many partitions were read to their ends, and have delivered nothing since. Their ends are
  * then asked for only when the topics are listed. */
 static bool are_many_idle(zd_live *live)
 {
-    bool are_many = refresh_interval(live) > ZD_SECOND;
+    bool are_many = has_many(live);
     ZD_LOCK(&live->lock);
     for (size_t i = 0; are_many && i < live->offsets.count; i++)
         if (applied_of(&live->watched[i]) != live->watched[i].end)
@@ -259,9 +253,11 @@ void *zd_watch(void *argument)
          round++) {
         zd_error error;
         bool lists_topics = round % refreshes_per_topic_list == 0 || !ok;
+        /* The plan has just checked every fingerprint, which is costly to repeat for many. */
+        bool checks_fingerprints =
+            round % refreshes_per_fingerprint_check == 1 && !(round == 1 && has_many(live));
         ok = ((!lists_topics && are_many_idle(live)) || refresh(live, lists_topics, &error)) &&
-             (round % refreshes_per_fingerprint_check != 1 ||
-              look_for_recreated(live, ++fingerprint_checks, &error));
+             (!checks_fingerprints || look_for_recreated(live, ++fingerprint_checks, &error));
         zd_live_note_broker(live, ok ? NULL : &error);
         if (ok)
             zd_live_commit(live, false);

@@ -63,6 +63,17 @@ const zd_partition_offset *zd_partition_offsets_find(const zd_partition_offsets 
                                             sizeof wanted, compare_partitions);
 }
 
+bool zd_same_partitions(const zd_partition_offsets *a, const zd_partition_offsets *b)
+{
+    if (a->count != b->count)
+        return false;
+    for (size_t i = 0; i < a->count; i++)
+        if (a->items[i].partition != b->items[i].partition ||
+            strcmp(a->items[i].topic, b->items[i].topic) != 0)
+            return false;
+    return true;
+}
+
 static int compare_to_topic(const void *topic, const void *entry)
 {
     return strcmp(topic, ((const zd_partition_offset *)entry)->topic);

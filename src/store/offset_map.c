@@ -25,6 +25,10 @@ static int compare_keys(const zd_cursor *a, const zd_cursor *b)
 /* Binary search. Sets *at to the cursor's index, or to the index at which it would be inserted. */
 static bool search(const zd_offset_map *offset_map, const zd_cursor *key, size_t *at)
 {
+    /* A map is mostly filled in order. */
+    *at = offset_map->cursors.count;
+    if (*at == 0 || compare_keys(&offset_map->cursors.items[*at - 1], key) < 0)
+        return false;
     *at = 0;
     for (size_t above = offset_map->cursors.count; *at < above;) {
         size_t middle = (*at + above) / 2;

@@ -176,13 +176,14 @@ def test_a_topic_made_again_while_stopped_is_read_from_its_start(site, three, co
 
 def test_the_fingerprints_of_an_earlier_release_are_still_checked(site, three):
     state = site.folder / "var/state"
-    write_document(state, "witnesses", {"1": {"offset": 0, "digest": "00000000000000ff"}})
+    first, second = (f"{1 << 63 | serial:x}" for serial in (1, 2))  # the source numbers of partition 0
+    write_document(state, "witnesses", {first: {"offset": 0, "digest": "00000000000000ff"}})
     service = site.start()
     until(lambda: REBORN in site.log(), "the service to find another message at that offset")
     site.wait_for_changes(3)
     site.stop(service)
-    assert read_document(state, "witnesses/2")["digest"] != "00000000000000ff"
-    assert list(read_document(state, "witnesses")) == ["1"]
+    assert read_document(state, f"witnesses/{second}")["digest"] != "00000000000000ff"
+    assert list(read_document(state, "witnesses")) == [first]
 
 
 def test_many_idle_partitions_are_still_watched(site):

@@ -31,6 +31,8 @@ const zd_partition_offset *zd_partition_offsets_find(const zd_partition_offsets 
                                                      const char *topic, int32_t partition);
 zd_partition_offsets zd_partition_offsets_copy(const zd_partition_offsets *partitions);
 bool zd_partition_offsets_have_topic(const zd_partition_offsets *partitions, const char *topic);
+/* Whether both list the same partitions in the same order, at any offsets. */
+bool zd_same_partitions(const zd_partition_offsets *a, const zd_partition_offsets *b);
 void zd_partition_offsets_sort(zd_partition_offsets *partitions);
 void zd_partition_offsets_free(zd_partition_offsets *partitions);
 
