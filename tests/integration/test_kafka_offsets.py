@@ -1,5 +1,6 @@
 """Offsets that are missing, or that mean something new: retention, compaction, transactions, topics made again."""
 
+import json
 import os
 import signal
 import subprocess
@@ -10,7 +11,8 @@ from contextlib import contextmanager
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 
-from harness import Site, Topic, as_text, insert, table_text, until
+from harness import Site, Topic, as_text, debezium, insert, table_text, until
+from masks import TOP, columns, person
 from state_editor import read_document, write_document
 
 REBORN = "is not the partition that was read before"
@@ -184,6 +186,20 @@ def test_the_fingerprints_of_an_earlier_release_are_still_checked(site, three):
     site.stop(service)
     assert read_document(state, f"witnesses/{second}")["digest"] != "00000000000000ff"
     assert list(read_document(state, "witnesses")) == [first]
+
+
+def test_a_new_mask_drops_the_fingerprint_of_a_clear_message(site):
+    topic, state, name = Topic(1), site.folder / "var/state", f"witnesses/{1 << 63 | 1:x}"
+    topic.send([(0, debezium("c", 1, person()))])
+    site.tables(table_text(topic, columns=columns(mask="")))
+    service = site.start()
+    site.wait_for_changes(1)
+    site.stop(service)
+    assert read_document(state, name)["offset"] == 0
+    site.tables(table_text(topic, columns=columns()), top=TOP)
+    site.call("flush")
+    with pytest.raises(json.JSONDecodeError):  # there is no such document
+        read_document(state, name)
 
 
 def test_many_idle_partitions_are_still_watched(site):
