@@ -29,7 +29,8 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
-  avro-c expat jansson libconfig libcurl libmicrohttpd libsystemd libxxhash libzstd nettle rdkafka rocksdb simdjson snappy zlib)
+  avro-c expat jansson libconfig libcurl liblz4 liblzma libmicrohttpd libsystemd libxxhash libzstd nettle rdkafka rocksdb simdjson snappy zlib)
+find_library(BZ2 bz2 REQUIRED)
 find_library(CCTZ cctz REQUIRED)
 find_library(CSV csv REQUIRED)
 
@@ -46,7 +47,7 @@ file(GLOB sources CONFIGURE_DEPENDS src/*/*.c src/*/*.cc)
 list(FILTER sources EXCLUDE REGEX "/main\\.c$")
 add_library(zipperd_core STATIC ${sources})
 target_include_directories(zipperd_core PUBLIC include)
-target_link_libraries(zipperd_core PUBLIC PkgConfig::LIBRARIES ${CCTZ} ${CSV} Threads::Threads m)
+target_link_libraries(zipperd_core PUBLIC PkgConfig::LIBRARIES ${BZ2} ${CCTZ} ${CSV} Threads::Threads m)
 embed(zipperd_core zd_orders_conf ${CMAKE_SOURCE_DIR}/schemas/orders.conf)
 embed(zipperd_core zd_page_html ${CMAKE_SOURCE_DIR}/src/service/page.html)
 

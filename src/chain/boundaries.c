@@ -8,6 +8,26 @@
 
 #include "zipperd/base/clock.h"
 
+/* Whether an imported version shows the key at `time` or later, and before the change was logged.
+ * The change's `time` is then one that the source did not update. */
+static bool find_if_stale(zd_fold *fold, const zd_history *history, const zd_change *change,
+                          int64_t time, bool *out, zd_error *err)
+{
+    const zd_distinct *last = NULL;
+    ZD_EACH (version, fold->parts.imported)
+        if (zd_record_of(version)->log_time < change->log_time)
+            last = version;
+    *out = last != NULL && zd_record_of(last)->log_time >= time;
+    if (last == NULL || *out)
+        return true;
+    if (!zd_unpack(&fold->stored, history, last, err))
+        return false;
+    int64_t own;
+    *out = zd_instant_in(fold->table, fold->stored.cells, fold->table->time, time, &own) &&
+           own >= time && own < change->log_time;
+    return true;
+}
+
 /* A snapshot row says what the key held when it was read, however old its `time` is. */
 static bool find_start(zd_fold *fold, const zd_history *history, const zd_distinct *first_logged,
                        int64_t *out, zd_error *err)
@@ -19,8 +39,12 @@ static bool find_start(zd_fold *fold, const zd_history *history, const zd_distin
     if (!zd_unpack(&fold->sent, history, first_logged, err))
         return false;
     zd_advance_clock(fold, change);
-    *out = fold->key.happened;
+    int64_t time = fold->key.happened;
     fold->key.happened = fold->key.newest_time = INT64_MIN;
+    bool is_stale = false;
+    if (time < change->log_time && !find_if_stale(fold, history, change, time, &is_stale, err))
+        return false;
+    *out = is_stale ? change->log_time : time;
     return true;
 }
 
@@ -83,6 +107,9 @@ bool zd_find_boundaries(zd_fold *fold, const zd_history *history, const zd_disti
     out->covers_until = ZD_MAX(covered, last_start);
     out->truncates_from = ZD_MAX(covered, last_start == INT64_MAX ? last_start : last_start + 1);
     out->times_before = numbered ? ZD_MIN(out->covers_until, ZD_TIME_MAX) + ZD_DAY : imported_until;
+    /* A change can't have happened before the imported versions that it follows. */
+    if (numbered == NULL)
+        fold->key.newest_time = last_start;
     out->may_be_replayed = numbered != NULL && numbered->version.kind == ZD_RECOVERED;
     return true;
 }

@@ -18,6 +18,9 @@ static int compare_by_bounds(const void *left, const void *right)
     /* The copies that have been given a number come first, since the first copy counts. */
     if (order == 0)
         order = ZD_COMPARE((uint32_t)a->version.number - 1, (uint32_t)b->version.number - 1);
+    /* An empty version's index is its number in the file, if the file has numbers. */
+    if (order == 0)
+        order = ZD_COMPARE(a->origin.index - 1, b->origin.index - 1);
     return order ? order : zd_compare_origins(a, b);
 }
 
@@ -51,34 +54,121 @@ static bool agree(const zd_slice *a, const zd_slice *b, size_t count)
     return true;
 }
 
+/* Returns a copy of the version's cells, or NULL. */
+static const zd_slice *copy_values(const zd_history *history, zd_unpacker *row,
+                                   const zd_distinct *version, zd_arena *arena, zd_error *err)
+{
+    if (!zd_unpack(row, history, version, err))
+        return NULL;
+    size_t count = row->schema->table->columns.count + 1;
+    zd_slice *values = zd_arena_alloc(arena, count, sizeof *values);
+    for (size_t i = 0; i < count; i++)
+        values[i] = (zd_slice){zd_arena_copy(arena, row->cells[i].data, row->cells[i].len),
+                               row->cells[i].len};
+    return values;
+}
+
+/* A key may return to the same values within one instant, and only the numbers then tell. */
+static bool may_repeat(const zd_change *a, const zd_change *b)
+{
+    return a->origin.index == b->origin.index || a->origin.index == 0 || b->origin.index == 0;
+}
+
 /* Moves the repeats of the first copy up behind it, and counts them in *version. */
 static bool gather_repeats(const zd_history *history, zd_unpacker *row, copy_list rest,
                            zd_distinct *version, zd_error *err)
 {
     *version = (zd_distinct){rest.items, 1};
-    if (rest.count == 1 || compare_bounds(rest.items[0].change, rest.items[1].change) != 0)
+    const zd_change *first = rest.items[0].change;
+    if (rest.count == 1 || compare_bounds(first, rest.items[1].change) != 0)
         return true;
-    if (!zd_unpack(row, history, version, err))
-        return false;
-    size_t count = row->schema->table->columns.count + 1;
     ZD_SCOPED(zd_arena_free) zd_arena arena = {0};
-    zd_slice *values = zd_arena_alloc(&arena, count, sizeof *values);
-    for (size_t i = 0; i < count; i++)
-        values[i] = (zd_slice){zd_arena_copy(&arena, row->cells[i].data, row->cells[i].len),
-                               row->cells[i].len};
-
-    for (size_t i = 1;
-         i < rest.count && compare_bounds(rest.items[0].change, rest.items[i].change) == 0; i++) {
+    const zd_slice *values = copy_values(history, row, version, &arena, err);
+    if (values == NULL)
+        return false;
+    for (size_t i = 1; i < rest.count && compare_bounds(first, rest.items[i].change) == 0; i++) {
         zd_copy copy = rest.items[i], *place = &rest.items[version->copy_count];
+        if (!may_repeat(first, copy.change))
+            continue;
         if (!zd_unpack(row, history, &(zd_distinct){&copy, 1}, err))
             return false;
-        if (!agree(values, row->cells, count))
+        if (!agree(values, row->cells, row->schema->table->columns.count + 1))
             continue;
         memmove(place + 1, place, (i - version->copy_count) * sizeof *place);
         *place = copy;
         version->copy_count++;
     }
     return true;
+}
+
+/* All rows of one import have one source number, and a later import has a higher one. */
+static uint64_t latest_import_of(const zd_distinct *version)
+{
+    uint64_t latest = 0;
+    for (uint32_t i = 0; i < version->copy_count; i++)
+        latest = ZD_MAX(latest, version->copies[i].change->origin.source);
+    return latest;
+}
+
+/* Whether a later import has the same row with the same start, and so has corrected its end. */
+static bool find_correction(const zd_history *history, zd_unpacker *row, zd_sequence same_start,
+                            const zd_distinct *version, bool *found, zd_error *err)
+{
+    ZD_SCOPED(zd_arena_free) zd_arena arena = {0};
+    const zd_slice *values = NULL;
+    *found = false;
+    ZD_EACH (other, same_start) {
+        if (*found || latest_import_of(other) <= latest_import_of(version))
+            continue;
+        if ((values == NULL &&
+             (values = copy_values(history, row, version, &arena, err)) == NULL) ||
+            !zd_unpack(row, history, other, err))
+            return false;
+        *found = agree(values, row->cells, row->schema->table->columns.count + 1);
+    }
+    return true;
+}
+
+static bool drop_corrected(const zd_history *history, zd_unpacker *row, zd_sequence *versions,
+                           zd_arena *scratch, zd_error *err)
+{
+    zd_sequence kept = {zd_arena_alloc(scratch, versions->count, sizeof(zd_distinct)), 0};
+    zd_sequence same_start = {versions->items, 0};
+    ZD_EACH (version, *versions) {
+        const zd_change *stored = zd_record_of(version);
+        if (version == same_start.items + same_start.count)
+            for (same_start = (zd_sequence){version, 1};
+                 version + same_start.count < versions->items + versions->count &&
+                 zd_record_of(version + same_start.count)->log_time == stored->log_time;)
+                same_start.count++;
+        bool is_corrected = false;
+        if (same_start.count > 1 &&
+            !find_correction(history, row, same_start, version, &is_corrected, err))
+            return false;
+        if (!is_corrected)
+            kept.items[kept.count++] = *version;
+    }
+    *versions = kept;
+    return true;
+}
+
+/* Under these settings, a condensed version may stand for several imported rows. */
+static void drop_condensed_rows(const zd_table *table, zd_sequence *versions)
+{
+    if (!table->daily_grain && table->deletes != ZD_DELETES_IGNORE)
+        return;
+    size_t count = 0;
+    const zd_change *condensed = NULL;
+    ZD_EACH (version, *versions) {
+        const zd_change *stored = zd_record_of(version);
+        if (stored->version.number > 0)
+            condensed = stored;
+        else if (condensed != NULL && stored->log_time < zd_end_of(condensed) &&
+                 zd_end_of(stored) <= zd_end_of(condensed))
+            continue;
+        versions->items[count++] = *version;
+    }
+    versions->count = count;
 }
 
 /* Nothing tells which of two versions that overlap is right, so both are set aside. */
@@ -115,6 +205,13 @@ static bool sort_imported(const zd_history *history, zd_unpacker *row, copy_list
         if (!gather_repeats(history, row, (copy_list){copies.items + at, copies.count - at},
                             &versions.items[versions.count], err))
             return false;
+    /* The chain keeps its numbers and its day, whatever a later import puts in front. */
+    ZD_EACH (version, versions)
+        if (out->expired == NULL && zd_record_of(version)->version.number > 0)
+            out->expired = zd_record_of(version);
+    if (!drop_corrected(history, row, &versions, scratch, err))
+        return false;
+    drop_condensed_rows(row->schema->table, &versions);
     set_overlaps_aside(versions, scratch, out);
     return true;
 }

@@ -9,10 +9,11 @@ typedef struct {
 
 typedef struct {
     zd_changes logged;
-    zd_sequence imported;     /* in order, without repeats and overlaps */
-    zd_sequence numbered;     /* the recovered and the retained, in order */
-    zd_sequence events;       /* the recovered rows of the `changes` output, in order */
-    const zd_change *expired; /* the record of that kind, or NULL */
+    zd_sequence imported; /* in order, without repeats and overlaps */
+    zd_sequence numbered; /* the recovered and the retained, in order */
+    zd_sequence events;   /* the recovered rows of the `changes` output, in order */
+    /* The record of that kind, or else the first imported one that has a number, or NULL. */
+    const zd_change *expired;
     struct {
         zd_overlapping_pair *items;
         size_t count;

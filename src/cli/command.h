@@ -92,6 +92,7 @@ extern const zd_command zd_run_command, zd_backfill_command, zd_load_command, zd
     zd_ddl_command, zd_demo_command, zd_rejected_command, zd_acknowledge_command, zd_tables_command,
     zd_reload_command;
 extern const zd_command zd_recover_command;
+extern const zd_command zd_import_command;
 
 /* commands.c */
 const zd_command *zd_find_command(const char *name, zd_error *err);

@@ -95,14 +95,15 @@ const zd_command zd_rejected_command = {
     .name = "rejected",
     .synopsis = "-c FILE list|discard [OPTIONS]",
     .summary = "List the dead letters, or discard them",
-    .help = "list prints a line for each: its table, cause, origin and reason.\n"
-            "discard deletes them for good, from the state and from the _rejected folder.\n\n"
-            "  --table T  Only those of this table\n"
-            "  --cause C  Only those with this cause: syntax, shape, key, value, limit or unknown\n"
-            "  --json     List them as a JSON array, with their messages\n\n"
-            "Examples:\n"
-            "  zipperd rejected list -c orders.conf --table orders\n"
-            "  zipperd rejected discard -c orders.conf --table orders --cause syntax\n",
+    .help =
+        "list prints a line for each: its table, cause, origin and reason.\n"
+        "discard deletes them for good, from the state and from the _rejected folder.\n\n"
+        "  --table T  Only those of this table\n"
+        "  --cause C  Only those with this cause: syntax, shape, key, value, limit, overlap or unknown\n"
+        "  --json     List them as a JSON array, with their messages\n\n"
+        "Examples:\n"
+        "  zipperd rejected list -c orders.conf --table orders\n"
+        "  zipperd rejected discard -c orders.conf --table orders --cause syntax\n",
     .options = ZD_TAKES(TABLE) | ZD_TAKES(CAUSE) | ZD_TAKES(JSON),
     .operands_min = 1,
     .operands_max = 1,

@@ -99,11 +99,12 @@ static json_t *retry_letters(const handler *work, zd_error *err)
     if (!zd_retry_dead_letters(work->cluster->service.ingest, work->store, &options, work->console,
                                &done, err))
         return NULL;
-    return json_pack("{sI sI sI sI sI sI sI so}", "letters", (json_int_t)done.letters, "left_alone",
-                     (json_int_t)done.left_alone, "resolved", (json_int_t)done.resolved, "messages",
-                     (json_int_t)done.messages, "changes", (json_int_t)done.changes, "skipped",
-                     (json_int_t)done.skipped, "rejected", (json_int_t)done.rejected,
-                     "first_rejection", zd_document_text(done.first_rejection.text));
+    return json_pack("{sI sI sI sI sI sI sI sI so}", "imported", (json_int_t)done.imported,
+                     "letters", (json_int_t)done.letters, "left_alone", (json_int_t)done.left_alone,
+                     "resolved", (json_int_t)done.resolved, "messages", (json_int_t)done.messages,
+                     "changes", (json_int_t)done.changes, "skipped", (json_int_t)done.skipped,
+                     "rejected", (json_int_t)done.rejected, "first_rejection",
+                     zd_document_text(done.first_rejection.text));
 }
 
 static zd_dead_letter_filter filter_of(const handler *work)

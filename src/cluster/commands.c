@@ -147,7 +147,8 @@ bool zd_cluster_retry_dead_letters(zd_service *service, const zd_load_options *o
                            .rejected = sum_of(answers, "rejected"),
                            .letters = sum_of(answers, "letters"),
                            .left_alone = sum_of(answers, "left_alone"),
-                           .resolved = sum_of(answers, "resolved")};
+                           .resolved = sum_of(answers, "resolved"),
+                           .imported = sum_of(answers, "imported")};
     for (size_t i = 0; i < json_array_size(answers) && *out->first_rejection.text == '\0'; i++)
         zd_fail(&out->first_rejection, "%s",
                 zd_member_text(json_array_get(answers, i), "first_rejection"));

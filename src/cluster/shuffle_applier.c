@@ -59,6 +59,9 @@ static int64_t end_of_lateness(const zd_applier *applier)
 
 static void count_if_late(zd_applier *applier, const zd_item *change)
 {
+    zd_change read;
+    if (zd_item_read_change(change, &read) && read.op == ZD_STORED_VERSION)
+        return;
     const zd_config *config = applier->config;
     ZD_EACH (table, config->tables)
         if (zd_item_log_time(change) < complete_until(applier, table) &&

@@ -4,8 +4,8 @@
 
 #include <stdlib.h>
 
-const char *const zd_input_commands[] = {"load", "load --rejected", "backfill",
-                                         "backfill --rebuild", NULL};
+const char *const zd_input_commands[] = {
+    "load", "load --rejected", "backfill", "backfill --rebuild", "import", NULL};
 
 static const char *copy_text(zd_arena *arena, const char *text)
 {
@@ -19,6 +19,7 @@ void zd_inputs_add(zd_inputs *inputs, zd_input input)
     input.topic = copy_text(&inputs->arena, input.topic);
     input.from = copy_text(&inputs->arena, input.from);
     input.to = copy_text(&inputs->arena, input.to);
+    input.options = copy_text(&inputs->arena, input.options);
     ZD_PUSH(*inputs, input);
 }
 
@@ -29,13 +30,16 @@ json_t *zd_inputs_to_json(const zd_inputs *inputs)
         bool whole = input->progress == ZD_INPUT_WHOLE;
         json_array_append_new(
             list,
-            json_pack(
-                "{so ss ss* so* so* so* so* so* so*}", "id", zd_document_hex(input->id), "command",
-                zd_input_commands[input->kind], "table", input->table, "file",
-                zd_document_text(input->file), "topic", zd_document_text(input->topic), "from",
-                zd_document_text(input->from), "to", zd_document_text(input->to), "whole",
-                input->progress == ZD_INPUT_RUNNING ? NULL : json_boolean(whole), "digest",
-                whole && input->kind == ZD_INPUT_LOAD ? zd_document_hex(input->digest) : NULL));
+            json_pack("{so ss ss* so* so* so* so* so* so* so*}", "id", zd_document_hex(input->id),
+                      "command", zd_input_commands[input->kind], "table", input->table, "file",
+                      zd_document_text(input->file), "topic", zd_document_text(input->topic),
+                      "from", zd_document_text(input->from), "to", zd_document_text(input->to),
+                      "whole", input->progress == ZD_INPUT_RUNNING ? NULL : json_boolean(whole),
+                      "digest",
+                      whole && (input->kind == ZD_INPUT_LOAD || input->kind == ZD_INPUT_IMPORT)
+                          ? zd_document_hex(input->digest)
+                          : NULL,
+                      "options", zd_document_text(input->options)));
     }
     return list;
 }
@@ -57,7 +61,8 @@ zd_inputs zd_inputs_from_json(const json_t *list)
                            zd_member_hex(entry, "digest"), zd_member_hex(entry, "id"),
                            whole == NULL         ? ZD_INPUT_RUNNING
                            : json_is_true(whole) ? ZD_INPUT_WHOLE
-                                                 : ZD_INPUT_PARTIAL});
+                                                 : ZD_INPUT_PARTIAL,
+                           zd_member_copy(arena, entry, "options")});
     }
     return inputs;
 }

@@ -4,9 +4,7 @@
 
 #include "zipperd/base/text.h"
 
-#include <float.h>
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -33,7 +31,6 @@ static zd_json integer_node(zd_avro_tree *tree, const avro_value_t *value, avro_
     return copied(tree, ZD_JSON_NUMBER, zd_slice_of(text));
 }
 
-/* With the fewest digits that read back the same, so that the float 3.14 stays 3.14. */
 static zd_json real_node(zd_avro_tree *tree, const avro_value_t *value, avro_type_t type)
 {
     float narrow = 0;
@@ -44,16 +41,9 @@ static zd_json real_node(zd_avro_tree *tree, const avro_value_t *value, avro_typ
     } else {
         avro_value_get_double(value, &number);
     }
-    if (!isfinite(number))
-        return scalar(ZD_JSON_STRING, zd_slice_of(isnan(number) ? "NaN"
-                                                  : number > 0  ? "Infinity"
-                                                                : "-Infinity"));
-    char text[32];
-    int digits = type == AVRO_FLOAT ? FLT_DIG : DBL_DIG;
-    do
-        (void)snprintf(text, sizeof text, "%.*g", digits++, number);
-    while ((type == AVRO_FLOAT ? strtof(text, NULL) : strtod(text, NULL)) != number);
-    return copied(tree, ZD_JSON_NUMBER, zd_slice_of(text));
+    char text[ZD_JSON_REAL_BYTES];
+    zd_json node = zd_json_of_real(number, type == AVRO_FLOAT, text);
+    return copied(tree, node.type, node.text);
 }
 
 static zd_json bytes_node(zd_avro_tree *tree, const avro_value_t *value, avro_type_t type)

@@ -1,7 +1,8 @@
-/* What changes.c and evolution.c share. */
+/* What changes.c, evolution.c and import_version.c share. */
 #pragma once
 
 #include "declared_key.h"
+#include "import_plan.h"
 
 /* No database allows more columns. Looking fields up by name would take too long in a much wider
  * row. */
@@ -18,6 +19,8 @@ struct zd_changer {
     zd_buf key, former_key, cell, body;
     zd_key_fields declared_key; /* of the message, once has_read_key is set */
     bool has_read_key;
+    zd_import_plan import_plan;
+    zd_converter bounds_converter;
     size_t time_at;       /* where the `time` column's cell is in the body */
     zd_value_notes notes; /* of the changes sent for this delivery */
 };
@@ -39,6 +42,11 @@ void zd_changer_bind_kafka_key(zd_changer *changer);
 bool zd_changer_uses_former(const zd_changer *changer, const zd_json *old);
 zd_row_kind zd_row_kind_of(const zd_envelope *envelope, const zd_json *old,
                            const zd_change *change);
+/* Gives the version the key and the values of the bound row, and sends it. */
+bool zd_changer_send_version(zd_changer *changer, zd_change version, zd_fault *fault);
+
+/* import_version.c */
+bool zd_send_imported_row(zd_changer *changer, const zd_json *row, zd_fault *fault);
 
 /* evolution.c */
 /* Binds the row, after the table has evolved to hold all that will be stored of it. */

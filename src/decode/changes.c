@@ -29,6 +29,8 @@ void zd_changer_free(zd_changer *changer)
     zd_buf_free(&changer->cell);
     zd_buf_free(&changer->body);
     free(changer->declared_key.items);
+    zd_import_plan_free(&changer->import_plan);
+    zd_converter_free(&changer->bounds_converter);
     free(changer);
 }
 
@@ -141,6 +143,21 @@ static bool send_image(zd_changer *changer, zd_image *image, const zd_buf *key, 
         zd_encrypt_digests(&change, changer->table->mask_key);
     to_sink(changer, zd_buf_slice(key), &change);
     zd_value_notes_add(&changer->notes, image->converter.notes);
+    return true;
+}
+
+bool zd_changer_send_version(zd_changer *changer, zd_change version, zd_fault *fault)
+{
+    if (make_key(changer, &changer->row, &changer->key, fault) != key_made)
+        return false;
+    changer->row.converter.notes = (zd_value_notes){0};
+    if (!make_body(changer, &changer->row, fault))
+        return false;
+    version.body = zd_buf_slice(&changer->body);
+    /* It is not stored, but tells the input log which versions the import had. */
+    version.row = zd_hash(zd_buf_slice(&changer->key), (uint64_t)version.version.end);
+    to_sink(changer, zd_buf_slice(&changer->key), &version);
+    zd_value_notes_add(&changer->notes, changer->row.converter.notes);
     return true;
 }
 
@@ -389,7 +406,9 @@ static void deliver_row(zd_changer *changer, int index, const zd_json *row, cons
 
     zd_fault fault;
     if (!check_row(changer, row, old, &fault) ||
-        !send_row(changer, row, old, start_change(changer, index), &fault))
+        !(changer->parsed->message->import.len > 0
+              ? zd_send_imported_row(changer, row, &fault)
+              : send_row(changer, row, old, start_change(changer, index), &fault)))
         reject(changer, index, &fault);
 }
 

@@ -14,7 +14,7 @@
 
 const char *const zd_skip_names[] = {"tombstone",   "heartbeat", "transaction", "ddl",
                                      "other_table", "control",   NULL};
-const char *const zd_cause_names[] = {"syntax", "shape", "key", "value", "limit", NULL};
+const char *const zd_cause_names[] = {"syntax", "shape", "key", "value", "limit", "overlap", NULL};
 
 static_assert((int)ZD_MESSAGE_PADDING >= (int)ZD_JSON_PADDING, "messages are parsed in place");
 
@@ -139,12 +139,19 @@ static bool needs_avro_key(const zd_decoder *decoder, const zd_json *event)
                                      !zd_json_get_as(event, "before", ZD_JSON_OBJECT)));
 }
 
+/* Such a message is the row itself, whatever its fields are called. */
+static bool is_row(const zd_message *message)
+{
+    return message->csv_row || message->import.len > 0;
+}
+
 static bool read_envelope(const zd_message *message, const zd_contents *value,
                           const zd_table *table, zd_envelope *out, zd_error *err)
 {
-    if (!message->csv_row)
+    if (!is_row(message))
         return zd_envelope_read(value, table->format, table->log_zone, out, err);
-    *out = (zd_envelope){.notation = &message->notation, .message = value->payload};
+    *out = (zd_envelope){.notation = message->csv_row ? &message->notation : NULL,
+                         .message = value->payload};
     return zd_plain_row.read(value, out, err);
 }
 
@@ -243,7 +250,7 @@ static zd_outcome read_value(zd_decoder *decoder, zd_contents *value, zd_fault *
     }
     zd_outcome outcome =
         parse(decoder->of_value, message->value, message->header_ids.value, value, fault);
-    if (outcome != ZD_READ || message->csv_row)
+    if (outcome != ZD_READ || is_row(message))
         return outcome;
     zd_contents_unwrap(value);
     zd_mongodb_expand_event(decoder->of_value.mongodb, value);

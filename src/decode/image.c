@@ -475,8 +475,42 @@ static __attribute__((noinline)) bool put_masked_cells(zd_image *image, size_t f
     return true;
 }
 
+/* A number in a time column is read as text is, which takes no unit for granted. */
+static bool put_final_value(zd_image *image, size_t slot, zd_buf *out, zd_fault *fault)
+{
+    const zd_column *column = &image->finals->columns[slot];
+    const zd_json *value = image->finals->values[slot];
+    zd_json as_text = {value->key, value->text, 1, ZD_JSON_STRING};
+    if (value->type == ZD_JSON_NUMBER && zd_kind_is_time(column->type.kind))
+        value = &as_text;
+    fault->cause = column->in_key ? ZD_CAUSE_KEY : ZD_CAUSE_VALUE;
+    if (column->mask != ZD_UNMASKED ? zd_is_stand_in(value)
+                                    : image->is_retry && zd_holds_stand_in(value))
+        return zd_stand_in_put_cell(&image->converter, column, value, out, &fault->error);
+    if (column->mask == ZD_UNMASKED)
+        return convert(image, column, value, &as_written, out, fault);
+    if (!zd_is_masked_already(column, image->finals->row, value))
+        return zd_convert_as_masked(&image->converter, column, value, &as_written,
+                                    zd_json_value_type(value), out, &fault->error);
+    zd_cell_put_bytes(out, value->text);
+    return true;
+}
+
+static __attribute__((noinline)) bool put_imported_cells(zd_image *image, size_t first, size_t end,
+                                                         zd_buf *out, zd_fault *fault)
+{
+    for (size_t slot = first; slot < end; slot++)
+        if (!(image->finals->values[slot] != NULL
+                  ? put_final_value(image, slot, out, fault)
+                  : put_masked_cells(image, slot, slot + 1, out, fault)))
+            return false;
+    return true;
+}
+
 bool zd_image_put_cells(zd_image *image, size_t first, size_t end, zd_buf *out, zd_fault *fault)
 {
+    if (image->finals != NULL)
+        return put_imported_cells(image, first, end, out, fault);
     if (image->converter.table->masks != 0 || image->is_retry)
         return put_masked_cells(image, first, end, out, fault);
     for (size_t slot = first; slot < end; slot++)

@@ -3,6 +3,7 @@
 
 #include "envelope.h"
 #include "fault.h"
+#include "final_values.h"
 #include "mapping.h"
 #include "metadata.h"
 
@@ -44,7 +45,8 @@ typedef struct {
     bool has_placeholder, has_json; /* in a field that the table takes */
     zd_metadata metadata;
     const zd_json *types;
-    bool is_retry; /* as in zd_message; the caller sets it */
+    bool is_retry;                 /* as in zd_message; the caller sets it */
+    const zd_final_values *finals; /* NULL, unless the caller sets it */
 
     /* These members are for a table that evolves. The caller sets the first. */
     zd_row_extent extent;

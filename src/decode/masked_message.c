@@ -2,6 +2,7 @@
  * of key values. So of an envelope, only what the decoders read is kept. */
 #include "masked_message.h"
 
+#include "final_values.h"
 #include "masked_row.h"
 #include "stand_in.h"
 
@@ -196,10 +197,10 @@ static bool read_any_shape(const zd_row_masks *masks, const zd_message *message,
 {
     zd_error ignored;
     const zd_table *rejecting = masks->rejecting;
-    bool is_row = message->csv_row || (rejecting != NULL && rejecting->format == ZD_ROWS &&
-                                       looks_like_row(&masks->tables, value->payload, false));
-    if (!message->csv_row &&
-        ((has_envelope(value) && !is_row) || zd_flattened_row.matches(value))) {
+    bool is_surely_row = message->csv_row || message->import.len > 0;
+    bool is_row = is_surely_row || (rejecting != NULL && rejecting->format == ZD_ROWS &&
+                                    looks_like_row(&masks->tables, value->payload, false));
+    if (!is_surely_row && ((has_envelope(value) && !is_row) || zd_flattened_row.matches(value))) {
         zd_envelope_read(value, ZD_AUTO, NULL, out, &ignored);
         return true;
     }
@@ -218,6 +219,9 @@ void zd_mask_contents(const zd_config *config, const zd_rejection *rejection, zd
     if (*rejection->table != '\0' &&
         zd_config_settings(config, rejection->table, &rejecting, &(zd_error){0}))
         masks.rejecting = &rejecting;
+    ZD_SCOPED(zd_arena_free) zd_arena arena = {0};
+    if (masks.rejecting != NULL && rejection->message->import.len > 0)
+        masks.final_columns = zd_final_columns(&rejecting, &arena);
     ZD_EACH (table, config->masked_tables)
         if (may_read(config, *table, rejection))
             ZD_PUSH(masks.tables, *table);

@@ -5,6 +5,7 @@
 #include "stand_in.h"
 
 #include "zipperd/config/masks.h"
+#include "zipperd/decode/imported_row.h"
 
 #include <stdlib.h>
 
@@ -147,9 +148,17 @@ static void print_json_in_string(zd_buf *out, field *work, readers all)
     zd_json_parser_free(parser);
 }
 
-static readers readers_of(const zd_row_masks *masks, zd_slice name)
+static readers readers_of(const field *work)
 {
+    const zd_row_masks *masks = work->masks;
+    zd_slice name = work->name;
     readers all = {0};
+    int named = masks->final_columns ? zd_column_named(masks->rejecting, name) : ZD_NO_COLUMN;
+    if (named != ZD_NO_COLUMN && masks->final_columns[named].mask != ZD_UNMASKED) {
+        if (zd_is_masked_already(&masks->final_columns[named], work->row, work->member))
+            return all;
+        ZD_PUSH(all, (reader){masks->rejecting, &masks->final_columns[named]});
+    }
     ZD_EACH (table, masks->tables)
         ZD_EACH (column, (*table)->columns)
             if (column->mask != ZD_UNMASKED && zd_column_reads_field(*table, column, name) &&
@@ -160,7 +169,7 @@ static readers readers_of(const zd_row_masks *masks, zd_slice name)
 
 static void print_field(zd_buf *out, field work)
 {
-    readers all = readers_of(work.masks, work.name);
+    readers all = readers_of(&work);
     bool has_path = false;
     ZD_EACH (each, all)
         has_path |= each->column->path != NULL;

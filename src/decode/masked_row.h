@@ -10,7 +10,8 @@ typedef struct {
     zd_masked_tables tables;   /* whose masks apply */
     const zd_table *rejecting; /* or NULL; what it stores in clear stays, for its retry */
     const zd_envelope *envelope;
-    const zd_json *types; /* of the row, as in an envelope */
+    const zd_json *types;           /* of the row, as in an envelope */
+    const zd_column *final_columns; /* of the rejecting table if the row is imported, or NULL */
 } zd_row_masks;
 
 /* A field whose name starts with `prefix`, which may be NULL, counts as the field without it. */

@@ -182,6 +182,11 @@ static void name_option(zd_buf *out, const char *option, const char *value)
 
 static void name_command(zd_buf *out, const zd_input *input)
 {
+    if (input->kind == ZD_INPUT_IMPORT && input->table && input->file && input->options) {
+        zd_buf_printf(out, "run `zipperd import %s %s %s` again; ", input->table, input->file,
+                      input->options);
+        return;
+    }
     zd_buf_printf(out, "run `zipperd %s", zd_input_commands[input->kind]);
     name_option(out, "table", input->table);
     name_option(out, "topic", input->topic);

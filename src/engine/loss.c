@@ -161,6 +161,8 @@ static bool compare_change(comparison *work, const zd_change *change, zd_error *
     const uint64_t *kept = find_kept(work, fingerprint);
     if (kept == NULL) {
         ZD_PUSH(work->lost, fingerprint);
+        loss->has_imported |=
+            change->op == ZD_STORED_VERSION && change->version.kind == ZD_IMPORTED;
         loss->earliest = ZD_MIN(loss->earliest, change->log_time);
         loss->latest = ZD_MAX(loss->latest, change->log_time);
         return true;

@@ -24,7 +24,8 @@ bool zd_mask_dead_letter(zd_decoder *decoder, zd_arena *arena, zd_dead_letter *l
                           .header_ids = letter->header_ids,
                           .size = letter->size,
                           .csv_row = letter->csv_row,
-                          .notation = letter->notation};
+                          .notation = letter->notation,
+                          .import = letter->import};
     zd_rejection rejection = {&message,      letter->table, letter->reader,
                               letter->topic, letter->where, letter->unusable};
     ZD_SCOPED(zd_masked_message_free) zd_masked_message masked = {0};
@@ -62,6 +63,9 @@ bool zd_mask_stored_dead_letter(zd_decoder *decoder, zd_arena *arena, zd_dead_le
     if (!zd_mask_dead_letter(decoder, arena, letter, err))
         return zd_fail_within(err, "cannot mask the dead letter of %s", letter->where);
     if (!zd_slice_equal(message, letter->message))
-        letter->reason = without_values(arena, letter->reason);
+        letter->reason =
+            letter->cause == ZD_CAUSE_OVERLAP
+                ? "it overlaps another version of its key; correct the export, and import it again"
+                : without_values(arena, letter->reason);
     return true;
 }

@@ -2,6 +2,7 @@
  * copies most blocks unchanged. */
 #include "zipperd/format/avro_file.h"
 
+#include "avro_header.h"
 #include "compression.h"
 #include "data_io.h"
 #include "snappy_start.h"
@@ -46,25 +47,12 @@ static bool fill(zd_avro_reader *reader, size_t wanted, zd_error *err)
     return true;
 }
 
-/* Returns the name of the codec. */
-static zd_slice take_header(zd_scan *scan)
-{
-    zd_slice codec = {0};
-    zd_take(scan, strlen("Obj\1"));
-    for (int64_t entries = zd_take_long(scan); entries > 0 && !scan->broken; entries--) {
-        zd_slice name = zd_take_sized(scan), value = zd_take_sized(scan);
-        if (zd_slice_is(name, "avro.codec"))
-            codec = value;
-    }
-    zd_take(scan, 1 + ZD_SYNC_BYTES);
-    return codec;
-}
-
 bool zd_avro_extract_rows(zd_slice file, zd_buf *rows)
 {
     static const size_t deflate_ratio_max = 1032; /* which its format allows */
     zd_scan scan = zd_scan_of(file);
-    bool is_deflated = zd_slice_is(take_header(&scan), zd_codec_names[ZD_CODEC_DEFLATE]);
+    bool is_deflated =
+        zd_slice_is(zd_avro_take_header(&scan).codec, zd_codec_names[ZD_CODEC_DEFLATE]);
     rows->len = 0;
     if (zd_scan_done(&scan))
         return !scan.broken;
@@ -83,7 +71,7 @@ static bool skip_header(zd_avro_reader *reader, zd_error *err)
 {
     for (size_t wanted = read_bytes; fill(reader, wanted, err); wanted *= 2) {
         zd_scan scan = zd_scan_of(unread(reader));
-        take_header(&scan);
+        zd_avro_take_header(&scan);
         if (!scan.broken) {
             reader->consumed = reader->window.len - zd_scan_rest(&scan).len;
             return true;

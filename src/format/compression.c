@@ -1,7 +1,10 @@
-/* Calls snappy, zlib and zstd. */
+/* Calls the compression libraries. */
 #include "compression.h"
 
 #include <assert.h>
+#include <bzlib.h>
+#include <lz4.h>
+#include <lzma.h>
 #include <snappy-c.h>
 #include <stdlib.h>
 #include <threads.h>
@@ -160,4 +163,70 @@ bool zd_decompress(zd_codec codec, zd_deflate_framing framing, zd_slice packed, 
         return decompress_zstd(packed, bytes_max, out);
     }
     return false;
+}
+
+/* Appends one block, as long as `out` stays within `bytes_max`. */
+static bool append_lz4(zd_slice packed, size_t bytes_max, zd_buf *out)
+{
+    size_t room = bytes_max - out->len;
+    int len =
+        LZ4_decompress_safe(packed.data, zd_buf_reserve(out, room), (int)packed.len, (int)room);
+    out->len += (size_t)ZD_MAX(len, 0);
+    return len >= 0;
+}
+
+/* Hadoop gives the size of some bytes, and then the blocks that hold them, each after its size. */
+static bool decompress_hadoop_lz4(zd_slice packed, size_t bytes_max, zd_buf *out)
+{
+    zd_scan scan = zd_scan_of(packed);
+    while (!zd_scan_done(&scan)) {
+        size_t end = out->len + zd_take_u32(&scan);
+        while (out->len < end)
+            if (end > bytes_max || !append_lz4(zd_take(&scan, zd_take_u32(&scan)), end, out))
+                return false;
+    }
+    return !scan.broken;
+}
+
+static bool decompress_bzip2(zd_slice packed, size_t bytes_max, zd_buf *out)
+{
+    unsigned len = (unsigned)bytes_max;
+    if (BZ2_bzBuffToBuffDecompress(zd_buf_reserve(out, bytes_max), &len, (char *)packed.data,
+                                   (unsigned)packed.len, 0, 0) != BZ_OK)
+        return false;
+    out->len = len;
+    return true;
+}
+
+static bool decompress_xz(zd_slice packed, size_t bytes_max, zd_buf *out)
+{
+    uint64_t memory_max = 80 * ZD_MIB; /* enough for xz's highest level */
+    uint8_t *room = (uint8_t *)zd_buf_reserve(out, bytes_max);
+    return lzma_stream_buffer_decode(&memory_max, 0, NULL, (const uint8_t *)packed.data,
+                                     &(size_t){0}, packed.len, room, &out->len,
+                                     bytes_max) == LZMA_OK;
+}
+
+bool zd_decompress_any(zd_read_codec codec, zd_deflate_framing framing, zd_slice packed,
+                       size_t bytes_max, zd_buf *out)
+{
+    out->len = 0;
+    switch (codec) {
+    case ZD_READ_LZ4_HADOOP:
+        if (decompress_hadoop_lz4(packed, bytes_max, out))
+            return true;
+        /* Old releases of Arrow wrote bare blocks under this codec's number. */
+        out->len = 0;
+        return append_lz4(packed, bytes_max, out);
+    case ZD_READ_LZ4_RAW:
+        return append_lz4(packed, bytes_max, out);
+    case ZD_READ_BZIP2:
+        return decompress_bzip2(packed, bytes_max, out);
+    case ZD_READ_XZ:
+        return decompress_xz(packed, bytes_max, out);
+    case ZD_UNREADABLE_CODEC:
+        return false;
+    default:
+        return zd_decompress((zd_codec)codec, framing, packed, bytes_max, out);
+    }
 }

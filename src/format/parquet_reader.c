@@ -9,8 +9,6 @@
 #include <stdlib.h>
 
 static const size_t tail_bytes = 256 * ZD_KIB, batch_bytes = 64 * ZD_KIB;
-/* The length of the footer, and the magic number. */
-static const size_t trailer_bytes = sizeof(uint32_t) + sizeof ZD_PARQUET_MAGIC - 1;
 
 struct zd_parquet_reader {
     zd_data_input input;
@@ -40,21 +38,22 @@ static bool read_tail(zd_parquet_reader *reader, size_t len, zd_error *err)
 static bool read_footer(zd_parquet_reader *reader, zd_error *err)
 {
     const zd_data_file *file = &reader->input.file;
-    if (file->bytes < trailer_bytes)
+    if (file->bytes < ZD_PARQUET_TRAILER_BYTES)
         return zd_data_input_fail_damaged(&reader->input, err);
     if (!read_tail(reader, ZD_MIN(tail_bytes, file->bytes), err))
         return false;
-    zd_scan trailer =
-        zd_scan_of(zd_slice_from(zd_buf_slice(&reader->tail), reader->tail.len - trailer_bytes));
-    size_t footer_len = zd_parquet_take_length(&trailer), needed = footer_len + trailer_bytes;
+    zd_scan trailer = zd_scan_of(
+        zd_slice_from(zd_buf_slice(&reader->tail), reader->tail.len - ZD_PARQUET_TRAILER_BYTES));
+    size_t footer_len = zd_parquet_take_length(&trailer),
+           needed = footer_len + ZD_PARQUET_TRAILER_BYTES;
     if (!zd_slice_is(zd_scan_rest(&trailer), ZD_PARQUET_MAGIC) || needed > file->bytes)
         return zd_data_input_fail_damaged(&reader->input, err);
     if (needed > reader->tail.len && !read_tail(reader, needed, err))
         return false;
 
     zd_slice footer = {reader->tail.data + reader->tail.len - needed, footer_len};
-    return (zd_parquet_footer_parse(footer, reader->fields, file->bytes - needed,
-                                    &reader->footer) &&
+    return (zd_parquet_footer_parse(footer, file->bytes - needed, &reader->footer) &&
+            zd_parquet_footer_matches(&reader->footer, reader->fields) &&
             reader->footer.rows == file->rows) ||
            zd_data_input_fail_damaged(&reader->input, err);
 }
@@ -84,11 +83,17 @@ static bool read_and_verify_rest(zd_parquet_reader *reader, zd_error *err)
     return ok;
 }
 
+static zd_slice part_of_group(void *context, uint64_t offset, size_t len)
+{
+    const zd_parquet_reader *reader = context;
+    return (zd_slice){reader->group.data + reader->group.len - (reader->input.offset - offset),
+                      len};
+}
+
 static bool start_row_group(zd_parquet_reader *reader, zd_error *err)
 {
     const zd_parquet_footer *footer = &reader->footer;
     size_t index = reader->next_group++;
-    uint64_t start = reader->input.offset;
     if (!(reader->next_group < footer->groups.count
               ? read_until(reader, footer->groups.items[index].end, err)
               : read_and_verify_rest(reader, err)))
@@ -96,8 +101,9 @@ static bool start_row_group(zd_parquet_reader *reader, zd_error *err)
 
     const zd_parquet_chunk_extent *extent = &footer->chunks.items[index * reader->fields.count];
     for (size_t i = 0; i < reader->fields.count; i++, extent++)
-        zd_parquet_chunk_open(&reader->chunks[i], &reader->fields.items[i], extent,
-                              reader->group.data + (extent->start - start));
+        zd_parquet_chunk_open(&reader->chunks[i], zd_parquet_type_of(reader->fields.items[i].type),
+                              reader->fields.items[i].required, extent,
+                              (zd_parquet_source){reader, part_of_group, NULL});
     reader->rows_left = footer->groups.items[index].rows;
     return true;
 }
@@ -115,6 +121,18 @@ zd_parquet_reader *zd_parquet_open(zd_storage *storage, const char *path, const 
     return NULL;
 }
 
+static bool put_next_cell(zd_parquet_chunk_reader *chunk, zd_buf *out)
+{
+    zd_slice value;
+    if (!zd_parquet_chunk_next(chunk, &value))
+        return false;
+    if (value.data == NULL)
+        zd_put_byte(out, ZD_CELL_NULL);
+    else
+        zd_parquet_put_cell(out, &chunk->type, value);
+    return true;
+}
+
 bool zd_parquet_next_rows(zd_parquet_reader *reader, zd_slice *rows, zd_error *err)
 {
     *rows = zd_slice_of("");
@@ -125,7 +143,7 @@ bool zd_parquet_next_rows(zd_parquet_reader *reader, zd_slice *rows, zd_error *e
     reader->rows.len = 0;
     for (; reader->rows_left > 0 && reader->rows.len < batch_bytes; reader->rows_left--)
         for (size_t i = 0; i < reader->fields.count; i++)
-            if (!zd_parquet_chunk_next(&reader->chunks[i], &reader->rows))
+            if (!put_next_cell(&reader->chunks[i], &reader->rows))
                 return zd_data_input_fail_damaged(&reader->input, err);
     *rows = zd_buf_slice(&reader->rows);
     return true;

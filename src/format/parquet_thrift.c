@@ -176,6 +176,18 @@ uint64_t zd_compact_take_number(zd_compact_reader *reader)
     return (uint64_t)ZD_MAX(number, 0);
 }
 
+int32_t zd_compact_take_i32(zd_compact_reader *reader)
+{
+    start_reading(reader, reader->type == ZD_COMPACT_I32);
+    return (int32_t)zd_take_long(reader->scan);
+}
+
+zd_slice zd_compact_take_binary(zd_compact_reader *reader)
+{
+    start_reading(reader, reader->type == ZD_COMPACT_BINARY);
+    return zd_take(reader->scan, zd_take_varint(reader->scan));
+}
+
 zd_compact_reader zd_compact_take_struct(zd_compact_reader *reader)
 {
     start_reading(reader, reader->type == ZD_COMPACT_STRUCT);

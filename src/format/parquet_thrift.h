@@ -55,6 +55,9 @@ typedef struct {
 bool zd_compact_next(zd_compact_reader *reader);
 /* Takes an i32 or an i64 that is not negative. */
 uint64_t zd_compact_take_number(zd_compact_reader *reader);
+/* Takes an i32 of either sign. */
+int32_t zd_compact_take_i32(zd_compact_reader *reader);
+zd_slice zd_compact_take_binary(zd_compact_reader *reader);
 /* The inner struct must be read to its end before the outer one goes on. */
 zd_compact_reader zd_compact_take_struct(zd_compact_reader *reader);
 /* Returns the length of a list of structs, all of which the caller then reads. */

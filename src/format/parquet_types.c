@@ -9,21 +9,20 @@ enum { converted_utf8 = 0, converted_decimal = 5, converted_date = 6, converted_
 enum { logical_string = 1, logical_decimal = 5, logical_date = 6, logical_timestamp = 8 };
 
 static const int codec_numbers[] = {
-    [ZD_CODEC_NULL] = 0, [ZD_CODEC_SNAPPY] = 1, [ZD_CODEC_DEFLATE] = 2, [ZD_CODEC_ZSTD] = 6};
+    [ZD_READ_PLAIN] = 0, [ZD_READ_SNAPPY] = 1,     [ZD_READ_DEFLATE] = 2,
+    [ZD_READ_ZSTD] = 6,  [ZD_READ_LZ4_HADOOP] = 5, [ZD_READ_LZ4_RAW] = 7};
 
 int zd_parquet_codec_number(zd_codec codec)
 {
     return codec_numbers[codec];
 }
 
-bool zd_parquet_codec_of(uint64_t number, zd_codec *out)
+zd_read_codec zd_parquet_codec_of(uint64_t number)
 {
-    for (zd_codec codec = 0; codec < ZD_COUNT(codec_numbers); codec++)
-        if (number == (uint64_t)codec_numbers[codec]) {
-            *out = codec;
-            return true;
-        }
-    return false;
+    for (zd_read_codec codec = 0; codec < ZD_COUNT(codec_numbers); codec++)
+        if (number == (uint64_t)codec_numbers[codec])
+            return codec;
+    return ZD_UNREADABLE_CODEC;
 }
 
 /* The fewest bytes that hold every number of so many digits, with its sign. */

@@ -3,6 +3,8 @@
  */
 #pragma once
 
+#include "compression.h"
+
 #include "zipperd/format/output.h"
 #include "zipperd/schema/cell.h"
 
@@ -14,6 +16,8 @@ typedef enum {
     ZD_PARQUET_BOOLEAN = 0,
     ZD_PARQUET_INT32 = 1,
     ZD_PARQUET_INT64 = 2,
+    ZD_PARQUET_INT96 = 3,
+    ZD_PARQUET_FLOAT = 4,
     ZD_PARQUET_DOUBLE = 5,
     ZD_PARQUET_BYTE_ARRAY = 6,
     ZD_PARQUET_FIXED_LEN_BYTE_ARRAY = 7,
@@ -21,15 +25,23 @@ typedef enum {
 
 typedef enum {
     ZD_PARQUET_PLAIN = 0,
+    ZD_PARQUET_PLAIN_DICTIONARY = 2,
     ZD_PARQUET_RLE = 3,
+    ZD_PARQUET_DELTA_BINARY_PACKED = 5,
+    ZD_PARQUET_DELTA_LENGTH_BYTE_ARRAY = 6,
+    ZD_PARQUET_DELTA_BYTE_ARRAY = 7,
     ZD_PARQUET_RLE_DICTIONARY = 8,
+    ZD_PARQUET_BYTE_STREAM_SPLIT = 9,
 } zd_parquet_encoding;
 
-typedef enum { ZD_PARQUET_DATA_PAGE = 0, ZD_PARQUET_DICTIONARY_PAGE = 2 } zd_parquet_page_type;
+typedef enum {
+    ZD_PARQUET_DATA_PAGE = 0,
+    ZD_PARQUET_DICTIONARY_PAGE = 2,
+    ZD_PARQUET_DATA_PAGE_V2 = 3
+} zd_parquet_page_type;
 
 int zd_parquet_codec_number(zd_codec codec);
-/* False if zipperd has no such codec. */
-bool zd_parquet_codec_of(uint64_t number, zd_codec *out);
+zd_read_codec zd_parquet_codec_of(uint64_t number);
 
 /* A page's size is an i32. Half of that range leaves room for what compression may add. */
 enum { ZD_PARQUET_PAGE_BYTES_MAX = 1 << 30, ZD_PARQUET_WIDTH_MAX = 16 };

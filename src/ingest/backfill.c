@@ -52,10 +52,13 @@ static bool check_nothing_lost(const rebuild *work, zd_error *err)
             return zd_fail(
                 err,
                 "the rebuilt \"%s\" would lack %s of the stored changes, logged from %s to %s, so nothing was switched. "
-                "Name the files that hold them too, fix what was rejected, or give them up with --force, as imported, recovered and condensed versions must be",
+                "Name the files that hold them too, fix what was rejected, or give them up with --force, as recovered and condensed versions must be%s",
                 table->name, zd_count(loss.changes).text,
                 zd_wall_text(zd_zone_wall(table->zone, loss.earliest)).text,
-                zd_wall_text(zd_zone_wall(table->zone, loss.latest)).text);
+                zd_wall_text(zd_zone_wall(table->zone, loss.latest)).text,
+                loss.has_imported
+                    ? ". Some are imported versions, which a rebuild can't read: add --force, and then run `zipperd import` again"
+                    : "");
         if (loss.emptied_changes > 0)
             return zd_fail(
                 err,

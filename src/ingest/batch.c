@@ -125,6 +125,12 @@ static void take_change(void *context, const zd_schema *schema, zd_slice key,
     zd_table_tally *counted = zd_tally_at(&worker->tables, schema->table->index);
     const _Atomic int64_t *complete_until = worker->sink->complete_until;
     counted->changes++;
+    if (change->op == ZD_STORED_VERSION) {
+        /* It says nothing of how far the source has got, so it is not late and has no watermark. */
+        worker->tally.imported++;
+        zd_writes_add_change(worker->writes, schema->id, key, change);
+        return;
+    }
     counted->late +=
         complete_until != NULL && change->log_time < complete_until[schema->table->reader->index];
     note_logged(worker, change);
@@ -158,6 +164,7 @@ static zd_dead_letter dead_letter_of(const zd_entry *entry, const char *table, c
         .csv_row = entry->kind == ZD_ENTRY_CSV_ROW,
         .unusable = entry->kind == ZD_ENTRY_UNUSABLE,
         .notation = entry->notation,
+        .import = feed->import,
     };
 }
 
@@ -193,7 +200,10 @@ static void add_dead_letters(zd_worker *worker)
                        strcmp(retry->table, letter.table) == 0 &&
                        zd_slice_equal(retry->message, letter.message);
         worker->retry_failed |= is_same;
-        zd_writes_dead_letter(worker->writes, is_same ? ZD_DEAD_LETTER_REPLACE : ZD_DEAD_LETTER_ADD,
+        /* A retry of an imported row must go by the options of its latest import. */
+        zd_writes_dead_letter(worker->writes,
+                              is_same || letter.import.len > 0 ? ZD_DEAD_LETTER_REPLACE
+                                                               : ZD_DEAD_LETTER_ADD,
                               &letter);
     }
     worker->rejections.count = 0;
@@ -264,6 +274,7 @@ static bool decode_message(zd_worker *worker, const zd_entry *entry, zd_error *e
         .notation = entry->notation,
         .only_row = feed->retry ? feed->retry->row : ZD_ANY_ROW,
         .is_retry = feed->retry != NULL,
+        .import = feed->import,
     };
     zd_decode_sink sink = {worker, take_change, take_rejection, take_skip};
     if (!zd_decode(worker->decoder, &message, feed->tables, tables, &sink, err))

@@ -92,13 +92,7 @@ typedef struct {
 
 static bool wait_for(discarding *work, bool (*step)(void *context, zd_error *err), zd_error *err)
 {
-    while (!work->console->interrupted(work->console)) {
-        if (step(work->sink->context, err))
-            return true;
-        if (err->kind != ZD_ERROR_RETRY)
-            return false;
-    }
-    return zd_fail(err, "interrupted; run this again to discard the rest");
+    return zd_wait_for_sink(work->sink, step, work->console, "discard the rest", err);
 }
 
 static bool write_removals(discarding *work, zd_error *err)

@@ -108,6 +108,18 @@ bool zd_ingest_begin_job(zd_ingest *ingest, bool alone, zd_error *err)
                    alone ? "a load, a backfill or a rebuild" : "a rebuild");
 }
 
+bool zd_wait_for_sink(const zd_sink *sink, bool (*step)(void *context, zd_error *err),
+                      zd_console *console, const char *rest_of_work, zd_error *err)
+{
+    while (!console->interrupted(console)) {
+        if (step(sink->context, err))
+            return true;
+        if (err->kind != ZD_ERROR_RETRY)
+            return false;
+    }
+    return zd_fail(err, "interrupted; run this again to %s", rest_of_work);
+}
+
 zd_job_result zd_ingest_end_job(zd_ingest *ingest, const zd_job *job)
 {
     pthread_rwlock_unlock(&ingest->jobs);
@@ -119,5 +131,6 @@ zd_job_result zd_ingest_end_job(zd_ingest *ingest, const zd_job *job)
                            tally->values.replaced,
                            tally->skipped[ZD_SKIP_OTHER_TABLE],
                            .resolved = tally->resolved,
+                           .imported = tally->imported,
                            .first_rejection = job->first_rejection};
 }

@@ -35,6 +35,9 @@ zd_mappings zd_ingest_mappings(zd_ingest *ingest, const zd_table *table);
 zd_mapping *zd_ingest_mapping(zd_ingest *ingest, const zd_table *table);
 bool zd_ingest_begin_job(zd_ingest *ingest, bool alone, zd_error *err);
 zd_job_result zd_ingest_end_job(zd_ingest *ingest, const zd_job *job);
+/* Calls the sink's `wait_for_room` or `drain` until it succeeds, or the console is interrupted. */
+bool zd_wait_for_sink(const zd_sink *sink, bool (*step)(void *context, zd_error *err),
+                      zd_console *console, const char *rest_of_work, zd_error *err);
 
 /* counted_problems.c */
 /* Saves a problem for each table whose count has risen. The caller holds `reviewing`. */
@@ -49,6 +52,10 @@ bool zd_review_fields(zd_ingest *ingest, zd_console *console, zd_error *err);
 bool zd_field_problem_is_fixed(const zd_table *table, const zd_saved_problem *saved);
 
 /* load.c */
+bool zd_reads_csv_number(const zd_column *column);
+/* `saw` has the ZD_SAW_ bits of the file's values. */
+void zd_warn_of_mixed_notations(zd_console *console, const char *file, zd_notation given,
+                                unsigned saw);
 bool zd_load_files(zd_ingest *ingest, zd_job *job, zd_mappings tables,
                    const zd_load_options *options, zd_console *console, zd_error *err);
 

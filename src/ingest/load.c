@@ -127,7 +127,7 @@ static void want_field(field_names *wanted, zd_texts from)
         ZD_PUSH(*wanted, from);
 }
 
-static bool reads_csv_number(const zd_column *column)
+bool zd_reads_csv_number(const zd_column *column)
 {
     zd_kind kind = column->type.kind;
     return column->path == NULL &&
@@ -147,18 +147,15 @@ static bool read_csv(const loading *work, const zd_reading *reading, zd_error *e
 
     ZD_LIST(const char *) numbers = {0};
     ZD_EACH (column, table->columns)
-        for (size_t i = 0; reads_csv_number(column) && i < column->from.count; i++)
+        for (size_t i = 0; zd_reads_csv_number(column) && i < column->from.count; i++)
             ZD_PUSH(numbers, column->from.items[i]);
 
     zd_texts columns = work->options->columns;
-    bool ok = zd_read_csv(reading,
-                          &(zd_csv_options){columns.items,
-                                            columns.count,
-                                            wanted.items,
-                                            wanted.count,
-                                            required,
-                                            {numbers.items, numbers.count}},
-                          err);
+    bool ok =
+        zd_read_csv(reading,
+                    &(zd_csv_options){columns.items, columns.count, wanted.items, wanted.count,
+                                      required, .numbers = {numbers.items, numbers.count}},
+                    err);
     free(numbers.items);
     free(wanted.items);
     return ok;
@@ -172,25 +169,24 @@ static bool all_broken(const zd_tally *before, const zd_tally *after)
 
 /* A value with only one possible reading is read that way, whatever the options say. If that
  * reading disagrees with the rest of the file, the ambiguous values may have been misread. */
-static void warn_of_mixed_notations(const loading *work, unsigned saw)
+void zd_warn_of_mixed_notations(zd_console *console, const char *file, zd_notation given,
+                                unsigned saw)
 {
-    zd_notation given = work->options->notation;
     bool day_first = saw & ZD_SAW_DAY_FIRST || given.date_order == ZD_DAY_FIRST,
          month_first = saw & ZD_SAW_MONTH_FIRST || given.date_order == ZD_MONTH_FIRST;
     if (day_first && month_first)
         zd_console_log(
-            work->console, ZD_WARNING,
+            console, ZD_WARNING,
             "%s has dates that can only be %s-first, and others may have been misread; check --date-order, and rebuild the table if it was wrong",
-            work->feed.name, given.date_order == ZD_DAY_FIRST ? "month" : "day");
+            file, given.date_order == ZD_DAY_FIRST ? "month" : "day");
 
     bool comma = given.decimal_mark == ZD_DECIMAL_COMMA;
     if (saw & ZD_SAW_AMBIGUOUS_NUMBER &&
         saw & (comma ? ZD_SAW_DECIMAL_POINT : ZD_SAW_DECIMAL_COMMA))
         zd_console_log(
-            work->console, ZD_WARNING,
+            console, ZD_WARNING,
             "%s has numbers with a decimal %s, but those such as 1.234 or 1,234 were read with a decimal %s; if that is wrong, rebuild the table with --decimal-%s",
-            work->feed.name, comma ? "point" : "comma", comma ? "comma" : "point",
-            comma ? "point" : "comma");
+            file, comma ? "point" : "comma", comma ? "comma" : "point", comma ? "point" : "comma");
 }
 
 static bool load_file(loading *work, input_file *file, zd_error *err)
@@ -235,7 +231,8 @@ static bool load_file(loading *work, input_file *file, zd_error *err)
                        "no line of %s is JSON; if it is CSV or TSV, add --format csv",
                        work->feed.name);
     if (file->is_csv)
-        warn_of_mixed_notations(work, work->job->tally.values.notations);
+        zd_warn_of_mixed_notations(work->console, work->feed.name, work->options->notation,
+                                   work->job->tally.values.notations);
     work->logged = ZD_MAX(work->logged, work->feed.logged);
     work->input.digest = work->job->tally.digest - before.digest;
     return zd_input_log_end(state->input_log, &work->input,

@@ -41,6 +41,7 @@ void zd_tally_add(zd_tally *total, const zd_tally *more)
     total->messages += more->messages;
     total->changes += more->changes;
     total->resolved += more->resolved;
+    total->imported += more->imported;
     total->digest += more->digest;
     zd_value_notes_add(&total->values, more->values);
     for (int kind = 0; kind < ZD_SKIPS; kind++)
@@ -235,6 +236,12 @@ zd_ingest_stats zd_pipeline_read_stats(zd_pipeline *pipeline)
     ZD_EACH (counted, pipeline->tables)
         ZD_PUSH(stats.tables, *counted);
     return stats;
+}
+
+void zd_pipeline_count_rejected(zd_pipeline *pipeline, zd_cause cause, uint64_t count)
+{
+    ZD_LOCK(&pipeline->lock);
+    pipeline->tally.rejected[cause] += count;
 }
 
 bool zd_pipeline_is_behind(zd_pipeline *pipeline)

@@ -26,6 +26,7 @@ typedef struct {
     uint64_t source;
     const char *reader;          /* the one table that the user chose, or empty */
     const zd_dead_letter *retry; /* the dead letter being retried, or NULL */
+    zd_slice import;             /* the description of its rows if they are imported, or empty */
 
     size_t table_count;
     zd_mapping **tables;    /* in order of `from` */
@@ -69,6 +70,8 @@ zd_pipeline *zd_pipeline_new(const zd_config *config, const zd_sink *sink);
 void zd_pipeline_free(zd_pipeline *pipeline);
 
 zd_ingest_stats zd_pipeline_read_stats(zd_pipeline *pipeline);
+/* Adds dead letters that were made outside the pipeline to its statistics. */
+void zd_pipeline_count_rejected(zd_pipeline *pipeline, zd_cause cause, uint64_t count);
 /* Whether an input has had to wait for the queue in the last second. */
 bool zd_pipeline_is_behind(zd_pipeline *pipeline);
 

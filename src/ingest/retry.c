@@ -11,7 +11,8 @@ typedef struct {
     zd_notation notation;
     zd_console *console;
     zd_progress progress;
-    uint64_t letters, left_alone;
+    uint64_t letters, left_alone, overlaps;
+    zd_error first_overlap;
 } retrying;
 
 /* Returns the mapping that the dead letter was meant for, which is the given one or, for a
@@ -70,9 +71,19 @@ static bool retry_dead_letter(void *context, const zd_dead_letter *letter, zd_er
         return true;
     }
 
+    /* It would come back beside the rows that have corrected it. */
+    if (letter->cause == ZD_CAUSE_OVERLAP) {
+        if (work->overlaps++ == 0)
+            zd_fail(&work->first_overlap, "%s: %s", letter->where, letter->reason);
+        return true;
+    }
+
     feed->retry = copy_dead_letter(arena, letter);
     feed->source = letter->origin.source;
     feed->reader = feed->retry->reader;
+    if (letter->import.len > 0)
+        feed->import = (zd_slice){zd_arena_copy(arena, letter->import.data, letter->import.len),
+                                  letter->import.len};
     /* Only the start of an oversized message was kept, and a higher limit can't bring the rest
      * back. */
     bool unusable = letter->unusable || letter->size > letter->message.len;
@@ -119,6 +130,9 @@ bool zd_retry_dead_letters(zd_ingest *ingest, zd_store *store, const zd_load_opt
     zd_view_free(view);
     free(work.tables.items);
     *out = zd_ingest_end_job(ingest, &work.job);
+    if (out->rejected == 0)
+        out->first_rejection = work.first_overlap;
+    out->rejected += work.overlaps;
     out->letters = work.letters;
     out->left_alone = work.left_alone;
     return ok;

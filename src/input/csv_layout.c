@@ -263,8 +263,11 @@ static bool fail_search(const search *s, zd_error *err)
     if (columns > 0)
         return zd_fail(err,
                        "%s:%" PRIu64 ": --columns names %zu fields, but this row has %zu, "
-                       "and no row near it has %zu between commas, semicolons or tabs",
-                       s->file_name, s->closest.line, columns, s->closest.filled, columns);
+                       "and no row near it has %zu between %s",
+                       s->file_name, s->closest.line, columns, s->closest.filled, columns,
+                       s->delimiters[0] == ZD_HIVE_DELIMITER
+                           ? "Hive's delimiters; leave partition columns out"
+                           : "commas, semicolons or tabs");
     return zd_fail(err,
                    "%s:%" PRIu64 ": found no header with the field \"%s\"; the nearest is \"%s\". "
                    "If the file has no header, name its fields with --columns",
@@ -368,13 +371,41 @@ static bool finish_layout(search *s, zd_text_position top, uint64_t lines_with_t
     return allow_trailing_delimiters(s, err) && look_for_decimal_comma(s, err);
 }
 
+/* Hive's text has no header, so without --columns its fields are taken to be `hive_columns`. */
+static bool detect_hive_text(search *s, zd_error *err)
+{
+    zd_csv_layout *layout = s->layout;
+    if (!peek(s, ZD_HIVE_DELIMITER, err))
+        return false;
+    if (s->row.fields.count < 2)
+        return true;
+    s->delimiters[0] = ZD_HIVE_DELIMITER;
+    s->delimiters[1] = '\0';
+    if (layout->options->column_count > 0 || zd_csv_is_header(layout, &s->row))
+        return true;
+
+    zd_texts columns = layout->options->hive_columns;
+    if (s->row.fields.count != columns.count)
+        return zd_fail(err,
+                       "%s:1: Hive's text has no header, and this row has %zu fields, but the "
+                       "table's columns with the start and the end are %zu; name the file's "
+                       "fields in order with --columns, without its partition columns",
+                       s->file_name, s->row.fields.count, columns.count);
+    layout->for_hive = *layout->options;
+    layout->for_hive.columns = columns.items;
+    layout->for_hive.column_count = columns.count;
+    layout->options = &layout->for_hive;
+    return take_columns(layout, err);
+}
+
 bool zd_csv_layout_find(zd_csv_layout *layout, zd_text_source *source, zd_error *err)
 {
     ZD_SCOPED(search_free)
     search s = {layout, source, source->reading->name, .delimiters = ",;\t"};
     if (layout->options->column_count > 0 && !take_columns(layout, err))
         return false;
-    if (!read_sep_line(&s, err))
+    if (!read_sep_line(&s, err) ||
+        (source->reading->is_from_warehouse && !detect_hive_text(&s, err)))
         return false;
 
     zd_text_position top = source->position;

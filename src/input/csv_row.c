@@ -7,6 +7,7 @@
 
 /* This is the width of a spreadsheet. It bounds the memory that a line of delimiters can take. */
 static const size_t fields_max = 16384;
+static const char too_long[] = "the row is longer than the limit, a sixteenth of memory_mb";
 static const zd_slice null_mark = {"\\N", 2};
 
 static void add_field(void *data, size_t len, void *context)
@@ -100,9 +101,24 @@ static bool parse_lines(zd_csv_row *row, zd_text_source *source, zd_line *line, 
             return false;
     }
     row->fault = line->number == row->line
-                     ? "the row is longer than the limit, a sixteenth of memory_mb"
+                     ? too_long
                      : "a quote is not closed within the limit, a sixteenth of memory_mb";
     return true;
+}
+
+static void split_hive_line(zd_csv_row *row, const zd_line *line, size_t size_max)
+{
+    row->null_unquoted = true;
+    if (line->size > size_max)
+        row->fault = too_long;
+    for (zd_slice rest = line->text; row->fault == NULL;) {
+        const char *end = memchr(rest.data, ZD_HIVE_DELIMITER, rest.len);
+        size_t len = end ? (size_t)(end - rest.data) : rest.len;
+        add_field((void *)rest.data, len, row);
+        if (end == NULL)
+            break;
+        rest = zd_slice_from(rest, len + 1);
+    }
 }
 
 bool zd_csv_row_read(zd_csv_row *row, zd_text_source *source, zd_csv_dialect dialect, zd_error *err)
@@ -117,7 +133,9 @@ bool zd_csv_row_read(zd_csv_row *row, zd_text_source *source, zd_csv_dialect dia
     if (!zd_text_next(source, &line, err))
         return false;
     row->line = line.number;
-    if (row->line > 0 && !parse_lines(row, source, &line, err))
+    if (row->line > 0 && dialect.delimiter == ZD_HIVE_DELIMITER)
+        split_hive_line(row, &line, source->reading->record_bytes_max);
+    else if (row->line > 0 && !parse_lines(row, source, &line, err))
         return false;
 
     if (row->fault != NULL) {

@@ -5,6 +5,9 @@
 
 #include <csv.h>
 
+/* Hive's text has this delimiter, and no quoting. */
+enum { ZD_HIVE_DELIMITER = '\1' };
+
 typedef struct {
     char delimiter;
     bool padded; /* blanks around a field are not part of it */

@@ -5,6 +5,8 @@
     {                                \
         literal, sizeof(literal) - 1 \
     }
+#define PARQUET_MAGIC MAGIC("PAR1\x15")
+#define AVRO_MAGIC MAGIC("Obj\x01")
 #define UNPACK(tool) "; pipe it from `" tool "`, and give - as the file"
 #define EXPORT ", which zipperd does not load; export its rows as CSV or JSON Lines"
 
@@ -12,8 +14,8 @@ static const struct {
     zd_slice magic;
     const char *advice;
 } kinds[] = {
-    {MAGIC("PAR1\x15"), "this is a Parquet file" EXPORT},
-    {MAGIC("Obj\x01"), "this is an Avro file" EXPORT},
+    {PARQUET_MAGIC, "this is a Parquet file" EXPORT},
+    {AVRO_MAGIC, "this is an Avro file" EXPORT},
     {MAGIC("ARROW1\0"), "this is an Arrow file" EXPORT},
     {MAGIC("SQLite format 3\0"), "this is an SQLite database" EXPORT},
     {MAGIC("PGDMP\x01"), "this is an archive of pg_dump" EXPORT},
@@ -27,24 +29,29 @@ static const struct {
 };
 
 /* Text has next to no control characters, and random bytes have one in ten. NUL does not count,
- * since UTF-16 is full of it, and so is a log file that was truncated while in use. */
-static bool is_binary(zd_slice start)
+ * since UTF-16 is full of it, and so is a log file that was truncated while in use. Hive separates
+ * fields, and the parts of nested ones, with the characters below the tab. */
+static bool is_binary(zd_slice start, bool may_be_hive_text)
 {
     size_t len = ZD_MIN(start.len, 4 * ZD_KIB), controls = 0;
     for (size_t i = 0; i < len; i++) {
         unsigned char c = (unsigned char)start.data[i];
-        controls += (c > 0 && c < '\t') || (c > '\r' && c < ' ');
+        controls += (c > 0 && c < '\t' && !may_be_hive_text) || (c > '\r' && c < ' ');
     }
     return controls >= 8 && controls > len / 32 && start.data[0] != '{';
 }
 
-const char *zd_binary_file_advice(zd_slice start, bool expect_utf8)
+const char *zd_binary_file_advice(zd_slice start, const zd_reading *reading)
 {
+    if (reading->is_from_warehouse && (zd_slice_starts(start, (zd_slice)PARQUET_MAGIC) ||
+                                       zd_slice_starts(start, (zd_slice)AVRO_MAGIC)))
+        return "Avro and Parquet can't be read from a pipe or from a packed file; save it as a "
+               "plain file, and name that";
     for (size_t i = 0; i < ZD_COUNT(kinds); i++)
         if (zd_slice_starts(start, kinds[i].magic))
             return kinds[i].advice;
     /* Text in another encoding, such as UTF-16, may have any byte. */
-    if (!expect_utf8 || !is_binary(start))
+    if (reading->encoding != NULL || !is_binary(start, reading->is_from_warehouse))
         return NULL;
     if (zd_slice_starts(start, zd_slice_of("ORC")))
         return "this is an ORC file" EXPORT;

@@ -33,6 +33,7 @@ void zd_text_close(zd_text_source *source)
 {
     if (source->encoding != NULL)
         iconv_close(source->converter);
+    zd_inflater_free(source->inflater);
     zd_buf_free(&source->unconverted);
     zd_buf_free(&source->text);
 }
@@ -139,26 +140,50 @@ static bool await_input(const zd_text_source *source, zd_error *err)
     return zd_fail(err, "interrupted while reading %s", reading->name);
 }
 
+static bool read_stored(zd_text_source *source, zd_buf *into, zd_error *err)
+{
+    if (!await_input(source, err))
+        return false;
+    ssize_t got = read(source->reading->fd, zd_buf_reserve(into, read_bytes), read_bytes);
+    if (got < 0)
+        return errno == EINTR || errno == EAGAIN ||
+               zd_fail_errno(err, "cannot read %s", source->reading->name);
+    into->len += (size_t)got;
+    source->bytes_read += (uint64_t)got;
+    source->ended = got == 0;
+    return true;
+}
+
+static bool read_packed(zd_text_source *source, zd_buf *into, zd_error *err)
+{
+    zd_buf *packed = zd_inflater_input(source->inflater);
+    if (packed != NULL && !read_stored(source, packed, err))
+        return false;
+    return (source->ended ? zd_inflater_is_complete(source->inflater)
+                          : zd_inflate(source->inflater, read_bytes, into)) ||
+           zd_fail(err, "%s: this packed file is damaged or cut short; copy or export it again",
+                   source->reading->name);
+}
+
 static bool read_more(zd_text_source *source, zd_error *err)
 {
     const zd_reading *reading = source->reading;
     drop_front(&source->text, source->released);
     source->released = 0;
-    if (!await_input(source, err))
-        return false;
-
     zd_buf *into = source->encoding ? &source->unconverted : &source->text;
-    ssize_t got = read(reading->fd, zd_buf_reserve(into, read_bytes), read_bytes);
-    if (got < 0)
-        return errno == EINTR || errno == EAGAIN ||
-               zd_fail_errno(err, "cannot read %s", reading->name);
-    bool first = source->bytes_read == 0;
-    into->len += (size_t)got;
-    source->bytes_read += (uint64_t)got;
-    source->ended = got == 0;
+    if (!(source->inflater ? read_packed : read_stored)(source, into, err))
+        return false;
+    bool first = !source->started && into->len > 0;
+    if (first && reading->is_from_warehouse && source->inflater == NULL &&
+        zd_is_deflated(zd_buf_slice(into), reading->name)) {
+        source->inflater = zd_inflater_new();
+        zd_put(zd_inflater_input(source->inflater), zd_buf_slice(into));
+        into->len = 0;
+        return true;
+    }
+    source->started |= first;
 
-    const char *advice =
-        first ? zd_binary_file_advice(zd_buf_slice(into), reading->encoding == NULL) : NULL;
+    const char *advice = first ? zd_binary_file_advice(zd_buf_slice(into), reading) : NULL;
     if (advice != NULL)
         return zd_fail(err, "%s:1: %s", reading->name, advice);
     if (source->encoding && !convert(source, err))

@@ -1,6 +1,8 @@
 /* A file or a pipe as lines of UTF-8, with room to look ahead. */
 #pragma once
 
+#include "inflater.h"
+
 #include "zipperd/input/input.h"
 
 #include <iconv.h>
@@ -30,7 +32,8 @@ typedef struct {
     zd_buf unconverted, text;
     size_t released; /* bytes at the front of text */
     uint64_t bytes_read;
-    bool ended;
+    zd_inflater *inflater; /* NULL unless the file is packed */
+    bool started, ended;
     struct {
         uint64_t line;
         size_t bytes;
@@ -65,4 +68,4 @@ bool zd_text_deliver(const zd_text_source *source, zd_record record, zd_error *e
 
 /* If a file that starts with these bytes is not text, returns a message that says what it is and
  * what to do. Otherwise returns NULL. */
-const char *zd_binary_file_advice(zd_slice start, bool expect_utf8);
+const char *zd_binary_file_advice(zd_slice start, const zd_reading *reading);

@@ -2,6 +2,11 @@
 #include "zipperd/base/text.h"
 #include "zipperd/json/json.h"
 
+#include <float.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
 const zd_json *zd_json_element(const zd_json *array, size_t index)
 {
     if (zd_json_is(array, ZD_JSON_ARRAY))
@@ -18,6 +23,19 @@ size_t zd_json_count(const zd_json *parent)
         ZD_JSON_EACH (child, parent)
             count++;
     return count;
+}
+
+zd_json zd_json_of_real(double number, bool is_float, char text[ZD_JSON_REAL_BYTES])
+{
+    if (!isfinite(number)) {
+        const char *word = isnan(number) ? "NaN" : number > 0 ? "Infinity" : "-Infinity";
+        return (zd_json){.text = zd_slice_of(word), .span = 1, .type = ZD_JSON_STRING};
+    }
+    int digits = is_float ? FLT_DIG : DBL_DIG;
+    do
+        (void)snprintf(text, ZD_JSON_REAL_BYTES, "%.*g", digits++, number);
+    while ((is_float ? strtof(text, NULL) : strtod(text, NULL)) != number);
+    return (zd_json){.text = zd_slice_of(text), .span = 1, .type = ZD_JSON_NUMBER};
 }
 
 static void print_escape(zd_buf *out, char c)

@@ -1,5 +1,7 @@
-/* Runs a load, a retry or a backfill to its end: the job itself, a flush, and a summary. */
+/* Runs a load, an import, a retry or a backfill to its end: the job itself, a flush, and a summary.
+ */
 #include "internal.h"
+#include "overlaps.h"
 
 #include "zipperd/base/clock.h"
 
@@ -52,12 +54,38 @@ bool zd_service_load(zd_service *service, const zd_load_options *options, zd_con
     return finish(service, ok, &result, started, console, err);
 }
 
+/* The fold leaves out versions that overlap, so a job that failed must report those too. */
+static bool check_imported(zd_service *service, bool ok, const zd_table *table, uint64_t source,
+                           zd_console *console, zd_job_result *result, zd_error *err)
+{
+    zd_error later_failure;
+    if (result->imported == 0 || zd_service_withdraw_overlaps(service, table, source, console,
+                                                              result, ok ? err : &later_failure))
+        return ok;
+    if (!ok)
+        zd_console_log(console, ZD_ERROR, "%s", later_failure.text);
+    return false;
+}
+
+bool zd_service_import(zd_service *service, const zd_import_options *options, zd_console *console,
+                       zd_error *err)
+{
+    int64_t started = zd_uptime();
+    zd_job_result result = {0};
+    uint64_t source = 0;
+    bool ok = zd_import(service->ingest, options, console, &source, &result, err);
+    ok = check_imported(service, ok, options->load.table,
+                        options->bounds.end_inclusive ? 0 : source, console, &result, err);
+    return finish(service, ok, &result, started, console, err);
+}
+
 bool zd_service_retry(zd_service *service, const zd_load_options *options, zd_console *console,
                       zd_error *err)
 {
     int64_t started = zd_uptime();
     zd_job_result result = {0};
     bool ok = service->ops->retry_dead_letters(service, options, console, &result, err);
+    ok = check_imported(service, ok, options->table, 0, console, &result, err);
     if (ok || result.letters > 0)
         zd_console_log(console, ZD_INFO, "%s of %s dead letters went through",
                        zd_count(result.resolved).text, zd_count(result.letters).text);

@@ -7,7 +7,8 @@ typedef XXH128_canonical_t identity;
 
 /* The bits of the flags byte. Bits 2 to 6 hold the cause plus 1, so that 0 is an unknown cause. */
 enum { csv_row = 1, unusable = 2, cause_shift = 2, notation_follows = 128 };
-enum { same_message = 4 }; /* a flag in the action byte of a queued dead letter */
+enum { import_follows = 128 }; /* a flag in the notation's byte */
+enum { same_message = 4 };     /* a flag in the action byte of a queued dead letter */
 enum { letters_per_write = 256 };
 
 /* The header ids follow the NUL of the reader's name, inside the same string. A release that does
@@ -58,12 +59,15 @@ void zd_dead_letter_enqueue(zd_dead_letter_queue *queue, zd_dead_letter_action a
     zd_put_u64(&details, letter->origin.place);
     zd_put_c_string(&details, letter->topic);
     put_reader_and_ids(&details, letter);
-    uint8_t notation = zd_notation_pack(letter->notation);
+    uint8_t notation =
+        zd_notation_pack(letter->notation) | (letter->import.len ? import_follows : 0);
     zd_put_byte(&details, (letter->csv_row ? csv_row : 0) | (letter->unusable ? unusable : 0) |
                               (letter->cause + 1) << cause_shift |
                               (notation ? notation_follows : 0));
     if (notation != 0)
         zd_put_byte(&details, notation);
+    if (letter->import.len > 0)
+        zd_put_sized(&details, letter->import);
     zd_put(out, (zd_slice){(const char *)&id, sizeof id});
     zd_put_sized(out, zd_buf_slice(&details));
 }
@@ -87,8 +91,10 @@ static bool read_letter(zd_slice record, zd_dead_letter *letter)
     letter->csv_row = flags & csv_row;
     letter->unusable = flags & unusable;
     letter->cause = ((flags & ~notation_follows) >> cause_shift) - 1;
-    if (flags & notation_follows)
-        letter->notation = zd_notation_unpack(zd_take_byte(&scan));
+    uint8_t notation = flags & notation_follows ? zd_take_byte(&scan) : 0;
+    letter->notation = zd_notation_unpack(notation);
+    if (notation & import_follows)
+        letter->import = zd_take_sized(&scan);
     letter->message = zd_scan_rest(&scan);
     return !scan.broken;
 }

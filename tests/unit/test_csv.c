@@ -11,7 +11,7 @@ static void expect_with(zd_reading reading, const char *const *columns, size_t c
                         const char *want)
 {
     ZD_SCOPED(transcript_free) transcript seen = {0};
-    zd_csv_options options = {columns, count, wanted, ZD_COUNT(wanted), 2, {0}};
+    zd_csv_options options = {columns, count, wanted, ZD_COUNT(wanted), .required_count = 2};
     assert_string_equal(transcribe(&seen, reading, &options), want);
 }
 

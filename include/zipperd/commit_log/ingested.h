@@ -6,12 +6,19 @@
 
 /* An input other than live ingestion. */
 typedef struct {
-    enum { ZD_INPUT_LOAD, ZD_INPUT_RETRY, ZD_INPUT_BACKFILL, ZD_INPUT_REBUILD } kind;
+    enum {
+        ZD_INPUT_LOAD,
+        ZD_INPUT_RETRY,
+        ZD_INPUT_BACKFILL,
+        ZD_INPUT_REBUILD,
+        ZD_INPUT_IMPORT
+    } kind;
     const char *table;                    /* NULL for all */
     const char *file, *topic, *from, *to; /* each may be NULL */
     uint64_t digest; /* of a loaded file's contents, once it is read to the end */
     uint64_t id;
     enum { ZD_INPUT_RUNNING, ZD_INPUT_PARTIAL, ZD_INPUT_WHOLE } progress;
+    const char *options; /* those that an import needs, as on the command line; otherwise NULL */
 } zd_input;
 
 /* The command of each kind. */

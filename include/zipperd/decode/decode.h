@@ -20,6 +20,7 @@ typedef struct {
     zd_notation notation; /* of that row */
     int only_row;         /* ZD_ANY_ROW, except in the retry of one row's dead letter */
     bool is_retry;        /* it is a dead letter's, so it may have been masked */
+    zd_slice import;      /* empty, unless the value is an imported row; see imported_row.h */
 } zd_message;
 
 typedef enum {
@@ -39,6 +40,7 @@ typedef enum {
     ZD_CAUSE_KEY,
     ZD_CAUSE_VALUE,
     ZD_CAUSE_LIMIT,
+    ZD_CAUSE_OVERLAP, /* of imported versions, which is found after decoding */
     ZD_CAUSES,
 } zd_cause;
 extern const char *const zd_cause_names[];

@@ -145,8 +145,9 @@ const zd_schema *zd_engine_start_rebuild(zd_engine *engine, const zd_table *tabl
 
 typedef struct {
     uint64_t changes;
-    int64_t earliest, latest;        /* their log times */
-    uint64_t emptied_changes;        /* that are still there, but lack a value that they had */
+    bool has_imported;        /* some of them are imported versions, which no rebuild reads */
+    int64_t earliest, latest; /* their log times */
+    uint64_t emptied_changes; /* that are still there, but lack a value that they had */
     const zd_column *emptied_column; /* one of the columns that lost a value */
 } zd_loss;
 

@@ -15,7 +15,8 @@ void zd_ingest_close(zd_ingest *ingest);
 
 typedef struct {
     uint64_t messages, changes, resolved;
-    uint64_t digest; /* a sum over the changes and the rejected messages */
+    uint64_t imported; /* those of the changes that are imported versions */
+    uint64_t digest;   /* a sum over the changes and the rejected messages */
     uint64_t skipped[ZD_SKIPS], rejected[ZD_CAUSES];
     zd_value_notes values;
 } zd_tally;
@@ -86,6 +87,7 @@ typedef struct {
     uint64_t messages, changes, skipped, rejected;
     uint64_t replaced_values, rows_of_other_tables;
     uint64_t letters, left_alone, resolved; /* of a retry */
+    uint64_t imported;                      /* those of the changes that are imported versions */
     zd_error first_rejection;
 } zd_job_result;
 

@@ -18,8 +18,9 @@ typedef struct {
     int fd;
     const char *name; /* for messages */
     size_t record_bytes_max;
-    const char *encoding; /* an iconv name, or NULL for UTF-8 */
-    zd_console *console;  /* reading fails once it is interrupted */
+    const char *encoding;   /* an iconv name, or NULL for UTF-8 */
+    zd_console *console;    /* reading fails once it is interrupted */
+    bool is_from_warehouse; /* it may be Hive's text, and may be packed with gzip or deflate */
 
     void *context;
     /* The record is valid until the call returns. To stop reading, set err and return false. */
@@ -41,8 +42,10 @@ typedef struct {
      * has one or more names. The first `required_count` fields must be in the file. */
     const zd_texts *wanted;
     size_t wanted_count, required_count;
-    zd_texts numbers; /* the fields that numeric columns read */
+    zd_texts numbers;      /* the fields that numeric columns read */
+    zd_texts hive_columns; /* what `columns` is if that is empty, and the file is Hive's text */
 } zd_csv_options;
 
-/* Reads CSV or TSV. If the file's layout is ambiguous, fails before any record is delivered. */
+/* Reads CSV, TSV or Hive's text. If the file's layout is ambiguous, fails before any record is
+ * delivered. */
 bool zd_read_csv(const zd_reading *reading, const zd_csv_options *options, zd_error *err);

@@ -87,6 +87,12 @@ static inline bool zd_json_is_nested(const zd_json *node)
     return node->type == ZD_JSON_ARRAY || node->type == ZD_JSON_OBJECT;
 }
 
+enum { ZD_JSON_REAL_BYTES = 32 };
+
+/* A number with the fewest digits that read back the same, so that the float 3.14 stays 3.14. NaN
+ * and the infinities become strings. The node may borrow `text`. */
+zd_json zd_json_of_real(double number, bool is_float, char text[ZD_JSON_REAL_BYTES]);
+
 /* Prints compact JSON, with only the escapes that JSON requires. */
 void zd_json_print(zd_buf *out, const zd_json *node);
 void zd_json_print_string(zd_buf *out, zd_slice text);

@@ -5,6 +5,7 @@
 #include "zipperd/base/thread.h"
 #include "zipperd/engine/standalone.h"
 #include "zipperd/ingest/dead_letters.h"
+#include "zipperd/ingest/import.h"
 #include "zipperd/service/report.h"
 
 typedef struct zd_service zd_service;
@@ -86,10 +87,12 @@ void zd_service_close(zd_service *service);
 /* Starts a report with what ingestion has counted, and the lag of live ingestion. */
 void zd_service_start_report(zd_service *service, zd_report *out);
 
-/* Each of these three flushes, and prints a summary to the console. If the work succeeded but some
+/* Each of these four flushes, and prints a summary to the console. If the work succeeded but some
  * input was rejected, it fails with ZD_ERROR_REJECTED. */
 bool zd_service_load(zd_service *service, const zd_load_options *options, zd_console *console,
                      zd_error *err);
+bool zd_service_import(zd_service *service, const zd_import_options *options, zd_console *console,
+                       zd_error *err);
 bool zd_service_retry(zd_service *service, const zd_load_options *options, zd_console *console,
                       zd_error *err);
 bool zd_service_backfill(zd_service *service, const zd_backfill_options *options,

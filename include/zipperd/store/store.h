@@ -105,6 +105,7 @@ typedef struct {
     const char *reader; /* the one table that it was meant for, or empty */
     bool csv_row, unusable;
     zd_notation notation; /* of that row of CSV */
+    zd_slice import;      /* the description of an imported row, or empty */
 } zd_dead_letter;
 
 /* Dead letters are counted by these members. */
