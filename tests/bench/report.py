@@ -14,6 +14,7 @@ from .targets import verdicts
 PAGES = {
     "reference/lake-performance.md": ("parquet", "s3", "metadata", "merge-on-read"),
     "reference/database-performance.md": ("tables",),
+    "reference/history-performance.md": ("history",),
     "guides/sizing.md": ("cluster", "failover"),
 }
 BEGIN, END = (

@@ -15,6 +15,7 @@ BYTES_A_CHANGE = 2000
 CLUSTER_CPU = 1.6
 S3_REQUESTS = 12
 TABLES_CPU, TABLES_FLUSH, TABLES_WRITTEN_KB, TABLES_IDLE = 1.5, 2, 100, 0.02
+STEADY_GROWTH = 1.1
 FAILOVER_S = 10 + 10  # the first is the session's timeout
 
 
@@ -65,6 +66,9 @@ RATIOS = [
     ),
     Ratio("A flush with Iceberg, against one without", "Base table", "Base table, no Iceberg", "changes", at_most=1.2),
     Ratio("`load` to MinIO, against the local disk", "Load to MinIO", "Load to the local disk", at_most=1.3),
+    Ratio("`import`, against `load`", "Import", "Load of the events", at_least=0.5),
+    Ratio("`recover`, against `load`", "Recover", "Load of the events", at_least=0.5),
+    Ratio("`compare`, against `load` of the same dump", "Compare", "Load of a dump", at_most=1),
     Ratio("A replay, against the first load", "zipperd replay", "zipperd load", at_least=1),
     Ratio("`load` to Parquet, against `load` to Avro", "Load to Parquet", "Load to Avro", at_most=1),
     Ratio("DuckDB's as-of query, Parquet against Avro", "DuckDB on Parquet", "DuckDB on Avro", "queries", at_least=30),
@@ -114,6 +118,17 @@ def tables_verdicts(results: Results) -> Iterator[Verdict]:
     yield Verdict(title, f"{share:.1%} of a core", f"{TABLES_IDLE:.0%} or less", share <= TABLES_IDLE)
 
 
+def history_verdicts(results: Results) -> Iterator[Verdict]:
+    if not results.has("Erase"):
+        return
+    erase, stream = results.median("Erase"), results.median("A steady stream")
+    title = f"Of {erase['files']:,.0f} files, those that erasing {erase['keys']:,.0f} keys rewrites needlessly"
+    yield Verdict(title, f"{erase['other_files_written']:.0f}", "0", erase["other_files_written"] == 0)
+    for part in "state", "output":
+        growth, title = stream[f"{part}_growth"], f"The {part} under `keep_days`, day 30 against day 10"
+        yield Verdict(title, f"{growth:.2f}×", f"{STEADY_GROWTH}× or less", growth <= STEADY_GROWTH)
+
+
 def verdicts(results: Results) -> list[Verdict]:
     found = [ratio.judge(results) for ratio in RATIOS if results.has(ratio.side, ratio.against)]
     if results.has("A flush of one key to MinIO"):
@@ -134,6 +149,7 @@ def verdicts(results: Results) -> list[Verdict]:
         found.append(Verdict(measure, f"{size:,.0f}", f"{BYTES_A_CHANGE:,} or less", size <= BYTES_A_CHANGE))
     found += cluster_verdicts(results)
     found += tables_verdicts(results)
+    found += history_verdicts(results)
     if results.has("Iceberg metadata"):
         sample = results.median("Iceberg metadata")
         size, title = sample["metadata_bytes"] / 1e6, f"Iceberg metadata on disk after {sample['flushes']:,.0f} flushes"
