@@ -2,6 +2,7 @@
 #include "command.h"
 
 #include "zipperd/base/clock.h"
+#include "zipperd/engine/erasure.h"
 #include "zipperd/store/backup.h"
 
 #include <inttypes.h>
@@ -47,6 +48,23 @@ static bool read_choice(const zd_call *call, uint32_t *number, zd_error *err)
     return true;
 }
 
+/* A writer removes the erased keys when it opens the state. */
+static bool apply_erasures(const zd_config *config, zd_error *err)
+{
+    ZD_SCOPED(zd_storage_close)
+    zd_storage *output = zd_storage_open(config, config->output_dir, err);
+    bool has_erasures;
+    if (output == NULL || !zd_output_has_erasures(output, config, &has_erasures, err))
+        return false;
+    if (!has_erasures)
+        return true;
+    zd_standalone *writer =
+        zd_standalone_open(config, output, (zd_open_mode){.writer = true, .rebuilding = ""}, err);
+    bool ok = writer != NULL;
+    zd_standalone_close(writer);
+    return ok;
+}
+
 static bool run(const zd_call *call, zd_error *err)
 {
     const zd_config *config = call->config;
@@ -62,6 +80,9 @@ static bool run(const zd_call *call, zd_error *err)
         return list_backups(call, err);
     if (!zd_standalone_restore(config, number, call->console, err))
         return false;
+    if (!apply_erasures(config, err))
+        return zd_fail_within(err, "the state is restored, but may have erased keys until the next "
+                                   "command that writes");
 
     zd_error next_step;
     zd_standalone *restored =

@@ -1,8 +1,10 @@
 /* The commands that need the shards' states. Each sends requests to the shards' owners, and
  * combines their answers. command_handlers.c has the owners' side. */
 #include "internal.h"
+#include "shard_purge.h"
 
 #include "zipperd/base/clock.h"
+#include "zipperd/service/erase.h"
 
 static const int64_t drain_timeout = 30 * ZD_SECOND;
 
@@ -44,6 +46,13 @@ bool zd_cluster_flush(zd_service *service, zd_console *console, zd_error *err)
            run_on_all_shards(cluster, "flush", console, err);
 }
 
+/* A node deletes its own old copies, but this machine may run none. */
+static bool drop_purged_states(zd_cluster *cluster, zd_error *err)
+{
+    ZD_LOCK(&cluster->lock);
+    return cluster->node != NULL || zd_drop_purged_states(cluster->config, &cluster->metadata, err);
+}
+
 json_t *zd_cluster_on_shards(zd_service *service, const zd_shard_command *command,
                              const zd_table *table, json_t *arguments, zd_console *console,
                              zd_error *err)
@@ -53,7 +62,11 @@ json_t *zd_cluster_on_shards(zd_service *service, const zd_shard_command *comman
         return NULL;
     json_t *request = request_for(command->name, table);
     json_object_set(request, "arguments", arguments);
-    return zd_ask_owners(cluster, (zd_owner_request){request, -1, true}, console, err);
+    json_t *answers = zd_ask_owners(cluster, (zd_owner_request){request, -1, true}, console, err);
+    if (answers == NULL || command != &zd_purge_shard || drop_purged_states(cluster, err))
+        return answers;
+    json_decref(answers);
+    return NULL;
 }
 
 static bool give_version(const json_t *listed, const zd_fold_sink *sink, zd_error *err)

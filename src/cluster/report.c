@@ -2,6 +2,8 @@
  * the nodes' reports. The lag of each shard is listed with that of the source partitions. */
 #include "internal.h"
 
+#include "zipperd/engine/erasure.h"
+
 #include <stdlib.h>
 
 /* The offsets that were queried from the broker, if any. */
@@ -133,6 +135,8 @@ static void add_published(zd_cluster *cluster, zd_report *report)
     const zd_cluster_metadata *metadata = &cluster->metadata;
     zd_error err;
     if (metadata->token != 0 && !zd_merged_manifest_refresh(&cluster->merged_manifest, &err))
+        zd_report_note(&report->other_problem, err.text);
+    if (!zd_add_erasure_problems(metadata->storage, cluster->config, &report->problems, &err))
         zd_report_note(&report->other_problem, err.text);
     ZD_SCOPED(zd_dead_letter_counts_free) zd_dead_letter_counts letters = {0};
     for (int shard = 0; shard < metadata->shards; shard++) {

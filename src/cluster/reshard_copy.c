@@ -3,6 +3,7 @@
 #include "shuffle_batch.h"
 
 #include "zipperd/base/clock.h"
+#include "zipperd/engine/erasure.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -145,6 +146,8 @@ bool zd_reshard_copy_store(zd_reshard_copy *transfer, zd_store *store, zd_error 
     for (uint32_t table_id = 1; ok && table_id <= zd_catalog_last_id(transfer->catalog); table_id++)
         ok = zd_catalog_table_name(transfer->catalog, table_id) == NULL ||
              copy_table(transfer, view, table_id, err);
+    ZD_EACH (destination, transfer->destinations)
+        ok = ok && zd_erasures_copy(store, destination->store, err);
     ZD_EACH (cursor, saved.cursors)
         if (zd_catalog_table_name(transfer->catalog, cursor->table_id) != NULL)
             zd_offset_map_note(&transfer->current, cursor);

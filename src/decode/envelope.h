@@ -5,13 +5,6 @@
 
 #include "zipperd/decode/decode.h"
 
-/* This bounds the memory that one message can use. A JSON node takes 40 bytes, although "0," is
- * only two bytes of input. A real field with its name has more than 16 bytes of input. */
-static inline size_t zd_json_nodes_max(const zd_config *config)
-{
-    return config->message_bytes_max / 16;
-}
-
 /* A message's value or key. */
 typedef struct {
     const zd_json *payload;

@@ -1,5 +1,7 @@
-/* Keeps out of the state the changes from before their table's horizon. The changes that came in
- * time have been condensed by then, and the fold could not tell a repeat of one from a new one. */
+/* Keeps out of the state what an erasure covers, and the changes from before their table's horizon.
+ * The changes that came in time have been condensed by then, and the fold could not tell a repeat
+ * of one from a new one. */
+#include "erased_letters.h"
 #include "internal.h"
 
 #include <stdlib.h>
@@ -68,9 +70,81 @@ static bool is_admitted(void *context, uint32_t table_id, zd_slice key, const zd
     return !has_expired;
 }
 
+typedef struct {
+    zd_engine *engine;
+    uint32_t table_id;       /* of the last change */
+    const zd_schema *schema; /* of that table, or NULL */
+    zd_buf message;
+    uint64_t changes, letters; /* that were kept out */
+} suppressing;
+
+static bool is_not_erased(void *context, uint32_t table_id, zd_slice key, const zd_change *change)
+{
+    suppressing *work = context;
+    zd_suppression *suppression = &work->engine->suppression;
+    if (change->log_time > suppression->latest)
+        return true;
+    if (table_id != work->table_id)
+        work->schema = zd_catalog_schema_with_id(work->engine->catalog, table_id);
+    work->table_id = table_id;
+    bool is_erased = work->schema && zd_suppression_covers(suppression, work->schema, key, change);
+    work->changes += is_erased;
+    return !is_erased;
+}
+
+static zd_letter_verdict filter_letter(void *context, zd_dead_letter *letter)
+{
+    static zd_throttle throttle;
+    suppressing *work = context;
+    zd_letter_verdict verdict;
+    zd_error err;
+    if (zd_suppress_in_letter(&work->engine->suppression, work->engine->setup.publisher.shard,
+                              letter, &work->message, &verdict, &err)) {
+        work->letters += verdict != ZD_LETTER_KEPT;
+        return verdict;
+    }
+    if (zd_throttle_allows(&throttle, 2))
+        zd_log(ZD_ERROR,
+               "%s is not kept as a dead letter, since it may have an erased key; replay it with "
+               "`zipperd backfill`: %s",
+               letter->where, err.text);
+    return ZD_LETTER_DROPPED;
+}
+
+static void suppress_erased(zd_engine *engine, zd_writes *writes)
+{
+    static zd_throttle throttle;
+    suppressing work = {.engine = engine};
+    zd_writes_filter(writes, is_not_erased, &work);
+    zd_writes_filter_letters(writes, filter_letter, &work);
+    zd_buf_free(&work.message);
+    if (work.changes + work.letters > 0 && zd_throttle_allows(&throttle, 1))
+        zd_log(ZD_INFO, "kept out %s and %s of erased keys",
+               zd_count_of(work.changes, "change").text,
+               zd_count_of(work.letters, "dead letter").text);
+}
+
+void zd_engine_suppress(zd_engine *engine, const zd_erasures *erasures)
+{
+    zd_suppression replacement =
+        zd_suppression_new(engine->config, engine->catalog, erasures->items, erasures->count);
+    /* This warns now of each erasure that the config has made ineffective. */
+    ZD_EACH (set, replacement.sets) {
+        const zd_table *table = zd_catalog_table(engine->catalog, set->table, &(zd_error){0});
+        const zd_schema *schema = table ? zd_catalog_schema(engine->catalog, table) : NULL;
+        if (schema != NULL)
+            zd_erased_set_bind(&replacement, set, schema);
+    }
+    ZD_LOCK(&engine->admitting);
+    zd_suppression_free(&engine->suppression);
+    engine->suppression = replacement;
+}
+
 bool zd_engine_admit(zd_engine *engine, zd_writes *writes, bool more_follows, zd_error *err)
 {
     ZD_LOCK(&engine->admitting);
+    if (engine->suppression.sets.count > 0)
+        suppress_erased(engine, writes);
     if (engine->horizons.count > 0)
         zd_writes_filter(writes, is_admitted, engine);
     return zd_store_write(engine->store, writes, more_follows, err);

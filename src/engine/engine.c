@@ -12,6 +12,7 @@ static bool recover(zd_engine *engine, zd_error *err)
     return zd_store_start_counting_dead_letters(engine->store, err) &&
            zd_engine_open_masks(engine, err) && zd_engine_read_horizons(engine, err) &&
            (engine->setup.resumes || zd_finalize_commit(engine, err)) &&
+           zd_engine_open_erasures(engine, err) &&
            zd_watermarks_forget_future(engine->watermarks, err);
 }
 
@@ -64,6 +65,8 @@ void zd_engine_close(zd_engine *engine)
     zd_views_free(engine->views);
     free(engine->damage.items);
     free(engine->horizons.items);
+    zd_suppression_free(&engine->suppression);
+    zd_problems_free(&engine->erasure_problems);
     free(engine);
 }
 

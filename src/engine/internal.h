@@ -1,6 +1,8 @@
 /* What the engine's files share. */
 #pragma once
 
+#include "suppression.h"
+
 #include "zipperd/base/thread.h"
 #include "zipperd/engine/engine.h"
 
@@ -64,14 +66,20 @@ struct zd_engine {
     pthread_mutex_t changing_tables;
     _Atomic uint64_t saved_revision; /* of the catalog */
 
-    /* Held while writes are filtered and stored. It guards the horizons. */
+    /* Held while writes are filtered and stored. It guards the next two. */
     pthread_mutex_t admitting;
     ZD_LIST(zd_horizon) horizons; /* of the tables that have one, by id */
+    zd_suppression suppression;   /* of all erasures */
+
+    /* An erasure has removed entries from the state, and no purge has followed. */
+    atomic_bool is_purge_due;
+    _Atomic int64_t next_purge; /* the uptime before which that is not tried again */
 
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t wakes_maintenance;
     bool stopping, flush_wanted, backup_wanted;
     zd_engine_stats stats;
+    zd_problems erasure_problems;
     zd_backup_status backup_status; /* a writer also holds `backing_up` */
     /* The uptime at which the oldest change was applied that no flush has started on, and the same
      * for the oldest change that no flush has finished. Each is 0 if there is no such change. */
@@ -86,11 +94,14 @@ bool zd_engine_open_tables(zd_engine *engine, zd_error *err);
 bool zd_engine_save_discoveries(zd_engine *engine, zd_error *err);
 zd_view *zd_engine_view_table(zd_engine *engine, const zd_table *table, const zd_schema **schema);
 bool zd_fail_evolved(const zd_table *table, zd_error *err);
+bool zd_check_no_rebuild(zd_engine *engine, zd_error *err);
 
 /* admission.c */
 bool zd_engine_read_horizons(zd_engine *engine, zd_error *err);
 /* Stores the writes, without the changes that the state must not take any more. */
 bool zd_engine_admit(zd_engine *engine, zd_writes *writes, bool more_follows, zd_error *err);
+/* Keeps out what these erasures cover, in place of the earlier ones. */
+void zd_engine_suppress(zd_engine *engine, const zd_erasures *erasures);
 zd_horizon zd_engine_horizon(zd_engine *engine, uint32_t table_id);
 /* When it returns, all the changes from before that time that will ever be stored are. */
 bool zd_engine_raise_horizon(zd_engine *engine, uint32_t table_id, int64_t time, zd_error *err);
@@ -102,6 +113,23 @@ void zd_engine_update_horizon(zd_engine *engine, zd_horizon horizon);
 bool zd_raise_due_horizons(zd_engine *engine, int64_t step, bool *raised, zd_error *err);
 /* Removes the history before each horizon from the state, unless that has been done. */
 bool zd_condense_expired(zd_engine *engine, zd_console *console, zd_error *err);
+
+/* erase.c. The caller holds `publishing`. */
+bool zd_engine_open_erasures(zd_engine *engine, zd_error *err);
+
+/* erasure_sweep.c */
+/* As zd_engine_follow_erasures, but the caller holds `publishing`, and frees the erasures. Sets
+ * *needs_purge if it has applied one, and the state's files may have what that covers. */
+bool zd_apply_erasures(zd_engine *engine, zd_console *console, zd_erasures *erasures,
+                       bool *needs_purge, zd_error *err);
+
+/* purge.c */
+bool zd_read_purge_due(zd_engine *engine, zd_error *err);
+bool zd_set_purge_due(zd_engine *engine, bool is_due, zd_error *err);
+bool zd_has_unfinished_erasure(zd_engine *engine);
+/* Purges a state that missed the purge of an erasure, as a restored one may have. Call it after a
+ * flush. A failure is only logged, and a later call tries again. */
+void zd_purge_if_due(zd_engine *engine, zd_console *console);
 
 /* rekey.c */
 bool zd_copy_converted(zd_store *store, const zd_schema *old, const zd_schema *copy, zd_error *err);

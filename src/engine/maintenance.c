@@ -77,7 +77,7 @@ static flush_result publish(zd_engine *engine, zd_console *console, zd_error *er
     return zd_check_published(engine, NULL, err) ? flushed : partial;
 }
 
-static flush_result flush(zd_engine *engine, zd_console *console, zd_error *err)
+static flush_result flush_once(zd_engine *engine, zd_console *console, zd_error *err)
 {
     ZD_LOCK(&engine->flushing);
     int64_t started = zd_uptime();
@@ -100,6 +100,14 @@ static flush_result flush(zd_engine *engine, zd_console *console, zd_error *err)
     else if (result != catching_up)
         save_result(engine, result, err);
     count_flush(engine, result, zd_uptime() - started, err);
+    return result;
+}
+
+static flush_result flush(zd_engine *engine, zd_console *console, zd_error *err)
+{
+    flush_result result = flush_once(engine, console, err);
+    if (has_committed(result))
+        zd_purge_if_due(engine, console);
     return result;
 }
 

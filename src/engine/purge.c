@@ -9,7 +9,26 @@
  * No step depends on what an earlier purge has done, so one that failed is simply run again. */
 #include "internal.h"
 
+#include "zipperd/base/clock.h"
 #include "zipperd/store/backup.h"
+
+static const char due_name[] = "purge_due";
+static const int64_t retry_delay = 600 * ZD_SECOND;
+
+bool zd_read_purge_due(zd_engine *engine, zd_error *err)
+{
+    ZD_SCOPED(zd_document_free) json_t *mark = NULL;
+    bool ok = zd_store_get(engine->store, due_name, &mark, err);
+    engine->is_purge_due = mark != NULL;
+    return ok;
+}
+
+bool zd_set_purge_due(zd_engine *engine, bool is_due, zd_error *err)
+{
+    ZD_SCOPED(zd_document_free) json_t *mark = is_due ? json_object() : NULL;
+    return atomic_exchange(&engine->is_purge_due, is_due) == is_due ||
+           zd_store_put(engine->store, due_name, mark, err);
+}
 
 /* The Iceberg snapshot of a commit lists the files that it replaced, with their bounds. Another
  * snapshot needs another commit. */
@@ -64,6 +83,33 @@ bool zd_engine_purge(zd_engine *engine, zd_console *console, zd_error *err)
     assert(!engine->setup.is_hidden);
     if (console == NULL)
         console = zd_terminal();
-    return purge_output(engine, console, err) && purge_state(engine, console, err) &&
-           purge_backups(engine, console, err);
+    if (!purge_output(engine, console, err) || !purge_state(engine, console, err))
+        return false;
+    /* The new backup must not have the mark, or each restore of it would purge again. */
+    bool was_due = engine->is_purge_due;
+    if (zd_set_purge_due(engine, false, err) && purge_backups(engine, console, err))
+        return true;
+    zd_set_purge_due(engine, was_due, &(zd_error){0}); /* a failed store reports itself */
+    return false;
+}
+
+bool zd_has_unfinished_erasure(zd_engine *engine)
+{
+    ZD_LOCK(&engine->lock);
+    return engine->erasure_problems.count > 0;
+}
+
+void zd_purge_if_due(zd_engine *engine, zd_console *console)
+{
+    /* The command that finishes an erasure makes the purge itself, once all shards are ready. */
+    if (!engine->is_purge_due || engine->setup.is_hidden || zd_uptime() < engine->next_purge ||
+        zd_has_unfinished_erasure(engine))
+        return;
+    engine->next_purge = zd_uptime() + retry_delay;
+    zd_error err;
+    if (!zd_engine_purge(engine, console, &err))
+        zd_console_log(console ? console : zd_terminal(), ZD_ERROR,
+                       "erased values may still be in old files or backups, until a later flush "
+                       "has deleted those: %s",
+                       err.text);
 }

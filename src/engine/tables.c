@@ -86,6 +86,12 @@ bool zd_fail_evolved(const zd_table *table, zd_error *err)
     return zd_fail(err, "the columns of \"%s\" have just changed; run this again", table->name);
 }
 
+bool zd_check_no_rebuild(zd_engine *engine, zd_error *err)
+{
+    return zd_catalog_find_unused(engine->catalog) == 0 ||
+           zd_fail(err, "a rebuild is under way; wait for it, or stop it");
+}
+
 const zd_schema *zd_engine_start_rebuild(zd_engine *engine, const zd_table *table, zd_error *err)
 {
     ZD_LOCK(&engine->changing_tables);

@@ -269,3 +269,9 @@ zd_days zd_days_of_path(const char *path)
         days.count++;
     return days;
 }
+
+zd_partition zd_partition_of_path(const zd_table *table, zd_output output, const char *path)
+{
+    return zd_partition_of(table, output, zd_days_of_path(path).first,
+                           strstr(path, "zipper_status=history/") != NULL);
+}

@@ -14,6 +14,7 @@ const char *const zd_problem_names[] = {
     [ZD_PROBLEM_CATALOG_FAILING] = "catalog_failing",
     [ZD_PROBLEM_CATALOG_CONFLICT] = "catalog_conflict",
     [ZD_PROBLEM_BACKUP_FAILING] = "backup_failing",
+    [ZD_PROBLEM_ERASURE_UNFINISHED] = "erasure_unfinished",
     [ZD_PROBLEM_KEY_NOT_UNIQUE] = "key_not_unique",
     [ZD_PROBLEM_DEAD_LETTERS] = "dead_letters",
     [ZD_PROBLEM_MISSING_FIELD] = "missing_field",

@@ -64,6 +64,7 @@ struct zd_table_update {
     bool needs_full_fold, folds_all_keys;
     /* The files of an output that stays in use are dropped, so every key must be written again. */
     bool discards_rows;
+    bool only_erases; /* it rewrites the files that must be, each on its own, and merges none */
     atomic_bool found_damage; /* a partition update could not read an old file */
     zd_file_shape shapes[ZD_OUTPUTS];
     zd_data_files lost[ZD_OUTPUTS];

@@ -183,7 +183,8 @@ bool zd_partition_update_write(zd_partition_update *update, zd_error *err)
     ZD_SCOPED(zd_text_free)
     char *folder = zd_format("%s%s", update->shape->store, zd_buf_text(&update->folder));
     const zd_publisher *publisher = zd_publisher_of(update);
-    uint64_t small_bytes = publisher->config->flush.file_bytes / 2;
+    uint64_t small_bytes =
+        update->table_update->only_erases ? 0 : publisher->config->flush.file_bytes / 2;
     return choose_files_to_rewrite(update, small_bytes, err) &&
            rewrite_files(update, small_bytes, err) && write_delete_files(update, err) &&
            (update->created.count == 0 || zd_storage_sync_folder(publisher->storage, folder, err));

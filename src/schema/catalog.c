@@ -241,6 +241,13 @@ const zd_schema *zd_catalog_schema(zd_catalog *catalog, const zd_table *table)
     return catalog->tables.items[table->index].schema;
 }
 
+const zd_schema *zd_catalog_schema_with_id(zd_catalog *catalog, uint32_t id)
+{
+    ZD_LOCK(&catalog->lock);
+    const zd_catalog_entry *entry = zd_catalog_entry_with_id(catalog, id);
+    return entry ? entry->schema : NULL;
+}
+
 const char *zd_catalog_table_name(zd_catalog *catalog, uint32_t id)
 {
     ZD_LOCK(&catalog->lock);

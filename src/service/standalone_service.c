@@ -2,6 +2,7 @@
 #include "internal.h"
 
 #include "zipperd/base/clock.h"
+#include "zipperd/engine/erasure.h"
 
 #include <stdlib.h>
 
@@ -115,6 +116,8 @@ static void report(zd_service *service, zd_report_scope scope, zd_report *out)
     if (view != NULL && !zd_view_count_dead_letters(view, &work.letters, &err))
         zd_report_add_read_failure(out, &err);
     zd_view_free(view);
+    if (!zd_engine_add_erasure_problems(service->engine, &out->problems, &err))
+        zd_report_note(&out->other_problem, err.text);
     zd_commit_log_view(zd_engine_setup_of(service->engine)->publisher.log, add_published, &work);
     zd_dead_letter_counts_free(&work.letters);
 }

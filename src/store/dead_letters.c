@@ -33,6 +33,25 @@ static void take_reader_and_ids(zd_scan *scan, zd_dead_letter *letter)
         memcpy(&letter->header_ids, ids, sizeof letter->header_ids);
 }
 
+/* Appends the members that identify the dead letter together with its message. */
+static identity start_details(zd_buf *details, const zd_dead_letter *letter)
+{
+    zd_put_c_string(details, letter->table);
+    zd_put_long(details, letter->row);
+    zd_put_long(details, (int64_t)letter->size);
+    identity id;
+    XXH128_canonicalFromHash(&id, XXH3_128bits_withSeed(letter->message.data, letter->message.len,
+                                                        zd_hash(zd_buf_slice(details), 0)));
+    return id;
+}
+
+uint64_t zd_dead_letter_hash(const zd_dead_letter *letter)
+{
+    ZD_SCOPED(zd_buf_free) zd_buf details = {0};
+    identity id = start_details(&details, letter);
+    return zd_hash((zd_slice){(const char *)&id, sizeof id}, 0);
+}
+
 void zd_dead_letter_enqueue(zd_dead_letter_queue *queue, zd_dead_letter_action action,
                             const zd_dead_letter *letter)
 {
@@ -45,13 +64,7 @@ void zd_dead_letter_enqueue(zd_dead_letter_queue *queue, zd_dead_letter_action a
         zd_put_sized(out, letter->message);
 
     ZD_SCOPED(zd_buf_free) zd_buf details = {0};
-    zd_put_c_string(&details, letter->table);
-    zd_put_long(&details, letter->row);
-    zd_put_long(&details, (int64_t)letter->size);
-    identity id;
-    XXH128_canonicalFromHash(&id, XXH3_128bits_withSeed(letter->message.data, letter->message.len,
-                                                        zd_hash(zd_buf_slice(&details), 0)));
-
+    identity id = start_details(&details, letter);
     zd_put_c_string(&details, letter->reason);
     zd_put_c_string(&details, letter->where);
     zd_put_sized(&details, letter->key);
@@ -129,6 +142,31 @@ bool zd_dead_letter_requeue(zd_dead_letter_queue *queue, const zd_queued_dead_le
     zd_put(&queue->bytes, letter->id);
     zd_put_sized(&queue->bytes, letter->details);
     return true;
+}
+
+void zd_dead_letter_queue_filter(zd_dead_letter_queue *queue, zd_letter_filter *filter,
+                                 void *context)
+{
+    if (queue->bytes.len == 0)
+        return;
+    ZD_SCOPED(zd_buf_free) zd_buf old = queue->bytes;
+    *queue = (zd_dead_letter_queue){0};
+    zd_queued_dead_letter queued = {0};
+    for (zd_scan scan = zd_scan_of(zd_buf_slice(&old)); !zd_scan_done(&scan);) {
+        zd_dead_letter_dequeue(&scan, &queued);
+        /* The details were checked when they were queued. */
+        zd_dead_letter letter;
+        read_letter(queued.details, &letter);
+        letter.message = queued.message;
+        zd_letter_verdict verdict =
+            queued.action == ZD_DEAD_LETTER_REMOVE ? ZD_LETTER_KEPT : filter(context, &letter);
+        /* A changed message may lie at the address of the one before. */
+        if (verdict == ZD_LETTER_CHANGED)
+            queue->last_message = (zd_slice){0};
+        if (verdict != ZD_LETTER_DROPPED)
+            zd_dead_letter_enqueue(queue, queued.action, &letter);
+    }
+    queue->last_message = (zd_slice){0};
 }
 
 static bool count_record(zd_store *store, zd_slice record, int step, zd_dead_letter_counts *counts,

@@ -76,3 +76,15 @@ void zd_edits_free(zd_edits *edits)
 {
     zd_buf_free(&edits->pending);
 }
+
+bool zd_store_drop_key(zd_store *store, uint32_t table_id, zd_slice key, zd_error *err)
+{
+    ZD_LOCK(&store->lock);
+    ZD_SCOPED(zd_rocks_batch_free) rocksdb_writebatch_t *batch = rocksdb_writebatch_create();
+    ZD_SCOPED(zd_buf_free) zd_buf prefix = {0}, scratch = {0};
+    zd_put_u32(&prefix, table_id);
+    zd_put(&prefix, key);
+    zd_mark_dirty(store, batch, zd_buf_slice(&prefix), &scratch);
+    zd_rocks_delete_prefix(store, batch, ZD_CHANGES_FAMILY, zd_buf_slice(&prefix));
+    return zd_rocks_write(store, batch, err);
+}

@@ -250,6 +250,8 @@ void zd_dead_letter_enqueue(zd_dead_letter_queue *queue, zd_dead_letter_action a
 void zd_dead_letter_dequeue(zd_scan *bytes, zd_queued_dead_letter *letter);
 /* Returns false if the dead letter is damaged. */
 bool zd_dead_letter_requeue(zd_dead_letter_queue *queue, const zd_queued_dead_letter *letter);
+void zd_dead_letter_queue_filter(zd_dead_letter_queue *queue, zd_letter_filter *filter,
+                                 void *context);
 /* This may write the batch before it returns. The caller holds the store's lock. */
 bool zd_dead_letters_apply(zd_store *store, rocksdb_writebatch_t *batch,
                            const zd_dead_letter_queue *queue, zd_error *err);

@@ -134,6 +134,11 @@ void zd_writes_filter(zd_writes *writes, zd_change_filter *keeps, void *context)
     writes->changes.len = kept_bytes;
 }
 
+void zd_writes_filter_letters(zd_writes *writes, zd_letter_filter *filter, void *context)
+{
+    zd_dead_letter_queue_filter(&writes->letters, filter, context);
+}
+
 void zd_writes_set_cursor(zd_writes *writes, const zd_cursor *cursor)
 {
     size_t key_at = start_entry(&writes->rest);

@@ -14,6 +14,7 @@ from faulty_proxy import Fault, Reply, at_random, first, no_faults
 from harness import BINARY, DAY, SEED, Topic, as_lines, debezium, insert, row
 from hdfs_cluster import hdfs_cluster
 from hdfs_site import HdfsSite, proxies
+from remains import holders, long_forms
 
 
 @pytest.fixture(scope="module")
@@ -273,3 +274,14 @@ def test_the_service_follows_a_failover_in_the_middle_of_a_flush(site, hdfs):
         site.call("backfill")
         assert site.download().ids() == list(range(16))
         site.call("verify")
+
+
+def test_erase_leaves_nothing_in_the_output(site):
+    gone = 1_000_000_007
+    site.load([debezium("c", 1, row("hidden", gone)), insert(1)])
+    site.call("snapshot", "t", "2024-10-04")
+    assert holders(["hidden"], site.download().out)
+    site.call("erase", "t", gone)
+    assert holders(["hidden", *long_forms(gone)], site.download().out, site.folder / "var") == []
+    assert site.ids() == [1] and len(site.call("restore", "--list").stdout.splitlines()) == 1
+    site.call("verify")

@@ -28,6 +28,7 @@ from hdfs_site import HdfsSite
 from hive_metastore_server import hive_metastore
 from hive_warehouse import Warehouse, spark_on_hive
 from problem_list import messages
+from remains import holders, long_forms
 from server_process import LOOPBACK
 from thrift_proxy import thrift_proxy
 from trino import trino_server
@@ -477,3 +478,15 @@ def test_a_foreign_partition_is_left_alone(house, tmp_path):
 
     assert f"added a partition at file:{tmp_path}/archive" in house.site.load([on_day(1)], code=1).stderr
     assert "pt=2020-01-01/zipper_status=active" in house.partitions()
+
+
+@BOTH_KINDS
+def test_erase_leaves_nothing_that_the_metastore_names(house, kind):
+    site, gone = house.site, 1_000_000_007
+    house.configure(kind)
+    site.load([debezium("c", 1, row("hidden", gone)), on_day(1)])
+    site.load([debezium("u", 2, row("hidden too", gone))])
+    site.call("erase", "t", gone)
+    assert holders(["hidden", *long_forms(gone)], site.folder / "var") == []
+    assert_up_to_date(house, kind)
+    assert site.ids() == [1]

@@ -19,6 +19,7 @@ from iceberg import Metadata, Table, local, root
 from iceberg_rest import iceberg_rest_server
 from nodes import Cluster
 from problem_list import messages
+from remains import holders, long_forms
 
 NO_RETENTION = "flush = { retain_s = 0; };"
 PAGE = manual.DOCS / "guides/catalogs.md"
@@ -485,3 +486,19 @@ def test_a_cluster_follows_the_catalog(site, catalog):
         until(lambda: stored(site) == catalog.metadata().paths(), "the old shards' files to be deleted")
     finally:
         cluster.stop_all()
+
+
+def test_erase_expires_the_catalogs_snapshots_and_waits_for_it(site, catalog):
+    gone = 1_000_000_007
+    site.table(top=catalog.setting)
+    for second in (1, 2):
+        site.load([debezium("u", second, row(f"secret {second}", gone)), insert(second)])
+    assert len(catalog.metadata().snapshots) == 2
+    catalog.go_down()
+    assert "not finished" in site.call("erase", "t", gone, code=1).stderr
+    assert messages(site, "erasure_unfinished")
+    catalog.assert_whole()
+    catalog.come_back()
+    site.call("erase", "t", gone)
+    assert len(catalog.assert_shows(site).snapshots) == 1 and catalog.ids() == [1, 2]
+    assert holders(["secret 1", "secret 2", *long_forms(gone)], site.folder / "var") == []

@@ -248,3 +248,13 @@ def test_a_registry_in_trouble_pauses_intake(site, topic, registry, fault):
     registry.fault = None
     until(lambda: site.chains() == [(1, "a", 0, 1), (1, "b", 1, OPEN)], "both changes")
     assert site.rejected() == [] and "open-sesame" not in log.read_text()
+
+
+def test_erase_finds_a_key_in_an_avro_dead_letter(site, topic, registry):
+    table(site, topic, registry, ID_AND_V.replace('"string"', '"int"'))
+    serialize = serializer(registry, EVENT)
+    topic.send((0, serialize(debezium("c", key, row("no number", key)))) for key in (1, 2))
+    site.call("backfill", code=3)
+    site.call("erase", "t", 1)
+    site.call("backfill", code=3)
+    assert [letter["origin"] for letter in site.rejected()] == [f"{topic.name}[0]@1"]

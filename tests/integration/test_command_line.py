@@ -56,7 +56,7 @@ def test_a_mistyped_command_is_met_with_the_nearest():
 @pytest.mark.parametrize(
     "arguments, hint",
     [
-        (["erase"], '"erase"; see `zipperd --help`'),
+        (["expunge"], '"expunge"; see `zipperd --help`'),
         (["laod"], 'did you mean "load"?'),
         (["load", "--recursive", "-"], "--recursive; see `zipperd load --help`"),
         (["load", "--tabel", "t", "-"], "did you mean --table?"),

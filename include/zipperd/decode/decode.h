@@ -109,6 +109,13 @@ typedef struct {
 zd_review zd_mapping_review(zd_mapping *mapping);
 void zd_review_free(zd_review *review);
 
+/* This bounds the memory that one message can use. A JSON node takes 40 bytes, although "0," is
+ * only two bytes of input. A real field with its name has more than 16 bytes of input. */
+static inline size_t zd_json_nodes_max(const zd_config *config)
+{
+    return config->message_bytes_max / 16;
+}
+
 /* Use from one thread at a time. It borrows the config. */
 typedef struct zd_decoder zd_decoder;
 

@@ -51,3 +51,5 @@ typedef struct {
 /* The days of the partition that a path below an output's folder is in. The count is 0 if the
  * output is not partitioned by time. */
 zd_days zd_days_of_path(const char *path);
+/* The partition that such a path is in. */
+zd_partition zd_partition_of_path(const zd_table *table, zd_output output, const char *path);

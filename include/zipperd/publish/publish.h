@@ -103,6 +103,17 @@ void zd_table_update_start_snapshot(zd_table_update *table_update, int32_t day);
 void zd_table_update_set_horizon(zd_table_update *table_update, int64_t horizon,
                                  uint64_t more_expired_changes);
 
+typedef struct {
+    void *context;
+    /* Takes a type and a cell for each column of the key. An old file may have narrower types. */
+    bool (*has)(void *context, const zd_type *types, const zd_slice *cells);
+} zd_erased_keys;
+
+/* Rewrites the snapshot files that have rows of these keys, and the files that have deleted rows of
+ * them. The table update must do nothing else. */
+bool zd_table_update_erase(zd_table_update *table_update, zd_erased_keys erased,
+                           zd_console *console, zd_error *err);
+
 /* Each task must get its keys in ascending order, and all of them must be greater than the keys of
  * the tasks created before it. */
 zd_fold_task *zd_table_update_new_task(zd_table_update *table_update);

@@ -52,6 +52,8 @@ const zd_table *zd_catalog_table(zd_catalog *catalog, const char *name, zd_error
 /* The newest schema, whose table may be newer than the given one. It is NULL for a table that must
  * be rebuilt first. */
 const zd_schema *zd_catalog_schema(zd_catalog *catalog, const zd_table *table);
+/* The same for the table that has this id, even if it is still being rebuilt. */
+const zd_schema *zd_catalog_schema_with_id(zd_catalog *catalog, uint32_t id);
 /* The name of the table that now has this id, or NULL. It may have left the config. */
 const char *zd_catalog_table_name(zd_catalog *catalog, uint32_t id);
 /* The same, but NULL for a discovered table, whose offsets are those of its database. */

@@ -50,6 +50,8 @@ zd_documents *zd_store_documents(zd_store *store);
 bool zd_store_has_changes(zd_store *store, uint32_t table_id, bool *out, zd_error *err);
 /* Deletes all that is stored under a table's id. */
 bool zd_store_drop_table(zd_store *store, uint32_t table_id, zd_error *err);
+/* Deletes all changes of a key, even those that can't be read, and marks it as dirty. */
+bool zd_store_drop_key(zd_store *store, uint32_t table_id, zd_slice key, zd_error *err);
 
 /* Rewrites the files that hold the table's changes and chain index, without what was deleted. A
  * view that is open meanwhile keeps what it can see. */
@@ -107,6 +109,9 @@ typedef struct {
     zd_notation notation; /* of that row of CSV */
     zd_slice import;      /* the description of an imported row, or empty */
 } zd_dead_letter;
+
+/* The zd_hash of its identity, by which a cluster chooses its shard. */
+uint64_t zd_dead_letter_hash(const zd_dead_letter *letter);
 
 /* Dead letters are counted by these members. */
 typedef struct {
@@ -168,6 +173,12 @@ typedef bool zd_change_filter(void *context, uint32_t table_id, zd_slice key,
                               const zd_change *change);
 /* Removes the changes for which `keeps` returns false. */
 void zd_writes_filter(zd_writes *writes, zd_change_filter *keeps, void *context);
+
+typedef enum { ZD_LETTER_KEPT, ZD_LETTER_CHANGED, ZD_LETTER_DROPPED } zd_letter_verdict;
+/* What a changed letter points to must hold until the next call. */
+typedef zd_letter_verdict zd_letter_filter(void *context, zd_dead_letter *letter);
+/* Lets the filter change or drop each dead letter that is to be stored. */
+void zd_writes_filter_letters(zd_writes *writes, zd_letter_filter *filter, void *context);
 
 /* Edits remove and add changes atomically, and mark their keys as dirty. Unlike writes, they are
  * not buffered, and do not pass between machines. Start with {store}. */

@@ -1,0 +1,121 @@
+/* Undoes zd_fields_avro_schema and zd_parquet_put_schema. */
+#include "zipperd/format/file_fields.h"
+
+#include "data_io.h"
+#include "parquet_thrift.h"
+#include "parquet_types.h"
+
+static const size_t header_bytes = 64 * ZD_KIB;
+
+static bool read_avro_type(const json_t *json, zd_type *out)
+{
+    const char *logical = zd_member_text(json, "logicalType");
+    const char *name = json_is_string(json)                       ? json_string_value(json)
+                       : strcmp(logical, "timestamp-micros") == 0 ? "timestamp"
+                                                                  : logical;
+    int kind = zd_name_index(zd_kind_names, name);
+    *out = (zd_type){(zd_kind)ZD_MAX(kind, 0), (int)zd_member_long(json, "precision"),
+                     (int)zd_member_long(json, "scale")};
+    return kind >= 0;
+}
+
+static bool read_avro_schema(zd_slice text, zd_arena *arena, zd_fields *out)
+{
+    ZD_SCOPED(zd_document_free) json_t *schema = json_loadb(text.data, text.len, 0, NULL);
+    size_t index;
+    const json_t *field;
+    json_array_foreach (json_object_get(schema, "fields"), index, field) {
+        zd_field read = {.name = zd_arena_text(arena, zd_member_text(field, "name")),
+                         .doc = zd_member_copy(arena, field, "doc"),
+                         .id = (int)zd_member_long(field, "field-id")};
+        if (!read_avro_type(json_array_get(json_object_get(field, "type"), 1), &read.type))
+            return false;
+        ZD_PUSH(*out, read);
+    }
+    return true;
+}
+
+static bool read_avro(const zd_data_input *input, zd_arena *arena, zd_fields *out, zd_error *err)
+{
+    for (size_t len = 0; len < input->file.bytes;) {
+        ZD_SCOPED(zd_buf_free) zd_buf start = {0};
+        len = ZD_MIN(2 * len + header_bytes, input->file.bytes);
+        if (!zd_data_input_read(input, 0, len, &start, err))
+            return false;
+        zd_scan scan = zd_scan_of(zd_buf_slice(&start));
+        zd_take(&scan, strlen("Obj\1"));
+        for (int64_t entries = zd_take_long(&scan); entries > 0 && !scan.broken; entries--) {
+            zd_slice name = zd_take_sized(&scan), value = zd_take_sized(&scan);
+            if (!scan.broken && zd_slice_is(name, "avro.schema"))
+                return read_avro_schema(value, arena, out) ||
+                       zd_data_input_fail_damaged(input, err);
+        }
+    }
+    return zd_data_input_fail_damaged(input, err);
+}
+
+static zd_field take_schema_element(zd_scan *scan, zd_arena *arena)
+{
+    enum { precision_max = 38 };
+    zd_field field = {.name = ""};
+    uint64_t physical = 0, converted = UINT64_MAX;
+    for (zd_compact_reader element = {.scan = scan}; zd_compact_next(&element);) {
+        if (element.id == 1 /* type */) {
+            physical = zd_compact_take_number(&element);
+        } else if (element.id == 4 /* name */ && element.type == ZD_COMPACT_BINARY) {
+            zd_slice name = zd_take(scan, zd_take_varint(scan));
+            field.name = zd_arena_copy(arena, name.data, name.len);
+            element.is_unread = false;
+        } else if (element.id == 6 /* converted_type */) {
+            converted = zd_compact_take_number(&element);
+        } else if (element.id == 7 /* scale */) {
+            field.type.scale = (int)zd_compact_take_number(&element);
+        } else if (element.id == 8 /* precision */) {
+            field.type.precision = (int)zd_compact_take_number(&element);
+        } else if (element.id == 9 /* field_id */) {
+            field.id = (int)zd_compact_take_number(&element);
+        }
+    }
+    field.type.kind = zd_parquet_kind_of(physical, converted);
+    if (field.type.precision > precision_max || field.type.scale < 0 ||
+        field.type.scale > field.type.precision)
+        zd_scan_break(scan);
+    return field;
+}
+
+static bool read_parquet(const zd_data_input *input, zd_arena *arena, zd_fields *out, zd_error *err)
+{
+    const size_t trailer_bytes = sizeof(uint32_t) + strlen(ZD_PARQUET_MAGIC);
+    ZD_SCOPED(zd_buf_free) zd_buf trailer = {0}, footer = {0};
+    if (input->file.bytes < trailer_bytes)
+        return zd_data_input_fail_damaged(input, err);
+    uint64_t end = input->file.bytes - trailer_bytes;
+    if (!zd_data_input_read(input, end, trailer_bytes, &trailer, err))
+        return false;
+    zd_scan scan = zd_scan_of(zd_buf_slice(&trailer));
+    size_t len = zd_parquet_take_length(&scan);
+    if (len > end)
+        return zd_data_input_fail_damaged(input, err);
+    if (!zd_data_input_read(input, end - len, len, &footer, err))
+        return false;
+    scan = zd_scan_of(zd_buf_slice(&footer));
+    for (zd_compact_reader file = {.scan = &scan}; zd_compact_next(&file);) {
+        size_t elements = file.id == 2 /* schema */ ? zd_compact_take_struct_list(&file) : 0;
+        for (size_t i = 0; i < elements && !scan.broken; i++) {
+            zd_field field = take_schema_element(&scan, arena);
+            if (i > 0) /* the first is the root */
+                ZD_PUSH(*out, field);
+        }
+    }
+    return !scan.broken || zd_data_input_fail_damaged(input, err);
+}
+
+bool zd_read_file_fields(zd_storage *storage, const char *path, const zd_data_file *file,
+                         zd_arena *arena, zd_fields *out, zd_error *err)
+{
+    ZD_SCOPED(zd_data_input_close) zd_data_input input = {0};
+    return zd_data_input_open(&input, storage, path, file, err) &&
+           (zd_data_file_format(file) == ZD_FORMAT_AVRO ? read_avro : read_parquet)(&input, arena,
+                                                                                    out, err) &&
+           (out->count > 0 || zd_data_input_fail_damaged(&input, err));
+}
