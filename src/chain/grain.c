@@ -1,6 +1,7 @@
 #include "grain.h"
 
 #include "zipperd/base/clock.h"
+#include "zipperd/schema/cell.h"
 
 void zd_grain_start(zd_grain *grain, const zd_table *table, int64_t horizon,
                     const zd_fold_sink *sink)
@@ -12,10 +13,18 @@ void zd_grain_start(zd_grain *grain, const zd_table *table, int64_t horizon,
     grain->kept.present = grain->candidate.present = false;
 }
 
+/* It goes by the end that the files show, which may be a date, so that a version that is recovered
+ * from them expires at the same time. */
+static bool has_expired(const zd_grain *grain, const zd_version *version)
+{
+    return !version->open && grain->horizon != ZD_NO_HORIZON &&
+           zd_bound_instant(grain->table, version->end) < grain->horizon;
+}
+
 static bool emit(zd_grain *grain, zd_version version, zd_error *err)
 {
     version.number = ++grain->numbered;
-    if (!version.open && version.end < grain->horizon) {
+    if (has_expired(grain, &version)) {
         grain->expired++;
         return true;
     }

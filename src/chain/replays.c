@@ -85,13 +85,22 @@ static bool made_earlier_boundary(zd_fold *fold, const zd_history *history, cons
     return true;
 }
 
+/* A file that is loaded again may end anywhere, so older values that it brings back would stay. A
+ * topic is read on to its end. */
+static bool is_earlier_in_a_file(const zd_fold *fold, const zd_change *change)
+{
+    return !zd_is_partition(change->origin.source) &&
+           change->log_time + ZD_MILLISECOND <= fold->boundaries.covers_until;
+}
+
 static bool is_old(zd_fold *fold, const zd_history *history, const zd_change *change, bool *out,
                    zd_error *err)
 {
     const zd_boundary *last = &fold->boundaries.items[fold->boundaries.count - 1];
     moment at = moment_of(fold, change);
-    *out = false;
-    if (ZD_MIN(at.time, at.logged) > last->start ||
+    /* A row of the `latest` output may have no start to compare with. */
+    *out = last->start == ZD_TIME_MIN && is_earlier_in_a_file(fold, change);
+    if (*out || ZD_MIN(at.time, at.logged) > last->start ||
         (at.deletes && fold->table->deletes == ZD_DELETES_IGNORE))
         return true;
     if (!fits(fold, history, at, last, out, err))
@@ -159,8 +168,7 @@ static bool take_late_change(zd_fold *fold, const zd_history *history, const zd_
     return zd_apply_change_now(fold, change, err);
 }
 
-/* The files may lack a change that made no version. A file that is loaded again may end anywhere,
- * so its older values would stay. A topic is read on to its end. */
+/* The files may lack a change that made no version. */
 static void take_untracked_values(zd_fold *fold, const zd_change *change)
 {
     const zd_table *table = fold->table;
@@ -168,8 +176,7 @@ static void take_untracked_values(zd_fold *fold, const zd_change *change)
     zd_instant_in(table, fold->sent.cells, table->time, change->log_time, &sent);
     zd_instant_in(table, fold->state.cells, table->time, change->log_time, &present);
     bool is_older = (sent < present && present < fold->boundaries.times_before) ||
-                    (!zd_is_partition(change->origin.source) &&
-                     change->log_time + ZD_MILLISECOND <= fold->boundaries.covers_until);
+                    is_earlier_in_a_file(fold, change);
     if (is_older && !fold->boundaries.is_updated)
         return;
     fold->boundaries.is_updated = true;

@@ -11,13 +11,13 @@ static bool run(const zd_call *call, zd_error *err)
                                      : zd_standalone_recover)(config, force, call->console, err))
         return false;
     zd_console_log(call->console, ZD_INFO,
-                   "recovered the state, and no row has changed; `zipperd run` goes on from the "
-                   "last commit's offsets. Repeat any load that had not finished");
+                   "recovered the state; `zipperd run` goes on from the last commit's offsets. "
+                   "Repeat any load that had not finished");
     zd_console_log(
         call->console, ZD_WARNING,
         "the files can't give back the changes that made no version, log positions, before-images "
-        "or the values of removed columns. So a new 'track', 'merge', 'time', 'grain' or column "
-        "applies only to later changes, unless you rebuild the table");
+        "or the values of removed columns. So a new column, or a new rule such as 'track', 'merge' "
+        "or 'deletes', may apply only to later changes, unless you rebuild the table");
     return true;
 }
 
@@ -28,7 +28,7 @@ const zd_command zd_recover_command = {
     .help =
         "It reads the newest commit's files back, and changes no row. Use the config that wrote\n"
         "them. If there is a backup, `zipperd restore` gives back more.\n\n"
-        "  --force  Go on although the config lacks a table, or a cluster still has some states\n\n"
+        "  --force  Go on although the config differs, or a cluster still has some states\n\n"
         "Example:\n"
         "  zipperd recover -c orders.conf && zipperd run -c orders.conf\n",
     .options = ZD_TAKES(FORCE),

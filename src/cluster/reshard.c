@@ -356,7 +356,7 @@ bool zd_cluster_recover(const zd_config *config, bool force, zd_console *console
     return check_no_other_reshard(config, &root, err) &&
            (force || check_states_lost(config, &root, err)) &&
            zd_recovery_mark_write(config, root.token, err) &&
-           move_and_finish(config, &root, force ? ZD_FROM_FILES_OF_KNOWN_TABLES : ZD_FROM_FILES,
-                           console, err) &&
+           move_and_finish(config, &root, force ? ZD_FROM_FILES_BY_FORCE : ZD_FROM_FILES, console,
+                           err) &&
            zd_recovery_mark_remove(config, err);
 }

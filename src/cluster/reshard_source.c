@@ -57,7 +57,7 @@ static bool open_cluster(zd_reshard_source *source, const zd_config *config, zd_
 static bool open_files(zd_reshard_source *source, const zd_config *config, zd_error *err)
 {
     const zd_cluster_metadata *metadata = &source->metadata;
-    bool force = source->origin == ZD_FROM_FILES_OF_KNOWN_TABLES;
+    bool force = source->origin == ZD_FROM_FILES_BY_FORCE;
     ZD_SCOPED(zd_manifest_free) zd_manifest published = {0};
     return check_stopped(config, metadata, err) &&
            zd_shard_claims_acquire(config, metadata, &source->claims, err) &&

@@ -11,7 +11,7 @@ typedef enum {
     ZD_FROM_STATES,
     ZD_FROM_DAMAGED_STATES, /* even if the internal topic has lost messages */
     ZD_FROM_FILES,
-    ZD_FROM_FILES_OF_KNOWN_TABLES, /* even if the config lacks some tables */
+    ZD_FROM_FILES_BY_FORCE, /* even if the config differs from the one that wrote them */
 } zd_reshard_origin;
 
 typedef struct {

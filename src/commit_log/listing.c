@@ -189,6 +189,7 @@ void zd_manifest_absorb(zd_manifest *whole, const zd_manifest *part)
         zd_listing_edit(table);
         table->has_no_folders |= more->has_no_folders;
         table->held_back |= more->held_back;
+        table->rules = ZD_MAX(table->rules, more->rules);
         table->active_chains += more->active_chains;
         table->history_chains += more->history_chains;
         table->key_conflicts += more->key_conflicts;

@@ -79,7 +79,7 @@ void zd_add_backup_problems(const zd_engine *engine, zd_problems *problems)
             problems,
             (zd_problem){
                 ZD_PROBLEM_NO_BACKUP, NULL,
-                "No backup is configured, and a lost state can't be rebuilt from the files.",
+                "No backup is configured, and the files can give back only a part of a lost state.",
                 "Set backup.dir to a folder on another disk."});
         return;
     }

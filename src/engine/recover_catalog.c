@@ -1,6 +1,8 @@
 /* Recovers what a commit says about its tables: their definitions, and how far they had read. */
 #include "zipperd/engine/recover.h"
 
+#include "zipperd/publish/publish.h"
+
 static const zd_output_listing *first_output(const zd_table_listing *listing)
 {
     for (int output = 0; output < ZD_SNAPSHOT; output++)
@@ -66,17 +68,43 @@ static json_t *stored_catalog(const zd_config *config, const zd_manifest *manife
     return json_pack("{sI sO}", "last_id", id, "tables", tables);
 }
 
-static bool check_has_tables(zd_catalog *catalog, const zd_config *config,
-                             const zd_manifest *manifest, zd_error *err)
+/* Says what in the config would take rows or values from the files, or returns NULL. The rules of
+ * release 0.1.0 have another digest, so they can't be compared. */
+static const char *find_difference(const zd_table_listing *listing, const zd_schema *schema)
 {
-    ZD_EACH (listing, manifest->tables)
-        if (first_output(listing) != NULL &&
-            zd_catalog_table(catalog, listing->name, &(zd_error){0}) == NULL)
+    for (int output = 0; output < ZD_SNAPSHOT; output++)
+        if (listing->outputs[output].layout != 0 && !schema->table->outputs[output])
+            return "it lacks one of their outputs";
+    ZD_EACH (slot, schema->layouts.items[0])
+        if (slot->column == ZD_NO_COLUMN)
+            return "it lacks one of their columns";
+    if (listing->definition != NULL && listing->rules != 0 &&
+        listing->rules != zd_rules_digest(schema->table))
+        return "a setting such as 'time', 'deletes', 'grain', 'open_end' or 'merge' differs";
+    return NULL;
+}
+
+static bool check_same_tables(zd_catalog *catalog, const zd_config *config,
+                              const zd_manifest *manifest, zd_error *err)
+{
+    ZD_EACH (listing, manifest->tables) {
+        if (first_output(listing) == NULL)
+            continue;
+        const zd_table *table = zd_catalog_table(catalog, listing->name, &(zd_error){0});
+        if (table == NULL)
             return zd_fail_usage(
                 err,
                 "%s has the table \"%s\", which %s lacks. Put it back, or add --force to recover the "
                 "others; that table would then start with no history if it came back",
                 config->output_dir, listing->name, config->path);
+        const char *difference = find_difference(listing, zd_catalog_schema(catalog, table));
+        if (difference != NULL)
+            return zd_fail_usage(
+                err,
+                "%s:%d: this is not the config that wrote the files of \"%s\": %s. "
+                "Recover with that one, or add --force to let the rows change",
+                config->path, table->line, table->name, difference);
+    }
     return true;
 }
 
@@ -89,7 +117,7 @@ zd_catalog *zd_recover_catalog(const zd_config *config, const zd_manifest *manif
     zd_catalog *catalog = zd_catalog_open(config, stored, (zd_catalog_options){0}, err);
     if (catalog == NULL)
         zd_fail_within(err, "recover with the config that wrote the files");
-    else if (force || check_has_tables(catalog, config, manifest, err))
+    else if (force || check_same_tables(catalog, config, manifest, err))
         return catalog;
     zd_catalog_free(catalog);
     return NULL;

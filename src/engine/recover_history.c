@@ -103,7 +103,7 @@ static bool read_version(file_reading *work, const zd_slice *cells, zd_change *o
     return true;
 }
 
-/* Such a row has no start, so it takes its `time`, and any change may follow it if it has none. */
+/* Such a row has no start, so it takes its `time`, or else the earliest time that there is. */
 static void read_latest(const file_reading *work, const zd_slice *cells, zd_change *out)
 {
     int time = work->source->table->schema->table->time;

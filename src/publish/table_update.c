@@ -21,8 +21,7 @@ static void put_values(zd_buf *out, zd_texts values)
  * again. */
 enum { rules_version = 2 };
 
-/* Covers every setting that can change a row without changing a file's layout. */
-static uint64_t rules_digest(const zd_table *table)
+uint64_t zd_rules_digest(const zd_table *table)
 {
     ZD_SCOPED(zd_buf_free) zd_buf rules = {0};
     const int64_t settings[] = {table->time,        table->created,         table->closed_column,
@@ -201,13 +200,13 @@ zd_table_update *zd_commit_update_table(zd_commit *commit, const zd_schema *sche
     table_update->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 
     bool rebuilt = listing->id != schema->id;
-    table_update->needs_full_fold = rebuilt || listing->rules != rules_digest(table);
+    table_update->needs_full_fold = rebuilt || listing->rules != zd_rules_digest(table);
     if (rebuilt) {
         listing->horizon = ZD_NO_HORIZON;
         listing->expired_changes = 0;
     }
     listing->id = schema->id;
-    listing->rules = rules_digest(table);
+    listing->rules = zd_rules_digest(table);
     for (int output = 0; output < ZD_SNAPSHOT; output++)
         apply_layout(table_update, output, rebuilt);
     describe_columns(table_update);

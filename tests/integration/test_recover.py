@@ -11,7 +11,7 @@ import iceberg
 import model
 import shop
 from databases_config import configure, typed, types, versions
-from harness import DAY, OPEN, SEED, assert_same, canonical, clock, debezium, insert, row, table_text, until
+from harness import DAY, ID_AND_V, OPEN, SEED, assert_same, canonical, clock, debezium, insert, row, table_text, until
 from nodes import Trade
 from problem_list import problems
 from scenarios import FORMS, draw_log, draw_settings
@@ -104,7 +104,7 @@ def test_a_table_with_only_its_latest_rows_keeps_those(site):
     site.table('outputs = ["latest"];')
     site.load([insert(1), insert(2), update(5, "b", "a"), insert(9)])
     assert "earlier versions" in recover(site).stderr
-    site.load([update(6, "c", "a", key=2)])
+    site.load([insert(1), update(16, "c", "a", key=2)])
     assert sorted((r["id"], r["v"]) for r in site.rows("latest")) == [(1, "b"), (2, "c"), (9, "a")]
 
 
@@ -181,11 +181,29 @@ def test_it_refuses_what_would_lose_history(site):
     assert site.ids() == site.ids("u") == [1]
 
 
-def test_another_open_end_closes_no_chain(site):
-    site.table('open_end = "2050-01-01 00:00:00";')
+@pytest.mark.parametrize(
+    ("settings", "columns", "named"),
+    [
+        ('open_end = "2050-01-01 00:00:00";', "", "'open_end'"),
+        ('outputs = ["zipper", "changes"];', "", "outputs"),
+        ("", ', { name = "n"; type = "int"; }', "columns"),
+    ],
+)
+def test_a_config_that_would_change_the_rows_is_refused(site, settings, columns, named):
+    site.table(settings, ID_AND_V + columns)
     site.load([insert(1)])
     site.table()
-    assert "open_end" in recover(site, code=2).stderr
+    assert named in recover(site, code=2).stderr
+
+
+def test_dates_as_bounds_expire_alike_before_and_after(site):
+    site.table('time = "on"; keep_days = 1;', ID_AND_V + ', { name = "on"; type = "date"; }')
+    hours = {1: "a", 8: "b", 9: "c", 30: "d"}
+    site.load(debezium("u", hour * 3600, row(v, on=clock(hour * 3600)[:10])) for hour, v in hours.items())
+    site.call("flush")
+    before = site.rows()
+    recover(site)
+    assert_same(site.rows(), before)
 
 
 def test_a_damaged_file_is_named_and_leaves_no_state(site):

@@ -6,7 +6,7 @@
 #include "zipperd/schema/catalog.h"
 
 /* The tables as the commit describes them, updated for the config. Without `force`, it refuses a
- * config that lacks one of them. */
+ * config that lacks one of them, or that would change their rows. */
 zd_catalog *zd_recover_catalog(const zd_config *config, const zd_manifest *manifest, bool force,
                                zd_error *err);
 

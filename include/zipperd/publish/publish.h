@@ -48,6 +48,9 @@ bool zd_read_output_rows(zd_storage *storage, const zd_config *config,
                          const zd_table_listing *table, zd_output output, const zd_data_file *file,
                          zd_take_output_row *take, void *context, zd_error *err);
 
+/* Covers every setting that can change a row without changing a file's layout. */
+uint64_t zd_rules_digest(const zd_table *table);
+
 /* A commit that is being prepared. */
 typedef struct zd_commit zd_commit;
 /* The changes that a commit makes to one table. The commit owns it. */
