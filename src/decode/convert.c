@@ -123,7 +123,7 @@ static bool put_decimal(zd_converter *converter, const zd_column *column, zd_sli
         return zd_is_numeral(text) ? zd_fail(err, "it has more than %d digits; take it as a string",
                                              ZD_DECIMAL_DIGITS_MAX)
                                    : refuse_text(err);
-    zd_slice shown = column->mask != ZD_UNMASKED ? zd_slice_of("it") : text;
+    zd_slice shown = converter->is_masking ? zd_slice_of("it") : text;
     if (!zd_decimal_rescale(number, type.scale, type.precision, &unscaled) &&
         !(zd_may_approximate(converter, column) &&
           zd_decimal_rescale(zd_decimal_round(number, type.scale), type.scale, type.precision,
@@ -278,31 +278,9 @@ static bool put_value(zd_converter *converter, const zd_column *column, const zd
     return put_scalar(converter, column, *value, encoding, cell, err);
 }
 
-static inline __attribute__((always_inline)) bool
-put_clear(zd_converter *converter, const zd_column *column, const zd_json *value,
-          const zd_encoding *encoding, zd_buf *cell, zd_error *err)
-{
-    if (value->type == ZD_JSON_NULL) {
-        zd_put_byte(cell, ZD_CELL_NULL);
-        return true;
-    }
-    converter->ambiguous = converter->approximated = false;
-    if (put_value(converter, column, value, encoding, cell, err)) {
-        converter->notes.replaced += converter->approximated;
-        return true;
-    }
-    if (column->invalid == ZD_INVALID_REJECT || converter->ambiguous)
-        return zd_fail_within(
-            err, "the %s column \"%s\" can't take %s", zd_type_name(column->type).text,
-            column->name, column->mask != ZD_UNMASKED ? "its masked value" : zd_show(value).text);
-    zd_put_byte(cell, ZD_CELL_NULL);
-    converter->notes.replaced++;
-    return true;
-}
-
-static __attribute__((noinline)) bool put_masked(zd_converter *converter, const zd_column *column,
-                                                 const zd_json *value, const zd_encoding *encoding,
-                                                 zd_buf *cell, zd_error *err)
+/* Converts the value for the column as it is declared, and masks the result. */
+static bool put_masked(zd_converter *converter, const zd_column *column, const zd_json *value,
+                       const zd_encoding *encoding, zd_buf *cell, zd_error *err)
 {
     if (column->mask == ZD_MASK_NULL) {
         zd_put_byte(cell, ZD_CELL_NULL);
@@ -310,17 +288,36 @@ static __attribute__((noinline)) bool put_masked(zd_converter *converter, const 
     }
     zd_column declared = *column;
     declared.type = column->clear_type;
+    declared.mask = ZD_UNMASKED;
     ZD_SCOPED(zd_buf_free) zd_buf clear = {0};
-    if (!put_clear(converter, &declared, value, encoding, &clear, err))
-        return false;
-    zd_cell_mask(cell, zd_buf_slice(&clear), declared.type, encoding->is_json && !column->set,
-                 converter->table, column);
-    return true;
+    converter->is_masking = true;
+    bool ok = zd_convert(converter, &declared, value, encoding, &clear, err);
+    converter->is_masking = false;
+    if (ok)
+        zd_cell_mask(cell, zd_buf_slice(&clear), declared.type, encoding->is_json && !column->set,
+                     converter->table, column);
+    return ok;
 }
 
 bool zd_convert(zd_converter *converter, const zd_column *column, const zd_json *value,
                 const zd_encoding *encoding, zd_buf *cell, zd_error *err)
 {
-    return column->mask != ZD_UNMASKED ? put_masked(converter, column, value, encoding, cell, err)
-                                       : put_clear(converter, column, value, encoding, cell, err);
+    if (value->type == ZD_JSON_NULL) {
+        zd_put_byte(cell, ZD_CELL_NULL);
+        return true;
+    }
+    if (column->mask != ZD_UNMASKED)
+        return put_masked(converter, column, value, encoding, cell, err);
+    converter->ambiguous = converter->approximated = false;
+    if (put_value(converter, column, value, encoding, cell, err)) {
+        converter->notes.replaced += converter->approximated;
+        return true;
+    }
+    if (column->invalid == ZD_INVALID_REJECT || converter->ambiguous)
+        return zd_fail_within(err, "the %s column \"%s\" can't take %s",
+                              zd_type_name(column->type).text, column->name,
+                              converter->is_masking ? "its masked value" : zd_show(value).text);
+    zd_put_byte(cell, ZD_CELL_NULL);
+    converter->notes.replaced++;
+    return true;
 }

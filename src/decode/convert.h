@@ -73,6 +73,7 @@ typedef struct {
     zd_value_notes notes; /* accumulated since the caller last cleared them */
 
     bool ambiguous;    /* the current value needs a setting, so `invalid` does not apply */
+    bool is_masking;   /* the current value is masked, so no error may quote it */
     bool approximated; /* the current value became the nearest that its column holds */
     zd_buf text, other_text, bytes; /* working memory */
     zd_json decoded;                /* a value rewritten in `text` */

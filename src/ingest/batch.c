@@ -188,7 +188,7 @@ static void add_dead_letters(zd_worker *worker)
     ZD_SCOPED(zd_text_free) char *where = describe_origin(worker->entry);
     zd_dead_letter shared = {0};
     ZD_EACH (rejected, worker->rejections) {
-        if (shared.table != rejected->table)
+        if (shared.table == NULL || shared.table != rejected->table)
             shared = masked_dead_letter(worker, rejected->table, where);
         /* The shared reason is what masking has to add, if anything. */
         ZD_SCOPED(zd_text_free) char *reason = zd_format("%s%s", rejected->reason, shared.reason);
