@@ -56,8 +56,8 @@ static zd_dirty_table take_dirty_table(zd_dirty_tables *dirty_tables, uint32_t t
 }
 
 /* A snapshot is otherwise never written again, but its files would keep what a new mask hides. */
-static bool mask_snapshots(flush *work, const zd_schema *schema, zd_table_update *table_update,
-                           zd_error *err)
+static bool mask_snapshots(flush *work, const zd_schema *schema, int64_t horizon,
+                           zd_table_update *table_update, zd_error *err)
 {
     const zd_engine *engine = work->engine;
     const zd_table *table = schema->table;
@@ -67,7 +67,8 @@ static bool mask_snapshots(flush *work, const zd_schema *schema, zd_table_update
     const zd_table_listing *listing =
         table->masks ? zd_manifest_table(published, table->name) : NULL;
     return listing == NULL || zd_masks_of_definition(listing->definition) == table->masks ||
-           zd_refold_snapshots(work->view, schema, listing, table_update, work->console, err);
+           zd_refold_snapshots(work->view, schema, listing, horizon, table_update, work->console,
+                               err);
 }
 
 static bool update_table(flush *work, const zd_schema *schema, zd_damage *damage, zd_error *err)
@@ -97,7 +98,7 @@ static bool update_table(flush *work, const zd_schema *schema, zd_damage *damage
     if (((!all && dirty.table_id == 0) ||
          zd_engine_refold(work->engine, work->view, schema, all, table_update, damage,
                           work->console, err)) &&
-        mask_snapshots(work, schema, table_update, err))
+        mask_snapshots(work, schema, horizon.condensed_until, table_update, err))
         return true;
     if (err->kind != ZD_ERROR_CORRUPT)
         return false;

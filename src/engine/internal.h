@@ -146,9 +146,10 @@ bool zd_check_published_masks(const zd_config *config, const zd_manifest *manife
 bool zd_fold_snapshot(zd_view *view, const zd_schema *schema, int32_t day,
                       zd_table_update *table_update, zd_console *console, uint64_t *rows,
                       zd_error *err);
-/* Does that for each day that the listing has a snapshot of. */
+/* Does that for each day that the listing has a snapshot of, and that has not expired. */
 bool zd_refold_snapshots(zd_view *view, const zd_schema *schema, const zd_table_listing *listing,
-                         zd_table_update *table_update, zd_console *console, zd_error *err);
+                         int64_t horizon, zd_table_update *table_update, zd_console *console,
+                         zd_error *err);
 
 /* backup.c */
 /* Does nothing without backup.dir. */

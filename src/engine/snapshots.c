@@ -79,12 +79,14 @@ bool zd_fold_snapshot(zd_view *view, const zd_schema *schema, int32_t day,
 }
 
 bool zd_refold_snapshots(zd_view *view, const zd_schema *schema, const zd_table_listing *listing,
-                         zd_table_update *table_update, zd_console *console, zd_error *err)
+                         int64_t horizon, zd_table_update *table_update, zd_console *console,
+                         zd_error *err)
 {
     snapshot work = {0};
     ZD_EACH (file, listing->outputs[ZD_SNAPSHOT].files) {
         int32_t day = zd_days_of_path(file->path).first;
-        if (work.days.count == 0 || work.days.items[work.days.count - 1].day != day)
+        bool is_added = work.days.count > 0 && work.days.items[work.days.count - 1].day == day;
+        if (!is_added && zd_zone_instant(schema->table->zone, (day + 1) * ZD_DAY) >= horizon)
             add_day(&work, schema->table, table_update, day);
     }
     return work.days.count == 0 || fold_days(&work, view, schema, table_update, console, err);

@@ -11,6 +11,7 @@ import pytest
 import iceberg
 from databases_config import listed, untyped, versions
 from harness import DAY, OPEN, Topic, brokers, debezium, insert, row
+from masks import TOP, hashed
 from published import committed_files, contents, newest_manifest
 from released.make import LAKE_KEYS, archive_name, fill_lake, fill_many, internal_messages, state_format
 from state_editor import amend_document
@@ -99,6 +100,15 @@ def test_discovered_tables_go_on(site, archive):
         (1, "3", None, 2),
         (1, "x", None, 3),
     ]
+    site.call("verify")
+
+
+def test_it_can_be_masked(site, released):
+    text, count = re.subn(r'name = "v";', 'name = "v"; mask = "hash";', site.config.read_text())
+    assert count == 1
+    site.config.write_text(f"{TOP}\n{text}")
+    site.call("flush")
+    assert site.chains("v", "n") == [(key, hashed(v), *rest) for key, v, *rest in CHAINS]
     site.call("verify")
 
 
