@@ -22,7 +22,7 @@ static const char *const scalars[] = {
     "op", "ts_ms", "ts_us", "ts_ns", "connector", "name", "snapshot", "db", "schema", "table",
     "collection", "server_id", "gtid", "file", "pos", "row", "lsn", "sequence", "commit_lsn",
     "change_lsn", "event_serial_no", "commit_scn", "scn", "ssn", "ord", "txId", "id", "status",
-    "event_count", "databaseName",
+    "event_count", "databaseName", "version",
     /* Canal, TiCDC and Maxwell */
     "type", "database", "isDdl", "es", "ts", "commitTs", "onlyHandleKey", "claimCheckLocation",
     "position", "xid", "xoffset", "commit",
