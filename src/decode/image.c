@@ -346,9 +346,9 @@ static bool parse_inner(zd_image *image, zd_binding *binding, zd_fault *fault)
     return true;
 }
 
-/* NULL on failure. */
-static const zd_json *follow_path(zd_image *image, const zd_column *column, zd_binding *binding,
-                                  zd_fault *fault)
+/* NULL on failure. It is inlined for the same reason as put_cell. */
+static inline __attribute__((always_inline)) const zd_json *
+follow_path(zd_image *image, const zd_column *column, zd_binding *binding, zd_fault *fault)
 {
     const zd_json *node = binding->value;
     if (node->type == ZD_JSON_STRING) {
