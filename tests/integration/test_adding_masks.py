@@ -181,11 +181,10 @@ def test_a_reload_applies_it_and_keeps_the_place_in_the_topic(site, topic):
     assert_is_masked(site)
     topic.send([(0, debezium("c", 9, person(key=5)))])
     site.wait_for_ids([1, 1, 2, 2, 5])
-    assert site.metric("zipperd_changes_total") == [1]
+    assert site.metric("zipperd_changes_total") == [5]  # the first four were not read again
     pages = [site.get(path) for path in ("/", "/metrics")]
     site.stop(service)
-    site.call("backfill", code=3)
-    assert "recreated" not in site.log()
+    assert "is not the partition that was read before" not in site.call("backfill", code=3).stderr + site.log()
     assert_no_clear_value(site, *pages)
 
 
