@@ -7,6 +7,9 @@ static bool bind_row(zd_changer *changer, const zd_json *row, zd_envelope *envel
                      zd_fault *fault)
 {
     zd_import_plan *plan = &changer->import_plan;
+    /* A dead letter may be decoded for a temporary schema, whose address identifies nothing. */
+    if (changer->parsed->message->is_retry)
+        plan->schema = NULL;
     for (const zd_mapping *planned = NULL; planned != changer->mapping;) {
         planned = changer->mapping;
         if (!zd_import_plan_apply(plan, planned, changer->parsed->message->import, row, fault))

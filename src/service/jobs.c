@@ -74,6 +74,8 @@ bool zd_service_import(zd_service *service, const zd_import_options *options, zd
     zd_job_result result = {0};
     uint64_t source = 0;
     bool ok = zd_import(service->ingest, options, console, &source, &result, err);
+    if (ok && result.messages == 0)
+        zd_console_log(console, ZD_WARNING, "the files have no rows; check the export");
     ok = check_imported(service, ok, options->load.table,
                         options->bounds.end_inclusive ? 0 : source, console, &result, err);
     return finish(service, ok, &result, started, console, err);

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import iceberg
 import manual
 import masks
 import shop
@@ -48,6 +49,22 @@ def test_each_row_is_a_version_and_a_second_import_changes_no_file(site, flush):
     assert problem_codes(site) == set()
     assert "no watermark yet" in site.call("wait", "t", "2024-10-03", "--timeout", 0, code=1).stderr
     site.call("verify")
+
+
+def test_merge_on_read_gets_the_versions_and_their_corrections(site):
+    site.table('flush = { mode = "merge-on-read"; };')
+    import_versions(site, [(1, "a", 0, OPEN), (2, "gone", 5, OPEN)])
+    import_versions(site, HISTORY + OVERLAPPING, code=3)
+    rows = sorted(iceberg.assert_is_true(site).rows(), key=lambda r: (r["id"], r["zipper_version"]))
+    assert [(r["id"], r["v"], seconds(r["zipper_start_time"]), seconds(r["zipper_end_time"])) for r in rows] == [
+        *HISTORY,
+        OVERLAPPING[2],
+    ]
+
+
+def test_an_export_with_no_rows_gets_a_warning(site):
+    site.table()
+    assert "have no rows" in import_versions(site, []).stderr
 
 
 def test_the_ways_to_write_a_bound(site):
