@@ -7,8 +7,10 @@ static void take_change(void *context, const zd_schema *schema, zd_slice key,
 {
     (void)schema;
     const zd_probe_sink *sink = context;
+    /* An imported row is alone in its message, and its index has another meaning. */
+    int row = change->op == ZD_STORED_VERSION ? 0 : (int)change->origin.index;
     if (key.len > 0)
-        sink->values(sink->context, (int)change->origin.index, key, change->log_time);
+        sink->values(sink->context, row, key, change->log_time);
 }
 
 static void take_rejection(void *context, const zd_schema *schema, int row, zd_cause cause,

@@ -74,11 +74,12 @@ static void guess_column(const search *work, size_t index, zd_slice text, zd_are
     const zd_column *column =
         work->table ? &work->table->columns.items[work->set->columns[index]] : NULL;
     zd_texts fields = column ? column->from : (zd_texts){&erased->field, 1};
-    ZD_EACH (field, fields)
-        zd_guess_named_values(text, *field, arena, out);
-    /* The rows of an import may have the columns' own names. */
-    if (out->count == 0)
+    /* In an imported row, a field that has the column's own name counts before its `from`. */
+    if (work->letter->import.len > 0)
         zd_guess_named_values(text, erased->name, arena, out);
+    if (out->count == 0)
+        ZD_EACH (field, fields)
+            zd_guess_named_values(text, *field, arena, out);
     /* With a `path` or a mask, the value is only a part of its field. */
     if (out->count == 0 || (column && (column->path != NULL || column->mask != ZD_UNMASKED)))
         zd_guess_any_values(text, erased->kind != ZD_STRING, out);
@@ -150,8 +151,8 @@ static bool decode_again(search *work, zd_error *err)
     if (suppression->decoder == NULL)
         suppression->decoder = zd_decoder_new(suppression->config);
     zd_message message = {
-        letter->message, letter->key,     letter->header_ids,          letter->size,
-        letter->origin,  letter->csv_row, .notation = letter->notation};
+        letter->message, letter->key,     letter->header_ids,           letter->size,
+        letter->origin,  letter->csv_row, .notation = letter->notation, .import = letter->import};
     work->was_decoded = false;
     work->unreadable.count = 0;
     if (!zd_probe_message(suppression->decoder, message, work->table, work->set->columns,

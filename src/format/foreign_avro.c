@@ -49,7 +49,7 @@ static bool open_file(zd_foreign_file *file, zd_error *err)
     avro_reader *reader = file->reader = zd_alloc(1, sizeof *reader);
     reader->bytes_max = ZD_MIN(file->memory_bytes / shares_of_memory, INT32_MAX);
     reader->usual_bytes = ZD_MIN(4 * (size_t)ZD_BLOCK_BYTES, reader->bytes_max);
-    zd_avro_header header = {0};
+    zd_avro_header header = {.sync = zd_slice_of("")};
     if (!read_header(file, &header, err))
         return false;
     memcpy(reader->sync, header.sync.data, sizeof reader->sync);

@@ -301,6 +301,14 @@ def test_a_new_mask_reaches_imported_versions_and_their_dead_letters(site):
     assert site.chains("phone") == [(1, masks.hashed(masks.PHONE), 0, OPEN)]
 
 
+def test_erase_finds_the_dead_letters_of_imported_rows_by_the_names_of_columns(site):
+    site.table(columns='{ name = "id"; from = "no"; type = "long"; }, { name = "no"; from = "v"; type = "int"; }')
+    versions = [(1, "x", 3, 5, 5), (2, "x", 1, 0, OPEN), (1, 2, 1, 9, 0), (2, 1, 1, 9, 0)]
+    import_versions(site, versions, "id,no,zipper_version", code=3)
+    site.call("erase", "t", 1)
+    assert {json.loads(letter["message"])["id"] for letter in site.rejected()} == {"2"}
+
+
 def write_parquet(site, **columns):
     path = site.folder / "part.parquet"
     pq.write_table(pa.table(columns), path)
