@@ -146,7 +146,7 @@ need_e2e_tools() {
     need_minio
     need_packages libcmocka-dev
     # The -core packages have no service. libpq5 and libxml2 bring the libraries that PostgreSQL links to.
-    need_packages mariadb-server-core mariadb-client-core libpq5 libxml2
+    need_packages mariadb-server-core mariadb-client-core postgresql-client-15 libpq5 libxml2
     need_unpacked postgresql-15
     need_kafka
     need_jars connect

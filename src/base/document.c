@@ -1,6 +1,8 @@
 /* Helpers for reading and writing JSON documents with jansson. */
 #include "zipperd/base/document.h"
 
+#include "zipperd/base/text.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -77,4 +79,17 @@ uint64_t zd_member_hex(const json_t *object, const char *name)
 bool zd_member_is_true(const json_t *object, const char *name)
 {
     return json_is_true(json_object_get(object, name));
+}
+
+json_t *zd_bytes_to_json(zd_slice bytes)
+{
+    ZD_SCOPED(zd_buf_free) zd_buf text = {0};
+    zd_put_base64(&text, bytes);
+    return json_stringn_nocheck(zd_buf_slice(&text).data, text.len);
+}
+
+bool zd_bytes_from_json(const json_t *object, const char *name, zd_buf *out, zd_error *err)
+{
+    return zd_put_from_base64(out, zd_slice_of(zd_member_text(object, name))) ||
+           zd_fail(err, "the \"%s\" of a command between nodes is damaged", name);
 }

@@ -23,7 +23,8 @@ enum {
     full_snapshot = 1 << 5,
     has_step = 1 << 6,
     is_overtaken = 1 << 7,
-    first_unused_flag = 1 << 8
+    is_correction = 1 << 8,
+    first_unused_flag = 1 << 9
 };
 
 uint64_t zd_digest_source(zd_slice database, zd_slice schema, zd_slice table)
@@ -106,6 +107,7 @@ void zd_change_put_record(zd_buf *out, const zd_change *change)
                              (change->server ? has_server : 0) |
                              (change->transaction ? has_transaction : 0) |
                              (change->full_snapshot ? full_snapshot : 0) |
+                             (change->is_correction ? is_correction : 0) |
                              (change->position.step ? has_step : 0) |
                              (change->position.overtaken_by ? is_overtaken : 0));
     zd_put_u64(out, change->row);
@@ -158,6 +160,7 @@ bool zd_change_read(zd_slice tag, zd_slice record, zd_change *out)
     out->has_capture = more & has_capture;
     out->rekeyed = flags & rekeyed;
     out->full_snapshot = more & full_snapshot;
+    out->is_correction = more & is_correction;
     out->format_1 = family_bits != more_flags_follow;
 
     out->row = zd_take_u64(&scan);

@@ -53,9 +53,11 @@ static bool digest_chain(zd_fold *fold, const zd_history *history, uint64_t *dig
     return true;
 }
 
-static bool is_recovered_event(const zd_change *change)
+/* Such a record is no part of a version, and stays until its own time is before the horizon. */
+static bool is_stored_event(const zd_change *change)
 {
-    return change->op == ZD_STORED_VERSION && change->version.kind == ZD_RECOVERED_EVENT;
+    return change->op == ZD_STORED_VERSION &&
+           (change->version.kind == ZD_RECOVERED_EVENT || change->version.kind == ZD_UNREAD_ROW);
 }
 
 /* Call it after a fold of the whole history. */
@@ -63,7 +65,7 @@ static bool has_expired_part(const zd_fold *fold, const zd_history *history)
 {
     ZD_EACH (change, history->changes)
         if (change->log_time < fold->horizon &&
-            (change->op != ZD_STORED_VERSION || is_recovered_event(change) ||
+            (change->op != ZD_STORED_VERSION || is_stored_event(change) ||
              change->version.kind == ZD_WITHDRAWN))
             return true;
     return fold->grain.expired > 0;
@@ -137,7 +139,7 @@ static void divide_history(const zd_fold *fold, const zd_history *history, zd_ch
     }
     ZD_EACH (change, history->changes) {
         zd_changes *list =
-            is_recovered_event(change) && change->log_time >= fold->horizon ? kept : removed;
+            is_stored_event(change) && change->log_time >= fold->horizon ? kept : removed;
         if (change->op == ZD_STORED_VERSION)
             ZD_PUSH(*list, *change);
     }

@@ -1,6 +1,7 @@
 /* What one or two changes say about their order: positions, origins and before-images. */
 #pragma once
 
+#include "zipperd/base/clock.h"
 #include "zipperd/chain/change.h"
 
 /* Tells whether two places in the log are the same, and leaves `row` out. A resend after a restart
@@ -52,6 +53,15 @@ static inline int zd_compare_origins(const zd_change *a, const zd_change *b)
 static inline bool zd_is_snapshot_row(const zd_change *change)
 {
     return change->op == ZD_SNAPSHOT_ROW;
+}
+
+/* Whether the change may have been made after an instant. A log may have only whole seconds, while
+ * a snapshot row and a correction say what the key held at their time. */
+static inline bool zd_may_be_after(const zd_change *change, int64_t time)
+{
+    if (zd_is_snapshot_row(change) || change->is_correction)
+        return change->log_time > time;
+    return change->log_time + (change->log_time % ZD_SECOND == 0 ? ZD_SECOND : 1) > time;
 }
 
 /* A row of a dump or of a topic of plain rows, which no connector read. */

@@ -1,5 +1,6 @@
 /* Folds one key: first its stored versions, if it has any, and then its changes and its table's
- * truncates, in order. key_state.c says what each of them does. */
+ * truncates and snapshots, in order. key_state.c says what each of them does. */
+#include "replacement.h"
 #include "replays.h"
 
 #include <stdlib.h>
@@ -38,6 +39,8 @@ zd_fold *zd_fold_new(const zd_schema *schema, const zd_changes *table_events)
     fold->next.cells = zd_alloc(columns, sizeof(zd_slice));
     if (fold->table->truncates_close)
         take_truncates(fold, table_events);
+    if (fold->table->snapshots_replace)
+        zd_take_snapshots(fold, table_events);
     return fold;
 }
 
@@ -46,6 +49,7 @@ void zd_fold_free(zd_fold *fold)
     if (fold == NULL)
         return;
     free(fold->truncates.items);
+    free(fold->snapshots.items);
     zd_arena_free(&fold->scratch);
     zd_grain_free(&fold->grain);
     zd_unpacker_free(&fold->sent);
@@ -102,38 +106,81 @@ static bool report_recovered_events(zd_fold *fold, const zd_history *history, zd
     return true;
 }
 
-/* An imported or recovered version does not say which source table it came from. */
+/* An imported or recovered version does not say which source table it came from. Nor does the
+ * correction that brought a key. */
 static bool is_emptied_by(const zd_key_state *key, const zd_change *truncate)
 {
     const zd_change *last = key->last;
     return key->has_state && last->op != ZD_DELETE && last->op != ZD_TRUNCATE &&
            (last->source_table == truncate->source_table ||
-            (last->op == ZD_STORED_VERSION && last->source_table == 0));
+            ((last->op == ZD_STORED_VERSION || last->is_correction) && last->source_table == 0));
 }
 
-/* Applies the truncates from *next on that were logged before `until` and that come before
- * `change`, which may be NULL. */
-static bool apply_truncates(zd_fold *fold, const zd_history *history, size_t *next,
-                            const zd_change *change, int64_t until, zd_error *err)
+static bool is_in_stored_versions(const zd_fold *fold, const zd_change *table_event)
+{
+    return table_event->log_time < fold->boundaries.truncates_from ||
+           fold->taken < fold->boundaries.old_changes;
+}
+
+static bool close_key(zd_fold *fold, const zd_change *truncate, zd_error *err)
+{
+    zd_event event = {.op = ZD_DELETE, .log_time = truncate->log_time};
+    fold->key.source_rows.count = 0;
+    return report(fold, fold->state.cells, event, err) && zd_apply_change(fold, truncate, err);
+}
+
+/* Applies the snapshots that began before `until` and that come before `change`, which may be NULL.
+ */
+static bool apply_snapshots(zd_fold *fold, const zd_history *history, const zd_change *change,
+                            int64_t until, zd_error *err)
+{
+    for (size_t *next = &fold->key.passed_snapshots; *next < fold->snapshots.count; ++*next) {
+        const zd_snapshot *snapshot = &fold->snapshots.items[*next];
+        if (snapshot->start.log_time >= until ||
+            (change != NULL && !zd_follows_snapshot(change, snapshot)))
+            break;
+        if (is_in_stored_versions(fold, &snapshot->start))
+            continue;
+        if (!zd_pass_all_boundaries(fold, history, err))
+            return false;
+        if (!zd_snapshot_closes_key(fold, history, snapshot))
+            continue;
+        fold->boundaries.may_be_replayed = false;
+        if (!close_key(fold, &snapshot->start, err))
+            return false;
+    }
+    return true;
+}
+
+/* Does the same for the truncates from *next on, and for the snapshots among them. */
+static bool apply_table_events(zd_fold *fold, const zd_history *history, size_t *next,
+                               const zd_change *change, int64_t until, zd_error *err)
 {
     for (; *next < fold->truncates.count; ++*next) {
         const zd_change *truncate = &fold->truncates.items[*next];
         if (truncate->log_time >= until || (change != NULL && !zd_precedes(truncate, change)))
             break;
-        if (truncate->log_time < fold->boundaries.truncates_from ||
-            fold->taken < fold->boundaries.old_changes)
+        if (is_in_stored_versions(fold, truncate))
             continue;
-        if (!zd_pass_all_boundaries(fold, history, err))
+        if (!apply_snapshots(fold, history, change, truncate->log_time, err) ||
+            !zd_pass_all_boundaries(fold, history, err))
             return false;
         fold->boundaries.may_be_replayed = false;
-        if (!is_emptied_by(&fold->key, truncate))
-            continue;
-        zd_event event = {.op = ZD_DELETE, .log_time = truncate->log_time};
-        fold->key.source_rows.count = 0;
-        if (!report(fold, fold->state.cells, event, err) || !zd_apply_change(fold, truncate, err))
+        if (is_emptied_by(&fold->key, truncate) && !close_key(fold, truncate, err))
             return false;
     }
-    return true;
+    return apply_snapshots(fold, history, change, until, err);
+}
+
+/* It was made for the key as the stored versions show it, so it is never a replay. */
+static bool apply_correction(zd_fold *fold, const zd_history *history, const zd_change *correction,
+                             zd_error *err)
+{
+    if (fold->taken < fold->boundaries.old_changes)
+        return true;
+    fold->boundaries.may_be_replayed = false;
+    fold->key.source_rows.count = 0;
+    return zd_pass_all_boundaries(fold, history, err) && zd_apply_change(fold, correction, err);
 }
 
 static bool take(zd_fold *fold, const zd_history *history, const zd_distinct *next, zd_error *err)
@@ -145,6 +192,8 @@ static bool take(zd_fold *fold, const zd_history *history, const zd_distinct *ne
         .position = fold->sent.position, .op = change->op, .log_time = change->log_time};
     if (!report(fold, fold->sent.cells, event, err))
         return false;
+    if (change->is_correction)
+        return apply_correction(fold, history, change, err);
 
     const zd_distinct *applied = zd_source_rows_take(&fold->key.source_rows, next);
     if (applied == NULL)
@@ -174,7 +223,7 @@ static bool start_key(zd_fold *fold, const zd_history *history, int64_t until,
     if (!zd_split_history(history, &fold->stored, &fold->scratch, &fold->parts, err))
         return false;
     fold->logged = zd_merge_repeats(&fold->parts.logged, &fold->scratch);
-    zd_put_in_order(&fold->logged, &fold->scratch);
+    zd_put_in_order_with_corrections(&fold->logged, &fold->scratch);
     fold->taken = 0;
 
     fold->key = (zd_key_state){.happened = INT64_MIN, .newest_time = INT64_MIN};
@@ -197,15 +246,17 @@ bool zd_fold_until(zd_fold *fold, const zd_history *history, int64_t until,
     size_t truncate = 0;
     for (; fold->taken < fold->logged.count; fold->taken++) {
         const zd_distinct *next = &fold->logged.items[fold->taken];
-        if (!apply_truncates(fold, history, &truncate, zd_record_of(next), until, err))
+        if (!apply_table_events(fold, history, &truncate, zd_record_of(next), until, err))
             return false;
         if (zd_record_of(next)->log_time >= until)
             break;
         if (!take(fold, history, next, err))
             return false;
     }
+    if (fold->key.source_rows.resnapshot_time != 0 && zd_has_replaced_rows(fold))
+        fold->key.source_rows.resnapshot_time = 0;
     return (fold->taken < fold->logged.count ||
-            apply_truncates(fold, history, &truncate, NULL, until, err)) &&
+            apply_table_events(fold, history, &truncate, NULL, until, err)) &&
            zd_pass_all_boundaries(fold, history, err) && zd_finish_chain(fold, out, err);
 }
 

@@ -24,6 +24,11 @@ static zd_slice merged(const zd_column *column, zd_slice old, zd_slice sent)
                : sent;
 }
 
+zd_slice zd_merged_cell(const zd_column *column, zd_slice old, zd_slice sent)
+{
+    return merged(column, old, sent);
+}
+
 /* Has the row own its cells. Most lie end to end already, and are copied together. */
 static void gather(zd_row *into, size_t columns, size_t len)
 {
@@ -107,7 +112,7 @@ void zd_advance_clock(zd_fold *fold, const zd_change *change)
         zd_instant_in(fold->table, fold->sent.cells, fold->table->time, change->log_time, &time) &&
         time > key->newest_time && time <= ZD_MIN(change->log_time + ZD_DAY, latest)) {
         key->newest_time = time;
-        if (change->op != ZD_DELETE)
+        if (change->op != ZD_DELETE && !change->is_correction)
             happens = time;
     }
     key->happened = ZD_MAX(key->happened, happens);

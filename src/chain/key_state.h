@@ -5,6 +5,8 @@
 #include "source_rows.h"
 #include "stored_versions.h"
 
+#include "zipperd/chain/snapshot.h"
+
 typedef struct {
     zd_buf bytes;
     zd_slice *cells; /* into bytes */
@@ -18,6 +20,7 @@ typedef struct {
     int64_t opened_at;
     int64_t happened, newest_time;
     const zd_change *last;
+    size_t passed_snapshots;
     zd_source_rows source_rows;
     zd_chain chain;
 } zd_key_state;
@@ -53,7 +56,8 @@ typedef struct {
 
 struct zd_fold {
     const zd_table *table;
-    zd_changes truncates; /* in order */
+    zd_changes truncates;   /* in order */
+    zd_snapshots snapshots; /* those that replace the table's rows, in order */
     int64_t horizon;
     zd_arena scratch;
     zd_grain grain;
@@ -70,6 +74,8 @@ struct zd_fold {
     size_t taken;                         /* how many of those the fold has taken */
 };
 
+/* What the column's `merge` rule makes of the two. */
+zd_slice zd_merged_cell(const zd_column *column, zd_slice old, zd_slice sent);
 /* Leaves *out alone, and returns false, if the column has no value. */
 bool zd_instant_in(const zd_table *table, const zd_slice *cells, int column, int64_t near,
                    int64_t *out);

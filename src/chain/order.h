@@ -25,6 +25,8 @@ typedef struct {
 /* Both allocate in `scratch`. The first gives its result in no particular order. */
 zd_sequence zd_merge_repeats(const zd_changes *changes, zd_arena *scratch);
 void zd_put_in_order(zd_sequence *sequence, zd_arena *scratch);
+/* corrections.c: the same, for a sequence that may have corrections. */
+void zd_put_in_order_with_corrections(zd_sequence *sequence, zd_arena *scratch);
 
 /* The order of one pair taken alone, where one of them has no before-image, as a truncate. */
 bool zd_precedes(const zd_change *a, const zd_change *b);

@@ -142,6 +142,7 @@ bool zd_find_old_changes(zd_fold *fold, const zd_history *history, zd_error *err
         const zd_distinct *change = &fold->logged.items[count - 1];
         bool found = false;
         if (zd_record_of(change)->log_time <= boundaries->covers_until &&
+            !zd_record_of(change)->is_correction &&
             !(zd_unpack(&fold->sent, history, change, err) &&
               is_old(fold, history, zd_record_of(change), &found, err)))
             return false;

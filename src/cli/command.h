@@ -94,6 +94,7 @@ extern const zd_command zd_run_command, zd_backfill_command, zd_load_command, zd
 extern const zd_command zd_recover_command;
 extern const zd_command zd_import_command;
 extern const zd_command zd_erase_command;
+extern const zd_command zd_compare_command;
 
 /* commands.c */
 const zd_command *zd_find_command(const char *name, zd_error *err);

@@ -8,8 +8,8 @@ static const zd_command *const commands[] = {
     &zd_backfill_command, &zd_load_command,    &zd_import_command,   &zd_reload_command,
     &zd_status_command,   &zd_tables_command,  &zd_rejected_command, &zd_acknowledge_command,
     &zd_history_command,  &zd_flush_command,   &zd_wait_command,     &zd_snapshot_command,
-    &zd_files_command,    &zd_ddl_command,     &zd_verify_command,   &zd_restore_command,
-    &zd_recover_command,  &zd_reshard_command, &zd_erase_command,
+    &zd_files_command,    &zd_ddl_command,     &zd_compare_command,  &zd_verify_command,
+    &zd_restore_command,  &zd_recover_command, &zd_reshard_command,  &zd_erase_command,
 };
 
 const zd_command *zd_find_command(const char *name, zd_error *err)

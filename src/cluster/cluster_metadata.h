@@ -71,13 +71,6 @@ static inline zd_shard zd_cluster_shard(const zd_cluster_metadata *metadata, int
 zd_catalog *zd_cluster_metadata_catalog(const zd_cluster_metadata *metadata,
                                         const zd_config *config, zd_error *err);
 
-/* Returns the shard of a row key, or of a dead letter's identity. Stored states depend on this
- * function, so it must never change. */
-static inline int zd_shard_of(zd_slice subject, int shards)
-{
-    return (int)(zd_hash(subject, 0) % (uint64_t)shards);
-}
-
 typedef struct {
     int first, end;
 } zd_shard_range;

@@ -2,21 +2,6 @@
  * be safe to repeat. */
 #include "internal.h"
 
-#include "zipperd/base/text.h"
-
-json_t *zd_bytes_to_json(zd_slice bytes)
-{
-    ZD_SCOPED(zd_buf_free) zd_buf text = {0};
-    zd_put_base64(&text, bytes);
-    return json_string(zd_buf_text(&text));
-}
-
-bool zd_bytes_from_json(const json_t *object, const char *name, zd_buf *out, zd_error *err)
-{
-    return zd_put_from_base64(out, zd_slice_of(zd_member_text(object, name))) ||
-           zd_fail(err, "the \"%s\" of a command between nodes is damaged", name);
-}
-
 typedef struct {
     zd_cluster *cluster;
     zd_engine *engine;

@@ -119,9 +119,6 @@ json_t *zd_cluster_on_shards(zd_service *service, const zd_shard_command *comman
 /* Runs a request on the shard's owner. Returns the answer, or NULL on failure. */
 json_t *zd_execute_request(zd_cluster *cluster, zd_engine *engine, const json_t *request,
                            zd_console *console, zd_error *err);
-/* Keys and rows travel as base64. */
-json_t *zd_bytes_to_json(zd_slice bytes);
-bool zd_bytes_from_json(const json_t *object, const char *name, zd_buf *out, zd_error *err);
 
 /* request_client.c */
 

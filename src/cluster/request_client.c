@@ -37,6 +37,21 @@ static void pending_requests_free(pending_requests *list)
     free(list->items);
 }
 
+/* Leaves out the arguments that are for other shards. The caller frees the result. */
+static json_t *request_of_shard(json_t *whole, int shard)
+{
+    json_t *all = json_object_get(json_object_get(whole, "arguments"), "by_shard");
+    if (all == NULL)
+        return json_incref(whole);
+    json_t *request = json_copy(whole), *arguments = json_copy(json_object_get(whole, "arguments")),
+           *own = json_array();
+    for (size_t i = 0; i < json_array_size(all); i++)
+        json_array_append(own, i == (size_t)shard ? json_array_get(all, i) : json_null());
+    json_object_set_new(arguments, "by_shard", own);
+    json_object_set_new(request, "arguments", arguments);
+    return request;
+}
+
 static bool send_requests(zd_cluster *cluster, zd_owner_request owner_request,
                           pending_requests *out, zd_error *err)
 {
@@ -63,8 +78,9 @@ static bool send_requests(zd_cluster *cluster, zd_owner_request owner_request,
                                             zd_format("%s.answer", stem), NULL, zd_uptime()});
         json_object_set_new(owner_request.request, "after",
                             json_integer(has_ends ? end->offset : 0));
-        if (!zd_storage_put_json(out->storage, sent->asked, owner_request.request, ZD_PUT_REPLACE,
-                                 err))
+        ZD_SCOPED(zd_document_free)
+        json_t *request = request_of_shard(owner_request.request, end->partition);
+        if (!zd_storage_put_json(out->storage, sent->asked, request, ZD_PUT_REPLACE, err))
             return false;
     }
     return true;

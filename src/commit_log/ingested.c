@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 const char *const zd_input_commands[] = {
-    "load", "load --rejected", "backfill", "backfill --rebuild", "import", NULL};
+    "load", "load --rejected", "backfill", "backfill --rebuild", "import", "compare --fix", NULL};
 
 static const char *copy_text(zd_arena *arena, const char *text)
 {
@@ -36,9 +36,7 @@ json_t *zd_inputs_to_json(const zd_inputs *inputs)
                       "from", zd_document_text(input->from), "to", zd_document_text(input->to),
                       "whole", input->progress == ZD_INPUT_RUNNING ? NULL : json_boolean(whole),
                       "digest",
-                      whole && (input->kind == ZD_INPUT_LOAD || input->kind == ZD_INPUT_IMPORT)
-                          ? zd_document_hex(input->digest)
-                          : NULL,
+                      whole && input->file != NULL ? zd_document_hex(input->digest) : NULL,
                       "options", zd_document_text(input->options)));
     }
     return list;

@@ -257,6 +257,7 @@ void zd_read_table(zd_group group, zd_group flush, const zd_config *config, zd_t
     out->deletes =
         zd_group_choice(group, "deletes", ZD_NAMES("close", "ignore", "mark"), ZD_DELETES_CLOSE);
     out->truncates_close = zd_group_choice(group, "truncates", ZD_NAMES("warn", "close"), 0);
+    out->snapshots_replace = zd_group_choice(group, "snapshots", ZD_NAMES("merge", "replace"), 0);
     out->daily_grain = zd_group_choice(group, "grain", ZD_NAMES("change", "day"), 0);
     out->partitioning = zd_group_choice(group, "partition", zd_partitioning_names,
                                         of_database ? ZD_UNPARTITIONED : ZD_BY_DAY);

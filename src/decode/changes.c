@@ -134,7 +134,8 @@ static bool send_image(zd_changer *changer, zd_image *image, const zd_buf *key, 
     image->converter.notes = (zd_value_notes){0};
     if (!make_body(changer, image, fault) ||
         (changer->envelope->timed_by_row && !time_by_row(changer, &change, fault)) ||
-        !check_log_time(changer->table, &change, fault))
+        (changer->parsed->message->dumped_at == NULL &&
+         !check_log_time(changer->table, &change, fault)))
         return false;
     change.body = zd_buf_slice(&changer->body);
     if (changer->envelope->identity != 0)
@@ -315,10 +316,45 @@ static bool delete_former_key(zd_changer *changer, zd_slice key, zd_change *chan
            zd_fail_within(&fault->error, "in the row ahead of this change of key");
 }
 
+/* Its values are read in the types that the columns have now. A column that has had only nulls has
+ * no type yet, so it takes no value. */
+static void bind_dump_row(zd_changer *changer, const zd_json *row)
+{
+    changer->row.extent = ZD_LACKS_UNCHANGED;
+    zd_changer_bind(changer, &changer->row, row);
+    for (size_t i = 0; changer->table->evolve && i < changer->row.bindings.count; i++) {
+        const zd_column *learner = changer->mapping->fields.items[i].learner;
+        zd_binding *binding = &changer->row.bindings.items[i];
+        if (learner == NULL)
+            continue;
+        binding->type.is_known = false;
+        if (!learner->source_type.is_known)
+            binding->value = NULL;
+    }
+}
+
+/* Keeps the snapshot from closing the key, although its row has become a dead letter. */
+static void send_unread_row(const zd_changer *changer, zd_slice key, const zd_change *row)
+{
+    const zd_decode_sink *sink = changer->parsed->sink;
+    int64_t sent = zd_sent_at(row);
+    if (sink->unread_row != NULL)
+        sink->unread_row(
+            sink->context, changer->mapping->schema, key,
+            &(zd_change){.op = ZD_STORED_VERSION,
+                         .log_time = changer->envelope->timed_by_row ? sent : row->log_time,
+                         .version = {.end = sent, .kind = ZD_UNREAD_ROW},
+                         .source_table = row->source_table,
+                         .origin.index = UINT32_MAX,
+                         .body = zd_slice_of("")});
+}
+
 static bool send_row(zd_changer *changer, const zd_json *row, const zd_json *old, zd_change change,
                      zd_fault *fault)
 {
-    if (!changer->table->evolve)
+    if (changer->parsed->message->dumped_at != NULL)
+        bind_dump_row(changer, row);
+    else if (!changer->table->evolve)
         zd_changer_bind(changer, &changer->row, row);
     else if (!zd_follow_source(changer, row, old, fault))
         return false;
@@ -343,6 +379,8 @@ static bool send_row(zd_changer *changer, const zd_json *row, const zd_json *old
     bool sent = keyed && check_omitted(changer, old, &change, fault) &&
                 send_image(changer, &changer->row, &changer->key, change, fault);
     sample_for_drift(changer, row, old, &change, sent);
+    if (keyed && !sent && change.full_snapshot)
+        send_unread_row(changer, key, &change);
     if (sent && !left)
         *fault = former_fault;
     return sent && left;

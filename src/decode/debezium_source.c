@@ -21,7 +21,7 @@ static const struct {
     FIELD(pos),        FIELD(row),        FIELD(lsn),
     FIELD(commit_lsn), FIELD(change_lsn), FIELD(event_serial_no),
     FIELD(commit_scn), FIELD(scn),        FIELD(ssn),
-    FIELD(ord),        FIELD(sequence),
+    FIELD(ord),        FIELD(sequence),   FIELD(version),
 };
 
 void zd_debezium_source_set(zd_debezium_source *source, zd_slice name, const zd_json *value)
@@ -184,6 +184,26 @@ static bool read_op(const zd_debezium_source *source, zd_change *change, zd_erro
     return true;
 }
 
+/* Since release 2.0, the connectors of relational databases mark the first row of each table. */
+static bool marks_starts(const zd_debezium_source *source)
+{
+    zd_slice version = zd_json_text(source->version);
+    return source->ord == NULL && version.len > 1 && zd_is_digit(version.data[0]) &&
+           (version.data[0] >= '2' || zd_is_digit(version.data[1]));
+}
+
+static zd_mark_kind mark_of(const zd_debezium_source *source)
+{
+    zd_slice snapshot = zd_json_text(source->snapshot);
+    if (zd_is_word(snapshot, "true"))
+        return marks_starts(source) ? ZD_MARK_LATER_ROW : ZD_MARK_ROW;
+    if (zd_is_word(snapshot, "first") || zd_is_word(snapshot, "first_in_data_collection"))
+        return ZD_MARK_START;
+    if (zd_is_word(snapshot, "last_in_data_collection"))
+        return ZD_MARK_END;
+    return zd_is_word(snapshot, "last") ? ZD_MARK_LAST : ZD_NO_MARK;
+}
+
 static bool read_times(const zd_debezium_source *source, zd_change *change, zd_error *err)
 {
     if (!zd_envelope_time(source->ts_ms, ZD_MILLISECOND, "source.ts_ms", &change->log_time, err))
@@ -224,7 +244,9 @@ bool zd_debezium_read_source(const zd_debezium_source *source, zd_envelope *out,
     out->change.transaction = zd_envelope_identifier(source->gtid);
     if (out->timed_by_row)
         read_optional_capture(source, &out->change);
-    return read_op(source, &out->change, err) &&
-           (out->timed_by_row || read_times(source, &out->change, err)) &&
+    if (!read_op(source, &out->change, err))
+        return false;
+    out->mark = out->change.full_snapshot ? mark_of(source) : ZD_NO_MARK;
+    return (out->timed_by_row || read_times(source, &out->change, err)) &&
            read_position(source, out, err);
 }

@@ -6,7 +6,7 @@
 /* Each is NULL if the message lacks it. */
 typedef struct {
     const zd_json *op, *captured; /* these two stand beside `source` in an event */
-    const zd_json *ts_ms, *snapshot, *db, *schema, *table, *name;
+    const zd_json *ts_ms, *snapshot, *db, *schema, *table, *name, *version;
     const zd_json *server_id, *gtid, *file, *pos, *row;       /* MySQL and MariaDB */
     const zd_json *lsn, *sequence;                            /* PostgreSQL */
     const zd_json *commit_lsn, *change_lsn, *event_serial_no; /* SQL Server */

@@ -43,7 +43,7 @@ struct zd_decoder {
     const zd_message *message;
     bool learns_keys, key_is_read;
     zd_contents key;
-    zd_change last_change;
+    zd_change last_change, last_mark;
     zd_message_notes last_notes;
 };
 
@@ -148,11 +148,33 @@ static bool is_row(const zd_message *message)
 static bool read_envelope(const zd_message *message, const zd_contents *value,
                           const zd_table *table, zd_envelope *out, zd_error *err)
 {
-    if (!is_row(message))
+    if (!is_row(message) && message->dumped_at == NULL)
         return zd_envelope_read(value, table->format, table->log_zone, out, err);
     *out = (zd_envelope){.notation = message->csv_row ? &message->notation : NULL,
                          .message = value->payload};
-    return zd_plain_row.read(value, out, err);
+    bool is_read = zd_plain_row.read(value, out, err);
+    if (message->dumped_at != NULL) {
+        out->timed_by_row = false;
+        out->change.log_time = *message->dumped_at;
+        out->change.before = message->notation.has_vague_null;
+    }
+    return is_read;
+}
+
+static void note_mark(zd_decoder *decoder, const zd_envelope *envelope)
+{
+    zd_change mark = envelope->change;
+    if (envelope->timed_by_row && !mark.has_capture)
+        return;
+    if (envelope->timed_by_row)
+        mark.log_time = mark.captured;
+    if (envelope->requested_table != 0)
+        mark = (zd_change){.log_time = mark.log_time,
+                           .family = mark.family,
+                           .source_table = envelope->requested_table,
+                           .row = zd_hash(zd_json_text(zd_json_get(envelope->rows, "id")), 0)};
+    mark.origin = decoder->message->origin;
+    decoder->last_mark = zd_mark_of(mark, envelope->mark);
 }
 
 static bool have_same_envelopes(const zd_table *a, const zd_table *b)
@@ -223,6 +245,8 @@ static void decode_for_tables(zd_decoder *decoder, const zd_contents *value,
         const zd_table *table = tables[i]->schema->table;
         if (i == 0 || !have_same_envelopes(table, tables[i - 1]->schema->table))
             read = read_envelope(decoder->message, value, table, &envelope, &fault);
+        if (read && envelope.mark != ZD_NO_MARK)
+            note_mark(decoder, &envelope);
         if (envelope.skipped)
             skip = envelope.skip;
         else if (read)
@@ -271,6 +295,7 @@ bool zd_decode(zd_decoder *decoder, const zd_message *message, zd_mapping *const
                size_t table_count, const zd_decode_sink *sink, zd_error *err)
 {
     decoder->last_change = (zd_change){0};
+    decoder->last_mark.layout = 0;
     decoder->last_notes.count = 0;
     if (is_tombstone(message)) {
         sink->skip(sink->context, ZD_SKIP_TOMBSTONE);
@@ -335,6 +360,11 @@ void zd_masked_message_free(zd_masked_message *masked)
 const zd_change *zd_decoder_last_change(const zd_decoder *decoder)
 {
     return &decoder->last_change;
+}
+
+const zd_change *zd_decoder_last_mark(const zd_decoder *decoder)
+{
+    return zd_mark_kind_of(&decoder->last_mark) != ZD_NO_MARK ? &decoder->last_mark : NULL;
 }
 
 const zd_message_notes *zd_decoder_last_notes(const zd_decoder *decoder)

@@ -3,6 +3,7 @@
 
 #include "convert.h"
 
+#include "zipperd/chain/snapshot.h"
 #include "zipperd/decode/decode.h"
 
 /* A message's value or key. */
@@ -14,6 +15,9 @@ typedef struct {
 typedef struct {
     bool skipped; /* it has no rows, and only `skip` is set */
     zd_skip skip;
+    /* A message that is skipped may be a mark too, and then has the times and the source table. */
+    zd_mark_kind mark;
+    uint64_t requested_table; /* the source table of a request for a snapshot */
 
     const zd_zone *log_zone; /* set before a shape reads the message; NULL means UTC */
 

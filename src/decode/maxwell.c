@@ -16,13 +16,38 @@ static bool is_maxwell(const zd_contents *message)
            (is_ddl(type->text) || (zd_json_get(root, "table") && zd_json_get(root, "data")));
 }
 
+static bool read_bootstrap_marker(zd_mark_kind kind, zd_envelope *out)
+{
+    out->change.family = ZD_IN_ORDER;
+    zd_error closes_nothing;
+    if (zd_envelope_time(zd_json_get(out->message, "ts"), ZD_SECOND, "ts", &out->change.log_time,
+                         &closes_nothing))
+        out->mark = kind;
+    return zd_envelope_skip(out, ZD_SKIP_CONTROL);
+}
+
+/* A bootstrap's own messages do not tell whether it has a WHERE clause. Only the insert into
+ * Maxwell's table `bootstrap` does, which Maxwell sends like any other. */
+static void read_bootstrap_request(zd_envelope *out)
+{
+    zd_slice database = zd_json_text(zd_json_get(out->rows, "database_name")),
+             table = zd_json_text(zd_json_get(out->rows, "table_name"));
+    if (database.len == 0 || table.len == 0)
+        return;
+    bool is_partial = zd_json_text(zd_json_get(out->rows, "where_clause")).len > 0;
+    out->mark = is_partial ? ZD_MARK_PARTIAL_REQUEST : ZD_MARK_REQUEST;
+    out->requested_table = zd_digest_source(database, zd_slice_of(""), table);
+}
+
 static bool read_marker(const zd_json *type, zd_envelope *out, zd_error *err)
 {
     zd_slice name = zd_json_text(type);
     if (is_ddl(name))
         return zd_envelope_skip(out, ZD_SKIP_DDL);
-    if (zd_slice_is(name, "bootstrap-start") || zd_slice_is(name, "bootstrap-complete"))
-        return zd_envelope_skip(out, ZD_SKIP_CONTROL);
+    if (zd_slice_is(name, "bootstrap-start"))
+        return read_bootstrap_marker(ZD_MARK_START, out);
+    if (zd_slice_is(name, "bootstrap-complete"))
+        return read_bootstrap_marker(ZD_MARK_END, out);
     return zd_fail(err, "its type, %s, is not one that Maxwell sends", zd_show(type).text);
 }
 
@@ -70,6 +95,8 @@ static bool read_maxwell(const zd_contents *message, zd_envelope *out, zd_error 
     out->key_names = zd_json_get(root, "primary_key_columns");
     if (out->rows == NULL)
         return zd_fail(err, "its \"data\" is not an object, so the %s has no row", zd_op_names[op]);
+    if (op == ZD_INSERT && zd_slice_is(out->table, "bootstrap"))
+        read_bootstrap_request(out);
     return zd_envelope_time(zd_json_get(root, "ts"), ZD_SECOND, "ts", &out->change.log_time, err) &&
            read_position(root, out, err);
 }

@@ -74,9 +74,9 @@ bool zd_probe_message(zd_decoder *decoder, zd_message message, const zd_table *t
     message.only_row = ZD_ANY_ROW;
     message.is_retry = true;
     zd_mapping *mapping = zd_mapping_new(&schema, NULL);
-    bool ok =
-        zd_decode(decoder, &message, &mapping, 1,
-                  &(zd_decode_sink){(void *)sink, take_change, take_rejection, take_skip}, err);
+    bool ok = zd_decode(
+        decoder, &message, &mapping, 1,
+        &(zd_decode_sink){(void *)sink, take_change, take_rejection, take_skip, NULL}, err);
     zd_mapping_free(mapping);
     return ok;
 }

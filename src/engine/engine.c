@@ -33,6 +33,7 @@ zd_engine *zd_engine_open(const zd_engine_setup *setup, zd_error *err)
         .store = setup->store,
         .log = setup->publisher.log,
         .documents = setup->store ? zd_store_documents(setup->store) : zd_documents_in_memory(),
+        .has_new_marks = true,
         .flushing = PTHREAD_MUTEX_INITIALIZER,
         .backing_up = PTHREAD_MUTEX_INITIALIZER,
         .publishing = PTHREAD_MUTEX_INITIALIZER,
@@ -97,10 +98,13 @@ zd_views *zd_engine_views(const zd_engine *engine)
 
 bool zd_engine_apply(zd_engine *engine, zd_writes *writes, bool more_follows, zd_error *err)
 {
-    bool has_changes = zd_writes_have_changes(writes);
+    bool has_changes = zd_writes_have_changes(writes),
+         has_events = zd_writes_have_table_events(writes);
     if (!zd_engine_save_discoveries(engine, err) ||
         !zd_engine_admit(engine, writes, more_follows, err))
         return false;
+    if (has_events)
+        engine->has_new_marks = true;
     ZD_LOCK(&engine->lock);
     if (has_changes && engine->untaken_since == 0)
         engine->untaken_since = zd_uptime();

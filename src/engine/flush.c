@@ -262,11 +262,11 @@ bool zd_engine_publish(zd_engine *engine, const zd_findings *findings, zd_consol
 {
     const zd_recovery *recovery = &engine->setup.recovery;
     zd_retry_unwritable(engine);
-    zd_view *view = zd_finalize_commit(engine, err) &&
-                            recovery->check_caught_up(recovery->context, err) &&
-                            zd_condense_expired(engine, console, err)
-                        ? zd_store_freeze(engine->store, err)
-                        : NULL;
+    zd_view *view =
+        zd_finalize_commit(engine, err) && recovery->check_caught_up(recovery->context, err) &&
+                zd_confirm_snapshots(engine, err) && zd_condense_expired(engine, console, err)
+            ? zd_store_freeze(engine->store, err)
+            : NULL;
     if (view == NULL)
         return false;
     /* The tables are listed after the view is frozen, so that none of its changes lacks its table.

@@ -188,9 +188,12 @@ static void name_command(zd_buf *out, const zd_input *input)
         return;
     }
     zd_buf_printf(out, "run `zipperd %s", zd_input_commands[input->kind]);
-    name_option(out, "table", input->table);
+    if (input->kind == ZD_INPUT_FIX)
+        zd_buf_printf(out, " %s", input->table ? input->table : "");
+    else
+        name_option(out, "table", input->table);
     name_option(out, "topic", input->topic);
-    name_option(out, "from", input->from);
+    name_option(out, input->kind == ZD_INPUT_FIX ? "at" : "from", input->from);
     name_option(out, "to", input->to);
     zd_buf_printf(out, "%s%s` again; ", input->file ? " " : "", input->file ? input->file : "");
 }

@@ -46,8 +46,9 @@ struct zd_engine {
     zd_views *views;
     zd_watermarks *watermarks;
 
-    bool is_new;      /* nothing was stored before this writer */
-    bool needs_purge; /* files from before a mask may remain; `flushing` guards it */
+    bool is_new;               /* nothing was stored before this writer */
+    bool needs_purge;          /* files from before a mask may remain; `flushing` guards it */
+    atomic_bool has_new_marks; /* the stored snapshots may not match the marks */
 
     zd_flush_hook hook;
     bool is_started;
@@ -92,7 +93,6 @@ struct zd_engine {
 bool zd_engine_open_tables(zd_engine *engine, zd_error *err);
 /* Makes durable what the catalog has discovered since it was last saved. */
 bool zd_engine_save_discoveries(zd_engine *engine, zd_error *err);
-zd_view *zd_engine_view_table(zd_engine *engine, const zd_table *table, const zd_schema **schema);
 bool zd_fail_evolved(const zd_table *table, zd_error *err);
 bool zd_check_no_rebuild(zd_engine *engine, zd_error *err);
 
@@ -130,6 +130,9 @@ bool zd_has_unfinished_erasure(zd_engine *engine);
 /* Purges a state that missed the purge of an erasure, as a restored one may have. Call it after a
  * flush. A failure is only logged, and a later call tries again. */
 void zd_purge_if_due(zd_engine *engine, zd_console *console);
+
+/* complete_snapshots.c. The caller holds `publishing`. */
+bool zd_confirm_snapshots(zd_engine *engine, zd_error *err);
 
 /* rekey.c */
 bool zd_copy_converted(zd_store *store, const zd_schema *old, const zd_schema *copy, zd_error *err);

@@ -3,6 +3,7 @@
 #include "internal.h"
 
 #include "zipperd/chain/body.h"
+#include "zipperd/chain/snapshot.h"
 #include "zipperd/config/masks.h"
 
 #include <stdlib.h>
@@ -53,8 +54,8 @@ static uint64_t fingerprint_of(const zd_schema *schema, const zd_change *change,
  * are the records that have no values. */
 static bool in_pass(const comparison *work, const zd_change *change, uint64_t fingerprint)
 {
-    bool holds_nothing =
-        change->op == ZD_HORIZON || (change->op == ZD_STORED_VERSION && change->body.len == 0);
+    bool holds_nothing = change->op == ZD_HORIZON || zd_mark_kind_of(change) != ZD_NO_MARK ||
+                         (change->op == ZD_STORED_VERSION && change->body.len == 0);
     return !(change->rekeyed && change->op == ZD_DELETE) && !holds_nothing &&
            fingerprint % work->passes == work->pass;
 }
@@ -206,7 +207,7 @@ static bool note_precisions(void *context, const zd_stored_key *stored, zd_error
     (void)err;
     comparison *work = context;
     ZD_EACH (change, stored->history->changes)
-        work->needed[precision_of(change)] = true;
+        work->needed[precision_of(change)] |= zd_mark_kind_of(change) == ZD_NO_MARK;
     return true;
 }
 

@@ -17,8 +17,9 @@ static bool fold_twice(void *context, const zd_stored_key *stored, zd_error *err
            zd_fold_key(query->fold, stored->history, query->sink, &again, err);
 }
 
-static bool check_can_look_up(const zd_schema *schema, const zd_table *table, zd_error *err)
+bool zd_check_converted(const zd_schema *schema, zd_error *err)
 {
+    const zd_table *table = schema->table;
     if (zd_schema_lacks_masks(schema))
         return zd_fail(err, "\"%s\" has a new mask; run `zipperd flush` to mask its stored history",
                        table->name);
@@ -26,7 +27,7 @@ static bool check_can_look_up(const zd_schema *schema, const zd_table *table, zd
         return zd_fail(
             err, "the key of \"%s\" has a new type; run `zipperd flush` to convert the stored keys",
             table->name);
-    return schema->table == table || zd_fail_evolved(table, err);
+    return true;
 }
 
 bool zd_engine_history(zd_engine *engine, const zd_table *table, zd_slice key, zd_chain *chain,
@@ -45,7 +46,8 @@ bool zd_engine_history(zd_engine *engine, const zd_table *table, zd_slice key, z
                     .key = key,
                     .context = &query,
                     .take = fold_twice};
-    bool ok = query.fold != NULL && check_can_look_up(schema, table, err) &&
+    bool ok = query.fold != NULL && zd_check_converted(schema, err) &&
+              (schema->table == table || zd_fail_evolved(table, err)) &&
               zd_view_walk(view, &walk, err);
     zd_fold_free(query.fold);
     zd_view_free(view);

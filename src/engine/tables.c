@@ -110,6 +110,7 @@ bool zd_engine_end_rebuild(zd_engine *engine, const zd_schema *const *rebuilt, s
                            bool adopt, zd_error *err)
 {
     ZD_LOCK(&engine->publishing);
+    engine->has_new_marks = true;
     bool ok = true;
     for (size_t i = 0; i < count; i++)
         ok = end_table(engine, rebuilt[i], adopt, err) && ok;

@@ -161,6 +161,56 @@ static int64_t published_watermark(const zd_watermarks *watermarks, const zd_tab
     return listing ? listing->watermark : ZD_NO_WATERMARK;
 }
 
+void zd_watermarks_fetch_ends(zd_watermarks *watermarks)
+{
+    ZD_LOCK(&watermarks->lock);
+    if (watermarks->live != NULL)
+        ask_for_ends(watermarks);
+}
+
+/* End offsets from before a message was sent say nothing about what was sent just ahead of it. */
+static bool ends_include(const zd_watermarks *watermarks, const zd_offset_map *cursors,
+                         zd_origin origin)
+{
+    const zd_cursor *partition = NULL;
+    ZD_EACH (cursor, cursors->cursors)
+        partition = cursor->source == origin.source ? cursor : partition;
+    ZD_EACH (end, watermarks->ends)
+        if (partition != NULL && end->partition == partition->partition &&
+            strcmp(end->topic, partition->topic) == 0)
+            return end->offset > (int64_t)origin.place;
+    return true;
+}
+
+bool zd_watermarks_have_passed(zd_watermarks *watermarks, const zd_table *table,
+                               const zd_offset_map *cursors, zd_origin origin, int64_t log_time)
+{
+    ZD_LOCK(&watermarks->lock);
+    const zd_schema *reader = zd_catalog_schema(watermarks->catalog, table->reader);
+    if (reader == NULL || table->reader->topics.count == 0)
+        return reader != NULL;
+    ZD_SCOPED(zd_names_free)
+    zd_names missing = zd_missing_topics(reader, &watermarks->ends, cursors);
+    if (missing.count > 0 || watermarks->ends.count == 0 ||
+        (watermarks->only != NULL && watermarks->only != table->reader))
+        return published_watermark(watermarks, table) > log_time;
+
+    bool has_recent_ends = ends_include(watermarks, cursors, origin);
+    const own_partitions *own = partitions_of(watermarks, table->reader);
+    ZD_EACH (index, own->indexes) {
+        const zd_partition_offset *end = &watermarks->ends.items[*index];
+        zd_cursor unread = {
+            .table_id = reader->id, .partition = end->partition, .topic = end->topic};
+        const zd_cursor *cursor = zd_offset_map_find(cursors, &unread);
+        cursor = cursor ? cursor : &unread;
+        bool is_at_end =
+            has_recent_ends && end->offset != ZD_UNKNOWN_OFFSET && cursor->next >= end->offset;
+        if (!is_at_end && cursor->logged <= log_time)
+            return false;
+    }
+    return true;
+}
+
 /* Fills `reached`, by the index of each reader, with the watermark that it has reached or 0. */
 static bool measure(const zd_watermarks *watermarks, zd_view *view, const zd_offset_map *cursors,
                     int64_t *reached, zd_error *err)

@@ -27,6 +27,7 @@ void zd_worker_free(zd_worker *worker)
 {
     zd_decoder_free(worker->decoder);
     zd_writes_free(worker->writes);
+    zd_marker_free(&worker->marker);
     free(worker->tables.items);
     free(worker->feeds.items);
     free(worker->rejections.items);
@@ -37,6 +38,10 @@ void zd_worker_reset(zd_worker *worker)
 {
     zd_writes_clear(worker->writes);
     zd_arena_reset(&worker->letter_bytes);
+    if (!worker->is_written)
+        zd_marker_forget(&worker->marker);
+    worker->is_written = false;
+    worker->marker.ends.count = 0;
     worker->done = 0;
     worker->stopped = false;
     worker->tally = (zd_tally){0};
@@ -134,10 +139,17 @@ static void take_change(void *context, const zd_schema *schema, zd_slice key,
     counted->late +=
         complete_until != NULL && change->log_time < complete_until[schema->table->reader->index];
     note_logged(worker, change);
+    zd_marker_note_source(&worker->marker, worker->writes, schema, change);
     if (change->op == ZD_TRUNCATE)
         take_truncate(worker, schema, change);
     else
         zd_writes_add_change(worker->writes, schema->id, key, change);
+}
+
+static void take_unread_row(void *context, const zd_schema *schema, zd_slice key,
+                            const zd_change *record)
+{
+    zd_writes_add_change(((zd_worker *)context)->writes, schema->id, key, record);
 }
 
 static void take_skip(void *context, zd_skip kind)
@@ -275,11 +287,15 @@ static bool decode_message(zd_worker *worker, const zd_entry *entry, zd_error *e
         .only_row = feed->retry ? feed->retry->row : ZD_ANY_ROW,
         .is_retry = feed->retry != NULL,
         .import = feed->import,
+        .dumped_at = feed->dumped_at,
     };
-    zd_decode_sink sink = {worker, take_change, take_rejection, take_skip};
+    zd_decode_sink sink = {worker, take_change, take_rejection, take_skip, take_unread_row};
     if (!zd_decode(worker->decoder, &message, feed->tables, tables, &sink, err))
         return false;
     note_logged(worker, zd_decoder_last_change(worker->decoder));
+    const zd_change *mark = zd_decoder_last_mark(worker->decoder);
+    if (mark != NULL)
+        zd_marker_take(&worker->marker, worker->writes, worker->config, feed, tables, mark);
     ZD_EACH (noted, *zd_decoder_last_notes(worker->decoder))
         take_notes(worker, noted->table, noted->notes);
     return true;
@@ -371,6 +387,7 @@ bool zd_worker_write(zd_worker *worker, const zd_batch *batch, zd_error *err)
         set_cursors(worker, *feed);
 
     bool ok = worker->sink->write(worker->sink->context, worker->writes, batch->full, err);
+    worker->is_written = ok;
     ZD_EACH (each, worker->feeds) {
         zd_feed *feed = *each;
         if (ok && feed->newest_message != NULL)

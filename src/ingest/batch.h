@@ -1,7 +1,7 @@
 /* A batch of messages, and a worker's handling of it. */
 #pragma once
 
-#include "pipeline.h"
+#include "snapshot_marks.h"
 
 #include "zipperd/base/log.h"
 
@@ -30,6 +30,7 @@ typedef struct {
     zd_decoder *decoder;
     const zd_sink *sink;
     zd_writes *writes;
+    zd_marker marker;
 
     /* These members describe the current batch. */
     int64_t now;
@@ -41,7 +42,7 @@ typedef struct {
     /* Masking a dead letter needs the decoder, so they are made after the entry is decoded. */
     ZD_LIST(zd_rejected_row) rejections;
     zd_arena letter_bytes;
-    bool retry_failed, stopped;
+    bool retry_failed, stopped, is_written;
     zd_tally tally;
     zd_table_tallies tables;
     zd_error first_rejection;

@@ -24,6 +24,7 @@ typedef struct {
 
     zd_feed feed;
     zd_input input;
+    size_t file; /* the index of the one being read */
     bool reading_csv;
     int64_t offset; /* given to the file's latest record */
     zd_progress progress;
@@ -51,7 +52,7 @@ static bool check_csv_fits(const loading *work, const char *path, zd_error *err)
     if (work->tables.count > 1 || first_table(work)->is_database)
         return zd_fail_usage(err, "%s does not say which table its rows are of; add --table", path);
     const zd_table *table = first_table(work);
-    return table->time != ZD_NO_COLUMN ||
+    return table->time != ZD_NO_COLUMN || work->options->dump != NULL ||
            zd_fail_usage(
                err,
                "%s:%d: rows of CSV carry no log time, so \"%s\" needs the setting 'time' to load %s",
@@ -116,6 +117,12 @@ static bool note_progress(void *context, uint64_t bytes, bool drained, zd_error 
     return !drained || zd_job_submit(work->job, err);
 }
 
+static void take_dump_bytes(void *context, zd_slice bytes)
+{
+    const loading *work = context;
+    work->options->dump->take_bytes(work->options->dump->context, work->file, bytes);
+}
+
 typedef ZD_LIST(zd_texts) field_names;
 
 static void want_field(field_names *wanted, zd_texts from)
@@ -140,7 +147,8 @@ static bool read_csv(const loading *work, const zd_reading *reading, zd_error *e
     field_names wanted = {0};
     ZD_EACH (column, table->key)
         want_field(&wanted, table->columns.items[*column].from);
-    want_field(&wanted, table->columns.items[table->time].from);
+    if (work->options->dump == NULL)
+        want_field(&wanted, table->columns.items[table->time].from);
     size_t required = wanted.count;
     ZD_EACH (column, table->columns)
         want_field(&wanted, column->from);
@@ -193,12 +201,15 @@ static bool load_file(loading *work, input_file *file, zd_error *err)
 {
     if (file->fd < 0 && (file->fd = work->console->open(work->console, file->path, err)) < 0)
         return false;
+    const zd_dump_options *dump = work->options->dump;
+    work->file = (size_t)(file - work->files.items);
     work->reading_csv = file->is_csv;
     work->offset = 0;
     work->feed = (zd_feed){
         .name = strcmp(file->path, "-") == 0 ? "stdin" : file->path,
         .partition = -1,
         .reader = work->options->table ? work->options->table->name : "",
+        .dumped_at = dump ? &dump->began_at : NULL,
         .table_count = work->tables.count,
         .tables = work->tables.items,
     };
@@ -211,6 +222,9 @@ static bool load_file(loading *work, input_file *file, zd_error *err)
         .context = work,
         .take = take_record,
         .progress = note_progress,
+        .take_bytes = dump ? take_dump_bytes : NULL,
+        .is_dump = dump != NULL,
+        .may_have_escapes = dump != NULL && !dump->has_no_escapes,
     };
     const zd_ingest_state *state = work->ingest->state;
     work->job->tally.values.notations = 0;
@@ -239,6 +253,19 @@ static bool load_file(loading *work, input_file *file, zd_error *err)
                             work->job->tally.messages > before.messages, ok, err);
 }
 
+/* They are written last, since any file may have rows of those snapshots. */
+static bool write_snapshot_ends(zd_job *job, zd_error *err)
+{
+    if (job->snapshot_ends.count == 0)
+        return true;
+    zd_writes *writes = zd_writes_new();
+    ZD_EACH (end, job->snapshot_ends)
+        zd_writes_add_table_event(writes, end->table_id, &end->mark, false);
+    bool ok = zd_job_write(job, writes, false, err);
+    zd_writes_free(writes);
+    return ok;
+}
+
 bool zd_load_files(zd_ingest *ingest, zd_job *job, zd_mappings tables,
                    const zd_load_options *options, zd_console *console, zd_error *err)
 {
@@ -247,13 +274,17 @@ bool zd_load_files(zd_ingest *ingest, zd_job *job, zd_mappings tables,
                     .tables = tables,
                     .options = options,
                     .console = console,
-                    .progress = zd_progress_start(console, "loading", "messages")};
+                    .progress = options->dump ? zd_progress_start(console, "reading", "rows")
+                                              : zd_progress_start(console, "loading", "messages")};
     bool ok = check_files(&work, err);
     ZD_EACH (file, work.files) {
         ok = ok && load_file(&work, file, err);
         zd_fd_close(&file->fd);
     }
     free(work.files.items);
+    ok = ok && write_snapshot_ends(job, err);
+    free(job->snapshot_ends.items);
+    job->snapshot_ends = (zd_table_marks){0};
     ZD_EACH (table, tables)
         ok = ok && ingest->sink.note_load(ingest->sink.context, zd_mapping_schema(*table)->id,
                                           work.logged, err);

@@ -116,6 +116,8 @@ static void count_batch(zd_pipeline *pipeline, zd_job *job, const zd_worker *wor
         total->invalid_values += more->invalid_values;
         total->ignored_truncates += more->ignored_truncates;
     }
+    ZD_EACH (end, worker->marker.ends)
+        ZD_PUSH(job->snapshot_ends, *end);
     if (job->first_rejection.text[0] == '\0')
         job->first_rejection = worker->first_rejection;
 }
@@ -336,6 +338,16 @@ static bool wait_for_batches(zd_job *job, zd_error *err)
     while (job->in_flight > 0)
         pthread_cond_wait(&job->pipeline->batch_done, &job->pipeline->lock);
     return job_result(job, err);
+}
+
+bool zd_job_write(zd_job *job, zd_writes *writes, bool more_follows, zd_error *err)
+{
+    const zd_sink *sink = job->pipeline->sink;
+    bool ok = wait_for_sink(job, sink->wait_for_room, err) &&
+              sink->write(sink->context, writes, more_follows, err) &&
+              (more_follows || wait_for_sink(job, sink->drain, err));
+    zd_writes_clear(writes);
+    return ok;
 }
 
 bool zd_job_finish(zd_job *job, zd_error *err)

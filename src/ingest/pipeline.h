@@ -27,6 +27,7 @@ typedef struct {
     const char *reader;          /* the one table that the user chose, or empty */
     const zd_dead_letter *retry; /* the dead letter being retried, or NULL */
     zd_slice import;             /* the description of its rows if they are imported, or empty */
+    const int64_t *dumped_at;    /* as in zd_message */
 
     size_t table_count;
     zd_mapping **tables;    /* in order of `from` */
@@ -75,6 +76,13 @@ void zd_pipeline_count_rejected(zd_pipeline *pipeline, zd_cause cause, uint64_t 
 /* Whether an input has had to wait for the queue in the last second. */
 bool zd_pipeline_is_behind(zd_pipeline *pipeline);
 
+typedef struct {
+    uint32_t table_id;
+    zd_change mark;
+} zd_table_mark;
+
+typedef ZD_LIST(zd_table_mark) zd_table_marks;
+
 /* One input of the pipeline. Initialize it as {pipeline}, and use it from one thread. */
 typedef struct {
     zd_pipeline *pipeline;
@@ -88,6 +96,7 @@ typedef struct {
     zd_error failure;
     zd_tally tally;
     zd_error first_rejection;
+    zd_table_marks snapshot_ends; /* that its files have; zd_load_files writes and frees them */
 } zd_job;
 
 /* Copies the entry's bytes. After zd_job_add, zd_job_submit or zd_job_finish has failed, later
@@ -97,5 +106,8 @@ bool zd_job_add(zd_job *job, const zd_entry *entry, zd_error *err);
 bool zd_job_submit(zd_job *job, zd_error *err);
 /* Returns once all that was added is written or dropped. More may be added afterwards. */
 bool zd_job_finish(zd_job *job, zd_error *err);
+/* Gives the sink writes that need no decoding, and empties them. Unless more follows, it returns
+ * once the sink has them all. No batch of the job may be under way. */
+bool zd_job_write(zd_job *job, zd_writes *writes, bool more_follows, zd_error *err);
 /* Memory that lasts until the next entry added has been written. */
 zd_arena *zd_job_arena(zd_job *job);

@@ -166,7 +166,7 @@ bool zd_note_message(zd_sample_notes *notes, const zd_feed *feed, const zd_deliv
     notes->topic->sampled++;
 
     zd_message message = padded_message(&notes->padded, delivery);
-    zd_decode_sink sink = {notes, note_change, note_rejection, note_skip};
+    zd_decode_sink sink = {notes, note_change, note_rejection, note_skip, NULL};
     if (!zd_decode(notes->decoder, &message, feed->tables, feed->table_count, &sink, err))
         return false;
     note_identity(notes, &message);

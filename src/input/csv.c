@@ -41,7 +41,8 @@ static zd_record record_of(const zd_csv_layout *layout, const zd_csv_row *row, z
                            row->line,
                            NULL,
                            {.semicolons = layout->dialect.delimiter == ';',
-                            .shows_comma = layout->shows_decimal_comma}};
+                            .shows_comma = layout->shows_decimal_comma,
+                            .has_vague_null = row->has_vague_null}};
     }
     size_t count = row->fields.count;
     zd_buf_printf(
@@ -71,7 +72,8 @@ static bool read_rows(zd_text_source *source, zd_csv_layout *layout, zd_error *e
 
 bool zd_read_csv(const zd_reading *reading, const zd_csv_options *options, zd_error *err)
 {
-    ZD_SCOPED(zd_csv_layout_free) zd_csv_layout layout = {.options = options};
+    ZD_SCOPED(zd_csv_layout_free)
+    zd_csv_layout layout = {.options = options, .is_dump = reading->is_dump};
     ZD_SCOPED(zd_text_close) zd_text_source source;
     /* Converting from UTF-8 checks it, so a file in another encoding fails once, not row by row. */
     if (!zd_text_open(&source, reading, reading->encoding ? reading->encoding : "UTF-8", err))

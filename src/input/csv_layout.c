@@ -78,9 +78,23 @@ static const char *first_missing(const zd_csv_options *options, const zd_csv_row
     return NULL;
 }
 
+/* A dump needs only the fields of the key, and a value may well be the name of one. */
+static bool repeats_names(const zd_csv_layout *layout, const zd_csv_row *row)
+{
+    size_t in_place = 0;
+    for (size_t i = 0; i < ZD_MIN(row->fields.count, layout->names.count); i++)
+        in_place +=
+            layout->names.items[i].len > 0 &&
+            zd_equal_ignoring_case(zd_csv_name(row->fields.items[i]), layout->names.items[i]);
+    return in_place >= ZD_MIN(layout->names.count, 2) ||
+           (layout->options->wanted_count > 1 &&
+            count_wanted(layout->options, row) == layout->options->wanted_count);
+}
+
 bool zd_csv_is_header(const zd_csv_layout *layout, const zd_csv_row *row)
 {
-    return first_missing(layout->options, row) == NULL && count_wanted(layout->options, row) > 0;
+    return first_missing(layout->options, row) == NULL && count_wanted(layout->options, row) > 0 &&
+           (!layout->is_dump || repeats_names(layout, row));
 }
 
 static bool has_field_twice(const zd_csv_row *header, const char *name)
@@ -165,7 +179,7 @@ static bool take_columns(zd_csv_layout *layout, zd_error *err)
 static bool peek(search *s, char delimiter, zd_error *err)
 {
     zd_text_position start = s->source->position;
-    bool ok = zd_csv_row_read(&s->row, s->source, (zd_csv_dialect){delimiter, true}, err);
+    bool ok = zd_csv_row_read(&s->row, s->source, (zd_csv_dialect){delimiter, .padded = true}, err);
     s->source->position = start;
     return ok;
 }
@@ -356,11 +370,19 @@ static bool finish_layout(search *s, zd_text_position top, uint64_t lines_with_t
 {
     zd_csv_layout *layout = s->layout;
     char delimiter = layout->dialect.delimiter;
-    if (!zd_csv_row_read(&s->row, s->source, (zd_csv_dialect){delimiter, true}, err))
+    if (!zd_csv_row_read(&s->row, s->source, (zd_csv_dialect){delimiter, .padded = true}, err))
         return false;
     layout->dialect.padded = is_padded(s->row.text, delimiter);
 
-    if (!zd_csv_is_header(layout, &s->row))
+    bool is_header = zd_csv_is_header(layout, &s->row),
+         has_quoted_names = is_header && memchr(s->row.text.data, '"', s->row.text.len) != NULL;
+    layout->dialect.escaped =
+        s->source->reading->may_have_escapes && delimiter == '\t' && !has_quoted_names;
+    layout->dialect.empty_is_null = layout->is_dump && !layout->dialect.escaped;
+    /* MySQL does not escape a carriage return. */
+    s->source->cr_ends_line = !layout->dialect.escaped;
+
+    if (!is_header)
         s->source->position = top;
     else if (!zd_csv_layout_adopt(layout, &s->row, s->file_name, err))
         return false;

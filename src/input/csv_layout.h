@@ -6,6 +6,7 @@
 typedef struct {
     const zd_csv_options *options;
     zd_csv_options for_hive; /* `options` points here if Hive's text takes `hive_columns` */
+    bool is_dump;
     zd_csv_dialect dialect;
     ZD_LIST(zd_slice) names;  /* empty for a column that has none */
     size_t width_max;         /* the most fields in a row, including trailing blank ones */

@@ -17,8 +17,10 @@ static void add_field(void *data, size_t len, void *context)
         row->fault = "the row has more fields than the limit of 16,384";
         return;
     }
-    zd_slice field = {zd_arena_copy(&row->arena, data, len), len};
-    bool null = row->null_unquoted && zd_slice_equal(field, null_mark);
+    zd_slice field = {zd_arena_copy(&row->arena, data ? data : "", len), len};
+    bool is_empty_null = data == NULL && row->options & CSV_EMPTY_IS_NULL;
+    bool null = is_empty_null || (row->null_unquoted && zd_slice_equal(field, null_mark));
+    row->has_vague_null |= is_empty_null;
     ZD_PUSH(row->fields, null ? (zd_slice){0} : field);
     if (zd_trim(field).len > 0)
         row->filled = row->fields.count;
@@ -35,8 +37,10 @@ static void *grow(void *memory, size_t size)
     return zd_realloc(memory, size, 1);
 }
 
-static void reset_parser(struct csv_parser *parser, zd_csv_dialect dialect)
+static void reset_parser(zd_csv_row *row, zd_csv_dialect dialect)
 {
+    struct csv_parser *parser = &row->parser;
+    row->options = CSV_STRICT | CSV_STRICT_FINI | (dialect.empty_is_null ? CSV_EMPTY_IS_NULL : 0);
     if (parser->realloc_func == NULL) {
         csv_init(parser, 0);
         csv_set_realloc_func(parser, grow);
@@ -45,7 +49,7 @@ static void reset_parser(struct csv_parser *parser, zd_csv_dialect dialect)
     /* Without the strict options, this abandons whatever a broken row left behind. */
     csv_set_opts(parser, 0);
     csv_fini(parser, NULL, NULL, NULL);
-    csv_set_opts(parser, CSV_STRICT | CSV_STRICT_FINI);
+    csv_set_opts(parser, row->options);
     csv_set_delim(parser, (unsigned char)dialect.delimiter);
     csv_set_space_func(parser, dialect.padded ? NULL : is_never_padding);
 }
@@ -62,7 +66,7 @@ static bool parse(zd_csv_row *row, zd_slice text)
             return false;
         csv_set_opts(parser, 0);
         csv_parse(parser, text.data + used, 1, add_field, NULL, row);
-        csv_set_opts(parser, CSV_STRICT | CSV_STRICT_FINI);
+        csv_set_opts(parser, row->options);
     }
     return true;
 }
@@ -121,10 +125,72 @@ static void split_hive_line(zd_csv_row *row, const zd_line *line, size_t size_ma
     }
 }
 
+static char unescape(char c)
+{
+    static const char letters[] = "0bfnrtvZ", meanings[] = "\0\b\f\n\r\t\v\032";
+    const char *letter = memchr(letters, c, sizeof letters - 1);
+    if (letter == NULL)
+        return c;
+    return meanings[letter - letters];
+}
+
+/* `raw` is the part of the field that is on the last line. */
+static void end_escaped_field(zd_csv_row *row, zd_slice raw, bool is_continued)
+{
+    bool is_vague = !is_continued && zd_slice_is(raw, "NULL");
+    row->null_unquoted = is_vague || (!is_continued && zd_slice_equal(raw, null_mark));
+    row->has_vague_null |= is_vague;
+    zd_slice value = row->null_unquoted ? null_mark : zd_buf_slice(&row->unescaped);
+    add_field((void *)value.data, value.len, row);
+    row->unescaped.len = 0;
+}
+
+/* Returns false at a last backslash, which is how SELECT INTO OUTFILE writes a newline. */
+static bool parse_escaped_line(zd_csv_row *row, zd_slice text, char delimiter)
+{
+    bool is_continued = row->unescaped.len > 0;
+    zd_buf_reserve(&row->unescaped, text.len);
+    for (size_t start = 0, i = 0; i <= text.len; i++) {
+        if (i == text.len || text.data[i] == delimiter) {
+            end_escaped_field(row, (zd_slice){text.data + start, i - start}, is_continued);
+            is_continued = false;
+            start = i + 1;
+        } else if (text.data[i] != '\\') {
+            row->unescaped.data[row->unescaped.len++] = text.data[i];
+        } else if (++i < text.len) {
+            row->unescaped.data[row->unescaped.len++] = unescape(text.data[i]);
+        } else {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool parse_escaped_lines(zd_csv_row *row, zd_text_source *source, zd_line *line,
+                                char delimiter, zd_error *err)
+{
+    row->unescaped.len = 0;
+    for (size_t size = line->size; size <= source->reading->record_bytes_max; size += line->size) {
+        if (line->text.data == NULL) {
+            row->fault = "the file ends with a backslash; if that is no escape, add --format csv";
+            return true;
+        }
+        if (parse_escaped_line(row, line->text, delimiter))
+            return true;
+        zd_put(&row->unescaped, line->ending);
+        size += line->ending.len;
+        if (!zd_text_next(source, line, err))
+            return false;
+    }
+    row->fault = too_long;
+    return true;
+}
+
 bool zd_csv_row_read(zd_csv_row *row, zd_text_source *source, zd_csv_dialect dialect, zd_error *err)
 {
     zd_arena_reset(&row->arena);
-    reset_parser(&row->parser, dialect);
+    reset_parser(row, dialect);
+    row->has_vague_null = false;
     row->fault = NULL;
     row->fields.count = row->filled = 0;
 
@@ -135,7 +201,9 @@ bool zd_csv_row_read(zd_csv_row *row, zd_text_source *source, zd_csv_dialect dia
     row->line = line.number;
     if (row->line > 0 && dialect.delimiter == ZD_HIVE_DELIMITER)
         split_hive_line(row, &line, source->reading->record_bytes_max);
-    else if (row->line > 0 && !parse_lines(row, source, &line, err))
+    else if (row->line > 0 &&
+             !(dialect.escaped ? parse_escaped_lines(row, source, &line, dialect.delimiter, err)
+                               : parse_lines(row, source, &line, err)))
         return false;
 
     if (row->fault != NULL) {
@@ -155,6 +223,7 @@ bool zd_csv_row_read(zd_csv_row *row, zd_text_source *source, zd_csv_dialect dia
 void zd_csv_row_free(zd_csv_row *row)
 {
     csv_free(&row->parser);
+    zd_buf_free(&row->unescaped);
     zd_arena_free(&row->arena);
     free(row->fields.items);
 }

@@ -10,7 +10,11 @@ enum { ZD_HIVE_DELIMITER = '\1' };
 
 typedef struct {
     char delimiter;
-    bool padded; /* blanks around a field are not part of it */
+    bool padded;        /* blanks around a field are not part of it */
+    bool empty_is_null; /* unless it is quoted, as PostgreSQL writes CSV */
+    /* As MySQL and PostgreSQL write fields between tabs: no quotes, a backslash before each special
+     * character, and \N or NULL for a null. */
+    bool escaped;
 } zd_csv_dialect;
 
 /* Zero is ready to be read into. */
@@ -23,7 +27,11 @@ typedef struct {
     ZD_LIST(zd_slice) fields; /* data is NULL for an unquoted \N */
     size_t filled;            /* the number of fields, without trailing blank ones */
 
+    bool has_vague_null; /* as in zd_notation */
+
     struct csv_parser parser;
+    unsigned char options; /* of the parser */
+    zd_buf unescaped;
     zd_arena arena;
     bool null_unquoted;
 } zd_csv_row;

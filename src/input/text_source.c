@@ -148,6 +148,9 @@ static bool read_stored(zd_text_source *source, zd_buf *into, zd_error *err)
     if (got < 0)
         return errno == EINTR || errno == EAGAIN ||
                zd_fail_errno(err, "cannot read %s", source->reading->name);
+    if (source->reading->take_bytes != NULL)
+        source->reading->take_bytes(source->reading->context,
+                                    (zd_slice){into->data + into->len, (size_t)got});
     into->len += (size_t)got;
     source->bytes_read += (uint64_t)got;
     source->ended = got == 0;

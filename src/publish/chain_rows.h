@@ -3,7 +3,7 @@
 #pragma once
 
 #include "file_shape.h"
-#include "spool.h"
+#include "zipperd/publish/spool.h"
 
 /* The rows of one key in one partition. */
 typedef struct {

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "file_shape.h"
-#include "spool.h"
+#include "zipperd/publish/spool.h"
 
 /* What one thread needs to add blocks to any number of streams. */
 typedef struct {

@@ -1,5 +1,5 @@
 /* Stores the parts of streams in memory up to a budget, and the rest in a temporary file. */
-#include "spool.h"
+#include "zipperd/publish/spool.h"
 
 #include "zipperd/base/file.h"
 #include "zipperd/base/thread.h"
@@ -27,6 +27,9 @@ void zd_spool_free(zd_spool *spool)
 
 static bool spill(zd_spool *spool, zd_slice part, zd_error *err)
 {
+    /* A file that never has a name can't outlast a kill, but not every file system has those. */
+    if (spool->fd < 0)
+        spool->fd = open(spool->folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     if (spool->fd < 0) {
         ZD_SCOPED(zd_text_free) char *path = zd_format("%s/spool-XXXXXX", spool->folder);
         spool->fd = mkostemp(path, O_CLOEXEC);

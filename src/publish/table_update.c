@@ -30,6 +30,8 @@ uint64_t zd_rules_digest(const zd_table *table)
     zd_put_long(&rules, rules_version);
     for (size_t i = 0; i < ZD_COUNT(settings); i++)
         zd_put_long(&rules, settings[i]);
+    if (table->snapshots_replace)
+        zd_put_sized(&rules, zd_slice_of("replace"));
     put_values(&rules, table->closed_values);
     put_values(&rules, table->deleted_values);
     /* A column with the default settings is left out, so that appending one folds no key again. */
@@ -271,6 +273,9 @@ void zd_table_update_drop_lost(zd_table_update *table_update, const zd_findings 
 
 void zd_table_update_expect_all(zd_table_update *table_update)
 {
+    /* A complete snapshot may end the problem `new_snapshot` without changing a row. */
+    table_update->commit->differs |= table_update->schema->table->snapshots_replace &&
+                                     zd_table_update_listing(table_update)->resnapshot_time != 0;
     table_update->folds_all_keys = true;
     zd_listing_reset_counts(zd_table_update_listing(table_update));
 }

@@ -13,7 +13,7 @@ const zd_shard_command zd_expire_history = {"expire_history", expire_history};
 
 static const zd_shard_command *const commands[] = {
     &zd_expire_history, &zd_find_erased_keys, &zd_find_erased_letters,       &zd_erase_shard,
-    &zd_purge_shard,    &zd_follow_erasures,  &zd_withdraw_overlaps_command,
+    &zd_purge_shard,    &zd_follow_erasures,  &zd_withdraw_overlaps_command, &zd_compare_ranges,
 };
 
 const zd_shard_command *zd_find_shard_command(const char *name)

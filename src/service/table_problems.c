@@ -100,10 +100,11 @@ static void add_new_snapshot(const zd_table_listing *listing, zd_problems *probl
     char *message = zd_format("a later full snapshot arrived, of %.19s UTC, so rows that were "
                               "deleted while the connector was not reading may still be open",
                               zd_wall_text(listing->resnapshot_time).text),
-         *action =
-             zd_format("Compare the open keys with the source's, and load a delete for each "
-                       "that is gone. Then run `zipperd acknowledge new_snapshot --table %s`.",
-                       listing->name);
+         *action = zd_format(
+             "Close them with `zipperd compare %s DUMP --at TIME --fix`, and run `zipperd "
+             "acknowledge new_snapshot --table %s`. Or set `snapshots = \"replace\"`, which "
+             "closes them and ends this problem once the snapshot is complete.",
+             listing->name, listing->name);
     zd_problems_add(problems,
                     (zd_problem){ZD_PROBLEM_NEW_SNAPSHOT, listing->name, message, action});
 }

@@ -39,7 +39,7 @@ static void apply(zd_store *store, rocksdb_writebatch_t *batch, zd_pair edit, zd
     action what = (action)edit.key.data[0];
     zd_slice key = zd_slice_from(edit.key, 1);
     zd_column_family family = ZD_CHANGES_FAMILY;
-    if (zd_chain_key(key).len > sizeof(uint32_t)) {
+    if (zd_chain_key(key).len > sizeof(uint32_t) || what == only_mark) {
         zd_mark_dirty(store, batch, zd_chain_key(key), scratch);
     } else {
         family = ZD_DEFAULT_FAMILY;

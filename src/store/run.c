@@ -67,15 +67,44 @@ static bool write_sorted(zd_store *store, const zd_sortable *items, size_t count
            zd_bulk_finish(&changes, err);
 }
 
+/* The caller frees the result. */
+static zd_sortable *sort_changes(const zd_writes *writes, size_t *count)
+{
+    *count = writes->sizes.len / sizeof(uint32_t);
+    zd_sortable *items = zd_realloc(NULL, 2 * *count, sizeof *items);
+    zd_scan sizes = zd_scan_of(zd_buf_slice(&writes->sizes));
+    for (size_t i = 0, at = 0; i < *count; i++, at += zd_take_u32(&sizes))
+        items[i].entry = writes->changes.data + at;
+    zd_sort_entries(items, items + *count, *count);
+    return items;
+}
+
 bool zd_run_ingest(zd_store *store, const zd_writes *writes, zd_error *err)
 {
-    size_t count = writes->sizes.len / sizeof(uint32_t);
-    zd_sortable *items = zd_realloc(NULL, 2 * count, sizeof *items);
-    zd_scan sizes = zd_scan_of(zd_buf_slice(&writes->sizes));
-    for (size_t i = 0, at = 0; i < count; i++, at += zd_take_u32(&sizes))
-        items[i].entry = writes->changes.data + at;
-    zd_sort_entries(items, items + count, count);
+    size_t count;
+    zd_sortable *items = sort_changes(writes, &count);
     bool ok = write_sorted(store, items, count, err);
+    free(items);
+    return ok;
+}
+
+bool zd_writes_list_sorted(const zd_writes *writes, zd_take_change *take, void *context,
+                           zd_error *err)
+{
+    if (writes->changes.len == 0)
+        return true;
+    size_t count;
+    zd_sortable *items = sort_changes(writes, &count);
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++) {
+        prefetch_entry(items[ZD_MIN(i + ZD_LOOKAHEAD, count - 1)].entry);
+        zd_pair pair = zd_pair_at(items[i].entry);
+        zd_slice chain = zd_chain_key(pair.key);
+        zd_change change;
+        ok = zd_change_read(zd_slice_from(pair.key, chain.len), pair.value, &change)
+                 ? take(context, zd_slice_from(chain, sizeof(uint32_t)), &change, err)
+                 : zd_fail_as(err, ZD_ERROR_CORRUPT, "a change is damaged");
+    }
     free(items);
     return ok;
 }

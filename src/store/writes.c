@@ -45,6 +45,14 @@ bool zd_writes_have_changes(const zd_writes *writes)
     return writes->changes.len + writes->whole_tables.len > 0;
 }
 
+bool zd_writes_have_table_events(const zd_writes *writes)
+{
+    ZD_PAIR_EACH (at, writes->rest)
+        if (*zd_pair_at(at).key.data == ZD_TABLE_EVENTS)
+            return true;
+    return false;
+}
+
 void zd_writes_reserve(zd_writes *writes, size_t bytes)
 {
     char *room = zd_buf_reserve(&writes->changes, bytes);

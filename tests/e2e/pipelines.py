@@ -107,11 +107,12 @@ class Pipeline:
 
 
 @contextmanager
-def pipeline(folder, partitions=4):
+def pipeline(folder, partitions=4, name="t", settings=""):
     """Yields a Pipeline whose service runs. Its results can still be read afterwards."""
     made = Pipeline(folder, partitions)
     try:
-        made.site.tables(table_text(made.topic, columns=COLUMNS), flush="interval_s = 2;")
+        made.site.name = name
+        made.site.tables(table_text(made.topic, name=name, settings=settings, columns=COLUMNS), flush="interval_s = 2;")
         service = made.site.serve()
         yield made
         made.site.stop(service)

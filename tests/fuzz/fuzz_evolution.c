@@ -67,7 +67,7 @@ static run decode_lines(const zd_config *config, const zd_slice *lines, size_t c
     zd_mapping *mapping =
         zd_mapping_new(zd_catalog_schema(work.catalog, config->tables.items), NULL);
     zd_decoder *decoder = zd_decoder_new(config);
-    zd_decode_sink sink = {&work, take_change, take_rejection, take_skip};
+    zd_decode_sink sink = {&work, take_change, take_rejection, take_skip, NULL};
     for (size_t i = 0; i < count; i++) {
         zd_slice key = lines[backwards ? count - 1 - i : i], value = take_until(&key, '\t');
         zd_message message = {padded(&work.arena, value), padded(&work.arena, key),

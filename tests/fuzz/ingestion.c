@@ -113,7 +113,7 @@ static void offer(ingestion *in, zd_message message, zd_mapping *const *tables, 
     message.only_row = ZD_ANY_ROW;
 
     in->answers = 0;
-    zd_decode_sink sink = {in, take_change, take_rejection, take_skip};
+    zd_decode_sink sink = {in, take_change, take_rejection, take_skip, NULL};
     zd_error err;
     bool decoded = zd_decode(in->decoder, &message, tables, table_count, &sink, &err);
     /* No message vanishes, and one that will be offered again has left no trace. */

@@ -148,7 +148,7 @@ static inline const char *decode_as(rig *on, zd_message message, const char *val
     message.value = requote(&text, value);
     message.size = ZD_MAX(message.size, message.value.len);
     on->said.len = 0;
-    zd_decode_sink sink = {on, note_change, note_reject, note_skip};
+    zd_decode_sink sink = {on, note_change, note_reject, note_skip, NULL};
     zd_error err;
     assert_true(zd_decode(on->decoder, &message, &on->mapping, 1, &sink, &err));
     for (char *c = on->said.data; c < on->said.data + on->said.len; c++)

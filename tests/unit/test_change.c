@@ -23,6 +23,7 @@ static zd_change draw_change(dice *luck)
     change.transaction = one_in(luck, 2) ? (uint32_t)roll_bits(luck) : 0;
     change.rekeyed = one_in(luck, 2);
     change.full_snapshot = one_in(luck, 2);
+    change.is_correction = one_in(luck, 2);
     change.has_position = one_in(luck, 2);
     if (change.has_position) {
         change.position.file = (uint32_t)roll_bits(luck);
@@ -54,7 +55,8 @@ TEST(every_field_survives_storage)
                     got.source_table == want.source_table);
         assert_true(got.server == want.server && got.transaction == want.transaction);
         assert_true(got.has_position == want.has_position && got.has_capture == want.has_capture &&
-                    got.full_snapshot == want.full_snapshot && !got.format_1);
+                    got.full_snapshot == want.full_snapshot &&
+                    got.is_correction == want.is_correction && !got.format_1);
         assert_memory_equal(&got.position, &want.position, sizeof(zd_position));
         assert_true(got.layout == want.layout && zd_slice_equal(got.body, want.body));
     }

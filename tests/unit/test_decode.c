@@ -221,7 +221,7 @@ TEST(a_message_is_offered_to_each_table)
     ZD_SCOPED(zd_buf_free) zd_buf text = {0};
     zd_message message = {.value = requote(&text, MAXWELL("insert", "'data':{'id':1,'v':'a'}")),
                           .only_row = ZD_ANY_ROW};
-    zd_decode_sink sink = {one, note_change, note_reject, note_skip};
+    zd_decode_sink sink = {one, note_change, note_reject, note_skip, NULL};
     zd_error err;
     assert_true(zd_decode(one->decoder, &message, tables, ZD_COUNT(tables), &sink, &err));
     assert_string_equal(zd_buf_text(&one->said), "insert 1|a; insert a");

@@ -17,6 +17,10 @@ json_t *zd_document_text(const char *text);
 json_t *zd_document_hex(uint64_t number);
 uint64_t zd_document_unhex(const json_t *text);
 
+/* Keys and rows go as base64. */
+json_t *zd_bytes_to_json(zd_slice bytes);
+bool zd_bytes_from_json(const json_t *object, const char *name, zd_buf *out, zd_error *err);
+
 /* These return a member's value, or "" or 0 if the member is missing. */
 const char *zd_member_text(const json_t *object, const char *name);
 int64_t zd_member_long(const json_t *object, const char *name);

@@ -67,6 +67,7 @@ typedef enum {
     ZD_RECOVERED_EVENT, /* a row of the `changes` output, whose op is its `number` */
     ZD_RETAINED,        /* it stands for the changes that made it, which have expired */
     ZD_EXPIRED,         /* it has no values, and gives the next version its number and its day */
+    ZD_UNREAD_ROW,      /* it has no values: a snapshot's row, sent at `end`, was rejected */
     ZD_VERSION_KINDS,
 } zd_version_kind;
 
@@ -109,6 +110,7 @@ typedef struct {
     bool rekeyed : 1;       /* the delete or the insert that an update of the key implies */
     bool full_snapshot : 1; /* a row of a connector's snapshot that is not incremental */
     bool format_1 : 1;      /* it was stored in state format 1, which kept less of a message */
+    bool is_correction : 1; /* from `compare --fix`: it happens exactly at its log time */
 } zd_change;
 
 /* The `row` of a delete that came with no image. */

@@ -11,7 +11,8 @@ typedef struct {
         ZD_INPUT_RETRY,
         ZD_INPUT_BACKFILL,
         ZD_INPUT_REBUILD,
-        ZD_INPUT_IMPORT
+        ZD_INPUT_IMPORT,
+        ZD_INPUT_FIX
     } kind;
     const char *table;                    /* NULL for all */
     const char *file, *topic, *from, *to; /* each may be NULL */

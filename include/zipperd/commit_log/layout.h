@@ -22,6 +22,13 @@ typedef struct {
 
 #define ZD_ONLY_SHARD ((zd_shard){.count = 1})
 
+/* Returns the shard of a row key, or of a dead letter's identity. Stored states depend on this
+ * function, so it must never change. */
+static inline int zd_shard_of(zd_slice subject, int shards)
+{
+    return (int)(zd_hash(subject, 0) % (uint64_t)shards);
+}
+
 /* The folder of the root manifests, which every reader of an output directory starts from. */
 char *zd_manifest_folder(const char *output_dir);
 char *zd_manifest_path(const char *folder, uint64_t number);

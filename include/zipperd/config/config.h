@@ -236,7 +236,7 @@ typedef struct zd_table {
     const char *deleted_field; /* or NULL */
     zd_texts deleted_values;
     zd_deletes deletes;
-    bool truncates_close, backdate_first, daily_grain;
+    bool truncates_close, snapshots_replace, backdate_first, daily_grain;
     bool sets_bounds;
     zd_kind bounds;
     bool open_end_null;

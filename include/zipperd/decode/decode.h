@@ -21,6 +21,9 @@ typedef struct {
     int only_row;         /* ZD_ANY_ROW, except in the retry of one row's dead letter */
     bool is_retry;        /* it is a dead letter's, so it may have been masked */
     zd_slice import;      /* empty, unless the value is an imported row; see imported_row.h */
+    /* If this is not NULL, the value is a plain row of a dump that began at this instant. It makes
+     * no table evolve, and its change's `before` is 1 if the notation has a vague null. */
+    const int64_t *dumped_at;
 } zd_message;
 
 typedef enum {
@@ -56,6 +59,10 @@ typedef struct {
                    const char *reason);
     /* Called once for a message that no table used. */
     void (*skip)(void *context, zd_skip kind);
+    /* Called with a ZD_UNREAD_ROW for a rejected row of a snapshot, if its key is known. May be
+     * NULL. */
+    void (*unread_row)(void *context, const zd_schema *schema, zd_slice key,
+                       const zd_change *record);
 } zd_decode_sink;
 
 /* How one table, or one entry of `databases`, reads source rows. It follows the table as that
@@ -130,6 +137,9 @@ bool zd_decode(zd_decoder *decoder, const zd_message *message, zd_mapping *const
 /* The change metadata that the last message's rows share, whichever table they belong to. It is
  * zero unless the message had a log time. */
 const zd_change *zd_decoder_last_change(const zd_decoder *decoder);
+
+/* The last message as a mark of a snapshot (see snapshot.h), or NULL if it is none. */
+const zd_change *zd_decoder_last_mark(const zd_decoder *decoder);
 
 typedef struct {
     const zd_table *table;

@@ -11,6 +11,9 @@ typedef struct {
     enum { ZD_DECIMAL_MARK_UNKNOWN, ZD_DECIMAL_POINT, ZD_DECIMAL_COMMA } decimal_mark;
     bool semicolons;  /* fields are separated by ';', which suggests a decimal comma */
     bool shows_comma; /* a number in the first rows can only have a decimal comma */
+    /* A row of a dump has a null that was written as an empty field or as NULL. It is not stored.
+     */
+    bool has_vague_null;
 } zd_notation;
 
 /* Returns the file's notation, overridden by the options that the user gave. */
@@ -32,7 +35,7 @@ static inline uint8_t zd_notation_pack(zd_notation notation)
 
 static inline zd_notation zd_notation_unpack(uint8_t byte)
 {
-    return (zd_notation){byte & 3, byte >> 2 & 3, byte >> 4 & 1, byte >> 5 & 1};
+    return (zd_notation){byte & 3, byte >> 2 & 3, byte >> 4 & 1, byte >> 5 & 1, false};
 }
 
 /* Bit flags for the notations that were seen in the values. */

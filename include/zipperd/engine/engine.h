@@ -121,6 +121,10 @@ bool zd_engine_sync(zd_engine *engine, uint64_t *commit, int64_t *log_offset, zd
 
 /* Commands */
 
+/* A view of the store, with the table's schema that fits it. */
+zd_view *zd_engine_view_table(zd_engine *engine, const zd_table *table, const zd_schema **schema);
+/* Fails if the stored changes still lack a new mask or a new type of key, as a reader may find. */
+bool zd_check_converted(const zd_schema *schema, zd_error *err);
 /* Fills *chain, apart from `latest`, and then gives the sink each version. */
 bool zd_engine_history(zd_engine *engine, const zd_table *table, zd_slice key, zd_chain *chain,
                        const zd_fold_sink *sink, zd_error *err);

@@ -32,6 +32,12 @@ bool zd_watermarks_note_load(zd_watermarks *watermarks, uint32_t table_id, int64
 /* Raises the watermarks in a flush's commit. The cursors are those of its view. */
 bool zd_watermarks_raise(zd_watermarks *watermarks, zd_tables tables, zd_view *view,
                          const zd_offset_map *cursors, zd_commit *commit, zd_error *err);
+/* Fetches the end offsets again, if ingestion is live. */
+void zd_watermarks_fetch_ends(zd_watermarks *watermarks);
+/* Whether the table has read, in all its partitions, what was sent before a message that has this
+ * origin and log time. Only the writer of commits may call it. */
+bool zd_watermarks_have_passed(zd_watermarks *watermarks, const zd_table *table,
+                               const zd_offset_map *cursors, zd_origin origin, int64_t log_time);
 /* By the index of a table's reader: a change that was logged before this instant is late. */
 const _Atomic int64_t *zd_watermarks_complete_until(const zd_watermarks *watermarks);
 

@@ -67,13 +67,23 @@ bool zd_ingest_read_lag(zd_ingest *ingest, zd_kafka_status *out, zd_problems *pr
 
 /* Jobs: inputs that end. None of them flushes. */
 
+/* Says that the files are a dump, whose rows need no time of their own. See dump.h. */
+typedef struct {
+    int64_t began_at;
+    bool has_no_escapes; /* not even if tabs separate its fields */
+    void *context;
+    /* Gets each file's bytes as they are read. */
+    void (*take_bytes)(void *context, size_t file, zd_slice bytes);
+} zd_dump_options;
+
 typedef struct {
     const zd_table *table; /* NULL for all */
     zd_texts files;
     enum { ZD_BY_EXTENSION, ZD_EVENTS, ZD_CSV } format;
-    zd_texts columns;     /* for CSV with no header */
-    const char *encoding; /* or NULL */
-    zd_notation notation; /* for CSV, from the user's options */
+    zd_texts columns;            /* for CSV with no header */
+    const char *encoding;        /* or NULL */
+    zd_notation notation;        /* for CSV, from the user's options */
+    const zd_dump_options *dump; /* or NULL */
 } zd_load_options;
 
 typedef struct {

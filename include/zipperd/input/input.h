@@ -28,6 +28,11 @@ typedef struct {
     /* Called between reads, with the number of bytes read so far. `drained` is true if the next
      * read may block. */
     bool (*progress)(void *context, uint64_t bytes, bool drained, zd_error *err);
+    /* Gets the file's bytes as they are read, before any conversion. May be NULL. */
+    void (*take_bytes)(void *context, zd_slice bytes);
+
+    /* These two are for CSV that a database wrote. See zd_csv_dialect. */
+    bool is_dump, may_have_escapes;
 } zd_reading;
 
 /* Reads JSON messages that are one per line, indented over several lines, or in an array. Accepts

@@ -25,7 +25,8 @@ typedef struct {
     zd_console *console;
 } zd_shard_call;
 
-/* Its arguments and its answer may pass between machines. It may be run twice. */
+/* Its arguments and its answer may pass between machines. It may be run twice. If the arguments
+ * have an array "by_shard", each shard may get only the element at its own index. */
 typedef struct {
     const char *name;
     /* Returns the answer, which is an object, or NULL. */
@@ -33,6 +34,7 @@ typedef struct {
 } zd_shard_command;
 
 extern const zd_shard_command zd_expire_history;
+extern const zd_shard_command zd_compare_ranges;
 /* NULL if there is none. */
 const zd_shard_command *zd_find_shard_command(const char *name);
 

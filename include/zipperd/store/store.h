@@ -180,6 +180,11 @@ typedef zd_letter_verdict zd_letter_filter(void *context, zd_dead_letter *letter
 /* Lets the filter change or drop each dead letter that is to be stored. */
 void zd_writes_filter_letters(zd_writes *writes, zd_letter_filter *filter, void *context);
 
+typedef bool zd_take_change(void *context, zd_slice key, const zd_change *change, zd_error *err);
+/* Gives each change to `take`, in the order of their tables and keys. */
+bool zd_writes_list_sorted(const zd_writes *writes, zd_take_change *take, void *context,
+                           zd_error *err);
+
 /* Edits remove and add changes atomically, and mark their keys as dirty. Unlike writes, they are
  * not buffered, and do not pass between machines. Start with {store}. */
 typedef struct {
@@ -190,6 +195,7 @@ typedef struct {
 /* They are applied in the order of these calls. An empty key stands for a table event. */
 void zd_edits_remove(zd_edits *edits, uint32_t table_id, zd_slice key, const zd_change *change);
 void zd_edits_add(zd_edits *edits, uint32_t table_id, zd_slice key, const zd_change *change);
+/* Here an empty key stands for all keys. */
 void zd_edits_mark_dirty(zd_edits *edits, uint32_t table_id, zd_slice key);
 /* Both leave the edits empty if they write them. The second does so only if there are many. */
 bool zd_edits_write(zd_edits *edits, zd_error *err);
@@ -222,6 +228,7 @@ bool zd_writes_list(const zd_writes *writes, const zd_item_sink *sink, zd_error 
 bool zd_writes_add_item(zd_writes *writes, const zd_item *item);
 size_t zd_writes_size(const zd_writes *writes);
 bool zd_writes_have_changes(const zd_writes *writes);
+bool zd_writes_have_table_events(const zd_writes *writes);
 /* Returns the row key of a change, or the identity of a dead letter. Other items concern all keys,
  * and give an empty slice. */
 zd_slice zd_item_subject(const zd_item *item);
