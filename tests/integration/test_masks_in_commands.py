@@ -1,4 +1,6 @@
-"""`import` and `erase` take clear values for a masked column, and leave none behind."""
+"""`import`, `compare` and `erase` take clear values for a masked column, and leave none behind."""
+
+import json
 
 import pytest
 
@@ -33,6 +35,23 @@ def test_an_import_of_its_own_output_masks_each_value_once(site, tmp_path, mask)
     other.call("import", "t", site.out / "t/zipper", *BOUNDS)
     assert other.chains("phone") == [(1, hashed(PHONE), 1, 2), (1, hashed(NEW_PHONE), 2, OPEN)]
     assert_no_clear_value(other)
+
+
+@pytest.mark.parametrize("key", ['"id"', '"phone"'])
+def test_compare_masks_the_dump(site, key):
+    use(site, key)
+    site.load([debezium("c", 1, person()), debezium("c", 1, person(NEW_PHONE, key=2))])
+    dump = site.file(f"id,phone,age\n1,{PHONE},30\n2,{THIRD_PHONE},30\n", ".csv")
+    broken = site.file(f"id,phone,age\n1,{PHONE}x,30\n2,{PHONE}\n", ".csv")
+    done = [
+        site.call("compare", "t", broken, "--at", clock(9), code=1),
+        site.call("compare", "t", dump, "--at", clock(9), code=1),
+        site.call("compare", "t", dump, "--at", clock(9), "--fix", "--json"),
+        site.call("compare", "t", dump, "--at", clock(9)),
+    ]
+    assert json.loads(done[2].stdout)["equal"] == 1
+    assert [each[1] for each in site.chains("phone") if each[-1] == OPEN] == [hashed(PHONE), hashed(THIRD_PHONE)]
+    assert_no_clear_value(site, *(each.stdout + each.stderr for each in done))
 
 
 @pytest.mark.parametrize(("key", "choice"), [('"phone"', [PHONE]), ('"id"', ["--where", f"phone={PHONE}"])])
