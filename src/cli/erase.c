@@ -181,6 +181,11 @@ static bool print_plan(const request *asked, const zd_erasure_extent *extent, zd
                         "every table's replaced files and older Iceberg snapshots.\n");
     if (backups != NULL)
         zd_buf_printf(&out, "One new backup replaces all those in %s.\n", backups);
+    if (extent->keys < asked->draft.keys)
+        zd_console_log(call->console, ZD_WARNING,
+                       "the table has no history of %s; unless it is erased already, check the "
+                       "spelling, and give the clear value of a masked key",
+                       zd_count_of(asked->draft.keys - extent->keys, "key").text);
     if (extent->unreadable_keys > 0)
         zd_console_log(call->console, ZD_WARNING,
                        "%s could not be searched, because of damage; `zipperd flush` names them, "

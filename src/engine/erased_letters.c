@@ -21,6 +21,7 @@ typedef struct {
     const zd_json *root, *rows;
 
     ZD_LIST(int) erased; /* rows, or ZD_ANY_ROW for all */
+    size_t first_match;  /* the first of those that the present set has added */
     ZD_LIST(int) unreadable;
     zd_erased_set *set;    /* that is being searched for */
     const zd_table *table; /* the set's, or NULL if the catalog lacks it or one of its columns */
@@ -144,6 +145,32 @@ static void take_unreadable(void *context, int row)
     ZD_PUSH(work->unreadable, row);
 }
 
+static void draft_key_if_matched(void *context, int row, zd_slice key, int64_t log_time)
+{
+    (void)log_time;
+    const search *work = context;
+    for (size_t i = work->first_match; i < work->erased.count; i++)
+        if (work->erased.items[i] == row)
+            zd_suppression_draft_key(work->suppression, work->set->schema, key, NULL);
+}
+
+static void skip_unreadable(void *context, int row)
+{
+    (void)context, (void)row;
+}
+
+/* A key may have the value of a `where` in no stored change, and only in a dead letter. A value
+ * that was only guessed from the text does not count, since it may be someone else's. */
+static bool draft_matched_keys(search *work, zd_message message, zd_error *err)
+{
+    if (work->suppression->draft == NULL || !work->set->is_of_values ||
+        work->erased.count == work->first_match)
+        return true;
+    return zd_probe_message(work->suppression->decoder, message, work->table,
+                            work->table->key.items, work->table->key.count,
+                            &(zd_probe_sink){work, draft_key_if_matched, skip_unreadable}, err);
+}
+
 static bool decode_again(search *work, zd_error *err)
 {
     zd_suppression *suppression = work->suppression;
@@ -155,9 +182,11 @@ static bool decode_again(search *work, zd_error *err)
         letter->origin,  letter->csv_row, .notation = letter->notation, .import = letter->import};
     work->was_decoded = false;
     work->unreadable.count = 0;
+    work->first_match = work->erased.count;
     if (!zd_probe_message(suppression->decoder, message, work->table, work->set->columns,
                           work->set->hasher.columns.count,
-                          &(zd_probe_sink){work, take_values, take_unreadable}, err))
+                          &(zd_probe_sink){work, take_values, take_unreadable}, err) ||
+        !draft_matched_keys(work, message, err))
         return zd_fail_within(err, "cannot find the keys in a dead letter");
     int64_t logged = zd_decoder_last_change(suppression->decoder)->log_time;
     /* The table may have rejected the message under an earlier config, and skip it now. */

@@ -66,15 +66,13 @@ static bool take_key(void *context, const zd_stored_key *stored, zd_error *err)
 {
     searching *work = context;
     const zd_history *history = stored->history;
-    bool is_wanted = false;
     if (!note_progress(work, err))
         return false;
-    if (work->of_values == NULL)
-        is_wanted =
-            zd_suppression_judge_key(&work->suppression, work->schema, stored->key) == ZD_ERASED;
-    else if (history == NULL)
-        work->extent->unreadable_keys++;
-    else if (!find_wanted_value(work, history, &is_wanted, err))
+    bool is_wanted =
+        zd_suppression_judge_key(&work->suppression, work->schema, stored->key) == ZD_ERASED;
+    bool needs_value = !is_wanted && work->of_values != NULL;
+    work->extent->unreadable_keys += needs_value && history == NULL;
+    if (needs_value && history != NULL && !find_wanted_value(work, history, &is_wanted, err))
         return false;
     if (!is_wanted || (history != NULL && history->changes.count == 0))
         return true;

@@ -84,7 +84,10 @@ bool zd_service_plan_erasure(zd_service *service, const zd_table *table, zd_eras
                              zd_console *console, zd_erasure_extent *out, zd_error *err)
 {
     *out = (zd_erasure_extent){0};
-    if (!ask(service, &zd_find_erased_keys, table, draft, console, out, err))
+    /* The dead letters that have the value add their keys first, and are counted last. */
+    if ((draft->where.count > 0 && !ask(service, &zd_find_erased_letters, table, draft, console,
+                                        &(zd_erasure_extent){0}, err)) ||
+        !ask(service, &zd_find_erased_keys, table, draft, console, out, err))
         return false;
     if (draft->where.count > 0)
         draft->keys = out->keys;

@@ -116,6 +116,23 @@ def test_where_takes_any_version_and_the_dead_letters_with_that_value(site):
     assert erasures(site) == [("t", 2, "v", True)]
 
 
+def test_where_takes_a_key_that_has_the_value_only_in_a_dead_letter(site):
+    columns = f'{ID_AND_V}, {{ name = "n"; type = "int"; }}'
+    rejected = [debezium("c", 1, row(SECRET, key, n="many")) for key in (1, 2)]
+    site.table(columns=columns)
+    site.load([*rejected, debezium("u", 2, row("anonymous", 1)), debezium("c", 3, row("other", 3))], code=3)
+    site.call("erase", "t", "--where", f"v={SECRET}")
+    site.table('invalid = "null";', columns)
+    site.load(rejected)
+    assert site.ids() == [3] and not traces(site)
+
+
+def test_a_key_that_is_not_stored_gets_a_warning(site):
+    site.table()
+    site.load(crowd())
+    assert "no history of 1 key" in site.call("erase", "t", 987654).stderr
+
+
 def test_a_later_change_starts_a_new_chain_and_can_be_erased_in_turn(site):
     site.table(columns=WITH_NUMBER)
     site.call("erase", "t", GONE)

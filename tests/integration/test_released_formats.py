@@ -103,6 +103,16 @@ def test_discovered_tables_go_on(site, archive):
     site.call("verify")
 
 
+@pytest.mark.parametrize("archive", sorted(ARCHIVES[0].parent.glob("history-*.tar.gz")), ids=lambda path: path.name)
+def test_stored_versions_and_erasures_go_on(site, archive):
+    shutil.unpack_archive(archive, site.folder)
+    shutil.rmtree(site.out / "t")
+    site.call("verify", "--repair")
+    site.load([debezium("c", 0, row("a", 1)), debezium("c", 10 * DAY, row("erased", 4))])
+    starts = {(1, "b"): DAY, (2, "c"): 9 * DAY, (3, "old"): 2 * DAY, (5, "imported"): 0}
+    assert site.chains() == [(key, hashed(v), start, OPEN) for (key, v), start in starts.items()]
+
+
 def test_it_can_be_masked(site, released):
     text, count = re.subn(r'name = "v";', 'name = "v"; mask = "hash";', site.config.read_text())
     assert count == 1

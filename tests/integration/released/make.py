@@ -15,6 +15,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
 from databases_config import untyped
 from harness import DAY, ID_AND_V, Row, Site, as_lines, brokers, debezium, row, table_text
+from masks import TOP
 from published import newest_manifest
 from state_editor import read_document
 
@@ -70,6 +71,19 @@ def fill_database(site: Site) -> None:
     rows = [row(1, gone=True), row(2.5, n=1), row(3, n=2)]
     load(site, [untyped("update", second, each) for second, each in enumerate(rows)])
     load(site, [debezium("c", 1, row("a"), table="keyless")], code=3)
+
+
+def fill_history(site: Site) -> None:
+    """Recovered, retained and imported versions, a horizon, a mask and an erasure."""
+    site.table("keep_days = 5;", ID_AND_V.replace('"v";', '"v"; mask = "hash";'), top=TOP)
+    load(site, [debezium("c", 0, row("a", 1)), debezium("u", DAY, row("b", 1)), debezium("c", 9 * DAY, row("c", 2))])
+    shutil.rmtree(site.folder / "var/state")
+    site.call("recover")
+    load(site, [debezium("c", 2 * DAY, row("old", 3)), debezium("c", 10 * DAY, row("erased", 4))])
+    site.call("flush")
+    bounds = "--start", "since", "--end", "until"
+    site.call("import", "t", "-", *bounds, stdin="id,v,since,until\n5,imported,2024-10-04,\n")
+    site.call("erase", "t", 4)
 
 
 def anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
@@ -144,7 +158,8 @@ def main() -> None:
         site = Site(Path(folder))
         fill(site)
         pack_internal_topic(site)
-    for kind, fill_site in ("lake", fill_lake), ("many", fill_many), ("database", fill_database):
+    kinds = {"lake": fill_lake, "many": fill_many, "database": fill_database, "history": fill_history}
+    for kind, fill_site in kinds.items():
         with tempfile.TemporaryDirectory(prefix="zipperd-") as folder:
             site = Site(Path(folder))
             fill_site(site)
