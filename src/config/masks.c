@@ -72,8 +72,9 @@ static bool path_includes(const zd_column *outer, const zd_column *inner)
     bool includes = outer->steps.count <= inner->steps.count;
     for (size_t i = 0; includes && i < outer->steps.count; i++) {
         const zd_step *a = &outer->steps.items[i], *b = &inner->steps.items[i];
-        includes = (a->member.data == NULL) == (b->member.data == NULL) &&
-                   zd_slice_equal(a->member, b->member) && a->index == b->index;
+        includes = a->member.data != NULL && b->member.data != NULL
+                       ? zd_slice_equal(a->member, b->member)
+                       : a->member.data == b->member.data && a->index == b->index;
     }
     return includes;
 }

@@ -232,9 +232,10 @@ static bool would_complete_a_day(const zd_watermarks *watermarks, zd_tables tabl
     ZD_EACH (each, tables) {
         const zd_table *table = *each;
         int64_t watermark = reached[table->reader->index];
-        if (watermark != 0 && table->topics.count > 0 && zd_table_has_key(table) &&
+        if (watermark != 0 && table->topics.count > 0 &&
             zd_last_complete_day(table, watermark) >
-                zd_last_complete_day(table, published_watermark(watermarks, table)))
+                zd_last_complete_day(table, published_watermark(watermarks, table)) &&
+            zd_table_has_key(table))
             return true;
     }
     return false;

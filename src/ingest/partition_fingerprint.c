@@ -23,6 +23,8 @@ static const char group[] = ZD_FINGERPRINTS_DOCUMENT;
 
 /* Each check of a partition fetches a batch, so a round checks only some of the idle partitions. */
 static const size_t idle_partitions_per_round = 64;
+/* An older fingerprint serves as well as a new one, so a round need not write them all. */
+static const size_t renewals_per_round = 256;
 
 typedef struct {
     int64_t offset; /* -1 for none */
@@ -146,9 +148,9 @@ static bool has_moved(const fingerprint_check *item)
     return item->newest.offset > item->trusted.offset;
 }
 
-static bool is_due(const check_round *work, size_t index)
+static bool is_due(const check_round *work, size_t index, size_t partitions_per_round)
 {
-    size_t rounds_per_cycle = 1 + work->offsets->count / idle_partitions_per_round;
+    size_t rounds_per_cycle = 1 + work->offsets->count / partitions_per_round;
     return work->round == ZD_THOROUGH || index % rounds_per_cycle == work->round % rounds_per_cycle;
 }
 
@@ -163,7 +165,8 @@ static bool check_fingerprints(check_round *work, fingerprint_kind which, zd_kaf
         fingerprint_check *item = &work->items[i];
         item->checking = which == newest_fingerprints ? &item->newest : &item->trusted;
         if (partition_offset->offset != ZD_UNKNOWN_OFFSET && item->checking->offset >= 0 &&
-            (has_moved(item) || (which == trusted_fingerprints && is_due(work, i))))
+            (has_moved(item) ||
+             (which == trusted_fingerprints && is_due(work, i, idle_partitions_per_round))))
             zd_partition_offsets_add(&wanted, partition_offset->topic, partition_offset->partition,
                                      item->checking->offset);
     }
@@ -174,7 +177,7 @@ static bool trust_newest(check_round *work, const zd_ingest_state *state, zd_err
 {
     for (size_t i = 0; i < work->offsets->count; i++) {
         const fingerprint_check *item = &work->items[i];
-        if (work->recreated[i] || !has_moved(item) ||
+        if (work->recreated[i] || !has_moved(item) || !is_due(work, i, renewals_per_round) ||
             (item->trusted.offset >= 0 && !item->answered))
             continue;
         if (!set_trusted(state, item->source, item->newest, err))

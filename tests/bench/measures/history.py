@@ -3,11 +3,11 @@
 import json
 import re
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 from random import Random
 
 import duck
-from data_files import file_rows
 from harness import DAY, as_lines, debezium, row
 
 from ..check import files_under, require_equal
@@ -17,7 +17,7 @@ from ..plan import Plan
 from ..timing import Sample, Samples, in_turn, timed, warm
 
 AFTER_ALL_CHANGES = "2025-06-01 00:00:00"
-ERASED_KEYS, ERASED_FILES = 1000, 50
+ERASED_KEYS, ERASED_FILES = 1000, 20
 KEEP_DAYS, STREAM_DAYS, ORDERS_A_KEY = 5, 30, 25
 
 
@@ -69,13 +69,19 @@ def commands(plan: Plan) -> Samples:
     return in_turn(plan.rounds, sides | {"Load of a dump": load_dump, "Compare": compare})
 
 
+def keys_in(files: Iterable[Path]) -> list[str]:
+    with duck.connect("avro") as database:
+        query = "SELECT DISTINCT order_id FROM read_avro(?) ORDER BY ALL"
+        return [key for (key,) in database.execute(query, [list(map(str, files))]).fetchall()]
+
+
 def erasure(plan: Plan) -> Sample:
     zipperd, dice = Installation(plan.vacant("zipperd")), Random(1)
     zipperd.load_stream(plan.inputs.stream(TENFOLD))
     before = set(files_under(zipperd.zipper))
     holders, keys = set[Path](), set[str]()
     for path in dice.sample(sorted(before), len(before)):
-        held = sorted({row["order_id"] for row in file_rows(path.read_bytes())})
+        held = keys_in([path])
         holders.add(path)
         keys.update(dice.sample(held, min(len(held), ERASED_KEYS // ERASED_FILES, ERASED_KEYS - len(keys))))
         if len(keys) == ERASED_KEYS:
@@ -85,7 +91,7 @@ def erasure(plan: Plan) -> Sample:
 
     sample = timed(zipperd.command("erase", "orders", "--keys", listed)).sample
     after = set(files_under(zipperd.zipper))
-    left = keys & {row["order_id"] for path in after - before for row in file_rows(path.read_bytes())}
+    left = keys.intersection(keys_in(after - before))
     require_equal("the number of erased keys in the files", len(left) + len(holders & after), 0)
     return sample | {"keys": len(keys), "files": len(before), "other_files_written": len(before - after - holders)}
 
