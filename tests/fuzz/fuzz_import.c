@@ -53,9 +53,8 @@ static void decode_row(importer *work, bool is_text)
                           .csv_row = is_text,
                           .only_row = ZD_ANY_ROW,
                           .import = zd_buf_slice(&work->description)};
-    bool decoded =
-        zd_decode(work->decoder, &message, &work->mapping, 1,
-                  &(zd_decode_sink){work, check_change, check_rejection, ignore_skip}, &err);
+    zd_decode_sink sink = {work, check_change, check_rejection, ignore_skip, NULL};
+    bool decoded = zd_decode(work->decoder, &message, &work->mapping, 1, &sink, &err);
     assert(decoded);
 }
 
