@@ -277,6 +277,7 @@ def test_recovered_and_retained_versions_are_masked(site):
     ]
 
 
+@pytest.mark.preload
 def test_a_kill_at_any_point_leaves_no_clear_value_and_hashes_nothing_twice(tmp_path):
     site, before = FaultySite(tmp_path), tmp_path / "before"
     use(site, "")

@@ -308,6 +308,7 @@ def test_after_a_fix_any_table_agrees_with_any_dump(site, form):
     assert canonical(site.rows()) == before
 
 
+@pytest.mark.footprint
 def test_a_dump_larger_than_memory_beside_the_service(site):
     service = footprint.serve(site, 128, table_text())
     keys = list(range(150_000))
@@ -330,6 +331,7 @@ def test_many_corrections_come_in_several_answers(site):
     }
 
 
+@pytest.mark.preload
 def test_a_fix_that_is_killed_can_be_run_again(tmp_path):
     start = FaultySite(tmp_path / "start")
     tell_story(start)

@@ -416,6 +416,7 @@ def test_on_s3(lake, mode):
     lake.call("verify")
 
 
+@pytest.mark.preload
 @pytest.mark.parametrize("how", ["killed", "failed"])
 def test_an_interrupted_erasure_shows_and_is_finished_by_running_it_again(tmp_path, how):
     site = FaultySite(tmp_path)

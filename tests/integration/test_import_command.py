@@ -408,6 +408,7 @@ def test_a_rebuild_says_that_the_import_must_be_repeated(site):
     assert site.chains() == [*HISTORY, (9, "a", 0, OPEN)]
 
 
+@pytest.mark.preload
 @pytest.mark.parametrize("ending", ["kill", "EIO"])
 def test_it_can_be_stopped_at_any_file_operation_and_run_again(tmp_path, ending):
     def start(name, fault):
