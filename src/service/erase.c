@@ -14,8 +14,10 @@ static json_t *find(const zd_shard_call *call, bool letters, zd_error *err)
                                                &found, err)))
         return NULL;
     zd_erasure added = draft;
-    added.digests.items += given;
-    added.digests.count -= given;
+    if (given > 0) {
+        added.digests.items += given;
+        added.digests.count -= given;
+    }
     return json_pack("{so sI sI sI sI}", "added", zd_erasure_to_json(&added), "keys",
                      (json_int_t)found.keys, "changes", (json_int_t)found.changes, "dead_letters",
                      (json_int_t)found.dead_letters, "unreadable_keys",
