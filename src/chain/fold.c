@@ -122,6 +122,17 @@ static bool is_in_stored_versions(const zd_fold *fold, const zd_change *table_ev
            fold->taken < fold->boundaries.old_changes;
 }
 
+/* The truncate may be the very last event that recovered versions cover. If the key's changes were
+ * replayed with it, they say whether it was for this key's source table. */
+static bool is_replayed_for_another_table(const zd_fold *fold, const zd_change *truncate)
+{
+    if (!fold->boundaries.may_be_replayed || fold->taken == 0 ||
+        truncate->log_time > fold->boundaries.covers_until)
+        return false;
+    return zd_record_of(&fold->logged.items[fold->taken - 1])->source_table !=
+           truncate->source_table;
+}
+
 static bool close_key(zd_fold *fold, const zd_change *truncate, zd_error *err)
 {
     zd_event event = {.op = ZD_DELETE, .log_time = truncate->log_time};
@@ -160,7 +171,7 @@ static bool apply_table_events(zd_fold *fold, const zd_history *history, size_t 
         const zd_change *truncate = &fold->truncates.items[*next];
         if (truncate->log_time >= until || (change != NULL && !zd_precedes(truncate, change)))
             break;
-        if (is_in_stored_versions(fold, truncate))
+        if (is_in_stored_versions(fold, truncate) || is_replayed_for_another_table(fold, truncate))
             continue;
         if (!apply_snapshots(fold, history, change, truncate->log_time, err) ||
             !zd_pass_all_boundaries(fold, history, err))

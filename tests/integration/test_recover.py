@@ -83,6 +83,16 @@ def test_no_row_changes_whatever_the_settings(site, form, draw):
     assert_same(all_rows(site, (*OUTPUTS, "snapshot")), before)
 
 
+def test_a_replay_that_ends_in_a_truncate_leaves_the_rows_of_other_source_tables(site):
+    site.table('truncates = "close";')
+    inserts = [debezium("c", key, row("a", key), table=f"t_{key}") for key in (1, 2)]
+    log = [*inserts, debezium("t", 9, None, table="t_1")]
+    site.load(log)
+    recover(site)
+    site.load(log)
+    assert site.chains() == [(1, "a", 1, 9), (2, "a", 2, OPEN)]
+
+
 def test_a_change_that_the_files_lack_goes_to_its_place(site):
     site.table()
     site.load([debezium("c", 1, row("a")), update(20, "c", "b"), insert(2), update(30, "b", "a", key=2)])
