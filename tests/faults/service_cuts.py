@@ -47,7 +47,8 @@ def try_service_cuts(topic: Topic, cuts: list[Cut], parent: Path) -> None:
     trials = Trials()
     for cut in cuts:
         with trials.one(cut.circumstances), site_from(cut.image, parent) as site:
-            configure(site, topic)
+            # A longer retention would keep a snapshot that had expired before the cut, without its files.
+            configure(site, topic, flush="interval_s = 1; retain_s = 0;")
             assert_visible_files_are_whole(site)
             catch_up(site, topic)
             END.assert_is_published(site)
