@@ -66,12 +66,13 @@ static bool check_config(const zd_config *old, const zd_config *now, uint64_t di
     return check_same_places(old, now, err) && try_config(now, err);
 }
 
-/* Waits only for commands that are about to end. */
+/* Waits only for commands that are about to end. The deadline is on the wall clock, because
+ * ThreadSanitizer does not see the lock that pthread_rwlock_clockwrlock takes. */
 static bool lock_out_commands(zd_daemon *daemon, zd_error *err)
 {
-    int64_t until = zd_uptime() + command_grace;
+    int64_t until = zd_now() + command_grace;
     struct timespec deadline = {until / ZD_SECOND, until % ZD_SECOND * 1000};
-    return pthread_rwlock_clockwrlock(&daemon->commands, CLOCK_MONOTONIC, &deadline) == 0 ||
+    return pthread_rwlock_timedwrlock(&daemon->commands, &deadline) == 0 ||
            zd_fail_as(err, ZD_ERROR_RETRY,
                       "the service is busy with another command; run this again when that is done");
 }
