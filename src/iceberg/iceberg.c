@@ -145,7 +145,10 @@ static bool advance(const zd_iceberg *iceberg, zd_ice_table *table, zd_ice_sourc
          new_snapshot =
              ((new_spec || gains_columns) && had_snapshot) || !zd_ice_has_files(state, listing);
     new_snapshot |= iceberg->is_purging && replace_manifests_with_deleted_entries(state);
-    if (new_snapshot && !zd_ice_add_snapshot(table, source, new_spec, err))
+    /* A purge may start from an older version, if the newest was unreadable. A snapshot that went
+     * on from there would list the files that have gone, with their bounds. */
+    bool afresh = new_spec || (iceberg->is_purging && !zd_ice_has_files(state, listing));
+    if (new_snapshot && !zd_ice_add_snapshot(table, source, afresh, err))
         return false;
     uint64_t oldest_commit = iceberg->is_purging ? UINT64_MAX
                              : table->shared     ? oldest_by_age(iceberg->config, state)

@@ -417,6 +417,29 @@ def test_on_s3(lake, mode):
 
 
 @pytest.mark.preload
+def test_an_unreadable_iceberg_version_leaves_no_bounds_behind(tmp_path):
+    site = FaultySite(tmp_path)
+    site.table(top=f'{BACKUP} flush = {{ mode = "merge-on-read"; }};')
+    fill(site)
+    shutil.copytree(site.disk, site.folder / "start")
+    command = ("erase", "t", "--where", f"v={SECRET}-1")
+    site.journal_file.write_text("")
+    site.complete(*command)
+    lines = site.journal_file.read_text(errors="replace").splitlines()
+    reads = [n for n, line in enumerate(lines, 1) if line.startswith("read") and "snapshot/metadata/v2." in line]
+    assert reads
+    # Other threads shift the numbers of the operations a little.
+    for number in range(reads[0] - 12, reads[0] + 13):
+        shutil.rmtree(site.disk)
+        shutil.copytree(site.folder / "start", site.disk)
+        site.next_fault = number, "EIO"
+        site.attempt(*command)
+        if erasures(site) != [("t", 2, "v", True)]:
+            site.complete(*command)
+        assert traces(site) == [], f"after operation {number}"
+
+
+@pytest.mark.preload
 @pytest.mark.parametrize("how", ["killed", "failed"])
 def test_an_interrupted_erasure_shows_and_is_finished_by_running_it_again(tmp_path, how):
     site = FaultySite(tmp_path)

@@ -55,6 +55,7 @@ def test_nothing_is_left_and_no_failover_or_reshard_brings_it_back(site, topic, 
     shutil.rmtree(second.state)
     topic.send(enumerate([*messages, debezium("c", 3, row("c", 2))]))
     cluster.settle(first)
+    until(lambda: 2 in site.ids() and set(first.metric("zipperd_consumer_lag")) == {0}, "the replay to be read")
     first.call("flush")
     assert site.ids() == [1, 2] and len(site.rejected()) == 4 and traces(site, cluster) == []
     first.call("rejected", "discard")
