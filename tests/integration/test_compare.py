@@ -332,14 +332,14 @@ def test_many_corrections_come_in_several_answers(site):
 
 
 @pytest.mark.preload
-def test_a_fix_that_is_killed_can_be_run_again(tmp_path):
+def test_a_fix_that_meets_a_failing_disk_can_be_run_again(tmp_path):
     start = FaultySite(tmp_path / "start")
     tell_story(start)
     dump = start.file(DUMP, ".csv")
     for number in range(1, 1000, 7):
         site = FaultySite(tmp_path / str(number))
         shutil.copytree(start.folder, site.folder, dirs_exist_ok=True)
-        site.next_fault = (number, "kill")
+        site.next_fault = (number, "EIO")
         command = [BINARY, "compare", "-c", site.config, "t", dump, "--at", clock(100), "--fix"]
         code = subprocess.run(command, env=site.environment(), capture_output=True).returncode
         fix(site, DUMP)
