@@ -185,3 +185,11 @@ bool zd_is_metadata_name(const char *name)
 {
     return zd_name_index(zd_metadata_names, name) >= 0;
 }
+
+bool zd_column_reads(const zd_column *column, zd_slice field)
+{
+    ZD_EACH (name, column->from)
+        if (zd_is_word(field, *name))
+            return true;
+    return false;
+}

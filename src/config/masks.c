@@ -37,9 +37,8 @@ void zd_read_mask(zd_group group, const zd_table *table, zd_column *column)
 
 bool zd_column_reads_field(const zd_table *table, const zd_column *column, zd_slice field)
 {
-    ZD_EACH (name, column->from)
-        if (zd_is_word(field, *name))
-            return true;
+    if (zd_column_reads(column, field))
+        return true;
     if (!table->evolve || column->path != NULL)
         return false;
     /* The config of a table that evolves may know a field only by its adapted name. */

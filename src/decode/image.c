@@ -9,7 +9,6 @@
 
 #include <stdlib.h>
 
-static const zd_json null_value = {.text = {"null", 4}, .span = 1, .type = ZD_JSON_NULL};
 static const zd_encoding as_written = {.form = ZD_AS_WRITTEN};
 
 void zd_image_free(zd_image *image)
@@ -246,7 +245,7 @@ static void bind_missing_to_null(zd_image *image)
     for (size_t i = 0; i < image->bindings.count; i++) {
         zd_binding *binding = &image->bindings.items[i];
         if (binding->value == NULL && !image->mapping->fields.items[i].in_key)
-            binding->value = &null_value;
+            binding->value = &zd_json_null;
     }
 }
 
@@ -342,7 +341,7 @@ static bool parse_inner(zd_image *image, zd_binding *binding, zd_fault *fault)
         fault->cause = ZD_CAUSE_LIMIT;
         return zd_fail_within(&fault->error, "in the field \"%.*s\"", ZD_SHOW(binding->value->key));
     }
-    binding->document = zd_json_count(list) == 1 ? zd_json_element(list, 0) : &null_value;
+    binding->document = zd_json_count(list) == 1 ? zd_json_element(list, 0) : &zd_json_null;
     return true;
 }
 
@@ -359,7 +358,7 @@ follow_path(zd_image *image, const zd_column *column, zd_binding *binding, zd_fa
     ZD_EACH (step, column->steps)
         node = step->member.data ? zd_json_member(node, step->member)
                                  : zd_json_element(node, step->index);
-    return node != NULL ? node : &null_value;
+    return node != NULL ? node : &zd_json_null;
 }
 
 static bool convert(zd_image *image, const zd_column *column, const zd_json *value,

@@ -5,7 +5,6 @@
 
 #include <stdio.h>
 
-static const int64_t start_of_2099 = 47117 * ZD_DAY;
 enum { date_digits = 8, time_digits = 14 };
 
 typedef struct {
@@ -106,9 +105,9 @@ static bool is_past_open_end(const zd_table *table, int64_t instant)
 static bool is_open(const zd_table *table, const bound *time)
 {
     const zd_written_time *written = &time->written;
-    return time->is_endless || written->wall >= start_of_2099 ||
+    return time->is_endless || written->wall >= ZD_START_OF_2099 ||
            (written->zoned &&
-            zd_zone_wall(table->zone, written->wall - written->offset) >= start_of_2099);
+            zd_zone_wall(table->zone, written->wall - written->offset) >= ZD_START_OF_2099);
 }
 
 /* A start of 0001-01-01 says that the version has always been there. On a clock that is ahead of

@@ -55,14 +55,6 @@ int zd_column_named(const zd_table *table, zd_slice field)
     return ZD_NO_COLUMN;
 }
 
-bool zd_column_reads(const zd_column *column, zd_slice field)
-{
-    ZD_EACH (name, column->from)
-        if (zd_is_word(field, *name))
-            return true;
-    return false;
-}
-
 bool zd_import_fills(const zd_table *table, zd_slice field, const zd_column *column)
 {
     if (zd_is_word(field, column->name))

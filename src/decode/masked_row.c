@@ -38,7 +38,6 @@ void zd_print_child_start(zd_buf *out, const zd_json *parent, const zd_json *chi
 
 static void add_cells(zd_buf *out, const field *work, reader each)
 {
-    static const zd_json null_value = {.text = {"null", 4}, .span = 1, .type = ZD_JSON_NULL};
     const zd_envelope *envelope = work->masks->envelope;
     ZD_SCOPED(zd_converter_free)
     zd_converter converter = {each.table, envelope->notation, envelope->producer, work->row,
@@ -49,7 +48,7 @@ static void add_cells(zd_buf *out, const field *work, reader each)
             node = step->member.data ? zd_json_member(node, step->member)
                                      : zd_json_element(node, step->index);
         if (work->document != NULL)
-            zd_stand_in_add(out, &converter, each.column, node ? node : &null_value,
+            zd_stand_in_add(out, &converter, each.column, node ? node : &zd_json_null,
                             &(zd_encoding){.form = ZD_AS_WRITTEN}, (zd_source_type){0});
         return;
     }
@@ -125,7 +124,6 @@ static void print_node(zd_buf *out, field *work, const zd_json *node, size_t dep
 
 static void print_json_in_string(zd_buf *out, field *work, readers all)
 {
-    static const zd_json null_value = {.text = {"null", 4}, .span = 1, .type = ZD_JSON_NULL};
     /* The brackets let the text be any value: the parser takes no bare scalar. */
     ZD_SCOPED(zd_buf_free) zd_buf text = {0}, masked = {0};
     zd_put_byte(&text, '[');
@@ -135,7 +133,7 @@ static void print_json_in_string(zd_buf *out, field *work, readers all)
     zd_json_parser *parser = zd_json_parser_new(zd_json_nodes_max(work->masks->config));
     const zd_json *list = zd_json_parse(parser, zd_buf_slice(&text), &(zd_error){0});
     bool is_json = zd_json_count(list) == 1;
-    work->document = is_json ? list + 1 : zd_json_passed_limit(parser) ? NULL : &null_value;
+    work->document = is_json ? list + 1 : zd_json_passed_limit(parser) ? NULL : &zd_json_null;
 
     if (work->document == NULL || any_ends_at(all, 0)) {
         print_stand_in(out, work, all);

@@ -5,7 +5,6 @@
 static bool require_columns(zd_image *row, const zd_image *former, const char *explanation,
                             zd_value_notes *notes, zd_fault *fault)
 {
-    static const zd_json null_value = {.text = {"null", 4}, .span = 1, .type = ZD_JSON_NULL};
     const zd_table *table = row->mapping->schema->table;
     /* Several columns may read one field, so all of them are checked before any is filled in. */
     for (int fills = 0; fills <= 1; fills++)
@@ -21,7 +20,7 @@ static bool require_columns(zd_image *row, const zd_image *former, const char *e
                                  "set invalid = \"null\" on the column to store null",
                                  column->from.items[0], column->name, explanation);
             if (fills) {
-                binding->value = &null_value;
+                binding->value = &zd_json_null;
                 notes->replaced++;
             }
         }

@@ -55,22 +55,14 @@ static zd_table narrow_table(zd_arena *arena, const zd_table *table, const int *
     return narrow;
 }
 
-static zd_slice padded(zd_arena *arena, zd_slice bytes)
-{
-    char *copy = zd_arena_alloc(arena, bytes.len + ZD_MESSAGE_PADDING, 1);
-    if (bytes.len > 0)
-        memcpy(copy, bytes.data, bytes.len);
-    return (zd_slice){copy, bytes.len};
-}
-
 bool zd_probe_message(zd_decoder *decoder, zd_message message, const zd_table *table,
                       const int *columns, size_t count, const zd_probe_sink *sink, zd_error *err)
 {
     ZD_SCOPED(zd_arena_free) zd_arena arena = {0};
     zd_table narrow = narrow_table(&arena, table, columns, count);
     zd_schema schema = {&narrow, .layouts = {&(zd_layout){0}, 1}};
-    message.value = padded(&arena, message.value);
-    message.key = padded(&arena, message.key);
+    message.value = zd_padded_copy(&arena, message.value);
+    message.key = zd_padded_copy(&arena, message.key);
     message.only_row = ZD_ANY_ROW;
     message.is_retry = true;
     zd_mapping *mapping = zd_mapping_new(&schema, NULL);

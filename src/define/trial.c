@@ -48,10 +48,9 @@ void zd_trial_add(zd_trial *trial, zd_slice message, uint64_t line)
 {
     if (trial->bytes.used > sample_bytes_max)
         return;
-    char *copy = zd_arena_alloc(&trial->bytes, message.len + ZD_MESSAGE_PADDING, 1);
-    memcpy(copy, message.data, message.len);
-    ZD_PUSH(trial->messages, (zd_message){.value = {copy, message.len},
-                                          .key = {copy + message.len, 0},
+    zd_slice copy = zd_padded_copy(&trial->bytes, message);
+    ZD_PUSH(trial->messages, (zd_message){.value = copy,
+                                          .key = zd_slice_from(copy, copy.len),
                                           .size = message.len,
                                           .origin.place = line,
                                           .only_row = ZD_ANY_ROW});

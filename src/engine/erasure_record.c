@@ -109,13 +109,6 @@ static json_t *columns_to_json(zd_erased_columns columns)
     return list;
 }
 
-static json_t *base64_of(zd_slice bytes)
-{
-    ZD_SCOPED(zd_buf_free) zd_buf text = {0};
-    zd_put_base64(&text, bytes);
-    return json_string(zd_buf_text(&text));
-}
-
 static uint64_t checksum_of(const zd_erasure *erasure)
 {
     zd_slice secret = {(const char *)erasure->secret, sizeof erasure->secret};
@@ -135,9 +128,9 @@ json_t *zd_erasure_to_json(const zd_erasure *erasure)
         "request", zd_document_hex(erasure->request),
         "key", columns_to_json(erasure->key),
         "where", columns_to_json(erasure->where),
-        "secret", base64_of((zd_slice){(const char *)erasure->secret, sizeof erasure->secret}),
+        "secret", zd_bytes_to_json((zd_slice){(const char *)erasure->secret, sizeof erasure->secret}),
         "checksum", zd_document_hex(checksum_of(erasure)),
-        "digests", base64_of(bytes_of(&erasure->digests)));
+        "digests", zd_bytes_to_json(bytes_of(&erasure->digests)));
     /* clang-format on */
 }
 

@@ -1,14 +1,6 @@
 /* Masks one dead letter. */
 #include "zipperd/engine/masks.h"
 
-static zd_slice keep(zd_arena *arena, zd_slice bytes)
-{
-    char *copy = zd_arena_alloc(arena, bytes.len + ZD_MESSAGE_PADDING, 1);
-    if (bytes.len > 0)
-        memcpy(copy, bytes.data, bytes.len);
-    return (zd_slice){copy, bytes.len};
-}
-
 static const char *join(zd_arena *arena, zd_slice start, const char *end)
 {
     ZD_SCOPED(zd_text_free) char *text = zd_format("%.*s%s", ZD_SHOW(start), end);
@@ -19,8 +11,8 @@ bool zd_mask_dead_letter(zd_decoder *decoder, zd_arena *arena, zd_dead_letter *l
                          zd_error *err)
 {
     ZD_SCOPED(zd_arena_free) zd_arena padded = {0};
-    zd_message message = {.value = keep(&padded, letter->message),
-                          .key = keep(&padded, letter->key),
+    zd_message message = {.value = zd_padded_copy(&padded, letter->message),
+                          .key = zd_padded_copy(&padded, letter->key),
                           .header_ids = letter->header_ids,
                           .size = letter->size,
                           .csv_row = letter->csv_row,
@@ -33,8 +25,8 @@ bool zd_mask_dead_letter(zd_decoder *decoder, zd_arena *arena, zd_dead_letter *l
         return false;
     if (masked.result == ZD_MESSAGE_KEPT)
         return true;
-    letter->message = keep(arena, zd_buf_slice(&masked.value));
-    letter->key = keep(arena, zd_buf_slice(&masked.key));
+    letter->message = zd_padded_copy(arena, zd_buf_slice(&masked.value));
+    letter->key = zd_padded_copy(arena, zd_buf_slice(&masked.key));
     letter->size = letter->message.len;
     letter->header_ids = (zd_header_ids){0};
     if (masked.result == ZD_MESSAGE_REMOVED) {

@@ -9,8 +9,6 @@
 #include <stdlib.h>
 
 static const size_t write_bytes = ZD_MIB;
-/* 2099-01-01, from which on an end is open whatever 'open_end' is. */
-static const int64_t open_from_wall = 47117 * ZD_DAY;
 
 typedef struct {
     const zd_table_listing *listing;
@@ -213,7 +211,7 @@ static bool has_zipper(const zd_table_listing *listing)
 static void add_table(recovery *work, table_source *table, zd_writes *writes)
 {
     const zd_table *settings = table->schema->table;
-    table->open_from = zd_zone_instant(settings->zone, open_from_wall);
+    table->open_from = zd_zone_instant(settings->zone, ZD_START_OF_2099);
     if (!settings->open_end_null)
         table->open_from = ZD_MIN(table->open_from, zd_bound_instant(settings, settings->open_end));
     list_files(work, table, has_zipper(table->listing) ? ZD_ZIPPER : ZD_LATEST);

@@ -128,6 +128,18 @@ static const own_partitions *partitions_of(const zd_watermarks *watermarks, cons
     return own;
 }
 
+/* A partition that has no cursor has not been read at all. */
+static const zd_cursor *cursor_of(const zd_offset_map *cursors, const zd_schema *reader,
+                                  const zd_partition_offset *partition)
+{
+    static const zd_cursor unread;
+    const zd_cursor *cursor =
+        zd_offset_map_find(cursors, &(zd_cursor){.table_id = reader->id,
+                                                 .partition = partition->partition,
+                                                 .topic = partition->topic});
+    return cursor ? cursor : &unread;
+}
+
 /* Here and below, a time of 0 means no time.  */
 static int64_t lowest_of_partitions(const zd_watermarks *watermarks, const zd_schema *schema,
                                     const zd_offset_map *cursors)
@@ -143,10 +155,7 @@ static int64_t lowest_of_partitions(const zd_watermarks *watermarks, const zd_sc
     const own_partitions *own = partitions_of(watermarks, schema->table);
     ZD_EACH (index, own->indexes) {
         const zd_partition_offset *end = &watermarks->ends.items[*index];
-        zd_cursor unread = {
-            .table_id = schema->id, .partition = end->partition, .topic = end->topic};
-        const zd_cursor *cursor = zd_offset_map_find(cursors, &unread);
-        cursor = cursor ? cursor : &unread;
+        const zd_cursor *cursor = cursor_of(cursors, schema, end);
         newest = ZD_MAX(newest, cursor->logged);
         if (end->offset == ZD_UNKNOWN_OFFSET || cursor->next < end->offset)
             lowest = ZD_MIN(lowest, cursor->logged);
@@ -199,10 +208,7 @@ bool zd_watermarks_have_passed(zd_watermarks *watermarks, const zd_table *table,
     const own_partitions *own = partitions_of(watermarks, table->reader);
     ZD_EACH (index, own->indexes) {
         const zd_partition_offset *end = &watermarks->ends.items[*index];
-        zd_cursor unread = {
-            .table_id = reader->id, .partition = end->partition, .topic = end->topic};
-        const zd_cursor *cursor = zd_offset_map_find(cursors, &unread);
-        cursor = cursor ? cursor : &unread;
+        const zd_cursor *cursor = cursor_of(cursors, reader, end);
         bool is_at_end =
             has_recent_ends && end->offset != ZD_UNKNOWN_OFFSET && cursor->next >= end->offset;
         if (!is_at_end && cursor->logged <= log_time)

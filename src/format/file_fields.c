@@ -1,7 +1,9 @@
 /* Undoes zd_fields_avro_schema and zd_parquet_put_schema. */
 #include "zipperd/format/file_fields.h"
 
+#include "avro_header.h"
 #include "data_io.h"
+#include "parquet_footer.h"
 #include "parquet_thrift.h"
 #include "parquet_types.h"
 
@@ -43,13 +45,10 @@ static bool read_avro(const zd_data_input *input, zd_arena *arena, zd_fields *ou
         if (!zd_data_input_read(input, 0, len, &start, err))
             return false;
         zd_scan scan = zd_scan_of(zd_buf_slice(&start));
-        zd_take(&scan, strlen("Obj\1"));
-        for (int64_t entries = zd_take_long(&scan); entries > 0 && !scan.broken; entries--) {
-            zd_slice name = zd_take_sized(&scan), value = zd_take_sized(&scan);
-            if (!scan.broken && zd_slice_is(name, "avro.schema"))
-                return read_avro_schema(value, arena, out) ||
-                       zd_data_input_fail_damaged(input, err);
-        }
+        zd_avro_header header = zd_avro_take_header(&scan);
+        if (!scan.broken)
+            return read_avro_schema(header.schema, arena, out) ||
+                   zd_data_input_fail_damaged(input, err);
     }
     return zd_data_input_fail_damaged(input, err);
 }
@@ -85,12 +84,11 @@ static zd_field take_schema_element(zd_scan *scan, zd_arena *arena)
 
 static bool read_parquet(const zd_data_input *input, zd_arena *arena, zd_fields *out, zd_error *err)
 {
-    const size_t trailer_bytes = sizeof(uint32_t) + strlen(ZD_PARQUET_MAGIC);
     ZD_SCOPED(zd_buf_free) zd_buf trailer = {0}, footer = {0};
-    if (input->file.bytes < trailer_bytes)
+    if (input->file.bytes < ZD_PARQUET_TRAILER_BYTES)
         return zd_data_input_fail_damaged(input, err);
-    uint64_t end = input->file.bytes - trailer_bytes;
-    if (!zd_data_input_read(input, end, trailer_bytes, &trailer, err))
+    uint64_t end = input->file.bytes - ZD_PARQUET_TRAILER_BYTES;
+    if (!zd_data_input_read(input, end, ZD_PARQUET_TRAILER_BYTES, &trailer, err))
         return false;
     zd_scan scan = zd_scan_of(zd_buf_slice(&trailer));
     size_t len = zd_parquet_take_length(&scan);

@@ -108,14 +108,9 @@ static void count_batch(zd_pipeline *pipeline, zd_job *job, const zd_worker *wor
     ZD_LOCK(&pipeline->lock);
     zd_tally_add(&pipeline->tally, &worker->tally);
     zd_tally_add(&job->tally, &worker->tally);
-    ZD_EACH (more, worker->tables) {
-        zd_table_tally *total =
-            zd_tally_at(&pipeline->tables, (size_t)(more - worker->tables.items));
-        total->changes += more->changes;
-        total->late += more->late;
-        total->invalid_values += more->invalid_values;
-        total->ignored_truncates += more->ignored_truncates;
-    }
+    ZD_EACH (more, worker->tables)
+        zd_table_tally_add(zd_tally_at(&pipeline->tables, (size_t)(more - worker->tables.items)),
+                           more);
     ZD_EACH (end, worker->marker.ends)
         ZD_PUSH(job->snapshot_ends, *end);
     if (job->first_rejection.text[0] == '\0')

@@ -26,10 +26,7 @@ static const zd_column *key_column(const key_list *list, size_t index)
 
 static bool names_column(zd_slice text, const zd_column *column)
 {
-    bool found = zd_is_word(text, column->name);
-    ZD_EACH (field, column->from)
-        found |= zd_is_word(text, *field);
-    return found;
+    return zd_is_word(text, column->name) || zd_column_reads(column, text);
 }
 
 /* Returns the number of fields if none names it. */

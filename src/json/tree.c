@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+const zd_json zd_json_null = {.text = {"null", 4}, .span = 1, .type = ZD_JSON_NULL};
+
 const zd_json *zd_json_element(const zd_json *array, size_t index)
 {
     if (zd_json_is(array, ZD_JSON_ARRAY))

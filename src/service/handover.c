@@ -74,8 +74,10 @@ static bool connect_to_kafka(zd_handover *handover, zd_error *err)
     handover->is_connected =
         zd_kafka_partitions(handover->new_clients.kafka, zd_config_reads_topic, handover->config,
                             connect_timeout, &partitions, err);
+    if (handover->is_connected)
+        return true;
     ZD_SCOPED(zd_report_free) zd_report old = report_of(handover->old);
-    return handover->is_connected || !old.kafka.up;
+    return !old.kafka.up;
 }
 
 zd_handover *zd_handover_prepare(zd_service *old, const zd_config *config, zd_error *err)

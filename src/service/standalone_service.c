@@ -87,15 +87,9 @@ static void add_earlier_counts(const zd_machine *self, zd_report *report)
 {
     zd_tally_add(&report->tally, &self->earlier_tally);
     report->kafka.missed_messages += self->earlier_missed_messages;
-    ZD_EACH (each, report->tables) {
-        if (each->table->index >= self->earlier_tables.count)
-            continue;
-        const zd_table_tally *earlier = &self->earlier_tables.items[each->table->index];
-        each->counted.changes += earlier->changes;
-        each->counted.late += earlier->late;
-        each->counted.invalid_values += earlier->invalid_values;
-        each->counted.ignored_truncates += earlier->ignored_truncates;
-    }
+    ZD_EACH (each, report->tables)
+        if (each->table->index < self->earlier_tables.count)
+            zd_table_tally_add(&each->counted, &self->earlier_tables.items[each->table->index]);
 }
 
 static void report(zd_service *service, zd_report_scope scope, zd_report *out)

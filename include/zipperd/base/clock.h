@@ -13,6 +13,8 @@
 /* The years 1 to 9999, which every reader can show. */
 #define ZD_TIME_MIN (-719162 * ZD_DAY)
 #define ZD_TIME_MAX (2932897 * ZD_DAY - 1)
+/* An end that is read from a file is open from this wall time on, whatever 'open_end' is. */
+#define ZD_START_OF_2099 (47117 * ZD_DAY)
 
 int64_t zd_now(void);
 /* A monotonic clock, for measuring durations. */

@@ -395,6 +395,8 @@ static inline bool zd_table_is_discovered(const zd_table *table)
 
 /* Whether the table's key, and the types of its key columns, are known. */
 bool zd_table_has_key(const zd_table *table);
+/* Whether the column's `from` has the field. */
+bool zd_column_reads(const zd_column *column, zd_slice field);
 /* Fails if `closed_when` lists a value that its column's type can't hold. */
 bool zd_check_closed_values(const zd_table *table, zd_error *err);
 /* Whether a glob of `source` or `exclude` matches. */

@@ -9,6 +9,15 @@
 
 enum { ZD_MESSAGE_PADDING = 64, ZD_ANY_ROW = -1 };
 
+/* Copies a message's value or key, with that padding after it. */
+static inline zd_slice zd_padded_copy(zd_arena *arena, zd_slice bytes)
+{
+    char *copy = zd_arena_alloc(arena, bytes.len + ZD_MESSAGE_PADDING, 1);
+    if (bytes.len > 0)
+        memcpy(copy, bytes.data, bytes.len);
+    return (zd_slice){copy, bytes.len};
+}
+
 typedef struct {
     /* ZD_MESSAGE_PADDING readable bytes must follow the value and the key. A tombstone's value is
      * empty. */

@@ -15,8 +15,6 @@ void zd_import_describe(zd_buf *out, zd_import_bounds bounds, const zd_source_co
 
 /* The column that has the field's name, ignoring letter case, or ZD_NO_COLUMN. */
 int zd_column_named(const zd_table *table, zd_slice field);
-/* Whether the column's `from` has the field. */
-bool zd_column_reads(const zd_column *column, zd_slice field);
 /* Whether the field fills the column. A field that has a column's name holds that column's final
  * value. So it fills other columns only if it is that column's source field too. */
 bool zd_import_fills(const zd_table *table, zd_slice field, const zd_column *column);

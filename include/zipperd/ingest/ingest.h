@@ -25,6 +25,14 @@ typedef struct {
     uint64_t changes, late, invalid_values, ignored_truncates;
 } zd_table_tally;
 
+static inline void zd_table_tally_add(zd_table_tally *total, const zd_table_tally *more)
+{
+    total->changes += more->changes;
+    total->late += more->late;
+    total->invalid_values += more->invalid_values;
+    total->ignored_truncates += more->ignored_truncates;
+}
+
 /* By the table's index. Zero is an empty list; free(items) releases it. */
 typedef ZD_LIST(zd_table_tally) zd_table_tallies;
 

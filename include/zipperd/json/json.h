@@ -87,6 +87,8 @@ static inline bool zd_json_is_nested(const zd_json *node)
     return node->type == ZD_JSON_ARRAY || node->type == ZD_JSON_OBJECT;
 }
 
+extern const zd_json zd_json_null;
+
 enum { ZD_JSON_REAL_BYTES = 32 };
 
 /* A number with the fewest digits that read back the same, so that the float 3.14 stays 3.14. NaN
