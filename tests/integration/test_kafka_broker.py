@@ -190,12 +190,13 @@ def test_a_cluster_without_a_groups_acl_is_stalled(site, topic, broker, cluster,
     site.tables(table_text(topic), at=broker.address)
     cluster.configure(shards=2)
     node = cluster.nodes[0]
-    name = site.group if group == "of the tables" else "zipperd-shards-"
+    # Every node has not joined its group at first, so that message says nothing about the group of the tables.
+    name, sign = (site.group, site.group) if group == "of the tables" else ("zipperd-shards-", "not joined its group")
     with only_allowed(topic, AclOperation.DELETE, ResourceType.GROUP, name):
         node.start()
         until(lambda: "authorization failed" in node.log().lower(), "the log to name the cause")
         until(lambda: node.metric("zipperd_kafka_up") == [1], "the node to reach Kafka")
-        until(lambda: any("group" in text for _, text in messages(node, "intake_stalled")), "the group to be named")
+        until(lambda: any(sign in text for _, text in messages(node, "intake_stalled")), "the group to be named")
         assert node.metric("zipperd_problems", code="intake_stalled")
         with pytest.raises(HTTPError, match="503"):
             node.get("/readyz")
