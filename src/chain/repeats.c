@@ -125,20 +125,40 @@ static bool can_happen_again(const zd_change *ahead, const zd_change *change, bo
            zd_image_after(change) != zd_image_after(ahead);
 }
 
+/* The end of the messages from `first` to `last` that can all have happened again in the instant of
+ * `ahead`. */
+static zd_copy *end_of_flips(const zd_change *ahead, zd_copy *first, const zd_copy *last)
+{
+    zd_copy *copy = first;
+    while (copy <= last && can_happen_again(ahead, copy->change, false) &&
+           copy->change->log_time == ahead->log_time &&
+           copy->change->captured - ahead->captured < restart_min)
+        ahead = copy++->change;
+    return copy;
+}
+
 /* A run of messages that ends with the newest change again leaves the row as it is. It is a resend
  * unless all of it can have happened in one instant. */
-static bool is_resend(const reader *work, const zd_copy *first, const zd_copy *last)
+static bool is_resend(const reader *work, zd_copy *first, const zd_copy *last)
 {
     const zd_change *ahead = work->newest->change;
     /* After a failover, the newest change may itself be an old transaction at a new position. */
     if (ahead->transaction != 0 && ahead->log_time < work->latest_time)
         return true;
-    for (const zd_copy *copy = first; copy <= last; ahead = copy++->change)
-        if (!can_happen_again(ahead, copy->change, false) ||
-            copy->change->log_time != ahead->log_time ||
-            copy->change->captured - ahead->captured >= restart_min)
-            return true;
-    return false;
+    return end_of_flips(ahead, first, last) <= last;
+}
+
+/* Such a run may also be flips with a resend in their middle, and a snapshot row may show the key
+ * as it was there. Returns the last flip ahead of that resend, or else `last`. */
+static zd_copy *cut_at_resend(const reader *work, zd_copy *first, zd_copy *last)
+{
+    zd_copy *resend = end_of_flips(work->newest->change, first, last);
+    if (work->is_resending || resend == first || resend > last)
+        return last;
+    zd_copy *resent = sightings_of(work, resend - 1)->last_in_run;
+    bool flips_go_on =
+        resent >= resend && resent < last && end_of_flips(resent->change, resent + 1, last) > last;
+    return flips_go_on ? resend - 1 : last;
 }
 
 /* The copy is not the first of its source. */
@@ -165,6 +185,8 @@ static void read_run(reader *work, zd_copy *copy, zd_copy *end)
     while (copy < end) {
         zd_copy *last = sightings_of(work, work->newest)->last_in_run;
         bool returns = last != NULL && last >= copy;
+        if (returns)
+            last = cut_at_resend(work, copy, last);
         bool happened = !work->is_resending &&
                         (returns ? !is_resend(work, copy, last) : happened_again(work, copy));
         work->is_resending = !returns && !happened;

@@ -109,6 +109,13 @@ def test_a_resend_goes_on_behind_a_snapshot_row(site):
     assert [version[1] for version in site.chains()] == ["a", "b", "c"]
 
 
+def test_flips_go_on_after_a_resend_and_a_bootstrap_row(site):
+    sent = [maxwell("insert", 1, row("a")), update(9, "a", "b"), update(9, "b", "a"), update(9, "a", "b")]
+    site.table()
+    site.load([*sent, *sent, maxwell("bootstrap-insert", 40, row("b")), update(9, "b", "a")])
+    assert [version[1] for version in site.chains()] == ["a", "b", "a", "b", "a"]
+
+
 def test_an_old_keys_delete_of_a_bootstrap_row_does_not_wait_for_the_rows_return(site):
     def moved_from(key, second, value, to):
         return maxwell("update", second, row(value, to), old={"id": key})
