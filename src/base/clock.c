@@ -7,7 +7,7 @@
 
 /* Dates are counted in years that start in March, so that the leap day comes last. Day 0 of that
  * count is 0000-03-01, and the calendar repeats after 400 years. */
-enum { days_to_1970 = 719468, days_in_400_years = 146097 };
+enum { days_to_1970 = 719468, days_in_400_years = 146097, days_in_4_years = 1461 };
 
 static int64_t read_clock(clockid_t clock)
 {
@@ -47,14 +47,14 @@ static int32_t day_of_date(zd_date date)
            days_before_month((date.month + 9) % 12) + date.day - 1 - days_to_1970;
 }
 
+/* Counting in quarter days gives centuries and years whole lengths, and each leap day its place. */
 zd_date zd_date_of(int32_t day)
 {
-    int days = day + days_to_1970;
-    int year = (int)((int64_t)days * 400 / days_in_400_years) + 1;
-    while (days_before_year(year) > days)
-        year--;
-    days -= days_before_year(year);
-    int months = (5 * days + 2) / 153, month = (months + 2) % 12 + 1;
+    unsigned quarters = 4 * (unsigned)(day + days_to_1970) + 3;
+    unsigned in_century = quarters % days_in_400_years | 3;
+    int year = (int)(100 * (quarters / days_in_400_years) + in_century / days_in_4_years);
+    int days = (int)(in_century % days_in_4_years / 4);
+    int months = (5 * days + 2) / 153, month = months < 10 ? months + 3 : months - 9;
     return (zd_date){year + (month < 3), month, days - days_before_month(months) + 1};
 }
 
@@ -190,9 +190,12 @@ bool zd_instant_parse(zd_slice text, const zd_zone *zone, int64_t *out, zd_error
 /* Prints two digits. The value must be below 100. */
 static char *print_pair(char *out, unsigned value)
 {
-    out[0] = (char)('0' + value / 10);
-    out[1] = (char)('0' + value % 10);
-    return out + 2;
+#define TEN(tens)                                                                         \
+#tens "0" #tens "1" #tens "2" #tens "3" #tens "4" #tens "5" #tens "6" #tens "7" #tens \
+          "8" #tens "9"
+    static const char pairs[] =
+        TEN(0) TEN(1) TEN(2) TEN(3) TEN(4) TEN(5) TEN(6) TEN(7) TEN(8) TEN(9);
+    return mempcpy(out, &pairs[2 * (size_t)value], 2);
 }
 
 static char *print_part(char *out, char separator, unsigned value)
@@ -228,6 +231,22 @@ size_t zd_wall_print(char *out, int64_t wall)
         at = print_pair(print_pair(print_part(at, '.', micros / 10000), micros / 100 % 100),
                         micros % 100);
     return (size_t)(at - out);
+}
+
+static int pair_at(const char *at)
+{
+    return 10 * (at[0] - '0') + at[1] - '0';
+}
+
+int64_t zd_wall_read(zd_slice text)
+{
+    const char *at = text.data;
+    zd_date date = {100 * pair_at(at) + pair_at(at + 2), pair_at(at + 5), pair_at(at + 8)};
+    int64_t seconds = (pair_at(at + 11) * 60 + pair_at(at + 14)) * 60 + pair_at(at + 17);
+    int micros = text.len == ZD_WALL_BYTES_MAX
+                     ? (pair_at(at + 20) * 100 + pair_at(at + 22)) * 100 + pair_at(at + 24)
+                     : 0;
+    return day_of_date(date) * ZD_DAY + seconds * ZD_SECOND + micros;
 }
 
 zd_time_text zd_wall_text(int64_t wall)

@@ -9,12 +9,29 @@
 const zd_slice zd_null_cell = {(const char[]){ZD_CELL_NULL}, 1};
 static const zd_slice absent_cell = {(const char[]){ZD_CELL_ABSENT}, 1};
 
+/* Whether each slot is the column with its index, and has values of that column's type. */
+static bool matches_columns(const zd_layout *layout, const zd_table *table)
+{
+    bool matches = layout->count == table->columns.count + 1;
+    for (size_t i = 0; matches && i < layout->count; i++) {
+        const zd_slot *slot = &layout->items[i];
+        matches = slot->column == (int)i &&
+                  (i == table->columns.count ||
+                   zd_widens_in_place((zd_type){slot->kind, .scale = slot->scale},
+                                      table->columns.items[i].type));
+    }
+    return matches;
+}
+
 zd_unpacker zd_unpacker_new(const zd_schema *schema)
 {
     size_t count = schema->table->columns.count + 1;
-    return (zd_unpacker){schema, zd_alloc(count, sizeof(zd_slice)),
-                         .is_json = zd_alloc(count, sizeof(bool)),
-                         .ranks = zd_alloc(count, sizeof(int))};
+    const zd_layout *newest =
+        schema->layouts.count > 0 ? &schema->layouts.items[schema->layouts.count - 1] : NULL;
+    return (zd_unpacker){
+        schema, zd_alloc(count, sizeof(zd_slice)),
+        .plain_layout = newest && matches_columns(newest, schema->table) ? newest : NULL,
+        .is_json = zd_alloc(count, sizeof(bool)), .ranks = zd_alloc(count, sizeof(int))};
 }
 
 void zd_unpacker_free(zd_unpacker *row)
@@ -62,10 +79,26 @@ static bool take_cell(zd_unpacker *row, const zd_stored_cell *stored)
     return true;
 }
 
+/* Takes the leading cells that are the columns' as they stand, which in most rows is all of them.
+ * The row must have no cells yet. */
+static void take_plain_cells(zd_unpacker *row, zd_body *body)
+{
+    zd_scan scan = body->scan;
+    const zd_slot *slot = body->next;
+    for (size_t i = 0;
+         slot < body->columns_end && !zd_scan_done(&scan) && *scan.at != ZD_CELL_TYPED;
+         i++, slot++) {
+        row->cells[i] = zd_cell_take(&scan, slot->kind);
+        row->ranks[i] = slot->rank;
+    }
+    body->scan = scan;
+    body->next = slot;
+}
+
 /* Fills the cells of row->cells that are still absent. Sets *is_complete if the copy says that the
  * row has every field of its source table. */
 static bool unpack_copy(zd_unpacker *row, const zd_history *history, const zd_change *copy,
-                        bool *is_complete, zd_error *err)
+                        bool is_first, bool *is_complete, zd_error *err)
 {
     zd_slice bytes = copy->body;
     if (bytes.data == NULL) {
@@ -81,6 +114,8 @@ static bool unpack_copy(zd_unpacker *row, const zd_history *history, const zd_ch
     zd_body body = zd_body_open(bytes, layout);
     row->position = body.position;
     *is_complete |= body.is_complete;
+    if (is_first && layout == row->plain_layout)
+        take_plain_cells(row, &body);
     for (zd_stored_cell stored; zd_body_next(&body, &stored);)
         if (!take_cell(row, &stored))
             zd_scan_break(&body.scan);
@@ -139,7 +174,7 @@ bool zd_unpack(zd_unpacker *row, const zd_history *history, const zd_distinct *c
     /* Copies that were read by one column list can't add to each other. */
     for (const zd_copy *copy = change->copies; copy < change->copies + change->copy_count; copy++)
         if ((copy == change->copies || copy->change->layout != copy[-1].change->layout) &&
-            !unpack_copy(row, history, copy->change, &is_complete, err))
+            !unpack_copy(row, history, copy->change, copy == change->copies, &is_complete, err))
             return false;
     if (is_complete)
         null_missing_fields(row);

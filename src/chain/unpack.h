@@ -14,7 +14,8 @@ typedef struct {
     zd_slice position;
     bool *is_json; /* by column: a change has had JSON's type there since the caller cleared it */
 
-    int *ranks; /* of the slots that gave the cells */
+    const zd_layout *plain_layout; /* the one whose slots are the present columns, or NULL */
+    int *ranks;                    /* of the slots that gave the cells */
     zd_arena bytes;
     zd_buf text;
 } zd_unpacker;

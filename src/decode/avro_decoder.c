@@ -1,7 +1,6 @@
 /* Decodes Avro messages, and caches the schemas that it fetches from the registry. */
 #include "avro_decoder.h"
 
-#include "avro_schema.h"
 #include "avro_tree.h"
 
 #include <stdlib.h>
@@ -18,9 +17,6 @@ struct zd_avro_decoder {
     zd_avro_schema *schemas[schemas_max];
     size_t fetched;
 
-    avro_reader_t input;
-    avro_value_t value; /* used again while the schema stays the same */
-    const zd_avro_schema *value_schema;
     zd_avro_tree tree;
 };
 
@@ -29,23 +25,13 @@ zd_avro_decoder *zd_avro_decoder_new(zd_registry *registry, size_t values_max)
     zd_avro_decoder *decoder = zd_alloc(1, sizeof *decoder);
     decoder->registry = registry;
     decoder->values_max = values_max;
-    decoder->input = avro_reader_memory("", 0);
     return decoder;
-}
-
-static void drop_value(zd_avro_decoder *decoder)
-{
-    if (decoder->value_schema != NULL)
-        avro_value_decref(&decoder->value);
-    decoder->value_schema = NULL;
 }
 
 void zd_avro_decoder_free(zd_avro_decoder *decoder)
 {
-    drop_value(decoder);
     for (size_t i = 0; i < schemas_max; i++)
         zd_avro_schema_free(decoder->schemas[i]);
-    avro_reader_free(decoder->input);
     zd_avro_tree_free(&decoder->tree);
     free(decoder);
 }
@@ -53,7 +39,6 @@ void zd_avro_decoder_free(zd_avro_decoder *decoder)
 static void remember(zd_avro_decoder *decoder, zd_schema_id id, zd_avro_schema *schema)
 {
     size_t at = decoder->fetched++ % schemas_max;
-    drop_value(decoder);
     zd_avro_schema_free(decoder->schemas[at]);
     decoder->ids[at] = id;
     decoder->schemas[at] = schema;
@@ -82,27 +67,6 @@ static zd_outcome find_schema(zd_avro_decoder *decoder, zd_schema_id id, zd_avro
     return ZD_READ;
 }
 
-static bool read_datum(zd_avro_decoder *decoder, const zd_avro_schema *schema, zd_slice datum,
-                       zd_contents *out, zd_fault *fault)
-{
-    if (!zd_avro_check(schema->avro, datum, decoder->values_max, fault))
-        return false;
-    if (decoder->value_schema != schema) {
-        drop_value(decoder);
-        if (avro_generic_value_new(schema->values, &decoder->value) == 0)
-            decoder->value_schema = schema;
-    }
-    avro_reader_memory_set_source(decoder->input, datum.data, (int64_t)datum.len);
-    if (decoder->value_schema == NULL || avro_value_read(decoder->input, &decoder->value) != 0)
-        return ZD_REFUSE(fault, ZD_CAUSE_SYNTAX, "broken Avro: Avro-C can't read it");
-    int branch = 0;
-    if (is_avro_union(schema->avro))
-        avro_value_get_discriminant(&decoder->value, &branch);
-    *out = (zd_contents){.payload = zd_avro_tree_build(&decoder->tree, &decoder->value),
-                         .schema = zd_json_element(schema->connect, (size_t)branch)};
-    return true;
-}
-
 static zd_outcome decode_datum(zd_avro_decoder *decoder, zd_schema_id id, zd_slice datum,
                                zd_contents *out, zd_fault *fault)
 {
@@ -111,7 +75,9 @@ static zd_outcome decode_datum(zd_avro_decoder *decoder, zd_schema_id id, zd_sli
     zd_outcome outcome = find_schema(decoder, id, &schema, &fault->error);
     if (outcome != ZD_READ)
         return outcome;
-    return read_datum(decoder, schema, datum, out, fault) ? ZD_READ : ZD_REFUSED;
+    return zd_avro_tree_read(&decoder->tree, schema, datum, decoder->values_max, out, fault)
+               ? ZD_READ
+               : ZD_REFUSED;
 }
 
 static zd_outcome refuse(zd_fault *fault, const char *reason)

@@ -149,15 +149,15 @@ static bool read_schema(zd_avro_schema *schema, const zd_names *texts, zd_error 
     if (plain == NULL || avro_schema_from_json_length(plain, strlen(plain), &avro) != 0)
         return zd_fail(err, "it is not an Avro schema, or it uses a type that it does not define");
     schema->avro = avro;
-    schema->values = avro_generic_class_from_schema(avro);
-    if (schema->values == NULL)
-        return zd_fail(err, "Avro-C can't make values of it");
+    schema->root = zd_avro_type_of(avro, &schema->arena);
     return read_connect_types(schema, root, named, err);
 }
 
 zd_avro_schema *zd_avro_schema_parse(const zd_names *texts, zd_error *err)
 {
+    static _Atomic uint64_t parsed;
     zd_avro_schema *schema = zd_alloc(1, sizeof *schema);
+    schema->serial = ++parsed;
     if (read_schema(schema, texts, err))
         return schema;
     zd_avro_schema_free(schema);
@@ -168,8 +168,7 @@ void zd_avro_schema_free(zd_avro_schema *schema)
 {
     if (schema == NULL)
         return;
-    if (schema->values != NULL)
-        avro_value_iface_decref(schema->values);
+    zd_arena_free(&schema->arena);
     if (schema->avro != NULL)
         avro_schema_decref(schema->avro);
     zd_json_parser_free(schema->parser);

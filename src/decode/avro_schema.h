@@ -1,15 +1,15 @@
 /* A writer's schema, ready to read its data. */
 #pragma once
 
+#include "avro_type.h"
+#include "envelope.h"
 #include "fault.h"
-
-#include "zipperd/json/json.h"
-
-#include <avro.h>
 
 typedef struct {
     avro_schema_t avro;
-    avro_value_iface_t *values;
+    const zd_avro_type *root;
+    zd_arena arena;
+    uint64_t serial; /* no other schema of this process has it */
     /* Avro-C drops the properties that carry Connect's types, so these are kept beside it, in the
      * form that the JSON converter sends. The list has one schema, or one for each branch of a
      * union. */
@@ -23,7 +23,3 @@ typedef struct {
 zd_avro_schema *zd_avro_schema_parse(const zd_names *texts, zd_error *err);
 /* Accepts NULL. */
 void zd_avro_schema_free(zd_avro_schema *schema);
-
-/* Avro-C trusts every length and count, and would allocate whatever a corrupt datum asks for. So a
- * datum must pass this check before Avro-C reads it. */
-bool zd_avro_check(avro_schema_t schema, zd_slice datum, size_t values_max, zd_fault *fault);

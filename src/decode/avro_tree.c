@@ -1,139 +1,218 @@
-/* Converts an Avro value to a JSON tree. Each Avro-C getter is called for a value of its own type,
- * so no getter can fail. */
+/* Validates an Avro datum and builds its JSON tree, in one pass. Avro-C's own reader trusts every
+ * length and count, so it would allocate whatever a corrupt datum asks for. */
 #include "avro_tree.h"
 
 #include "zipperd/base/text.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
-static zd_json scalar(zd_json_type type, zd_slice text)
+enum { integer_bytes_max = sizeof "-9223372036854775808", digits_bytes = 1024 };
+
+typedef struct {
+    zd_avro_tree *tree;
+    zd_scan datum; /* any error sets datum.broken, which ends the walk */
+    size_t values_left;
+    bool too_deep, too_many;
+    char *digits; /* the room for integers, which is filled from its end */
+    size_t digits_left;
+} reader;
+
+static void read_value(reader *work, const zd_avro_type *type, zd_slice key, int depth);
+
+static void require(reader *work, bool condition)
 {
-    return (zd_json){.text = text, .span = 1, .type = type};
+    if (!condition)
+        zd_scan_break(&work->datum);
 }
 
-static zd_json copied(zd_avro_tree *tree, zd_json_type type, zd_slice text)
+static int64_t take_between(reader *work, int64_t low, int64_t high)
 {
-    return scalar(type, (zd_slice){zd_arena_copy(&tree->texts, text.data, text.len), text.len});
+    int64_t number = zd_take_long(&work->datum);
+    require(work, number >= low && number <= high);
+    return work->datum.broken ? 0 : number;
 }
 
-static zd_json integer_node(zd_avro_tree *tree, const avro_value_t *value, avro_type_t type)
+static zd_slice take_string(reader *work)
 {
-    int32_t narrow = 0;
-    int64_t wide = 0;
-    if (type == AVRO_INT32)
-        avro_value_get_int(value, &narrow);
-    else
-        avro_value_get_long(value, &wide);
-    char text[24];
-    (void)snprintf(text, sizeof text, "%" PRId64, type == AVRO_INT32 ? narrow : wide);
-    return copied(tree, ZD_JSON_NUMBER, zd_slice_of(text));
+    zd_slice text = zd_take_sized(&work->datum);
+    require(work, zd_json_is_utf8(text));
+    return text;
 }
 
-static zd_json real_node(zd_avro_tree *tree, const avro_value_t *value, avro_type_t type)
+static zd_slice keep(reader *work, zd_slice text)
 {
-    float narrow = 0;
-    double number = 0;
-    if (type == AVRO_FLOAT) {
-        avro_value_get_float(value, &narrow);
-        number = narrow;
-    } else {
-        avro_value_get_double(value, &number);
+    return (zd_slice){zd_arena_copy(&work->tree->texts, text.data, text.len), text.len};
+}
+
+/* Most values are integers, and printf would take longer than all the rest of the decoding. */
+static zd_slice integer_text(reader *work, int64_t number)
+{
+    if (work->digits_left < integer_bytes_max) {
+        work->digits = zd_arena_alloc(&work->tree->texts, digits_bytes, 1);
+        work->digits_left = digits_bytes;
     }
+    char *end = work->digits + work->digits_left, *at = end;
+    uint64_t magnitude = number < 0 ? -(uint64_t)number : (uint64_t)number;
+    do
+        *--at = (char)('0' + magnitude % 10);
+    while ((magnitude /= 10) > 0);
+    if (number < 0)
+        *--at = '-';
+    work->digits_left = (size_t)(at - work->digits);
+    return (zd_slice){at, (size_t)(end - at)};
+}
+
+static zd_slice base64_text(reader *work, zd_slice bytes)
+{
+    work->tree->scratch.len = 0;
+    zd_put_base64(&work->tree->scratch, bytes);
+    return keep(work, zd_buf_slice(&work->tree->scratch));
+}
+
+/* Avro has these in little-endian order, and a scan reads big-endian. */
+static double take_real(reader *work, bool is_float)
+{
+    if (is_float) {
+        union {
+            uint32_t bits;
+            float number;
+        } narrow = {__builtin_bswap32(zd_take_u32(&work->datum))};
+        return narrow.number;
+    }
+    union {
+        uint64_t bits;
+        double number;
+    } wide = {__builtin_bswap64(zd_take_u64(&work->datum))};
+    return wide.number;
+}
+
+static void read_real(reader *work, bool is_float, zd_json *node)
+{
     char text[ZD_JSON_REAL_BYTES];
-    zd_json node = zd_json_of_real(number, type == AVRO_FLOAT, text);
-    return copied(tree, node.type, node.text);
+    zd_json real = zd_json_of_real(take_real(work, is_float), is_float, text);
+    node->type = real.type;
+    node->text = keep(work, real.text);
 }
 
-static zd_json bytes_node(zd_avro_tree *tree, const avro_value_t *value, avro_type_t type)
+static void read_scalar(reader *work, const zd_avro_type *type, zd_json *node)
 {
-    const void *data = "";
-    size_t len = 0;
-    if (type == AVRO_FIXED)
-        avro_value_get_fixed(value, &data, &len);
-    else
-        avro_value_get_bytes(value, &data, &len);
-    tree->scratch.len = 0;
-    zd_put_base64(&tree->scratch, (zd_slice){data, len});
-    return copied(tree, ZD_JSON_STRING, zd_buf_slice(&tree->scratch));
-}
-
-static zd_json string_node(const avro_value_t *value)
-{
-    const char *text = "";
-    size_t size = 1; /* with the NUL */
-    avro_value_get_string(value, &text, &size);
-    return scalar(ZD_JSON_STRING, (zd_slice){text, size - 1});
-}
-
-static zd_json enum_node(const avro_value_t *value)
-{
-    int index = 0;
-    avro_value_get_enum(value, &index);
-    return scalar(ZD_JSON_STRING,
-                  zd_slice_of(avro_schema_enum_get(avro_value_get_schema(value), index)));
-}
-
-static zd_json boolean_node(const avro_value_t *value)
-{
-    int truth = 0;
-    avro_value_get_boolean(value, &truth);
-    return scalar(ZD_JSON_BOOLEAN, zd_slice_of(truth ? "true" : "false"));
-}
-
-static zd_json node_of(zd_avro_tree *tree, const avro_value_t *value, avro_type_t type)
-{
-    switch (type) {
+    node->type = ZD_JSON_STRING;
+    switch (type->kind) {
     case AVRO_STRING:
-        return string_node(value);
+        node->text = take_string(work);
+        break;
     case AVRO_INT32:
     case AVRO_INT64:
-        return integer_node(tree, value, type);
+        node->type = ZD_JSON_NUMBER;
+        node->text =
+            integer_text(work, type->kind == AVRO_INT64 ? zd_take_long(&work->datum)
+                                                        : take_between(work, INT32_MIN, INT32_MAX));
+        break;
     case AVRO_FLOAT:
     case AVRO_DOUBLE:
-        return real_node(tree, value, type);
+        read_real(work, type->kind == AVRO_FLOAT, node);
+        break;
     case AVRO_BYTES:
+        node->text = base64_text(work, zd_take_sized(&work->datum));
+        break;
     case AVRO_FIXED:
-        return bytes_node(tree, value, type);
-    case AVRO_ENUM:
-        return enum_node(value);
-    case AVRO_BOOLEAN:
-        return boolean_node(value);
-    case AVRO_NULL:
-        return scalar(ZD_JSON_NULL, zd_slice_of("null"));
+        node->text = base64_text(work, zd_take(&work->datum, type->count));
+        break;
+    case AVRO_ENUM: {
+        int64_t symbol = take_between(work, 0, (int64_t)type->count - 1);
+        node->text = work->datum.broken ? zd_slice_of("") : type->names[symbol];
+        break;
+    }
+    case AVRO_BOOLEAN: {
+        uint8_t truth = zd_take_byte(&work->datum);
+        require(work, truth <= 1);
+        node->type = ZD_JSON_BOOLEAN;
+        node->text = zd_slice_of(truth ? "true" : "false");
+        break;
+    }
     default:
-        return scalar(type == AVRO_ARRAY ? ZD_JSON_ARRAY : ZD_JSON_OBJECT, zd_slice_of(""));
+        node->type = ZD_JSON_NULL;
+        node->text = zd_json_null.text;
     }
 }
 
-static void add_value(zd_avro_tree *tree, avro_value_t value, const char *key)
+/* An array or a map. A block with a negative count gives its size in bytes too. */
+static void read_blocks(reader *work, const zd_avro_type *type, int depth)
 {
-    avro_type_t type;
-    while ((type = avro_value_get_type(&value)) == AVRO_UNION) {
-        avro_value_t both = value;
-        avro_value_get_current_branch(&both, &value);
+    for (int64_t count; (count = take_between(work, -INT64_MAX, INT64_MAX)) != 0;) {
+        if (count < 0) {
+            count = -count;
+            zd_take_long(&work->datum);
+        }
+        for (; count > 0 && !work->datum.broken; count--)
+            read_value(work, type->parts[0],
+                       type->kind == AVRO_MAP ? take_string(work) : zd_slice_of(""), depth);
     }
-    size_t at = tree->nodes.count, count = 0;
-    zd_json *node = ZD_PUSH(tree->nodes, node_of(tree, &value, type));
-    node->key = zd_slice_of(key != NULL ? key : "");
-    if (zd_json_is_nested(node))
-        avro_value_get_size(&value, &count);
-    for (size_t i = 0; i < count; i++) {
-        avro_value_t child;
-        const char *name = NULL;
-        if (avro_value_get_by_index(&value, i, &child, &name) == 0)
-            add_value(tree, child, name);
-    }
-    tree->nodes.items[at].span = (uint32_t)(tree->nodes.count - at);
 }
 
-const zd_json *zd_avro_tree_build(zd_avro_tree *tree, const avro_value_t *value)
+static void read_members(reader *work, const zd_avro_type *type, int depth)
+{
+    work->too_deep |= depth > ZD_JSON_DEPTH_MAX;
+    require(work, !work->too_deep);
+    if (type->kind != AVRO_RECORD) {
+        read_blocks(work, type, depth);
+        return;
+    }
+    for (size_t i = 0; i < type->count && !work->datum.broken; i++)
+        read_value(work, type->parts[i], type->names[i], depth);
+}
+
+static size_t take_branch(reader *work, const zd_avro_type *type)
+{
+    return (size_t)take_between(work, 0, (int64_t)type->count - 1);
+}
+
+static void read_value(reader *work, const zd_avro_type *type, zd_slice key, int depth)
+{
+    while (type->kind == AVRO_UNION) {
+        size_t branch = take_branch(work, type);
+        if (work->datum.broken)
+            return;
+        type = type->parts[branch];
+    }
+    work->too_many |= work->values_left-- == 0;
+    require(work, !work->too_many);
+
+    size_t at = work->tree->nodes.count;
+    zd_json *node = ZD_PUSH(work->tree->nodes, (zd_json){key, zd_slice_of(""), .span = 1});
+    if (type->kind != AVRO_RECORD && type->kind != AVRO_ARRAY && type->kind != AVRO_MAP) {
+        read_scalar(work, type, node);
+        return;
+    }
+    node->type = type->kind == AVRO_ARRAY ? ZD_JSON_ARRAY : ZD_JSON_OBJECT;
+    node->names = type->names_digest;
+    read_members(work, type, depth + 1);
+    work->tree->nodes.items[at].span = (uint32_t)(work->tree->nodes.count - at);
+}
+
+bool zd_avro_tree_read(zd_avro_tree *tree, const zd_avro_schema *schema, zd_slice datum,
+                       size_t values_max, zd_contents *out, zd_fault *fault)
 {
     tree->nodes.count = 0;
     zd_arena_reset(&tree->texts);
-    add_value(tree, *value, NULL);
-    return tree->nodes.items;
+    reader work = {tree, zd_scan_of(datum), .values_left = values_max};
+    reader ahead = work;
+    size_t branch = schema->root->kind == AVRO_UNION ? take_branch(&ahead, schema->root) : 0;
+    read_value(&work, schema->root, zd_slice_of(""), 0);
+
+    if (work.too_deep)
+        return ZD_REFUSE(fault, ZD_CAUSE_LIMIT, "the Avro passes the limit of %d levels of nesting",
+                         ZD_JSON_DEPTH_MAX);
+    if (work.too_many)
+        return ZD_REFUSE(fault, ZD_CAUSE_LIMIT,
+                         "the Avro passes the limit of %zu values; raise memory_mb", values_max);
+    if (work.datum.broken || !zd_scan_done(&work.datum))
+        return ZD_REFUSE(fault, ZD_CAUSE_SYNTAX, "broken Avro: %s",
+                         work.datum.broken ? "it is cut short, or does not fit its schema"
+                                           : "more bytes follow its end");
+    *out =
+        (zd_contents){tree->nodes.items, zd_json_element(schema->connect, branch), schema->serial};
+    return true;
 }
 
 void zd_avro_tree_free(zd_avro_tree *tree)

@@ -1,9 +1,7 @@
-/* An Avro value as the tree that Kafka Connect's JSON converter would have sent for it. */
+/* An Avro datum as the tree that Kafka Connect's JSON converter would have sent for it. */
 #pragma once
 
-#include "zipperd/json/json.h"
-
-#include <avro.h>
+#include "avro_schema.h"
 
 /* Zero is ready for use. */
 typedef struct {
@@ -12,6 +10,7 @@ typedef struct {
     zd_buf scratch;
 } zd_avro_tree;
 
-/* The tree borrows from the value and its schema, and holds until the next call. */
-const zd_json *zd_avro_tree_build(zd_avro_tree *tree, const avro_value_t *value);
+/* The result borrows from the datum and the schema, and holds until the next call. */
+bool zd_avro_tree_read(zd_avro_tree *tree, const zd_avro_schema *schema, zd_slice datum,
+                       size_t values_max, zd_contents *out, zd_fault *fault);
 void zd_avro_tree_free(zd_avro_tree *tree);

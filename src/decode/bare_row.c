@@ -16,6 +16,7 @@ static bool read_plain(const zd_contents *message, zd_envelope *out, zd_error *e
     out->timed_by_row = true;
     out->rows = message->payload;
     out->types = zd_json_get_as(message->schema, "fields", ZD_JSON_ARRAY);
+    out->types_serial = message->schema_serial;
     return true;
 }
 
@@ -81,6 +82,7 @@ static bool read_flattened(const zd_contents *message, zd_envelope *out, zd_erro
     out->flattened = true;
     out->rows = row;
     out->types = zd_json_get_as(message->schema, "fields", ZD_JSON_ARRAY);
+    out->types_serial = message->schema_serial;
 
     zd_debezium_source source = added_fields(row);
     /* Old Debezium releases give a snapshot row the time 0. Only the capture time can replace

@@ -178,16 +178,20 @@ static uint64_t digest_field(const zd_changer *changer, uint64_t name, const zd_
 static uint64_t digest_before(const zd_changer *changer, const zd_json *row, const zd_json *old)
 {
     uint64_t sum = changer->row.sum;
+    if (old == NULL)
+        return zd_digest_row(sum);
     zd_member_finder fields = {.parent = row};
-    if (old != NULL)
-        ZD_JSON_EACH (former, old) {
-            const zd_json *replaced = zd_member_finder_find(&fields, former->key);
-            if (replaced != NULL && is_same_scalar(former, replaced))
-                continue;
-            uint64_t name = zd_digest_name(former->key);
-            sum += digest_field(changer, name, former) -
-                   (replaced ? digest_field(changer, name, replaced) : 0);
-        }
+    bool has_same_names = row != NULL && row->names != 0 && row->names == old->names;
+    const zd_json *next = has_same_names ? row + 1 : NULL;
+    ZD_JSON_EACH (former, old) {
+        const zd_json *replaced = next ? next : zd_member_finder_find(&fields, former->key);
+        next = next ? next + next->span : NULL;
+        if (replaced != NULL && is_same_scalar(former, replaced))
+            continue;
+        uint64_t name = zd_digest_name(former->key);
+        sum += digest_field(changer, name, former) -
+               (replaced ? digest_field(changer, name, replaced) : 0);
+    }
     return zd_digest_row(sum);
 }
 

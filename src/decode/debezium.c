@@ -31,6 +31,7 @@ static bool read_images(const zd_contents *message, zd_envelope *out, zd_error *
     out->rows = op == ZD_DELETE ? before : after;
     out->old = op == ZD_UPDATE ? before : NULL;
     out->types = row_fields(message->schema);
+    out->types_serial = message->schema_serial;
     if (after != NULL || op == ZD_DELETE || op == ZD_TRUNCATE)
         return true;
     if (out->documents)

@@ -34,7 +34,7 @@ void zd_contents_unwrap(zd_contents *contents)
     const zd_json *root = contents->payload, *payload = zd_json_get(root, "payload");
     const zd_json *schema = payload ? zd_json_get(root, "schema") : NULL;
     if (payload != NULL && root->span == 1 + payload->span + (schema ? schema->span : 0))
-        *contents = (zd_contents){payload, schema};
+        *contents = (zd_contents){.payload = payload, .schema = schema};
 }
 
 bool zd_envelope_read(const zd_contents *message, zd_message_format format, const zd_zone *log_zone,

@@ -9,7 +9,8 @@
 /* A message's value or key. */
 typedef struct {
     const zd_json *payload;
-    const zd_json *schema; /* in Kafka Connect's form, or NULL */
+    const zd_json *schema;  /* in Kafka Connect's form, or NULL */
+    uint64_t schema_serial; /* unless it is 0, messages that share it have the very same schema */
 } zd_contents;
 
 typedef struct {
@@ -35,6 +36,7 @@ typedef struct {
     const zd_json *rows, *old;
     const char *old_prefix;      /* if not NULL, fields of the row with it are the former values */
     const zd_json *types;        /* Connect's list of fields, Canal's mysqlType, or NULL */
+    uint64_t types_serial;       /* that of the schema which `types` is a part of, or 0 */
     const zd_notation *notation; /* NULL unless the row is from CSV */
     const zd_json *key_names;    /* a list of the primary key's fields, or NULL */
     const zd_json *message;      /* all of it */

@@ -23,12 +23,12 @@ static bool is_in_key(const zd_source_row *row, zd_slice field)
 static bool describe_row(const zd_changer *changer, const zd_image *image, zd_arena *arena,
                          zd_source_row *out, zd_fault *fault)
 {
-    zd_member_finder types = {.parent = image->types};
+    const zd_member *known = image->members;
     ZD_JSON_EACH (member, image->converter.row) {
         if (memchr(member->key.data, '\0', member->key.len) != NULL)
             return ZD_REFUSE(fault, ZD_CAUSE_SHAPE, "the name of a field has a NUL character");
         zd_source_type type;
-        bool needs_column = zd_image_needs_column(image, changer->envelope, member, &types, &type);
+        bool needs_column = zd_image_needs_column(image, changer->envelope, member, known++, &type);
         if ((needs_column && image != &changer->kafka_key) || is_in_key(out, member->key))
             ZD_PUSH(out->fields, (zd_source_column){copy_name(arena, member->key), type});
     }

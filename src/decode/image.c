@@ -19,45 +19,19 @@ void zd_image_free(zd_image *image)
     }
     free(image->inner.items);
     free(image->bindings.items);
-    free(image->known.items);
+    zd_member_cache_free(&image->known);
     zd_metadata_free(&image->metadata);
     zd_converter_free(&image->converter);
 }
 
-const zd_json *zd_member_finder_find(zd_member_finder *finder, zd_slice name)
+static void bind_value(zd_binding *binding, const zd_json *member, const zd_member *known,
+                       zd_value_dialect producer)
 {
-    const zd_json *parent = finder->parent;
-    if (parent == NULL)
-        return NULL;
-    for (size_t passed = 1; passed < parent->span;) {
-        bool wrap = finder->next == NULL || finder->next == parent + parent->span;
-        const zd_json *child = wrap ? parent + 1 : finder->next;
-        finder->next = child + child->span;
-        passed += child->span;
-        if (zd_slice_equal(name, parent->type == ZD_JSON_OBJECT
-                                     ? child->key
-                                     : zd_json_text(zd_json_get(child, "field"))))
-            return child;
-    }
-    return NULL;
-}
-
-/* Returns the member's entry in the message's types, or NULL. */
-static const zd_json *bind_value(zd_binding *binding, const zd_json *member,
-                                 zd_value_dialect producer, zd_member_finder *types)
-{
-    bool by_debezium = producer == ZD_BY_DEBEZIUM;
+    bool is_placeholder =
+        producer == ZD_BY_DEBEZIUM && zd_may_be_placeholder(member) && zd_is_placeholder(member);
     binding->named = true;
-    binding->value =
-        by_debezium && zd_may_be_placeholder(member) && zd_is_placeholder(member) ? NULL : member;
-    if (by_debezium && types->parent == NULL) {
-        binding->encoding.form = ZD_AS_UNTYPED_DEBEZIUM;
-        return NULL;
-    }
-    const zd_json *type = zd_member_finder_find(types, member->key);
-    binding->encoding =
-        producer == ZD_BY_CANAL ? zd_mysql_encoding(type) : zd_connect_encoding(type, producer);
-    return type;
+    binding->value = is_placeholder ? NULL : member;
+    binding->encoding = known->encoding;
 }
 
 /* `field` is NULL if no column keeps the member. Text from CSV, and a time with no declared type,
@@ -117,15 +91,15 @@ static bool outranks_by_value(const zd_field_name *name, const zd_json *member,
     return outranks(name, member->key, binding);
 }
 
-static void bind_member(zd_image *image, const zd_json *member, uint64_t digest,
-                        zd_value_dialect producer, zd_member_finder *types)
+static void bind_member(zd_image *image, const zd_json *member, const zd_member *known,
+                        zd_value_dialect producer)
 {
-    size_t at = digest;
-    for (const zd_field_name *name; (name = next_name(image->mapping, digest, &at)) != NULL;) {
+    size_t at = known->name;
+    for (const zd_field_name *name; (name = next_name(image->mapping, known->name, &at)) != NULL;) {
         zd_binding *binding = &image->bindings.items[name->field];
         if (outranks(name, member->key, binding)) {
             binding->rank = name->rank;
-            bind_value(binding, member, producer, types);
+            bind_value(binding, member, known, producer);
             image->has_placeholder |= binding->value == NULL;
             image->has_json |= binding->encoding.is_json || zd_json_is_nested(member);
         }
@@ -151,14 +125,15 @@ static bool has_namesake(const zd_json *row, const zd_json *member)
 }
 
 /* Binds the member, and notes whether the table would lose anything of it. */
-static void bind_evolving(zd_image *image, const zd_json *member, uint64_t digest,
-                          const zd_envelope *envelope, zd_member_finder *types)
+static void bind_evolving(zd_image *image, const zd_json *member, const zd_member *known,
+                          const zd_envelope *envelope)
 {
     zd_binding sent = {0};
-    const zd_json *declared = bind_value(&sent, member, envelope->producer, types);
+    bind_value(&sent, member, known, envelope->producer);
+    const zd_json *declared = known->declared;
     bool is_kept = false, is_exact = false;
-    size_t at = digest;
-    for (const zd_field_name *name; (name = next_name(image->mapping, digest, &at)) != NULL;) {
+    size_t at = known->name;
+    for (const zd_field_name *name; (name = next_name(image->mapping, known->name, &at)) != NULL;) {
         const zd_source_field *field = &image->mapping->fields.items[name->field];
         is_kept |= field->is_kept;
         is_exact |= field->is_kept && zd_slice_equal(name->text, member->key);
@@ -182,17 +157,16 @@ static void bind_evolving(zd_image *image, const zd_json *member, uint64_t diges
 }
 
 bool zd_image_needs_column(const zd_image *image, const zd_envelope *envelope,
-                           const zd_json *member, zd_member_finder *types, zd_source_type *out)
+                           const zd_json *member, const zd_member *known, zd_source_type *out)
 {
     const zd_source_field *field = NULL;
-    uint64_t digest = zd_digest_name(member->key);
-    size_t at = digest;
-    for (const zd_field_name *name; (name = next_name(image->mapping, digest, &at)) != NULL;)
+    size_t at = known->name;
+    for (const zd_field_name *name; (name = next_name(image->mapping, known->name, &at)) != NULL;)
         if (image->mapping->fields.items[name->field].learner != NULL)
             field = &image->mapping->fields.items[name->field];
     zd_binding sent = {0};
-    const zd_json *declared = bind_value(&sent, member, envelope->producer, types);
-    *out = type_as_sent(image, field, member, &sent, declared);
+    bind_value(&sent, member, known, envelope->producer);
+    *out = type_as_sent(image, field, member, &sent, known->declared);
     return (field != NULL || is_of_source(envelope, member)) &&
            is_worth_a_column(image, &sent, *out);
 }
@@ -209,20 +183,6 @@ static void bind_metadata(zd_image *image, const zd_envelope *envelope, zd_metad
         if (sent.value != NULL && outranks(name, key, &image->bindings.items[name->field]))
             image->bindings.items[name->field] = sent;
     }
-}
-
-static uint64_t digest_of_name(zd_image *image, size_t index, zd_slice name)
-{
-    if (index == image->known.count)
-        ZD_PUSH(image->known, (zd_known_name){.len = SIZE_MAX});
-    zd_known_name *known = &image->known.items[index];
-    if (name.len > sizeof known->text)
-        return zd_digest_name(name);
-    if (!zd_slice_equal(name, (zd_slice){known->text, known->len})) {
-        *known = (zd_known_name){.len = name.len, .digest = zd_digest_name(name)};
-        memcpy(known->text, name.data, name.len);
-    }
-    return known->digest;
 }
 
 static void reset_image(zd_image *image, const zd_mapping *mapping)
@@ -267,20 +227,19 @@ void zd_image_bind(zd_image *image, const zd_mapping *mapping, const zd_envelope
     image->converter.producer = envelope->producer;
     image->converter.row = row;
     image->converter.log_time = envelope->change.log_time;
-    image->types = types;
-    zd_member_finder finder = {.parent = types};
     bool evolves = mapping->schema->table->evolve;
-    size_t index = 0;
+    const zd_member *known = image->members =
+        row != NULL ? zd_members_of(&image->known, envelope, row, types) : NULL;
     if (row != NULL)
         ZD_JSON_EACH (member, row) {
-            uint64_t name = digest_of_name(image, index++, member->key);
             if (evolves)
-                bind_evolving(image, member, name, envelope, &finder);
+                bind_evolving(image, member, known, envelope);
             else
-                bind_member(image, member, name, envelope->producer, &finder);
-            image->names += name;
+                bind_member(image, member, known, envelope->producer);
+            image->names += known->name;
             if (is_of_source(envelope, member))
-                image->sum += zd_digest_field(name, member);
+                image->sum += zd_digest_field(known->name, member);
+            known++;
         }
     if (image->is_retry && row != NULL)
         sum_clear_fields(image, envelope, row);
@@ -479,7 +438,7 @@ static bool put_final_value(zd_image *image, size_t slot, zd_buf *out, zd_fault 
 {
     const zd_column *column = &image->finals->columns[slot];
     const zd_json *value = image->finals->values[slot];
-    zd_json as_text = {value->key, value->text, 1, ZD_JSON_STRING};
+    zd_json as_text = {value->key, value->text, 1, .type = ZD_JSON_STRING};
     if (value->type == ZD_JSON_NUMBER && zd_kind_is_time(column->type.kind))
         value = &as_text;
     fault->cause = column->in_key ? ZD_CAUSE_KEY : ZD_CAUSE_VALUE;

@@ -5,6 +5,7 @@
 #include "fault.h"
 #include "final_values.h"
 #include "mapping.h"
+#include "members.h"
 #include "metadata.h"
 
 typedef struct {
@@ -22,13 +23,6 @@ typedef struct {
     zd_buf text;
 } zd_inner_json;
 
-/* A cached field name and its digest. The next row usually has the same name at the same index. */
-typedef struct {
-    char text[48];
-    size_t len;
-    uint64_t digest;
-} zd_known_name;
-
 /* What it means that a row lacks a field. */
 typedef enum {
     ZD_LACKS_DROPPED,   /* its source table has no such field */
@@ -44,7 +38,6 @@ typedef struct {
     uint64_t sum, names;            /* sums of the digests of the row's fields and of their names */
     bool has_placeholder, has_json; /* in a field that the table takes */
     zd_metadata metadata;
-    const zd_json *types;
     bool is_retry;                 /* as in zd_message; the caller sets it */
     const zd_final_values *finals; /* NULL, unless the caller sets it */
 
@@ -53,7 +46,8 @@ typedef struct {
     bool is_outgrown;       /* the row has a field or a type that the table has no room for */
     const zd_json *ignored; /* a field that differs from another only in letter case, or NULL */
 
-    ZD_LIST(zd_known_name) known;
+    zd_member_cache known;
+    const zd_member *members; /* one for each member of the row */
 
     ZD_LIST(zd_inner_json) inner;
     size_t inner_used;
@@ -76,16 +70,7 @@ bool zd_image_put_cells(zd_image *image, size_t first, size_t end, zd_buf *out, 
 /* Appends the number of each text column that the message shows to hold JSON. */
 void zd_image_put_json_slots(const zd_image *image, zd_buf *out);
 
-/* Finds members by name. Each search resumes after the last match, so look-ups in document order
- * take a step or two. */
-typedef struct {
-    const zd_json *parent, *next;
-} zd_member_finder;
-
-/* The member of that name or, in an array, the object whose "field" is that name. */
-const zd_json *zd_member_finder_find(zd_member_finder *finder, zd_slice name);
-
 /* Whether a table that evolves needs a column for this member of the bound row, and of what type.
- * `types` finds the members of the image's types. */
+ */
 bool zd_image_needs_column(const zd_image *image, const zd_envelope *envelope,
-                           const zd_json *member, zd_member_finder *types, zd_source_type *out);
+                           const zd_json *member, const zd_member *known, zd_source_type *out);

@@ -145,7 +145,7 @@ static zd_field_role role_of(zd_import_plan *plan, const zd_table *table, const 
         (object).items->span += (value)->span;             \
     } while (0)
 
-static const zd_json empty_object = {{"", 0}, {"", 0}, 1, ZD_JSON_OBJECT};
+static const zd_json empty_object = {{"", 0}, {"", 0}, 1, .type = ZD_JSON_OBJECT};
 
 static bool make_plan(zd_import_plan *plan, const zd_mapping *mapping, zd_slice text,
                       const zd_json *row, zd_fault *fault)

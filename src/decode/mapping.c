@@ -95,22 +95,15 @@ void zd_mapping_free(zd_mapping *mapping)
     }
 }
 
-static void prefetch(const void *start, size_t bytes)
-{
-    enum { line_bytes = 64, bytes_max = 4096 };
-    for (size_t at = 0; at < ZD_MIN(bytes, bytes_max); at += line_bytes)
-        __builtin_prefetch((const char *)start + at);
-}
-
 void zd_mapping_prefetch(const zd_mapping *mapping)
 {
     const zd_table *table = mapping->schema->table;
-    prefetch(table, sizeof *table);
-    prefetch(mapping->buckets, mapping->bucket_bytes);
-    prefetch(mapping->fields.items, mapping->fields.count * sizeof(zd_source_field));
-    prefetch(mapping->field_of, mapping->fields.count * sizeof(int));
-    prefetch(mapping->drift, 1);
-    prefetch(table->columns.items, table->columns.count * sizeof(zd_column));
+    zd_prefetch(table, sizeof *table);
+    zd_prefetch(mapping->buckets, mapping->bucket_bytes);
+    zd_prefetch(mapping->fields.items, mapping->fields.count * sizeof(zd_source_field));
+    zd_prefetch(mapping->field_of, mapping->fields.count * sizeof(int));
+    zd_prefetch(mapping->drift, 1);
+    zd_prefetch(table->columns.items, table->columns.count * sizeof(zd_column));
 }
 
 const zd_schema *zd_mapping_schema(const zd_mapping *mapping)

@@ -337,6 +337,9 @@ bool zd_worker_decode(zd_worker *worker, const zd_batch *batch, zd_error *err)
 {
     for (; worker->done < batch->entries.count; worker->done++) {
         zd_entry *entry = &batch->entries.items[worker->done];
+        /* Another core has read the messages, so they are not in this one's cache. */
+        if (worker->done + 1 < batch->entries.count)
+            zd_prefetch(entry[1].value.data, entry[1].value.len);
         if (entry->kind != ZD_ENTRY_END && !decode_entry(worker, entry, err))
             return false;
         if (worker->stopped)

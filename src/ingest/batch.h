@@ -14,6 +14,9 @@ typedef struct zd_batch {
     char *bytes; /* holds the entries that fit; the arena has the rest */
     size_t used;
     zd_arena arena;
+    /* The lasting entries of this batch and of earlier ones lie in these. */
+    ZD_LIST(zd_buf) buffers;
+    size_t buffer_bytes;
 } zd_batch;
 
 /* A rejection of the current entry. */

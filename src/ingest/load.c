@@ -101,6 +101,7 @@ static bool take_record(void *context, const zd_record *record, zd_error *err)
         .offset = work->offset,
         .line = record->line,
         .value = record->value,
+        .is_lasting = record->is_lasting,
         .size = record->size,
         .fault = record->fault,
         .notation = zd_notation_with(record->notation, work->options->notation),
@@ -115,6 +116,11 @@ static bool note_progress(void *context, uint64_t bytes, bool drained, zd_error 
         &work->progress, work->records,
         work->sized ? (double)(work->bytes_before + bytes) / (double)(work->bytes_total + 1) : -1);
     return !drained || zd_job_submit(work->job, err);
+}
+
+static void exchange_buffer(void *context, zd_buf *buffer)
+{
+    zd_job_exchange_buffer(((loading *)context)->job, buffer);
 }
 
 static void take_dump_bytes(void *context, zd_slice bytes)
@@ -223,6 +229,7 @@ static bool load_file(loading *work, input_file *file, zd_error *err)
         .take = take_record,
         .progress = note_progress,
         .take_bytes = dump ? take_dump_bytes : NULL,
+        .exchange_buffer = exchange_buffer,
         .is_dump = dump != NULL,
         .may_have_escapes = dump != NULL && !dump->has_no_escapes,
     };

@@ -21,6 +21,7 @@ struct zd_pipeline {
     pthread_mutex_t lock; /* guards the rest, and each job's results */
     pthread_cond_t has_work, batch_done;
     zd_batch *first, *last, *free_batches;
+    ZD_LIST(zd_buf) free_buffers;
     size_t queued_bytes, queued_bytes_max;
     uint64_t next_to_queue, next_to_write;
     bool closing;
@@ -156,7 +157,9 @@ static void process(zd_pipeline *pipeline, zd_worker *worker, zd_batch *batch)
 
 static void recycle(zd_pipeline *pipeline, zd_batch *batch)
 {
-    batch->entries.count = batch->used = 0;
+    ZD_EACH (buffer, batch->buffers)
+        ZD_PUSH(pipeline->free_buffers, *buffer)->len = 0;
+    batch->entries.count = batch->used = batch->buffers.count = batch->buffer_bytes = 0;
     zd_arena_reset(&batch->arena);
     batch->next = pipeline->free_batches;
     pipeline->free_batches = batch;
@@ -216,12 +219,15 @@ void zd_pipeline_free(zd_pipeline *pipeline)
         zd_batch *batch = pipeline->free_batches;
         pipeline->free_batches = batch->next;
         free(batch->entries.items);
+        free(batch->buffers.items);
         free(batch->bytes);
         zd_arena_free(&batch->arena);
         free(batch);
     }
+    ZD_EACH (buffer, pipeline->free_buffers)
+        zd_buf_free(buffer);
+    free(pipeline->free_buffers.items);
     free(pipeline->workers.items);
-
     free(pipeline->tables.items);
     free(pipeline);
 }
@@ -269,6 +275,18 @@ zd_arena *zd_job_arena(zd_job *job)
     return &filling(job)->arena;
 }
 
+/* Batches are recycled in order, so the buffer outlasts the earlier ones too. */
+void zd_job_exchange_buffer(zd_job *job, zd_buf *buffer)
+{
+    zd_batch *batch = filling(job);
+    batch->buffer_bytes += ZD_PUSH(batch->buffers, *buffer)->len;
+    zd_pipeline *pipeline = job->pipeline;
+    ZD_LOCK(&pipeline->lock);
+    *buffer = pipeline->free_buffers.count > 0
+                  ? pipeline->free_buffers.items[--pipeline->free_buffers.count]
+                  : (zd_buf){0};
+}
+
 static zd_slice keep(zd_batch *batch, zd_slice bytes)
 {
     char *copy = batch->bytes + batch->used;
@@ -286,12 +304,13 @@ bool zd_job_add(zd_job *job, const zd_entry *entry, zd_error *err)
     kept->size = ZD_MAX(entry->size, entry->value.len);
     if (kept->size > job->pipeline->config->message_bytes_max)
         kept->value.len = ZD_MIN(kept->value.len, kept_of_oversized);
-    kept->value = keep(batch, kept->value);
+    if (!kept->is_lasting)
+        kept->value = keep(batch, kept->value);
     kept->key = keep(batch, kept->key);
     if (entry->fault != NULL)
         kept->fault = zd_arena_text(&batch->arena, entry->fault);
-    batch->full =
-        batch->used + batch->arena.used >= batch_bytes || batch->entries.count >= batch_entries_max;
+    batch->full = batch->used + batch->arena.used + batch->buffer_bytes >= batch_bytes ||
+                  batch->entries.count >= batch_entries_max;
     return !batch->full || zd_job_submit(job, err);
 }
 

@@ -54,7 +54,8 @@ typedef struct zd_entry {
     size_t size;          /* of the whole value, if that is more than was kept */
     const char *fault;    /* why it is unusable */
     zd_notation notation; /* of a row of CSV */
-    int64_t logged; /* set as it is decoded: its log time if that counts for the watermark, or 0 */
+    int64_t logged;  /* set as it is decoded: its log time if that counts for the watermark, or 0 */
+    bool is_lasting; /* its value need not be copied; see zd_job_exchange_buffer */
 } zd_entry;
 
 uint64_t zd_sum(const uint64_t *counts, size_t count);
@@ -102,6 +103,8 @@ typedef struct {
 /* Copies the entry's bytes. After zd_job_add, zd_job_submit or zd_job_finish has failed, later
  * entries are dropped. */
 bool zd_job_add(zd_job *job, const zd_entry *entry, zd_error *err);
+/* Takes the buffer that lasting entries lie in, and puts an empty one in its place. */
+void zd_job_exchange_buffer(zd_job *job, zd_buf *buffer);
 /* Queues the current batch, even if it is not full. */
 bool zd_job_submit(zd_job *job, zd_error *err);
 /* Returns once all that was added is written or dropped. More may be added afterwards. */

@@ -33,22 +33,19 @@ static zd_record record_of(const zd_csv_layout *layout, const zd_csv_row *row, z
 {
     scratch->len = 0;
     if (row->fault != NULL)
-        return (zd_record){row->text, row->size, row->line, row->fault, {0}};
+        return (zd_record){row->text, row->size, row->line, .fault = row->fault};
     if (fits(layout, row)) {
         print_object(scratch, layout, row);
-        return (zd_record){zd_buf_slice(scratch),
-                           scratch->len,
-                           row->line,
-                           NULL,
-                           {.semicolons = layout->dialect.delimiter == ';',
-                            .shows_comma = layout->shows_decimal_comma,
-                            .has_vague_null = row->has_vague_null}};
+        return (zd_record){zd_buf_slice(scratch), scratch->len, row->line, NULL,
+                           .notation = {.semicolons = layout->dialect.delimiter == ';',
+                                        .shows_comma = layout->shows_decimal_comma,
+                                        .has_vague_null = row->has_vague_null}};
     }
     size_t count = row->fields.count;
     zd_buf_printf(
         scratch, "the row has %zu field%s, but %s names %zu", count, count == 1 ? "" : "s",
         layout->options->column_count > 0 ? "--columns" : "the header", layout->names.count);
-    return (zd_record){row->text, row->size, row->line, zd_buf_text(scratch), {0}};
+    return (zd_record){row->text, row->size, row->line, .fault = zd_buf_text(scratch)};
 }
 
 static bool read_rows(zd_text_source *source, zd_csv_layout *layout, zd_error *err)

@@ -227,9 +227,12 @@ static bool take_line(reader *r, zd_error *err)
     if (text.len > 0 && (r->array_line > 0 || (text.data[0] == '{' && !ends_with(text, '}')) ||
                          text.data[0] == '['))
         return take_messages(r, err);
-    return zd_text_deliver(
-        &r->source,
-        (zd_record){.value = r->line.text, .size = r->line.size, .line = r->line.number}, err);
+    return zd_text_deliver(&r->source,
+                           (zd_record){.value = r->line.text,
+                                       .size = r->line.size,
+                                       .line = r->line.number,
+                                       .is_lasting = zd_text_lend(&r->source)},
+                           err);
 }
 
 static bool report_open_array(const reader *r, zd_error *err)

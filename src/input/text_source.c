@@ -2,6 +2,7 @@
 #include "text_source.h"
 
 #include "zipperd/base/text.h"
+#include "zipperd/decode/decode.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -31,6 +32,8 @@ bool zd_text_open(zd_text_source *source, const zd_reading *reading, const char 
 
 void zd_text_close(zd_text_source *source)
 {
+    if (source->is_lent)
+        source->reading->exchange_buffer(source->reading->context, &source->text);
     if (source->encoding != NULL)
         iconv_close(source->converter);
     zd_inflater_free(source->inflater);
@@ -144,7 +147,8 @@ static bool read_stored(zd_text_source *source, zd_buf *into, zd_error *err)
 {
     if (!await_input(source, err))
         return false;
-    ssize_t got = read(source->reading->fd, zd_buf_reserve(into, read_bytes), read_bytes);
+    ssize_t got = read(source->reading->fd, zd_buf_reserve(into, read_bytes + ZD_MESSAGE_PADDING),
+                       read_bytes);
     if (got < 0)
         return errno == EINTR || errno == EAGAIN ||
                zd_fail_errno(err, "cannot read %s", source->reading->name);
@@ -168,11 +172,23 @@ static bool read_packed(zd_text_source *source, zd_buf *into, zd_error *err)
                    source->reading->name);
 }
 
+static void drop_released(zd_text_source *source)
+{
+    if (source->is_lent) {
+        zd_slice rest = held(source);
+        source->reading->exchange_buffer(source->reading->context, &source->text);
+        zd_put(&source->text, rest);
+    } else {
+        drop_front(&source->text, source->released);
+    }
+    source->released = 0;
+    source->is_lent = false;
+}
+
 static bool read_more(zd_text_source *source, zd_error *err)
 {
     const zd_reading *reading = source->reading;
-    drop_front(&source->text, source->released);
-    source->released = 0;
+    drop_released(source);
     zd_buf *into = source->encoding ? &source->unconverted : &source->text;
     if (!(source->inflater ? read_packed : read_stored)(source, into, err))
         return false;
@@ -250,6 +266,16 @@ bool zd_text_next(zd_text_source *source, zd_line *out, zd_error *err)
 zd_slice zd_text_since(const zd_text_source *source, zd_text_position start)
 {
     return (zd_slice){held(source).data + start.offset, source->position.offset - start.offset};
+}
+
+/* A buffer that is nearly empty, or that a huge line has grown, would tie up too much memory. */
+bool zd_text_lend(zd_text_source *source)
+{
+    const zd_buf *text = &source->text;
+    source->is_lent = source->reading->exchange_buffer != NULL && text->len >= read_bytes / 8 &&
+                      text->capacity <= 4 * read_bytes &&
+                      text->capacity - text->len >= ZD_MESSAGE_PADDING;
+    return source->is_lent;
 }
 
 bool zd_text_deliver(const zd_text_source *source, zd_record record, zd_error *err)

@@ -34,6 +34,7 @@ typedef struct {
     uint64_t bytes_read;
     zd_inflater *inflater; /* NULL unless the file is packed */
     bool started, ended;
+    bool is_lent; /* lasting records lie in `text` */
     struct {
         uint64_t line;
         size_t bytes;
@@ -63,6 +64,8 @@ static inline void zd_text_release(zd_text_source *source)
     source->position.offset = 0;
 }
 
+/* Whether the last line can be delivered as a lasting record. If so, it must be. */
+bool zd_text_lend(zd_text_source *source);
 /* Passes the record to the `take` callback. A value that exceeds the limit is truncated. */
 bool zd_text_deliver(const zd_text_source *source, zd_record record, zd_error *err);
 

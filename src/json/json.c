@@ -1,5 +1,6 @@
-/* Builds a JSON tree from the lexer's tokens, in one pass. */
-#include "lexer.h"
+/* Builds a JSON tree from the lexer's tokens in one pass, unless a template fits the text. */
+#include "scalars.h"
+#include "templates.h"
 
 #include "zipperd/base/text.h"
 
@@ -14,6 +15,8 @@ static const char too_deep[] = "depth", too_many[] = "values";
 struct zd_json_parser {
     size_t nodes_max;
     zd_lexer *lexer;
+    zd_templates templates;
+    bool has_parsed;
     ZD_LIST(zd_json) nodes;
     zd_buf strings; /* unescaped strings; those with no escapes stay in the text */
     const char *fault;
@@ -67,49 +70,13 @@ static inline bool read_string(zd_json_parser *parser, const char *quote, const 
     return __builtin_expect(parser->backslash > closing, true) || unescape(parser, out);
 }
 
-/* Skips digits eight bytes at a time, which the padding allows. In `others`, a byte's top bit is
- * set if the byte is not a digit. */
-static inline const char *past_digits(const char *at)
-{
-    static const uint64_t each = 0x0101010101010101;
-    for (uint64_t word;; at += sizeof word) {
-        memcpy(&word, at, sizeof word);
-        word = le64toh(word);
-        uint64_t others = ((word - '0' * each) | (word + (0x7f - '9') * each)) & 0x80 * each;
-        if (others != 0)
-            return at + __builtin_ctzll(others) / 8;
-    }
-}
-
-/* Returns the end of the number, or NULL if the text is not a number. */
-static inline const char *past_number(const char *at)
-{
-    const char *digits = at + (*at == '-');
-    at = *digits == '0' ? digits + 1 : past_digits(digits);
-    if (at != digits && *at == '.') {
-        digits = at + 1;
-        at = past_digits(digits);
-    }
-    if (at != digits && (*at == 'e' || *at == 'E')) {
-        digits = at + 1 + (at[1] == '+' || at[1] == '-');
-        at = past_digits(digits);
-    }
-    return at != digits ? at : NULL;
-}
-
 /* This function, read_tree and read_document return an error message, or NULL on success. */
 static inline const char *read_word(const char *first, const char *last, zd_json *node)
 {
-    zd_slice word = node->text = (zd_slice){first, (size_t)(last + 1 - first)};
-    if (past_number(first) == last + 1)
-        node->type = ZD_JSON_NUMBER;
-    else if (zd_slice_is(word, "null"))
-        node->type = ZD_JSON_NULL;
-    else if (zd_slice_is(word, "true") || zd_slice_is(word, "false"))
-        node->type = ZD_JSON_BOOLEAN;
-    else
-        return strchr(",:]}", *first) ? misplaced : "a number, true, false or null is misspelt";
-    return NULL;
+    node->text = (zd_slice){first, (size_t)(last + 1 - first)};
+    if (zd_past_word(first, &node->type) == last + 1)
+        return NULL;
+    return strchr(",:]}", *first) ? misplaced : "a number, true, false or null is misspelt";
 }
 
 static inline char closer_of(const zd_json *parent)
@@ -126,6 +93,7 @@ static const char *read_tree(zd_json_parser *parser, const char *text, const uin
     int depth = 0;
     for (zd_json *node = parser->nodes.items; node < room_end; node++) {
         node->span = 1;
+        node->names = 0;
         if (parent == NULL || parent->type == ZD_JSON_ARRAY) {
             node->key = zd_slice_of("");
         } else {
@@ -190,20 +158,25 @@ static const char *read_document(zd_json_parser *parser, zd_slice text)
         parser->nodes.capacity = nodes;
         parser->nodes.items = zd_realloc(parser->nodes.items, nodes, sizeof(zd_json));
     }
-    parser->strings.len = 0;
-    zd_buf_reserve(&parser->strings, text.len + ZD_JSON_PADDING);
-
     parser->end = text.data + text.len;
     parser->escaped = (zd_slice){0};
     find_backslash(parser, text.data);
-    return read_tree(parser, text.data, tokens, tokens + count - 1, parser->nodes.items + nodes);
+    fault = read_tree(parser, text.data, tokens, tokens + count - 1, parser->nodes.items + nodes);
+    /* Many parsers read only one text, and would never use its template. */
+    if (fault == NULL && parser->has_parsed)
+        zd_templates_learn(&parser->templates, text, tokens, parser->nodes.items);
+    parser->has_parsed = true;
+    return fault;
 }
 
 const zd_json *zd_json_parse(zd_json_parser *parser, zd_slice text, zd_error *err)
 {
-    parser->fault = read_document(parser, text);
+    parser->strings.len = 0;
+    char *strings = zd_buf_reserve(&parser->strings, text.len + ZD_JSON_PADDING);
+    const zd_json *matched = zd_templates_match(&parser->templates, parser->lexer, text, strings);
+    parser->fault = matched != NULL ? NULL : read_document(parser, text);
     if (parser->fault == NULL)
-        return parser->nodes.items;
+        return matched != NULL ? matched : parser->nodes.items;
     if (parser->fault == too_deep)
         zd_fail(err, "the JSON passes the limit of %d levels of nesting", ZD_JSON_DEPTH_MAX);
     else if (parser->fault == too_many)
@@ -231,6 +204,7 @@ void zd_json_parser_free(zd_json_parser *parser)
     if (parser == NULL)
         return;
     zd_lexer_free(parser->lexer);
+    zd_templates_free(&parser->templates);
     free(parser->nodes.items);
     zd_buf_free(&parser->strings);
     free(parser);

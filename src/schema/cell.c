@@ -96,11 +96,11 @@ int64_t zd_cell_instant(zd_slice cell, zd_kind kind, const zd_zone *zone, int64_
         return zd_cell_long(cell);
     if (kind == ZD_DATE)
         return zd_zone_instant(zone, zd_cell_long(cell) * ZD_DAY);
-    zd_written_time time;
-    zd_error never; /* zipperd wrote this text */
-    return zd_time_parse(zd_cell_bytes(cell), &time, &never)
-               ? zd_zone_instant_near(zone, time.wall, near)
-               : near;
+    zd_slice text = zd_cell_bytes(cell);
+    int64_t wall = text.len >= ZD_WALL_BYTES_MIN ? zd_wall_read(text) : INT64_MIN;
+    /* zipperd wrote this text, so only damage gives a time that is out of range. */
+    return wall >= ZD_TIME_MIN && wall <= ZD_TIME_MAX ? zd_zone_instant_near(zone, wall, near)
+                                                      : near;
 }
 
 int64_t zd_bound_instant(const zd_table *table, int64_t instant)

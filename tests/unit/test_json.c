@@ -111,6 +111,35 @@ static void keeps_to_its_limits(void **state)
     assert_mentions(with->err.text, "1000 values");
 }
 
+static void a_template_gives_each_text_its_own_values(void **state)
+{
+    static const char *const texts[] = {
+        "{'a':1,'b':{'c':'x'}}",
+        "{'a':null,'b':{'c':-2.5e3}}",
+        "{'a':'é\\n','b':{'c':'é\\n'}}",
+        "{'a':'\\u0001','b':{'c':true}}",
+        "{'a':'longer than one vector of bytes','b':{'c':''}}",
+    };
+    static const char *const broken[] = {
+        "{'a':01,'b':{'c':1}}",   "{'a':nul,'b':{'c':1}}",   "{'a':'\xff','b':{'c':1}}",
+        "{'a':'\n','b':{'c':1}}", "{'a':'\\x','b':{'c':1}}", "{'a':1,'b':{'c':'}}",
+        "{'a':1,'b':{'c':1}}}",   "{'a':1,'b':{'c':1}",
+    };
+    reader *with = *state;
+    for (int turn = 0; turn < 2; turn++)
+        assert_non_null(parse(with, texts[0], 0));
+    for (size_t i = 0; i < ZD_COUNT(texts); i++) {
+        const zd_json *root = parse(with, texts[i], '}');
+        assert_non_null(root);
+        assert_int_not_equal(root->names, 0); /* only a template knows this */
+        with->printed.len = 0;
+        zd_json_print(&with->printed, root);
+        assert_string_equal(zd_buf_text(&with->printed), requote(&with->text, texts[i]).data);
+    }
+    for (size_t i = 0; i < ZD_COUNT(broken); i++)
+        assert_null(parse(with, broken[i], '}'));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -118,6 +147,7 @@ int main(void)
         cmocka_unit_test(finds_members_and_elements),
         cmocka_unit_test(refuses_broken_text_whatever_follows_it),
         cmocka_unit_test(keeps_to_its_limits),
+        cmocka_unit_test(a_template_gives_each_text_its_own_values),
     };
     return cmocka_run_group_tests(tests, open_reader, close_reader);
 }

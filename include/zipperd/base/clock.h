@@ -53,4 +53,7 @@ zd_time_text zd_wall_text(int64_t wall);
 /* Writes the text of zd_wall_text to `out`, which must be as large as a zd_time_text. Returns the
  * length. */
 size_t zd_wall_print(char *out, int64_t wall);
+enum { ZD_WALL_BYTES_MIN = 19, ZD_WALL_BYTES_MAX = 26 };
+/* Reads that text back, and checks nothing. It must have at least ZD_WALL_BYTES_MIN bytes. */
+int64_t zd_wall_read(zd_slice text);
 zd_time_text zd_day_text(int32_t day);

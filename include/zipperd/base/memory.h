@@ -20,6 +20,14 @@ void *zd_realloc(void *memory, size_t count, size_t size) __attribute__((returns
 char *zd_format(const char *format, ...) ZD_PRINTF(1, 2) __attribute__((returns_nonnull));
 void zd_text_free(char **text);
 
+/* Starts to load memory into the processor's cache, or the first 4 KiB of it. */
+static inline void zd_prefetch(const void *start, size_t bytes)
+{
+    enum { line_bytes = 64 };
+    for (size_t at = 0; at < ZD_MIN(bytes, 4 * ZD_KIB); at += line_bytes)
+        __builtin_prefetch((const char *)start + at);
+}
+
 /* A growing array of any type. Zero is an empty list; free(list.items) releases it. */
 #define ZD_LIST(type)           \
     struct {                    \

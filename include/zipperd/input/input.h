@@ -12,6 +12,8 @@ typedef struct {
     /* NULL, or the reason that the record is unusable. In that case `value` is the raw text. */
     const char *fault;
     zd_notation notation; /* for CSV, how the file appears to write numbers */
+    /* The value lies in a buffer that `exchange_buffer` will get, and has a message's padding. */
+    bool is_lasting;
 } zd_record;
 
 typedef struct {
@@ -30,6 +32,9 @@ typedef struct {
     bool (*progress)(void *context, uint64_t bytes, bool drained, zd_error *err);
     /* Gets the file's bytes as they are read, before any conversion. May be NULL. */
     void (*take_bytes)(void *context, zd_slice bytes);
+    /* Takes a buffer that lasting records lie in, and puts an empty one in its place. It must keep
+     * the contents until the next callback. If it is NULL, no record is lasting. */
+    void (*exchange_buffer)(void *context, zd_buf *buffer);
 
     /* These two are for CSV that a database wrote. See zd_csv_dialect. */
     bool is_dump, may_have_escapes;

@@ -20,7 +20,16 @@ typedef struct {
     zd_slice text; /* a string unescaped, another scalar as written, and otherwise empty */
     uint32_t span; /* the number of nodes in this subtree, including this one */
     zd_json_type type;
+    /* In an object, a digest of its members' names in their order, or 0 if that is not known. What
+     * was found out about those names holds for the next object with the same digest. */
+    uint64_t names;
 } zd_json;
+
+/* Extends such a digest, which starts as 0, by the next name. */
+static inline uint64_t zd_json_add_name(uint64_t names, zd_slice name)
+{
+    return zd_hash(name, names) | 1;
+}
 
 /* Use from one thread at a time. */
 typedef struct zd_json_parser zd_json_parser;
