@@ -136,20 +136,24 @@ void zd_rocks_place(const zd_store *store, rocksdb_writebatch_t *batch, zd_pair 
     zd_rocks_guard_deletes(store, batch, ZD_CHAINS_FAMILY);
 }
 
+bool zd_rocks_compact(zd_store *store, zd_column_family family, zd_slice prefix, zd_error *err)
+{
+    ZD_SCOPED(zd_buf_free) zd_buf end = end_of(prefix);
+    if (!zd_rocks_flush(store, family, err))
+        return false;
+    rocksdb_compact_range_cf(store->db, store->families[family], prefix.data, prefix.len, end.data,
+                             end.len);
+    /* The C API does not return a compaction's result, but after a failure it takes no writes. */
+    zd_rocks_probe(store);
+    return zd_rocks_may_flush(store, err);
+}
+
 bool zd_store_compact_table(zd_store *store, uint32_t table_id, zd_error *err)
 {
     ZD_SCOPED(zd_buf_free) zd_buf prefix = {0};
     zd_put_u32(&prefix, table_id);
-    ZD_SCOPED(zd_buf_free) zd_buf end = end_of(zd_buf_slice(&prefix));
-    for (int family = ZD_CHANGES_FAMILY; family <= ZD_CHAINS_FAMILY; family++) {
-        if (!zd_rocks_flush(store, family, err))
-            return false;
-        rocksdb_compact_range_cf(store->db, store->families[family], prefix.data, prefix.len,
-                                 end.data, end.len);
-    }
-    /* The C API does not return a compaction's result, but after a failure it takes no writes. */
-    zd_rocks_probe(store);
-    return zd_rocks_may_flush(store, err);
+    return zd_rocks_compact(store, ZD_CHANGES_FAMILY, zd_buf_slice(&prefix), err) &&
+           zd_rocks_compact(store, ZD_CHAINS_FAMILY, zd_buf_slice(&prefix), err);
 }
 
 zd_range zd_range_open(const zd_store *store, const rocksdb_snapshot_t *snapshot,

@@ -120,6 +120,8 @@ bool zd_rocks_may_flush(zd_store *store, zd_error *err);
 void zd_rocks_probe(zd_store *store);
 /* Moves the family's memtable into a file. */
 bool zd_rocks_flush(zd_store *store, zd_column_family family, zd_error *err);
+/* Compacts the keys that have the prefix or, if its data is NULL, all of the family. */
+bool zd_rocks_compact(zd_store *store, zd_column_family family, zd_slice prefix, zd_error *err);
 /* Writes the batch and empties it. */
 bool zd_rocks_write(zd_store *store, rocksdb_writebatch_t *batch, zd_error *err);
 void zd_rocks_batch_free(rocksdb_writebatch_t **batch);

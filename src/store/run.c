@@ -4,13 +4,7 @@
 
 #include <stdlib.h>
 
-enum { changes_per_landmark = 1024 };
-
-static void prefetch_entry(const char *entry)
-{
-    for (int offset = 0; offset < 512; offset += 64)
-        __builtin_prefetch(entry + offset);
-}
+enum { changes_per_landmark = 1024, usual_entry_bytes = 512 };
 
 /* `flag` is 0 or ZD_LANDMARKS. */
 static bool mark_dirty(zd_bulk *dirty, zd_slice key, uint32_t flag, zd_buf *scratch, zd_error *err)
@@ -26,7 +20,7 @@ static bool write_changes(zd_bulk *changes, zd_bulk *dirty, zd_buf *scratch,
 {
     zd_slice last = {0};
     for (size_t i = 0; i < count; i++) {
-        prefetch_entry(items[ZD_MIN(i + ZD_LOOKAHEAD, count - 1)].entry);
+        zd_prefetch(items[ZD_MIN(i + ZD_LOOKAHEAD, count - 1)].entry, usual_entry_bytes);
         zd_pair change = zd_pair_at(items[i].entry);
         /* Of two writes of one change the later counts, as it does in the log. */
         if (i + 1 < count && zd_slice_equal(change.key, zd_pair_at(items[i + 1].entry).key))
@@ -97,7 +91,7 @@ bool zd_writes_list_sorted(const zd_writes *writes, zd_take_change *take, void *
     zd_sortable *items = sort_changes(writes, &count);
     bool ok = true;
     for (size_t i = 0; ok && i < count; i++) {
-        prefetch_entry(items[ZD_MIN(i + ZD_LOOKAHEAD, count - 1)].entry);
+        zd_prefetch(items[ZD_MIN(i + ZD_LOOKAHEAD, count - 1)].entry, usual_entry_bytes);
         zd_pair pair = zd_pair_at(items[i].entry);
         zd_slice chain = zd_chain_key(pair.key);
         zd_change change;

@@ -147,6 +147,18 @@ static bool read_ends(zd_range opened, uint64_t *first, uint64_t *last, zd_error
     return zd_range_check(&range, err);
 }
 
+/* Each job leaves files of dirty keys that its flush has cleared, and RocksDB would let hundreds of
+ * them gather. A compaction costs least while no key is dirty. */
+static bool drop_cleared_keys(zd_store *store, zd_error *err)
+{
+    enum { files_max = 8 };
+    ZD_SCOPED(zd_text_free)
+    char *files = rocksdb_property_value_cf(store->db, store->families[ZD_DIRTY_FAMILY],
+                                            "rocksdb.num-files-at-level0");
+    return files == NULL || strtol(files, NULL, 10) <= files_max ||
+           zd_rocks_compact(store, ZD_DIRTY_FAMILY, (zd_slice){0}, err);
+}
+
 static bool resume_counters(zd_store *store, zd_error *err)
 {
     uint64_t first, last_letter, last_source;
@@ -154,6 +166,8 @@ static bool resume_counters(zd_store *store, zd_error *err)
                    &store->epoch, err) ||
         !read_ends(zd_space_open(store, NULL, ZD_DEAD_LETTERS), &first, &last_letter, err) ||
         !read_ends(zd_space_open(store, NULL, ZD_SOURCES), &first, &last_source, err))
+        return false;
+    if (store->epoch == 0 && !drop_cleared_keys(store, err))
         return false;
     if (store->epoch == 0)
         store->epoch = store->oldest_epoch = 1;
