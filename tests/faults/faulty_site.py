@@ -6,6 +6,7 @@ import atexit
 import functools
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -49,10 +50,11 @@ class FaultySite(Site):
         }
 
     def attempt(self, command: str, *args: Any) -> subprocess.CompletedProcess[str]:
-        """Runs a command that may fail, but only by exit code 1 and with a reason."""
+        """Runs a command that may fail, but only by exit code 1 and with a reason, or by a planned kill."""
+        codes = (0, 1, 3, -signal.SIGKILL) if self.next_fault[1] == "kill" else (0, 1, 3)
         arguments = [BINARY, command, "-c", str(self.config), *map(str, args)]
         done = subprocess.run(arguments, capture_output=True, text=True, timeout=60, env=self.environment())
-        assert done.returncode in (0, 1, 3), f"{command} exited {done.returncode}: {done.stderr[-600:]}"
+        assert done.returncode in codes, f"{command} exited {done.returncode}: {done.stderr[-600:]}"
         assert done.returncode != 1 or "error" in done.stderr, f"{command} failed and gave no reason"
         return done
 

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fnmatch.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -52,6 +53,8 @@ static void end_line(void)
 static void inject(operation *op, appetite needs)
 {
     const char *kind = setting("FAULTS_KIND");
+    if (strcmp(kind, "kill") == 0)
+        raise(SIGKILL);
     bool no_space = strcmp(kind, "ENOSPC") == 0 && needs >= may_need_space;
     op->is_short = strcmp(kind, "short") == 0 && needs == writes_bytes;
     op->fails = !op->is_short;

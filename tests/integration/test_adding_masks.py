@@ -10,7 +10,7 @@ import iceberg
 import remains
 from databases_config import configure, untyped, versions
 from faulty_site import FaultySite
-from harness import BINARY, DAY, OPEN, assert_same, debezium, maxwell, table_text, until
+from harness import DAY, OPEN, assert_same, debezium, maxwell, table_text, until
 from masks import (
     BACKUP,
     CLEAR,
@@ -285,21 +285,15 @@ def test_a_kill_at_any_point_leaves_no_clear_value_and_hashes_nothing_twice(tmp_
     subprocess.run(["cp", "-a", site.disk, before], check=True)
     use(site)
     site.complete("flush")
-    operations = len(site.take_journal())
+    operations, kills = len(site.take_journal()), 0
     for count in range(1, operations, operations // 24):
         shutil.rmtree(site.disk)
         subprocess.run(["cp", "-a", before, site.disk], check=True)
-        flush = subprocess.Popen([BINARY, "flush", "-c", site.config], env=site.environment(), stderr=subprocess.PIPE)
-        until(
-            lambda: site.journal_file.read_bytes().count(b"\n") >= count or flush.poll() is not None,  # noqa: B023
-            f"operation {count}",
-            every_s=0,
-        )
-        flush.kill()
-        flush.communicate()
-        site.take_journal()
+        site.next_fault = count, "kill"
+        kills += site.attempt("flush").returncode != 0
         site.call("flush")
         assert_is_masked(site)
+    assert kills >= 20
 
 
 def test_a_cluster_gets_a_mask_from_a_reshard(site, cluster, topic):

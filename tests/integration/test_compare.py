@@ -3,7 +3,6 @@
 import hashlib
 import json
 import shutil
-import subprocess
 from random import Random
 
 import pytest
@@ -11,7 +10,7 @@ import pytest
 import footprint
 from databases_config import configure, typed, types
 from faulty_site import FaultySite
-from harness import BINARY, DAY, ID_AND_V, OPEN, SEED, as_lines, canonical, clock, debezium, insert, row, table_text
+from harness import DAY, ID_AND_V, OPEN, SEED, as_lines, canonical, clock, debezium, insert, row, table_text
 from scenarios import FORMS, draw_log, draw_settings
 
 KINDS = ("equal", "missing", "extra", "differing", "duplicate", "changed_later", "kept")
@@ -332,16 +331,16 @@ def test_many_corrections_come_in_several_answers(site):
 
 
 @pytest.mark.preload
-def test_a_fix_that_meets_a_failing_disk_can_be_run_again(tmp_path):
+@pytest.mark.parametrize("ending", ["kill", "EIO"])
+def test_a_fix_that_is_stopped_at_any_file_operation_can_be_run_again(tmp_path, ending):
     start = FaultySite(tmp_path / "start")
     tell_story(start)
     dump = start.file(DUMP, ".csv")
     for number in range(1, 1000, 7):
         site = FaultySite(tmp_path / str(number))
         shutil.copytree(start.folder, site.folder, dirs_exist_ok=True)
-        site.next_fault = (number, "EIO")
-        command = [BINARY, "compare", "-c", site.config, "t", dump, "--at", clock(100), "--fix"]
-        code = subprocess.run(command, env=site.environment(), capture_output=True).returncode
+        site.next_fault = number, ending
+        code = site.attempt("compare", "t", dump, "--at", clock(100), "--fix").returncode
         fix(site, DUMP)
         assert site.chains() == FIXED
         if code == 0:

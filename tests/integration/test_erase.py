@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import subprocess
 import time
 from random import Random
 
@@ -12,7 +11,7 @@ import iceberg
 import masks
 from databases_config import configure, typed
 from faulty_site import FaultySite
-from harness import BINARY, DAY, ID_AND_V, SEED, T0, as_lines, canal, clock, debezium, row, table_text, until
+from harness import DAY, ID_AND_V, SEED, T0, as_lines, canal, clock, debezium, row, table_text, until
 from problem_list import problems
 from remains import holders, long_forms
 
@@ -440,7 +439,7 @@ def test_an_unreadable_iceberg_version_leaves_no_bounds_behind(tmp_path):
 
 
 @pytest.mark.preload
-@pytest.mark.parametrize("how", ["killed", "failed"])
+@pytest.mark.parametrize("how", ["kill", "EIO"])
 def test_an_interrupted_erasure_shows_and_is_finished_by_running_it_again(tmp_path, how):
     site = FaultySite(tmp_path)
     site.table(top=f'{BACKUP} flush = {{ mode = "merge-on-read"; }};')
@@ -452,17 +451,8 @@ def test_an_interrupted_erasure_shows_and_is_finished_by_running_it_again(tmp_pa
     for number in range(SEED % 7 + 1, operations, operations // 12):
         shutil.rmtree(site.disk)
         shutil.copytree(site.folder / "start", site.disk)
-        site.journal_file.write_text("")
-        if how == "failed":
-            site.next_fault = number, "EIO"
-            has_ended = site.attempt(*command).returncode == 0
-        else:
-            arguments = [BINARY, *command, "-c", site.config]
-            with subprocess.Popen(arguments, env=site.environment(), stdout=subprocess.DEVNULL) as process:
-                while process.poll() is None and site.journal_file.read_bytes().count(b"\n") < number:
-                    pass
-                process.kill()
-            has_ended = process.returncode == 0
+        site.next_fault = number, how
+        has_ended = site.attempt(*command).returncode == 0
         listed = erasures(site)
         is_unfinished = listed == [("t", 2, "v", False)]
         assert len(problems(site, "erasure_unfinished")) == is_unfinished

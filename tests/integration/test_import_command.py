@@ -3,10 +3,8 @@
 import json
 import shutil
 import signal
-import subprocess
 from datetime import UTC, datetime
 from decimal import Decimal
-from functools import partial
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -17,7 +15,7 @@ import manual
 import masks
 import shop
 from faulty_site import FaultySite
-from harness import BINARY, DAY, OPEN, assert_same, debezium, row, seconds, table_text, until
+from harness import DAY, OPEN, assert_same, debezium, row, seconds, table_text
 from zipper_files import BOUNDS, as_csv, import_files, import_versions
 
 HISTORY = [(1, "a", 0, 10), (1, "b", 10, OPEN), (2, "gone", 5, 20), (3, "first", 0, 10), (3, "second", 30, OPEN)]
@@ -411,32 +409,24 @@ def test_a_rebuild_says_that_the_import_must_be_repeated(site):
 @pytest.mark.preload
 @pytest.mark.parametrize("ending", ["kill", "EIO"])
 def test_it_can_be_stopped_at_any_file_operation_and_run_again(tmp_path, ending):
-    def start(name, fault):
-        site = FaultySite(tmp_path / name)
+    def attempt(number):
+        site = FaultySite(tmp_path / str(number))
         site.table()
-        site.next_fault = (fault, "EIO")
+        site.next_fault = number, ending
         path = site.file(as_csv(HISTORY + OVERLAPPING), ".csv")
-        command = [BINARY, "import", "-c", site.config, "t", path, *BOUNDS]
-        return site, path, subprocess.Popen(command, env=site.environment(), stderr=subprocess.DEVNULL)
+        return site, path, site.attempt("import", "t", path, *BOUNDS).returncode
 
-    site, _, process = start("whole", 0)
-    assert process.wait(60) == 3
+    site, _, code = attempt(0)
+    assert code == 3
     operations = len(site.take_journal())
     codes = set()
     for number in range(1, operations, operations // 20):
-        site, path, process = start(str(number), number if ending == "EIO" else 0)
-        if ending == "kill":
-            until(partial(has_reached, site, process, number), f"operation {number}", every_s=0)
-            process.kill()
-        codes.add(process.wait(60))
+        site, path, code = attempt(number)
+        codes.add(code)
         import_files(site, path, code=3)
         assert site.chains() == [*HISTORY, OVERLAPPING[2]], number
         assert len(site.rejected()) == 2, number
     assert (1 if ending == "EIO" else -signal.SIGKILL) in codes
-
-
-def has_reached(site, process, operation):
-    return process.poll() is not None or site.journal_file.read_bytes().count(b"\n") >= operation
 
 
 def test_the_guide_leads_from_hive_to_a_table_that_goes_on(site):
