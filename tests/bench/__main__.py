@@ -17,6 +17,7 @@ from .check import WrongOutput
 from .control import prove_checks
 from .inputs import Inputs
 from .measures import (
+    avro,
     cluster,
     failover,
     flush,
@@ -43,6 +44,7 @@ GROUPS: dict[str, Callable[[Plan], Samples]] = {
     "load": load.measure,
     "kafka": kafka.measure,
     "formats": formats.measure,
+    "avro": avro.measure,
     "parquet": parquet.measure,
     "s3": s3.measure,
     "keys": keys.measure,

@@ -39,7 +39,6 @@ def of_service(results: Results) -> Iterator[Figure]:
         f"{at} from Kafka to a readable file",
         f"median {steady['median_delay_s']:.1f} s, p99 {steady['p99_delay_s']:.1f} s",
     )
-    yield f"{at} new files of the table", f"{steady['output_bytes'] / steady['changes']:,.0f} bytes a change"
     yield f"{at} all writes, with the state", f"{steady['written_bytes'] / steady['changes']:,.0f} bytes a change"
     yield f"{at} CPU", f"{steady['cpu_s'] / steady['wall_s']:.0%} of a core"
 

@@ -56,6 +56,9 @@ class Inputs:
     def with_schemas(self) -> Path:
         return self._file("schema.jsonl", lambda: map(variants.event_with_schema, lines_of(self.events())))
 
+    def in_varied_forms(self) -> Path:
+        return self._file("varied.jsonl", lambda: map(variants.event_in_varied_form, lines_of(self.events())))
+
     def open_orders(self, count: int) -> Path:
         inserts = (variants.open_order(number, count) for number in range(1, count + 1))
         return self._file(f"open-{count}.jsonl", lambda: (f"{shop.debezium(each)}\n".encode() for each in inserts))

@@ -16,6 +16,7 @@ CLUSTER_CPU = 1.6
 S3_REQUESTS = 12
 TABLES_CPU, TABLES_FLUSH, TABLES_WRITTEN_KB, TABLES_IDLE = 1.5, 2, 100, 0.02
 STEADY_GROWTH = 1.1
+LIVE_CPU, COPIED_BYTES_A_CHANGE = 6, 8000
 FAILOVER_S = 10 + 10  # the first is the session's timeout
 
 
@@ -55,6 +56,8 @@ RATIOS = [
     Ratio("`backfill`, against a loop that only consumes", "zipperd backfill", "librdkafka alone"),
     Ratio("Canal, against Debezium", "Canal", "Debezium", at_least=0.8),
     Ratio("Maxwell, against Debezium", "Maxwell", "Debezium", at_least=0.8),
+    Ratio("Messages in varied forms, against uniform ones", "Debezium in varied forms", "Debezium"),
+    Ratio("Debezium's Avro, against its JSON", "Backfill of Avro", "Backfill of JSON", at_least=1.2),
     Ratio("A schema in every message, in bytes/s", "Debezium with schemas", "Debezium", "input_bytes", at_least=1),
     Ratio("Random keys, against ascending ones", "UUID keys", "Ascending keys", at_least=0.6),
     Ratio("Ten times the orders and days, in events/s", "Tenfold, piped", "Base, piped", at_least=0.8),
@@ -118,6 +121,19 @@ def tables_verdicts(results: Results) -> Iterator[Verdict]:
     yield Verdict(title, f"{share:.1%} of a core", f"{TABLES_IDLE:.0%} or less", share <= TABLES_IDLE)
 
 
+def live_verdicts(results: Results) -> Iterator[Verdict]:
+    if not results.has("Steady"):
+        return
+    steady = results.median("Steady")
+    size, title = steady["output_bytes"] / steady["changes"], "Bytes of new files for each live change, copy-on-write"
+    yield Verdict(title, f"{size:,.0f}", f"{COPIED_BYTES_A_CHANGE:,} or less", size <= COPIED_BYTES_A_CHANGE)
+    if results.has("Steady, merge-on-read", "zipperd load"):
+        live, load = results.median("Steady, merge-on-read"), results.median("zipperd load")
+        ratio = (live["cpu_s"] / live["changes"]) / (load["cpu_s"] / load["events"])
+        title = "CPU for each live event, merge-on-read, against `load`"
+        yield Verdict(title, f"{ratio:.1f}×", f"{LIVE_CPU}× or less", ratio <= LIVE_CPU)
+
+
 def history_verdicts(results: Results) -> Iterator[Verdict]:
     if not results.has("Erase"):
         return
@@ -147,6 +163,7 @@ def verdicts(results: Results) -> list[Verdict]:
         size = scattered["output_bytes"] / scattered["changes"]
         measure = "Bytes of output for each scattered update, merge-on-read"
         found.append(Verdict(measure, f"{size:,.0f}", f"{BYTES_A_CHANGE:,} or less", size <= BYTES_A_CHANGE))
+    found += live_verdicts(results)
     found += cluster_verdicts(results)
     found += tables_verdicts(results)
     found += history_verdicts(results)

@@ -3,7 +3,7 @@
 import json
 import re
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 
 from confluent_kafka import Consumer, KafkaError, Message, Producer, TopicPartition
@@ -32,11 +32,12 @@ class Topic:
             }
         )
 
-    def send(self, events: Iterable[bytes]) -> None:
+    def send(self, events: Iterable[bytes], encode: Callable[[bytes], bytes] = bytes.rstrip) -> None:
         """Returns when the broker has them all."""
         for event in events:
             [key, *_] = PRIMARY_KEY.findall(event, endpos=40)
-            while not self._queue(b"{%b}" % key, event.rstrip()):
+            value = encode(event)
+            while not self._queue(b"{%b}" % key, value):
                 self._producer.poll(0.01)
             self.sent += 1
         if self._producer.flush(PATIENCE_S) > 0 or self._faults:

@@ -1,6 +1,7 @@
 """Cheap edits of the shop's Debezium events, and the matching edits of its true rows."""
 
 import hashlib
+import json
 import re
 import uuid
 from collections.abc import Callable
@@ -104,6 +105,37 @@ def connect_schema() -> bytes:
 
 def event_with_schema(event: bytes) -> bytes:
     return b'{"schema":%b,"payload":%b}\n' % (connect_schema(), event.rstrip())
+
+
+def event_in_varied_form(event: bytes) -> bytes:
+    """The same change. One in four has its fields in an order of its own, so no template fits it."""
+    dice, message = Random(event), json.loads(event)
+    message["source"]["query"] = dice.choice([None, 'UPDATE `trade_order`\nSET note = "?"'])
+    message["transaction"] = dice.choice([None, {"id": f"{dice.getrandbits(32)}", "total_order": 1}])
+    if dice.random() < 0.25:
+        for image in filter(message.get, ("before", "after")):
+            message[image] = dict(dice.sample(list(message[image].items()), len(message[image])))
+    return f"{json.dumps(message, ensure_ascii=dice.random() < 0.5, separators=(',', ':'))}\n".encode()
+
+
+def avro_type(connect: Row, defined: set[str]) -> object:
+    """What Confluent's AvroConverter makes of a type of Kafka Connect."""
+    kind: object
+    if connect["type"] != "struct":
+        kind = {"int64": "long", "int32": "int"}.get(connect["type"], connect["type"])
+        if "name" in connect:
+            kind = {"type": kind, "connect.name": connect["name"]}
+    elif connect["name"] in defined:
+        kind = connect["name"]
+    else:
+        defined.add(connect["name"])
+        fields = [{"name": each["field"], "type": avro_type(each, defined)} for each in connect["fields"]]
+        kind = {"type": "record", "name": connect["name"], "fields": fields}
+    return ["null", kind] if connect["optional"] else kind
+
+
+def avro_schema() -> str:
+    return json.dumps(avro_type(json.loads(connect_schema()), set()))
 
 
 def open_order(number: int, orders: int) -> shop.Change:

@@ -18,6 +18,7 @@ def measure(plan: Plan) -> Samples:
         "Debezium": inputs.events(),
         "Canal": inputs.events("canal"),
         "Maxwell": inputs.events("maxwell"),
+        "Debezium in varied forms": inputs.in_varied_forms(),
         "Debezium with schemas": inputs.with_schemas(),
     }
 

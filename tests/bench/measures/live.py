@@ -4,7 +4,7 @@ import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from ..check import files_under
+from ..check import digest_in_duckdb, files_under, require_equal
 from ..future import Future, adds_a_row
 from ..installation import Installation
 from ..plan import Plan
@@ -12,6 +12,7 @@ from ..service import Service, started
 from ..timing import Sample, Samples, in_turn
 from ..topic import Topic, new_topic
 from ..visible import rows_under
+from .merge_on_read import EXTENSIONS, iceberg_scan
 
 EVENTS_PER_S = 1000
 EVENTS_PER_SEND = 20
@@ -85,9 +86,33 @@ def restart(zipperd: Installation, topic: Topic, future: Future) -> Sample:
     return sample
 
 
+def start_future(plan: Plan) -> tuple[Future, list[bytes]]:
+    future = Future(plan.inputs.future(1), plan.vacant("rest.jsonl"))
+    return future, future.take(min(STEADY_S * EVENTS_PER_S, plan.inputs.orders // 8))
+
+
+def merge_on_read(plan: Plan) -> Sample:
+    future, events = start_future(plan)
+    settings = f'format = "parquet"; mode = "merge-on-read"; interval_s = {INTERVAL_S};'
+    with plan.kafka() as brokers, new_topic(brokers, partitions=1) as topic:
+        zipperd = Installation(plan.vacant("zipperd-merging"), topic, flush=settings)
+        zipperd.load_stream(plan.inputs.past(1))
+        with started(zipperd) as service:
+            service.wait_until_ready()
+            service.wait_until_quiet()
+            began, cpu_before = time.monotonic(), service.cpu_s()
+            send_steadily(topic, events)
+            service.wait(lambda: service.metric("zipperd_changes_total") >= len(events), "it had every event", WATCH_S)
+            zipperd.call("flush")
+            sample = {"wall_s": time.monotonic() - began, "cpu_s": service.cpu_s() - cpu_before}
+            sample |= {"peak_mib": service.peak_mib(), "changes": len(events)}
+    zipperd.call("load", future.rest())
+    require_equal(zipperd.table, digest_in_duckdb(iceberg_scan(zipperd), *EXTENSIONS), plan.inputs.truth())
+    return sample
+
+
 def measure(plan: Plan) -> Samples:
-    truth, future = plan.inputs.truth(), Future(plan.inputs.future(1), plan.vacant("rest.jsonl"))
-    events = future.take(min(STEADY_S * EVENTS_PER_S, plan.inputs.orders // 8))
+    truth, (future, events) = plan.inputs.truth(), start_future(plan)
     with plan.kafka() as brokers, new_topic(brokers, partitions=1) as topic:
         zipperd = Installation(plan.vacant("zipperd"), topic, flush=f"interval_s = {INTERVAL_S};")
         zipperd.load_stream(plan.inputs.past(1))
@@ -100,4 +125,4 @@ def measure(plan: Plan) -> Samples:
         zipperd.call("backfill")
     zipperd.call("load", future.rest())
     zipperd.check(truth)
-    return samples
+    return samples | {"Steady, merge-on-read": [merge_on_read(plan)]}
