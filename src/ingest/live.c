@@ -7,12 +7,15 @@
 #include <stdlib.h>
 
 static const int64_t request_timeout = 3 * ZD_SECOND, poll_timeout = 100 * ZD_MILLISECOND;
+/* The least time between batches that are not full. Each costs a write, and a thread's wake-up. */
+static const int64_t batch_interval = 100 * ZD_MILLISECOND;
 
 typedef struct {
     zd_live *live;
     zd_partitions partitions;
     zd_first_messages first_messages; /* not yet saved as fingerprints */
     const char *warned_of;
+    int64_t next_batch_at;
 } reader;
 
 static bool check_gap(const zd_ingest_state *state, const zd_ingestion_partition *partition,
@@ -124,6 +127,22 @@ static void note_if_first(reader *state, zd_ingestion_partition *partition,
                                                  message->value, message->time)});
 }
 
+/* Call it when no more messages are waiting. Sets *timeout to how long the next poll may wait. */
+static bool submit_if_due(reader *state, int64_t *timeout, zd_error *err)
+{
+    zd_live *live = state->live;
+    int64_t now = zd_uptime();
+    if (now < state->next_batch_at) {
+        *timeout = state->next_batch_at - now + ZD_MILLISECOND;
+        return true;
+    }
+    *timeout = poll_timeout;
+    if (live->job.filling != NULL)
+        state->next_batch_at = now + batch_interval;
+    return zd_trust_first_messages(live->ingest->state, &state->first_messages, err) &&
+           zd_job_submit(&live->job, err);
+}
+
 static bool poll_messages(reader *state, zd_error *err)
 {
     zd_live *live = state->live;
@@ -131,11 +150,8 @@ static bool poll_messages(reader *state, zd_error *err)
         zd_delivery delivery;
         if (!zd_kafka_poll(live->kafka, timeout, &delivery, err))
             return false;
-        /* Submit the batch as soon as no more messages are waiting. */
-        timeout = delivery.kind == ZD_NOTHING ? poll_timeout : 0;
-        if (delivery.kind == ZD_NOTHING &&
-            (!zd_trust_first_messages(live->ingest->state, &state->first_messages, err) ||
-             !zd_job_submit(&live->job, err)))
+        timeout = 0;
+        if (delivery.kind == ZD_NOTHING && !submit_if_due(state, &timeout, err))
             return false;
 
         zd_ingestion_partition *partition = zd_partition_of_delivery(&state->partitions, &delivery);

@@ -5,21 +5,23 @@
 #include <stdlib.h>
 
 /* A worker that has forgotten a mark only writes it again. */
-enum { written_max = 1 << 14 };
+enum { written_max = 1 << 13, slot_count = 2 * written_max };
 
 struct zd_written_mark {
-    uint64_t digest;
+    uint64_t digest; /* 0 in an empty slot */
     int64_t sent;
 };
 
 void zd_marker_forget(zd_marker *marker)
 {
-    marker->written.count = marker->last_table_id = 0;
+    if (marker->written_count > 0)
+        memset(marker->written, 0, slot_count * sizeof *marker->written);
+    marker->written_count = marker->last_table_id = 0;
 }
 
 void zd_marker_free(zd_marker *marker)
 {
-    free(marker->written.items);
+    free(marker->written);
     free(marker->ends.items);
 }
 
@@ -33,23 +35,21 @@ static bool is_earliest(zd_marker *marker, uint32_t table_id, const zd_change *m
                         mark->position.file,
                         mark->position.offset,
                         (uint64_t)zd_mark_period(mark)};
-    struct zd_written_mark wanted = {zd_hash((zd_slice){(const char *)parts, sizeof parts}, 0),
-                                     zd_sent_at(mark)};
-    if (marker->written.count == written_max)
-        marker->written.count = 0;
-    size_t at = 0;
-    for (size_t above = marker->written.count; at < above;) {
-        size_t middle = (at + above) / 2;
-        if (marker->written.items[middle].digest < wanted.digest)
-            at = middle + 1;
-        else
-            above = middle;
-    }
-    if (at == marker->written.count || marker->written.items[at].digest != wanted.digest) {
-        ZD_PUSH_AT(marker->written, at, wanted);
+    struct zd_written_mark wanted = {
+        zd_hash((zd_slice){(const char *)parts, sizeof parts}, 0) | ZD_SIGN_BIT, zd_sent_at(mark)};
+    if (marker->written == NULL)
+        marker->written = zd_alloc(slot_count, sizeof *marker->written);
+    if (marker->written_count == written_max)
+        zd_marker_forget(marker);
+    size_t at = wanted.digest % slot_count;
+    while (marker->written[at].digest != 0 && marker->written[at].digest != wanted.digest)
+        at = (at + 1) % slot_count;
+    struct zd_written_mark *known = &marker->written[at];
+    if (known->digest == 0) {
+        *known = wanted;
+        marker->written_count++;
         return true;
     }
-    struct zd_written_mark *known = &marker->written.items[at];
     bool is_earlier = wanted.sent < known->sent;
     known->sent = ZD_MIN(known->sent, wanted.sent);
     return is_earlier;

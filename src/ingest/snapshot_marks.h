@@ -6,7 +6,8 @@
 
 /* One worker's memory of the marks that it need not write again. Zero is empty. */
 typedef struct {
-    ZD_LIST(struct zd_written_mark) written; /* sorted */
+    struct zd_written_mark *written; /* a hash table with open addressing, or NULL */
+    size_t written_count;
     uint32_t last_table_id, last_server;
     uint64_t last_source_table;
     zd_table_marks ends; /* of the current batch, if it is from a file */

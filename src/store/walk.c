@@ -6,11 +6,18 @@
 /* A seek visits every level, so it costs about as much as this many steps. */
 enum { steps_per_seek = 16 };
 
+/* Reaches keys in ascending order, by steps where they are close together and by seeks where not.
+ */
+typedef struct {
+    zd_range range;
+    bool is_positioned;
+    unsigned misses; /* how many keys in a row the steps have not reached */
+} cursor;
+
 typedef struct {
     const zd_walk *walk;
     zd_store *store;
-    zd_range changes, chains;
-    bool changes_sought, chains_sought;
+    cursor changes, chains;
 
     zd_buf key; /* the table's id, then the row key */
     zd_history history;
@@ -18,15 +25,22 @@ typedef struct {
     rocksdb_pinnableslice_t *fetched;
 } walker;
 
-static void go_forward(zd_range *range, bool *sought, zd_slice key)
+static void go_forward(cursor *at, zd_slice key)
 {
-    for (int step = 0; *sought && step < steps_per_seek; step++) {
-        if (!range->valid || zd_slice_compare(range->key, key) >= 0)
+    /* Steps that keep falling short are tried only now and then. */
+    bool is_sparse = at->misses > 2 && at->misses % steps_per_seek != 0;
+    for (int steps = is_sparse ? 1 : steps_per_seek; at->is_positioned; steps--) {
+        if (!at->range.valid || zd_slice_compare(at->range.key, key) >= 0) {
+            at->misses = 0;
             return;
-        zd_range_next(range);
+        }
+        if (steps == 0)
+            break;
+        zd_range_next(&at->range);
     }
-    zd_range_seek(range, key);
-    *sought = true;
+    zd_range_seek(&at->range, key);
+    at->is_positioned = true;
+    at->misses++;
 }
 
 static bool fetch_body(void *context, const zd_change *change, zd_slice *body, zd_error *err)
@@ -39,7 +53,7 @@ static bool fetch_body(void *context, const zd_change *change, zd_slice *body, z
     char *cause = NULL;
     rocksdb_pinnableslice_destroy(at->fetched);
     at->fetched =
-        rocksdb_get_pinned_cf(at->store->db, at->changes.options,
+        rocksdb_get_pinned_cf(at->store->db, at->changes.range.options,
                               at->store->families[ZD_CHANGES_FAMILY], key.data, key.len, &cause);
     if (!zd_rocks_check(at->store, "read", cause, err))
         return false;
@@ -57,9 +71,9 @@ static bool read_history(walker *at, zd_slice key, bool *intact, zd_error *err)
     size_t body_budget = at->store->config->memory_bytes / 64;
     at->history.changes.count = 0;
     zd_arena_reset(&at->bodies);
-    zd_range *range = &at->changes;
-    for (go_forward(range, &at->changes_sought, key);
-         range->valid && zd_slice_starts(range->key, key); zd_range_next(range)) {
+    zd_range *range = &at->changes.range;
+    for (go_forward(&at->changes, key); range->valid && zd_slice_starts(range->key, key);
+         zd_range_next(range)) {
         zd_change *change = ZD_PUSH(at->history.changes, (zd_change){0});
         if (!zd_change_read(zd_slice_from(range->key, key.len), range->value, change)) {
             *intact = false;
@@ -82,10 +96,11 @@ static bool visit(walker *at, zd_slice row_key, zd_error *err)
     if (!read_history(at, stored.key, &intact, err))
         return false;
 
-    go_forward(&at->chains, &at->chains_sought, stored.key);
-    if (at->chains.valid && zd_slice_equal(at->chains.key, stored.key))
-        stored.placed = at->chains.value;
-    if (!at->chains.valid && !zd_range_check(&at->chains, err))
+    const zd_range *chains = &at->chains.range;
+    go_forward(&at->chains, stored.key);
+    if (chains->valid && zd_slice_equal(chains->key, stored.key))
+        stored.placed = chains->value;
+    if (!chains->valid && !zd_range_check(chains, err))
         return false;
     if (intact)
         return at->walk->take(at->walk->context, &stored, err);
@@ -102,9 +117,9 @@ static bool is_within(const zd_walk *walk, zd_slice key)
 
 static bool visit_all(walker *at, zd_error *err)
 {
-    zd_range *changes = &at->changes, *chains = &at->chains;
-    go_forward(changes, &at->changes_sought, at->walk->key);
-    go_forward(chains, &at->chains_sought, at->walk->key);
+    zd_range *changes = &at->changes.range, *chains = &at->chains.range;
+    go_forward(&at->changes, at->walk->key);
+    go_forward(&at->chains, at->walk->key);
     while (changes->valid || chains->valid) {
         if (changes->valid && changes->key.len <= ZD_CHANGE_TAG_BYTES)
             return zd_rocks_damaged(at->store, "change", err);
@@ -145,9 +160,10 @@ bool zd_view_walk(zd_view *view, const zd_walk *walk, zd_error *err)
     walker at = {
         .walk = walk, .store = view->store, .history = {.fetch = fetch_body, .context = &at}};
     zd_put_u32(&at.key, walk->table_id);
-    at.changes =
+    at.changes.range =
         zd_range_open(view->store, view->snapshot, ZD_CHANGES_FAMILY, zd_buf_slice(&at.key));
-    at.chains = zd_range_open(view->store, view->snapshot, ZD_CHAINS_FAMILY, zd_buf_slice(&at.key));
+    at.chains.range =
+        zd_range_open(view->store, view->snapshot, ZD_CHAINS_FAMILY, zd_buf_slice(&at.key));
 
     bool ok = walk->which == ZD_ONE_KEY       ? visit(&at, walk->key, err)
               : walk->which == ZD_ALL_KEYS    ? visit_all(&at, err)
@@ -155,8 +171,8 @@ bool zd_view_walk(zd_view *view, const zd_walk *walk, zd_error *err)
                                               : visit_dirty(&at, view, err);
 
     rocksdb_pinnableslice_destroy(at.fetched);
-    zd_range_close(&at.changes);
-    zd_range_close(&at.chains);
+    zd_range_close(&at.changes.range);
+    zd_range_close(&at.chains.range);
     zd_buf_free(&at.key);
     free(at.history.changes.items);
     zd_arena_free(&at.bodies);

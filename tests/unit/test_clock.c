@@ -47,6 +47,7 @@ TEST(times_print_as_libc_prints_them_and_read_back)
 
         int64_t wall = second * ZD_SECOND + micros;
         assert_string_equal(zd_wall_text(wall).text, want);
+        assert_int_equal(zd_wall_read(zd_slice_of(want)), wall);
         assert_int_equal(parsed(want).wall, wall);
     }
 }
