@@ -19,7 +19,7 @@ void zd_image_free(zd_image *image)
     }
     free(image->inner.items);
     free(image->bindings.items);
-    zd_member_cache_free(&image->known);
+    zd_member_cache_free(&image->member_cache);
     zd_metadata_free(&image->metadata);
     zd_converter_free(&image->converter);
 }
@@ -229,7 +229,7 @@ void zd_image_bind(zd_image *image, const zd_mapping *mapping, const zd_envelope
     image->converter.log_time = envelope->change.log_time;
     bool evolves = mapping->schema->table->evolve;
     const zd_member *known = image->members =
-        row != NULL ? zd_members_of(&image->known, envelope, row, types) : NULL;
+        row != NULL ? zd_members_of(&image->member_cache, envelope, row, types) : NULL;
     if (row != NULL)
         ZD_JSON_EACH (member, row) {
             if (evolves)

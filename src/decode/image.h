@@ -46,7 +46,7 @@ typedef struct {
     bool is_outgrown;       /* the row has a field or a type that the table has no room for */
     const zd_json *ignored; /* a field that differs from another only in letter case, or NULL */
 
-    zd_member_cache known;
+    zd_member_cache member_cache;
     const zd_member *members; /* one for each member of the row */
 
     ZD_LIST(zd_inner_json) inner;

@@ -1,4 +1,5 @@
-/* What holds for a row's members whatever their values, which the next row mostly shares. */
+/* The name digest, declared type and encoding of each member of a row. They are cached, since the
+ * next row mostly has the same. */
 #pragma once
 
 #include "envelope.h"

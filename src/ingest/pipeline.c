@@ -159,6 +159,7 @@ static void recycle(zd_pipeline *pipeline, zd_batch *batch)
 {
     ZD_EACH (buffer, batch->buffers)
         ZD_PUSH(pipeline->free_buffers, *buffer)->len = 0;
+    batch->full = false;
     batch->entries.count = batch->used = batch->buffers.count = batch->buffer_bytes = 0;
     zd_arena_reset(&batch->arena);
     batch->next = pipeline->free_batches;
@@ -279,7 +280,7 @@ zd_arena *zd_job_arena(zd_job *job)
 void zd_job_exchange_buffer(zd_job *job, zd_buf *buffer)
 {
     zd_batch *batch = filling(job);
-    batch->buffer_bytes += ZD_PUSH(batch->buffers, *buffer)->len;
+    batch->buffer_bytes += ZD_PUSH(batch->buffers, *buffer)->capacity;
     zd_pipeline *pipeline = job->pipeline;
     ZD_LOCK(&pipeline->lock);
     *buffer = pipeline->free_buffers.count > 0

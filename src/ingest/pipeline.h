@@ -100,8 +100,8 @@ typedef struct {
     zd_table_marks snapshot_ends; /* that its files have; zd_load_files writes and frees them */
 } zd_job;
 
-/* Copies the entry's bytes. After zd_job_add, zd_job_submit or zd_job_finish has failed, later
- * entries are dropped. */
+/* Copies the entry's bytes, except for a lasting value. After zd_job_add, zd_job_submit or
+ * zd_job_finish has failed, later entries are dropped. */
 bool zd_job_add(zd_job *job, const zd_entry *entry, zd_error *err);
 /* Takes the buffer that lasting entries lie in, and puts an empty one in its place. */
 void zd_job_exchange_buffer(zd_job *job, zd_buf *buffer);

@@ -177,6 +177,9 @@ static void drop_released(zd_text_source *source)
     if (source->is_lent) {
         zd_slice rest = held(source);
         source->reading->exchange_buffer(source->reading->context, &source->text);
+        /* Growing the buffer for the next read would double it. */
+        zd_buf_reserve(&source->text,
+                       ZD_MAX(rest.len, read_bytes / 16) + read_bytes + ZD_MESSAGE_PADDING);
         zd_put(&source->text, rest);
     } else {
         drop_front(&source->text, source->released);
@@ -272,10 +275,11 @@ zd_slice zd_text_since(const zd_text_source *source, zd_text_position start)
 bool zd_text_lend(zd_text_source *source)
 {
     const zd_buf *text = &source->text;
-    source->is_lent = source->reading->exchange_buffer != NULL && text->len >= read_bytes / 8 &&
-                      text->capacity <= 4 * read_bytes &&
-                      text->capacity - text->len >= ZD_MESSAGE_PADDING;
-    return source->is_lent;
+    bool lends = source->reading->exchange_buffer != NULL && text->len >= read_bytes / 8 &&
+                 text->capacity <= 4 * read_bytes &&
+                 text->capacity - text->len >= ZD_MESSAGE_PADDING;
+    source->is_lent |= lends;
+    return lends;
 }
 
 bool zd_text_deliver(const zd_text_source *source, zd_record record, zd_error *err)

@@ -90,6 +90,13 @@ static rocksdb_options_t *options_for(const zd_config *config, zd_store_purpose 
         rocksdb_options_set_max_bytes_for_level_base(options, (defers_compaction ? 24 : 4) *
                                                                   config->memory_bytes);
     }
+    if (family == ZD_DEFAULT_FAMILY) {
+        /* Each flush of this family spans all its keys, so compacting it rewrites the whole base
+         * level. A small one lets a flood of dead letters pass on to levels that it leaves alone.
+         */
+        rocksdb_options_set_max_bytes_for_level_base(options, config->memory_bytes / 32);
+        rocksdb_options_set_target_file_size_base(options, config->memory_bytes / 128);
+    }
 
     /* A partitioned index lives in the cache, so memory does not grow with the table. */
     rocksdb_block_based_table_options_t *tables = rocksdb_block_based_options_create();
@@ -156,7 +163,8 @@ static bool drop_cleared_keys(zd_store *store, zd_error *err)
     char *files = rocksdb_property_value_cf(store->db, store->families[ZD_DIRTY_FAMILY],
                                             "rocksdb.num-files-at-level0");
     return files == NULL || strtol(files, NULL, 10) <= files_max ||
-           zd_rocks_compact(store, ZD_DIRTY_FAMILY, (zd_slice){0}, err);
+           zd_rocks_compact(store, ZD_DIRTY_FAMILY, (zd_slice){0}, err) ||
+           zd_fail_within(err, "cannot remove the dirty keys that earlier flushes have cleared");
 }
 
 static bool resume_counters(zd_store *store, zd_error *err)

@@ -33,7 +33,8 @@ typedef struct {
     /* Gets the file's bytes as they are read, before any conversion. May be NULL. */
     void (*take_bytes)(void *context, zd_slice bytes);
     /* Takes a buffer that lasting records lie in, and puts an empty one in its place. It must keep
-     * the contents until the next callback. If it is NULL, no record is lasting. */
+     * the contents until it has used those records, and at least until the next callback. If it is
+     * NULL, no record is lasting. */
     void (*exchange_buffer)(void *context, zd_buf *buffer);
 
     /* These two are for CSV that a database wrote. See zd_csv_dialect. */
