@@ -10,20 +10,13 @@ static bool has_retention(zd_service *service)
     return false;
 }
 
-static bool expire_history(zd_service *service, zd_console *console, zd_error *err)
-{
-    ZD_SCOPED(zd_document_free)
-    json_t *answers =
-        service->ops->on_shards(service, &zd_expire_history, NULL, NULL, console, err);
-    return answers != NULL;
-}
-
 static bool run(const zd_call *call, zd_error *err)
 {
     if (call->options[ZD_OPTION_FORCE] != NULL)
         zd_input_log_stop_waiting(call->service->state.input_log);
     return call->service->ops->flush(call->service, call->console, err) &&
-           (!has_retention(call->service) || expire_history(call->service, call->console, err));
+           (!has_retention(call->service) ||
+            zd_service_tell_shards(call->service, &zd_expire_history, NULL, call->console, err));
 }
 
 const zd_command zd_flush_command = {

@@ -4,8 +4,6 @@
 #include "avro_header.h"
 #include "data_io.h"
 #include "parquet_footer.h"
-#include "parquet_thrift.h"
-#include "parquet_types.h"
 
 static const size_t header_bytes = 64 * ZD_KIB;
 
@@ -53,33 +51,20 @@ static bool read_avro(const zd_data_input *input, zd_arena *arena, zd_fields *ou
     return zd_data_input_fail_damaged(input, err);
 }
 
-static zd_field take_schema_element(zd_scan *scan, zd_arena *arena)
+static bool take_fields(zd_slice bytes, uint64_t data_end, zd_arena *arena, zd_fields *out)
 {
-    enum { precision_max = 38 };
-    zd_field field = {.name = ""};
-    uint64_t physical = 0, converted = UINT64_MAX;
-    for (zd_compact_reader element = {.scan = scan}; zd_compact_next(&element);) {
-        if (element.id == 1 /* type */) {
-            physical = zd_compact_take_number(&element);
-        } else if (element.id == 4 /* name */ && element.type == ZD_COMPACT_BINARY) {
-            zd_slice name = zd_take(scan, zd_take_varint(scan));
-            field.name = zd_arena_copy(arena, name.data, name.len);
-            element.is_unread = false;
-        } else if (element.id == 6 /* converted_type */) {
-            converted = zd_compact_take_number(&element);
-        } else if (element.id == 7 /* scale */) {
-            field.type.scale = (int)zd_compact_take_number(&element);
-        } else if (element.id == 8 /* precision */) {
-            field.type.precision = (int)zd_compact_take_number(&element);
-        } else if (element.id == 9 /* field_id */) {
-            field.id = (int)zd_compact_take_number(&element);
-        }
+    ZD_SCOPED(zd_parquet_footer_free) zd_parquet_footer footer = {0};
+    if (!zd_parquet_footer_parse(bytes, data_end, &footer))
+        return false;
+    ZD_EACH (field, footer.fields) {
+        zd_source_type type = zd_parquet_field_type(field);
+        if (!type.is_known)
+            return false;
+        ZD_PUSH(*out, (zd_field){.name = zd_arena_copy(arena, field->name.data, field->name.len),
+                                 .type = zd_column_type_for(type),
+                                 .id = field->id});
     }
-    field.type.kind = zd_parquet_kind_of(physical, converted);
-    if (field.type.precision > precision_max || field.type.scale < 0 ||
-        field.type.scale > field.type.precision)
-        zd_scan_break(scan);
-    return field;
+    return true;
 }
 
 static bool read_parquet(const zd_data_input *input, zd_arena *arena, zd_fields *out, zd_error *err)
@@ -94,18 +79,9 @@ static bool read_parquet(const zd_data_input *input, zd_arena *arena, zd_fields 
     size_t len = zd_parquet_take_length(&scan);
     if (len > end)
         return zd_data_input_fail_damaged(input, err);
-    if (!zd_data_input_read(input, end - len, len, &footer, err))
-        return false;
-    scan = zd_scan_of(zd_buf_slice(&footer));
-    for (zd_compact_reader file = {.scan = &scan}; zd_compact_next(&file);) {
-        size_t elements = file.id == 2 /* schema */ ? zd_compact_take_struct_list(&file) : 0;
-        for (size_t i = 0; i < elements && !scan.broken; i++) {
-            zd_field field = take_schema_element(&scan, arena);
-            if (i > 0) /* the first is the root */
-                ZD_PUSH(*out, field);
-        }
-    }
-    return !scan.broken || zd_data_input_fail_damaged(input, err);
+    return zd_data_input_read(input, end - len, len, &footer, err) &&
+           (take_fields(zd_buf_slice(&footer), end - len, arena, out) ||
+            zd_data_input_fail_damaged(input, err));
 }
 
 bool zd_read_file_fields(zd_storage *storage, const char *path, const zd_data_file *file,

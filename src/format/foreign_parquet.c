@@ -19,17 +19,6 @@ typedef struct {
     zd_error refusal;   /* why a chunk was not given its bytes; the text is empty otherwise */
 } parquet_reader;
 
-static zd_source_type source_type_of(const zd_parquet_field *field)
-{
-    static const zd_kind kinds[] = {
-        [ZD_PARQUET_BOOLEAN] = ZD_BOOLEAN,  [ZD_PARQUET_INT32] = ZD_INT,
-        [ZD_PARQUET_INT64] = ZD_LONG,       [ZD_PARQUET_INT96] = ZD_TIMESTAMP,
-        [ZD_PARQUET_FLOAT] = ZD_DOUBLE,     [ZD_PARQUET_DOUBLE] = ZD_DOUBLE,
-        [ZD_PARQUET_BYTE_ARRAY] = ZD_BYTES, [ZD_PARQUET_FIXED_LEN_BYTE_ARRAY] = ZD_BYTES};
-    return field->is_nested ? (zd_source_type){0}
-                            : zd_logical_source_type(field->logical, kinds[field->type.physical]);
-}
-
 static bool read_footer(parquet_reader *reader, zd_error *err)
 {
     zd_foreign_file *file = reader->file;
@@ -58,7 +47,7 @@ static bool open_file(zd_foreign_file *file, zd_error *err)
         return false;
     reader->chunks = zd_alloc(reader->footer.fields.count + 1, sizeof *reader->chunks);
     ZD_EACH (field, reader->footer.fields)
-        if (!zd_foreign_add_field(file, field->name, source_type_of(field),
+        if (!zd_foreign_add_field(file, field->name, zd_parquet_field_type(field),
                                   !field->is_nested && field->logical.kind != ZD_MEANS_OTHER, err))
             return false;
     return true;

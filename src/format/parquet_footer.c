@@ -87,6 +87,17 @@ bool zd_parquet_footer_parse(zd_slice bytes, uint64_t data_end, zd_parquet_foote
     return has_schema && rows == out->rows && !parse.scan.broken;
 }
 
+zd_source_type zd_parquet_field_type(const zd_parquet_field *field)
+{
+    static const zd_kind kinds[] = {
+        [ZD_PARQUET_BOOLEAN] = ZD_BOOLEAN,  [ZD_PARQUET_INT32] = ZD_INT,
+        [ZD_PARQUET_INT64] = ZD_LONG,       [ZD_PARQUET_INT96] = ZD_TIMESTAMP,
+        [ZD_PARQUET_FLOAT] = ZD_DOUBLE,     [ZD_PARQUET_DOUBLE] = ZD_DOUBLE,
+        [ZD_PARQUET_BYTE_ARRAY] = ZD_BYTES, [ZD_PARQUET_FIXED_LEN_BYTE_ARRAY] = ZD_BYTES};
+    return field->is_nested ? (zd_source_type){0}
+                            : zd_logical_source_type(field->logical, kinds[field->type.physical]);
+}
+
 static bool is_stored_as(const zd_field *field, const zd_parquet_field *stored)
 {
     zd_parquet_type type = zd_parquet_type_of(field->type);

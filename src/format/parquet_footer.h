@@ -39,6 +39,8 @@ typedef struct {
 /* False if the footer is malformed, or if a chunk ends after `data_end`. The names borrow from the
  * bytes. The caller frees the footer in any case. */
 bool zd_parquet_footer_parse(zd_slice bytes, uint64_t data_end, zd_parquet_footer *out);
+/* It is not known for a nested field. */
+zd_source_type zd_parquet_field_type(const zd_parquet_field *field);
 /* Whether zipperd can have written it for these fields. The chunks then follow each other. */
 bool zd_parquet_footer_matches(const zd_parquet_footer *footer, zd_fields fields);
 void zd_parquet_footer_free(zd_parquet_footer *footer);

@@ -71,18 +71,6 @@ static const struct {
     [ZD_TIMESTAMP] = {logical_timestamp, converted_micros},
 };
 
-zd_kind zd_parquet_kind_of(uint64_t physical, uint64_t converted)
-{
-    for (zd_kind kind = 0; kind < ZD_COUNT(annotations); kind++)
-        if (annotations[kind].logical != 0 && (uint64_t)annotations[kind].converted == converted)
-            return kind;
-    return physical == ZD_PARQUET_BOOLEAN  ? ZD_BOOLEAN
-           : physical == ZD_PARQUET_INT32  ? ZD_INT
-           : physical == ZD_PARQUET_INT64  ? ZD_LONG
-           : physical == ZD_PARQUET_DOUBLE ? ZD_DOUBLE
-                                           : ZD_BYTES;
-}
-
 static void put_logical_type(zd_compact_writer *element, zd_type type)
 {
     zd_compact_writer choice = zd_compact_put_struct(element, 10 /* logicalType */);

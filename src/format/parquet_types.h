@@ -53,8 +53,6 @@ typedef struct {
 } zd_parquet_type;
 
 zd_parquet_type zd_parquet_type_of(zd_type type);
-/* The kind that is written with this physical and this converted type. */
-zd_kind zd_parquet_kind_of(uint64_t physical, uint64_t converted);
 
 /* Appends the items of FileMetaData.schema: the root, and then one for each field. */
 void zd_parquet_put_schema(zd_buf *out, zd_fields fields);

@@ -96,24 +96,16 @@ bool zd_service_plan_erasure(zd_service *service, const zd_table *table, zd_eras
     return ask(service, &zd_find_erased_letters, table, draft, console, out, err);
 }
 
-static bool tell(zd_service *service, const zd_shard_command *command, const zd_table *table,
-                 zd_console *console, zd_error *err)
-{
-    ZD_SCOPED(zd_document_free)
-    json_t *answers = service->ops->on_shards(service, command, table, NULL, console, err);
-    return answers != NULL;
-}
-
 bool zd_service_finish_erasures(zd_service *service, zd_storage *output, const zd_table *table,
                                 const zd_erasures *erasures, zd_console *console, zd_error *err)
 {
     /* The shards share the Iceberg tables, so none may purge before all have replaced their files.
      */
-    bool ok = tell(service, &zd_erase_shard, table, console, err) &&
-              tell(service, &zd_purge_shard, NULL, console, err);
+    bool ok = zd_service_tell_shards(service, &zd_erase_shard, table, console, err) &&
+              zd_service_tell_shards(service, &zd_purge_shard, NULL, console, err);
     ZD_EACH (erasure, *erasures)
         ok = ok && (erasure->is_finished ||
                     zd_erasure_mark_finished(output, service->state.config, erasure, err));
-    return (ok && tell(service, &zd_follow_erasures, NULL, console, err)) ||
+    return (ok && zd_service_tell_shards(service, &zd_follow_erasures, NULL, console, err)) ||
            zd_fail(err, "the erasure is not finished, so run this again: %s", err->text);
 }

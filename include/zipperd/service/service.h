@@ -37,6 +37,9 @@ extern const zd_shard_command zd_expire_history;
 extern const zd_shard_command zd_compare_ranges;
 /* NULL if there is none. */
 const zd_shard_command *zd_find_shard_command(const char *name);
+/* Runs a command that has no arguments and no answer. `table` may be NULL. */
+bool zd_service_tell_shards(zd_service *service, const zd_shard_command *command,
+                            const zd_table *table, zd_console *console, zd_error *err);
 
 /* What depends on where the engines run. Where a function has a namesake in engine.h, ingest.h or
  * dead_letters.h, it does the same for all shards. */
