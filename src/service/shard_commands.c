@@ -23,11 +23,3 @@ const zd_shard_command *zd_find_shard_command(const char *name)
             return commands[i];
     return NULL;
 }
-
-bool zd_service_tell_shards(zd_service *service, const zd_shard_command *command,
-                            const zd_table *table, zd_console *console, zd_error *err)
-{
-    ZD_SCOPED(zd_document_free)
-    json_t *answers = service->ops->on_shards(service, command, table, NULL, console, err);
-    return answers != NULL;
-}

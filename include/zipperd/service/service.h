@@ -37,9 +37,6 @@ extern const zd_shard_command zd_expire_history;
 extern const zd_shard_command zd_compare_ranges;
 /* NULL if there is none. */
 const zd_shard_command *zd_find_shard_command(const char *name);
-/* Runs a command that has no arguments and no answer. `table` may be NULL. */
-bool zd_service_tell_shards(zd_service *service, const zd_shard_command *command,
-                            const zd_table *table, zd_console *console, zd_error *err);
 
 /* What depends on where the engines run. Where a function has a namesake in engine.h, ingest.h or
  * dead_letters.h, it does the same for all shards. */
@@ -140,3 +137,12 @@ zd_http_server *zd_http_server_start(zd_current_service *current, zd_error *err)
 const char *zd_http_server_address(const zd_http_server *http);
 /* Accepts NULL. */
 void zd_http_server_stop(zd_http_server *http);
+
+/* Runs a command that has no arguments and no answer. `table` may be NULL. */
+static inline bool zd_service_tell_shards(zd_service *service, const zd_shard_command *command,
+                                          const zd_table *table, zd_console *console, zd_error *err)
+{
+    ZD_SCOPED(zd_document_free)
+    json_t *answers = service->ops->on_shards(service, command, table, NULL, console, err);
+    return answers != NULL;
+}
