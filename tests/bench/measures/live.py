@@ -87,7 +87,7 @@ def restart(zipperd: Installation, topic: Topic, future: Future) -> Sample:
 
 
 def start_future(plan: Plan) -> tuple[Future, list[bytes]]:
-    future = Future(plan.inputs.future(1), plan.vacant("rest.jsonl"))
+    future = Future(plan.inputs.future(1), plan.scratch / "rest.jsonl")
     return future, future.take(min(STEADY_S * EVENTS_PER_S, plan.inputs.orders // 8))
 
 
