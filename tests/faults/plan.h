@@ -7,9 +7,8 @@
  *   FAULTS_AT       the number of the one that fails, from 1
  *   FAULTS_KIND     how: "EIO", "ENOSPC" or "short". A kind that can't happen there becomes EIO
  *                   A link can also be made and still report EIO, as on NFS: "lost-reply". With
- *                   "outage", the next stat fails too. "kill" ends the process ahead of the
- * operation FAULTS_FULL     a symbolic link. While it exists, the folder that it names has no space
- * left
+ *                   "outage", the next stat fails too. "kill" ends the process before it
+ *   FAULTS_FULL     a symbolic link. While it exists, the folder that it names has no space left
  */
 #pragma once
 
