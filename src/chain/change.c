@@ -140,19 +140,26 @@ static uint64_t take_more_flags(zd_scan *record, int family_bits)
     return family_bits == ZD_CAPTURED ? ZD_CAPTURED | has_capture : family_bits;
 }
 
-bool zd_change_read(zd_slice tag, zd_slice record, zd_change *out)
+void zd_change_read_tag(zd_slice tag, zd_change *out)
 {
-    zd_scan key = zd_scan_of(tag), scan = zd_scan_of(record);
+    zd_scan key = zd_scan_of(tag);
     *out = (zd_change){.log_time = (int64_t)(zd_take_u64(&key) ^ ZD_SIGN_BIT)};
     out->origin.source = zd_take_u64(&key);
     out->origin.place = zd_take_u64(&key);
     out->origin.index = zd_take_u32(&key);
     out->layout = zd_take_u32(&key);
+}
 
+bool zd_change_read(zd_slice tag, zd_slice record, zd_change *out)
+{
+    zd_change_read_tag(tag, out);
+    if (tag.len < ZD_CHANGE_TAG_BYTES)
+        return false;
+    zd_scan scan = zd_scan_of(record);
     uint8_t flags = zd_take_byte(&scan);
     out->op = flags & op_mask;
     if (out->op == ZD_STORED_VERSION)
-        return take_version(&scan, out) && !key.broken;
+        return take_version(&scan, out);
     int family_bits = flags >> family_shift & family_mask;
     uint64_t more = take_more_flags(&scan, family_bits);
     out->family = more & family_mask;
@@ -178,6 +185,5 @@ bool zd_change_read(zd_slice tag, zd_slice record, zd_change *out)
     out->server = more & has_server ? zd_take_u32(&scan) : 0;
     out->transaction = more & has_transaction ? zd_take_u32(&scan) : 0;
     out->body = zd_scan_rest(&scan);
-    return !key.broken && !scan.broken && more < first_unused_flag && out->op < ZD_OPS &&
-           out->family <= ZD_PLAIN;
+    return !scan.broken && more < first_unused_flag && out->op < ZD_OPS && out->family <= ZD_PLAIN;
 }

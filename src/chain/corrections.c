@@ -25,14 +25,15 @@ static zd_sequence take_corrections_out(zd_sequence *sequence, size_t count, zd_
     return corrections;
 }
 
-void zd_put_in_order_with_corrections(zd_sequence *sequence, zd_arena *scratch)
+void zd_put_in_order_with_corrections(zd_sequence *sequence, zd_segment_start first,
+                                      zd_arena *scratch)
 {
     size_t count = 0;
     ZD_EACH (change, *sequence)
         count += change->copies->change->is_correction;
     zd_sequence corrections =
         count > 0 ? take_corrections_out(sequence, count, scratch) : (zd_sequence){0};
-    zd_put_in_order(sequence, scratch);
+    zd_put_in_order(sequence, first, scratch);
 
     size_t place = 0;
     ZD_EACH (correction, corrections) {

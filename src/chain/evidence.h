@@ -41,15 +41,6 @@ static inline bool zd_lacks_offset(const zd_change *change)
     return change->has_position && change->position.offset == 0;
 }
 
-static inline int zd_compare_origins(const zd_change *a, const zd_change *b)
-{
-    if (a->origin.source != b->origin.source)
-        return ZD_COMPARE(a->origin.source, b->origin.source);
-    if (a->origin.place != b->origin.place)
-        return ZD_COMPARE(a->origin.place, b->origin.place);
-    return ZD_COMPARE(a->origin.index, b->origin.index);
-}
-
 static inline bool zd_is_snapshot_row(const zd_change *change)
 {
     return change->op == ZD_SNAPSHOT_ROW;

@@ -21,10 +21,20 @@ static void take_truncates(zd_fold *fold, const zd_changes *table_events)
         if (event->op == ZD_TRUNCATE)
             ZD_PUSH(copies, *event);
     zd_sequence sequence = zd_merge_repeats(&copies, &fold->scratch);
-    zd_put_in_order(&sequence, &fold->scratch);
+    zd_put_in_order(&sequence, (zd_segment_start){0}, &fold->scratch);
     ZD_EACH (truncate, sequence)
         ZD_PUSH(fold->truncates, *truncate->copies->change);
     free(copies.items);
+}
+
+static uint64_t digest_of(const zd_changes *table_events)
+{
+    ZD_SCOPED(zd_buf_free) zd_buf bytes = {0};
+    ZD_EACH (event, *table_events) {
+        zd_change_put_tag(&bytes, event);
+        zd_change_put_record(&bytes, event);
+    }
+    return zd_hash(zd_buf_slice(&bytes), 0);
 }
 
 zd_fold *zd_fold_new(const zd_schema *schema, const zd_changes *table_events)
@@ -32,6 +42,7 @@ zd_fold *zd_fold_new(const zd_schema *schema, const zd_changes *table_events)
     zd_fold *fold = zd_alloc(1, sizeof *fold);
     fold->table = schema->table;
     fold->horizon = zd_horizon_of(table_events);
+    fold->events_digest = digest_of(table_events);
     size_t columns = fold->table->columns.count;
     fold->sent = zd_unpacker_new(schema);
     fold->stored = zd_unpacker_new(schema);
@@ -163,11 +174,11 @@ static bool apply_snapshots(zd_fold *fold, const zd_history *history, const zd_c
     return true;
 }
 
-/* Does the same for the truncates from *next on, and for the snapshots among them. */
-static bool apply_table_events(zd_fold *fold, const zd_history *history, size_t *next,
-                               const zd_change *change, int64_t until, zd_error *err)
+/* Does the same for the truncates, and for the snapshots among them. */
+static bool apply_table_events(zd_fold *fold, const zd_history *history, const zd_change *change,
+                               int64_t until, zd_error *err)
 {
-    for (; *next < fold->truncates.count; ++*next) {
+    for (size_t *next = &fold->key.passed_truncates; *next < fold->truncates.count; ++*next) {
         const zd_change *truncate = &fold->truncates.items[*next];
         if (truncate->log_time >= until || (change != NULL && !zd_precedes(truncate, change)))
             break;
@@ -227,14 +238,14 @@ static bool take(zd_fold *fold, const zd_history *history, const zd_distinct *ne
            zd_apply_change(fold, applied->copies->change, err);
 }
 
-static bool start_key(zd_fold *fold, const zd_history *history, int64_t until,
-                      const zd_fold_sink *sink, zd_error *err)
+bool zd_start_key(zd_fold *fold, const zd_history *history, int64_t until, const zd_fold_sink *sink,
+                  zd_error *err)
 {
     zd_arena_reset(&fold->scratch);
     if (!zd_split_history(history, &fold->stored, &fold->scratch, &fold->parts, err))
         return false;
     fold->logged = zd_merge_repeats(&fold->parts.logged, &fold->scratch);
-    zd_put_in_order_with_corrections(&fold->logged, &fold->scratch);
+    zd_put_in_order_with_corrections(&fold->logged, (zd_segment_start){0}, &fold->scratch);
     fold->taken = 0;
 
     fold->key = (zd_key_state){.happened = INT64_MIN, .newest_time = INT64_MIN};
@@ -249,26 +260,35 @@ static bool start_key(zd_fold *fold, const zd_history *history, int64_t until,
                : zd_pass_all_boundaries(fold, history, err);
 }
 
-bool zd_fold_until(zd_fold *fold, const zd_history *history, int64_t until,
-                   const zd_fold_sink *sink, zd_chain *out, zd_error *err)
+bool zd_take_logged(zd_fold *fold, const zd_history *history, int64_t until, zd_error *err)
 {
-    if (!start_key(fold, history, until, sink, err))
-        return false;
-    size_t truncate = 0;
     for (; fold->taken < fold->logged.count; fold->taken++) {
         const zd_distinct *next = &fold->logged.items[fold->taken];
-        if (!apply_table_events(fold, history, &truncate, zd_record_of(next), until, err))
+        if (!apply_table_events(fold, history, zd_record_of(next), until, err))
             return false;
         if (zd_record_of(next)->log_time >= until)
             break;
         if (!take(fold, history, next, err))
             return false;
     }
+    return true;
+}
+
+bool zd_end_key(zd_fold *fold, const zd_history *history, int64_t until, zd_chain *out,
+                zd_error *err)
+{
     if (fold->key.source_rows.resnapshot_time != 0 && zd_has_replaced_rows(fold))
         fold->key.source_rows.resnapshot_time = 0;
     return (fold->taken < fold->logged.count ||
-            apply_table_events(fold, history, &truncate, NULL, until, err)) &&
+            apply_table_events(fold, history, NULL, until, err)) &&
            zd_pass_all_boundaries(fold, history, err) && zd_finish_chain(fold, out, err);
+}
+
+bool zd_fold_until(zd_fold *fold, const zd_history *history, int64_t until,
+                   const zd_fold_sink *sink, zd_chain *out, zd_error *err)
+{
+    return zd_start_key(fold, history, until, sink, err) &&
+           zd_take_logged(fold, history, until, err) && zd_end_key(fold, history, until, out, err);
 }
 
 bool zd_fold_key(zd_fold *fold, const zd_history *history, const zd_fold_sink *sink, zd_chain *out,

@@ -244,9 +244,9 @@ zd_ordering zd_follow_before_images(zd_ordering ordering, bool guesses, zd_arena
 {
     zd_stream_entry **items = zd_arena_alloc(scratch, ordering.count, sizeof(zd_stream_entry *));
     memcpy(items, ordering.items, ordering.count * sizeof(zd_stream_entry *));
-    matcher work = {.ordering = {items, ordering.count}, .guesses = guesses};
+    matcher work = {.ordering = {items, ordering.count, ordering.previous}, .guesses = guesses};
     count_supplies(&work, scratch);
-    const zd_change *last = NULL;
+    const zd_change *last = ordering.previous;
     for (size_t next = 0; next < ordering.count; next++) {
         size_t place = choose(&work, last, next);
         zd_stream_entry *chosen = items[place];
@@ -260,7 +260,8 @@ zd_ordering zd_follow_before_images(zd_ordering ordering, bool guesses, zd_arena
 
 size_t zd_count_contradictions(zd_ordering ordering)
 {
-    size_t count = 0;
+    size_t count = ordering.previous != NULL &&
+                   zd_contradicts(ordering.previous, zd_change_of(ordering.items[0]));
     for (size_t i = 1; i < ordering.count; i++)
         count +=
             zd_contradicts(zd_change_of(ordering.items[i - 1]), zd_change_of(ordering.items[i]));

@@ -12,7 +12,7 @@ typedef struct {
     zd_slice *cells; /* into bytes */
 } zd_row;
 
-/* What the changes so far have made of one key. */
+/* What the changes so far have made of one key. base_record.c stores all of it. */
 typedef struct {
     bool has_state; /* merging goes on from fold->state */
     bool soft_deleted;
@@ -20,7 +20,7 @@ typedef struct {
     int64_t opened_at;
     int64_t happened, newest_time;
     const zd_change *last;
-    size_t passed_snapshots;
+    size_t passed_truncates, passed_snapshots;
     zd_source_rows source_rows;
     zd_chain chain;
 } zd_key_state;
@@ -59,6 +59,7 @@ struct zd_fold {
     zd_changes truncates;   /* in order */
     zd_snapshots snapshots; /* those that replace the table's rows, in order */
     int64_t horizon;
+    uint64_t events_digest; /* of all the table's events */
     zd_arena scratch;
     zd_grain grain;
 
@@ -102,3 +103,9 @@ bool zd_finish_chain(zd_fold *fold, zd_chain *out, zd_error *err);
  */
 bool zd_fold_until(zd_fold *fold, const zd_history *history, int64_t until,
                    const zd_fold_sink *sink, zd_chain *out, zd_error *err);
+/* Its three steps. */
+bool zd_start_key(zd_fold *fold, const zd_history *history, int64_t until, const zd_fold_sink *sink,
+                  zd_error *err);
+bool zd_take_logged(zd_fold *fold, const zd_history *history, int64_t until, zd_error *err);
+bool zd_end_key(zd_fold *fold, const zd_history *history, int64_t until, zd_chain *out,
+                zd_error *err);

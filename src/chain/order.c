@@ -7,9 +7,10 @@
  * streams.c, ranks.c and images.c have a step each. docs/reference/chains.md gives the reasons. */
 #include "streams.h"
 
-/* Ordering takes about 250 bytes a change, so a very long history is split into segments that are
- * ordered one at a time. */
-enum { segment_min = 1 << 15 };
+/* A long history is ordered one segment at a time. That bounds the memory, which is about 250 bytes
+ * a change, and lets a fold start again where a segment does. A segment ends early only after
+ * changes that are plainly in order. */
+enum { long_segment = 1 << 15, plain_changes_min = 32 };
 
 static int compare_by_time(const zd_change *a, const zd_change *b)
 {
@@ -23,6 +24,11 @@ static int compare_distinct_by_time(const void *left, const void *right)
 {
     return compare_by_time(((const zd_distinct *)left)->copies->change,
                            ((const zd_distinct *)right)->copies->change);
+}
+
+void zd_sort_by_time(zd_sequence *sequence)
+{
+    ZD_SORT(*sequence, compare_distinct_by_time);
 }
 
 bool zd_precedes(const zd_change *a, const zd_change *b)
@@ -76,12 +82,14 @@ static bool contradicts_log(zd_ordering ordering)
     return false;
 }
 
-static zd_ordering order_entries(zd_entries entries, zd_arena *scratch)
+static zd_ordering order_entries(zd_entries entries, const zd_change *previous, zd_arena *scratch)
 {
     zd_ordering ranked = zd_rank_entries(entries, scratch);
+    ranked.previous = previous;
     zd_ordering scheduled = zd_schedule(entries, ranked, scratch);
     size_t contradictions = zd_count_contradictions(scheduled);
-    if (contradictions == 0 && zd_change_of(scheduled.items[0])->op == ZD_INSERT)
+    if (contradictions == 0 && previous == NULL &&
+        zd_change_of(scheduled.items[0])->op == ZD_INSERT)
         return scheduled;
     best_order best = {.contradictions = SIZE_MAX};
     consider(&best, zd_follow_before_images(scheduled, false, scratch));
@@ -106,53 +114,55 @@ static zd_ordering order_entries(zd_entries entries, zd_arena *scratch)
     return best.ordering;
 }
 
-static void order_segment(zd_sequence segment, zd_arena *scratch)
+static void order_segment(zd_sequence segment, const zd_change *previous, zd_arena *scratch)
 {
     if (is_plainly_in_order(&segment))
         return;
-    zd_ordering ordering = order_entries(zd_find_streams(&segment, scratch), scratch);
+    zd_ordering ordering = order_entries(zd_find_streams(&segment, scratch), previous, scratch);
     for (size_t i = 0; i < ordering.count; i++)
         segment.items[i] = ordering.items[i]->distinct;
 }
 
-/* Whether the changes before `place` in time were also all sent before the changes from there on.
- */
-static bool can_split_at(zd_sequence sequence, size_t place)
+bool zd_may_start_segment(const zd_segment_start *start, const zd_change *first)
 {
-    const zd_change *last = sequence.items[place - 1].copies->change;
-    const zd_change *next = sequence.items[place].copies->change;
-    if (last->log_time == next->log_time || !plainly_follows(last, next))
-        return false;
-    for (size_t i = 0; i < sequence.count; i++) {
-        const zd_change *change = sequence.items[i].copies->change;
-        if (i < place ? zd_was_sent_after(change, next) : zd_was_sent_after(last, change))
-            return false;
-    }
-    return true;
+    return start->previous->log_time != first->log_time &&
+           plainly_follows(start->previous, first) && !zd_was_sent_after(start->last_sent, first);
 }
 
-static size_t first_segment_length(zd_sequence sequence)
+/* A segment's start is given up when a later change turns out to have been sent before it. */
+zd_segment_starts zd_find_segments(zd_sequence *sequence, zd_segment_start first, zd_arena *scratch)
 {
-    for (size_t place = segment_min; place < sequence.count; place += segment_min) {
-        size_t next_instant = place;
-        while (next_instant + 1 < ZD_MIN(sequence.count, place + segment_min) &&
-               sequence.items[next_instant].copies->change->log_time ==
-                   sequence.items[place - 1].copies->change->log_time)
-            next_instant++;
-        if (can_split_at(sequence, next_instant))
-            return next_instant;
+    zd_sort_by_time(sequence);
+    zd_segment_starts starts = {
+        zd_arena_alloc(scratch, sequence->count / ZD_SEGMENT_MIN + 1, sizeof first), 1};
+    zd_segment_start here = starts.items[0] = first;
+    size_t plain = 0;
+    for (here.place = 0; sequence->count > ZD_SEGMENT_MIN && here.place < sequence->count;
+         here.place++) {
+        const zd_change *next = sequence->items[here.place].copies->change;
+        size_t length = here.place - starts.items[starts.count - 1].place;
+        if (length >= (plain >= plain_changes_min ? ZD_SEGMENT_MIN : long_segment) &&
+            zd_may_start_segment(&here, next))
+            starts.items[starts.count++] = here;
+        while (starts.count > 1 &&
+               zd_was_sent_after(starts.items[starts.count - 1].last_sent, next))
+            starts.count--;
+        plain = here.place > 0 && plainly_follows(here.previous, next) ? plain + 1 : 0;
+        here.previous = next;
+        if (here.last_sent == NULL || !zd_was_sent_after(here.last_sent, next))
+            here.last_sent = next;
     }
-    return sequence.count;
+    return starts;
 }
 
-void zd_put_in_order(zd_sequence *sequence, zd_arena *scratch)
+void zd_put_in_order(zd_sequence *sequence, zd_segment_start first, zd_arena *scratch)
 {
-    ZD_SORT(*sequence, compare_distinct_by_time);
-    zd_sequence rest = *sequence;
-    for (size_t length; (length = first_segment_length(rest)) < rest.count;) {
+    zd_segment_starts starts = zd_find_segments(sequence, first, scratch);
+    ZD_EACH (start, starts) {
+        bool is_last = start + 1 == starts.items + starts.count;
+        size_t end = is_last ? sequence->count : start[1].place;
         ZD_SCOPED(zd_arena_free) zd_arena segment_scratch = {0};
-        order_segment((zd_sequence){rest.items, length}, &segment_scratch);
-        rest = (zd_sequence){rest.items + length, rest.count - length};
+        order_segment((zd_sequence){sequence->items + start->place, end - start->place},
+                      start->previous, is_last ? scratch : &segment_scratch);
     }
-    order_segment(rest, scratch);
 }

@@ -95,7 +95,8 @@ static int compare_groups(const void *left, const void *right)
 
 zd_ordering zd_rank_entries(zd_entries entries, zd_arena *scratch)
 {
-    zd_ordering by_log = {zd_arena_alloc(scratch, entries.count, sizeof(zd_stream_entry *)), 0};
+    zd_ordering by_log = {zd_arena_alloc(scratch, entries.count, sizeof(zd_stream_entry *)),
+                          .count = 0};
     ZD_EACH (entry, entries)
         by_log.items[by_log.count++] = entry;
     raise_times_to_positions(by_log);
@@ -111,7 +112,8 @@ zd_ordering zd_rank_entries(zd_entries entries, zd_arena *scratch)
     }
     zd_sort(groups, count, sizeof *groups, compare_groups);
 
-    zd_ordering ranked = {zd_arena_alloc(scratch, entries.count, sizeof(zd_stream_entry *)), 0};
+    zd_ordering ranked = {zd_arena_alloc(scratch, entries.count, sizeof(zd_stream_entry *)),
+                          .count = 0};
     for (const group *next = groups; next < groups + count; next++)
         for (size_t i = 0; i < next->count; i++)
             ranked.items[ranked.count++] = next->entries[i];

@@ -124,7 +124,8 @@ zd_ordering zd_schedule(zd_entries entries, zd_ordering ranked, zd_arena *scratc
         tree_set(&plan.left, index, entries.items[index].mark);
     }
 
-    zd_ordering ordered = {zd_arena_alloc(scratch, count, sizeof(zd_stream_entry *)), 0};
+    zd_ordering ordered = {zd_arena_alloc(scratch, count, sizeof(zd_stream_entry *)), 0,
+                           ranked.previous};
     for (uint32_t next = 0; next < count; next++) {
         heap_push(&plan.candidates, next);
         while (plan.candidates.count > 0) {

@@ -39,6 +39,7 @@ typedef struct {
 typedef struct {
     zd_stream_entry **items;
     size_t count;
+    const zd_change *previous; /* the last change of the segment before, or NULL */
 } zd_ordering;
 
 static inline const zd_change *zd_change_of(const zd_stream_entry *entry)

@@ -164,9 +164,8 @@ bool zd_engine_raise_horizon(zd_engine *engine, uint32_t table_id, int64_t time,
     const zd_horizon *old = find(engine, table_id);
     assert(old == NULL || old->time < time);
     if (old != NULL)
-        zd_edits_remove(&edits, table_id, zd_slice_of(""), &(zd_change){.log_time = old->time});
-    zd_edits_add(&edits, table_id, zd_slice_of(""),
-                 &(zd_change){.op = ZD_HORIZON, .log_time = time});
+        zd_edits_remove_event(&edits, table_id, &(zd_change){.log_time = old->time});
+    zd_edits_add_event(&edits, table_id, &(zd_change){.op = ZD_HORIZON, .log_time = time});
     if (!zd_store_drain(engine->store, err) || !zd_edits_write(&edits, err))
         return false;
     set_time(engine, table_id, time);

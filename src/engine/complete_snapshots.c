@@ -84,22 +84,21 @@ static bool confirm_table(confirming *work, const zd_schema *schema, zd_error *e
     work->found.count = 0;
     zd_find_snapshots(schema->table, &work->events, &work->shared, &work->found);
     int64_t horizon = zd_horizon_of(&work->events);
-    zd_slice no_key = zd_slice_of("");
     ZD_EACH (stored, work->events)
         if (zd_mark_kind_of(stored) == ZD_MARK_COMPLETE && stored->log_time >= horizon &&
             !is_found(work, stored))
-            zd_edits_remove(&work->edits, schema->id, no_key, stored);
+            zd_edits_remove_event(&work->edits, schema->id, stored);
     ZD_EACH (snapshot, work->found) {
         zd_change event = zd_snapshot_to_event(snapshot, &work->body);
         if (event.log_time < horizon || is_stored(work, &event))
             continue;
         if (is_read(work, schema->table, snapshot))
-            zd_edits_add(&work->edits, schema->id, no_key, &event);
+            zd_edits_add_event(&work->edits, schema->id, &event);
         else
             work->is_waiting = true;
     }
     if (work->edits.pending.len > 0 && schema->table->snapshots_replace)
-        zd_edits_mark_dirty(&work->edits, schema->id, no_key);
+        zd_edits_mark_dirty(&work->edits, schema->id, zd_slice_of(""));
     return zd_edits_write(&work->edits, err);
 }
 

@@ -17,6 +17,7 @@ typedef struct {
     zd_edits edits;
     zd_writes *writes;
     zd_progress progress;
+    zd_changes covered;
     uint64_t keys, removed;
 } sweeping;
 
@@ -29,16 +30,17 @@ static bool sweep_key(void *context, const zd_stored_key *stored, zd_error *err)
     if (verdict == ZD_NOT_ERASED)
         return true;
     const zd_history *history = stored->history;
+    work->covered.count = 0;
     ZD_EACH (each, history->changes) {
         zd_change change = *each;
         if (change.body.data == NULL && !history->fetch(history->context, each, &change.body, err))
             return false;
-        if (!zd_suppression_covers(work->suppression, work->schema, stored->key, &change))
-            continue;
-        zd_edits_remove(&work->edits, work->schema->id, stored->key, &change);
-        work->removed++;
+        if (zd_suppression_covers(work->suppression, work->schema, stored->key, &change))
+            ZD_PUSH(work->covered, *each);
     }
-    return zd_edits_write_if_full(&work->edits, err);
+    work->removed += work->covered.count;
+    return zd_edits_replace(&work->edits, stored, &work->covered, &(zd_changes){0}, err) &&
+           zd_edits_write_if_full(&work->edits, err);
 }
 
 static bool sweep_damaged_key(void *context, const zd_stored_key *stored, zd_error *err)
@@ -121,6 +123,7 @@ static bool sweep(zd_engine *engine, const zd_erasures *erasures, zd_tables tabl
         ok = ok && sweep_table(&work, *table, err);
     ok = ok && sweep_letters(&work, err);
     zd_edits_free(&work.edits);
+    free(work.covered.items);
     zd_writes_free(work.writes);
     *removed = work.removed;
     return ok;

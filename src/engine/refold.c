@@ -87,12 +87,13 @@ static bool ignore_event(void *context, const zd_event *event, zd_error *err)
 
 /* A fold also fails if its rows can't be written. The key's changes are damaged only if the fold
  * fails again with a sink that writes nothing. */
-static bool is_damaged(range *work, const zd_history *history)
+static bool is_damaged(range *work, const zd_stored_key *stored)
 {
     const zd_table *table = work->whole->schema->table;
     zd_fold_sink sink = {.version = table->outputs[ZD_ZIPPER] ? ignore_version : NULL,
                          .event = table->outputs[ZD_CHANGES] ? ignore_event : NULL};
-    return !zd_fold_key(work->fold, history, &sink, &(zd_chain){0}, &(zd_error){0});
+    return !zd_history_read_again(stored->reader, ZD_READ_WHOLE, &(zd_error){0}) ||
+           !zd_fold_key(work->fold, stored->history, &sink, &(zd_chain){0}, &(zd_error){0});
 }
 
 static bool refold_key(void *context, const zd_stored_key *stored, zd_error *err)
@@ -100,10 +101,9 @@ static bool refold_key(void *context, const zd_stored_key *stored, zd_error *err
     range *work = context;
     if (++work->folded % keys_per_report == 0)
         report(work->whole, keys_per_report, false);
-    if (zd_fold_task_chain(work->task, work->fold, stored->key, stored->history, stored->placed,
-                           &work->placed, err))
+    if (zd_fold_task_chain(work->task, work->fold, stored, &work->placed, err))
         return stage(work, stored, err);
-    return is_damaged(work, stored->history) && skip_damaged_key(work, stored, err);
+    return is_damaged(work, stored) && skip_damaged_key(work, stored, err);
 }
 
 static bool refold_range(void *context, size_t index, zd_error *err)
@@ -137,7 +137,8 @@ bool zd_engine_refold(zd_engine *engine, zd_view *view, const zd_schema *schema,
     zd_walk whole = {.table_id = schema->id,
                      .which = all ? ZD_ALL_KEYS : ZD_DIRTY_KEYS,
                      .take = refold_key,
-                     .take_damaged = skip_damaged_key};
+                     .take_damaged = skip_damaged_key,
+                     .extent = zd_table_update_extent(table_update)};
     size_t threads = zd_flush_threads(engine->config);
     bool ok = zd_view_table_events(view, schema->id, &work.events, err) &&
               zd_view_split(view, &whole, threads * ranges_per_thread, &work.walks, err);

@@ -63,12 +63,10 @@ static bool condense_key(void *context, const zd_stored_key *stored, zd_error *e
         return mark_damaged_key(work, stored, err);
     if (work->condensed.is_affected)
         zd_edits_mark_dirty(&work->edits, work->table_id, stored->key);
-    ZD_EACH (change, work->condensed.removed)
-        zd_edits_remove(&work->edits, work->table_id, stored->key, change);
-    ZD_EACH (change, work->condensed.added)
-        zd_edits_add(&work->edits, work->table_id, stored->key, change);
     work->removed += work->condensed.removed.count;
-    return zd_edits_write_if_full(&work->edits, err);
+    return zd_edits_replace(&work->edits, stored, &work->condensed.removed, &work->condensed.added,
+                            err) &&
+           zd_edits_write_if_full(&work->edits, err);
 }
 
 static bool condense_table(zd_engine *engine, const zd_table *table, zd_console *console,

@@ -101,8 +101,7 @@ static bool take_event(void *context, const zd_event *event, zd_error *err)
     return finish_row(rows, ZD_CHANGES, placement, err);
 }
 
-bool zd_chain_rows_fold(zd_chain_rows *rows, zd_fold *fold, const zd_history *history,
-                        zd_chain *chain, zd_error *err)
+zd_fold_sink zd_chain_rows_start(zd_chain_rows *rows, uint64_t earlier_digest)
 {
     const zd_table *table = rows->table;
     rows->stream.parts.count = rows->stream.tail.len = 0;
@@ -110,11 +109,19 @@ bool zd_chain_rows_fold(zd_chain_rows *rows, zd_fold *fold, const zd_history *hi
     rows->digest_before_previous_last = 0;
     for (rows->placements.count = 0; rows->placements.count < fixed_placements;)
         ZD_PUSH(rows->placements, (zd_placement){0});
+    rows->placements.items[zipper_placement].digest = earlier_digest;
+    return (zd_fold_sink){rows, table->outputs[ZD_ZIPPER] ? take_version : NULL,
+                          table->outputs[ZD_CHANGES] ? take_event : NULL};
+}
 
-    zd_fold_sink sink = {rows, table->outputs[ZD_ZIPPER] ? take_version : NULL,
-                         table->outputs[ZD_CHANGES] ? take_event : NULL};
-    if (!zd_fold_key(fold, history, &sink, chain, err))
-        return false;
+const zd_placement *zd_chain_rows_zipper(const zd_chain_rows *rows)
+{
+    return &rows->placements.items[zipper_placement];
+}
+
+bool zd_chain_rows_finish(zd_chain_rows *rows, const zd_chain *chain, zd_error *err)
+{
+    const zd_table *table = rows->table;
     rows->placements.items[zipper_placement].partition =
         zd_partition_of(table, ZD_ZIPPER, chain->day, chain->closed);
     rows->placements.items[latest_placement].partition =
@@ -123,6 +130,13 @@ bool zd_chain_rows_fold(zd_chain_rows *rows, zd_fold *fold, const zd_history *hi
         return true;
     zd_put(start_row(rows, latest_placement, 0), chain->latest);
     return finish_row(rows, ZD_LATEST, latest_placement, err);
+}
+
+bool zd_chain_rows_fold(zd_chain_rows *rows, zd_fold *fold, const zd_history *history,
+                        zd_chain *chain, zd_error *err)
+{
+    zd_fold_sink sink = zd_chain_rows_start(rows, 0);
+    return zd_fold_key(fold, history, &sink, chain, err) && zd_chain_rows_finish(rows, chain, err);
 }
 
 bool zd_chain_rows_visit(const zd_chain_rows *rows, zd_take_chain_row *take, void *context,

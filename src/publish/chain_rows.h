@@ -44,6 +44,12 @@ void zd_chain_rows_free(zd_chain_rows *rows);
 bool zd_chain_rows_fold(zd_chain_rows *rows, zd_fold *fold, const zd_history *history,
                         zd_chain *chain, zd_error *err);
 
+/* The same in steps, between which the caller folds into the sink. The digest is that of the
+ * versions that this fold will leave out, or 0. */
+zd_fold_sink zd_chain_rows_start(zd_chain_rows *rows, uint64_t earlier_digest);
+bool zd_chain_rows_finish(zd_chain_rows *rows, const zd_chain *chain, zd_error *err);
+const zd_placement *zd_chain_rows_zipper(const zd_chain_rows *rows);
+
 /* The row has neither its key nor its partition's cells. */
 typedef bool zd_take_chain_row(void *context, const zd_placement *placement, zd_keyed_row row,
                                zd_error *err);

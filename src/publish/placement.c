@@ -4,6 +4,7 @@
  * A key's stored record is its summary, then the partition, commit and digest of each placement.
  * Under merge-on-read, the zipper's placement also has its last version and its earlier digest. */
 #include "fold_task.h"
+#include "long_chains.h"
 
 #include "zipperd/base/clock.h"
 
@@ -118,15 +119,35 @@ static zd_placement *placed_with_versions(zd_fold_task *task)
 
 /* An ordinary update ends the last version and adds another. If the versions before those are
  * unchanged, merge-on-read leaves them in their files. */
+static bool has_earlier_versions(zd_fold_task *task, zd_slice key, const zd_placement *wanted)
+{
+    const zd_placement *placed = placed_with_versions(task);
+    return placed != NULL && placed->partition == wanted->partition &&
+           placed->earlier_digest != 0 &&
+           placed->earlier_digest == task->rows.digest_before_previous_last &&
+           !may_be_lost(task->table_update, key, placed);
+}
+
 static void keep_earlier_versions(zd_fold_task *task, zd_slice key, zd_placement *wanted)
 {
-    zd_placement *placed = placed_with_versions(task);
-    if (placed == NULL || placed->partition != wanted->partition || placed->earlier_digest == 0 ||
-        placed->earlier_digest != task->rows.digest_before_previous_last ||
-        may_be_lost(task->table_update, key, placed))
+    if (!has_earlier_versions(task, key, wanted))
         return;
+    zd_placement *placed = placed_with_versions(task);
     wanted->commit = placed->commit;
     wanted->first_changed = placed->first_changed = placed->last_version;
+}
+
+/* A fold from a saved base lacks the earlier versions, so it will do only if they can stay. */
+static bool fold_rows(zd_fold_task *task, zd_fold *fold, const zd_stored_key *stored,
+                      zd_chain *chain, zd_error *err)
+{
+    bool lacks_versions;
+    if (!zd_fold_stored_key(task, fold, stored, chain, &lacks_versions, err))
+        return false;
+    return !lacks_versions ||
+           has_earlier_versions(task, stored->key, zd_chain_rows_zipper(&task->rows)) ||
+           (zd_history_read_again(stored->reader, ZD_READ_IN_PORTIONS, err) &&
+            zd_fold_stored_key(task, fold, stored, chain, &lacks_versions, err));
 }
 
 static bool delete_placed_rows(zd_fold_task *task, zd_slice key, const zd_placement *placed,
@@ -156,9 +177,10 @@ static void count_chain(zd_fold_task *task, chain_summary summary, int step)
     task->key_conflicts += summary.key_conflicts * step;
 }
 
-bool zd_fold_task_chain(zd_fold_task *task, zd_fold *fold, zd_slice key, const zd_history *history,
-                        zd_slice placed, zd_buf *now_placed, zd_error *err)
+bool zd_fold_task_chain(zd_fold_task *task, zd_fold *fold, const zd_stored_key *stored,
+                        zd_buf *now_placed, zd_error *err)
 {
+    zd_slice key = stored->key, placed = stored->placed;
     /* The files are merged by key, so a key out of order would lose or repeat rows. */
     assert(task->last_key.len == 0 || zd_slice_compare(zd_buf_slice(&task->last_key), key) < 0);
     zd_buf_set(&task->last_key, key);
@@ -166,7 +188,7 @@ bool zd_fold_task_chain(zd_fold_task *task, zd_fold *fold, zd_slice key, const z
     const zd_placement *versioned = placed_with_versions(task);
     task->rows.previous_last_version = versioned ? versioned->last_version : 0;
     zd_chain chain;
-    if (!zd_chain_rows_fold(&task->rows, fold, history, &chain, err))
+    if (!fold_rows(task, fold, stored, &chain, err))
         return false;
     int status = !chain.exists ? no_chain : chain.closed ? history_chain : active_chain;
     chain_summary summary = {status, chain.key_conflicts, task->rows.table->flush.merge_on_read};
@@ -180,7 +202,7 @@ bool zd_fold_task_chain(zd_fold_task *task, zd_fold *fold, zd_slice key, const z
 
     bool moves = false;
     now_placed->len = 0;
-    if (history->changes.count > 0)
+    if (stored->history->changes.count > 0)
         put_summary(now_placed, summary);
     ZD_EACH (wanted, task->rows.placements) {
         if (wanted->digest == 0)

@@ -25,16 +25,6 @@ struct zd_backlog {
     atomic_bool failed;
 };
 
-static bool store_writes(zd_store *store, zd_writes *writes, zd_error *err)
-{
-    if (zd_store_takes_bulk(store, writes->changes.len)) {
-        if (!zd_run_ingest(store, writes, err))
-            return false;
-        writes->changes.len = 0;
-    }
-    return zd_writes_log(store, writes, err);
-}
-
 static void take_filling(zd_backlog *backlog)
 {
     ZD_LOCK(&backlog->lock);
@@ -47,7 +37,7 @@ static void take_filling(zd_backlog *backlog)
 bool zd_backlog_drain(zd_backlog *backlog, zd_error *err)
 {
     take_filling(backlog);
-    bool ok = !backlog->failed && store_writes(backlog->store, &backlog->taken, err);
+    bool ok = !backlog->failed && zd_writes_store(backlog->store, &backlog->taken, err);
     zd_writes_clear(&backlog->taken);
     if (ok)
         return true;

@@ -105,7 +105,7 @@ bool zd_item_removes_dead_letter(const zd_item *item)
 
 bool zd_item_read_change(const zd_item *item, zd_change *out)
 {
-    return zd_change_read(zd_slice_from(item->key, zd_chain_key(item->key).len), item->value, out);
+    return zd_change_read(zd_suffix_of(item->key), item->value, out);
 }
 
 uint32_t zd_item_table(const zd_item *item)
@@ -116,6 +116,6 @@ uint32_t zd_item_table(const zd_item *item)
 
 int64_t zd_item_log_time(const zd_item *item)
 {
-    zd_scan tag = zd_scan_of(zd_slice_from(item->key, zd_chain_key(item->key).len));
+    zd_scan tag = zd_scan_of(zd_suffix_of(item->key));
     return (int64_t)(zd_take_u64(&tag) ^ ZD_SIGN_BIT);
 }

@@ -4,7 +4,6 @@
  *   Write-ahead logs  They are deleted once every memtable has been flushed.
  *   SST files         A compaction drops an entry only if no snapshot can see it.
  *   The MANIFEST      It has the first and the last key of every SST file since it was started. */
-#include "compact_all.h"
 #include "rocks.h"
 
 #include "zipperd/base/file.h"
@@ -45,25 +44,6 @@ static bool list_matching(const zd_store *store, const char *pattern, zd_names *
     return ok;
 }
 
-/* The guard also gives the memtable an entry, without which a flush would do nothing. */
-static bool guard_and_flush(zd_store *store, zd_column_family family, zd_error *err)
-{
-    ZD_SCOPED(zd_rocks_batch_free) rocksdb_writebatch_t *batch = rocksdb_writebatch_create();
-    zd_rocks_guard_deletes(store, batch, family);
-    return zd_rocks_write(store, batch, err) && zd_rocks_flush(store, family, err);
-}
-
-static bool rewrite_family(zd_store *store, zd_column_family family, zd_error *err)
-{
-    char *cause = NULL;
-    if (!guard_and_flush(store, family, err))
-        return false;
-    zd_rocks_compact_all(store->db, store->families[family], &cause);
-    if (cause != NULL)
-        zd_rocks_probe(store);
-    return zd_rocks_check(store, "compact", cause, err);
-}
-
 /* RocksDB has no call for this, and starts a new MANIFEST only when the old one is too large. So
  * this makes it too large, with a file whose last key is the deletion of a very long one. */
 static bool start_new_manifest(zd_store *store, zd_error *err)
@@ -74,8 +54,8 @@ static bool start_new_manifest(zd_store *store, zd_error *err)
     rocksdb_writebatch_delete_cf(batch, store->families[ZD_DIRTY_FAMILY], key.data,
                                  ZD_MANIFEST_BYTES_MAX);
     /* The first new MANIFEST still has that key, so the last flush starts another. */
-    return zd_rocks_write(store, batch, err) && rewrite_family(store, ZD_DIRTY_FAMILY, err) &&
-           guard_and_flush(store, ZD_DIRTY_FAMILY, err);
+    return zd_rocks_write(store, batch, err) && zd_rocks_rewrite(store, ZD_DIRTY_FAMILY, err) &&
+           zd_rocks_guard_and_flush(store, ZD_DIRTY_FAMILY, err);
 }
 
 static bool is_live(const rocksdb_livefiles_t *live, const char *name)
@@ -165,7 +145,7 @@ bool zd_store_purge(zd_store *store, zd_console *console, zd_error *err)
         return false;
     for (int family = 0; family < ZD_FAMILIES; family++) {
         console->progress(console, "compacting the state");
-        if (!rewrite_family(store, family, err))
+        if (!zd_rocks_rewrite(store, family, err))
             return false;
     }
     return list_matching(store, "*.sst", &old, err) &&

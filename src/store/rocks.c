@@ -1,6 +1,8 @@
 /* Wraps RocksDB's C API with this project's errors, slices and key ranges. */
 #include "rocks.h"
 
+#include "compact_all.h"
+
 bool zd_rocks_check(const zd_store *store, const char *doing, char *cause, zd_error *err)
 {
     if (cause == NULL)
@@ -136,7 +138,25 @@ void zd_rocks_place(const zd_store *store, rocksdb_writebatch_t *batch, zd_pair 
     zd_rocks_guard_deletes(store, batch, ZD_CHAINS_FAMILY);
 }
 
-bool zd_rocks_compact(zd_store *store, zd_column_family family, zd_slice prefix, zd_error *err)
+bool zd_rocks_guard_and_flush(zd_store *store, zd_column_family family, zd_error *err)
+{
+    ZD_SCOPED(zd_rocks_batch_free) rocksdb_writebatch_t *batch = rocksdb_writebatch_create();
+    zd_rocks_guard_deletes(store, batch, family);
+    return zd_rocks_write(store, batch, err) && zd_rocks_flush(store, family, err);
+}
+
+bool zd_rocks_rewrite(zd_store *store, zd_column_family family, zd_error *err)
+{
+    char *cause = NULL;
+    if (!zd_rocks_guard_and_flush(store, family, err))
+        return false;
+    zd_rocks_compact_all(store->db, store->families[family], &cause);
+    if (cause != NULL)
+        zd_rocks_probe(store);
+    return zd_rocks_check(store, "compact", cause, err);
+}
+
+static bool compact_prefix(zd_store *store, zd_column_family family, zd_slice prefix, zd_error *err)
 {
     ZD_SCOPED(zd_buf_free) zd_buf end = end_of(prefix);
     if (!zd_rocks_flush(store, family, err))
@@ -152,12 +172,12 @@ bool zd_store_compact_table(zd_store *store, uint32_t table_id, zd_error *err)
 {
     ZD_SCOPED(zd_buf_free) zd_buf prefix = {0};
     zd_put_u32(&prefix, table_id);
-    return zd_rocks_compact(store, ZD_CHANGES_FAMILY, zd_buf_slice(&prefix), err) &&
-           zd_rocks_compact(store, ZD_CHAINS_FAMILY, zd_buf_slice(&prefix), err);
+    return compact_prefix(store, ZD_CHANGES_FAMILY, zd_buf_slice(&prefix), err) &&
+           compact_prefix(store, ZD_CHAINS_FAMILY, zd_buf_slice(&prefix), err);
 }
 
-zd_range zd_range_open(const zd_store *store, const rocksdb_snapshot_t *snapshot,
-                       zd_column_family family, zd_slice prefix)
+static zd_range open_range(const zd_store *store, const rocksdb_snapshot_t *snapshot,
+                           zd_column_family family, zd_slice prefix, bool uses_filters)
 {
     zd_range range = {.store = store,
                       .options = rocksdb_readoptions_create(),
@@ -165,11 +185,25 @@ zd_range zd_range_open(const zd_store *store, const rocksdb_snapshot_t *snapshot
                       .prefix_len = prefix.len};
     zd_put(&range.target, prefix);
     rocksdb_readoptions_set_snapshot(range.options, snapshot);
+    rocksdb_readoptions_set_total_order_seek(range.options, !uses_filters);
+    rocksdb_readoptions_set_prefix_same_as_start(range.options, uses_filters);
     if (range.bound.len > 0)
         rocksdb_readoptions_set_iterate_upper_bound(range.options, range.bound.data,
                                                     range.bound.len);
     range.iterator = rocksdb_create_iterator_cf(store->db, range.options, store->families[family]);
     return range;
+}
+
+zd_range zd_range_open(const zd_store *store, const rocksdb_snapshot_t *snapshot,
+                       zd_column_family family, zd_slice prefix)
+{
+    return open_range(store, snapshot, family, prefix, false);
+}
+
+zd_range zd_lookup_open(const zd_store *store, const rocksdb_snapshot_t *snapshot,
+                        zd_column_family family, zd_slice prefix)
+{
+    return open_range(store, snapshot, family, prefix, true);
 }
 
 zd_range zd_space_open(const zd_store *store, const rocksdb_snapshot_t *snapshot, zd_space space)

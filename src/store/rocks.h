@@ -1,7 +1,7 @@
 /* The store's internal types and its layout in RocksDB. Numbers in keys are big-endian.
  *
  *   family    key                            value
- *   changes   table, row key, change's tag   change's record
+ *   changes   table, row key, a suffix       changes; see pack.h
  *   chains    table, row key                 where the chain's rows are
  *   touched   epoch, table, row key          nothing
  *   default   a zd_space, then its key
@@ -33,10 +33,12 @@ typedef enum {
     ZD_DOCUMENTS = 'D',           /* name */
     ZD_DEAD_LETTER_NUMBERS = 'I', /* a dead letter's identity */
     ZD_DEAD_LETTERS = 'L',        /* number */
+    ZD_PACK_NUMBERS = 'N',        /* nothing: the last one that is reserved */
     ZD_PARTITIONS = 'P',          /* partition, topic: its present source number */
     ZD_STAGED = 'R',              /* a part's first table and row key */
     ZD_SOURCES = 'S',             /* serial number: its name */
     ZD_TABLE_EVENTS = 'T',        /* table, change's tag */
+    ZD_REPLAYS = 'Y',             /* a file's source number: the loads that it repeats */
 } zd_space;
 
 enum { ZD_DEAD_LETTERS_TABLE = 0, ZD_BUNDLE_LETTERS = 1024, ZD_RECENT_KEYS = 1 << 17 };
@@ -53,9 +55,21 @@ static inline size_t zd_block_bytes(zd_column_family family)
     return family == ZD_CHANGES_FAMILY ? 16 * ZD_KIB : 4 * ZD_KIB;
 }
 
+/* How many bytes follow the row key, in the changes family or in the chain index. */
+static inline size_t zd_suffix_bytes(zd_column_family family)
+{
+    return family == ZD_CHANGES_FAMILY ? ZD_CHANGE_TAG_BYTES : 0;
+}
+
 typedef struct {
     zd_slice key, value;
 } zd_pair;
+
+/* The last place of a partition that this process has stored. */
+typedef struct {
+    uint64_t source, place;
+    bool is_known; /* no earlier process seems to have stored a later one */
+} zd_partition_end;
 
 typedef struct zd_backlog zd_backlog;
 
@@ -68,6 +82,7 @@ struct zd_store {
     bool writer;
     rocksdb_t *db;
     rocksdb_column_family_handle_t *families[ZD_FAMILIES];
+    rocksdb_options_t *options[ZD_FAMILIES];
     rocksdb_readoptions_t *reading;
     rocksdb_writeoptions_t *writing;
     zd_backlog *backlog;
@@ -75,6 +90,7 @@ struct zd_store {
 
     /* Held while SST files are ingested, and for any step that must not overlap with that. */
     pthread_mutex_t storing;
+    ZD_LIST(zd_partition_end) partition_ends; /* sorted, and guarded by `storing` */
 
     pthread_mutex_t
         logging; /* held through each write and sync of the log; guards `first_failure` */
@@ -84,7 +100,7 @@ struct zd_store {
     pthread_mutex_t lock;  /* guards the rest, and keeps a write within one epoch */
     uint64_t epoch;        /* keys that become dirty now belong to this epoch */
     uint64_t oldest_epoch; /* the oldest epoch whose dirty keys are not cleared */
-    uint64_t next_letter, next_source;
+    uint64_t next_letter, next_source, last_pack, last_reserved_pack;
     /* What the keys of all staged parts begin with. A scan of just those need not step over the
      * deleted parts of other tables. Until the first scan, it is empty and any part may exist. */
     zd_buf staged_prefix;
@@ -120,8 +136,10 @@ bool zd_rocks_may_flush(zd_store *store, zd_error *err);
 void zd_rocks_probe(zd_store *store);
 /* Moves the family's memtable into a file. */
 bool zd_rocks_flush(zd_store *store, zd_column_family family, zd_error *err);
-/* Compacts the keys that have the prefix or, if its data is NULL, all of the family. */
-bool zd_rocks_compact(zd_store *store, zd_column_family family, zd_slice prefix, zd_error *err);
+/* The same, but it writes a file even if the memtable was empty. */
+bool zd_rocks_guard_and_flush(zd_store *store, zd_column_family family, zd_error *err);
+/* Compacts all of the family into new files. */
+bool zd_rocks_rewrite(zd_store *store, zd_column_family family, zd_error *err);
 /* Writes the batch and empties it. */
 bool zd_rocks_write(zd_store *store, rocksdb_writebatch_t *batch, zd_error *err);
 void zd_rocks_batch_free(rocksdb_writebatch_t **batch);
@@ -191,6 +209,9 @@ typedef struct {
 /* The range has no position until a seek. The snapshot may be NULL. */
 zd_range zd_range_open(const zd_store *store, const rocksdb_snapshot_t *snapshot,
                        zd_column_family family, zd_slice prefix);
+/* A seek of such a range finds only the entries of its target's row key. It is much cheaper. */
+zd_range zd_lookup_open(const zd_store *store, const rocksdb_snapshot_t *snapshot,
+                        zd_column_family family, zd_slice prefix);
 zd_range zd_space_open(const zd_store *store, const rocksdb_snapshot_t *snapshot, zd_space space);
 zd_range zd_dirty_open(const zd_view *view, uint32_t table_id);
 void zd_range_seek(zd_range *range, zd_slice key);

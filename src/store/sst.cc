@@ -3,10 +3,15 @@ extern "C" {
 #include "sst.h"
 }
 
+#include <rocksdb/slice_transform.h>
 #include <rocksdb/sst_file_writer.h>
-#include <rocksdb/table.h>
 
 #include <cstring>
+
+// This must match the C API's own definition, in RocksDB's db/c.cc.
+struct rocksdb_options_t {
+    rocksdb::Options rep;
+};
 
 struct zd_sst {
     rocksdb::SstFileWriter writer;
@@ -21,20 +26,44 @@ void report(const rocksdb::Status &status, char **cause)
         *cause = strdup(status.ToString().c_str());
 }
 
+class WithoutSuffix : public rocksdb::SliceTransform
+{
+  public:
+    explicit WithoutSuffix(size_t bytes) : suffix_bytes(bytes)
+    {
+    }
+
+    // Each file records this name, and its filter is used only under the same one.
+    const char *Name() const override
+    {
+        return "zipperd.WithoutSuffix";
+    }
+
+    bool InDomain(const rocksdb::Slice &key) const override
+    {
+        return key.size() > suffix_bytes;
+    }
+
+    rocksdb::Slice Transform(const rocksdb::Slice &key) const override
+    {
+        return {key.data(), key.size() - suffix_bytes};
+    }
+
+  private:
+    size_t suffix_bytes;
+};
+
 } // namespace
 
-zd_sst *zd_sst_create(const char *path, size_t block_bytes, char **cause)
+void zd_rocks_set_suffix(rocksdb_options_t *options, size_t suffix_bytes)
 {
-    rocksdb::BlockBasedTableOptions table;
-    table.no_block_cache = true;
-    table.block_size = block_bytes;
-    table.index_type = rocksdb::BlockBasedTableOptions::kTwoLevelIndexSearch;
-    rocksdb::Options options;
-    options.compression = rocksdb::kLZ4Compression;
-    options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
+    options->rep.prefix_extractor = std::make_shared<WithoutSuffix>(suffix_bytes);
+}
 
+zd_sst *zd_sst_create(const char *path, const rocksdb_options_t *options, char **cause)
+{
     const bool invalidate_page_cache = false;
-    auto *sst = new zd_sst{{rocksdb::EnvOptions(), options, nullptr, invalidate_page_cache}};
+    auto *sst = new zd_sst{{rocksdb::EnvOptions(), options->rep, nullptr, invalidate_page_cache}};
     report(sst->writer.Open(path), cause);
     return sst;
 }

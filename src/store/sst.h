@@ -1,12 +1,16 @@
-/* Writes one of RocksDB's table files. A `cause` is set on failure, as in RocksDB's C API. */
+/* The form of RocksDB's table files, and writing one. A `cause` is set on failure, as in RocksDB's
+ * C API. */
 #pragma once
 
-#include <stddef.h>
+#include <rocksdb/c.h>
 
 typedef struct zd_sst zd_sst;
 
-/* Free the result even on failure. */
-zd_sst *zd_sst_create(const char *path, size_t block_bytes, char **cause);
+/* Makes each key's prefix all of it but that many last bytes. Bloom filters then hold prefixes. */
+void zd_rocks_set_suffix(rocksdb_options_t *options, size_t suffix_bytes);
+
+/* The file gets the form that the options ask for. Free the result even on failure. */
+zd_sst *zd_sst_create(const char *path, const rocksdb_options_t *options, char **cause);
 /* Each key must be greater than the last. */
 void zd_sst_put(zd_sst *sst, const char *key, size_t key_len, const char *value, size_t value_len,
                 char **cause);

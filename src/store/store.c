@@ -104,8 +104,12 @@ static rocksdb_options_t *options_for(const zd_config *config, zd_store_purpose 
     rocksdb_block_based_options_set_block_size(tables, zd_block_bytes(family));
     rocksdb_block_based_options_set_index_type(
         tables, rocksdb_block_based_table_index_type_two_level_index_search);
-    if (family == ZD_DEFAULT_FAMILY) {
-        /* Each dead letter is looked up before it is added, and is usually not found. */
+    if (family == ZD_CHANGES_FAMILY || family == ZD_CHAINS_FAMILY) {
+        zd_rocks_set_suffix(options, zd_suffix_bytes(family));
+        rocksdb_block_based_options_set_whole_key_filtering(tables, false);
+    }
+    if (family != ZD_DIRTY_FAMILY) {
+        /* A row key is in few of the files, and a new dead letter is usually in none. */
         rocksdb_block_based_options_set_filter_policy(tables,
                                                       rocksdb_filterpolicy_create_bloom_full(10));
         rocksdb_block_based_options_set_partition_filters(tables, true);
@@ -118,7 +122,7 @@ static rocksdb_options_t *options_for(const zd_config *config, zd_store_purpose 
 static bool open_database(zd_store *store, zd_store_purpose purpose, zd_error *err)
 {
     rocksdb_cache_t *cache = rocksdb_cache_create_lru(store->config->memory_bytes / 16);
-    rocksdb_options_t *options[ZD_FAMILIES];
+    rocksdb_options_t **options = store->options;
     for (int family = 0; family < ZD_FAMILIES; family++)
         options[family] = options_for(store->config, purpose, family, cache);
 
@@ -131,8 +135,6 @@ static bool open_database(zd_store *store, zd_store_purpose purpose, zd_error *e
                                                                  ZD_FAMILIES, family_names, each,
                                                                  store->families, false, &cause);
 
-    for (int family = 0; family < ZD_FAMILIES; family++)
-        rocksdb_options_destroy(options[family]);
     rocksdb_cache_destroy(cache);
     return zd_rocks_check(store, "open", cause, err);
 }
@@ -163,8 +165,19 @@ static bool drop_cleared_keys(zd_store *store, zd_error *err)
     char *files = rocksdb_property_value_cf(store->db, store->families[ZD_DIRTY_FAMILY],
                                             "rocksdb.num-files-at-level0");
     return files == NULL || strtol(files, NULL, 10) <= files_max ||
-           zd_rocks_compact(store, ZD_DIRTY_FAMILY, (zd_slice){0}, err) ||
+           zd_rocks_rewrite(store, ZD_DIRTY_FAMILY, err) ||
            zd_fail_within(err, "cannot remove the dirty keys that earlier flushes have cleared");
+}
+
+static bool resume_pack_numbers(zd_store *store, zd_error *err)
+{
+    ZD_SCOPED(zd_buf_free) zd_buf key = {0}, value = {0};
+    bool found;
+    if (!zd_rocks_get(store, zd_buf_slice(zd_key_in(&key, ZD_PACK_NUMBERS)), &value, &found, err))
+        return false;
+    zd_scan scan = zd_scan_of(zd_buf_slice(&value));
+    store->last_pack = store->last_reserved_pack = zd_take_u64(&scan);
+    return !found || !scan.broken || zd_rocks_damaged(store, "pack number", err);
 }
 
 static bool resume_counters(zd_store *store, zd_error *err)
@@ -173,7 +186,8 @@ static bool resume_counters(zd_store *store, zd_error *err)
     if (!read_ends(zd_range_open(store, NULL, ZD_DIRTY_FAMILY, (zd_slice){0}), &store->oldest_epoch,
                    &store->epoch, err) ||
         !read_ends(zd_space_open(store, NULL, ZD_DEAD_LETTERS), &first, &last_letter, err) ||
-        !read_ends(zd_space_open(store, NULL, ZD_SOURCES), &first, &last_source, err))
+        !read_ends(zd_space_open(store, NULL, ZD_SOURCES), &first, &last_source, err) ||
+        !resume_pack_numbers(store, err))
         return false;
     if (store->epoch == 0 && !drop_cleared_keys(store, err))
         return false;
@@ -228,9 +242,12 @@ void zd_store_close(zd_store *store)
             rocksdb_column_family_handle_destroy(store->families[family]);
         rocksdb_close(store->db);
     }
+    for (int family = 0; family < ZD_FAMILIES; family++)
+        rocksdb_options_destroy(store->options[family]);
     rocksdb_readoptions_destroy(store->reading);
     rocksdb_writeoptions_destroy(store->writing);
     free(store->recent);
+    free(store->partition_ends.items);
     zd_buf_free(&store->staged_prefix);
     free(store->path);
     free(store);

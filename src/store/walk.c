@@ -1,113 +1,45 @@
-/* Reads keys in order, each with all its changes. */
-#include "writes.h"
+/* Reads keys in order, each with its changes and its placement record. */
+#include "history.h"
+#include "seeker.h"
 
 #include <stdlib.h>
 
-/* A seek visits every level, so it costs about as much as this many steps. */
-enum { steps_per_seek = 16 };
-
-/* Reaches keys in ascending order, by steps where they are close together and by seeks where not.
- */
-typedef struct {
-    zd_range range;
-    bool is_positioned;
-    unsigned misses; /* how many keys in a row the steps have not reached */
-} cursor;
-
 typedef struct {
     const zd_walk *walk;
-    zd_store *store;
-    cursor changes, chains;
-
-    zd_buf key; /* the table's id, then the row key */
-    zd_history history;
-    zd_arena bodies;
-    rocksdb_pinnableslice_t *fetched;
+    zd_seeker changes, chains;
+    zd_history_reader reader;
+    zd_buf row_key;
 } walker;
 
-static void go_forward(cursor *at, zd_slice key)
+static bool take(walker *at, zd_stored_key *stored, zd_error *err)
 {
-    /* Steps that keep falling short are tried only now and then. */
-    bool is_sparse = at->misses > 2 && at->misses % steps_per_seek != 0;
-    for (int steps = is_sparse ? 1 : steps_per_seek; at->is_positioned; steps--) {
-        if (!at->range.valid || zd_slice_compare(at->range.key, key) >= 0) {
-            at->misses = 0;
-            return;
-        }
-        if (steps == 0)
-            break;
-        zd_range_next(&at->range);
-    }
-    zd_range_seek(&at->range, key);
-    at->is_positioned = true;
-    at->misses++;
-}
-
-static bool fetch_body(void *context, const zd_change *change, zd_slice *body, zd_error *err)
-{
-    walker *at = context;
-    ZD_SCOPED(zd_buf_free) zd_buf key = {0};
-    zd_put(&key, zd_buf_slice(&at->key));
-    zd_change_put_tag(&key, change);
-
-    char *cause = NULL;
-    rocksdb_pinnableslice_destroy(at->fetched);
-    at->fetched =
-        rocksdb_get_pinned_cf(at->store->db, at->changes.range.options,
-                              at->store->families[ZD_CHANGES_FAMILY], key.data, key.len, &cause);
-    if (!zd_rocks_check(at->store, "read", cause, err))
-        return false;
-    zd_slice record;
-    record.data = rocksdb_pinnableslice_value(at->fetched, &record.len);
-    zd_change stored;
-    if (!zd_change_read(zd_slice_from(zd_buf_slice(&key), at->key.len), record, &stored))
-        return zd_rocks_damaged(at->store, "change", err);
-    *body = stored.body;
-    return true;
-}
-
-static bool read_history(walker *at, zd_slice key, bool *intact, zd_error *err)
-{
-    size_t body_budget = at->store->config->memory_bytes / 64;
-    at->history.changes.count = 0;
-    zd_arena_reset(&at->bodies);
-    zd_range *range = &at->changes.range;
-    for (go_forward(&at->changes, key); range->valid && zd_slice_starts(range->key, key);
-         zd_range_next(range)) {
-        zd_change *change = ZD_PUSH(at->history.changes, (zd_change){0});
-        if (!zd_change_read(zd_slice_from(range->key, key.len), range->value, change)) {
-            *intact = false;
-            continue;
-        }
-        bool fits = at->bodies.used + change->body.len <= body_budget;
-        change->body.data =
-            fits ? zd_arena_copy(&at->bodies, change->body.data, change->body.len) : NULL;
-    }
-    return range->valid || zd_range_check(range, err);
+    if (!at->reader.is_damaged)
+        return at->walk->take(at->walk->context, stored, err);
+    stored->history = NULL;
+    zd_rocks_damaged(at->reader.store, "change", err);
+    return at->walk->take_damaged != NULL && at->walk->take_damaged(at->walk->context, stored, err);
 }
 
 static bool visit(walker *at, zd_slice row_key, zd_error *err)
 {
-    at->key.len = sizeof(uint32_t);
-    zd_put(&at->key, row_key);
-    zd_stored_key stored = {.key = zd_slice_from(zd_buf_slice(&at->key), sizeof(uint32_t)),
-                            .history = &at->history};
-    bool intact = true;
-    if (!read_history(at, stored.key, &intact, err))
+    zd_history_reader *reader = &at->reader;
+    /* The key may lie in an entry that the seek leaves. */
+    zd_buf_set(&at->row_key, row_key);
+    zd_stored_key stored = {zd_buf_slice(&at->row_key), &reader->history, .reader = reader};
+    if (!zd_history_read(reader, stored.key, zd_seeker_find(&at->changes, stored.key),
+                         at->walk->extent, err))
         return false;
 
-    const zd_range *chains = &at->chains.range;
-    go_forward(&at->chains, stored.key);
+    const zd_range *chains = zd_seeker_find(&at->chains, stored.key);
     if (chains->valid && zd_slice_equal(chains->key, stored.key))
         stored.placed = chains->value;
-    if (!chains->valid && !zd_range_check(chains, err))
+    if ((!chains->valid && !zd_range_check(chains, err)) || !take(at, &stored, err))
         return false;
-    if (intact)
-        return at->walk->take(at->walk->context, &stored, err);
-    stored.history = NULL;
-    zd_rocks_damaged(at->store, "change", err);
-    return at->walk->take_damaged != NULL &&
-           at->walk->take_damaged(at->walk->context, &stored, err);
+    if (reader->history.is_partial) {
+        zd_tag last = zd_pack_suffix(UINT64_MAX);
+        zd_history_seek(reader, &last);
+    }
+    return true;
 }
 
 static bool is_within(const zd_walk *walk, zd_slice key)
@@ -117,12 +49,11 @@ static bool is_within(const zd_walk *walk, zd_slice key)
 
 static bool visit_all(walker *at, zd_error *err)
 {
-    zd_range *changes = &at->changes.range, *chains = &at->chains.range;
-    go_forward(&at->changes, at->walk->key);
-    go_forward(&at->chains, at->walk->key);
+    zd_range *changes = zd_seeker_find(&at->changes, at->walk->key),
+             *chains = zd_seeker_find(&at->chains, at->walk->key);
     while (changes->valid || chains->valid) {
         if (changes->valid && changes->key.len <= ZD_CHANGE_TAG_BYTES)
-            return zd_rocks_damaged(at->store, "change", err);
+            return zd_rocks_damaged(at->reader.store, "change", err);
         zd_slice key = changes->valid ? zd_chain_key(changes->key) : chains->key;
         int order = chains->valid ? zd_slice_compare(chains->key, key) : 1;
         if (order < 0)
@@ -157,25 +88,21 @@ static bool visit_chosen(walker *at, zd_error *err)
 
 bool zd_view_walk(zd_view *view, const zd_walk *walk, zd_error *err)
 {
-    walker at = {
-        .walk = walk, .store = view->store, .history = {.fetch = fetch_body, .context = &at}};
-    zd_put_u32(&at.key, walk->table_id);
-    at.changes.range =
-        zd_range_open(view->store, view->snapshot, ZD_CHANGES_FAMILY, zd_buf_slice(&at.key));
-    at.chains.range =
-        zd_range_open(view->store, view->snapshot, ZD_CHAINS_FAMILY, zd_buf_slice(&at.key));
+    walker at = {.walk = walk};
+    zd_history_reader_init(&at.reader, view->store, walk->table_id);
+    zd_slice table = zd_buf_slice(&at.reader.key);
+    at.changes = zd_seeker_open(view->store, view->snapshot, ZD_CHANGES_FAMILY, table);
+    at.chains = zd_seeker_open(view->store, view->snapshot, ZD_CHAINS_FAMILY, table);
 
     bool ok = walk->which == ZD_ONE_KEY       ? visit(&at, walk->key, err)
               : walk->which == ZD_ALL_KEYS    ? visit_all(&at, err)
               : walk->which == ZD_CHOSEN_KEYS ? visit_chosen(&at, err)
                                               : visit_dirty(&at, view, err);
 
-    rocksdb_pinnableslice_destroy(at.fetched);
-    zd_range_close(&at.changes.range);
-    zd_range_close(&at.chains.range);
-    zd_buf_free(&at.key);
-    free(at.history.changes.items);
-    zd_arena_free(&at.bodies);
+    zd_history_reader_free(&at.reader);
+    zd_seeker_close(&at.changes);
+    zd_seeker_close(&at.chains);
+    zd_buf_free(&at.row_key);
     return ok;
 }
 

@@ -1,7 +1,4 @@
-/* Collects writes, and stores them through the write-ahead log. One batch holds changes, dead
- * letters, their dirty keys and the offsets after them, so a crash can't separate them. If that is
- * too much for one batch, the offsets come last. Changes that a crash leaves without their offsets
- * are read again, and overwrite themselves. Writing a change never needs a read. */
+/* Collects writes in memory. */
 #include "writes.h"
 
 #include <stdlib.h>
@@ -130,8 +127,7 @@ void zd_writes_filter(zd_writes *writes, zd_change_filter *keeps, void *context)
         uint32_t table_id = zd_take_u32(&chain);
         zd_change change;
         /* A damaged change is kept, so that the flush reports it. */
-        if (!zd_change_read(zd_slice_from(pair.key, zd_chain_key(pair.key).len), pair.value,
-                            &change) ||
+        if (!zd_change_read(zd_suffix_of(pair.key), pair.value, &change) ||
             keeps(context, table_id, zd_scan_rest(&chain), &change)) {
             memmove(writes->changes.data + kept_bytes, at, size);
             kept_bytes += size;
@@ -174,25 +170,4 @@ void zd_mark_dirty(zd_store *store, rocksdb_writebatch_t *batch, zd_slice table_
     zd_put_u64(scratch, store->epoch);
     zd_put(scratch, table_and_key);
     zd_rocks_put(store, batch, ZD_DIRTY_FAMILY, zd_buf_slice(scratch), zd_slice_of(""));
-}
-
-bool zd_writes_log(zd_store *store, const zd_writes *writes, zd_error *err)
-{
-    ZD_LOCK(&store->lock);
-    ZD_SCOPED(zd_rocks_batch_free) rocksdb_writebatch_t *batch = rocksdb_writebatch_create();
-    ZD_SCOPED(zd_buf_free) zd_buf scratch = {0};
-    ZD_PAIR_EACH (at, writes->changes) {
-        zd_pair change = zd_pair_at(at);
-        zd_mark_dirty(store, batch, zd_chain_key(change.key), &scratch);
-        zd_rocks_put(store, batch, ZD_CHANGES_FAMILY, change.key, change.value);
-        if (zd_rocks_batch_is_full(batch) && !zd_rocks_write(store, batch, err))
-            return false;
-    }
-    if (!zd_dead_letters_apply(store, batch, &writes->letters, err))
-        return false;
-    for (zd_scan ids = zd_scan_of(zd_buf_slice(&writes->whole_tables)); !zd_scan_done(&ids);)
-        zd_mark_dirty(store, batch, zd_take(&ids, sizeof(uint32_t)), &scratch);
-    ZD_PAIR_EACH (at, writes->rest)
-        zd_rocks_put(store, batch, ZD_DEFAULT_FAMILY, zd_pair_at(at).key, zd_pair_at(at).value);
-    return zd_rocks_write(store, batch, err);
 }

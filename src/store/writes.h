@@ -1,7 +1,7 @@
 /* The in-memory form of writes that are not stored yet. */
 #pragma once
 
-#include "rocks.h"
+#include "pack.h"
 
 /* Each part is a sequence of entries, so two sets of writes join by appending. */
 struct zd_writes {
@@ -32,12 +32,6 @@ static inline zd_pair zd_pair_at(const char *entry)
          (at) = zd_pair_at(at).value.data + zd_pair_at(at).value.len)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-/* Returns the part of a change's key that is the table's id and the row key. */
-static inline zd_slice zd_chain_key(zd_slice key)
-{
-    return (zd_slice){key.data, key.len - ZD_CHANGE_TAG_BYTES};
-}
-
 /* writes.c */
 void zd_put_entry(zd_buf *out, zd_slice key, zd_slice value);
 /* Reserves that many bytes for changes, which the sort of a run will access in random order. */
@@ -45,9 +39,7 @@ void zd_writes_reserve(zd_writes *writes, size_t bytes);
 void zd_writes_append(zd_writes *writes, const zd_writes *more);
 /* Empties the writes, and frees their buffers. */
 void zd_writes_release(zd_writes *writes);
-/* Stores the writes through the write-ahead log. */
-bool zd_writes_log(zd_store *store, const zd_writes *writes, zd_error *err);
 
 /* run.c */
-/* Writes the changes and their dirty keys as SST files. The epoch must not change meanwhile. */
-bool zd_run_ingest(zd_store *store, const zd_writes *writes, zd_error *err);
+/* The caller holds `storing`. */
+bool zd_writes_store(zd_store *store, const zd_writes *writes, zd_error *err);

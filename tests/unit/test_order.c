@@ -44,7 +44,7 @@ static zd_changes draw_changes(dice *luck, int rows)
 static zd_sequence ordered(const zd_changes *changes, zd_arena *scratch)
 {
     zd_sequence sequence = zd_merge_repeats(changes, scratch);
-    zd_put_in_order(&sequence, scratch);
+    zd_put_in_order(&sequence, (zd_segment_start){0}, scratch);
     assert_int_equal(sequence.count, changes->count);
     return sequence;
 }
@@ -92,7 +92,7 @@ static void put_order(zd_buf *out, const zd_changes *changes)
 {
     ZD_SCOPED(zd_arena_free) zd_arena scratch = {0};
     zd_sequence sequence = zd_merge_repeats(changes, &scratch);
-    zd_put_in_order(&sequence, &scratch);
+    zd_put_in_order(&sequence, (zd_segment_start){0}, &scratch);
     size_t copies = 0;
     ZD_EACH (change, sequence) {
         zd_buf_printf(out, "%u*%u ", change->copies->change->origin.index, change->copy_count);

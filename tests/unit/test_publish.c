@@ -100,11 +100,13 @@ static void begin_commit(rig *test)
         key_state *key = &test->keys[id - 1];
         zd_buf_set(&key->staged, zd_buf_slice(&key->placed));
         if (all || key->is_dirty)
-            assert_succeeds(zd_fold_task_chain(task, fold, key_of(&test->arena, id),
-                                               &(zd_history){.changes = key->changes},
-                                               zd_buf_slice(&key->placed), &key->staged,
-                                               &test->err),
-                            &test->err);
+            assert_succeeds(
+                zd_fold_task_chain(task, fold,
+                                   &(zd_stored_key){key_of(&test->arena, id),
+                                                    &(zd_history){.changes = key->changes},
+                                                    .placed = zd_buf_slice(&key->placed)},
+                                   &key->staged, &test->err),
+                &test->err);
     }
     zd_fold_free(fold);
     assert_succeeds(zd_fold_task_finish(task, &test->err), &test->err);

@@ -33,7 +33,7 @@ static void assert_counted(zd_changes changes, const char *want)
 {
     ZD_SCOPED(zd_arena_free) zd_arena scratch = {0};
     zd_sequence sequence = zd_merge_repeats(&changes, &scratch);
-    zd_put_in_order(&sequence, &scratch);
+    zd_put_in_order(&sequence, (zd_segment_start){0}, &scratch);
     ZD_SCOPED(zd_buf_free) zd_buf places = {0};
     size_t copies = 0;
     ZD_EACH (change, sequence) {

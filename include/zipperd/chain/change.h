@@ -101,6 +101,7 @@ typedef struct {
     uint64_t row, before;
     uint64_t source_table; /* from zd_digest_source */
     zd_slice body;         /* see body.h */
+    uint64_t locator;      /* by which a history fetches the body; it is not stored */
     /* Digests of the connector's name, or else the server's id, and of the GTID. 0 if not told. */
     uint32_t server, transaction;
     uint32_t layout;
@@ -113,6 +114,15 @@ typedef struct {
     bool is_correction : 1; /* from `compare --fix`: it happens exactly at its log time */
 } zd_change;
 
+static inline int zd_compare_origins(const zd_change *a, const zd_change *b)
+{
+    if (a->origin.source != b->origin.source)
+        return ZD_COMPARE(a->origin.source, b->origin.source);
+    if (a->origin.place != b->origin.place)
+        return ZD_COMPARE(a->origin.place, b->origin.place);
+    return ZD_COMPARE(a->origin.index, b->origin.index);
+}
+
 /* The `row` of a delete that came with no image. */
 enum { ZD_EMPTY_ROW = 1 };
 
@@ -123,5 +133,7 @@ uint64_t zd_digest_source(zd_slice database, zd_slice schema, zd_slice table);
 enum { ZD_CHANGE_TAG_BYTES = 32 };
 void zd_change_put_tag(zd_buf *out, const zd_change *change);
 void zd_change_put_record(zd_buf *out, const zd_change *change);
+/* Sets only what the tag has, and zeroes the rest. */
+void zd_change_read_tag(zd_slice tag, zd_change *out);
 /* out->body borrows from the record. False if it is damaged. */
 bool zd_change_read(zd_slice tag, zd_slice record, zd_change *out);

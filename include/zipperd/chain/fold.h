@@ -12,6 +12,7 @@ typedef struct {
      * call. */
     bool (*fetch)(void *context, const zd_change *change, zd_slice *body, zd_error *err);
     void *context;
+    bool is_partial; /* the key has more changes, which its store has not read yet */
 } zd_history;
 
 typedef struct {

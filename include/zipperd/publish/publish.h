@@ -5,6 +5,7 @@
 #include "zipperd/base/console.h"
 #include "zipperd/commit_log/commit_log.h"
 #include "zipperd/format/output.h"
+#include "zipperd/store/store.h"
 
 /* Where one shard publishes. It borrows all of its members. */
 typedef struct {
@@ -120,11 +121,12 @@ bool zd_table_update_erase(zd_table_update *table_update, zd_erased_keys erased,
 /* Each task must get its keys in ascending order, and all of them must be greater than the keys of
  * the tasks created before it. */
 zd_fold_task *zd_table_update_new_task(zd_table_update *table_update);
-/* Folds a key, and plans the inserts and deletes that its rows need. `placed` is the placement
- * record that an earlier commit returned for the key, or empty. `now_placed` receives the record to
- * pass next time. */
-bool zd_fold_task_chain(zd_fold_task *task, zd_fold *fold, zd_slice key, const zd_history *history,
-                        zd_slice placed, zd_buf *now_placed, zd_error *err);
+/* How the walk for these tasks is to read each history. */
+zd_history_extent zd_table_update_extent(const zd_table_update *table_update);
+/* Folds a key, and plans the inserts and deletes that its rows need. `now_placed` receives the
+ * placement record to pass next time. */
+bool zd_fold_task_chain(zd_fold_task *task, zd_fold *fold, const zd_stored_key *stored,
+                        zd_buf *now_placed, zd_error *err);
 /* Keeps the existing rows of a key that can't be folded. Returns false if the table update would
  * lose those rows, because it replaces the files that hold them. */
 bool zd_fold_task_keep_chain(zd_fold_task *task, zd_slice key, zd_slice placed, zd_buf *now_placed);

@@ -185,23 +185,6 @@ typedef bool zd_take_change(void *context, zd_slice key, const zd_change *change
 bool zd_writes_list_sorted(const zd_writes *writes, zd_take_change *take, void *context,
                            zd_error *err);
 
-/* Edits remove and add changes atomically, and mark their keys as dirty. Unlike writes, they are
- * not buffered, and do not pass between machines. Start with {store}. */
-typedef struct {
-    zd_store *store;
-    zd_buf pending;
-} zd_edits;
-
-/* They are applied in the order of these calls. An empty key stands for a table event. */
-void zd_edits_remove(zd_edits *edits, uint32_t table_id, zd_slice key, const zd_change *change);
-void zd_edits_add(zd_edits *edits, uint32_t table_id, zd_slice key, const zd_change *change);
-/* Here an empty key stands for all keys. */
-void zd_edits_mark_dirty(zd_edits *edits, uint32_t table_id, zd_slice key);
-/* Both leave the edits empty if they write them. The second does so only if there are many. */
-bool zd_edits_write(zd_edits *edits, zd_error *err);
-bool zd_edits_write_if_full(zd_edits *edits, zd_error *err);
-void zd_edits_free(zd_edits *edits);
-
 /* Items: writes as bytes that may be kept, or sent to another store */
 
 typedef struct {
@@ -294,11 +277,31 @@ bool zd_view_dead_letters_from(zd_view *view, uint64_t first,
                                void *context, zd_error *err);
 bool zd_view_count_dead_letters(zd_view *view, zd_dead_letter_counts *out, zd_error *err);
 
+typedef struct zd_history_reader zd_history_reader;
+
 typedef struct {
     zd_slice key;
-    const zd_history *history;
-    zd_slice placed; /* the key's last adopted placement record, or empty */
+    const zd_history *history; /* in the order of the log times */
+    zd_slice placed;           /* the key's last adopted placement record, or empty */
+    zd_history_reader *reader;
 } zd_stored_key;
+
+typedef enum {
+    ZD_READ_WHOLE,
+    ZD_READ_IN_PORTIONS, /* a history that is too large for memory is partial */
+    ZD_READ_FROM_BASE,   /* the same, and without the changes that a saved base stands for */
+} zd_history_extent;
+
+/* These two change the history that the walk has given out. The second drops the changes that were
+ * logged until that time, and adds the next portion. */
+bool zd_history_read_again(zd_history_reader *reader, zd_history_extent extent, zd_error *err);
+bool zd_history_read_after(zd_history_reader *reader, int64_t time, zd_error *err);
+/* The base that the reading started from, or empty. */
+zd_slice zd_history_saved_base(const zd_history_reader *reader);
+/* Saves a base that stands for the changes that zd_history_read_after has dropped, the last time
+ * with this `time`. The view must be frozen, and no edit may have been written since. A change that
+ * is written later is never left out for that base, whenever it was logged. */
+bool zd_history_save_base(zd_history_reader *reader, int64_t time, zd_slice base, zd_error *err);
 
 typedef struct {
     uint32_t table_id;
@@ -312,6 +315,7 @@ typedef struct {
     bool (*take_damaged)(void *context, const zd_stored_key *stored, zd_error *err);
     /* For ZD_CHOSEN_KEYS: gives a key that is greater than the one before, or returns false. */
     bool (*next_key)(void *context, zd_slice *key);
+    zd_history_extent extent;
 } zd_walk;
 
 typedef ZD_LIST(zd_walk) zd_walks;
@@ -322,6 +326,26 @@ bool zd_view_walk(zd_view *view, const zd_walk *walk, zd_error *err);
 /* Divides a walk of a frozen view into parts of about equal size, which borrow from the view. */
 bool zd_view_split(zd_view *view, const zd_walk *whole, size_t parts_max, zd_walks *out,
                    zd_error *err);
+
+/* Edits remove and add changes atomically. Unlike writes, they are not buffered, and do not pass
+ * between machines. Start with {store}. They are applied in the order of the calls. */
+typedef struct {
+    zd_store *store;
+    zd_buf pending;
+} zd_edits;
+
+/* Edits the key that a walk has just read whole, and marks it as dirty. It sorts `removed`, and
+ * does nothing if that is empty. */
+bool zd_edits_replace(zd_edits *edits, const zd_stored_key *stored, zd_changes *removed,
+                      const zd_changes *added, zd_error *err);
+void zd_edits_remove_event(zd_edits *edits, uint32_t table_id, const zd_change *event);
+void zd_edits_add_event(zd_edits *edits, uint32_t table_id, const zd_change *event);
+/* An empty key stands for all keys. */
+void zd_edits_mark_dirty(zd_edits *edits, uint32_t table_id, zd_slice key);
+/* Both leave the edits empty if they write them. The second does so only if there are many. */
+bool zd_edits_write(zd_edits *edits, zd_error *err);
+bool zd_edits_write_if_full(zd_edits *edits, zd_error *err);
+void zd_edits_free(zd_edits *edits);
 
 /* The chain index must match the manifest, which is committed outside RocksDB. So updates of the
  * index are staged before a commit. They are then adopted if the commit was made, or else

@@ -1,0 +1,180 @@
+/* A base lies where a segment starts (see order.h), so the changes on its two sides are ordered
+ * apart in any case. They must also be told from their repeats apart, which holds if each source
+ * has those after the base behind the others. */
+#include "zipperd/chain/base.h"
+
+#include "base_record.h"
+#include "streams.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+static_assert((int)ZD_BASE_CHANGES_MIN == 2 * ZD_SEGMENT_MIN,
+              "a base has a segment on either side");
+
+static void limits_free(zd_base_limits *limits)
+{
+    free(limits->last_origins.items);
+}
+
+/* Files count as one source, in the order of their loads, so that the list stays short. */
+static zd_origin *last_origin_of(const zd_base_limits *limits, uint64_t source)
+{
+    ZD_EACH (origin, limits->last_origins)
+        if (origin->source == source ||
+            (!zd_is_partition(origin->source) && !zd_is_partition(source)))
+            return origin;
+    return NULL;
+}
+
+static bool comes_after(const zd_change *change, const zd_origin *origin)
+{
+    return origin == NULL || zd_compare_origins(change, &(zd_change){.origin = *origin}) > 0;
+}
+
+static void add_origin(zd_base_limits *limits, const zd_change *change)
+{
+    zd_origin *last = last_origin_of(limits, change->origin.source);
+    if (last == NULL)
+        ZD_PUSH(limits->last_origins, change->origin);
+    else if (comes_after(change, last))
+        *last = change->origin;
+}
+
+/* Stored versions and corrections find their own places in a chain, and a snapshot's row decides
+ * what that snapshot did to the key. */
+static bool may_follow_base(const zd_fold *fold, const zd_base_limits *limits,
+                            const zd_change *change)
+{
+    return change->op != ZD_STORED_VERSION && !change->is_correction &&
+           !(zd_is_snapshot_row(change) && fold->snapshots.count > 0) &&
+           change->log_time > limits->start.previous->log_time &&
+           !zd_was_sent_after(limits->start.last_sent, change) &&
+           comes_after(change, last_origin_of(limits, change->origin.source));
+}
+
+static bool may_all_follow_base(const zd_fold *fold, const zd_base_limits *limits,
+                                zd_changes changes)
+{
+    ZD_EACH (change, changes)
+        if (!may_follow_base(fold, limits, change))
+            return false;
+    return true;
+}
+
+static zd_sequence merge_logged(zd_changes changes, zd_arena *scratch)
+{
+    zd_sequence logged = zd_merge_repeats(&changes, scratch);
+    size_t kept = 0;
+    ZD_EACH (change, logged)
+        if (zd_record_of(change)->op != ZD_STORED_VERSION && !zd_record_of(change)->is_correction)
+            logged.items[kept++] = *change;
+    logged.count = kept;
+    return logged;
+}
+
+/* Gives the fold the state of the base. Returns false if these changes can't follow that. */
+static bool restore(zd_fold *fold, const zd_history *history, const zd_fold_sink *sink,
+                    const zd_base *base, zd_base_limits *limits)
+{
+    zd_arena_reset(&fold->scratch);
+    fold->parts = (zd_history_parts){0};
+    fold->boundaries = (zd_boundaries){0};
+    fold->known_events.count = 0;
+    fold->key = (zd_key_state){0};
+    zd_grain_start(&fold->grain, fold->table, fold->horizon, sink);
+    return zd_base_record_take(zd_buf_slice(&base->record), fold, limits) &&
+           history->changes.count > 0 && may_all_follow_base(fold, limits, history->changes);
+}
+
+/* Does for a restored fold what zd_start_key does. Returns false if the first change turns out not
+ * to start a segment. */
+static bool order_after_base(zd_fold *fold, const zd_history *history, zd_segment_start start)
+{
+    fold->logged = zd_merge_repeats(&history->changes, &fold->scratch);
+    fold->taken = 0;
+    zd_sort_by_time(&fold->logged);
+    if (!zd_may_start_segment(&start, zd_record_of(fold->logged.items)))
+        return false;
+    zd_put_in_order(&fold->logged, start, &fold->scratch);
+    return true;
+}
+
+/* The start of the last segment that is not short, or `first`. */
+static zd_segment_start find_next_start(zd_changes changes, zd_segment_start first)
+{
+    ZD_SCOPED(zd_arena_free) zd_arena scratch = {0};
+    zd_sequence logged = merge_logged(changes, &scratch);
+    zd_segment_starts starts = zd_find_segments(&logged, first, &scratch);
+    while (starts.count > 1 && logged.count - starts.items[starts.count - 1].place < ZD_SEGMENT_MIN)
+        starts.count--;
+    return starts.items[starts.count - 1];
+}
+
+/* A base has no room for stored versions or table events that are still to come. */
+static bool is_settled(const zd_fold *fold, int64_t time)
+{
+    const zd_boundaries *boundaries = &fold->boundaries;
+    return boundaries->next == boundaries->count && !boundaries->may_be_replayed &&
+           (boundaries->first == NULL || boundaries->covers_until <= time) &&
+           fold->key.last != NULL && fold->key.passed_truncates == fold->truncates.count &&
+           fold->key.passed_snapshots == fold->snapshots.count;
+}
+
+bool zd_fold_to_base(zd_fold *fold, const zd_history *history, const zd_fold_sink *sink,
+                     zd_base *base, zd_base_outcome *outcome, zd_error *err)
+{
+    ZD_SCOPED(limits_free) zd_base_limits limits = {0};
+    bool resumes = base->record.len > 0;
+    *outcome = ZD_BASE_REFUSED;
+    if (resumes && !restore(fold, history, sink, base, &limits))
+        return true;
+
+    zd_segment_start old_start = limits.start;
+    limits.start = find_next_start(history->changes, old_start);
+    *outcome = ZD_BASE_KEPT;
+    if (limits.start.place == 0)
+        return true;
+    int64_t time = limits.start.previous->log_time;
+    zd_history before = *history;
+    zd_changes after = history->changes;
+    for (before.changes.count = 0; after.items->log_time <= time; after.items++, after.count--) {
+        add_origin(&limits, after.items);
+        before.changes.count++;
+    }
+    if (!may_all_follow_base(fold, &limits, after))
+        return true;
+
+    *outcome = ZD_BASE_REFUSED;
+    if (resumes && !order_after_base(fold, &before, old_start))
+        return true;
+    if ((!resumes && !zd_start_key(fold, &before, INT64_MAX, sink, err)) ||
+        !zd_take_logged(fold, &before, INT64_MAX, err))
+        return false;
+    if (!is_settled(fold, time))
+        return true;
+
+    /* The fold still borrows from the old record. */
+    ZD_SCOPED(zd_buf_free) zd_buf record = {0};
+    if (!zd_base_record_put(&record, fold, history, &limits, err))
+        return false;
+    zd_buf_set(&base->record, zd_buf_slice(&record));
+    base->time = time;
+    *outcome = ZD_BASE_MOVED;
+    return true;
+}
+
+bool zd_fold_from_base(zd_fold *fold, const zd_history *history, const zd_fold_sink *sink,
+                       const zd_base *base, zd_chain *out, zd_base_outcome *outcome, zd_error *err)
+{
+    *outcome = ZD_BASE_KEPT;
+    if (base->record.len == 0)
+        return zd_fold_key(fold, history, sink, out, err);
+    ZD_SCOPED(limits_free) zd_base_limits limits = {0};
+    if (restore(fold, history, sink, base, &limits) &&
+        order_after_base(fold, history, limits.start))
+        return zd_take_logged(fold, history, INT64_MAX, err) &&
+               zd_end_key(fold, history, INT64_MAX, out, err);
+    *outcome = ZD_BASE_REFUSED;
+    return true;
+}
