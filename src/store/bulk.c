@@ -7,11 +7,12 @@
 
 #include <stdlib.h>
 
-zd_bulk zd_bulk_start(zd_store *store, zd_column_family family)
+zd_bulk zd_bulk_start(zd_store *store, zd_column_family family, size_t part)
 {
     return (zd_bulk){.store = store,
                      .family = family,
-                     .path = zd_format("%s/bulk-%d.sst", store->config->state_dir, family)};
+                     .path = zd_format("%s/bulk-%zu.sst", store->config->state_dir,
+                                       part * ZD_FAMILIES + family)};
 }
 
 bool zd_bulk_put(zd_bulk *bulk, zd_slice key, zd_slice value, zd_error *err)

@@ -128,7 +128,7 @@ static bool remove_leftovers(zd_store *store, zd_error *err)
     bool ok = zd_folder_entries(state_dir, &names, err);
     ZD_EACH (name, names) {
         ZD_SCOPED(zd_text_free) char *path = zd_format("%s/%s", state_dir, *name);
-        if (fnmatch("bulk-?.sst", *name, 0) == 0)
+        if (fnmatch("bulk-*.sst", *name, 0) == 0)
             ok = ok && zd_file_remove(path, err);
         else if (strcmp(*name, "db.removed") == 0 || strcmp(*name, "db.restoring") == 0 ||
                  strcmp(*name, "db.recovering") == 0)

@@ -232,7 +232,15 @@ static inline bool zd_store_takes_bulk(const zd_store *store, size_t bytes)
     return bytes >= store->config->memory_bytes / 128 && !store->backing_up;
 }
 
-/* A bulk write. Each family may have only one at a time. */
+enum { ZD_RUN_FILES_MAX = 4 };
+
+/* How many files the changes of one bulk write are divided into, each for a thread. */
+static inline size_t zd_run_files(void)
+{
+    return ZD_MAX(2, ZD_MIN(zd_core_count() / 4, ZD_RUN_FILES_MAX));
+}
+
+/* A bulk write. Those that run at the same time in one family must differ in their `part`. */
 typedef struct {
     zd_store *store;
     zd_column_family family;
@@ -240,7 +248,7 @@ typedef struct {
     zd_sst *sst;
 } zd_bulk;
 
-zd_bulk zd_bulk_start(zd_store *store, zd_column_family family);
+zd_bulk zd_bulk_start(zd_store *store, zd_column_family family, size_t part);
 /* Each key must be greater than the last. */
 bool zd_bulk_put(zd_bulk *bulk, zd_slice key, zd_slice value, zd_error *err);
 /* Makes all entries visible atomically, and durable. */

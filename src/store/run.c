@@ -26,8 +26,8 @@ static zd_run run_of(const zd_writes *writes)
     return run;
 }
 
-/* Takes each pack. Sets `starts_key` for the first of a key. */
-typedef bool take_pack(void *context, zd_pair pack, bool starts_key, zd_error *err);
+/* Takes each pack. `is_first` says that it is the first of its key. */
+typedef bool take_pack(void *context, zd_pair pack, bool is_first, zd_error *err);
 
 /* The packs of each key are numbered from `first_number` on. */
 static bool pack_run(const zd_run *run, uint64_t first_number, take_pack *take, void *context,
@@ -53,51 +53,78 @@ static bool pack_run(const zd_run *run, uint64_t first_number, take_pack *take, 
     return true;
 }
 
+/* Threads write the files of one run: one for each part of its keys, and one of dirty keys. */
 typedef struct {
-    zd_bulk changes, dirty;
-    zd_buf scratch;
+    const zd_run *run;
+    uint64_t first_number;
+    size_t parts;
+    zd_bulk changes[ZD_RUN_FILES_MAX], dirty;
 } files;
 
-/* `flag` is 0 or ZD_LANDMARKS. */
-static bool mark_in_file(files *out, zd_slice key, uint32_t flag, zd_error *err)
+static bool starts_key(const zd_run *run, size_t index, size_t earlier)
 {
-    zd_scan chain = zd_scan_of(zd_chain_key(key));
-    zd_dirty_in(&out->scratch, out->dirty.store->epoch, zd_take_u32(&chain) | flag);
-    zd_put(&out->scratch, zd_scan_rest(&chain));
-    return zd_bulk_put(&out->dirty, zd_buf_slice(&out->scratch), zd_slice_of(""), err);
+    return index == 0 || !zd_slice_starts(zd_pair_at(run->items[index].entry).key,
+                                          zd_chain_key(zd_pair_at(run->items[earlier].entry).key));
 }
 
-static bool put_in_file(void *context, zd_pair pack, bool starts_key, zd_error *err)
+/* Marks the key of every `step`th change. `flag` is 0 or ZD_LANDMARKS. */
+static bool write_dirty_keys(files *out, size_t step, uint32_t flag, zd_error *err)
 {
-    files *out = context;
-    return (!starts_key || mark_in_file(out, pack.key, 0, err)) &&
-           zd_bulk_put(&out->changes, pack.key, pack.value, err);
-}
-
-static bool write_landmarks(files *out, const zd_run *run, zd_error *err)
-{
-    for (size_t i = changes_per_landmark; i < run->count; i += changes_per_landmark) {
-        zd_slice key = zd_pair_at(run->items[i].entry).key,
-                 earlier = zd_pair_at(run->items[i - changes_per_landmark].entry).key;
-        if (!zd_slice_equal(zd_chain_key(key), zd_chain_key(earlier)) &&
-            !mark_in_file(out, key, ZD_LANDMARKS, err))
+    ZD_SCOPED(zd_buf_free) zd_buf key = {0};
+    const zd_run *run = out->run;
+    for (size_t i = 0; i < run->count; i += step) {
+        __builtin_prefetch(run->items[ZD_MIN(i + ZD_LOOKAHEAD, run->count - 1)].entry);
+        if (!starts_key(run, i, i - step))
+            continue;
+        zd_scan chain = zd_scan_of(zd_chain_key(zd_pair_at(run->items[i].entry).key));
+        zd_dirty_in(&key, out->dirty.store->epoch, zd_take_u32(&chain) | flag);
+        zd_put(&key, zd_scan_rest(&chain));
+        if (!zd_bulk_put(&out->dirty, zd_buf_slice(&key), zd_slice_of(""), err))
             return false;
     }
     return true;
 }
 
+static size_t start_of_part(const files *out, size_t part)
+{
+    size_t at = part * out->run->count / out->parts;
+    while (at < out->run->count && !starts_key(out->run, at, at - 1))
+        at++;
+    return at;
+}
+
+static bool put_in_file(void *context, zd_pair pack, bool is_first, zd_error *err)
+{
+    (void)is_first;
+    return zd_bulk_put(context, pack.key, pack.value, err);
+}
+
+static bool write_file(void *context, size_t part, zd_error *err)
+{
+    files *out = context;
+    if (part == out->parts)
+        return write_dirty_keys(out, 1, 0, err) &&
+               write_dirty_keys(out, changes_per_landmark, ZD_LANDMARKS, err);
+    size_t start = start_of_part(out, part);
+    zd_run changes = {out->run->items + start, .count = start_of_part(out, part + 1) - start};
+    return pack_run(&changes, out->first_number, put_in_file, &out->changes[part], err);
+}
+
 static bool ingest(zd_store *store, const zd_run *run, uint64_t first_number, zd_error *err)
 {
-    files out = {zd_bulk_start(store, ZD_CHANGES_FAMILY),
-                 .dirty = zd_bulk_start(store, ZD_DIRTY_FAMILY)};
+    files out = {run, first_number, zd_run_files(),
+                 .dirty = zd_bulk_start(store, ZD_DIRTY_FAMILY, 0)};
+    for (size_t part = 0; part < out.parts; part++)
+        out.changes[part] = zd_bulk_start(store, ZD_CHANGES_FAMILY, part);
     /* The dirty keys come first. After a crash, a needless dirty key is harmless, but no flush
      * would find a change whose key is not dirty. */
-    bool ok = pack_run(run, first_number, put_in_file, &out, err) &&
-              write_landmarks(&out, run, err) && zd_bulk_finish(&out.dirty, err) &&
-              zd_bulk_finish(&out.changes, err);
-    zd_bulk_free(&out.changes);
+    bool ok = zd_run_parallel(out.parts + 1, out.parts, write_file, &out, err) &&
+              zd_bulk_finish(&out.dirty, err);
     zd_bulk_free(&out.dirty);
-    zd_buf_free(&out.scratch);
+    for (size_t part = 0; part < out.parts; part++) {
+        ok = ok && zd_bulk_finish(&out.changes[part], err);
+        zd_bulk_free(&out.changes[part]);
+    }
     return ok;
 }
 
@@ -107,10 +134,10 @@ typedef struct {
     zd_buf scratch;
 } logging;
 
-static bool put_in_batch(void *context, zd_pair pack, bool starts_key, zd_error *err)
+static bool put_in_batch(void *context, zd_pair pack, bool is_first, zd_error *err)
 {
     logging *out = context;
-    if (starts_key)
+    if (is_first)
         zd_mark_dirty(out->store, out->batch, zd_chain_key(pack.key), &out->scratch);
     zd_rocks_put(out->store, out->batch, ZD_CHANGES_FAMILY, pack.key, pack.value);
     return !zd_rocks_batch_is_full(out->batch) || zd_rocks_write(out->store, out->batch, err);

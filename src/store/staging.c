@@ -58,7 +58,7 @@ static bool is_bulky(zd_store *store, zd_range *parts)
 
 static bool adopt_in_bulk(zd_store *store, zd_range *parts, zd_error *err)
 {
-    ZD_SCOPED(zd_bulk_free) zd_bulk chains = zd_bulk_start(store, ZD_CHAINS_FAMILY);
+    ZD_SCOPED(zd_bulk_free) zd_bulk chains = zd_bulk_start(store, ZD_CHAINS_FAMILY, 0);
     ZD_SCOPED(zd_rocks_batch_free) rocksdb_writebatch_t *deletes = rocksdb_writebatch_create();
     ZD_RANGE_EACH (parts) {
         for (zd_scan part = zd_scan_of(parts->value); !zd_scan_done(&part);) {

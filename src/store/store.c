@@ -64,7 +64,8 @@ static rocksdb_options_t *options_for(const zd_config *config, zd_store_purpose 
     rocksdb_options_t *options = rocksdb_options_create();
     rocksdb_options_set_create_if_missing(options, true);
     rocksdb_options_set_create_missing_column_families(options, true);
-    rocksdb_options_set_max_open_files(options, 256);
+    int run_files = (int)zd_run_files();
+    rocksdb_options_set_max_open_files(options, 256 * run_files);
     rocksdb_options_set_max_background_jobs(options,
                                             (int)ZD_MAX(2, ZD_MIN(zd_core_count() / 2, 8)));
     rocksdb_options_set_max_total_wal_size(options, config->memory_bytes);
@@ -82,10 +83,11 @@ static rocksdb_options_t *options_for(const zd_config *config, zd_store_purpose 
         /* A backlog is read back once, in key order, so compacting it early would buy little. A
          * service also seeks, and each seek visits every one of these files. */
         bool defers_compaction = purpose == ZD_TO_RUN_JOB;
-        rocksdb_options_set_level0_file_num_compaction_trigger(options,
-                                                               defers_compaction ? 192 : 32);
-        rocksdb_options_set_level0_slowdown_writes_trigger(options, 224);
-        rocksdb_options_set_level0_stop_writes_trigger(options, 256);
+        int files = large ? run_files : 1;
+        rocksdb_options_set_level0_file_num_compaction_trigger(
+            options, defers_compaction ? 192 * files : 32);
+        rocksdb_options_set_level0_slowdown_writes_trigger(options, 224 * files);
+        rocksdb_options_set_level0_stop_writes_trigger(options, 256 * files);
         /* Level 0 is also compacted when it reaches this size. */
         rocksdb_options_set_max_bytes_for_level_base(options, (defers_compaction ? 24 : 4) *
                                                                   config->memory_bytes);
