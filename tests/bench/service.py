@@ -1,6 +1,5 @@
 """A running `zipperd run`, seen from outside."""
 
-import os
 import re
 import subprocess
 import time
@@ -11,10 +10,12 @@ from pathlib import Path
 
 from server_process import ServerError
 
+from . import cpu
 from .installation import Installation
 
 PATIENCE_S = 300
 QUIET_S, QUIET_CPU_S = 1, 0.05
+WATCH_S = 0.05  # asking for the metrics more often would show in the CPU
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -44,6 +45,9 @@ class Service:
     def wait_until_ready(self) -> None:
         self.wait(lambda: self.get("/readyz") is not None, "it was ready")
 
+    def wait_for_changes(self, count: int) -> None:
+        self.wait(lambda: self.metric("zipperd_changes_total") >= count, f"it had applied {count} changes", WATCH_S)
+
     def wait_until_quiet(self) -> None:
         """Compactions left over from a load would slow whichever side ran next."""
 
@@ -55,8 +59,7 @@ class Service:
         self.wait(is_quiet, "it was quiet")
 
     def cpu_s(self) -> float:
-        after_name = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(after_name[11]) + int(after_name[12])) / os.sysconf("SC_CLK_TCK")
+        return cpu.of_process(self.process.pid)
 
     def peak_mib(self) -> float:
         return self._count("status", "VmHWM") / 1024

@@ -14,6 +14,7 @@ from server_process import Command
 
 Sample = dict[str, float]  # what one run measured, with the unit in each name
 Samples = dict[str, list[Sample]]  # by side
+BLOCK_BYTES = 512  # the unit in which getrusage counts writes
 
 
 class Finished(NamedTuple):
@@ -37,8 +38,8 @@ def make_durable(folder: Path) -> None:
         os.close(descriptor)
 
 
-def timed(command: Command, feeder: Command | None = None, unsynced: Path | None = None) -> Finished:
-    """Runs `command`, with the output of `feeder` as its input. CPU and memory are those of `command` alone.
+def timed(command: Command, feeder: Command | None = None, unsynced: Path | None = None, exits: int = 0) -> Finished:
+    """Runs `command`, with the output of `feeder` as its input. CPU, memory and writes are those of `command` alone.
 
     A peer that does not sync its files names their folder as `unsynced`, and the clock runs until they are durable.
     """
@@ -49,19 +50,21 @@ def timed(command: Command, feeder: Command | None = None, unsynced: Path | None
         feed = stack.enter_context(subprocess.Popen(feeder, stdout=subprocess.PIPE)) if feeder else None
         # Through GNU time, because a child of this process would inherit its peak memory.
         done = subprocess.run(
-            ["time", "--format", "%U %S %M", "--output", usage, *command],
+            ["time", "--quiet", "--format", "%U %S %M %O", "--output", usage, *command],
             stdin=feed.stdout if feed else subprocess.DEVNULL,
             capture_output=True,
             text=True,
-            check=True,
         )
+        if done.returncode != exits:
+            raise subprocess.CalledProcessError(done.returncode, command, done.stdout, done.stderr)
         if unsynced:
             make_durable(unsynced)
         wall_s = time.perf_counter() - started
-        user_s, system_s, peak_kib = map(float, usage.read_text().split())
+        user_s, system_s, peak_kib, blocks = map(float, usage.read_text().split())
     if feed and feed.returncode != 0:
         raise subprocess.CalledProcessError(feed.returncode, feed.args)
-    return Finished({"wall_s": wall_s, "cpu_s": user_s + system_s, "peak_mib": peak_kib / 1024}, done.stdout)
+    sample = {"wall_s": wall_s, "cpu_s": user_s + system_s, "peak_mib": peak_kib / 1024}
+    return Finished(sample | {"written_bytes": blocks * BLOCK_BYTES}, done.stdout)
 
 
 def in_turn(rounds: int, sides: Mapping[str, Callable[[], Sample]]) -> Samples:

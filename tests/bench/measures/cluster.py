@@ -11,9 +11,9 @@ from ..nodes import Nodes
 from ..places import CORES
 from ..plan import Plan
 from ..service import Service, started
+from ..steady import EVENTS_PER_S, send_steadily
 from ..timing import Sample, Samples, in_turn
 from ..topic import Topic, bytes_in, new_topic
-from .live import EVENTS_PER_S, send_steadily
 
 NODES, SHARDS = 3, 8
 STEADY_S = 120

@@ -4,34 +4,21 @@ import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from ..check import digest_in_duckdb, files_under, require_equal
+from ..check import files_under
 from ..future import Future, adds_a_row
+from ..iceberg import check_iceberg, merging
 from ..installation import Installation
 from ..plan import Plan
-from ..service import Service, started
+from ..service import WATCH_S, Service, started
+from ..steady import EVENTS_PER_S, send_steadily
 from ..timing import Sample, Samples, in_turn
 from ..topic import Topic, new_topic
 from ..visible import rows_under
-from .merge_on_read import EXTENSIONS, iceberg_scan
 
-EVENTS_PER_S = 1000
-EVENTS_PER_SEND = 20
 INTERVAL_S = 5
 STEADY_S = 60
 IDLE_S = 15
-WATCH_S = 0.05  # asking for the metrics more often would show in the CPU
 FLUSHES = "zipperd_flush_duration_seconds_count"
-
-
-def send_steadily(topic: Topic, events: list[bytes]) -> list[float]:
-    """Returns when each event that adds a row was due to be sent, so a slow broker can't hide a delay."""
-    began, due_times = time.monotonic(), []
-    for first in range(0, len(events), EVENTS_PER_SEND):
-        due, batch = began + first / EVENTS_PER_S, events[first : first + EVENTS_PER_SEND]
-        time.sleep(max(0, due - time.monotonic()))
-        topic.send(batch)
-        due_times += [due] * sum(map(adds_a_row, batch))
-    return due_times
 
 
 def steady(zipperd: Installation, service: Service, topic: Topic, events: list[bytes]) -> Sample:
@@ -93,21 +80,20 @@ def start_future(plan: Plan) -> tuple[Future, list[bytes]]:
 
 def merge_on_read(plan: Plan) -> Sample:
     future, events = start_future(plan)
-    settings = f'format = "parquet"; mode = "merge-on-read"; interval_s = {INTERVAL_S};'
     with plan.kafka() as brokers, new_topic(brokers, partitions=1) as topic:
-        zipperd = Installation(plan.vacant("zipperd-merging"), topic, flush=settings)
+        zipperd = Installation(plan.vacant("zipperd-merging"), topic, flush=merging(INTERVAL_S))
         zipperd.load_stream(plan.inputs.past(1))
         with started(zipperd) as service:
             service.wait_until_ready()
             service.wait_until_quiet()
             began, cpu_before = time.monotonic(), service.cpu_s()
             send_steadily(topic, events)
-            service.wait(lambda: service.metric("zipperd_changes_total") >= len(events), "it had every event", WATCH_S)
+            service.wait_for_changes(len(events))
             zipperd.call("flush")
             sample = {"wall_s": time.monotonic() - began, "cpu_s": service.cpu_s() - cpu_before}
             sample |= {"peak_mib": service.peak_mib(), "changes": len(events)}
     zipperd.call("load", future.rest())
-    require_equal(zipperd.table, digest_in_duckdb(iceberg_scan(zipperd), *EXTENSIONS), plan.inputs.truth())
+    check_iceberg(zipperd, plan.inputs.truth())
     return sample
 
 

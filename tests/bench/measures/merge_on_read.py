@@ -11,24 +11,20 @@ import duck
 import shop
 
 from ..as_of import as_of
-from ..check import digest_in_duckdb, files_under, require_equal
+from ..check import files_under, require_equal
 from ..future import Future
+from ..iceberg import EXTENSIONS, check_iceberg, iceberg_scan, merging
 from ..installation import Installation
 from ..plan import Plan
 from ..service import Service, started
 from ..timing import Sample, Samples, in_turn, warm
 from ..variants import DAYS, open_order
 
-SETTINGS = 'format = "parquet"; mode = "merge-on-read"; interval_s = 3600;'
+SETTINGS = merging(interval_s=3600)
 KEYS_PER_ORDER = 4  # so the default shop gives 2M keys
 SCATTERED_FLUSHES = 300
 LIVE_FLUSHES = 1000
 QUERIES_PER_ROUND = 3
-EXTENSIONS = ("avro", "iceberg")
-
-
-def iceberg_scan(zipperd: Installation) -> str:
-    return f"iceberg_scan('{zipperd.table}/_iceberg/zipper')"
 
 
 @contextmanager
@@ -97,7 +93,7 @@ def queries(plan: Plan) -> Samples:
     fresh.load(plan.inputs.events())
     tables = {"DuckDB after a fresh load": fresh, "DuckDB after live flushes": after_live_flushes(plan)}
     for zipperd in tables.values():
-        require_equal(zipperd.table, digest_in_duckdb(iceberg_scan(zipperd), *EXTENSIONS), plan.inputs.truth())
+        check_iceberg(zipperd, plan.inputs.truth())
 
     def query(zipperd: Installation) -> Sample:
         warm(zipperd.table / "_store")

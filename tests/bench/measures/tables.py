@@ -50,10 +50,6 @@ def flush_once(zipperd: Database, service: Service, before: dict[tuple[int, str]
     return {"flush_s": flush_s, "written_bytes": sum(max(size - before.get(f, 0), 0) for f, size in after.items())}
 
 
-def wait_for_changes(service: Service, count: int) -> None:
-    service.wait(lambda: service.metric("zipperd_changes_total") >= count, f"it had applied {count} changes", 0.05)
-
-
 def flush_single_changes(plan: Plan, prefix: str, producer: Topic, tables: int) -> tuple[Samples, Database]:
     """Both services read the first table's topic, which gets the changes. They flush in turn."""
     first, loaded = f"{prefix}0000", tables * ROWS_A_TABLE
@@ -63,7 +59,7 @@ def flush_single_changes(plan: Plan, prefix: str, producer: Topic, tables: int) 
         for side, topics, count in ("One change, one table", first, 1), ("One change, many tables", prefix, tables):
             zipperd = Database(plan.vacant(f"zipperd-{count}"), producer.brokers, topics, "interval_s = 3600;")
             service = stack.enter_context(started(zipperd))
-            wait_for_changes(service, count * ROWS_A_TABLE)
+            service.wait_for_changes(count * ROWS_A_TABLE)
             zipperd.call("flush")
             zipperd.check_tables(count)
             sides[side] = zipperd, service, count * ROWS_A_TABLE
@@ -72,7 +68,7 @@ def flush_single_changes(plan: Plan, prefix: str, producer: Topic, tables: int) 
             before = {side: sizes(zipperd.folder / "var") for side, (zipperd, _, _) in sides.items()}
             producer.send([event(number, 0, sent % ROWS_A_TABLE, False)])
             for _, service, rows in sides.values():
-                wait_for_changes(service, rows + sent)
+                service.wait_for_changes(rows + sent)
             for side, (zipperd, service, _) in sides.items():
                 samples[side].append(flush_once(zipperd, service, before[side]) | {"peak_mib": service.peak_mib()})
         for zipperd, _, _ in sides.values():
