@@ -27,11 +27,16 @@ def machine() -> str:
     )
 
 
+def jar_version(artifact: str) -> str:
+    [jar] = FLINK_JARS.glob(f"{artifact}-*.jar")
+    return jar.stem.rpartition("-")[2]
+
+
 def peer_versions() -> str:
-    [flink] = FLINK_JARS.glob("flink-runtime-*.jar")
+    flink, iceberg = jar_version("flink-runtime"), jar_version("iceberg-flink-runtime")
     java = " ".join(first_line(["java", "--version"]).split()[:2])
     librdkafka = first_line(["pkg-config", "--modversion", "rdkafka"])
-    return f"DuckDB {duckdb.__version__}, Flink {flink.stem.rpartition('-')[2]} on {java}, librdkafka {librdkafka}"
+    return f"DuckDB {duckdb.__version__}, Flink {flink} with Iceberg {iceberg} on {java}, librdkafka {librdkafka}"
 
 
 def zipperd_version() -> str:

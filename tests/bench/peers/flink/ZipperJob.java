@@ -39,8 +39,7 @@ public final class ZipperJob {
     }
 
     private static Configuration settings(String folder) {
-        var settings = new Configuration();
-        settings.setString("pipeline.object-reuse", "true");
+        var settings = LocalFlink.settings(folder);
         settings.setString("pipeline.generic-types", "false"); // fails rather than fall back on Kryo
         settings.setString("state.backend.type", "rocksdb");
         settings.setString("state.backend.rocksdb.use-bloom-filter", "true");
@@ -49,13 +48,6 @@ public final class ZipperJob {
         // The sink commits its files at a checkpoint. The interval is zipperd's, between flushes.
         settings.setString("execution.checkpointing.interval", "60s");
         settings.setString("execution.checkpointing.incremental", "true");
-        settings.setString("execution.checkpointing.dir", "file://" + folder + "/checkpoints");
-        settings.setString("restart-strategy.type", "none");
-        settings.setString("io.tmp.dirs", folder);
-        for (String listener : new String[] {"jobmanager.bind-host", "taskmanager.bind-host", "rest.bind-address"}) {
-            settings.setString(listener, "127.0.0.1");
-        }
-        settings.setString("rest.bind-port", "0");
         return settings;
     }
 
