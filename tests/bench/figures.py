@@ -43,6 +43,33 @@ def of_service(results: Results) -> Iterator[Figure]:
     yield f"{at} CPU", f"{steady['cpu_s'] / steady['wall_s']:.0%} of a core"
 
 
+def of_streams(results: Results) -> Iterator[Figure]:
+    if results.has("Flink with Iceberg"):
+        ours, flink = results.median("zipperd beside Flink"), results.median("Flink with Iceberg")
+        for name, side in ("merge-on-read", ours), ("Flink with Iceberg", flink):
+            yield f"CPU on a steady stream, {name}", f"{side['cpu_s'] / side['wall_s']:.1%} of a core"
+        yield "CPU of Flink's JIT compiler, which that leaves out", f"{flink['jit_s'] / flink['wall_s']:.1%} of a core"
+    if results.has("A commit every second"):
+        delay_s = results.median("A commit every second")["median_delay_s"]
+        yield "From Kafka to a committed row at `interval_s = 1`, median", f"{delay_s:.2f} s"
+
+
+def of_extremes(results: Results) -> Iterator[Figure]:
+    if results.has("A change to a long chain"):
+        long = results.median("A change to a long chain")
+        yield (
+            f"One change to a key with {long['versions']:,.0f} versions",
+            f"{long['cpu_s'] * 1000:,.1f} ms of CPU, {long['written_bytes'] / 1000:,.0f} KB written",
+        )
+    if results.has("Replays"):
+        replays = results.median("Replays")
+        growth = replays["largest_state_bytes"] / replays["first_state_bytes"]
+        yield "The largest state after any replay, against after one load", f"{growth:.2f}×"
+    if results.has("Broken messages"):
+        broken = results.median("Broken messages")
+        yield "Bytes written for each byte of broken messages", f"{broken['written_bytes'] / broken['input_bytes']:.1f}"
+
+
 def of_threads(results: Results) -> Iterator[Figure]:
     if not results.has("All cores"):
         return
@@ -54,6 +81,10 @@ def of_threads(results: Results) -> Iterator[Figure]:
         yield "The serial share of `load` that this implies", f"{max(serial, 0):.0%}"
     shares = sorted(((cpu_s / sum(threads.values()), name) for name, cpu_s in threads.items()), reverse=True)
     yield "CPU of `load`, by thread name", ", ".join(f"`{name}` {share:.0%}" for share, name in shares if share >= 0.01)
+    if results.has("CPU by single thread"):
+        single = results.median("CPU by single thread")
+        names = [f"`{name}`" for share, name in shares if share >= 0.01 and name in single]
+        yield "Of those, the threads of which there is only one", ", ".join(names) or "none"
 
 
 def of_tables(results: Results) -> Iterator[Figure]:
@@ -71,4 +102,5 @@ def of_tables(results: Results) -> Iterator[Figure]:
 
 
 def figures(results: Results) -> list[Figure]:
-    return [*of_state(results), *of_service(results), *of_threads(results), *of_tables(results)]
+    topics = of_state, of_service, of_streams, of_extremes, of_threads, of_tables
+    return [figure for of_topic in topics for figure in of_topic(results)]

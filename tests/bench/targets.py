@@ -7,7 +7,7 @@ from typing import NamedTuple
 from .results import Results
 
 PEERS = {"DuckDB", "DuckDB, last 60 days", "DuckDB on Avro", "DuckDB on Parquet", "Flink", "librdkafka alone"}
-PEERS |= {"DuckDB after live flushes", "DuckDB after a fresh load"}
+PEERS |= {"DuckDB after live flushes", "DuckDB after a fresh load", "Flink with Iceberg"}
 MEMORY_MIB = 512
 PARQUET_BYTES = 0.55
 METADATA_MB = 20
@@ -17,6 +17,10 @@ S3_REQUESTS = 12
 TABLES_CPU, TABLES_FLUSH, TABLES_WRITTEN_KB, TABLES_IDLE = 1.5, 2, 100, 0.02
 STEADY_GROWTH = 1.1
 LIVE_CPU, COPIED_BYTES_A_CHANGE = 6, 8000
+UPSERT_CPU, COMMIT_DELAY_S = 5, 2
+LONG_CHAIN_COST, REPLAYED_STATE, SINGLE_THREADS = 3, 2, 0.1
+TENFOLD_REJECTS = 12  # ten, with room for noise
+STATE_BYTES_A_LOAD = 4096  # a page, or three times the message
 FAILOVER_S = 10 + 10  # the first is the session's timeout
 
 
@@ -134,6 +138,56 @@ def live_verdicts(results: Results) -> Iterator[Verdict]:
         yield Verdict(title, f"{ratio:.1f}×", f"{LIVE_CPU}× or less", ratio <= LIVE_CPU)
 
 
+def stream_verdicts(results: Results) -> Iterator[Verdict]:
+    if results.has("Flink with Iceberg"):
+        ratio = results.median("Flink with Iceberg")["cpu_s"] / results.median("zipperd beside Flink")["cpu_s"]
+        title = "CPU of Flink with Iceberg on a steady stream, against merge-on-read"
+        yield Verdict(title, f"{ratio:.2f}×", f"{UPSERT_CPU}× or more", ratio >= UPSERT_CPU)
+    if results.has("A commit every second"):
+        delay_s = results.median("A commit every second")["p99_delay_s"]
+        title = "From Kafka to a committed row at `interval_s = 1`, p99"
+        yield Verdict(title, f"{delay_s:.2f} s", f"{COMMIT_DELAY_S} s or less", delay_s <= COMMIT_DELAY_S)
+
+
+def at_most(measure: str, ratio: float, most: float) -> Verdict:
+    return Verdict(measure, f"{ratio:,.2f}×", f"{most}× or less", ratio <= most)
+
+
+def proportion_verdicts(results: Results) -> Iterator[Verdict]:
+    if results.has("A change to a long chain"):
+        long, short = (results.median(f"A change to a {length} chain") for length in ("long", "short"))
+        keys = f"a key with {long['versions']:,.0f} versions against {short['versions']:.0f}"
+        for cost, quantity in ("CPU", "cpu_s"), ("Bytes written", "written_bytes"):
+            yield at_most(f"{cost} for one change, {keys}", long[quantity] / short[quantity], LONG_CHAIN_COST)
+    if results.has("Replays"):
+        replays = results.median("Replays")
+        title = f"The state after {replays['replays']:.0f} replays, against after one load"
+        yield at_most(title, replays["last_state_bytes"] / replays["first_state_bytes"], REPLAYED_STATE)
+    for side, way in ("One-row loads", "with no service"), ("One-row loads, served", "through the service"):
+        if results.has(side):
+            size, title = results.median(side)["growth_bytes"], f"Bytes that a one-row load adds to the state, {way}"
+            yield Verdict(title, f"{size:,.0f}", f"{STATE_BYTES_A_LOAD:,} or less", size <= STATE_BYTES_A_LOAD)
+    if results.has("Broken messages"):
+        whole, tenth = results.median("Broken messages"), results.median("Broken messages, a tenth")
+        for cost, quantity in ("Time", "wall_s"), ("Bytes written", "written_bytes"):
+            title = f"{cost} for {whole['events']:,.0f} broken messages, against a tenth of them"
+            yield at_most(title, whole[quantity] / tenth[quantity], TENFOLD_REJECTS)
+
+
+def resource_verdicts(results: Results) -> Iterator[Verdict]:
+    if results.has("CPU by single thread"):
+        single, every = (sum(results.median(side).values()) for side in ("CPU by single thread", "CPU by thread"))
+        share, title = single / every, "CPU of `load` on threads of which there is only one"
+        yield Verdict(title, f"{share:.1%}", f"{SINGLE_THREADS:.0%} or less", share <= SINGLE_THREADS)
+    if results.has("Twelve commands at once"):
+        commands, chain = results.median("Twelve commands at once"), results.median("Load of one key")
+        for case, peak in (
+            ("the service with twelve commands at once", commands["peak_mib"]),
+            (f"`load` of a key with {chain['events']:,.0f} versions", chain["peak_mib"]),
+        ):
+            yield Verdict(f"Peak memory of {case}", f"{peak:,.0f} MiB", f"{MEMORY_MIB} MiB or less", peak <= MEMORY_MIB)
+
+
 def history_verdicts(results: Results) -> Iterator[Verdict]:
     if not results.has("Erase"):
         return
@@ -164,6 +218,9 @@ def verdicts(results: Results) -> list[Verdict]:
         measure = "Bytes of output for each scattered update, merge-on-read"
         found.append(Verdict(measure, f"{size:,.0f}", f"{BYTES_A_CHANGE:,} or less", size <= BYTES_A_CHANGE))
     found += live_verdicts(results)
+    found += stream_verdicts(results)
+    found += proportion_verdicts(results)
+    found += resource_verdicts(results)
     found += cluster_verdicts(results)
     found += tables_verdicts(results)
     found += history_verdicts(results)
