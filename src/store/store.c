@@ -109,6 +109,9 @@ static rocksdb_options_t *options_for(const zd_config *config, zd_store_purpose 
     if (family == ZD_CHANGES_FAMILY || family == ZD_CHAINS_FAMILY) {
         zd_rocks_set_suffix(options, zd_suffix_bytes(family));
         rocksdb_block_based_options_set_whole_key_filtering(tables, false);
+        /* Each lookup of a service's flush asks the filter of every file in level 0. */
+        rocksdb_block_based_options_set_pin_l0_filter_and_index_blocks_in_cache(
+            tables, purpose == ZD_TO_SERVE);
     }
     if (family != ZD_DIRTY_FAMILY) {
         /* A row key is in few of the files, and a new dead letter is usually in none. */

@@ -1,49 +1,8 @@
 /* The promise: a chain depends only on which changes have been seen. Each round draws a table and
  * one key's log, delivers that log in many ways, and expects one chain. */
-#include "../support/dice.h"
-#include "../support/fold_bench.h"
+#include "../support/fold_draws.h"
 
-enum { rounds = 3000, deliveries = 6, log_length_max = 24, day = 86400 };
-
-static void draw_table(dice *luck, bench *out)
-{
-    static const char *const deletes[] = {"close", "ignore", "mark"};
-    static const char *const merges[] = {"last", "last", "first", "coalesce", "max"};
-    const char *way = PICK(luck, deletes), *grain = one_in(luck, 3) ? "day" : "change";
-    ZD_SCOPED(zd_text_free)
-    char *settings = zd_format("deletes = \"%s\"; grain = \"%s\"; backdate_first = %s;", way, grain,
-                               one_in(luck, 3) ? "true" : "false");
-    ZD_SCOPED(zd_text_free) char *merge = zd_format("merge = \"%s\";", PICK(luck, merges));
-    bench_open(out, settings, merge);
-}
-
-static zd_change draw_change(dice *luck, bench *table, zd_op op, int64_t second)
-{
-    static const char *const values[] = {"a", "b", "c", "done", "null", NULL};
-    static const char *const flags[] = {"0", "0", "0", "1", NULL};
-    static const int clock_errors[] = {0, 0, 0, -3, -5000, 40, 2 * day};
-    fields row = {0};
-    row.v = PICK(luck, values);
-    row.gone = PICK(luck, flags);
-    row.at = one_in(luck, 5) ? 0 : second + PICK(luck, clock_errors);
-    row.born = one_in(luck, 3) ? 0 : second - roll(luck, 3 * day);
-    return bench_change(table, op, second, row);
-}
-
-static zd_op draw_op(dice *luck, const zd_changes *log)
-{
-    if (log->count == 0)
-        return one_in(luck, 3) ? ZD_SNAPSHOT_ROW : ZD_INSERT;
-    if (log->items[log->count - 1].op == ZD_DELETE)
-        return ZD_INSERT;
-    return one_in(luck, 5) ? ZD_DELETE : ZD_UPDATE;
-}
-
-static int draw_pause(dice *luck)
-{
-    static const int pauses[] = {0, 0, 0, 1, 1, 30, 900, day / 2, 2 * day};
-    return PICK(luck, pauses);
-}
+enum { rounds = 3000, deliveries = 6, log_length_max = 24 };
 
 /* With long statements, whose times fall, and failovers, which lower the position. */
 static zd_changes draw_debezium_log(dice *luck, bench *table)
