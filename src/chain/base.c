@@ -1,6 +1,6 @@
 /* A base lies where a segment starts (see order.h), so the changes on its two sides are ordered
- * apart in any case. They must also be told from their repeats apart, which holds if each source
- * has those after the base behind the others. */
+ * apart in any case. If there are repeats, they must also be found apart. That holds if, in each
+ * source, the changes after the base lie behind the others. */
 #include "zipperd/chain/base.h"
 
 #include "base_record.h"
@@ -50,7 +50,8 @@ static bool may_follow_base(const zd_fold *fold, const zd_base_limits *limits,
            !(zd_is_snapshot_row(change) && fold->snapshots.count > 0) &&
            change->log_time > limits->start.previous->log_time &&
            !zd_was_sent_after(limits->start.last_sent, change) &&
-           comes_after(change, last_origin_of(limits, change->origin.source));
+           (!limits->has_repeats ||
+            comes_after(change, last_origin_of(limits, change->origin.source)));
 }
 
 static bool may_all_follow_base(const zd_fold *fold, const zd_base_limits *limits,
@@ -83,8 +84,11 @@ static bool restore(zd_fold *fold, const zd_history *history, const zd_fold_sink
     fold->known_events.count = 0;
     fold->key = (zd_key_state){0};
     zd_grain_start(&fold->grain, fold->table, fold->horizon, sink);
-    return zd_base_record_take(zd_buf_slice(&base->record), fold, limits) &&
-           history->changes.count > 0 && may_all_follow_base(fold, limits, history->changes);
+    if (history->changes.count == 0 ||
+        !zd_base_record_take(zd_buf_slice(&base->record), fold, limits))
+        return false;
+    limits->has_repeats = limits->has_repeats || zd_has_equal_effects(&history->changes);
+    return may_all_follow_base(fold, limits, history->changes);
 }
 
 /* Does for a restored fold what zd_start_key does. Returns false if the first change turns out not
@@ -136,6 +140,8 @@ bool zd_fold_to_base(zd_fold *fold, const zd_history *history, const zd_fold_sin
     if (limits.start.place == 0)
         return true;
     int64_t time = limits.start.previous->log_time;
+    limits.has_repeats =
+        limits.has_repeats || (!resumes && zd_has_equal_effects(&history->changes));
     zd_history before = *history;
     zd_changes after = history->changes;
     for (before.changes.count = 0; after.items->log_time <= time; after.items++, after.count--) {

@@ -170,6 +170,7 @@ static void code_limits(codec *io, zd_base_limits *limits)
 {
     limits->start.previous = code_change(io, limits->start.previous, false);
     limits->start.last_sent = code_change(io, limits->start.last_sent, false);
+    CODE(io, limits->has_repeats);
     size_t count = code_count(io, limits->last_origins.count, zd_scan_rest(&io->in).len);
     while (limits->last_origins.count < count)
         ZD_PUSH(limits->last_origins, (zd_origin){0});

@@ -7,6 +7,7 @@
 typedef struct {
     zd_segment_start start;
     ZD_LIST(zd_origin) last_origins; /* one for each partition, and one for all files */
+    bool has_repeats;                /* or flips, which look like them */
 } zd_base_limits;
 
 /* Both take or set the state of the key in `fold`. */

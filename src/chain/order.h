@@ -36,6 +36,9 @@ typedef struct {
     size_t count;
 } zd_segment_starts;
 
+/* Whether zd_merge_repeats would have anything to decide. */
+bool zd_has_equal_effects(const zd_changes *changes);
+
 /* These allocate in `scratch`. The first gives its result in no particular order. */
 zd_sequence zd_merge_repeats(const zd_changes *changes, zd_arena *scratch);
 /* The sequence is the part of a history from `first` on. */

@@ -284,11 +284,25 @@ static void identify_changes(zd_copies copies, size_t contents, zd_arena *scratc
         ZD_SORT(copies, compare_claims);
 }
 
-zd_sequence zd_merge_repeats(const zd_changes *changes, zd_arena *scratch)
+static zd_copies copies_of(const zd_changes *changes, zd_arena *scratch)
 {
     zd_copies copies = {zd_arena_alloc(scratch, changes->count, sizeof(zd_copy)), 0};
     ZD_EACH (change, *changes)
         copies.items[copies.count++].change = change;
+    return copies;
+}
+
+bool zd_has_equal_effects(const zd_changes *changes)
+{
+    ZD_SCOPED(zd_arena_free) zd_arena scratch = {0};
+    bool found = false;
+    number_contents(copies_of(changes, &scratch), &found);
+    return found;
+}
+
+zd_sequence zd_merge_repeats(const zd_changes *changes, zd_arena *scratch)
+{
+    zd_copies copies = copies_of(changes, scratch);
     bool has_equal_effects = false;
     size_t contents = number_contents(copies, &has_equal_effects);
     if (has_equal_effects)

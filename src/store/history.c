@@ -1,4 +1,7 @@
-/* A base record is its zd_base_coverage, and then the bytes that its user saved. */
+/* A portion is all changes before some log time. Entries are mostly in the order of their first log
+ * times. The others are late, and are read ahead when the first portion ends.
+ *
+ * A base record is its zd_base_coverage, and then the bytes that its user saved. */
 #include "history.h"
 
 #include <assert.h>
@@ -6,6 +9,8 @@
 
 /* A portion ends when its bodies no longer fit in memory, but has at least this many changes. */
 enum { portion_min = 4096 };
+/* Each portion sorts the changes that were read ahead, so with more than this there is only one. */
+enum { read_ahead_max = 1 << 16 };
 
 int zd_compare_tags(const void *left_change, const void *right_change)
 {
@@ -89,7 +94,7 @@ void zd_history_reader_init(zd_history_reader *reader, zd_store *store, uint32_t
 
 void zd_history_reader_free(zd_history_reader *reader)
 {
-    free(reader->history.changes.items);
+    free(reader->changes.items);
     zd_buf_free(&reader->key);
     zd_buf_free(&reader->base);
     zd_pack_reader_free(&reader->pack);
@@ -109,7 +114,9 @@ void zd_history_seek(zd_history_reader *reader, const zd_tag *suffix)
 
 bool zd_history_is_at_entry(const zd_history_reader *reader)
 {
-    return reader->range->valid && zd_slice_starts(reader->range->key, zd_history_row_key(reader));
+    zd_slice row_key = zd_history_row_key(reader), key = reader->range->key;
+    return reader->range->valid && key.len == row_key.len + ZD_CHANGE_TAG_BYTES &&
+           zd_slice_starts(key, row_key);
 }
 
 static size_t body_budget(const zd_history_reader *reader)
@@ -117,58 +124,112 @@ static size_t body_budget(const zd_history_reader *reader)
     return reader->store->config->memory_bytes / 64;
 }
 
-/* A damaged change gets the op ZD_OPS, since a later entry may still have it whole. */
-static void take_entry(zd_history_reader *reader, zd_pair entry, uint64_t number)
+static zd_pair entry_at(const zd_history_reader *reader)
 {
-    zd_changes *changes = &reader->history.changes;
+    return (zd_pair){reader->range->key, reader->range->value};
+}
+
+/* A damaged change gets the op ZD_OPS, since a later entry may still have it whole. */
+static void take_entry(zd_history_reader *reader)
+{
+    uint64_t number = zd_pack_number(zd_suffix_of(reader->range->key));
     zd_pack_reader *pack = &reader->pack;
-    for (zd_pack_open(pack, entry); zd_pack_next(pack);) {
-        zd_change *change = ZD_PUSH(*changes, (zd_change){0});
+    for (zd_pack_open(pack, entry_at(reader)); zd_pack_next(pack);) {
+        zd_change *change = ZD_PUSH(reader->changes, (zd_change){0});
         if (!zd_change_read(zd_tag_slice(&pack->tag), pack->record, change))
             change->op = ZD_OPS;
         change->locator = number;
         if (reader->base.len > 0 && number <= reader->skipped.last_pack &&
             change->log_time <= reader->skipped.time) {
-            changes->count--;
+            reader->changes.count--;
             continue;
         }
         zd_slice *body = &change->body;
-        bool fits = change->op != ZD_OPS && reader->bodies.used + body->len <= body_budget(reader);
-        body->data = fits ? zd_arena_copy(&reader->bodies, body->data, body->len) : NULL;
+        bool fits = reader->bodies.used + body->len <= body_budget(reader);
+        body->data = fits && change->op != ZD_OPS
+                         ? zd_arena_copy(&reader->bodies, body->data, body->len)
+                         : NULL;
         reader->is_full |= !fits;
     }
     reader->is_damaged |= pack->tags.broken;
     reader->last_pack = ZD_MAX(reader->last_pack, number);
 }
 
+/* Moves past the packs that the base stands for. Returns false after the key's last entry. */
+static bool find_entry(zd_history_reader *reader)
+{
+    if (!zd_history_is_at_entry(reader))
+        return false;
+    uint64_t number = zd_pack_number(zd_suffix_of(reader->range->key));
+    if (number != 0 && number < reader->skipped.first_pack) {
+        zd_tag suffix = zd_pack_suffix(reader->skipped.first_pack);
+        zd_history_seek(reader, &suffix);
+    }
+    return zd_history_is_at_entry(reader);
+}
+
+/* `latest` is the first log time of the last entry that was not late. */
+static bool is_late(zd_history_reader *reader, int64_t *latest)
+{
+    zd_change first = {.log_time = *latest};
+    zd_pack_open(&reader->pack, entry_at(reader));
+    if (zd_pack_next(&reader->pack))
+        zd_change_read_tag(zd_tag_slice(&reader->pack.tag), &first);
+    *latest = ZD_MAX(*latest, first.log_time);
+    return first.log_time < *latest;
+}
+
+static bool check_range(const zd_history_reader *reader, zd_error *err)
+{
+    return reader->range->valid || zd_range_check(reader->range, err);
+}
+
+/* The range is at an entry that is not late, and comes back to it. */
+static bool read_late_entries(zd_history_reader *reader, zd_error *err)
+{
+    zd_tag here;
+    memcpy(&here, zd_suffix_of(reader->range->key).data, sizeof here);
+    for (int64_t latest = reader->latest; find_entry(reader); zd_range_next(reader->range))
+        if (is_late(reader, &latest))
+            take_entry(reader);
+    if (!check_range(reader, err))
+        return false;
+    zd_history_seek(reader, &here);
+    reader->has_read_ahead = true;
+    return true;
+}
+
+static void show_changes(zd_history_reader *reader)
+{
+    sort_and_deduplicate(&reader->changes);
+    zd_history *history = &reader->history;
+    history->changes = (zd_changes){.items = reader->changes.items};
+    ZD_EACH (change, reader->changes) {
+        if (history->is_partial && change->log_time >= reader->latest)
+            break;
+        history->changes.count++;
+        reader->is_damaged |= change->op == ZD_OPS;
+    }
+}
+
 static bool read_entries(zd_history_reader *reader, bool in_portions, zd_error *err)
 {
-    zd_history *history = &reader->history;
-    zd_range *range = reader->range;
-    history->is_partial = reader->is_full = false;
-    while (zd_history_is_at_entry(reader) && !history->is_partial) {
-        if (range->key.len != zd_history_row_key(reader).len + ZD_CHANGE_TAG_BYTES)
-            return zd_rocks_damaged(reader->store, "change", err);
-        uint64_t number = zd_pack_number(zd_suffix_of(range->key));
-        if (number != 0 && number < reader->skipped.first_pack) {
-            zd_tag suffix = zd_pack_suffix(reader->skipped.first_pack);
-            zd_history_seek(reader, &suffix);
-        } else if (in_portions && reader->is_full && history->changes.count >= portion_min) {
-            history->is_partial = true;
-        } else {
-            take_entry(reader, (zd_pair){range->key, range->value}, number);
-            zd_range_next(range);
-        }
+    size_t enough = reader->changes.count + portion_min;
+    reader->history.is_partial = reader->is_full = false;
+    for (; find_entry(reader); zd_range_next(reader->range)) {
+        bool may_end = in_portions && reader->is_full && reader->changes.count >= enough;
+        if ((may_end || reader->has_read_ahead) && is_late(reader, &reader->latest))
+            continue;
+        size_t count = reader->changes.count;
+        if (may_end && !reader->has_read_ahead && !read_late_entries(reader, err))
+            return false;
+        in_portions &= reader->changes.count - count <= read_ahead_max;
+        if ((reader->history.is_partial = may_end && in_portions))
+            break;
+        take_entry(reader);
     }
-    sort_and_deduplicate(&history->changes);
-    bool has_damaged_change = false;
-    ZD_EACH (change, history->changes)
-        has_damaged_change |= change->op == ZD_OPS;
-    /* A later portion may have that change whole. */
-    if (has_damaged_change && history->is_partial)
-        return read_entries(reader, false, err);
-    reader->is_damaged |= has_damaged_change;
-    return range->valid || zd_range_check(range, err);
+    show_changes(reader);
+    return check_range(reader, err);
 }
 
 /* A base record that can't be read is ignored, since the changes are all there. */
@@ -197,9 +258,10 @@ static void start_at_base(zd_history_reader *reader)
 
 static bool read_from_start(zd_history_reader *reader, zd_history_extent extent, zd_error *err)
 {
-    reader->history.changes.count = reader->base.len = reader->last_pack = 0;
+    reader->changes.count = reader->base.len = reader->last_pack = 0;
     reader->skipped = (zd_base_coverage){0};
-    reader->is_damaged = false;
+    reader->latest = INT64_MIN;
+    reader->is_damaged = reader->has_read_ahead = false;
     zd_arena_reset(&reader->bodies);
     if (extent == ZD_READ_FROM_BASE)
         start_at_base(reader);
@@ -228,7 +290,7 @@ bool zd_history_read_again(zd_history_reader *reader, zd_history_extent extent, 
 
 bool zd_history_read_after(zd_history_reader *reader, int64_t time, zd_error *err)
 {
-    zd_changes *changes = &reader->history.changes;
+    zd_changes *changes = &reader->changes;
     size_t kept = 0;
     ZD_EACH (change, *changes) {
         change->body.data = NULL;

@@ -12,15 +12,17 @@ typedef struct {
 
 struct zd_history_reader {
     zd_store *store;
-    zd_history history;
-    zd_buf key; /* the table's id, then the row key */
+    zd_changes changes;
+    zd_history history; /* it borrows those of the changes that belong to the portion */
+    zd_buf key;         /* the table's id, then the row key */
     zd_range *range;
 
     zd_buf base;
     zd_base_coverage skipped; /* zero without a base */
     uint64_t last_pack;       /* that was read or skipped */
     bool is_full;             /* a body did not fit in memory */
-    bool is_damaged;
+    bool is_damaged, has_read_ahead;
+    int64_t latest; /* the first log time of the last entry that was not late */
     zd_pack_reader pack;
     zd_arena bodies;
 

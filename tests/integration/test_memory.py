@@ -34,11 +34,10 @@ def updates(changes: Iterable[tuple[int, int, str]]) -> Iterable[str]:
 
 
 def test_a_key_with_a_million_versions(site):
-    """A key's changes are put in order in memory, so this needs more than the least `memory_mb`."""
-    service = serve(site, 256, table_text())
+    service = serve(site, 128, table_text())
     load(site, updates((1, 2 * number, str(number)) for number in range(MILLION)))
     load(site, updates([(1, 1, "late")]))
-    assert peak_mb(service) <= 256
+    assert peak_mb(service) <= 128
 
     seen = bytearray(MILLION + 1)
     for path in site.files():

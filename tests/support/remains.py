@@ -11,6 +11,7 @@ import json
 import re
 import struct
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,8 @@ from data_files import file_rows, is_parquet
 SST_MAGIC = struct.pack("<Q", 0x88E241B785F4CFF7)
 SST_FOOTER_BYTES, BLOCK_TRAILER_BYTES = 53, 5
 LOG_BLOCK_BYTES, LOG_HEADER_BYTES = 32768, 7
-TWO_LEVEL_INDEX = 2
+TWO_LEVEL_INDEX, KEY_TRAILER_BYTES = 2, 8
+PACK_SUFFIX, TAG_WORDS = re.compile(rb"\xff{8}\0.{7}\0{16}\Z", re.DOTALL), 4
 
 
 def remains(*folders: Path) -> Iterator[tuple[Path, bytes]]:
@@ -57,7 +59,8 @@ def decoded(name: str, content: bytes) -> Iterator[bytes]:
     elif content.startswith(b"Obj\x01") or is_parquet(content):
         yield from leaves(file_rows(content))
     elif re.fullmatch(r"MANIFEST-\d+|\d+\.log", name):
-        yield from log_records(content)
+        for record in log_records(content):
+            yield from (record, *logged_packs(record))
     elif content.startswith((b"{", b"[")):
         yield from json_leaves(content)
     else:
@@ -129,6 +132,13 @@ class Scan:
             if byte < 0x80:
                 return value
 
+    def signed(self) -> int:
+        value = self.number()
+        return value >> 1 ^ -(value & 1)
+
+    def sized(self) -> bytes:
+        return self.take(self.signed())
+
     def handle(self) -> tuple[int, int]:
         return self.number(), self.number()
 
@@ -166,9 +176,35 @@ def index_entries(block: bytes) -> Iterator[tuple[bytes, tuple[int, int]]]:
         if shared == 0:
             offset, size = scan.handle()
         else:
-            delta = scan.number()
-            offset, size = offset + size + BLOCK_TRAILER_BYTES, size + (delta >> 1 ^ -(delta & 1))
+            offset, size = offset + size + BLOCK_TRAILER_BYTES, size + scan.signed()
         yield key, (offset, size)
+
+
+def pack_records(key: bytes, value: bytes) -> Iterator[bytes]:
+    """The records of a pack of changes, whose deltas may have a value only in pieces."""
+    if not value or not PACK_SUFFIX.search(key):
+        return
+    pack, count, record = Scan(value), 0, b""
+    tags = Scan(pack.sized())
+    while tags.at < len(tags.content):
+        tags.number()
+        count += 1
+    for left in reversed(range(count // TAG_WORDS)):
+        stored = pack.sized() if left else value[pack.at :]
+        old, delta = record, Scan(stored)
+        record = delta.sized() if old else stored
+        while old and delta.at < len(stored):
+            length, start = delta.signed(), len(record) + delta.signed()
+            record += old[start : start + length] + delta.sized()
+        yield record
+
+
+def logged_packs(batch: bytes) -> Iterator[bytes]:
+    """In a write batch, a value follows its key, with its size in front."""
+    for suffix in re.finditer(PACK_SUFFIX.pattern.removesuffix(rb"\Z"), batch, re.DOTALL):
+        scan = Scan(batch[suffix.end() :])
+        with suppress(ValueError):  # The key of a deletion has no value after it.
+            yield from pack_records(suffix[0], scan.take(scan.number()))
 
 
 def sst_entries(content: bytes) -> Iterator[bytes]:
@@ -186,4 +222,5 @@ def sst_entries(content: bytes) -> Iterator[bytes]:
         handles.append(meta[b"rocksdb.range_del"])
     entries = [entry for handle in handles for entry in block_entries(read_block(content, handle))]
     assert len(entries) == Scan(properties[b"rocksdb.num.entries"]).number(), "some entries were not read"
-    yield from (part for entry in entries for part in entry)
+    for key, value in entries:
+        yield from (key, value, *pack_records(key[:-KEY_TRAILER_BYTES], value))

@@ -11,7 +11,7 @@
 #include "zipperd/storage/documents.h"
 #include "zipperd/store/offset_map.h"
 
-enum { ZD_STATE_FORMAT = 2 };
+enum { ZD_STATE_FORMAT = 3 };
 
 typedef struct zd_store zd_store;
 
