@@ -76,13 +76,17 @@ bool zd_run_parallel(size_t count, size_t threads,
                      zd_error *err)
 {
     task_queue queue = {.count = count, .task = task, .context = context, .err = err};
-    ZD_LIST(pthread_t) others = {0};
-    while (others.count + 1 < ZD_MIN(threads, count))
-        ZD_PUSH(others, zd_thread_start("task", run_tasks, &queue));
-    run_tasks(&queue);
-    ZD_EACH (other, others)
-        pthread_join(*other, NULL);
-    free(others.items);
+    if (ZD_MIN(threads, count) <= 1) {
+        run_tasks(&queue);
+        return !queue.failed;
+    }
+    /* The caller only waits, so that the CPU time of its thread shows what is not parallel. */
+    ZD_LIST(pthread_t) started = {0};
+    while (started.count < ZD_MIN(threads, count))
+        ZD_PUSH(started, zd_thread_start("task", run_tasks, &queue));
+    ZD_EACH (thread, started)
+        pthread_join(*thread, NULL);
+    free(started.items);
     return !queue.failed;
 }
 
