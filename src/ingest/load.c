@@ -1,5 +1,6 @@
 /* `load` reads files into the pipeline. */
 #include "internal.h"
+#include "read_ahead.h"
 
 #include "zipperd/input/input.h"
 
@@ -9,7 +10,7 @@
 
 typedef struct {
     const char *path;
-    bool is_csv;
+    bool is_csv, is_regular;
     uint64_t size;
     int fd; /* kept open if it is not a regular file, which could not be opened again */
 } input_file;
@@ -24,6 +25,7 @@ typedef struct {
 
     zd_feed feed;
     zd_input input;
+    zd_read_ahead ahead;
     size_t file; /* the index of the one being read */
     bool reading_csv;
     int64_t offset; /* given to the file's latest record */
@@ -66,7 +68,7 @@ static bool check_files(loading *work, zd_error *err)
     work->sized = true;
     ZD_EACH (path, work->options->files) {
         input_file *file =
-            ZD_PUSH(work->files, (input_file){*path, is_csv(work->options, *path), 0, -1});
+            ZD_PUSH(work->files, (input_file){*path, is_csv(work->options, *path), .fd = -1});
         if (file->is_csv && !check_csv_fits(work, *path, err))
             return false;
         file->fd = work->console->open(work->console, *path, err);
@@ -78,9 +80,9 @@ static bool check_files(loading *work, zd_error *err)
         if (S_ISDIR(info.st_mode))
             return zd_fail(err, "%s is a folder; name the files in it", *path);
 
-        work->sized &= S_ISREG(info.st_mode);
+        work->sized &= file->is_regular = S_ISREG(info.st_mode);
         work->bytes_total += file->size = (uint64_t)info.st_size;
-        if (S_ISREG(info.st_mode))
+        if (file->is_regular)
             zd_fd_close(&file->fd);
     }
     return true;
@@ -121,6 +123,11 @@ static bool note_progress(void *context, uint64_t bytes, bool drained, zd_error 
 static void exchange_buffer(void *context, zd_buf *buffer)
 {
     zd_job_exchange_buffer(((loading *)context)->job, buffer);
+}
+
+static bool read_ahead(void *context, zd_buf *part, zd_error *err)
+{
+    return zd_read_ahead_take(&((loading *)context)->ahead, part, err);
 }
 
 static void take_dump_bytes(void *context, zd_slice bytes)
@@ -219,6 +226,8 @@ static bool load_file(loading *work, input_file *file, zd_error *err)
         .table_count = work->tables.count,
         .tables = work->tables.items,
     };
+    work->ahead =
+        (zd_read_ahead){work->job->pipeline, work->feed.name, file->fd, .end = (off_t)file->size};
     zd_reading reading = {
         .fd = file->fd,
         .name = work->feed.name,
@@ -230,6 +239,7 @@ static bool load_file(loading *work, input_file *file, zd_error *err)
         .progress = note_progress,
         .take_bytes = dump ? take_dump_bytes : NULL,
         .exchange_buffer = exchange_buffer,
+        .read_ahead = file->is_regular ? read_ahead : NULL,
         .is_dump = dump != NULL,
         .may_have_escapes = dump != NULL && !dump->has_no_escapes,
     };
@@ -245,6 +255,7 @@ static bool load_file(loading *work, input_file *file, zd_error *err)
                                          &work->feed.source, err) &&
               (file->is_csv ? read_csv(work, &reading, err) : zd_read_lines(&reading, err));
     work->bytes_before += file->size;
+    zd_read_ahead_stop(&work->ahead);
     zd_fd_close(&file->fd);
     ok = zd_job_finish(work->job, err) && ok;
     if (!file->is_csv && all_broken(&before, &work->job->tally))

@@ -19,7 +19,8 @@ struct zd_pipeline {
     zd_throttle throttle;
 
     pthread_mutex_t lock; /* guards the rest, and each job's results */
-    pthread_cond_t has_work, batch_done;
+    pthread_cond_t has_work, batch_done, task_done;
+    zd_task *first_task, *last_task;
     zd_batch *first, *last, *free_batches;
     ZD_LIST(zd_buf) free_buffers;
     size_t queued_bytes, queued_bytes_max;
@@ -51,11 +52,28 @@ void zd_tally_add(zd_tally *total, const zd_tally *more)
         total->rejected[cause] += more->rejected[cause];
 }
 
+/* The caller holds the lock, which is released while the task runs. */
+static void run_task(zd_pipeline *pipeline)
+{
+    zd_task *task = pipeline->first_task;
+    pipeline->first_task = task->next;
+    pthread_mutex_unlock(&pipeline->lock);
+    task->run(task->context);
+    pthread_mutex_lock(&pipeline->lock);
+    task->is_done = true;
+    pthread_cond_broadcast(&pipeline->task_done);
+}
+
+/* Tasks come first, because an input needs their results to fill its next batch. */
 static zd_batch *take_batch(zd_pipeline *pipeline)
 {
     ZD_LOCK(&pipeline->lock);
-    while (pipeline->first == NULL && !pipeline->closing)
-        pthread_cond_wait(&pipeline->has_work, &pipeline->lock);
+    while (pipeline->first_task != NULL || (pipeline->first == NULL && !pipeline->closing)) {
+        if (pipeline->first_task != NULL)
+            run_task(pipeline);
+        else
+            pthread_cond_wait(&pipeline->has_work, &pipeline->lock);
+    }
     zd_batch *batch = pipeline->first;
     if (batch != NULL)
         pipeline->first = batch->next;
@@ -194,6 +212,7 @@ zd_pipeline *zd_pipeline_new(const zd_config *config, const zd_sink *sink)
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .has_work = PTHREAD_COND_INITIALIZER,
         .batch_done = PTHREAD_COND_INITIALIZER,
+        .task_done = PTHREAD_COND_INITIALIZER,
         .queued_bytes_max = (2 * workers + 2) * batch_bytes,
     };
 
@@ -252,6 +271,21 @@ bool zd_pipeline_is_behind(zd_pipeline *pipeline)
 {
     ZD_LOCK(&pipeline->lock);
     return pipeline->last_wait != 0 && zd_uptime() - pipeline->last_wait < ZD_SECOND;
+}
+
+void zd_pipeline_start_task(zd_pipeline *pipeline, zd_task *task)
+{
+    ZD_LOCK(&pipeline->lock);
+    *(pipeline->first_task ? &pipeline->last_task->next : &pipeline->first_task) = task;
+    pipeline->last_task = task;
+    pthread_cond_signal(&pipeline->has_work);
+}
+
+void zd_pipeline_await_task(zd_pipeline *pipeline, const zd_task *task)
+{
+    ZD_LOCK(&pipeline->lock);
+    while (!task->is_done)
+        pthread_cond_wait(&pipeline->task_done, &pipeline->lock);
 }
 
 static zd_batch *filling(zd_job *job)

@@ -77,6 +77,19 @@ void zd_pipeline_count_rejected(zd_pipeline *pipeline, zd_cause cause, uint64_t 
 /* Whether an input has had to wait for the queue in the last second. */
 bool zd_pipeline_is_behind(zd_pipeline *pipeline);
 
+/* Work that a worker does before it takes its next batch. Set the first two members, and zero the
+ * rest. */
+typedef struct zd_task {
+    void (*run)(void *context);
+    void *context;
+    struct zd_task *next;
+    bool is_done;
+} zd_task;
+
+/* Borrows the task until it has been awaited. */
+void zd_pipeline_start_task(zd_pipeline *pipeline, zd_task *task);
+void zd_pipeline_await_task(zd_pipeline *pipeline, const zd_task *task);
+
 typedef struct {
     uint32_t table_id;
     zd_change mark;

@@ -9,8 +9,10 @@
 #include <poll.h>
 #include <unistd.h>
 
-/* This is large enough to need few system calls, and small enough to stay in the CPU cache. */
-static const size_t read_bytes = 256 * ZD_KIB;
+static const size_t read_bytes = ZD_PART_BYTES;
+/* A larger buffer has been grown by a huge line, and would tie up too much memory if it was passed
+ * on. */
+static const size_t shared_bytes_max = 4 * (size_t)ZD_PART_BYTES;
 /* The number of bytes that a dead letter keeps of a record that exceeds the limit. */
 static const size_t kept_bytes = ZD_MIB;
 /* How soon an interrupt is noticed on a quiet pipe. */
@@ -39,6 +41,7 @@ void zd_text_close(zd_text_source *source)
     zd_inflater_free(source->inflater);
     zd_buf_free(&source->unconverted);
     zd_buf_free(&source->text);
+    zd_buf_free(&source->part);
 }
 
 static zd_slice held(const zd_text_source *source)
@@ -143,21 +146,55 @@ static bool await_input(const zd_text_source *source, zd_error *err)
     return zd_fail(err, "interrupted while reading %s", reading->name);
 }
 
+static void note_read(zd_text_source *source, zd_slice bytes)
+{
+    if (source->reading->take_bytes != NULL)
+        source->reading->take_bytes(source->reading->context, bytes);
+    source->bytes_read += bytes.len;
+    source->ended = bytes.len == 0;
+}
+
+/* The text is usually much shorter than the part, so it is the one that moves. */
+static void append_part(zd_text_source *source)
+{
+    zd_buf text = source->text;
+    zd_slice bytes = zd_slice_from(zd_buf_slice(&source->part), ZD_PART_HEADROOM);
+    note_read(source, bytes);
+    if (text.len > ZD_PART_HEADROOM) {
+        zd_buf_reserve(&source->text, bytes.len + ZD_MESSAGE_PADDING);
+        zd_put(&source->text, bytes);
+        return;
+    }
+    source->text = source->part;
+    source->released = ZD_PART_HEADROOM - text.len;
+    memcpy(source->text.data + source->released, text.data, text.len);
+    if (text.capacity > shared_bytes_max)
+        zd_buf_free(&text);
+    source->part = text;
+}
+
 static bool read_stored(zd_text_source *source, zd_buf *into, zd_error *err)
 {
+    const zd_reading *reading = source->reading;
     if (!await_input(source, err))
         return false;
-    ssize_t got = read(source->reading->fd, zd_buf_reserve(into, read_bytes + ZD_MESSAGE_PADDING),
-                       read_bytes);
+    /* Text that must be converted is copied anyway, and the file's first bytes are checked at the
+     * front of the buffer. */
+    if (reading->read_ahead != NULL && into == &source->text && source->started) {
+        if (!reading->read_ahead(reading->context, &source->part, err))
+            return false;
+        if (source->part.len > 0) {
+            append_part(source);
+            return true;
+        }
+    }
+    char *room = zd_buf_reserve(into, read_bytes + ZD_MESSAGE_PADDING);
+    ssize_t got = read(reading->fd, room, read_bytes);
     if (got < 0)
         return errno == EINTR || errno == EAGAIN ||
-               zd_fail_errno(err, "cannot read %s", source->reading->name);
-    if (source->reading->take_bytes != NULL)
-        source->reading->take_bytes(source->reading->context,
-                                    (zd_slice){into->data + into->len, (size_t)got});
+               zd_fail_errno(err, "cannot read %s", reading->name);
     into->len += (size_t)got;
-    source->bytes_read += (uint64_t)got;
-    source->ended = got == 0;
+    note_read(source, (zd_slice){room, (size_t)got});
     return true;
 }
 
@@ -179,7 +216,7 @@ static void drop_released(zd_text_source *source)
         source->reading->exchange_buffer(source->reading->context, &source->text);
         /* Growing the buffer for the next read would double it. */
         zd_buf_reserve(&source->text,
-                       ZD_MAX(rest.len, read_bytes / 16) + read_bytes + ZD_MESSAGE_PADDING);
+                       ZD_MAX(rest.len, ZD_PART_HEADROOM) + read_bytes + ZD_MESSAGE_PADDING);
         zd_put(&source->text, rest);
     } else {
         drop_front(&source->text, source->released);
@@ -271,12 +308,12 @@ zd_slice zd_text_since(const zd_text_source *source, zd_text_position start)
     return (zd_slice){held(source).data + start.offset, source->position.offset - start.offset};
 }
 
-/* A buffer that is nearly empty, or that a huge line has grown, would tie up too much memory. */
+/* A buffer that is nearly empty would tie up too much memory. */
 bool zd_text_lend(zd_text_source *source)
 {
     const zd_buf *text = &source->text;
     bool lends = source->reading->exchange_buffer != NULL && text->len >= read_bytes / 8 &&
-                 text->capacity <= 4 * read_bytes &&
+                 text->capacity <= shared_bytes_max &&
                  text->capacity - text->len >= ZD_MESSAGE_PADDING;
     source->is_lent |= lends;
     return lends;

@@ -30,6 +30,7 @@ typedef struct {
     const char *encoding; /* NULL if bytes pass as they are */
     iconv_t converter;
     zd_buf unconverted, text;
+    zd_buf part;     /* what `read_ahead` exchanges */
     size_t released; /* bytes at the front of text */
     uint64_t bytes_read;
     zd_inflater *inflater; /* NULL unless the file is packed */

@@ -16,6 +16,10 @@ typedef struct {
     bool is_lasting;
 } zd_record;
 
+/* A file is read in parts that are large enough to need few system calls, and small enough to stay
+ * in the CPU cache. The headroom before a part takes the unfinished line of the previous one. */
+enum { ZD_PART_BYTES = 256 * 1024, ZD_PART_HEADROOM = 16 * 1024 };
+
 typedef struct {
     int fd;
     const char *name; /* for messages */
@@ -36,6 +40,9 @@ typedef struct {
      * the contents until it has used those records, and at least until the next callback. If it is
      * NULL, no record is lasting. */
     void (*exchange_buffer)(void *context, zd_buf *buffer);
+    /* Exchanges the buffer for one with the headroom and the next part of the file, and moves the
+     * descriptor past that part. If it has no such part, it empties the buffer. May be NULL. */
+    bool (*read_ahead)(void *context, zd_buf *part, zd_error *err);
 
     /* These two are for CSV that a database wrote. See zd_csv_dialect. */
     bool is_dump, may_have_escapes;
