@@ -11,7 +11,7 @@
 #include "zipperd/base/clock.h"
 #include "zipperd/json/json.h"
 
-static zd_slice merged(const zd_column *column, zd_slice old, zd_slice sent)
+static inline zd_slice merged(const zd_column *column, zd_slice old, zd_slice sent)
 {
     if (zd_cell_is_absent(sent))
         return old;

@@ -3,7 +3,6 @@
 #include "zipperd/base/clock.h"
 #include "zipperd/base/text.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -176,7 +175,7 @@ void zd_cell_print(zd_buf *out, zd_slice cell, zd_type type, const zd_zone *zone
         break;
     case ZD_INT:
     case ZD_LONG:
-        zd_buf_printf(out, "%" PRId64, zd_cell_long(cell));
+        zd_decimal_print(out, (zd_decimal){zd_cell_long(cell), 0});
         break;
     case ZD_DOUBLE:
         print_double(out, zd_cell_double(cell));
