@@ -1,6 +1,7 @@
 """The Avro files: their headers, sizes and folders, and which of them a flush touches."""
 
 import json
+import zlib
 from pathlib import Path
 from random import Random
 
@@ -10,6 +11,7 @@ import pytest
 from harness import DAY, ID_AND_V, SEED, debezium, insert, row, until
 
 MIB = 1 << 20
+SYNC_BYTES = 16
 ALL_OUTPUTS = 'outputs = ["zipper", "latest", "changes"];'
 TIMESTAMP = {"type": "long", "logicalType": "timestamp-micros", "adjust-to-utc": True}
 
@@ -97,6 +99,21 @@ def test_codecs(site, codec):
     site.load(map(insert, [1, 3001]))
     assert {header(path)["avro.codec"] for path in site.files()} == {codec}
     assert site.ids() == sorted([*range(0, 6000, 2), 1, 3001])
+
+
+def test_each_snappy_block_ends_with_the_crc_of_its_rows(site):
+    """Java's reader checks it, but fastavro does not."""
+    site.table(top='flush = { codec = "snappy"; };')
+    site.load(map(insert, range(6000)))
+    checked = 0
+    for path in site.files():
+        contents = path.read_bytes()
+        with path.open("rb") as stream:
+            for block in fastavro.block_reader(stream):
+                end = block.offset + block.size - SYNC_BYTES
+                assert contents[end - 4 : end] == zlib.crc32(block.bytes_.getvalue()).to_bytes(4, "big")
+                checked += 1
+    assert checked > 1
 
 
 def test_a_new_codec_leaves_old_rows_readable(site):
