@@ -29,7 +29,7 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
-  avro-c expat jansson libconfig libcurl libdeflate liblz4 liblzma libmicrohttpd libsystemd libxxhash libzstd nettle rdkafka rocksdb simdjson snappy zlib)
+  avro-c expat jansson libconfig libcurl liblz4 liblzma libmicrohttpd libsystemd libxxhash libzstd nettle rdkafka rocksdb simdjson snappy zlib)
 find_library(BZ2 bz2 REQUIRED)
 find_library(CCTZ cctz REQUIRED)
 find_library(CSV csv REQUIRED)

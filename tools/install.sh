@@ -101,7 +101,7 @@ need_build_tools() {
     need_packages build-essential cmake pkg-config librdkafka-dev libavro-dev librocksdb-dev libconfig-dev \
         libsimdjson-dev libjansson-dev libmicrohttpd-dev libxxhash-dev libcctz-dev libsnappy-dev zlib1g-dev \
         libcurl4-openssl-dev libcsv-dev libexpat1-dev nettle-dev libsystemd-dev libzstd-dev tzdata \
-        libbz2-dev libdeflate-dev liblz4-dev liblzma-dev
+        libbz2-dev liblz4-dev liblzma-dev
 }
 
 # dpkg-shlibdeps, which finds the package's dependencies, comes with build-essential. CPack needs `file` for it.

@@ -1,6 +1,4 @@
-/* Writes an Avro container file: a header with the schema exactly as given, then the blocks. Avro-C
- * is not used, because its header drops logical types, docs and field ids, and it reports success
- * after losing the end of a file. */
+/* Writes an Avro container file: a header with the schema exactly as given, then the blocks. */
 #include "zipperd/format/avro_file.h"
 
 #include "compression.h"
@@ -13,8 +11,8 @@ struct zd_avro_writer {
     uint64_t rows;
     char sync[ZD_SYNC_BYTES];
 
-    zd_codec codec;
-    zd_buf block, packed;
+    zd_avro_packer *packer;
+    zd_buf block;
     uint64_t block_rows;
 };
 
@@ -59,7 +57,7 @@ zd_avro_writer *zd_avro_create(zd_storage *storage, const char *path, const char
                                zd_codec codec, zd_error *err)
 {
     zd_avro_writer *writer = zd_alloc(1, sizeof *writer);
-    writer->codec = codec;
+    writer->packer = zd_avro_packer_new(codec);
     if (!zd_data_output_open(&writer->output, storage, path, err)) {
         zd_avro_abandon(writer);
         return NULL;
@@ -80,8 +78,8 @@ static bool end_block(zd_avro_writer *writer, zd_error *err)
 {
     zd_avro_block block = {.row_count = writer->block_rows, .rows = zd_buf_slice(&writer->block)};
     writer->block.len = writer->block_rows = 0;
-    return block.row_count == 0 || (zd_avro_pack(&block, writer->codec, &writer->packed, err) &&
-                                    put_block(writer, &block, err));
+    return block.row_count == 0 ||
+           (zd_avro_pack(writer->packer, &block, err) && put_block(writer, &block, err));
 }
 
 bool zd_avro_append(zd_avro_writer *writer, zd_slice row, zd_error *err)
@@ -114,7 +112,8 @@ void zd_avro_abandon(zd_avro_writer *writer)
     if (writer == NULL)
         return;
     zd_data_output_close(&writer->output);
+    zd_avro_packer_free(writer->packer);
     zd_buf_free(&writer->block);
-    zd_buf_free(&writer->packed);
+
     free(writer);
 }

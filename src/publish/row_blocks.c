@@ -3,13 +3,14 @@
 
 zd_block_encoder zd_block_encoder_new(const zd_table *table, zd_spool *spool)
 {
-    return (zd_block_encoder){spool, table->flush.format == ZD_FORMAT_AVRO,
-                              .codec = table->flush.codec};
+    bool is_avro = table->flush.format == ZD_FORMAT_AVRO;
+    return (zd_block_encoder){spool,
+                              .packer = is_avro ? zd_avro_packer_new(table->flush.codec) : NULL};
 }
 
 void zd_block_encoder_free(zd_block_encoder *encoder)
 {
-    zd_buf_free(&encoder->packed);
+    zd_avro_packer_free(encoder->packer);
     zd_buf_free(&encoder->record);
     *encoder = (zd_block_encoder){0};
 }
@@ -17,10 +18,10 @@ void zd_block_encoder_free(zd_block_encoder *encoder)
 static bool end_block(zd_row_blocks *blocks, zd_block_encoder *encoder, zd_error *err)
 {
     zd_avro_block block = {.row_count = blocks->row_count, .rows = zd_buf_slice(&blocks->rows)};
-    bool packs = encoder->is_avro && !zd_avro_is_small_block(block.rows.len);
+    bool packs = encoder->packer != NULL && !zd_avro_is_small_block(block.rows.len);
     if (block.row_count == 0)
         return true;
-    if (packs && !zd_avro_pack(&block, encoder->codec, &encoder->packed, err))
+    if (packs && !zd_avro_pack(encoder->packer, &block, err))
         return false;
 
     zd_buf *record = &encoder->record;

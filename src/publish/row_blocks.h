@@ -9,9 +9,8 @@
 /* What one thread needs to add blocks to any number of streams. */
 typedef struct {
     zd_spool *spool;
-    bool is_avro;
-    zd_codec codec;
-    zd_buf packed, record;
+    zd_avro_packer *packer; /* NULL for Parquet */
+    zd_buf record;
 } zd_block_encoder;
 
 zd_block_encoder zd_block_encoder_new(const zd_table *table, zd_spool *spool);

@@ -19,8 +19,13 @@ static inline bool zd_avro_is_small_block(size_t row_bytes)
     return row_bytes < ZD_BLOCK_BYTES / 2;
 }
 
-/* Fills in block->stored, which uses the scratch. */
-bool zd_avro_pack(zd_avro_block *block, zd_codec codec, zd_buf *scratch, zd_error *err);
+typedef struct zd_avro_packer zd_avro_packer;
+
+zd_avro_packer *zd_avro_packer_new(zd_codec codec);
+/* Fills in block->stored, which is valid until the next call. */
+bool zd_avro_pack(zd_avro_packer *packer, zd_avro_block *block, zd_error *err);
+/* Accepts NULL. */
+void zd_avro_packer_free(zd_avro_packer *packer);
 /* Fills in block->rows, which may use the scratch. False if the block is damaged. */
 bool zd_avro_unpack(zd_avro_block *block, zd_codec codec, size_t row_bytes_max, zd_buf *scratch);
 
