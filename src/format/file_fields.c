@@ -7,6 +7,11 @@
 
 static const size_t header_bytes = 64 * ZD_KIB;
 
+static bool is_valid_decimal(int64_t precision, int64_t scale)
+{
+    return precision >= 1 && precision <= ZD_DECIMAL_DIGITS_MAX && scale >= 0 && scale <= precision;
+}
+
 static bool read_avro_type(const json_t *json, zd_type *out)
 {
     const char *logical = zd_member_text(json, "logicalType");
@@ -14,9 +19,9 @@ static bool read_avro_type(const json_t *json, zd_type *out)
                        : strcmp(logical, "timestamp-micros") == 0 ? "timestamp"
                                                                   : logical;
     int kind = zd_name_index(zd_kind_names, name);
-    *out = (zd_type){(zd_kind)ZD_MAX(kind, 0), (int)zd_member_long(json, "precision"),
-                     (int)zd_member_long(json, "scale")};
-    return kind >= 0;
+    int64_t precision = zd_member_long(json, "precision"), scale = zd_member_long(json, "scale");
+    *out = (zd_type){(zd_kind)ZD_MAX(kind, 0), (int)precision, (int)scale};
+    return kind >= 0 && (kind != ZD_DECIMAL || is_valid_decimal(precision, scale));
 }
 
 static bool read_avro_schema(zd_slice text, zd_arena *arena, zd_fields *out)
@@ -58,7 +63,9 @@ static bool take_fields(zd_slice bytes, uint64_t data_end, zd_arena *arena, zd_f
         return false;
     ZD_EACH (field, footer.fields) {
         zd_source_type type = zd_parquet_field_type(field);
-        if (!type.is_known)
+        /* Another program's decimal may be read as a string, but zipperd writes no such type. */
+        if (!type.is_known || (field->logical.kind == ZD_MEANS_DECIMAL &&
+                               !is_valid_decimal(field->logical.precision, field->logical.scale)))
             return false;
         ZD_PUSH(*out, (zd_field){.name = zd_arena_copy(arena, field->name.data, field->name.len),
                                  .type = zd_column_type_for(type),

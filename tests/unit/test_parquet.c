@@ -2,8 +2,10 @@
 #include "../support/checks.h"
 #include "../support/dice.h"
 
+#include "zipperd/format/file_fields.h"
 #include "zipperd/format/parquet_file.h"
 #include "zipperd/schema/cell.h"
+#include "zipperd/schema/source_type.h"
 #include "zipperd/storage/in_memory.h"
 
 #include <math.h>
@@ -398,6 +400,33 @@ TEST(a_footer_may_be_longer_than_the_first_read)
     assert_holds(&file, FIELDS(wide), &rows);
 }
 
+static bool can_read_decimal_field(int precision, int scale)
+{
+    zd_field written[] = {{.name = "d", .type = {ZD_DECIMAL, precision, scale}, .id = 1}};
+    zd_data_file file = finish(writer_of(FIELDS(written), ZD_CODEC_NULL, 0, &(zd_buf){0}));
+    file.path = path;
+    ZD_SCOPED(zd_arena_free) zd_arena arena = {0};
+    zd_fields read = {0};
+    bool ok = zd_read_file_fields(storage, path, &file, &arena, &read, &err);
+    if (ok)
+        assert_true(zd_types_equal(read.items[0].type, written[0].type));
+    else
+        assert_int_equal(err.kind, ZD_ERROR_CORRUPT);
+    free(read.items);
+    assert_true(zd_storage_remove(storage, path, &err));
+    return ok;
+}
+
+TEST(a_decimal_type_that_is_out_of_bounds_is_damage)
+{
+    assert_true(can_read_decimal_field(1, 0));
+    assert_true(can_read_decimal_field(38, 38));
+    assert_false(can_read_decimal_field(39, 0));
+    assert_false(can_read_decimal_field(9, 10));
+    assert_false(can_read_decimal_field(9, -1));
+    assert_false(can_read_decimal_field(0, 0));
+}
+
 #define WITH_STORAGE(test) cmocka_unit_test_setup_teardown(test, make_storage, free_storage)
 
 int main(void)
@@ -413,6 +442,7 @@ int main(void)
         WITH_STORAGE(every_damage_is_noticed),
         WITH_STORAGE(reads_are_few_and_a_failed_one_is_not_damage),
         WITH_STORAGE(a_footer_may_be_longer_than_the_first_read),
+        WITH_STORAGE(a_decimal_type_that_is_out_of_bounds_is_damage),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
