@@ -65,6 +65,7 @@ const zd_command zd_backfill_command = {
                ZD_TAKES(REBUILD) | ZD_TAKES(FORCE) | ZD_FILE_OPTIONS,
     .operands_max = SIZE_MAX,
     .needs = ZD_NEEDS_TO_WRITE,
+    .memory.sixteenths = 2,
     .check = check,
     .run = run,
 };

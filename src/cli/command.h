@@ -77,6 +77,7 @@ struct zd_command {
     uint64_t options; /* a bit for each option, besides the common ones */
     size_t operands_min, operands_max;
     zd_needs needs;
+    zd_memory_need memory; /* which it waits for in a running service */
     /* Whether this call writes, although the command needs only to read. May be NULL. */
     bool (*writes)(const zd_call *call);
     /* Detects bad usage before the state is opened. May be NULL. */
@@ -142,6 +143,7 @@ zd_exit zd_report_failure(zd_console *console, const zd_error *err);
 struct zd_daemon {
     zd_current_service current;
     pthread_rwlock_t commands; /* each holds it for reading, and a reload to replace the service */
+    zd_command_queue queue;
     pthread_mutex_t reloading; /* guards the rest */
     zd_config *reloaded;       /* NULL while it has the config that it started with */
     zd_error failure;          /* why it has no service */

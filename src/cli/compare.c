@@ -159,6 +159,7 @@ const zd_command zd_compare_command = {
     .operands_min = 2,
     .operands_max = SIZE_MAX,
     .needs = ZD_NEEDS_TO_READ,
+    .memory.sixteenths = 3,
     .writes = fixes,
     .check = check,
     .run = run,

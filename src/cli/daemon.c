@@ -23,6 +23,7 @@ bool zd_daemon_start(zd_daemon *daemon, const zd_config *config, zd_error *err)
 {
     *daemon = (zd_daemon){.current.lock = PTHREAD_RWLOCK_INITIALIZER,
                           .commands = PTHREAD_RWLOCK_INITIALIZER,
+                          .queue = ZD_COMMAND_QUEUE_INITIALIZER,
                           .reloading = PTHREAD_MUTEX_INITIALIZER};
     for (int64_t since = zd_uptime(); !try_to_start(daemon, config, err);)
         if (!zd_worth_retrying(err, since))

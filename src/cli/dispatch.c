@@ -131,13 +131,27 @@ static bool check_config(const zd_call *call, zd_error *err)
     return true;
 }
 
+static zd_memory_need memory_need_of(const zd_call *call)
+{
+    return call->options[ZD_OPTION_LIST] != NULL ? (zd_memory_need){0} : call->command->memory;
+}
+
+static bool run_admitted(void *context, zd_console *console, zd_error *err)
+{
+    zd_call call = *(const zd_call *)context;
+    call.console = console;
+    return call.command->run(&call, err);
+}
+
 static bool run_in_service(zd_call *call, zd_error *err)
 {
     ZD_LOCK_SHARED(&call->daemon->commands);
     if ((call->service = call->daemon->current.service) == NULL)
         return zd_fail(err, "the service is stopping; run this again");
     call->config = call->service->state.config;
-    return check_config(call, err) && check_usage(call, err) && call->command->run(call, err);
+    return check_config(call, err) && check_usage(call, err) &&
+           zd_command_queue_run(&call->daemon->queue, memory_need_of(call), call->console,
+                                run_admitted, call, err);
 }
 
 zd_exit zd_serve_request(void *context, zd_slice request, zd_console *console)

@@ -284,6 +284,7 @@ const zd_command zd_erase_command = {
                ZD_TAKES(LIST) | ZD_TAKES(JSON),
     .operands_max = SIZE_MAX,
     .needs = ZD_NEEDS_TO_READ,
+    .memory.sixteenths = 2,
     .writes = writes,
     .check = check,
     .run = run,

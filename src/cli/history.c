@@ -202,5 +202,6 @@ const zd_command zd_history_command = {
     .operands_min = 2,
     .operands_max = SIZE_MAX,
     .needs = ZD_NEEDS_TO_READ,
+    .memory.is_lookup = true,
     .run = run,
 };

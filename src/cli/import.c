@@ -61,6 +61,7 @@ const zd_command zd_import_command = {
     .operands_min = 2,
     .operands_max = SIZE_MAX,
     .needs = ZD_NEEDS_TO_WRITE,
+    .memory.sixteenths = 4,
     .check = check,
     .run = run,
 };

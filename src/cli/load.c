@@ -102,6 +102,7 @@ const zd_command zd_load_command = {
     .options = ZD_TAKES(TABLE) | ZD_FILE_OPTIONS | ZD_TAKES(REJECTED),
     .operands_max = SIZE_MAX,
     .needs = ZD_NEEDS_TO_WRITE,
+    .memory.sixteenths = 1,
     .check = check,
     .run = run,
 };

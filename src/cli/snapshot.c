@@ -61,6 +61,7 @@ const zd_command zd_snapshot_command = {
     .operands_min = 2,
     .operands_max = 2,
     .needs = ZD_NEEDS_TO_WRITE,
+    .memory.sixteenths = 1,
     .check = check,
     .run = run,
 };

@@ -71,5 +71,6 @@ const zd_command zd_verify_command = {
         "  zipperd verify -c orders.conf --repair\n",
     .options = ZD_TAKES(REPAIR),
     .needs = ZD_NEEDS_TO_READ,
+    .memory.sixteenths = 1,
     .run = run,
 };

@@ -2,13 +2,17 @@
  * be safe to repeat. */
 #include "internal.h"
 
-typedef struct {
+typedef struct handler {
     zd_cluster *cluster;
     zd_engine *engine;
     zd_store *store;
     const json_t *request;
     const zd_table *table; /* or NULL */
     zd_console *console;
+    json_t *(*execute)(const struct handler *work, zd_error *err);
+    const zd_shard_command *command; /* or NULL */
+    zd_memory_need memory;
+    json_t *answer;
 } handler;
 
 static json_t *flush_shard(const handler *work, zd_error *err)
@@ -128,34 +132,63 @@ static json_t *discard_letters(const handler *work, zd_error *err)
                : NULL;
 }
 
+static json_t *run_shard_command(const handler *work, zd_error *err)
+{
+    return work->command->run(&(zd_shard_call){&work->cluster->service, work->engine, work->table,
+                                               json_object_get(work->request, "arguments"),
+                                               work->console},
+                              err);
+}
+
 static const struct {
     const char *name;
     bool needs_table;
     json_t *(*execute)(const handler *work, zd_error *err);
+    zd_memory_need memory;
 } commands[] = {
-    {"flush", false, flush_shard},         {"history", true, fold_chain},
-    {"snapshot", true, snapshot_shard},    {"verify", false, verify_shard},
-    {"repair", false, repair_shard},       {"retry", false, retry_letters},
-    {"list_letters", false, list_letters}, {"discard_letters", false, discard_letters},
+    {"flush", false, flush_shard, {0}},
+    {"history", true, fold_chain, {.is_lookup = true}},
+    {"snapshot", true, snapshot_shard, {.sixteenths = 1}},
+    {"verify", false, verify_shard, {.sixteenths = 1}},
+    {"repair", false, repair_shard, {.sixteenths = 1}},
+    {"retry", false, retry_letters, {.sixteenths = 1}},
+    {"list_letters", false, list_letters, {0}},
+    {"discard_letters", false, discard_letters, {0}},
 };
 
-json_t *zd_execute_request(zd_cluster *cluster, zd_engine *engine, const json_t *request,
-                           zd_console *console, zd_error *err)
+static bool find_command(handler *work, const char *name, zd_error *err)
 {
-    const char *name = zd_member_text(request, "command"),
-               *table = zd_member_text(request, "table");
-    handler work = {cluster, engine, zd_engine_setup_of(engine)->store, request, NULL, console};
+    for (size_t i = 0; i < ZD_COUNT(commands); i++)
+        if (strcmp(commands[i].name, name) == 0 &&
+            (work->table != NULL || !commands[i].needs_table)) {
+            work->execute = commands[i].execute;
+            work->memory = commands[i].memory;
+            return true;
+        }
+    if ((work->command = zd_find_shard_command(name)) == NULL)
+        return zd_fail(err, "its owner has no command \"%s\"; upgrade that node", name);
+    work->execute = run_shard_command;
+    work->memory = work->command->memory;
+    return true;
+}
+
+static bool run_admitted(void *context, zd_console *console, zd_error *err)
+{
+    handler *work = context;
+    work->console = console;
+    return (work->answer = work->execute(work, err)) != NULL;
+}
+
+json_t *zd_execute_request(zd_cluster *cluster, zd_engine *engine, zd_command_queue *queue,
+                           const json_t *request, zd_console *console, zd_error *err)
+{
+    const char *table = zd_member_text(request, "table");
+    handler work = {cluster, engine, zd_engine_setup_of(engine)->store, .request = request};
     if (*table != '\0' &&
         (work.table = zd_catalog_table(cluster->service.state.catalog, table, err)) == NULL)
         return NULL;
-    for (size_t i = 0; i < ZD_COUNT(commands); i++)
-        if (strcmp(commands[i].name, name) == 0 && (work.table != NULL || !commands[i].needs_table))
-            return commands[i].execute(&work, err);
-    const zd_shard_command *command = zd_find_shard_command(name);
-    if (command != NULL)
-        return command->run(&(zd_shard_call){&cluster->service, engine, work.table,
-                                             json_object_get(request, "arguments"), console},
-                            err);
-    zd_fail(err, "its owner has no command \"%s\"; upgrade that node", name);
-    return NULL;
+    return find_command(&work, zd_member_text(request, "command"), err) &&
+                   zd_command_queue_run(queue, work.memory, console, run_admitted, &work, err)
+               ? work.answer
+               : NULL;
 }

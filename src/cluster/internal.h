@@ -116,9 +116,9 @@ json_t *zd_cluster_on_shards(zd_service *service, const zd_shard_command *comman
                              zd_error *err);
 
 /* command_handlers.c */
-/* Runs a request on the shard's owner. Returns the answer, or NULL on failure. */
-json_t *zd_execute_request(zd_cluster *cluster, zd_engine *engine, const json_t *request,
-                           zd_console *console, zd_error *err);
+/* Runs a request on the shard's owner, in its turn. Returns the answer, or NULL on failure. */
+json_t *zd_execute_request(zd_cluster *cluster, zd_engine *engine, zd_command_queue *queue,
+                           const json_t *request, zd_console *console, zd_error *err);
 
 /* request_client.c */
 

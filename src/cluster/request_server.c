@@ -39,8 +39,8 @@ static json_t *answer_to(zd_request_handler *handler, const json_t *request)
         poll(NULL, 0, progress_check_ms);
     }
     zd_error err;
-    json_t *answer =
-        zd_execute_request(server->cluster, server->engine, request, &handler->console, &err);
+    json_t *answer = zd_execute_request(server->cluster, server->engine, &server->queue, request,
+                                        &handler->console, &err);
     if (answer != NULL || server->stopping)
         return answer;
     return json_pack("{so sb}", "failure", zd_document_text(err.text), "damaged",

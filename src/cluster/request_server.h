@@ -9,13 +9,15 @@
 
 typedef struct zd_request_handler zd_request_handler;
 
-/* The caller sets the first five members. It is safe to stop a zeroed server. */
+/* The caller sets the first six members. It is safe to stop a zeroed server. */
 typedef struct {
     zd_cluster *cluster;
     zd_engine *engine;
     const zd_shard_claim *claim;
     const _Atomic int64_t *applied; /* the offset that the shard has reached */
     int64_t published;              /* requests wait until the state reaches this offset */
+    /* The node's queue would not do, since a command that holds its turn there waits for these. */
+    zd_command_queue queue;
 
     ZD_LIST(zd_request_handler *) handlers;
     atomic_bool stopping;

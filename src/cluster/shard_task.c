@@ -121,8 +121,12 @@ static bool open_shard(zd_ownership_epoch *epoch, zd_error *err)
     bool ok = zd_applier_start(&epoch->applier, err);
     task->applied = epoch->applier.applied;
     set_engine(task, engine, claim->owner);
-    epoch->server = (zd_request_server){task->cluster, engine, claim, &task->applied,
-                                        .published = epoch->applier.published.next};
+    epoch->server = (zd_request_server){task->cluster,
+                                        engine,
+                                        claim,
+                                        &task->applied,
+                                        .published = epoch->applier.published.next,
+                                        .queue = ZD_COMMAND_QUEUE_INITIALIZER};
     zd_partition_offset start = {(char *)claim->metadata->topic, task->shard,
                                  ZD_MAX(epoch->applier.applied - 1, earliest)};
     return ok && (epoch->applier.published.next <= epoch->first_goal || zd_fail_topic_lost(err)) &&

@@ -259,4 +259,5 @@ static json_t *compare_ranges(const zd_shard_call *call, zd_error *err)
     return ok ? json_incref(answer) : NULL;
 }
 
-const zd_shard_command zd_compare_ranges = {"compare_ranges", compare_ranges};
+const zd_shard_command zd_compare_ranges = {"compare_ranges", compare_ranges,
+                                            .memory.sixteenths = 2};

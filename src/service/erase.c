@@ -49,10 +49,12 @@ static json_t *follow(const zd_shard_call *call, zd_error *err)
     return zd_engine_follow_erasures(call->engine, call->console, err) ? json_object() : NULL;
 }
 
-const zd_shard_command zd_find_erased_keys = {"find_erased_keys", find_keys},
-                       zd_find_erased_letters = {"find_erased_letters", find_letters},
-                       zd_erase_shard = {"erase", erase}, zd_purge_shard = {"purge", purge},
-                       zd_follow_erasures = {"follow_erasures", follow};
+const zd_shard_command zd_find_erased_keys = {"find_erased_keys", find_keys,
+                                              .memory.sixteenths = 2},
+                       zd_find_erased_letters = {"find_erased_letters", .run = find_letters},
+                       zd_erase_shard = {"erase", .run = erase},
+                       zd_purge_shard = {"purge", .run = purge},
+                       zd_follow_erasures = {"follow_erasures", .run = follow};
 
 static bool add_answer(const json_t *answer, zd_erasure *draft, zd_erasure_extent *extent,
                        zd_error *err)

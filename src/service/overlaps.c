@@ -23,7 +23,8 @@ static json_t *withdraw_in_shard(const zd_shard_call *call, zd_error *err)
               : NULL;
 }
 
-const zd_shard_command zd_withdraw_overlaps_command = {"withdraw_overlaps", withdraw_in_shard};
+const zd_shard_command zd_withdraw_overlaps_command = {"withdraw_overlaps",
+                                                       .run = withdraw_in_shard};
 
 static void add_answer(zd_overlap_report *report, const json_t *answer)
 {

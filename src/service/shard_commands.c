@@ -9,7 +9,7 @@ static json_t *expire_history(const zd_shard_call *call, zd_error *err)
     return zd_engine_expire_history(call->engine, call->console, err) ? json_object() : NULL;
 }
 
-const zd_shard_command zd_expire_history = {"expire_history", expire_history};
+const zd_shard_command zd_expire_history = {"expire_history", .run = expire_history};
 
 static const zd_shard_command *const commands[] = {
     &zd_expire_history, &zd_find_erased_keys, &zd_find_erased_letters,       &zd_erase_shard,

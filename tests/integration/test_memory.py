@@ -95,3 +95,17 @@ def test_what_is_far_past_a_limit_is_refused_without_being_held(site):
     too_deep = "[" * (8 * MIB)
     assert "2 rejected" in load(site, [too_long, too_deep, as_text(insert(2))], code=3)
     assert peak_mb(service) <= 128 and site.ids() == [2]
+
+
+def test_twelve_commands_at_once(site):
+    keys = range(2, 150_000)
+    events = site.file("\n".join(updates((key, 1, f"{key:0200}") for key in keys)), ".jsonl")
+    dump = site.file("id,v\n1,199999\n" + "".join(f"{key},{key:0200}\n" for key in keys), ".csv")
+    service = serve(site, 256, table_text())
+    load(site, updates((1, number, str(number)) for number in range(200_000)))
+    site.call("load", events)
+
+    commands = [("compare", "t", dump, "--at", "2024-10-10 00:00:00"), ("history", "t", 1, "--at", "2024-10-10")] * 4
+    commands += [("load", events), ("load", events), ("snapshot", "t", "2024-10-04"), ("verify",)]
+    assert [each.wait(300) for each in [site.spawn(*command) for command in commands]] == [0] * 12
+    assert peak_mb(service) <= 256

@@ -6,6 +6,7 @@
 #include "zipperd/engine/standalone.h"
 #include "zipperd/ingest/dead_letters.h"
 #include "zipperd/ingest/import.h"
+#include "zipperd/service/command_queue.h"
 #include "zipperd/service/report.h"
 
 typedef struct zd_service zd_service;
@@ -31,6 +32,7 @@ typedef struct {
     const char *name;
     /* Returns the answer, which is an object, or NULL. */
     json_t *(*run)(const zd_shard_call *call, zd_error *err);
+    zd_memory_need memory; /* as a share of the shard's memory, in a cluster */
 } zd_shard_command;
 
 extern const zd_shard_command zd_expire_history;
