@@ -65,13 +65,18 @@ void zd_dead_letter_counts_add_json(zd_dead_letter_counts *counts, const json_t 
                                   zd_member_long(count, "letters"));
 }
 
+void zd_dead_letter_counts_encode(const zd_dead_letter_counts *counts, zd_buf *key, zd_buf *value)
+{
+    zd_put(zd_key_in(key, ZD_DOCUMENTS), zd_slice_of(document_name));
+    ZD_SCOPED(zd_document_free) json_t *list = zd_dead_letter_counts_to_json(counts);
+    zd_document_print(value, list, JSON_COMPACT);
+}
+
 void zd_dead_letter_counts_put(zd_store *store, rocksdb_writebatch_t *batch,
                                const zd_dead_letter_counts *counts)
 {
     ZD_SCOPED(zd_buf_free) zd_buf key = {0}, text = {0};
-    zd_put(zd_key_in(&key, ZD_DOCUMENTS), zd_slice_of(document_name));
-    ZD_SCOPED(zd_document_free) json_t *list = zd_dead_letter_counts_to_json(counts);
-    zd_document_print(&text, list, JSON_COMPACT);
+    zd_dead_letter_counts_encode(counts, &key, &text);
     zd_rocks_put(store, batch, ZD_DEFAULT_FAMILY, zd_buf_slice(&key), zd_buf_slice(&text));
 }
 

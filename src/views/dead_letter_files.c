@@ -2,64 +2,39 @@
 #include "zipperd/views/views.h"
 
 #include "zipperd/base/text.h"
+#include "zipperd/base/thread.h"
 
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
+static const size_t write_bytes = 256 * ZD_KIB;
+
 typedef struct {
     zd_storage *storage;
     const char *path;
-    zd_upload *upload; /* NULL until the first dead letter */
-    zd_buf line;
+    zd_upload *upload; /* NULL until the first write */
+    zd_buf lines;
 } bundle_file;
 
-static void set_bytes(json_t *object, const char *name, zd_slice bytes)
+static bool write_lines(bundle_file *file, zd_error *err)
 {
-    json_t *text = json_stringn(bytes.data, bytes.len);
-    if (text != NULL) {
-        json_object_set_new(object, name, text);
-        return;
-    }
-    ZD_SCOPED(zd_text_free) char *other_name = zd_format("%s_base64", name);
-    ZD_SCOPED(zd_buf_free) zd_buf encoded = {0};
-    zd_put_base64(&encoded, bytes);
-    json_object_set_new(object, other_name, json_string(zd_buf_text(&encoded)));
-}
-
-static void set_schema_id(json_t *object, const char *name, zd_schema_id id)
-{
-    if (id.kind != ZD_NO_SCHEMA_ID && id.kind != ZD_MALFORMED_SCHEMA_ID)
-        json_object_set_new(object, name, json_string(zd_schema_id_show(id).text));
-}
-
-json_t *zd_dead_letter_to_json(const zd_dead_letter *letter)
-{
-    json_t *object =
-        json_pack("{so so ss*}", "reason", zd_document_text(letter->reason), "origin",
-                  zd_document_text(letter->where), "table", *letter->table ? letter->table : NULL);
-    if (letter->row >= 0)
-        json_object_set_new(object, "row", json_integer(letter->row));
-    if (letter->key.len > 0)
-        set_bytes(object, "key", letter->key);
-    set_schema_id(object, "key_schema_id", letter->header_ids.key);
-    set_schema_id(object, "schema_id", letter->header_ids.value);
-    set_bytes(object, "message", letter->message);
-    return object;
-}
-
-static bool write_letter(void *context, const zd_dead_letter *letter, zd_error *err)
-{
-    bundle_file *file = context;
-    ZD_SCOPED(zd_document_free) json_t *object = zd_dead_letter_to_json(letter);
-
-    file->line.len = 0;
-    zd_document_print(&file->line, object, JSON_COMPACT);
-    zd_put_byte(&file->line, '\n');
+    if (file->lines.len == 0)
+        return true;
     if (file->upload == NULL)
         file->upload =
             zd_storage_create(file->storage, file->path, ZD_PUT_REPLACE | ZD_PUT_SYNC, err);
-    return file->upload != NULL && zd_upload_write(file->upload, zd_buf_slice(&file->line), err);
+    zd_slice lines = zd_buf_slice(&file->lines);
+    file->lines.len = 0;
+    return file->upload != NULL && zd_upload_write(file->upload, lines, err);
+}
+
+static bool add_line(void *context, const zd_dead_letter *letter, zd_error *err)
+{
+    bundle_file *file = context;
+    zd_dead_letter_print(&file->lines, letter);
+    zd_put_byte(&file->lines, '\n');
+    return file->lines.len < write_bytes || write_lines(file, err);
 }
 
 typedef struct {
@@ -74,17 +49,46 @@ static void dead_letter_directory_free(dead_letter_directory *directory)
     free(directory->prefix);
 }
 
-static bool publish_bundle(const dead_letter_directory *directory, zd_view *view, uint64_t bundle,
-                           zd_error *err)
+typedef struct {
+    const dead_letter_directory *directory;
+    zd_view *view;
+    const zd_bundles *bundles; /* sorted */
+} publication;
+
+static bool publish_bundle(void *context, size_t index, zd_error *err)
 {
+    const publication *work = context;
+    const dead_letter_directory *directory = work->directory;
+    uint64_t bundle = work->bundles->items[index];
+    if (index > 0 && bundle == work->bundles->items[index - 1])
+        return true;
     ZD_SCOPED(zd_text_free)
     char *path =
         zd_format("%s/%s%08" PRIu64 ".jsonl", directory->folder, directory->prefix, bundle);
     bundle_file file = {.storage = directory->publisher->storage, .path = path};
-    bool written = zd_view_dead_letters(view, bundle, write_letter, &file, err);
-    zd_buf_free(&file.line);
+    bool written =
+        zd_view_dead_letters(work->view, bundle, add_line, &file, err) && write_lines(&file, err);
+    zd_buf_free(&file.lines);
     return file.upload != NULL ? zd_upload_end(file.upload, written, err)
                                : written && zd_storage_withdraw(file.storage, path, err);
+}
+
+static int compare_bundles(const void *a, const void *b)
+{
+    return ZD_COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+/* A bundle may be listed more than once. */
+static bool publish_bundles(const dead_letter_directory *directory, zd_view *view,
+                            zd_bundles *bundles, zd_error *err)
+{
+    const zd_publisher *publisher = directory->publisher;
+    ZD_SORT(*bundles, compare_bundles);
+    return zd_commit_log_check_current(publisher->log, err) &&
+           zd_storage_make_folder(publisher->storage, directory->folder, false, err) &&
+           zd_run_parallel(bundles->count, zd_flush_threads(publisher->config), publish_bundle,
+                           &(publication){directory, view, bundles}, err) &&
+           zd_storage_sync_folder(publisher->storage, directory->folder, err);
 }
 
 /* Adds the bundles that have a file, which a restored state may not know about. */
@@ -162,13 +166,7 @@ bool zd_publish_dead_letters(const zd_publisher *publisher, zd_view *view, bool 
     add_published_bundles(&directory, &names, &bundles);
     if (!all && !zd_storage_is_settled(publisher->storage))
         ok = ok && add_mismatched_bundles(&directory, view, &bundles, err);
-    if (bundles.count > 0) {
-        ok = ok && zd_commit_log_check_current(publisher->log, err) &&
-             zd_storage_make_folder(publisher->storage, directory.folder, false, err);
-        ZD_EACH (bundle, bundles)
-            ok = ok && publish_bundle(&directory, view, *bundle, err);
-        ok = ok && zd_storage_sync_folder(publisher->storage, directory.folder, err);
-    }
+    ok = ok && (bundles.count == 0 || publish_bundles(&directory, view, &bundles, err));
     free(bundles.items);
     return ok && remove_outdated(&directory, &names, err);
 }

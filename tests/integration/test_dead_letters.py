@@ -172,3 +172,32 @@ def test_csv_that_is_taken_for_events_draws_a_hint(site):
     site.table()
     assert "--format csv" in site.load(["id,v", "1,a"], code=3).stderr
     assert "--format csv" not in site.load(["id,v", insert(1)], code=3).stderr
+
+
+def test_a_flood_keeps_each_dead_letter_once_and_in_order(site):
+    """The large loads are stored in bulk. They repeat their own lines, and those that were stored before."""
+    site.table(top="memory_mb = 128;")
+    site.load(["{7", "{30001"], code=3)
+    site.load((f"{{{number // 2}" for number in range(60_000)), code=3)
+    site.load((f"{{{number}" for number in range(20_000, 60_000)), code=3)
+    site.load((f"{{{number}" for number in range(56_500, 63_500)), code=3)
+    site.load(["{8", "{last"], code=3)
+
+    rest = (f"{{{number}" for number in range(63_500) if number not in (7, 30_001))
+    want = ["{7", "{30001", *rest, "{last"]
+    files = sorted((site.out / "_rejected").glob("*.jsonl"))
+    assert [json.loads(line)["message"] for path in files for line in path.read_bytes().splitlines()] == want
+    assert f"{len(want):,}" in site.call("status").stdout
+    assert f"discarded {len(want):,} dead letters" in site.call("rejected", "discard").stderr
+    assert site.rejected() == []
+
+
+def test_how_a_message_is_escaped(site):
+    site.table()
+    site.call("load", site.file(b'{"\\/\x7f\xc3\xa9\n{\x1f\t\x00"\n{\xff\n', ".jsonl"), code=3)
+    [path] = (site.out / "_rejected").glob("*.jsonl")
+    assert [line.partition(b',"message')[2] for line in path.read_bytes().splitlines()] == [
+        b'":"{\\"\\\\/\x7f\xc3\xa9"}',
+        b'":"{\\u001F\\t\\u0000\\""}',
+        b'_base64":"e/8="}',
+    ]

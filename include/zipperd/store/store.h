@@ -137,6 +137,8 @@ void zd_dead_letter_counts_add(zd_dead_letter_counts *counts, zd_dead_letter_gro
                                int64_t more);
 json_t *zd_dead_letter_counts_to_json(const zd_dead_letter_counts *counts);
 void zd_dead_letter_counts_add_json(zd_dead_letter_counts *counts, const json_t *list);
+/* Fills two empty buffers with the entry of the state that holds the counts. */
+void zd_dead_letter_counts_encode(const zd_dead_letter_counts *counts, zd_buf *key, zd_buf *value);
 void zd_dead_letter_counts_free(zd_dead_letter_counts *counts);
 /* If the state has no counts of dead letters yet, counts them and stores the result. */
 bool zd_store_start_counting_dead_letters(zd_store *store, zd_error *err);

@@ -61,7 +61,9 @@ bool zd_folders_check_empty(zd_storage *storage, const zd_config *config, zd_err
 
 /* Writes the files of the dead letters that changed or, with `all`, of every dead letter. */
 bool zd_publish_dead_letters(const zd_publisher *publisher, zd_view *view, bool all, zd_error *err);
-/* Formats a dead letter as in those files. The caller frees the result. */
+/* Appends a dead letter as the JSON object that those files have on each line. */
+void zd_dead_letter_print(zd_buf *out, const zd_dead_letter *letter);
+/* The same object. The caller frees the result. */
 json_t *zd_dead_letter_to_json(const zd_dead_letter *letter);
 /* Reads all that were published. What `take` is given holds until it returns. */
 bool zd_read_dead_letter_files(zd_storage *storage, const zd_config *config,
