@@ -3,9 +3,6 @@
 
 #include "zipperd/base/document.h"
 
-/* This bounds the stack, since references can nest schemas more deeply than any one text does. */
-enum { depth_max = 2048 };
-
 /* The members that hold other types. A record's "fields" is a list of objects with a "type". */
 static const char *const type_members[] = {"type", "items", "values"};
 
@@ -116,7 +113,7 @@ static json_t *expand_fields(expansion *work, const json_t *fields, int depth)
 
 static json_t *expand(expansion *work, json_t *type, int depth)
 {
-    work->too_deep |= depth > depth_max;
+    work->too_deep |= depth > ZD_AVRO_SCHEMA_DEPTH_MAX;
     if (work->too_deep)
         return json_null();
     type = zd_avro_definition(type, work->named);

@@ -3,6 +3,9 @@
 
 #include <jansson.h>
 
+/* This bounds the stack, since references can nest schemas more deeply than any one text does. */
+enum { ZD_AVRO_SCHEMA_DEPTH_MAX = 2048 };
+
 /* Adds each type that the schema defines, at any depth, to the object `named`, under its full name.
  * The schema is rewritten to use full names throughout. */
 void zd_avro_collect_names(json_t *schema, json_t *named);

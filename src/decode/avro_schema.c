@@ -14,21 +14,6 @@ static const char *text_of(const json_t *object, const char *key)
     return json_string_value(json_object_get(object, key));
 }
 
-/* Reading with the writer's own schema needs no defaults, and Avro-C refuses a NUL in one, which a
- * decimal's default of zero has. */
-static void drop_defaults(json_t *node)
-{
-    json_object_del(node, "default");
-    json_object_del(node, "connect.default");
-    size_t index;
-    const char *key;
-    json_t *child;
-    json_array_foreach (node, index, child)
-        drop_defaults(child);
-    json_object_foreach (node, key, child)
-        drop_defaults(child);
-}
-
 /* An optional type is a union with null, in either order. */
 static json_t *without_null(json_t *type)
 {
@@ -125,7 +110,6 @@ static json_t *join_texts(const zd_names *texts, json_t *named, zd_error *err)
                     fault.text);
             return NULL;
         }
-        drop_defaults(part);
         zd_avro_collect_names(part, named);
         json_array_append_new(parts, part);
     }
@@ -142,14 +126,8 @@ static bool read_schema(zd_avro_schema *schema, const zd_names *texts, zd_error 
     if (root == NULL)
         return false;
 
-    /* avro_strerror is not used: threads share its buffer, so it may describe another thread's
-     * error. */
-    ZD_SCOPED(zd_text_free) char *plain = json_dumps(root, JSON_ENCODE_ANY | JSON_COMPACT);
-    avro_schema_t avro;
-    if (plain == NULL || avro_schema_from_json_length(plain, strlen(plain), &avro) != 0)
+    if ((schema->root = zd_avro_type_parse(root, ZD_AVRO_SCHEMA_DEPTH_MAX, &schema->arena)) == NULL)
         return zd_fail(err, "it is not an Avro schema, or it uses a type that it does not define");
-    schema->avro = avro;
-    schema->root = zd_avro_type_of(avro, &schema->arena);
     return read_connect_types(schema, root, named, err);
 }
 
@@ -169,8 +147,6 @@ void zd_avro_schema_free(zd_avro_schema *schema)
     if (schema == NULL)
         return;
     zd_arena_free(&schema->arena);
-    if (schema->avro != NULL)
-        avro_schema_decref(schema->avro);
     zd_json_parser_free(schema->parser);
     zd_buf_free(&schema->connect_text);
     free(schema);

@@ -1,18 +1,17 @@
 /* A writer's schema, ready to read its data. */
 #pragma once
 
-#include "avro_type.h"
 #include "envelope.h"
 #include "fault.h"
 
+#include "zipperd/schema/avro_type.h"
+
 typedef struct {
-    avro_schema_t avro;
     const zd_avro_type *root;
     zd_arena arena;
     uint64_t serial; /* no other schema of this process has it */
-    /* Avro-C drops the properties that carry Connect's types, so these are kept beside it, in the
-     * form that the JSON converter sends. The list has one schema, or one for each branch of a
-     * union. */
+    /* Connect's types, in the form that the JSON converter sends. The list has one schema, or one
+     * for each branch of a union. */
     const zd_json *connect;
     zd_json_parser *parser;
     zd_buf connect_text;

@@ -17,7 +17,7 @@ typedef struct {
     size_t digits_left;
 } reader;
 
-static void read_value(reader *work, const zd_avro_type *type, zd_slice key, int depth);
+static void read_nested(reader *work, const zd_avro_type *type, int depth);
 
 static void require(reader *work, bool condition)
 {
@@ -25,17 +25,31 @@ static void require(reader *work, bool condition)
         zd_scan_break(&work->datum);
 }
 
-static int64_t take_between(reader *work, int64_t low, int64_t high)
+static inline int64_t take_between(reader *work, int64_t low, int64_t high)
 {
     int64_t number = zd_take_long(&work->datum);
     require(work, number >= low && number <= high);
     return work->datum.broken ? 0 : number;
 }
 
-static zd_slice take_string(reader *work)
+/* Most strings are short and ASCII, and for those a call of the UTF-8 validator costs far more. */
+static bool is_ascii(zd_slice text)
+{
+    uint64_t bits = 0, word;
+    size_t at = 0;
+    for (; at + sizeof word <= text.len; at += sizeof word) {
+        memcpy(&word, text.data + at, sizeof word);
+        bits |= word;
+    }
+    for (; at < text.len; at++)
+        bits |= (uint8_t)text.data[at];
+    return (bits & 0x8080808080808080) == 0;
+}
+
+static inline zd_slice take_string(reader *work)
 {
     zd_slice text = zd_take_sized(&work->datum);
-    require(work, zd_json_is_utf8(text));
+    require(work, is_ascii(text) || zd_json_is_utf8(text));
     return text;
 }
 
@@ -69,27 +83,10 @@ static zd_slice base64_text(reader *work, zd_slice bytes)
     return keep(work, zd_buf_slice(&work->tree->scratch));
 }
 
-/* Avro has these in little-endian order, and a scan reads big-endian. */
-static double take_real(reader *work, bool is_float)
-{
-    if (is_float) {
-        union {
-            uint32_t bits;
-            float number;
-        } narrow = {__builtin_bswap32(zd_take_u32(&work->datum))};
-        return narrow.number;
-    }
-    union {
-        uint64_t bits;
-        double number;
-    } wide = {__builtin_bswap64(zd_take_u64(&work->datum))};
-    return wide.number;
-}
-
-static void read_real(reader *work, bool is_float, zd_json *node)
+static void read_real(reader *work, size_t size, zd_json *node)
 {
     char text[ZD_JSON_REAL_BYTES];
-    zd_json real = zd_json_of_real(take_real(work, is_float), is_float, text);
+    zd_json real = zd_json_of_real(zd_take(&work->datum, size), text);
     node->type = real.type;
     node->text = keep(work, real.text);
 }
@@ -98,32 +95,32 @@ static void read_scalar(reader *work, const zd_avro_type *type, zd_json *node)
 {
     node->type = ZD_JSON_STRING;
     switch (type->kind) {
-    case AVRO_STRING:
+    case ZD_AVRO_STRING:
         node->text = take_string(work);
         break;
-    case AVRO_INT32:
-    case AVRO_INT64:
+    case ZD_AVRO_INT:
+    case ZD_AVRO_LONG:
         node->type = ZD_JSON_NUMBER;
-        node->text =
-            integer_text(work, type->kind == AVRO_INT64 ? zd_take_long(&work->datum)
-                                                        : take_between(work, INT32_MIN, INT32_MAX));
+        node->text = integer_text(work, type->kind == ZD_AVRO_LONG
+                                            ? zd_take_long(&work->datum)
+                                            : take_between(work, INT32_MIN, INT32_MAX));
         break;
-    case AVRO_FLOAT:
-    case AVRO_DOUBLE:
-        read_real(work, type->kind == AVRO_FLOAT, node);
+    case ZD_AVRO_FLOAT:
+    case ZD_AVRO_DOUBLE:
+        read_real(work, type->kind == ZD_AVRO_FLOAT ? sizeof(float) : sizeof(double), node);
         break;
-    case AVRO_BYTES:
+    case ZD_AVRO_BYTES:
         node->text = base64_text(work, zd_take_sized(&work->datum));
         break;
-    case AVRO_FIXED:
-        node->text = base64_text(work, zd_take(&work->datum, type->count));
+    case ZD_AVRO_FIXED:
+        node->text = base64_text(work, zd_take(&work->datum, type->size));
         break;
-    case AVRO_ENUM: {
-        int64_t symbol = take_between(work, 0, (int64_t)type->count - 1);
-        node->text = work->datum.broken ? zd_slice_of("") : type->names[symbol];
+    case ZD_AVRO_ENUM: {
+        int64_t symbol = take_between(work, 0, (int64_t)type->parts.count - 1);
+        node->text = work->datum.broken ? zd_slice_of("") : type->parts.items[symbol].name;
         break;
     }
-    case AVRO_BOOLEAN: {
+    case ZD_AVRO_BOOLEAN: {
         uint8_t truth = zd_take_byte(&work->datum);
         require(work, truth <= 1);
         node->type = ZD_JSON_BOOLEAN;
@@ -136,6 +133,29 @@ static void read_scalar(reader *work, const zd_avro_type *type, zd_json *node)
     }
 }
 
+static size_t take_branch(reader *work, const zd_avro_type *type)
+{
+    return (size_t)take_between(work, 0, (int64_t)type->parts.count - 1);
+}
+
+static void read_value(reader *work, const zd_avro_type *type, zd_slice key, int depth)
+{
+    if (type->kind == ZD_AVRO_UNION) {
+        size_t branch = take_branch(work, type);
+        if (work->datum.broken)
+            return;
+        type = type->parts.items[branch].type;
+    }
+    work->too_many |= work->values_left-- == 0;
+    require(work, !work->too_many);
+
+    zd_json *node = ZD_PUSH(work->tree->nodes, (zd_json){key, zd_slice_of(""), .span = 1});
+    if (type->kind == ZD_AVRO_RECORD || type->kind == ZD_AVRO_ARRAY || type->kind == ZD_AVRO_MAP)
+        read_nested(work, type, depth + 1);
+    else
+        read_scalar(work, type, node);
+}
+
 /* An array or a map. A block with a negative count gives its size in bytes too. */
 static void read_blocks(reader *work, const zd_avro_type *type, int depth)
 {
@@ -145,49 +165,27 @@ static void read_blocks(reader *work, const zd_avro_type *type, int depth)
             zd_take_long(&work->datum);
         }
         for (; count > 0 && !work->datum.broken; count--)
-            read_value(work, type->parts[0],
-                       type->kind == AVRO_MAP ? take_string(work) : zd_slice_of(""), depth);
+            read_value(work, type->parts.items[0].type,
+                       type->kind == ZD_AVRO_MAP ? take_string(work) : zd_slice_of(""), depth);
     }
 }
 
-static void read_members(reader *work, const zd_avro_type *type, int depth)
+/* Completes the last node, and adds its descendants. */
+static void read_nested(reader *work, const zd_avro_type *type, int depth)
 {
+    size_t at = work->tree->nodes.count - 1;
     work->too_deep |= depth > ZD_JSON_DEPTH_MAX;
     require(work, !work->too_deep);
-    if (type->kind != AVRO_RECORD) {
+    if (type->kind == ZD_AVRO_RECORD)
+        for (size_t i = 0; i < type->parts.count && !work->datum.broken; i++)
+            read_value(work, type->parts.items[i].type, type->parts.items[i].name, depth);
+    else
         read_blocks(work, type, depth);
-        return;
-    }
-    for (size_t i = 0; i < type->count && !work->datum.broken; i++)
-        read_value(work, type->parts[i], type->names[i], depth);
-}
 
-static size_t take_branch(reader *work, const zd_avro_type *type)
-{
-    return (size_t)take_between(work, 0, (int64_t)type->count - 1);
-}
-
-static void read_value(reader *work, const zd_avro_type *type, zd_slice key, int depth)
-{
-    while (type->kind == AVRO_UNION) {
-        size_t branch = take_branch(work, type);
-        if (work->datum.broken)
-            return;
-        type = type->parts[branch];
-    }
-    work->too_many |= work->values_left-- == 0;
-    require(work, !work->too_many);
-
-    size_t at = work->tree->nodes.count;
-    zd_json *node = ZD_PUSH(work->tree->nodes, (zd_json){key, zd_slice_of(""), .span = 1});
-    if (type->kind != AVRO_RECORD && type->kind != AVRO_ARRAY && type->kind != AVRO_MAP) {
-        read_scalar(work, type, node);
-        return;
-    }
-    node->type = type->kind == AVRO_ARRAY ? ZD_JSON_ARRAY : ZD_JSON_OBJECT;
+    zd_json *node = &work->tree->nodes.items[at];
+    node->type = type->kind == ZD_AVRO_ARRAY ? ZD_JSON_ARRAY : ZD_JSON_OBJECT;
     node->names = type->names_digest;
-    read_members(work, type, depth + 1);
-    work->tree->nodes.items[at].span = (uint32_t)(work->tree->nodes.count - at);
+    node->span = (uint32_t)(work->tree->nodes.count - at);
 }
 
 bool zd_avro_tree_read(zd_avro_tree *tree, const zd_avro_schema *schema, zd_slice datum,
@@ -197,7 +195,7 @@ bool zd_avro_tree_read(zd_avro_tree *tree, const zd_avro_schema *schema, zd_slic
     zd_arena_reset(&tree->texts);
     reader work = {tree, zd_scan_of(datum), .values_left = values_max};
     reader ahead = work;
-    size_t branch = schema->root->kind == AVRO_UNION ? take_branch(&ahead, schema->root) : 0;
+    size_t branch = schema->root->kind == ZD_AVRO_UNION ? take_branch(&ahead, schema->root) : 0;
     read_value(&work, schema->root, zd_slice_of(""), 0);
 
     if (work.too_deep)

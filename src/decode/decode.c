@@ -18,8 +18,8 @@ const char *const zd_cause_names[] = {"syntax", "shape", "key", "value", "limit"
 
 static_assert((int)ZD_MESSAGE_PADDING >= (int)ZD_JSON_PADDING, "messages are parsed in place");
 
-/* This bounds the memory that one message can use, as zd_json_nodes_max does. Avro-C's values are
- * larger than JSON nodes, and an Avro null takes no input bytes. */
+/* This bounds the memory that one message can use, as zd_json_nodes_max does. The size of the
+ * message does not, since an Avro null takes no input bytes. */
 enum { bytes_per_avro_value = 128 };
 
 /* The buffers are freed after a message larger than this, since the next messages are probably

@@ -1,10 +1,11 @@
 /* Reads another program's Avro container file, one block at a time. */
 #include "avro_header.h"
-#include "avro_types.h"
+#include "avro_values.h"
 #include "compression.h"
 #include "foreign_driver.h"
 
 #include "zipperd/format/avro_file.h"
+#include "zipperd/json/json.h"
 
 #include <stdlib.h>
 #include <zlib.h>
@@ -63,14 +64,16 @@ static bool open_file(zd_foreign_file *file, zd_error *err)
                        file->name);
     reader->codec = codecs[codec];
 
-    if ((reader->record = zd_avro_type_parse(header.schema, &file->arena)) == NULL)
+    /* The default of a bytes field may have a NUL. */
+    ZD_SCOPED(zd_document_free)
+    json_t *schema = json_loadb(header.schema.data, header.schema.len, JSON_ALLOW_NUL, NULL);
+    if ((reader->record = zd_avro_type_parse(schema, ZD_JSON_DEPTH_MAX, &file->arena)) == NULL)
         return zd_foreign_fail_damaged(file, "its schema", err);
     if (reader->record->kind != ZD_AVRO_RECORD)
         return zd_fail(err, "%s holds no rows of a table, since its schema is not a record",
                        file->name);
     ZD_EACH (field, reader->record->parts)
-        if (!zd_foreign_add_field(file, zd_slice_of(field->name), zd_avro_source_type(field->type),
-                                  true, err))
+        if (!zd_foreign_add_field(file, field->name, zd_avro_source_type(field->type), true, err))
             return false;
     return true;
 }

@@ -131,18 +131,7 @@ bool zd_print_logical_bytes(zd_buf *out, const zd_logical_type *logical, zd_slic
 
 void zd_print_real(zd_buf *out, zd_slice bytes)
 {
-    uint64_t bits = 0;
-    memcpy(&bits, bytes.data, bytes.len);
-    union {
-        uint64_t bits;
-        double value;
-    } wide = {le64toh(bits)};
-    union {
-        uint32_t bits;
-        float value;
-    } narrow = {(uint32_t)wide.bits};
-    bool is_float = bytes.len == sizeof(float);
     char text[ZD_JSON_REAL_BYTES];
-    zd_json node = zd_json_of_real(is_float ? narrow.value : wide.value, is_float, text);
+    zd_json node = zd_json_of_real(bytes, text);
     zd_json_print(out, &node);
 }

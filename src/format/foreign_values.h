@@ -3,24 +3,8 @@
 #pragma once
 
 #include "zipperd/base/decimal.h"
+#include "zipperd/schema/logical_type.h"
 #include "zipperd/schema/source_type.h"
-
-typedef struct {
-    enum {
-        ZD_MEANS_ITSELF, /* a boolean, a number or bytes, as it is stored */
-        ZD_MEANS_TEXT,
-        ZD_MEANS_UNSIGNED,
-        ZD_MEANS_DECIMAL,
-        ZD_MEANS_DATE,
-        ZD_MEANS_TIME_OF_DAY,
-        ZD_MEANS_INSTANT,
-        ZD_MEANS_WALL_TIME,
-        ZD_MEANS_UUID,
-        ZD_MEANS_OTHER, /* zipperd can't read it */
-    } kind;
-    zd_unit unit;
-    int precision, scale;
-} zd_logical_type;
 
 /* The type of a column for the values. `stored` is the type that they have without a meaning. */
 zd_source_type zd_logical_source_type(zd_logical_type logical, zd_kind stored);

@@ -27,8 +27,25 @@ size_t zd_json_count(const zd_json *parent)
     return count;
 }
 
-zd_json zd_json_of_real(double number, bool is_float, char text[ZD_JSON_REAL_BYTES])
+static double read_real(zd_slice bytes)
 {
+    uint64_t bits = 0;
+    memcpy(&bits, bytes.data, ZD_MIN(bytes.len, sizeof bits));
+    union {
+        uint64_t bits;
+        double value;
+    } wide = {le64toh(bits)};
+    union {
+        uint32_t bits;
+        float value;
+    } narrow = {(uint32_t)wide.bits};
+    return bytes.len == sizeof(float) ? narrow.value : wide.value;
+}
+
+zd_json zd_json_of_real(zd_slice bytes, char text[ZD_JSON_REAL_BYTES])
+{
+    bool is_float = bytes.len == sizeof(float);
+    double number = read_real(bytes);
     if (!isfinite(number)) {
         const char *word = isnan(number) ? "NaN" : number > 0 ? "Infinity" : "-Infinity";
         return (zd_json){.text = zd_slice_of(word), .span = 1, .type = ZD_JSON_STRING};

@@ -3,21 +3,11 @@
 #include "ingestion.h"
 #include "registry.h"
 
-const char *__lsan_default_suppressions(void);
-
-/* Avro-C leaks the second of two types with one name, as it refuses the schema. The other tests
- * run without this, and so show that zipperd frees its schemas. */
-const char *__lsan_default_suppressions(void)
-{
-    return "leak:^avro_schema_record$\nleak:^avro_schema_enum_ns$\nleak:^avro_schema_fixed_ns$\n"
-           "leak:^avro_str_alloc$\n";
-}
-
 void fuzz(zd_slice input)
 {
     registered_schema = take_until(&input, '\n');
     ZD_SCOPED(ingestion_close) ingestion in = ingestion_open(sample_config());
-    /* The second time, the schema is known and Avro-C's value is used again. */
+    /* The second time, the schema is known and the tree's memory is used again. */
     for (int time = 0; time < 2; time++)
         ingestion_offer(&in, (zd_message){.value = input, .key = input});
 

@@ -83,6 +83,7 @@ def test_references_are_followed(site, topic, registry):
 
 def test_a_permanent_answer_is_a_dead_letter(site, topic, registry):
     registry.subjects["loop"] = entry("Loop", "loop")
+    fixed = {"type": "fixed", "name": "F", "size": 1}
     reasons = {
         registry.register({"schema": 'syntax = "proto3";', "schemaType": "PROTOBUF"}): "a PROTOBUF schema",
         registry.register({"schema": "{}", "schemaType": "JSON"}): "a JSON schema",
@@ -91,6 +92,8 @@ def test_a_permanent_answer_is_a_dead_letter(site, topic, registry):
         registry.register(entry("Gone", "gone")): "/subjects/gone/versions/1",
         registry.register(entry("Loop", "loop")): "6 that can be used: it is not an Avro schema",
         registry.register({"schema": " " * 2**24}): "limit of 16 MiB",
+        registry.register(entry([fixed, fixed | {"size": 2}])): "8 that can be used: it is not an Avro schema",
+        registry.register(entry(fixed | {"size": -1})): "9 that can be used: it is not an Avro schema",
         2**31: "2147483648, is past",
     }
     topic.send((0, message) for message in [*(b"\0" + n.to_bytes(4) + b"x" for n in reasons), good_message(registry)])

@@ -100,9 +100,10 @@ extern const zd_json zd_json_null;
 
 enum { ZD_JSON_REAL_BYTES = 32 };
 
-/* A number with the fewest digits that read back the same, so that the float 3.14 stays 3.14. NaN
- * and the infinities become strings. The node may borrow `text`. */
-zd_json zd_json_of_real(double number, bool is_float, char text[ZD_JSON_REAL_BYTES]);
+/* `bytes` is a float or a double, in little-endian order. The number has the fewest digits that
+ * read back the same, so that the float 3.14 stays 3.14. NaN and the infinities become strings. The
+ * node may borrow `text`. */
+zd_json zd_json_of_real(zd_slice bytes, char text[ZD_JSON_REAL_BYTES]);
 
 /* Prints compact JSON, with only the escapes that JSON requires. */
 void zd_json_print(zd_buf *out, const zd_json *node);

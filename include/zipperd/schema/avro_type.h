@@ -1,15 +1,15 @@
-/* An Avro schema with its logical types, which Avro-C drops, and the printing of its data as JSON.
- */
+/* An Avro schema, of a message or of a file. Avro-C's form of it would lack the logical types. */
 #pragma once
 
-#include "foreign_values.h"
+#include "zipperd/base/document.h"
+#include "zipperd/schema/logical_type.h"
 
 typedef struct zd_avro_type zd_avro_type;
 
 /* A field of a record, a symbol of an enum, a branch of a union, or the items of an array or map.
  */
 typedef struct {
-    const char *name;
+    zd_slice name;
     const zd_avro_type *type;
 } zd_avro_part;
 
@@ -36,19 +36,9 @@ struct zd_avro_type {
         zd_avro_part *items;
         size_t count;
     } parts;
+    uint64_t names_digest; /* of a record, as in zd_json */
 };
 
-/* The result is in the arena. NULL if the text is no schema. */
-const zd_avro_type *zd_avro_type_parse(zd_slice text, zd_arena *arena);
-zd_source_type zd_avro_source_type(const zd_avro_type *type);
-
-typedef struct {
-    zd_scan data; /* damage breaks it, and so does passing a limit */
-    zd_buf *out;
-    size_t bytes_max;    /* of `out` */
-    bool bytes_are_text; /* unless they have a logical type */
-    int depth;
-} zd_avro_printer;
-
-/* Takes one value from the data, and appends it as JSON. */
-void zd_avro_print(zd_avro_printer *printer, const zd_avro_type *type);
+/* The result is in the arena, and borrows nothing. Returns NULL if the JSON is no schema, or if its
+ * types have more than `depth_max` levels. */
+const zd_avro_type *zd_avro_type_parse(const json_t *json, int depth_max, zd_arena *arena);
