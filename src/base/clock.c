@@ -190,12 +190,9 @@ bool zd_instant_parse(zd_slice text, const zd_zone *zone, int64_t *out, zd_error
 /* Prints two digits. The value must be below 100. */
 static char *print_pair(char *out, unsigned value)
 {
-#define TEN(tens)                                                                         \
-#tens "0" #tens "1" #tens "2" #tens "3" #tens "4" #tens "5" #tens "6" #tens "7" #tens \
-          "8" #tens "9"
-    static const char pairs[] =
-        TEN(0) TEN(1) TEN(2) TEN(3) TEN(4) TEN(5) TEN(6) TEN(7) TEN(8) TEN(9);
-    return mempcpy(out, &pairs[2 * (size_t)value], 2);
+    out[0] = (char)('0' + value / 10);
+    out[1] = (char)('0' + value % 10);
+    return out + 2;
 }
 
 static char *print_part(char *out, char separator, unsigned value)

@@ -130,15 +130,6 @@ bool zd_decimal_rescale(zd_decimal number, int scale, int digits, zd_int128 *out
 
 bool zd_decimal_to_long(zd_decimal number, int scale, int64_t *out)
 {
-    /* Nearly every call turns a count of seconds or milliseconds into microseconds. */
-    static const int64_t powers[] = {1, 10, 100, 1000, 10000, 100000, 1000000};
-    int64_t product;
-    if (number.scale == 0 && (size_t)scale < ZD_COUNT(powers) &&
-        number.unscaled == (int64_t)number.unscaled &&
-        !__builtin_mul_overflow((int64_t)number.unscaled, powers[scale], &product)) {
-        *out = product;
-        return true;
-    }
     zd_int128 value;
     if (!rescale(number, scale, &value) || value < INT64_MIN || value > INT64_MAX)
         return false;

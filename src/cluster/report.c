@@ -89,13 +89,8 @@ static void add_node(zd_report *report, const zd_report *node)
 {
     zd_problems_add_all(&report->problems, &node->problems);
     zd_tally_add(&report->tally, &node->tally);
-    for (size_t i = 0; i < report->tables.count; i++) {
-        zd_table_tally *total = &report->tables.items[i].counted,
-                       more = node->tables.items[i].counted;
-        total->changes += more.changes;
-        total->late += more.late;
-        total->invalid_values += more.invalid_values;
-    }
+    for (size_t i = 0; i < report->tables.count; i++)
+        zd_table_tally_add(&report->tables.items[i].counted, &node->tables.items[i].counted);
     report->kafka.missed_messages += node->kafka.missed_messages;
     zd_engine_stats_add(&report->engines, &node->engines);
     ZD_EACH (name, node->placement.nodes)

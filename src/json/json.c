@@ -23,8 +23,6 @@ struct zd_json_parser {
 
     /* The members below describe the text that is being parsed. */
     const char *end, *backslash; /* `backslash` is the next backslash, or `end` */
-    /* A cache of the longest string with escapes, since an update usually contains it twice. */
-    zd_slice escaped, unescaped;
 };
 
 static void find_backslash(zd_json_parser *parser, const char *from)
@@ -37,20 +35,12 @@ static bool unescape(zd_json_parser *parser, zd_slice *string)
 {
     zd_slice raw = *string;
     find_backslash(parser, raw.data + raw.len);
-    if (zd_slice_equal(raw, parser->escaped)) {
-        *string = parser->unescaped;
-        return true;
-    }
     char *start = parser->strings.data + parser->strings.len,
          *end = zd_lexer_unescape(parser->lexer, raw.data, start);
     if (end == NULL)
         return false;
     *string = (zd_slice){start, (size_t)(end - start)};
     parser->strings.len += string->len;
-    if (raw.len > parser->escaped.len) {
-        parser->escaped = raw;
-        parser->unescaped = *string;
-    }
     return true;
 }
 
@@ -159,7 +149,6 @@ static const char *read_document(zd_json_parser *parser, zd_slice text)
         parser->nodes.items = zd_realloc(parser->nodes.items, nodes, sizeof(zd_json));
     }
     parser->end = text.data + text.len;
-    parser->escaped = (zd_slice){0};
     find_backslash(parser, text.data);
     fault = read_tree(parser, text.data, tokens, tokens + count - 1, parser->nodes.items + nodes);
     /* Many parsers read only one text, and would never use its template. */

@@ -9,6 +9,8 @@ from urllib.parse import urlsplit
 from faulty_proxy import faulty_proxy
 from harness import Site, table_text
 
+AS_ETL = 'user = "etl";'
+
 
 class HdfsSite(Site):
     def __init__(self, folder, hdfs):
@@ -17,14 +19,18 @@ class HdfsSite(Site):
         # Each of these characters means something in a URL, or has to be encoded there.
         self.root = f"/{uuid.uuid4().hex}/仓库 a=b+c%41;&"
 
-    def configure(self, *topics, web=None, hdfs='user = "etl";', table='partition = "none";', flush=""):
+    def configure(self, *topics, web=None, hdfs=AS_ETL, table='partition = "none";', flush=""):
         self.tables(
             table_text(*topics, settings=table),
-            top=f"hdfs = {{ web = {json.dumps(web or self.hdfs.web)}; {hdfs} }};\n"
-            f'backup = {{ dir = "{self.hdfs.uri}{self.root}/backups"; }};',
+            top=f'backup = {{ dir = "{self.hdfs.uri}{self.root}/backups"; }};',
             flush=f"interval_s = 3600; {flush}",
         )
-        self.config.write_text(self.config.read_text().replace("var/out", f"{self.hdfs.uri}{self.root}/out"))
+        self.use_hdfs(web, hdfs)
+
+    def use_hdfs(self, web=None, hdfs=AS_ETL):
+        """Moves the output of the config that was just written to HDFS."""
+        text = self.config.read_text().replace("var/out", f"{self.hdfs.uri}{self.root}/out")
+        self.config.write_text(f"{text}hdfs = {{ web = {json.dumps(web or self.hdfs.web)}; {hdfs} }};\n")
 
     def download(self):
         """Copies the output to where the methods of Site look for it."""

@@ -43,8 +43,7 @@ class Output:
         if self.kind == "minio":
             site.use_s3(direct=True)
         elif self.kind == "hdfs":
-            text = site.config.read_text().replace("var/out", f"{site.hdfs.uri}{site.root}/out")
-            site.config.write_text(f'{text}hdfs = {{ web = ["{site.hdfs.web[0]}"]; user = "etl"; }};\n')
+            site.use_hdfs()
 
     def local(self, uri):
         return self.site.out / uri.partition("/out/")[2]

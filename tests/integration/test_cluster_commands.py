@@ -67,6 +67,18 @@ def test_commands_cover_all_shards_from_a_node_and_from_a_machine_that_is_none(s
     until(lambda: all(map(is_trimmed, range(4))), "the backups to trim the internal topic")
 
 
+def test_commands_that_wait_on_a_node_do_not_hold_up_its_shards(site, topic, cluster):
+    site.tables(table_text(topic), flush="interval_s = 3600;")
+    cluster.configure(shards=2)
+    first, second, outsider = cluster.nodes
+    cluster.start(first, second)
+    first.load([debezium("c", key, row("a", key)) for key in (1, 2, 3)])
+    dump = site.file("id,v\n1,a\n2,a\n3,a\n", ".csv")
+    commands = [("compare", "t", dump, "--at", "2024-10-05 00:00:00"), ("history", "t", 1), ("verify",)] * 2
+    running = [node.spawn(*command) for node in (first, second, outsider) for command in commands]
+    assert [each.wait(120) for each in running] == [0] * len(running)
+
+
 def test_with_no_node_running_a_command_stands_in_and_keys_may_change(site, topic, cluster):
     site.tables(table_text(topic))
     cluster.configure(shards=4)
