@@ -180,12 +180,10 @@ static uint64_t digest_before(const zd_changer *changer, const zd_json *row, con
     uint64_t sum = changer->row.sum;
     if (old == NULL)
         return zd_digest_row(sum);
-    zd_member_finder fields = {.parent = row};
-    bool has_same_names = row != NULL && row->names != 0 && row->names == old->names;
-    const zd_json *next = has_same_names ? row + 1 : NULL;
+    zd_member_finder fields = {row, .is_asked_in_order =
+                                        row != NULL && row->names != 0 && row->names == old->names};
     ZD_JSON_EACH (former, old) {
-        const zd_json *replaced = next ? next : zd_member_finder_find(&fields, former->key);
-        next = next ? next + next->span : NULL;
+        const zd_json *replaced = zd_member_finder_find(&fields, former->key);
         if (replaced != NULL && is_same_scalar(former, replaced))
             continue;
         uint64_t name = zd_digest_name(former->key);

@@ -20,7 +20,8 @@ const zd_json *zd_member_finder_find(zd_member_finder *finder, zd_slice name)
         const zd_json *child = wrap ? parent + 1 : finder->next;
         finder->next = child + child->span;
         passed += child->span;
-        if (zd_slice_equal(name, parent->type == ZD_JSON_OBJECT
+        if (finder->is_asked_in_order ||
+            zd_slice_equal(name, parent->type == ZD_JSON_OBJECT
                                      ? child->key
                                      : zd_json_text(zd_json_get(child, "field"))))
             return child;

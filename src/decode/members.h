@@ -33,6 +33,7 @@ const zd_member *zd_members_of(zd_member_cache *cache, const zd_envelope *envelo
  * take a step or two. */
 typedef struct {
     const zd_json *parent, *next;
+    bool is_asked_in_order; /* for each of its members, so no name needs comparing */
 } zd_member_finder;
 
 /* The member of that name or, in an array, the object whose "field" is that name. */

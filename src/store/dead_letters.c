@@ -413,7 +413,7 @@ static bool add_in_bulk(bulk_addition *work, rocksdb_writebatch_t *batch,
         return false;
     if (work->store->next_letter == first)
         return true;
-    work->file = zd_bulk_start(work->store, ZD_DEFAULT_FAMILY);
+    work->file = zd_bulk_start(work->store, ZD_DEFAULT_FAMILY, 0);
     zd_dead_letter_counts_encode(counts, &work->key, &work->value);
     /* The batch comes first, since no flush would publish a bundle that is not marked as dirty. */
     return zd_rocks_write(work->store, batch, err) && put_entry(work, err) &&

@@ -1,5 +1,6 @@
 """The power is cut after a file operation. `./dev soak` tries every way of losing data after each."""
 
+import os
 import random
 import re
 
@@ -38,7 +39,8 @@ def test_a_restore_that_was_cut_can_be_run_again(tmp_path):
 
 
 def test_the_large_load_stores_its_changes_marks_and_index_as_sorted_files(tmp_path):
-    assert count_sorted_files(record(STEPS["large load"], tmp_path)[1]) == 3
+    files_of_changes = min(max(len(os.sched_getaffinity(0)) // 4, 2), 4)
+    assert count_sorted_files(record(STEPS["large load"], tmp_path)[1]) == files_of_changes + 2
 
 
 @pytest.mark.parametrize(
