@@ -60,7 +60,7 @@ zd_inputs zd_inputs_from_json(const json_t *list)
                            whole == NULL         ? ZD_INPUT_RUNNING
                            : json_is_true(whole) ? ZD_INPUT_WHOLE
                                                  : ZD_INPUT_PARTIAL,
-                           zd_member_copy(arena, entry, "options")});
+                           zd_member_copy(arena, entry, "options"), index});
     }
     return inputs;
 }

@@ -1,6 +1,8 @@
-/* Keeps the log of inputs as the document "ledger", and compares it with that of a commit. The
- * document "gap" says whether Kafka has lost messages that the awaited commit holds. */
+/* Keeps the log of inputs, and compares it with that of a commit. The document "gap" says whether
+ * Kafka has lost messages that the awaited commit holds. */
 #include "zipperd/engine/input_log.h"
+
+#include "saved_inputs.h"
 
 #include "zipperd/base/console.h"
 #include "zipperd/base/thread.h"
@@ -21,55 +23,30 @@ struct zd_input_log {
     zd_inputs inputs;
 };
 
-bool zd_input_log_seed(zd_documents *documents, const zd_inputs *inputs, zd_error *err)
-{
-    ZD_SCOPED(zd_document_free) json_t *list = zd_inputs_to_json(inputs);
-    return documents->put(documents, "ledger", list, false, err);
-}
-
-bool zd_input_log_drop_digests(zd_documents *documents, zd_error *err)
-{
-    ZD_SCOPED(zd_document_free) json_t *list = NULL;
-    if (!documents->get(documents, "ledger", &list, err))
-        return false;
-    ZD_SCOPED(zd_inputs_free) zd_inputs inputs = zd_inputs_from_json(list);
-    ZD_EACH (input, inputs)
-        input->digest = 0;
-    return list == NULL || zd_input_log_seed(documents, &inputs, err);
-}
-
-static bool save(zd_input_log *log, zd_error *err)
-{
-    return zd_input_log_seed(log->documents, &log->inputs, err);
-}
-
 /* An input that a crash interrupted has ended, and this state has all that was read of it. */
 static bool end_interrupted(zd_input_log *log, zd_error *err)
 {
-    bool changed = false;
     ZD_EACH (input, log->inputs) {
-        if (input->progress == ZD_INPUT_RUNNING) {
-            input->progress = ZD_INPUT_PARTIAL;
-            changed = true;
-        }
+        if (input->progress != ZD_INPUT_RUNNING)
+            continue;
+        input->progress = ZD_INPUT_PARTIAL;
+        if (!zd_save_input(log->documents, input, err))
+            return false;
     }
-    return !changed || save(log, err);
+    return true;
 }
 
 zd_input_log *zd_input_log_open(zd_documents *documents, const zd_manifest *awaited, bool writer,
                                 zd_error *err)
 {
-    ZD_SCOPED(zd_document_free) json_t *list = NULL;
-    if (!documents->get(documents, "ledger", &list, err))
-        return NULL;
     zd_input_log *log = zd_alloc(1, sizeof *log);
-    *log = (zd_input_log){documents, awaited != NULL, .lock = PTHREAD_MUTEX_INITIALIZER,
-                          .inputs = zd_inputs_from_json(list)};
+    *log = (zd_input_log){documents, awaited != NULL, .lock = PTHREAD_MUTEX_INITIALIZER};
     if (awaited != NULL) {
         log->awaited_token = awaited->token;
         log->awaited = zd_ingested_copy(&awaited->ingested);
     }
-    if (awaited != NULL || !writer || end_interrupted(log, err))
+    if (zd_read_saved_inputs(documents, writer, &log->inputs, err) &&
+        (awaited != NULL || !writer || end_interrupted(log, err)))
         return log;
     zd_input_log_close(log);
     return NULL;
@@ -100,20 +77,21 @@ zd_inputs zd_input_log_copy(zd_input_log *log)
     return copy_without(&log->inputs, NULL);
 }
 
-static void remove_input(zd_input_log *log, const zd_input *input)
+static bool remove_input(zd_input_log *log, const zd_input *input, zd_error *err)
 {
     ZD_SCOPED(zd_inputs_free) zd_inputs all = log->inputs;
     log->inputs = copy_without(&all, input);
+    return zd_remove_saved_input(log->documents, input, err);
 }
 
 bool zd_input_log_begin(zd_input_log *log, zd_input *input, zd_error *err)
 {
     ZD_LOCK(&log->lock);
     input->id = zd_random();
+    input->number = log->inputs.count > 0 ? log->inputs.items[log->inputs.count - 1].number + 1 : 0;
     zd_inputs_add(&log->inputs, *input);
-    if (log->inputs.count > entries_max)
-        remove_input(log, log->inputs.items);
-    return save(log, err);
+    return (log->inputs.count <= entries_max || remove_input(log, log->inputs.items, err)) &&
+           zd_save_input(log->documents, input, err);
 }
 
 /* NULL if there is none. */
@@ -130,15 +108,16 @@ bool zd_input_log_end(zd_input_log *log, const zd_input *input, bool used, bool 
 {
     ZD_LOCK(&log->lock);
     zd_input *entry = find_input(&log->inputs, input->id);
-    if (entry != NULL) {
-        entry->progress = whole ? ZD_INPUT_WHOLE : ZD_INPUT_PARTIAL;
-        entry->digest = input->digest;
-    }
+    if (entry == NULL)
+        return whole;
+    entry->progress = whole ? ZD_INPUT_WHOLE : ZD_INPUT_PARTIAL;
+    entry->digest = input->digest;
+    zd_error later_failure, *failure = whole ? err : &later_failure;
     /* Keep an input that changed nothing if it may be the repeat that a restored state needs. */
-    if (!used && !(whole && log->is_waiting))
-        remove_input(log, entry);
-    zd_error later_failure;
-    return save(log, whole ? err : &later_failure) && whole;
+    bool is_kept = used || (whole && log->is_waiting);
+    return (is_kept ? zd_save_input(log->documents, entry, failure)
+                    : remove_input(log, entry, failure)) &&
+           whole;
 }
 
 /* Whether the repeat left that option out, and so took everything, or gave it the same value. */

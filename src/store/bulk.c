@@ -22,7 +22,8 @@ bool zd_bulk_put(zd_bulk *bulk, zd_slice key, zd_slice value, zd_error *err)
         /* After a crash, this name may be a second link to a file that the store uses. */
         if (!zd_file_remove(bulk->path, err))
             return false;
-        bulk->sst = zd_sst_create(bulk->path, bulk->store->options[bulk->family], &cause);
+        bulk->sst =
+            zd_sst_create(bulk->path, bulk->store->options[bulk->family], bulk->times, &cause);
     }
     if (cause == NULL)
         zd_sst_put(bulk->sst, key.data, key.len, value.data, value.len, &cause);

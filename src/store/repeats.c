@@ -126,9 +126,14 @@ static void put_file(zd_store *store, rocksdb_writebatch_t *batch, const source 
 /* The run is not sorted yet, so this reads its entries in the order of their addresses. */
 static void find_sources(filter *work)
 {
+    zd_log_times *times = &work->run->times;
+    *times = (zd_log_times){INT64_MAX, INT64_MIN};
     for (size_t i = 0; i < work->run->count; i++) {
         __builtin_prefetch(work->run->items[ZD_MIN(i + ZD_LOOKAHEAD, work->run->count - 1)].entry);
-        zd_origin origin = tag_of(zd_pair_at(work->run->items[i].entry).key).origin;
+        zd_change change = tag_of(zd_pair_at(work->run->items[i].entry).key);
+        times->first = ZD_MIN(times->first, change.log_time);
+        times->last = ZD_MAX(times->last, change.log_time);
+        zd_origin origin = change.origin;
         source *its = source_of(work, origin.source);
         its->changes++;
         its->first_place = ZD_MIN(its->first_place, origin.place);
@@ -266,7 +271,8 @@ static void end_replays(filter *work)
 static void look_up_keys(filter *work)
 {
     ZD_SCOPED(zd_seeker_close)
-    zd_seeker stored = zd_seeker_open(work->store, NULL, ZD_CHANGES_FAMILY, zd_slice_of(""));
+    zd_seeker stored =
+        zd_seeker_open(work->store, NULL, ZD_CHANGES_FAMILY, zd_slice_of(""), &work->run->times);
     while (work->end < work->run->count && work->sources_looked_up > 0) {
         zd_slice chain = take_key(work);
         if (work->key_sources.count == 0)

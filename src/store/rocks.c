@@ -176,8 +176,8 @@ bool zd_store_compact_table(zd_store *store, uint32_t table_id, zd_error *err)
            compact_prefix(store, ZD_CHAINS_FAMILY, zd_buf_slice(&prefix), err);
 }
 
-static zd_range open_range(const zd_store *store, const rocksdb_snapshot_t *snapshot,
-                           zd_column_family family, zd_slice prefix, bool uses_filters)
+zd_range zd_limited_range_open(const zd_store *store, const rocksdb_snapshot_t *snapshot,
+                               zd_column_family family, zd_slice prefix, zd_range_limits limits)
 {
     zd_range range = {.store = store,
                       .options = rocksdb_readoptions_create(),
@@ -185,8 +185,10 @@ static zd_range open_range(const zd_store *store, const rocksdb_snapshot_t *snap
                       .prefix_len = prefix.len};
     zd_put(&range.target, prefix);
     rocksdb_readoptions_set_snapshot(range.options, snapshot);
-    rocksdb_readoptions_set_total_order_seek(range.options, !uses_filters);
-    rocksdb_readoptions_set_prefix_same_as_start(range.options, uses_filters);
+    rocksdb_readoptions_set_total_order_seek(range.options, !limits.has_one_key);
+    rocksdb_readoptions_set_prefix_same_as_start(range.options, limits.has_one_key);
+    if (limits.times != NULL)
+        zd_rocks_skip_other_times(range.options, *limits.times);
     if (range.bound.len > 0)
         rocksdb_readoptions_set_iterate_upper_bound(range.options, range.bound.data,
                                                     range.bound.len);
@@ -197,13 +199,7 @@ static zd_range open_range(const zd_store *store, const rocksdb_snapshot_t *snap
 zd_range zd_range_open(const zd_store *store, const rocksdb_snapshot_t *snapshot,
                        zd_column_family family, zd_slice prefix)
 {
-    return open_range(store, snapshot, family, prefix, false);
-}
-
-zd_range zd_lookup_open(const zd_store *store, const rocksdb_snapshot_t *snapshot,
-                        zd_column_family family, zd_slice prefix)
-{
-    return open_range(store, snapshot, family, prefix, true);
+    return zd_limited_range_open(store, snapshot, family, prefix, (zd_range_limits){0});
 }
 
 zd_range zd_space_open(const zd_store *store, const rocksdb_snapshot_t *snapshot, zd_space space)

@@ -209,9 +209,15 @@ typedef struct {
 /* The range has no position until a seek. The snapshot may be NULL. */
 zd_range zd_range_open(const zd_store *store, const rocksdb_snapshot_t *snapshot,
                        zd_column_family family, zd_slice prefix);
-/* A seek of such a range finds only the entries of its target's row key. It is much cheaper. */
-zd_range zd_lookup_open(const zd_store *store, const rocksdb_snapshot_t *snapshot,
-                        zd_column_family family, zd_slice prefix);
+
+/* What a range may leave out, to read fewer files. */
+typedef struct {
+    bool has_one_key;          /* a seek need find only the entries of its target's row key */
+    const zd_log_times *times; /* changes of other log times may be missing; NULL for none */
+} zd_range_limits;
+
+zd_range zd_limited_range_open(const zd_store *store, const rocksdb_snapshot_t *snapshot,
+                               zd_column_family family, zd_slice prefix, zd_range_limits limits);
 zd_range zd_space_open(const zd_store *store, const rocksdb_snapshot_t *snapshot, zd_space space);
 zd_range zd_dirty_open(const zd_view *view, uint32_t table_id);
 void zd_range_seek(zd_range *range, zd_slice key);
@@ -246,6 +252,7 @@ typedef struct {
     zd_column_family family;
     char *path;
     zd_sst *sst;
+    const zd_log_times *times; /* may be set before the first entry */
 } zd_bulk;
 
 zd_bulk zd_bulk_start(zd_store *store, zd_column_family family, size_t part);

@@ -107,6 +107,7 @@ static bool write_file(void *context, size_t part, zd_error *err)
                write_dirty_keys(out, changes_per_landmark, ZD_LANDMARKS, err);
     size_t start = start_of_part(out, part);
     zd_run changes = {out->run->items + start, .count = start_of_part(out, part + 1) - start};
+    out->changes[part].times = &out->run->times;
     return pack_run(&changes, out->first_number, put_in_file, &out->changes[part], err);
 }
 

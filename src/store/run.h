@@ -9,7 +9,10 @@
 typedef struct {
     zd_sortable *items; /* entries as in zd_writes */
     size_t count;
-    zd_buf restored; /* the entries that zd_run_sort_without_repeats has added */
+
+    /* zd_run_sort_without_repeats sets these. */
+    zd_log_times times;
+    zd_buf restored; /* the entries that it has added */
 } zd_run;
 
 static inline void zd_run_sort(zd_run *run)

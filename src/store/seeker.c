@@ -5,10 +5,11 @@
 enum { steps_per_seek = 16, misses_before_lookups = 3, keys_between_scans = 256 };
 
 zd_seeker zd_seeker_open(const zd_store *store, const rocksdb_snapshot_t *snapshot,
-                         zd_column_family family, zd_slice prefix)
+                         zd_column_family family, zd_slice prefix, const zd_log_times *times)
 {
-    return (zd_seeker){zd_range_open(store, snapshot, family, prefix), .snapshot = snapshot,
-                       .family = family};
+    return (zd_seeker){
+        zd_limited_range_open(store, snapshot, family, prefix, (zd_range_limits){.times = times}),
+        .times = times, .snapshot = snapshot, .family = family};
 }
 
 static zd_range *look_up(zd_seeker *seeker, zd_slice key)
@@ -16,8 +17,9 @@ static zd_range *look_up(zd_seeker *seeker, zd_slice key)
     static const char zeros[ZD_CHANGE_TAG_BYTES];
     const zd_range *scan = &seeker->scan;
     if (seeker->lookup.iterator == NULL)
-        seeker->lookup = zd_lookup_open(scan->store, seeker->snapshot, seeker->family,
-                                        (zd_slice){scan->target.data, scan->prefix_len});
+        seeker->lookup = zd_limited_range_open(scan->store, seeker->snapshot, seeker->family,
+                                               (zd_slice){scan->target.data, scan->prefix_len},
+                                               (zd_range_limits){true, seeker->times});
     zd_buf_set(&seeker->target, key);
     zd_put(&seeker->target, (zd_slice){zeros, zd_suffix_bytes(seeker->family)});
     zd_range_seek(&seeker->lookup, zd_buf_slice(&seeker->target));

@@ -5,12 +5,18 @@ extern "C" {
 
 #include <rocksdb/slice_transform.h>
 #include <rocksdb/sst_file_writer.h>
+#include <rocksdb/table_properties.h>
 
+#include <cstdlib>
 #include <cstring>
 
-// This must match the C API's own definition, in RocksDB's db/c.cc.
+// These must match the start of the C API's own definitions, in RocksDB's db/c.cc.
 struct rocksdb_options_t {
     rocksdb::Options rep;
+};
+
+struct rocksdb_readoptions_t {
+    rocksdb::ReadOptions rep;
 };
 
 struct zd_sst {
@@ -53,17 +59,77 @@ class WithoutSuffix : public rocksdb::SliceTransform
     size_t suffix_bytes;
 };
 
+constexpr const char *first_time = "zipperd.first_log_time", *last_time = "zipperd.last_log_time";
+
+// Records the same log times in each file that it is made for.
+class TimesCollector : public rocksdb::TablePropertiesCollector,
+                       public rocksdb::TablePropertiesCollectorFactory
+{
+  public:
+    explicit TimesCollector(zd_log_times of_changes) : times(of_changes)
+    {
+    }
+
+    const char *Name() const override
+    {
+        return "zipperd.TimesCollector";
+    }
+
+    rocksdb::TablePropertiesCollector *CreateTablePropertiesCollector(Context) override
+    {
+        return new TimesCollector(times);
+    }
+
+    rocksdb::Status Add(const rocksdb::Slice &, const rocksdb::Slice &) override
+    {
+        return rocksdb::Status::OK();
+    }
+
+    rocksdb::UserCollectedProperties GetReadableProperties() const override
+    {
+        return {{first_time, std::to_string(times.first)}, {last_time, std::to_string(times.last)}};
+    }
+
+    rocksdb::Status Finish(rocksdb::UserCollectedProperties *properties) override
+    {
+        properties->merge(GetReadableProperties());
+        return rocksdb::Status::OK();
+    }
+
+  private:
+    zd_log_times times;
+};
+
+int64_t time_in(const rocksdb::TableProperties &file, const char *name, int64_t if_missing)
+{
+    const auto found = file.user_collected_properties.find(name);
+    return found == file.user_collected_properties.end()
+               ? if_missing
+               : strtoll(found->second.c_str(), nullptr, 10);
+}
+
 } // namespace
+
+void zd_rocks_skip_other_times(rocksdb_readoptions_t *options, zd_log_times times)
+{
+    options->rep.table_filter = [times](const rocksdb::TableProperties &file) {
+        return time_in(file, first_time, INT64_MIN) <= times.last &&
+               time_in(file, last_time, INT64_MAX) >= times.first;
+    };
+}
 
 void zd_rocks_set_suffix(rocksdb_options_t *options, size_t suffix_bytes)
 {
     options->rep.prefix_extractor = std::make_shared<WithoutSuffix>(suffix_bytes);
 }
 
-zd_sst *zd_sst_create(const char *path, const rocksdb_options_t *options, char **cause)
+zd_sst *zd_sst_create(const char *path, const rocksdb_options_t *options, const zd_log_times *times, char **cause)
 {
+    rocksdb::Options form = options->rep;
+    if (times != nullptr)
+        form.table_properties_collector_factories.push_back(std::make_shared<TimesCollector>(*times));
     const bool invalidate_page_cache = false;
-    auto *sst = new zd_sst{{rocksdb::EnvOptions(), options->rep, nullptr, invalidate_page_cache}};
+    auto *sst = new zd_sst{{rocksdb::EnvOptions(), form, nullptr, invalidate_page_cache}};
     report(sst->writer.Open(path), cause);
     return sst;
 }

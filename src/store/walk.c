@@ -91,8 +91,8 @@ bool zd_view_walk(zd_view *view, const zd_walk *walk, zd_error *err)
     walker at = {.walk = walk};
     zd_history_reader_init(&at.reader, view->store, walk->table_id);
     zd_slice table = zd_buf_slice(&at.reader.key);
-    at.changes = zd_seeker_open(view->store, view->snapshot, ZD_CHANGES_FAMILY, table);
-    at.chains = zd_seeker_open(view->store, view->snapshot, ZD_CHAINS_FAMILY, table);
+    at.changes = zd_seeker_open(view->store, view->snapshot, ZD_CHANGES_FAMILY, table, NULL);
+    at.chains = zd_seeker_open(view->store, view->snapshot, ZD_CHAINS_FAMILY, table, NULL);
 
     bool ok = walk->which == ZD_ONE_KEY       ? visit(&at, walk->key, err)
               : walk->which == ZD_ALL_KEYS    ? visit_all(&at, err)

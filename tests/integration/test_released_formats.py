@@ -130,6 +130,14 @@ def test_it_opens_and_nothing_is_rewritten(site, released):
     assert [r["v"] for r in json.loads(site.call("history", "t", 1, "--json").stdout)] == ["a", "c", "e"]
 
 
+def test_its_input_log_goes_on(site, released):
+    before = newest_manifest(site)["intake"]["ledger"]
+    for key in 8, 9:
+        site.load([insert(key)])
+    after = newest_manifest(site)["intake"]["ledger"]
+    assert before and after[:-2] == before
+
+
 def test_its_state_alone_gives_the_same_files(site, released):
     shutil.rmtree(site.out)
     site.call("verify", "--repair")

@@ -20,6 +20,7 @@ typedef struct {
     uint64_t id;
     enum { ZD_INPUT_RUNNING, ZD_INPUT_PARTIAL, ZD_INPUT_WHOLE } progress;
     const char *options; /* those that an import needs, as on the command line; otherwise NULL */
+    uint64_t number;     /* under which the state saves it; a manifest does not have it */
 } zd_input;
 
 /* The command of each kind. */
