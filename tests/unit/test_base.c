@@ -203,6 +203,48 @@ TEST(a_base_gives_the_same_chain_or_is_refused)
     assert_true(used > 5 * (size_t)rounds && refused > rounds / 2);
 }
 
+/* A plain log has a change every ten seconds. `late` arrives after it, and its log time counts from
+ * the base. */
+static bool is_refused_after(bool has_repeat, zd_change late)
+{
+    ZD_SCOPED(bench_close) bench table;
+    bench_open(&table, "", "");
+    saved key = {0};
+    for (int64_t second = 10; second <= 10000; second += 10)
+        ZD_PUSH(key.later, bench_change(&table, ZD_UPDATE, second, (fields){.v = "a"}));
+    zd_change copy = key.later.items[0];
+    copy.origin.place++;
+    if (has_repeat)
+        ZD_PUSH(key.later, copy);
+    assert_true(move_base(&table, &key));
+
+    zd_change change = bench_change(&table, late.op, key.base.time / ZD_SECOND + late.log_time,
+                                    (fields){.v = "b"});
+    change.captured = late.captured ? late.captured : change.captured;
+    change.origin.place = late.origin.place ? late.origin.place : change.origin.place;
+    change.is_correction = late.is_correction;
+    ZD_PUSH(key.later, change);
+    ZD_SORT(key.later, compare_times);
+    bool is_refused = fold_from_base(&table, &key) == 0;
+    free(key.later.items);
+    zd_buf_free(&key.base.record);
+    return is_refused;
+}
+
+TEST(each_doubt_refuses_a_base)
+{
+    assert_false(is_refused_after(true, (zd_change){25, .op = ZD_UPDATE}));
+    assert_true(is_refused_after(false, (zd_change){0, .op = ZD_UPDATE}));
+    assert_true(is_refused_after(false, (zd_change){25, .op = ZD_UPDATE, .captured = 1}));
+    assert_true(is_refused_after(false, (zd_change){25, .op = ZD_UPDATE, .is_correction = true}));
+    /* An insert contradicts the change before the base, so no segment would start there. */
+    assert_true(is_refused_after(false, (zd_change){5, .op = ZD_INSERT}));
+    assert_false(is_refused_after(false, (zd_change){25, .op = ZD_INSERT}));
+    /* Its place in the source matters only to repeats. */
+    assert_true(is_refused_after(true, (zd_change){25, .op = ZD_UPDATE, .origin.place = 15}));
+    assert_false(is_refused_after(false, (zd_change){25, .op = ZD_UPDATE, .origin.place = 15}));
+}
+
 TEST(a_record_that_is_cut_short_is_refused)
 {
     dice luck = dice_for(0);
@@ -224,6 +266,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_base_gives_the_same_chain_or_is_refused),
+        cmocka_unit_test(each_doubt_refuses_a_base),
         cmocka_unit_test(a_record_that_is_cut_short_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
