@@ -123,11 +123,13 @@ void zd_rocks_set_suffix(rocksdb_options_t *options, size_t suffix_bytes)
     options->rep.prefix_extractor = std::make_shared<WithoutSuffix>(suffix_bytes);
 }
 
-zd_sst *zd_sst_create(const char *path, const rocksdb_options_t *options, const zd_log_times *times, char **cause)
+zd_sst *zd_sst_create(const char *path, const rocksdb_options_t *options, const zd_log_times *times,
+                      char **cause)
 {
     rocksdb::Options form = options->rep;
     if (times != nullptr)
-        form.table_properties_collector_factories.push_back(std::make_shared<TimesCollector>(*times));
+        form.table_properties_collector_factories.push_back(
+            std::make_shared<TimesCollector>(*times));
     const bool invalidate_page_cache = false;
     auto *sst = new zd_sst{{rocksdb::EnvOptions(), form, nullptr, invalidate_page_cache}};
     report(sst->writer.Open(path), cause);

@@ -1,4 +1,4 @@
-"""A merge-on-read table folds a long chain from a saved base, and gets the rows that a fold of all its changes gives."""
+"""A merge-on-read table folds a long chain from a saved base, and gets the rows that a whole fold gives."""
 
 from random import Random
 
@@ -16,7 +16,10 @@ FIRST = "the-first-value-of-the-key"
 def configure(site, settings="", columns=ID_AND_V):
     """The table "whole" is copy-on-write, so its flushes read every change."""
     merges = f'{settings} flush = {{ mode = "merge-on-read"; }};'
-    tables = table_text(name="t", settings=merges, columns=columns), table_text(name="whole", settings=settings, columns=columns)
+    tables = (
+        table_text(name="t", settings=merges, columns=columns),
+        table_text(name="whole", settings=settings, columns=columns),
+    )
     site.tables(*tables, flush="interval_s = 3600; retain_s = 0;")
 
 
