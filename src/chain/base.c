@@ -1,6 +1,8 @@
 /* A base lies where a segment starts (see order.h), so the changes on its two sides are ordered
- * apart in any case. If there are repeats, they must also be found apart. That holds if, in each
- * source, the changes after the base lie behind the others. */
+ * apart in any case. Repeats are found by reading each source in order, so the changes after the
+ * base should also lie behind the others there. One that does not is interleaved. That is harmless
+ * if the key has no repeats, or if it has them only before the base, which took that change into
+ * account. */
 #include "zipperd/chain/base.h"
 
 #include "base_record.h"
@@ -49,18 +51,23 @@ static bool may_follow_base(const zd_fold *fold, const zd_base_limits *limits,
     return change->op != ZD_STORED_VERSION && !change->is_correction &&
            !(zd_is_snapshot_row(change) && fold->snapshots.count > 0) &&
            change->log_time > limits->start.previous->log_time &&
-           !zd_was_sent_after(limits->start.last_sent, change) &&
-           (!limits->has_repeats ||
-            comes_after(change, last_origin_of(limits, change->origin.source)));
+           !zd_was_sent_after(limits->start.last_sent, change);
 }
 
+/* Returns false if the changes can't follow a base with these limits, whatever it took into
+ * account. Otherwise sets the digest of those that are interleaved. */
 static bool may_all_follow_base(const zd_fold *fold, const zd_base_limits *limits,
-                                zd_changes changes)
+                                zd_changes changes, uint64_t *interleaved)
 {
-    ZD_EACH (change, changes)
+    *interleaved = 0;
+    ZD_EACH (change, changes) {
         if (!may_follow_base(fold, limits, change))
             return false;
-    return true;
+        uint64_t parts[] = {change->origin.source, change->origin.place, change->row};
+        if (!comes_after(change, last_origin_of(limits, change->origin.source)))
+            *interleaved += zd_hash((zd_slice){(const char *)parts, sizeof parts}, 0) | 1;
+    }
+    return *interleaved == 0 || !zd_has_equal_effects(&changes);
 }
 
 static zd_sequence merge_logged(zd_changes changes, zd_arena *scratch)
@@ -80,15 +87,15 @@ static bool restore(zd_fold *fold, const zd_history *history, const zd_fold_sink
 {
     zd_arena_reset(&fold->scratch);
     fold->parts = (zd_history_parts){0};
-    fold->boundaries = (zd_boundaries){0};
+    fold->boundaries = (zd_boundaries){.truncates_from = INT64_MIN};
     fold->known_events.count = 0;
     fold->key = (zd_key_state){0};
     zd_grain_start(&fold->grain, fold->table, fold->horizon, sink);
-    if (history->changes.count == 0 ||
-        !zd_base_record_take(zd_buf_slice(&base->record), fold, limits))
-        return false;
-    limits->has_repeats = limits->has_repeats || zd_has_equal_effects(&history->changes);
-    return may_all_follow_base(fold, limits, history->changes);
+    uint64_t interleaved;
+    return history->changes.count > 0 &&
+           zd_base_record_take(zd_buf_slice(&base->record), fold, limits) &&
+           may_all_follow_base(fold, limits, history->changes, &interleaved) &&
+           (!limits->has_repeats || interleaved == limits->interleaved);
 }
 
 /* Does for a restored fold what zd_start_key does. Returns false if the first change turns out not
@@ -115,14 +122,23 @@ static zd_segment_start find_next_start(zd_changes changes, zd_segment_start fir
     return starts.items[starts.count - 1];
 }
 
-/* A base has no room for stored versions or table events that are still to come. */
+/* A base has no room for the stored versions, nor for the rows of a snapshot that is to come. */
 static bool is_settled(const zd_fold *fold, int64_t time)
 {
+    for (size_t i = fold->key.passed_truncates; i < fold->truncates.count; i++)
+        if (fold->truncates.items[i].log_time <= time)
+            return false;
     const zd_boundaries *boundaries = &fold->boundaries;
     return boundaries->next == boundaries->count && !boundaries->may_be_replayed &&
            (boundaries->first == NULL || boundaries->covers_until <= time) &&
-           fold->key.last != NULL && fold->key.passed_truncates == fold->truncates.count &&
-           fold->key.passed_snapshots == fold->snapshots.count;
+           fold->key.last != NULL && fold->key.passed_snapshots == fold->snapshots.count;
+}
+
+static bool take_logged_until(zd_fold *fold, const zd_history *history, int64_t time, zd_error *err)
+{
+    while (zd_record_of(&fold->logged.items[fold->logged.count - 1])->log_time > time)
+        fold->logged.count--;
+    return zd_take_logged(fold, history, INT64_MAX, err);
 }
 
 bool zd_fold_to_base(zd_fold *fold, const zd_history *history, const zd_fold_sink *sink,
@@ -140,22 +156,18 @@ bool zd_fold_to_base(zd_fold *fold, const zd_history *history, const zd_fold_sin
     if (limits.start.place == 0)
         return true;
     int64_t time = limits.start.previous->log_time;
-    limits.has_repeats =
-        limits.has_repeats || (!resumes && zd_has_equal_effects(&history->changes));
-    zd_history before = *history;
     zd_changes after = history->changes;
-    for (before.changes.count = 0; after.items->log_time <= time; after.items++, after.count--) {
+    for (; after.items->log_time <= time; after.items++, after.count--)
         add_origin(&limits, after.items);
-        before.changes.count++;
-    }
-    if (!may_all_follow_base(fold, &limits, after))
+    if (!may_all_follow_base(fold, &limits, after, &limits.interleaved))
         return true;
+    limits.has_repeats = limits.has_repeats || zd_has_equal_effects(&history->changes);
 
     *outcome = ZD_BASE_REFUSED;
-    if (resumes && !order_after_base(fold, &before, old_start))
+    if (resumes && !order_after_base(fold, history, old_start))
         return true;
-    if ((!resumes && !zd_start_key(fold, &before, INT64_MAX, sink, err)) ||
-        !zd_take_logged(fold, &before, INT64_MAX, err))
+    if ((!resumes && !zd_start_key(fold, history, INT64_MAX, sink, err)) ||
+        !take_logged_until(fold, history, time, err))
         return false;
     if (!is_settled(fold, time))
         return true;

@@ -54,12 +54,8 @@ static void put_change(codec *io, const zd_change *change, bool with_body)
     code_bytes(io, &record);
 }
 
-static const zd_change *code_change(codec *io, const zd_change *change, bool with_body)
+static const zd_change *take_change(codec *io)
 {
-    if (io->out != NULL) {
-        put_change(io, change, with_body);
-        return change;
-    }
     zd_change *taken = zd_arena_alloc(&io->fold->scratch, 1, sizeof *taken);
     zd_slice tag = zd_take(&io->in, ZD_CHANGE_TAG_BYTES);
     if (!zd_change_read(tag, zd_take_sized(&io->in), taken))
@@ -67,25 +63,38 @@ static const zd_change *code_change(codec *io, const zd_change *change, bool wit
     return taken;
 }
 
+static const zd_change *code_change(codec *io, const zd_change *change)
+{
+    if (io->out == NULL)
+        return take_change(io);
+    put_change(io, change, false);
+    return change;
+}
+
 static void code_optional_change(codec *io, const zd_change **change)
 {
     if (code_long(io, *change != NULL))
-        *change = code_change(io, *change, false);
+        *change = code_change(io, *change);
 }
 
 /* Its values are needed again if its row takes the place of a deleted one. */
 static const zd_distinct *code_distinct(codec *io, const zd_distinct *change)
 {
-    zd_distinct *coded = zd_arena_alloc(&io->fold->scratch, 1, sizeof *coded);
-    coded->copy_count =
-        (uint32_t)code_count(io, io->out ? change->copy_count : 0, zd_scan_rest(&io->in).len);
-    if (coded->copy_count == 0)
+    if (io->out != NULL) {
+        code_long(io, change->copy_count);
+        for (uint32_t i = 0; i < change->copy_count; i++)
+            put_change(io, change->copies[i].change, true);
+        return change;
+    }
+    size_t count = code_count(io, 0, zd_scan_rest(&io->in).len);
+    if (count == 0)
         zd_scan_break(&io->in);
-    zd_copy *copies = zd_arena_alloc(&io->fold->scratch, coded->copy_count, sizeof *copies);
-    for (uint32_t i = 0; i < coded->copy_count; i++)
-        copies[i].change = code_change(io, io->out ? change->copies[i].change : NULL, true);
-    coded->copies = copies;
-    return coded;
+    zd_copy *copies = zd_arena_alloc(&io->fold->scratch, count, sizeof *copies);
+    for (size_t i = 0; i < count; i++)
+        copies[i].change = take_change(io);
+    zd_distinct *taken = zd_arena_alloc(&io->fold->scratch, 1, sizeof *taken);
+    *taken = (zd_distinct){copies, (uint32_t)count};
+    return taken;
 }
 
 static void code_source_rows(codec *io, zd_source_rows *rows)
@@ -111,7 +120,7 @@ static void code_key(codec *io, zd_key_state *key)
     CODE(io, key->opened_at);
     CODE(io, key->happened);
     CODE(io, key->newest_time);
-    key->last = code_change(io, key->last, false);
+    key->last = code_change(io, key->last);
     CODE(io, key->passed_truncates);
     CODE(io, key->passed_snapshots);
     code_source_rows(io, &key->source_rows);
@@ -168,9 +177,10 @@ static void code_grain(codec *io, zd_grain *grain)
 
 static void code_limits(codec *io, zd_base_limits *limits)
 {
-    limits->start.previous = code_change(io, limits->start.previous, false);
-    limits->start.last_sent = code_change(io, limits->start.last_sent, false);
+    limits->start.previous = code_change(io, limits->start.previous);
+    limits->start.last_sent = code_change(io, limits->start.last_sent);
     CODE(io, limits->has_repeats);
+    CODE(io, limits->interleaved);
     size_t count = code_count(io, limits->last_origins.count, zd_scan_rest(&io->in).len);
     while (limits->last_origins.count < count)
         ZD_PUSH(limits->last_origins, (zd_origin){0});

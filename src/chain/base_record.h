@@ -8,6 +8,7 @@ typedef struct {
     zd_segment_start start;
     ZD_LIST(zd_origin) last_origins; /* one for each partition, and one for all files */
     bool has_repeats;                /* or flips, which look like them */
+    uint64_t interleaved;            /* a digest of such changes after the base, or 0 */
 } zd_base_limits;
 
 /* Both take or set the state of the key in `fold`. */

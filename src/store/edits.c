@@ -60,7 +60,8 @@ static void filter_entry(zd_edits *edits, zd_history_reader *reader, const zd_ch
     for (zd_pack_open(pack, entry); zd_pack_next(pack);) {
         zd_change change;
         if (zd_change_read(zd_tag_slice(&pack->tag), pack->record, &change) &&
-            !bsearch(&change, removed->items, removed->count, sizeof change, zd_compare_tags))
+            (removed->count == 0 ||
+             !bsearch(&change, removed->items, removed->count, sizeof change, zd_compare_tags)))
             zd_packer_add(kept, zd_tag_slice(&pack->tag), pack->record);
     }
     zd_slice chain = zd_buf_slice(&reader->key), suffix = zd_suffix_of(entry.key);
@@ -97,7 +98,7 @@ static bool add_changes(zd_edits *edits, zd_slice chain, const zd_changes *added
 bool zd_edits_replace(zd_edits *edits, const zd_stored_key *stored, zd_changes *removed,
                       const zd_changes *added, zd_error *err)
 {
-    if (removed->count == 0)
+    if (removed->count + added->count == 0)
         return true;
     zd_history_reader *reader = stored->reader;
     zd_slice chain = zd_buf_slice(&reader->key);

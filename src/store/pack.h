@@ -2,12 +2,12 @@
  *
  *   suffix                         value
  *   zeros                          the row key's base record; see history.c
- *   a change's tag                 that change's record, as state format 1 wrote it
+ *   a change's tag                 that change's record, from state formats 1 and 2
  *   8 bytes of ones, a number      a pack
  *
  * A pack has changes of one key that were written together: first all their tags, then the first
- * record, and then each further one as a delta. Packs are numbered as they are written, and none
- * overwrites another. Of two changes with one tag, the one in the later entry counts. */
+ * record, and then each further one as a delta. Packs are numbered as they are written, and only
+ * an edit changes one. Of two changes with one tag, the one in the later entry counts. */
 #pragma once
 
 #include "rocks.h"

@@ -30,5 +30,18 @@ static inline zd_pair zd_run_read(const zd_run *run, size_t index)
     return zd_pair_at(run->items[index].entry);
 }
 
+static inline zd_change zd_tag_of_entry(const char *entry)
+{
+    zd_change change;
+    zd_change_read_tag(zd_suffix_of(zd_pair_at(entry).key), &change);
+    return change;
+}
+
+static inline void zd_run_widen_times(zd_run *run, int64_t log_time)
+{
+    run->times.first = ZD_MIN(run->times.first, log_time);
+    run->times.last = ZD_MAX(run->times.last, log_time);
+}
+
 /* repeats.c: also removes the changes that the store has already. */
 bool zd_run_sort_without_repeats(zd_store *store, zd_run *run, zd_error *err);

@@ -43,7 +43,9 @@ def long_chain(site):
     site.load([debezium("c", 0, row(FIRST)), *updates(1, LENGTH)])
 
 
-def test_a_change_at_the_end_reads_none_of_the_early_ones(site, long_chain):
+@pytest.mark.parametrize("resent", [[], updates(7, 1)], ids=["plain", "after a resend"])
+def test_a_change_at_the_end_reads_none_of_the_early_ones(site, long_chain, resent):
+    site.load(resent)
     assert edit_changes(site.folder / "var/state", lambda pack: b"" if FIRST.encode() in pack else pack) == 2
     for first, count in (LENGTH + 1, 1), (LENGTH + 2, 1000), (LENGTH + 1002, 1):
         site.call("load", "--table", "t", site.file(as_lines(updates(first, count)), ".jsonl"))

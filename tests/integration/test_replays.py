@@ -43,12 +43,9 @@ def test_a_line_that_differs_is_stored(site):
     assert [version[1] for version in site.chains()[-3:]] == ["c", "u", "new"]
 
 
-@pytest.mark.parametrize("cut", [2, 3, 4])
-def test_flips_go_on_where_the_first_file_ended(site, cut):
+def values_after_growth(site, first, rest):
     """The second load is flushed after the lines that it repeats, so the store takes it in two writes."""
-    flips = [maxwell("update", 9, row(new, KEYS), old={"v": old}) for old, new in ["ab", "ba"] * 3][:-1]
-    whole = [*(maxwell("insert", 1, row("a", key)) for key in range(KEYS + 1)), *flips]
-    first, rest = whole[: KEYS + 1 + cut], whole[KEYS + 1 + cut :]
+    first = [*(maxwell("insert", 1, row("a", key)) for key in range(KEYS + 1)), *first]
     site.serve_without_flushing(table_text())
     site.load(first)
     load = site.spawn("load", "-")
@@ -58,7 +55,22 @@ def test_flips_go_on_where_the_first_file_ended(site, cut):
     site.call("flush")
     load.communicate(as_lines(rest).encode())
     assert load.returncode == 0
-    assert "".join(version[1] for version in site.chains() if version[0] == KEYS) == "ababab"
+    return "".join(version[1] for version in site.chains() if version[0] == KEYS)
+
+
+def update(second, old, new):
+    return maxwell("update", second, row(new, KEYS), old={"v": old})
+
+
+@pytest.mark.parametrize("cut", [2, 3, 4])
+def test_flips_go_on_where_the_first_file_ended(site, cut):
+    flips = [update(9, *values) for values in ["ab", "ba", "ab", "ba", "ab"]]
+    assert values_after_growth(site, flips[:cut], flips[cut:]) == "ababab"
+
+
+def test_a_resend_after_the_first_file_is_no_flip(site):
+    sent = [update(9, "a", "b"), update(9, "b", "a"), update(500, "a", "c")]
+    assert values_after_growth(site, sent, sent[:1]) == "abac"
 
 
 def test_a_topic_that_is_read_again(site):

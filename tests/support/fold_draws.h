@@ -6,16 +6,21 @@
 
 enum { day = 86400 };
 
-static inline void draw_table(dice *luck, bench *out)
+static inline void draw_table_with(dice *luck, bench *out, const char *more_settings)
 {
     static const char *const deletes[] = {"close", "ignore", "mark"};
     static const char *const merges[] = {"last", "last", "first", "coalesce", "max"};
     const char *way = PICK(luck, deletes), *grain = one_in(luck, 3) ? "day" : "change";
     ZD_SCOPED(zd_text_free)
-    char *settings = zd_format("deletes = \"%s\"; grain = \"%s\"; backdate_first = %s;", way, grain,
-                               one_in(luck, 3) ? "true" : "false");
+    char *settings = zd_format("deletes = \"%s\"; grain = \"%s\"; backdate_first = %s; %s", way,
+                               grain, one_in(luck, 3) ? "true" : "false", more_settings);
     ZD_SCOPED(zd_text_free) char *merge = zd_format("merge = \"%s\";", PICK(luck, merges));
     bench_open(out, settings, merge);
+}
+
+static inline void draw_table(dice *luck, bench *out)
+{
+    draw_table_with(luck, out, "");
 }
 
 static inline zd_change draw_change(dice *luck, bench *table, zd_op op, int64_t second)

@@ -28,6 +28,9 @@ static void resend(producer *from)
 {
     from->now += 2;
     size_t end = from->log.count, back = (size_t)roll(from->luck, one_in(from->luck, 4) ? 700 : 9);
+    /* A producer may also stop partway, and then go on from where it had been. */
+    if (one_in(from->luck, 3))
+        end = (size_t)roll(from->luck, (int)end);
     for (size_t i = end - ZD_MIN(end, back); i < end; i++)
         send(from, from->log.items[i]);
 }
@@ -169,7 +172,7 @@ TEST(a_base_gives_the_same_chain_or_is_refused)
     for (int round = 0; round < rounds; round++) {
         dice luck = dice_for(round);
         ZD_SCOPED(bench_close) bench table;
-        draw_table(&luck, &table);
+        draw_table_with(&luck, &table, "truncates = \"close\";");
         producer from = {&luck, &table, .is_canal = one_in(&luck, 2), .now = 30 * day};
         from.rarity = PICK(&luck, rarities);
         from.origin.source = one_in(&luck, 3) ? 1 : ZD_SIGN_BIT | 1;
@@ -183,8 +186,7 @@ TEST(a_base_gives_the_same_chain_or_is_refused)
             if (one_in(&luck, 40))
                 ZD_PUSH(table.truncates,
                         bench_change(&table, ZD_TRUNCATE,
-                                     arrived.items[roll(&luck, (int)arrived.count)].log_time /
-                                         ZD_SECOND,
+                                     from.log.items[roll(&luck, log_length)].log_time / ZD_SECOND,
                                      (fields){0}));
             uint64_t digest = move_base(&table, &key) ? fold_from_base(&table, &key) : 0;
             if (digest == 0) {

@@ -336,8 +336,8 @@ typedef struct {
     zd_buf pending;
 } zd_edits;
 
-/* Edits the key that a walk has just read whole, and marks it as dirty. It sorts `removed`, and
- * does nothing if that is empty. */
+/* Edits the key that a walk has just read whole, and marks it as dirty, unless both lists are
+ * empty. It sorts `removed`. */
 bool zd_edits_replace(zd_edits *edits, const zd_stored_key *stored, zd_changes *removed,
                       const zd_changes *added, zd_error *err);
 void zd_edits_remove_event(zd_edits *edits, uint32_t table_id, const zd_change *event);
