@@ -400,10 +400,25 @@ TEST(a_footer_may_be_longer_than_the_first_read)
     assert_holds(&file, FIELDS(wide), &rows);
 }
 
+/* The writer can't size a wider decimal, so its precision is raised in the finished footer. Thrift
+ * has it as a field's header and a zigzag number. */
+static void raise_precision(int precision)
+{
+    ZD_SCOPED(zd_buf_free) zd_buf bytes = {0};
+    assert_true(zd_storage_get(storage, path, &bytes, &err));
+    for (size_t at = 1; at < bytes.len; at++)
+        if (bytes.data[at - 1] == 0x15 && bytes.data[at] == 2 * ZD_DECIMAL_DIGITS_MAX)
+            bytes.data[at] = (char)(2 * precision);
+    assert_true(zd_storage_put(storage, path, zd_buf_slice(&bytes), ZD_PUT_REPLACE, &err));
+}
+
 static bool can_read_decimal_field(int precision, int scale)
 {
-    zd_field written[] = {{.name = "d", .type = {ZD_DECIMAL, precision, scale}, .id = 1}};
+    zd_type type = {ZD_DECIMAL, ZD_MIN(precision, ZD_DECIMAL_DIGITS_MAX), scale};
+    zd_field written[] = {{.name = "d", .type = type, .id = 1}};
     zd_data_file file = finish(writer_of(FIELDS(written), ZD_CODEC_NULL, 0, &(zd_buf){0}));
+    if (precision > type.precision)
+        raise_precision(precision);
     file.path = path;
     ZD_SCOPED(zd_arena_free) zd_arena arena = {0};
     zd_fields read = {0};
