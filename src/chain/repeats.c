@@ -101,10 +101,12 @@ static void count_as_repeat(const reader *work, zd_copy *copy)
     copy->occurrence = sightings_of(work, copy)->occurrences;
 }
 
-/* TiCDC sends only what a transaction left of a row, and Maxwell numbers a transaction's rows. */
+/* TiCDC sends only what a transaction left of a row, and Maxwell numbers a transaction's rows.
+ * Without an offset, only a GTID says which transaction that is. */
 static bool has_unique_position(const zd_change *change)
 {
-    return change->family == ZD_IN_ORDER && change->has_position && !zd_lacks_offset(change) &&
+    return change->family == ZD_IN_ORDER && change->has_position &&
+           (!zd_lacks_offset(change) || change->transaction != 0) &&
            (change->position.file == 0 || change->position.row != 0);
 }
 

@@ -109,6 +109,16 @@ def test_a_resend_goes_on_behind_a_snapshot_row(site):
     assert [version[1] for version in site.chains()] == ["a", "b", "c"]
 
 
+def test_maxwells_row_numbers_tell_a_resend_from_flips_where_only_a_gtid_names_the_transaction(site):
+    """MariaDB 11.4 gives every row the offset 0."""
+    place = {"position": "mysql-bin.000001:0", "gtid": "0-1-3"}
+    rows = [{"xoffset": 0}, {"xoffset": 1}, {"xoffset": 2}, {"commit": True}]
+    flips = [update(9, *values) | place | number for values, number in zip(["ab", "ba"] * 2, rows, strict=True)]
+    site.table()
+    site.load([maxwell("insert", 1, row("a")), *flips, *flips])
+    assert [version[1] for version in site.chains()] == ["a", "b", "a", "b", "a"]
+
+
 def test_flips_go_on_after_a_resend_and_a_bootstrap_row(site):
     sent = [maxwell("insert", 1, row("a")), update(9, "a", "b"), update(9, "b", "a"), update(9, "a", "b")]
     site.table()
