@@ -82,14 +82,27 @@ static bool contradicts_log(zd_ordering ordering)
     return false;
 }
 
+/* Whether a change fits only because the snapshot row ahead of it may show it already. Such a row
+ * hides the contradiction of a change that is out of place. */
+static bool relies_on_snapshot_row(zd_ordering ordering)
+{
+    for (size_t i = 1; i < ordering.count; i++) {
+        const zd_change *previous = zd_change_of(ordering.items[i - 1]);
+        const zd_change *next = zd_change_of(ordering.items[i]);
+        if (zd_shows_already(previous, next) && !zd_fits(zd_image_after(previous), next))
+            return true;
+    }
+    return false;
+}
+
 static zd_ordering order_entries(zd_entries entries, const zd_change *previous, zd_arena *scratch)
 {
     zd_ordering ranked = zd_rank_entries(entries, scratch);
     ranked.previous = previous;
     zd_ordering scheduled = zd_schedule(entries, ranked, scratch);
     size_t contradictions = zd_count_contradictions(scheduled);
-    if (contradictions == 0 && previous == NULL &&
-        zd_change_of(scheduled.items[0])->op == ZD_INSERT)
+    bool is_in_doubt = contradictions > 0 || relies_on_snapshot_row(scheduled);
+    if (!is_in_doubt && previous == NULL && zd_change_of(scheduled.items[0])->op == ZD_INSERT)
         return scheduled;
     best_order best = {.contradictions = SIZE_MAX};
     consider(&best, zd_follow_before_images(scheduled, false, scratch));
@@ -97,7 +110,7 @@ static zd_ordering order_entries(zd_entries entries, const zd_change *previous, 
 
     /* A stream that steps back is an old change delivered late, or a new one whose clock or log
      * started again. The other readings are tried in turn. */
-    if (contradictions > 0 && zd_trust_order_sent(entries)) {
+    if (is_in_doubt && zd_trust_order_sent(entries)) {
         scheduled = zd_schedule(entries, ranked, scratch);
         contradictions = zd_count_contradictions(scheduled);
         if (contradictions <= best.contradictions)

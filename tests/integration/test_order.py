@@ -119,6 +119,20 @@ def test_maxwells_row_numbers_tell_a_resend_from_flips_where_only_a_gtid_names_t
     assert [version[1] for version in site.chains()] == ["a", "b", "a", "b", "a"]
 
 
+def test_a_bootstrap_row_does_not_take_in_an_insert_from_after_a_failover(site):
+    site.table()
+    site.load(
+        [
+            maxwell("insert", 9, row("a"), position="mysql-bin.000024:1000"),
+            maxwell("bootstrap-insert", 9, row("a")),
+            update(9, "a", "b") | {"position": "mysql-bin.000024:2000"},
+            maxwell("delete", 9, row("b"), position="mysql-bin.000024:3000"),
+            maxwell("insert", 9, row("a"), position="mysql-bin.000005:1000"),
+        ]
+    )
+    assert live(site) == [(1, "a")]
+
+
 def test_flips_go_on_after_a_resend_and_a_bootstrap_row(site):
     sent = [maxwell("insert", 1, row("a")), update(9, "a", "b"), update(9, "b", "a"), update(9, "a", "b")]
     site.table()
