@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from server_process import ServerError
 
@@ -20,6 +20,13 @@ from . import FLINK_JVM
 KEEP_COMPILERS = "-XX:-UseDynamicNumberOfCompilerThreads"
 COMPILER = re.compile(r"C[12] Compiler")
 WATCH_S = 0.2
+
+# A new broker gives these until it has created the topic of the groups' offsets.
+NO_COORDINATOR_YET = (
+    KafkaError.NOT_COORDINATOR,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+)
 
 
 class UpsertJob:
@@ -41,7 +48,12 @@ class UpsertJob:
         """Of the last checkpoint. The topic has one partition."""
         group = f"{self.topic.name}-{'rehearsal' if rehearsing else 'live'}"
         with closing(Consumer({"bootstrap.servers": self.topic.brokers, "group.id": group})) as consumer:
-            return max(0, consumer.committed([TopicPartition(self.topic.name, 0)], PATIENCE_S)[0].offset)
+            try:
+                return max(0, consumer.committed([TopicPartition(self.topic.name, 0)], PATIENCE_S)[0].offset)
+            except KafkaException as failure:
+                if failure.args[0].code() not in NO_COORDINATOR_YET:
+                    raise
+                return 0
 
     def wait_for_offset(self, offset: int, rehearsing: bool = False) -> None:
         self._wait(lambda: self.offset(rehearsing) >= offset, f"it had a checkpoint at offset {offset}")
