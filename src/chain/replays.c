@@ -53,16 +53,21 @@ static bool fits(zd_fold *fold, const zd_history *history, moment at, const zd_b
     return true;
 }
 
+/* A row that lacks the field of `deleted_when` does not end a soft delete. */
+static bool may_stay_deleted(const zd_fold *fold)
+{
+    const zd_table *table = fold->table;
+    return table->deleted_field != NULL &&
+           zd_cell_is_absent(fold->sent.cells[table->columns.count]);
+}
+
 /* Whether the versions may show the change in hand. A delete need not leave a gap, and a table with
  * a daily grain keeps only some versions. The search starts where the last one ended. */
 static bool may_be_shown(zd_fold *fold, const zd_history *history, moment at, bool *out,
                          zd_error *err)
 {
     zd_boundaries *boundaries = &fold->boundaries;
-    const zd_table *table = fold->table;
-    bool may_stay_deleted =
-        table->deleted_field != NULL && zd_cell_is_absent(fold->sent.cells[table->columns.count]);
-    *out = at.deletes || may_stay_deleted || table->daily_grain;
+    *out = at.deletes || may_stay_deleted(fold) || fold->table->daily_grain;
     for (size_t tried = 0; !*out && tried < boundaries->count; tried++) {
         if (!fits(fold, history, at, &boundaries->items[boundaries->last_match], out, err))
             return false;
@@ -133,6 +138,36 @@ static bool find_kinds_of_start(zd_fold *fold, const zd_history *history, zd_err
     return true;
 }
 
+/* A backdated start does not tell when the key's only version was made, and deletes may have come
+ * before that. Those that the history begins with are old if the first is the key's insert, or if
+ * the change after them would make the version. */
+static bool find_deletes_before_backdated_version(zd_fold *fold, const zd_history *history,
+                                                  zd_error *err)
+{
+    zd_boundaries *boundaries = &fold->boundaries;
+    if (!fold->table->backdate_first || boundaries->count != 1 || fold->grain.numbered > 0)
+        return true;
+    bool are_old = zd_record_of(fold->logged.items)->op == ZD_INSERT;
+    size_t deletes = 0;
+    for (; deletes < fold->logged.count; deletes++) {
+        const zd_distinct *next = &fold->logged.items[deletes];
+        if (zd_record_of(next)->log_time > boundaries->covers_until ||
+            zd_record_of(next)->is_correction)
+            break;
+        if (!zd_unpack(&fold->sent, history, next, err))
+            return false;
+        moment at = moment_of(fold, zd_record_of(next));
+        if (at.deletes || (deletes > 0 && may_stay_deleted(fold)))
+            continue;
+        if (!are_old && !fits(fold, history, at, boundaries->items, &are_old, err))
+            return false;
+        break;
+    }
+    if (are_old)
+        boundaries->old_changes = ZD_MAX(boundaries->old_changes, deletes);
+    return true;
+}
+
 bool zd_find_old_changes(zd_fold *fold, const zd_history *history, zd_error *err)
 {
     zd_boundaries *boundaries = &fold->boundaries;
@@ -148,7 +183,7 @@ bool zd_find_old_changes(zd_fold *fold, const zd_history *history, zd_error *err
             return false;
         boundaries->old_changes = found ? count : 0;
     }
-    return true;
+    return find_deletes_before_backdated_version(fold, history, err);
 }
 
 static bool take_late_change(zd_fold *fold, const zd_history *history, const zd_change *change,

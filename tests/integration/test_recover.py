@@ -93,6 +93,19 @@ def test_a_replay_that_ends_in_a_truncate_leaves_the_rows_of_other_source_tables
     assert site.chains() == [(1, "a", 1, 9), (2, "a", 2, OPEN)]
 
 
+@pytest.mark.parametrize(("first", "replayed"), [("c", 1), ("c", 2), ("u", 2), ("d", 2)])
+def test_a_replayed_delete_from_before_a_backdated_version_does_not_end_it(site, first, replayed):
+    rules = 'created = "born"; backdate_first = true; deleted_when = { field = "is_del"; in = [1]; };'
+    site.table(rules, model.Settings().columns_text())
+    gone, back = (row("a", born=clock(0), is_del=flag) for flag in (1, 0))
+    delete = debezium(first, 10, gone, gone if first == "u" else None)
+    log = [delete, debezium("c", 20, back) if first == "d" else debezium("u", 20, back, gone)]
+    site.load(log)
+    recover(site)
+    site.load(log[:replayed])
+    assert site.chains() == [(1, "a", 0, OPEN)]
+
+
 def test_a_change_that_the_files_lack_goes_to_its_place(site):
     site.table()
     site.load([debezium("c", 1, row("a")), update(20, "c", "b"), insert(2), update(30, "b", "a", key=2)])
