@@ -6,14 +6,7 @@
 zd_data_files zd_files_below(const zd_output_listing *listing, const char *folder)
 {
     const zd_data_files *all = &listing->files;
-    size_t start = 0;
-    for (size_t above = all->count; start < above;) {
-        size_t middle = (start + above) / 2;
-        if (strcmp(all->items[middle].path, folder) < 0)
-            start = middle + 1;
-        else
-            above = middle;
-    }
+    size_t start = ZD_LOWER_BOUND(i, all->count, strcmp(all->items[i].path, folder) < 0);
     size_t end = start;
     while (end < all->count && strncmp(all->items[end].path, folder, strlen(folder)) == 0)
         end++;

@@ -56,15 +56,7 @@ struct zd_drift {
 
 static size_t lower_bound(const zd_drift *drift, uint64_t digest)
 {
-    size_t low = 0, high = drift->fields.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (drift->fields.items[middle].digest < digest)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return ZD_LOWER_BOUND(i, drift->fields.count, drift->fields.items[i].digest < digest);
 }
 
 /* NULL if it is new and there is no room. */

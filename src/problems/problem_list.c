@@ -56,17 +56,10 @@ static int compare_problems(const void *left, const void *right)
 
 void zd_problems_add(zd_problems *problems, zd_problem problem)
 {
-    size_t at = 0;
-    for (size_t above = problems->count; at < above;) {
-        size_t middle = (at + above) / 2;
-        int order = compare_problems(&problems->items[middle], &problem);
-        if (order == 0)
-            return;
-        if (order < 0)
-            at = middle + 1;
-        else
-            above = middle;
-    }
+    size_t at =
+        ZD_LOWER_BOUND(i, problems->count, compare_problems(&problems->items[i], &problem) < 0);
+    if (at < problems->count && compare_problems(&problems->items[at], &problem) == 0)
+        return;
     zd_arena *arena = &problems->arena;
     zd_problem copy = {problem.code, problem.table ? zd_arena_text(arena, problem.table) : NULL,
                        zd_arena_text(arena, problem.message), zd_arena_text(arena, problem.action)};

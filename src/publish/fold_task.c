@@ -25,16 +25,10 @@ zd_fold_task *zd_table_update_new_task(zd_table_update *table_update)
 
 zd_partition_buffer *zd_fold_task_buffer(zd_fold_task *task, zd_partition partition)
 {
-    size_t at = 0;
-    for (size_t above = task->buffers.count; at < above;) {
-        size_t middle = (at + above) / 2;
-        if (task->buffers.items[middle]->update->partition == partition)
-            return task->buffers.items[middle];
-        if (task->buffers.items[middle]->update->partition < partition)
-            at = middle + 1;
-        else
-            above = middle;
-    }
+    zd_partition_buffer **buffers = task->buffers.items;
+    size_t at = ZD_LOWER_BOUND(i, task->buffers.count, buffers[i]->update->partition < partition);
+    if (at < task->buffers.count && buffers[at]->update->partition == partition)
+        return buffers[at];
     zd_partition_buffer *buffer = zd_alloc(1, sizeof *buffer);
     buffer->update = zd_table_update_partition(task->table_update, partition);
     return *ZD_PUSH_AT(task->buffers, at, buffer);

@@ -41,6 +41,7 @@ typedef struct {
     zd_base base;
     uint64_t earlier_digest;
     zd_base_outcome outcome;
+    bool has_moved; /* so the history no longer has the changes before the base */
 } attempt;
 
 static bool save_base(const attempt *work, zd_error *err)
@@ -75,7 +76,6 @@ static bool fold_by_bases(attempt *work, zd_chain *chain, zd_error *err)
     zd_chain_rows *rows = &work->task->rows;
     const zd_history *history = work->stored->history;
     zd_fold_sink sink = zd_chain_rows_start(rows, work->earlier_digest);
-    bool has_moved = false;
     while (wants_next_base(work)) {
         if (!zd_fold_to_base(work->fold, history, &sink, &work->base, &work->outcome, err))
             return false;
@@ -85,7 +85,7 @@ static bool fold_by_bases(attempt *work, zd_chain *chain, zd_error *err)
             work->outcome = ZD_BASE_REFUSED;
             return true;
         }
-        has_moved = true;
+        work->has_moved = true;
         work->earlier_digest = zd_chain_rows_zipper(rows)->digest;
         if (!zd_history_read_after(work->stored->reader, work->base.time, err))
             return false;
@@ -94,12 +94,13 @@ static bool fold_by_bases(attempt *work, zd_chain *chain, zd_error *err)
         return false;
     return work->outcome == ZD_BASE_REFUSED ||
            (zd_chain_rows_finish(rows, chain, err) &&
-            (!has_moved || !saves_bases(rows->table) || save_base(work, err)));
+            (!work->has_moved || !saves_bases(rows->table) || save_base(work, err)));
 }
 
 static bool try_bases(attempt *work, zd_chain *chain, bool *lacks_versions, zd_error *err)
 {
     work->outcome = ZD_BASE_REFUSED;
+    work->has_moved = false;
     bool fits = take_saved_base(work);
     *lacks_versions = work->earlier_digest != 0;
     return !fits || fold_by_bases(work, chain, err);
@@ -127,7 +128,7 @@ bool zd_fold_stored_key(zd_fold_task *task, zd_fold *fold, const zd_stored_key *
         zd_buf_free(&work.base.record);
         if (!ok || work.outcome != ZD_BASE_REFUSED)
             return ok;
-        if (!zd_history_read_again(stored->reader, ZD_READ_WHOLE, err))
+        if (work.has_moved && !zd_history_read_again(stored->reader, ZD_READ_WHOLE, err))
             return false;
     }
     return zd_chain_rows_fold(&task->rows, fold, stored->history, chain, err);

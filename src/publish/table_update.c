@@ -305,16 +305,11 @@ zd_partition_update *zd_table_update_partition(zd_table_update *table_update,
                                                zd_partition partition)
 {
     ZD_LOCK(&table_update->lock);
-    size_t at = 0;
-    for (size_t above = table_update->partition_updates.count; at < above;) {
-        size_t middle = (at + above) / 2;
-        if (table_update->partition_updates.items[middle]->partition == partition)
-            return table_update->partition_updates.items[middle];
-        if (table_update->partition_updates.items[middle]->partition < partition)
-            at = middle + 1;
-        else
-            above = middle;
-    }
+    zd_partition_update **updates = table_update->partition_updates.items;
+    size_t count = table_update->partition_updates.count;
+    size_t at = ZD_LOWER_BOUND(i, count, updates[i]->partition < partition);
+    if (at < count && updates[at]->partition == partition)
+        return updates[at];
     zd_partition_update *update = partition_update_new(table_update, partition);
     return *ZD_PUSH_AT(table_update->partition_updates, at, update);
 }

@@ -152,18 +152,6 @@ static bool list_additions(bulk_addition *work)
     return true;
 }
 
-/* A seek costs about as much as this many steps of an iterator. */
-enum { steps_per_seek = 8 };
-
-static void advance_to(zd_range *range, zd_slice key, bool is_near)
-{
-    while (range->valid && zd_slice_compare(range->key, key) < 0)
-        if (is_near)
-            zd_range_next(range);
-        else
-            zd_range_seek(range, key);
-}
-
 /* Gives each new dead letter a provisional number of 1, in one pass over the stored identities. */
 static bool find_new(bulk_addition *work, zd_error *err)
 {
@@ -171,12 +159,11 @@ static bool find_new(bulk_addition *work, zd_error *err)
     ZD_SCOPED(zd_range_close)
     zd_range stored = zd_space_open(work->store, NULL, ZD_DEAD_LETTER_NUMBERS);
     zd_range_seek(&stored, (zd_slice){0});
-    /* Identities are hashes, so the stored ones lie evenly between those that are looked up. */
-    bool are_near = work->store->next_letter < steps_per_seek * work->by_id.count;
     zd_slice previous = {0};
     ZD_EACH (added, work->by_id) {
         zd_slice id = id_of(added);
-        advance_to(&stored, id, are_near);
+        if (!zd_range_step_to(&stored, id))
+            zd_range_seek(&stored, id);
         work->numbers[added->position] =
             !zd_slice_equal(id, previous) && !(stored.valid && zd_slice_equal(id, stored.key));
         previous = id;

@@ -55,7 +55,7 @@ static void add_pack(zd_edits *edits, zd_packer *packer, zd_slice chain, uint64_
 static void filter_entry(zd_edits *edits, zd_history_reader *reader, const zd_changes *removed,
                          zd_packer *kept)
 {
-    zd_pair entry = {reader->range->key, reader->range->value};
+    zd_pair entry = zd_range_entry(reader->range);
     zd_pack_reader *pack = &reader->pack;
     for (zd_pack_open(pack, entry); zd_pack_next(pack);) {
         zd_change change;

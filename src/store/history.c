@@ -114,9 +114,7 @@ void zd_history_seek(zd_history_reader *reader, const zd_tag *suffix)
 
 bool zd_history_is_at_entry(const zd_history_reader *reader)
 {
-    zd_slice row_key = zd_history_row_key(reader), key = reader->range->key;
-    return reader->range->valid && key.len == row_key.len + ZD_CHANGE_TAG_BYTES &&
-           zd_slice_starts(key, row_key);
+    return zd_range_is_at_changes_of(reader->range, zd_history_row_key(reader));
 }
 
 static size_t body_budget(const zd_history_reader *reader)
@@ -124,17 +122,12 @@ static size_t body_budget(const zd_history_reader *reader)
     return reader->store->config->memory_bytes / 64;
 }
 
-static zd_pair entry_at(const zd_history_reader *reader)
-{
-    return (zd_pair){reader->range->key, reader->range->value};
-}
-
 /* A damaged change gets the op ZD_OPS, since a later entry may still have it whole. */
 static void take_entry(zd_history_reader *reader)
 {
     uint64_t number = zd_pack_number(zd_suffix_of(reader->range->key));
     zd_pack_reader *pack = &reader->pack;
-    for (zd_pack_open(pack, entry_at(reader)); zd_pack_next(pack);) {
+    for (zd_pack_open(pack, zd_range_entry(reader->range)); zd_pack_next(pack);) {
         zd_change *change = ZD_PUSH(reader->changes, (zd_change){0});
         if (!zd_change_read(zd_tag_slice(&pack->tag), pack->record, change))
             change->op = ZD_OPS;
@@ -172,7 +165,7 @@ static bool find_entry(zd_history_reader *reader)
 static bool is_late(zd_history_reader *reader, int64_t *latest)
 {
     zd_change first = {.log_time = *latest};
-    zd_pack_open(&reader->pack, entry_at(reader));
+    zd_pack_open(&reader->pack, zd_range_entry(reader->range));
     if (zd_pack_next(&reader->pack))
         zd_change_read_tag(zd_tag_slice(&reader->pack.tag), &first);
     *latest = ZD_MAX(*latest, first.log_time);
@@ -181,7 +174,7 @@ static bool is_late(zd_history_reader *reader, int64_t *latest)
 
 static bool check_range(const zd_history_reader *reader, zd_error *err)
 {
-    return reader->range->valid || zd_range_check(reader->range, err);
+    return zd_range_check(reader->range, err);
 }
 
 /* The range is at an entry that is not late, and comes back to it. */

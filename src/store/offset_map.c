@@ -29,14 +29,7 @@ static bool search(const zd_offset_map *offset_map, const zd_cursor *key, size_t
     *at = offset_map->cursors.count;
     if (*at == 0 || compare_keys(&offset_map->cursors.items[*at - 1], key) < 0)
         return false;
-    *at = 0;
-    for (size_t above = offset_map->cursors.count; *at < above;) {
-        size_t middle = (*at + above) / 2;
-        if (compare_keys(&offset_map->cursors.items[middle], key) < 0)
-            *at = middle + 1;
-        else
-            above = middle;
-    }
+    *at = ZD_LOWER_BOUND(i, *at, compare_keys(&offset_map->cursors.items[i], key) < 0);
     return *at < offset_map->cursors.count &&
            compare_keys(&offset_map->cursors.items[*at], key) == 0;
 }

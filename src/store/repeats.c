@@ -75,32 +75,25 @@ typedef void take_stored(filter *work, zd_run_source *source, zd_change stored);
 static bool read_key(filter *work, zd_seeker *seeker, take_stored *take, zd_error *err)
 {
     zd_range *range = zd_seeker_find(seeker, work->chain);
-    for (; range->valid && zd_slice_starts(range->key, work->chain) &&
-           range->key.len == work->chain.len + ZD_CHANGE_TAG_BYTES;
-         zd_range_next(range)) {
-        for (zd_pack_open(&work->pack, (zd_pair){range->key, range->value});
-             zd_pack_next(&work->pack);) {
+    for (; zd_range_is_at_changes_of(range, work->chain); zd_range_next(range)) {
+        for (zd_pack_open(&work->pack, zd_range_entry(range)); zd_pack_next(&work->pack);) {
             zd_change stored;
             zd_change_read(zd_tag_slice(&work->pack.tag), work->pack.record, &stored);
             ZD_EACH (source, work->key_sources)
                 take(work, *source, stored);
         }
     }
-    return range->valid || zd_range_check(range, err);
+    return zd_range_check(range, err);
 }
 
 /* The first of the key's items whose tag is not less than work->tag. */
 static size_t find_item(const filter *work)
 {
-    size_t at = work->first;
-    for (size_t above = work->end; at < above;) {
-        size_t middle = (at + above) / 2;
-        if (zd_slice_compare(zd_suffix_of(item_at(work, middle).key), zd_buf_slice(&work->tag)) < 0)
-            at = middle + 1;
-        else
-            above = middle;
-    }
-    return at;
+    zd_slice tag = zd_buf_slice(&work->tag);
+    return work->first +
+           ZD_LOWER_BOUND(i, work->end - work->first,
+                          zd_slice_compare(zd_suffix_of(item_at(work, work->first + i).key), tag) <
+                              0);
 }
 
 /* Returns whether the item with the change's tag has the record that the pack is at. Of several

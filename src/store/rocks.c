@@ -241,6 +241,17 @@ void zd_range_next(zd_range *range)
     read_position(range);
 }
 
+bool zd_range_step_to(zd_range *range, zd_slice key)
+{
+    enum { steps_per_seek = 16 };
+    for (int steps = 0; range->valid && zd_slice_compare(range->key, key) < 0; steps++) {
+        if (steps == steps_per_seek)
+            return false;
+        zd_range_next(range);
+    }
+    return true;
+}
+
 void zd_range_last(zd_range *range)
 {
     rocksdb_iter_seek_to_last(range->iterator);
@@ -249,6 +260,8 @@ void zd_range_last(zd_range *range)
 
 bool zd_range_check(const zd_range *range, zd_error *err)
 {
+    if (range->valid)
+        return true;
     char *cause = NULL;
     rocksdb_iter_get_error(range->iterator, &cause);
     return zd_rocks_check(range->store, "read", cause, err);

@@ -222,10 +222,24 @@ zd_range zd_space_open(const zd_store *store, const rocksdb_snapshot_t *snapshot
 zd_range zd_dirty_open(const zd_view *view, uint32_t table_id);
 void zd_range_seek(zd_range *range, zd_slice key);
 void zd_range_next(zd_range *range);
+/* Steps on to the first entry that is not less than the key. Returns false, short of it, once a
+ * seek would be cheaper. */
+bool zd_range_step_to(zd_range *range, zd_slice key);
 void zd_range_last(zd_range *range);
 /* Fails if the iteration stopped because of an error, and not at the end of the range. */
 bool zd_range_check(const zd_range *range, zd_error *err);
 void zd_range_close(zd_range *range);
+
+static inline zd_pair zd_range_entry(const zd_range *range)
+{
+    return (zd_pair){range->key, range->value};
+}
+
+static inline bool zd_range_is_at_changes_of(const zd_range *range, zd_slice row_key)
+{
+    return range->valid && range->key.len == row_key.len + ZD_CHANGE_TAG_BYTES &&
+           zd_slice_starts(range->key, row_key);
+}
 
 #define ZD_RANGE_EACH(range) \
     for (zd_range_seek(range, (zd_slice){0}); (range)->valid; zd_range_next(range))

@@ -15,15 +15,7 @@ void zd_run_sources_free(zd_run_sources *sources)
 /* Where a source is, or belongs, in a sorted list whose items start with their number. */
 static size_t place_in(const void *items, size_t count, size_t size, uint64_t number)
 {
-    size_t at = 0;
-    for (size_t above = count; at < above;) {
-        size_t middle = (at + above) / 2;
-        if (*(const uint64_t *)((const char *)items + middle * size) < number)
-            at = middle + 1;
-        else
-            above = middle;
-    }
-    return at;
+    return ZD_LOWER_BOUND(i, count, *(const uint64_t *)((const char *)items + i * size) < number);
 }
 
 zd_run_source *zd_run_source_of(zd_run_sources *sources, uint64_t number)

@@ -2,7 +2,7 @@
  * whose Bloom filter has the key, but can't step on to the next one. */
 #include "seeker.h"
 
-enum { steps_per_seek = 16, misses_before_lookups = 3, keys_between_scans = 256 };
+enum { misses_before_lookups = 3, keys_between_scans = 256 };
 
 zd_seeker zd_seeker_open(const zd_store *store, const rocksdb_snapshot_t *snapshot,
                          zd_column_family family, zd_slice prefix, const zd_log_times *times)
@@ -26,21 +26,11 @@ static zd_range *look_up(zd_seeker *seeker, zd_slice key)
     return &seeker->lookup;
 }
 
-static bool step_to(zd_range *scan, zd_slice key)
-{
-    for (int steps = 0; scan->valid && zd_slice_compare(scan->key, key) < 0; steps++) {
-        if (steps == steps_per_seek)
-            return false;
-        zd_range_next(scan);
-    }
-    return true;
-}
-
 zd_range *zd_seeker_find(zd_seeker *seeker, zd_slice key)
 {
     if (seeker->misses++ % keys_between_scans >= misses_before_lookups)
         return look_up(seeker, key);
-    if (seeker->is_positioned && step_to(&seeker->scan, key))
+    if (seeker->is_positioned && zd_range_step_to(&seeker->scan, key))
         seeker->misses = 0;
     else
         zd_range_seek(&seeker->scan, key);

@@ -33,7 +33,7 @@ static bool visit(walker *at, zd_slice row_key, zd_error *err)
     const zd_range *chains = zd_seeker_find(&at->chains, stored.key);
     if (chains->valid && zd_slice_equal(chains->key, stored.key))
         stored.placed = chains->value;
-    if ((!chains->valid && !zd_range_check(chains, err)) || !take(at, &stored, err))
+    if (!zd_range_check(chains, err) || !take(at, &stored, err))
         return false;
     if (reader->history.is_partial) {
         zd_tag last = zd_pack_suffix(UINT64_MAX);

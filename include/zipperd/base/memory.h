@@ -68,6 +68,23 @@ static inline void zd_prefetch(const void *start, size_t bytes)
     zd_sort((list).items, (list).count, sizeof(__typeof__(*(list).items)), compare)
 #define ZD_COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
+/* The first index below `count` for which `is_less` is false, or `count`. `is_less` is an
+ * expression in `index` that is true for some leading indexes and false for all the others. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `index` is a name being declared. */
+#define ZD_LOWER_BOUND(index, count, is_less)         \
+    __extension__({                                   \
+        size_t low_ = 0;                              \
+        for (size_t high_ = (count); low_ < high_;) { \
+            size_t index = (low_ + high_) / 2;        \
+            if (is_less)                              \
+                low_ = (index) + 1;                   \
+            else                                      \
+                high_ = (index);                      \
+        }                                             \
+        low_;                                         \
+    })
+/* NOLINTEND(bugprone-macro-parentheses) */
+
 /* qsort, but quick on items that are in order already. An empty list may be NULL. */
 void zd_sort(void *items, size_t count, size_t size, int (*compare)(const void *, const void *));
 
