@@ -1,6 +1,10 @@
-# Three nodes, in place of zipperd.yml. Set the image, the brokers, the table and the volumes' classes and sizes, then:
+# Three nodes, in place of zipperd.yml. They share only Kafka and a bucket.
+# Set the image, the brokers, the bucket, the table and the volumes' class and size, then:
+#   kubectl create secret generic zipperd --from-env-file aws.env    # AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY
 #   kubectl apply --filename cluster.yml
-# A later change to the shards or the tables needs reshard.yml.
+# To change the tables, apply the edited file, wait until the pods have it, and run:
+#   kubectl exec zipperd-0 -- zipperd reload -c /etc/zipperd/zipperd.conf
+# A change to the number of shards needs reshard.yml.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -8,8 +12,9 @@ metadata:
 data:
   zipperd.conf: |
     state_dir = "/var/lib/zipperd/state";
-    output_dir = "/srv/warehouse/zipperd";
-    backup = { dir = "/srv/warehouse/zipperd-backup"; };
+    output_dir = "s3://lake/zipperd";
+    backup = { dir = "s3://lake/zipperd-backup"; };
+    s3 = { region = "us-east-1"; };
     cluster = { shards = 8; };
     memory_mb = 512; # of each node
     http = { listen = "0.0.0.0:9464"; };
@@ -21,17 +26,6 @@ data:
       key = ["id"];
       columns = ({ name = "id"; type = "long"; }, { name = "status"; type = "string"; });
     });
----
-# All nodes and the query engines mount this. It needs hard links, atomic link and rename, flock and fsync, and must cache
-# neither listings nor missing names. NFS is untested; its class or volume would need
-#   mountOptions: [hard, lookupcache=none, acdirmin=0, acdirmax=0]
-apiVersion: v1
-kind: PersistentVolumeClaim
-metadata:
-  name: warehouse
-spec:
-  accessModes: [ReadWriteMany]
-  resources: { requests: { storage: 200Gi } }
 ---
 apiVersion: v1
 kind: Service
@@ -85,7 +79,6 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels: { app.kubernetes.io/name: zipperd }
-      # Nodes replace each other's files, so all are one user.
       securityContext:
         runAsNonRoot: true
         runAsUser: 946
@@ -125,12 +118,9 @@ spec:
           volumeMounts:
             - { name: config, mountPath: /etc/zipperd, readOnly: true }
             - { name: state, mountPath: /var/lib/zipperd }
-            - { name: warehouse, mountPath: /srv/warehouse }
       volumes:
         - name: config
           configMap: { name: zipperd }
-        - name: warehouse
-          persistentVolumeClaim: { claimName: warehouse }
   # Choose a fast class that is not shared, with room for all shards. A node that loses its volume restores backups.
   volumeClaimTemplates:
     - metadata:

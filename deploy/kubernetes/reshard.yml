@@ -44,7 +44,6 @@ spec:
           volumeMounts:
             - { name: config, mountPath: /etc/zipperd, readOnly: true }
             - { name: state, mountPath: /var/lib/zipperd }
-            - { name: warehouse, mountPath: /srv/warehouse }
       volumes:
         - name: config
           configMap: { name: zipperd }
@@ -52,5 +51,3 @@ spec:
         # twice: the old shards and the new.
         - name: state
           persistentVolumeClaim: { claimName: state-zipperd-0 }
-        - name: warehouse
-          persistentVolumeClaim: { claimName: warehouse }

@@ -20,9 +20,9 @@ groups:
       # It covers the whole list of problems except advice. Every node reports most of its cluster's, so those are made one.
       - alert: ZipperdProblem
         expr: >-
-          (zipperd_problems{code!="no_backup", code!="invalid_values", code!="expired_changes"} unless ignoring (code, table) zipperd_shards
+          (zipperd_problems{code!="no_backup", code!="invalid_values", code!="expired_changes", code!="rebuild_unfinished"} unless ignoring (code, table) zipperd_shards
           or max by (job, namespace, code, table)
-          (zipperd_problems{code!="no_backup", code!="invalid_values", code!="expired_changes"} and ignoring (code, table) zipperd_shards)) > 0
+          (zipperd_problems{code!="no_backup", code!="invalid_values", code!="expired_changes", code!="rebuild_unfinished"} and ignoring (code, table) zipperd_shards)) > 0
         for: 5m
         labels:
           severity: >-

@@ -1,6 +1,8 @@
 /* Helpers for reading and writing JSON documents with jansson. */
 #include "zipperd/base/document.h"
 
+#include "zipperd/base/thread.h"
+
 #include "zipperd/base/text.h"
 
 #include <inttypes.h>
@@ -10,6 +12,26 @@ void zd_document_free(json_t **document)
 {
     json_decref(*document);
     *document = NULL;
+}
+
+static pthread_mutex_t holders_lock = PTHREAD_MUTEX_INITIALIZER;
+
+json_t *zd_document_hold(json_t *document)
+{
+    ZD_LOCK(&holders_lock);
+    return json_incref(document);
+}
+
+void zd_document_release(json_t **document)
+{
+    ZD_LOCK(&holders_lock);
+    zd_document_free(document);
+}
+
+bool zd_document_has_one_holder(const json_t *document)
+{
+    ZD_LOCK(&holders_lock);
+    return document->refcount == 1;
 }
 
 json_t *zd_document_parse(zd_slice text, const char *what, zd_error *err)

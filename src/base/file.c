@@ -115,10 +115,10 @@ bool zd_file_remove(const char *path, zd_error *err)
     return unlink(path) == 0 || errno == ENOENT || zd_fail_errno(err, "cannot remove %s", path);
 }
 
-bool zd_file_lock(const char *path, bool shared, int *fd, const char *if_locked, zd_error *err)
+bool zd_file_lock(const char *path, int *fd, const char *if_locked, zd_error *err)
 {
     *fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    if (*fd >= 0 && flock(*fd, (shared ? LOCK_SH : LOCK_EX) | LOCK_NB) == 0)
+    if (*fd >= 0 && flock(*fd, LOCK_EX | LOCK_NB) == 0)
         return true;
     if (errno == EWOULDBLOCK)
         zd_fail_as(err, ZD_ERROR_LOCKED, "%s", if_locked);
@@ -175,26 +175,21 @@ static bool is_nonempty_folder(const char *path)
     return entries > 2; /* "." and ".." */
 }
 
-bool zd_folder_make_below(const char *root, const char *path, zd_error *err)
+bool zd_folder_make(const char *path, zd_error *err)
 {
     /* An existing folder may not be durable, since a crash or an error may have come between mkdir
      * and sync. But a non-empty folder is durable, since nothing is put into a folder until both
      * are done. */
-    if ((root != NULL && strcmp(path, root) == 0) || is_nonempty_folder(path))
+    if (is_nonempty_folder(path))
         return true;
     ZD_SCOPED(zd_text_free) char *copy = zd_format("%s", path);
     const char *parent = dirname(copy);
-    if (strcmp(parent, path) != 0 && !zd_folder_make_below(root, parent, err))
+    if (strcmp(parent, path) != 0 && !zd_folder_make(parent, err))
         return false;
     if (mkdir(path, 0777) != 0 && errno != EEXIST)
         return zd_fail_errno(err, "cannot make the folder %s", path);
     /* An unreadable parent cannot be synced, and zipperd did not create it. */
     return access(parent, R_OK) != 0 || zd_folder_sync(parent, err);
-}
-
-bool zd_folder_make(const char *path, zd_error *err)
-{
-    return zd_folder_make_below(NULL, path, err);
 }
 
 static int compare_names(const void *a, const void *b)

@@ -97,3 +97,20 @@ bool zd_is_locked(pthread_mutex_t *mutex)
         pthread_mutex_unlock(mutex);
     return !was_free;
 }
+
+void zd_wakeup_raise(zd_wakeup *wakeup)
+{
+    ZD_LOCK(&wakeup->lock);
+    wakeup->is_raised = true;
+    pthread_cond_signal(&wakeup->raised);
+}
+
+bool zd_wakeup_wait(zd_wakeup *wakeup, int64_t duration)
+{
+    ZD_LOCK(&wakeup->lock);
+    if (!wakeup->is_raised && duration > 0)
+        zd_wait_for(&wakeup->raised, &wakeup->lock, duration);
+    bool was_raised = wakeup->is_raised;
+    wakeup->is_raised = false;
+    return was_raised;
+}

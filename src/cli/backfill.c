@@ -17,12 +17,6 @@ static bool check(const zd_call *call, zd_error *err)
         return zd_fail_usage(
             err,
             "backfill takes files and --force only with --rebuild; to add files to a table, use `zipperd load`");
-    if (given[ZD_OPTION_REBUILD] != NULL && call->config->cluster.shards > 0)
-        return zd_fail_usage(
-            err,
-            "a cluster can't rebuild a table. Stop it, take `cluster` out of %s, and run "
-            "`zipperd reshard`; rebuild on that machine; then put `cluster` back, and reshard again",
-            call->config->path);
     ZD_SCOPED(zd_arena_free) zd_arena arena = {0};
     zd_load_options options;
     return zd_read_load_options(call, &arena, &options, err);

@@ -280,7 +280,7 @@ static bool check_with(const zd_call *call, bool differs, zd_error *err)
     add_probed(&found, "Backups", config->backup.dir);
     if (config->cluster.shards > 0)
         add_line(&found, "Cluster %s %s", config->output_dir,
-                 differs ? "can follow this config, but warning: only after `zipperd reshard`"
+                 differs ? "can follow this config, but warning: it has another now"
                          : "takes a node with this config");
     else
         add_line(&found, "State   %s %s", config->state_dir,

@@ -68,7 +68,9 @@ typedef enum {
      * the state itself. */
     ZD_NEEDS_TO_READ,
     ZD_NEEDS_TO_WRITE,
-    ZD_NEEDS_DAEMON, /* only a running service executes it, and gives it no config or service */
+    /* A running service executes it, and gives it no config or service. Without one, it runs only
+     * in a cluster, and has only the config. */
+    ZD_NEEDS_DAEMON,
 } zd_needs;
 
 struct zd_command {
@@ -146,13 +148,16 @@ struct zd_daemon {
     zd_command_queue queue;
     pthread_mutex_t reloading; /* guards the rest */
     zd_config *reloaded;       /* NULL while it has the config that it started with */
-    zd_error failure;          /* why it has no service */
+    int64_t next_try; /* the uptime before which an outdated node does not read its config */
+    zd_error failure; /* why it has no service */
 };
 
 bool zd_daemon_start(zd_daemon *daemon, const zd_config *config, zd_error *err);
 /* Reads the config again, and replaces the service with one that has it. `digest` is the one that
  * the file must have, or 0. If a command is under way, it fails with ZD_ERROR_RETRY. */
 bool zd_daemon_reload(zd_daemon *daemon, uint64_t digest, zd_error *err);
+/* Does that for a node whose cluster has new tables, once its config file has them too. */
+void zd_daemon_follow_cluster(zd_daemon *daemon);
 /* Publishes all that was read, and closes the service. */
 bool zd_daemon_stop(zd_daemon *daemon, zd_console *console, zd_error *err);
 

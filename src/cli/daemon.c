@@ -6,7 +6,7 @@
 
 #include "zipperd/base/clock.h"
 
-static const int64_t command_grace = 200 * ZD_MILLISECOND;
+static const int64_t command_grace = 200 * ZD_MILLISECOND, follow_interval = ZD_SECOND;
 
 static bool try_to_start(zd_daemon *daemon, const zd_config *config, zd_error *err)
 {
@@ -36,6 +36,18 @@ static bool differ(const char *a, const char *b)
     return strcmp(a ? a : "", b ? b : "") != 0;
 }
 
+static bool kafka_differs(const zd_config *old, const zd_config *now)
+{
+    bool differs = differ(old->kafka.brokers, now->kafka.brokers) ||
+                   old->kafka.properties.count != now->kafka.properties.count;
+    for (size_t i = 0; !differs && i < old->kafka.properties.count; i++)
+        differs =
+            differ(old->kafka.properties.items[i].name, now->kafka.properties.items[i].name) ||
+            differ(old->kafka.properties.items[i].value, now->kafka.properties.items[i].value);
+    return differs;
+}
+
+/* A node stays in its consumer group, and so keeps that client. */
 static bool check_same_places(const zd_config *old, const zd_config *now, zd_error *err)
 {
     const char *setting =
@@ -44,8 +56,9 @@ static bool check_same_places(const zd_config *old, const zd_config *now, zd_err
         : differ(old->backup.dir, now->backup.dir) ? "backup.dir"
         : differ(old->http.host, now->http.host) || differ(old->http.port, now->http.port)
             ? "http.listen"
-        : now->cluster.shards > 0 ? "cluster"
-                                  : NULL;
+        : (old->cluster.shards > 0) != (now->cluster.shards > 0) ? "cluster"
+        : now->cluster.shards > 0 && kafka_differs(old, now)     ? "kafka"
+                                                                 : NULL;
     return setting == NULL ||
            zd_fail_usage(err, "%s: a change of '%s' needs a restart", now->path, setting);
 }
@@ -78,7 +91,7 @@ static bool lock_out_commands(zd_daemon *daemon, zd_error *err)
                       "the service is busy with another command; run this again when that is done");
 }
 
-static bool replace_service(zd_daemon *daemon, const zd_config *config, zd_error *err)
+static bool replace_machine(zd_daemon *daemon, const zd_config *config, zd_error *err)
 {
     zd_handover *handover = zd_handover_prepare(daemon->current.service, config, err);
     if (handover == NULL)
@@ -92,33 +105,70 @@ static bool replace_service(zd_daemon *daemon, const zd_config *config, zd_error
     return ok;
 }
 
-bool zd_daemon_reload(zd_daemon *daemon, uint64_t digest, zd_error *err)
+typedef enum { by_command, by_signal, by_cluster } reload_cause;
+
+static bool replace_node(zd_daemon *daemon, const zd_config *config, reload_cause cause,
+                         zd_error *err)
 {
-    ZD_LOCK(&daemon->reloading);
-    if (daemon->current.service == NULL)
-        return zd_fail(err, "the service is stopping");
-    const zd_config *old = daemon->current.service->state.config;
-    if (old->cluster.shards > 0)
-        return zd_fail(err, "a node of a cluster can't reload its config; restart it");
-    /* The preparation includes a flush, which must not be repeated all through a long command. */
     if (!lock_out_commands(daemon, err))
         return false;
+    bool ok = (cause == by_cluster || zd_cluster_commit_config(daemon->current.service, config,
+                                                               cause == by_command, err)) &&
+              zd_cluster_replace_service(&daemon->current, config, err);
     pthread_rwlock_unlock(&daemon->commands);
+    return ok;
+}
 
+/* The caller holds `reloading`. */
+static bool reload(zd_daemon *daemon, uint64_t digest, reload_cause cause, zd_error *err)
+{
+    zd_service *service = daemon->current.service;
+    const zd_config *old = service->state.config;
     zd_config *config = zd_config_read(old->path, err);
-    if (config != NULL && check_config(old, config, digest, err) &&
-        replace_service(daemon, config, err)) {
+    if (config != NULL && (cause != by_cluster || zd_cluster_check_config(service, config, err)) &&
+        check_config(old, config, digest, err) &&
+        (old->cluster.shards > 0 ? replace_node(daemon, config, cause, err)
+                                 : replace_machine(daemon, config, err))) {
         zd_config_free(daemon->reloaded);
         daemon->reloaded = config;
         return true;
     }
     zd_config_free(config);
     if (daemon->current.service != NULL)
-        return zd_fail_within(err, "the service goes on with the config that it had");
+        return false;
     zd_fail_within(err, "the reload failed, so the service stops");
     daemon->failure = *err;
     zd_request_stop();
     return false;
+}
+
+bool zd_daemon_reload(zd_daemon *daemon, uint64_t digest, zd_error *err)
+{
+    ZD_LOCK(&daemon->reloading);
+    if (daemon->current.service == NULL)
+        return zd_fail(err, "the service is stopping");
+    /* The preparation includes a flush, which must not be repeated all through a long command. */
+    if (!lock_out_commands(daemon, err))
+        return false;
+    pthread_rwlock_unlock(&daemon->commands);
+    return reload(daemon, digest, digest != 0 ? by_command : by_signal, err) ||
+           (daemon->current.service != NULL &&
+            zd_fail_within(err, "the service goes on with the config that it had"));
+}
+
+void zd_daemon_follow_cluster(zd_daemon *daemon)
+{
+    ZD_LOCK(&daemon->reloading);
+    zd_service *service = daemon->current.service;
+    if (service == NULL || service->state.config->cluster.shards == 0 ||
+        !zd_cluster_is_outdated(service) || zd_uptime() < daemon->next_try)
+        return;
+    zd_error err;
+    if (reload(daemon, 0, by_cluster, &err) || daemon->current.service == NULL)
+        return;
+    daemon->next_try = zd_uptime() + follow_interval;
+    if (err.kind != ZD_ERROR_RETRY)
+        zd_cluster_note_refusal(service, &err);
 }
 
 static bool shut_down(zd_service *service, zd_console *console, zd_error *err)

@@ -29,7 +29,7 @@ bool zd_worth_retrying(const zd_error *err, int64_t since)
 
 zd_service *zd_open_service(const zd_config *config, zd_open_mode mode, zd_error *err)
 {
-    return config->cluster.shards > 0 ? zd_cluster_open(config, mode.writer, NULL, err)
+    return config->cluster.shards > 0 ? zd_cluster_open(config, mode, NULL, err)
                                       : zd_standalone_service_open(config, mode, err);
 }
 
@@ -39,7 +39,7 @@ zd_service *zd_open_beside_service(const zd_config *config, zd_error *difference
     zd_service *service = NULL;
     for (int try = 0; try < open_tries && service == NULL; try++)
         service = config->cluster.shards > 0
-                      ? zd_cluster_open(config, false, difference, err)
+                      ? zd_cluster_open(config, (zd_open_mode){.writer = false}, difference, err)
                       : zd_standalone_service_open(config, (zd_open_mode){.writer = false}, err);
     return service;
 }
@@ -85,13 +85,18 @@ static bool run_with_state(zd_call *call, zd_exit *code, zd_error *err)
 {
     for (int64_t since = zd_uptime();;) {
         ZD_SCOPED(zd_fd_close) int service = -1;
-        if (!zd_control_connect(call->config->state_dir, &service, err))
+        /* The nodes of a cluster keep their config during a rebuild, which may have another. */
+        bool is_in_cluster = call->config->cluster.shards > 0;
+        if (!(is_in_cluster && call->options[ZD_OPTION_REBUILD] != NULL) &&
+            !zd_control_connect(call->config->state_dir, &service, err))
             return false;
         if (service >= 0) {
             ZD_SCOPED(zd_buf_free) zd_buf request = {0};
             zd_call_encode(call, &request);
             return zd_control_call(service, zd_buf_slice(&request), call->console, code, err);
         }
+        if (call->command->needs == ZD_NEEDS_DAEMON && is_in_cluster)
+            return call->command->run(call, err);
         if (call->command->needs == ZD_NEEDS_DAEMON)
             return zd_fail(
                 err,

@@ -53,8 +53,10 @@ static bool serve(zd_daemon *daemon, const zd_config *config, zd_error *err)
         /* The service now accepts commands. Kafka may still be down, which must not fail the
          * start. */
         tell_systemd("READY=1");
-        for (; !zd_stop_requested(); poll(NULL, 0, stop_check_ms))
+        for (; !zd_stop_requested(); poll(NULL, 0, stop_check_ms)) {
             reload_if_wanted(daemon);
+            zd_daemon_follow_cluster(daemon);
+        }
         zd_log(ZD_INFO, "stopping");
         tell_systemd("STOPPING=1");
     }

@@ -1,106 +1,77 @@
-/* Deletes what crashes, reshards and moved shards leave behind. */
+/* Deletes what reshards leave behind. */
 #include "internal.h"
 
-#include "zipperd/base/clock.h"
-
-static const int64_t forgotten_after = ZD_DAY;
-
-static void warn(bool ok, const zd_error *err)
-{
-    static zd_throttle throttle;
-    if (!ok && zd_throttle_allows(&throttle, 1))
-        zd_log(ZD_WARNING, "%s", err->text);
-}
-
-static bool sweep_old_files(const zd_cluster_metadata *metadata, const char *below, zd_error *err)
-{
-    ZD_SCOPED(zd_text_free) char *folder = zd_cluster_metadata_path(metadata, below);
-    ZD_SCOPED(zd_names_free) zd_names names = {0};
-    bool ok = zd_storage_entries(metadata->storage, folder, &names, err);
-    ZD_EACH (name, names) {
-        ZD_SCOPED(zd_text_free) char *path = zd_format("%s/%s", folder, *name);
-        zd_file_info info;
-        if (ok && zd_storage_stat(metadata->storage, path, &info, err) &&
-            zd_now() - info.changed > forgotten_after)
-            ok = zd_storage_remove(metadata->storage, path, err);
-    }
-    return ok;
-}
-
-void zd_sweep_heartbeats(const zd_cluster_metadata *metadata)
-{
-    zd_error err;
-    warn(sweep_old_files(metadata, "nodes", &err) && sweep_old_files(metadata, "requests", &err),
-         &err);
-}
-
-typedef bool cluster_remover(const zd_config *config, const char *name, zd_error *err);
-
-/* Calls `remove` for each subfolder that is named after another cluster's token. */
-static bool remove_others(const zd_config *config, const zd_cluster_metadata *metadata,
-                          const char *folder, cluster_remover *remove, zd_error *err)
+/* Lists the subfolders that are named after another cluster's token. */
+static bool list_others(zd_storage *storage, const zd_cluster_metadata *metadata,
+                        const char *folder, zd_names *out, zd_error *err)
 {
     ZD_SCOPED(zd_names_free) zd_names names = {0};
-    bool ok = zd_storage_entries(zd_local_storage(), folder, &names, err);
+    bool ok = zd_storage_entries(storage, folder, &names, err);
     ZD_EACH (name, names)
-        if (ok && zd_is_cluster_token(*name) && strcmp(*name, metadata->name) != 0)
-            ok = remove(config, *name, err);
+        if (zd_is_cluster_token(*name) && strcmp(*name, metadata->name) != 0)
+            ZD_PUSH(*out, zd_format("%s", *name));
     return ok;
-}
-
-static bool drop_states(const zd_config *config, const char *name, zd_error *err)
-{
-    ZD_SCOPED(zd_text_free) char *path = zd_format("%s/%s", config->state_dir, name);
-    return zd_folder_remove(path, err);
 }
 
 void zd_sweep_other_states(const zd_config *config, const zd_cluster_metadata *metadata)
 {
     zd_error err;
-    warn(remove_others(config, metadata, config->state_dir, drop_states, &err), &err);
+    ZD_SCOPED(zd_names_free) zd_names names = {0};
+    bool ok = list_others(zd_local_storage(), metadata, config->state_dir, &names, &err);
+    ZD_EACH (name, names) {
+        ZD_SCOPED(zd_text_free) char *path = zd_format("%s/%s", config->state_dir, *name);
+        ok = ok && zd_folder_remove(path, &err);
+    }
+    if (!ok)
+        zd_log(ZD_WARNING, "%s", err.text);
 }
 
-void zd_sweep_local_state(const zd_cluster *cluster, int shard)
+static bool drop_backups(const zd_config *config, const char *name, zd_error *err)
 {
-    ZD_SCOPED(zd_text_free)
-    char *path = zd_cluster_metadata_state_dir(&cluster->metadata, cluster->config, shard);
-    if (!zd_file_exists(path))
-        return;
-    ZD_SCOPED(zd_node_registry_free)
-    zd_node_registry registry = zd_node_registry_read(cluster->config, &cluster->metadata);
-    zd_error err;
-    if (zd_node_registry_has_open(&cluster->metadata, &registry, shard))
-        warn(zd_store_remove(path, &err) && zd_folder_remove(path, &err), &err);
+    if (config->backup.dir == NULL)
+        return true;
+    ZD_SCOPED(zd_text_free) char *folder = zd_format("%s/%s", config->backup.dir, name);
+    ZD_SCOPED(zd_storage_close)
+    zd_storage *storage = zd_storage_open(config, config->backup.dir, err);
+    return storage != NULL && zd_storage_remove_all(storage, folder, err);
 }
 
-/* Deletes a cluster's backups and topic. Its folder goes last, because a retry finds them by it. */
-static bool drop_cluster(const zd_config *config, const char *name, zd_error *err)
+/* The file "topic" has the name of the internal topic, once either topic may exist. */
+static bool drop_topics(zd_storage *output, const zd_config *config, const char *folder,
+                        zd_error *err)
 {
-    ZD_SCOPED(zd_text_free)
-    char *folder = zd_format("%s/_cluster/%s", config->output_dir, name),
-         *marker = zd_format("%s/topic", folder),
-         *backups = config->backup.dir ? zd_format("%s/%s", config->backup.dir, name) : NULL;
-    zd_storage *output = zd_local_storage();
-    if (backups != NULL && !zd_storage_remove_all(zd_local_storage(), backups, err))
-        return false;
+    ZD_SCOPED(zd_text_free) char *marker = zd_format("%s/topic", folder);
     ZD_SCOPED(zd_buf_free) zd_buf topic = {0};
-    zd_kafka *kafka = NULL;
-    bool ok = !zd_storage_exists(output, marker) ||
-              (zd_storage_get(output, marker, &topic, err) &&
-               (kafka = zd_kafka_open(config, err)) != NULL &&
-               (!zd_slice_starts(zd_buf_slice(&topic), zd_slice_of(ZD_INTERNAL_TOPIC_PREFIX)) ||
-                zd_kafka_delete_topic(kafka, zd_buf_text(&topic), err)));
+    if (!zd_storage_get(output, marker, &topic, err))
+        return err->kind == ZD_ERROR_NOT_FOUND;
+    if (!zd_slice_starts(zd_buf_slice(&topic), zd_slice_of(ZD_INTERNAL_TOPIC_PREFIX)))
+        return true;
+    ZD_SCOPED(zd_text_free) char *control = zd_control_topic_name(zd_buf_text(&topic));
+    zd_kafka *kafka = zd_kafka_open(config, err);
+    bool ok = kafka != NULL && zd_kafka_delete_topic(kafka, zd_buf_text(&topic), err) &&
+              zd_kafka_delete_topic(kafka, control, err);
     zd_kafka_close(kafka);
-    return ok && zd_storage_remove_all(output, folder, err);
+    return ok;
 }
 
-bool zd_drop_other_clusters(const zd_config *config, const zd_cluster_metadata *metadata,
+bool zd_drop_other_clusters(const zd_config *config, zd_metadata_log *log, uint64_t reshard,
                             zd_error *err)
 {
-    ZD_SCOPED(zd_text_free) char *folder = zd_format("%s/_cluster", config->output_dir);
+    const zd_cluster_metadata *metadata = log->metadata;
+    zd_storage *output = metadata->storage;
+    ZD_SCOPED(zd_text_free) char *clusters = zd_format("%s/_cluster", config->output_dir);
+    ZD_SCOPED(zd_names_free) zd_names names = {0};
     zd_sweep_other_states(config, metadata);
-    bool ok = remove_others(config, metadata, folder, drop_cluster, err);
+    /* The check comes second, so that the list has nothing that a later reshard is building. */
+    bool ok = list_others(output, metadata, clusters, &names, err) &&
+              (metadata->token == 0 || zd_metadata_log_check_reshard(log, reshard, err));
+    ZD_EACH (name, names) {
+        /* Its folder goes last, because a retry finds the rest by it. */
+        ZD_SCOPED(zd_text_free) char *folder = zd_format("%s/%s", clusters, *name);
+        ok = ok && drop_backups(config, *name, err) && drop_topics(output, config, folder, err) &&
+             zd_storage_remove_all(output, folder, err);
+    }
     if (metadata->token == 0)
-        zd_storage_remove_if_empty(metadata->storage, folder);
+        zd_storage_remove_if_empty(output, clusters);
     return ok;
 }

@@ -156,6 +156,16 @@ static const struct {
     {"discard_letters", false, discard_letters, {0}},
 };
 
+static const zd_shard_command *find_shard_command(const char *name)
+{
+    static const zd_shard_command *const own[] = {&zd_survey_rebuild, &zd_summarize_rebuild,
+                                                  &zd_compare_rebuild};
+    for (size_t i = 0; i < ZD_COUNT(own); i++)
+        if (strcmp(own[i]->name, name) == 0)
+            return own[i];
+    return zd_find_shard_command(name);
+}
+
 static bool find_command(handler *work, const char *name, zd_error *err)
 {
     for (size_t i = 0; i < ZD_COUNT(commands); i++)
@@ -165,7 +175,7 @@ static bool find_command(handler *work, const char *name, zd_error *err)
             work->memory = commands[i].memory;
             return true;
         }
-    if ((work->command = zd_find_shard_command(name)) == NULL)
+    if ((work->command = find_shard_command(name)) == NULL)
         return zd_fail(err, "its owner has no command \"%s\"; upgrade that node", name);
     work->execute = run_shard_command;
     work->memory = work->command->memory;

@@ -26,11 +26,12 @@ static bool run_on_all_shards(zd_cluster *cluster, const char *command, zd_conso
 {
     ZD_SCOPED(zd_document_free)
     json_t *answers = zd_ask_owners(
-        cluster, (zd_owner_request){request_for(command, NULL), -1, true}, console, err);
+        cluster, (zd_owner_request){request_for(command, NULL), .shard = ZD_ALL_SHARDS}, console,
+        err);
     return answers != NULL;
 }
 
-static bool drain(zd_cluster *cluster, zd_error *err)
+bool zd_cluster_drain(zd_cluster *cluster, zd_error *err)
 {
     for (int64_t since = zd_uptime(); !cluster->sink.drain(cluster, err);)
         if (err->kind != ZD_ERROR_RETRY || zd_stop_requested() ||
@@ -42,7 +43,7 @@ static bool drain(zd_cluster *cluster, zd_error *err)
 bool zd_cluster_flush(zd_service *service, zd_console *console, zd_error *err)
 {
     zd_cluster *cluster = zd_cluster_of(service);
-    return zd_ingest_review(service->ingest, console, err) && drain(cluster, err) &&
+    return zd_ingest_review(service->ingest, console, err) && zd_cluster_drain(cluster, err) &&
            run_on_all_shards(cluster, "flush", console, err);
 }
 
@@ -50,7 +51,14 @@ bool zd_cluster_flush(zd_service *service, zd_console *console, zd_error *err)
 static bool drop_purged_states(zd_cluster *cluster, zd_error *err)
 {
     ZD_LOCK(&cluster->lock);
-    return cluster->node != NULL || zd_drop_purged_states(cluster->config, &cluster->metadata, err);
+    return cluster->node != NULL || zd_drop_purged_states(cluster->config, &cluster->log, err);
+}
+
+/* Earlier requests and replies may have had the keys, or their rows. */
+static bool finish_purge(zd_cluster *cluster, zd_error *err)
+{
+    return cluster->metadata.token == 0 || (drop_purged_states(cluster, err) &&
+                                            zd_control_topic_trim(cluster->requests.topic, err));
 }
 
 json_t *zd_cluster_on_shards(zd_service *service, const zd_shard_command *command,
@@ -58,12 +66,13 @@ json_t *zd_cluster_on_shards(zd_service *service, const zd_shard_command *comman
                              zd_error *err)
 {
     zd_cluster *cluster = zd_cluster_of(service);
-    if (service->ingest != NULL && !drain(cluster, err))
+    if (service->ingest != NULL && !zd_cluster_drain(cluster, err))
         return NULL;
     json_t *request = request_for(command->name, table);
     json_object_set(request, "arguments", arguments);
-    json_t *answers = zd_ask_owners(cluster, (zd_owner_request){request, -1, true}, console, err);
-    if (answers == NULL || command != &zd_purge_shard || drop_purged_states(cluster, err))
+    json_t *answers =
+        zd_ask_owners(cluster, (zd_owner_request){request, .shard = ZD_ALL_SHARDS}, console, err);
+    if (answers == NULL || command != &zd_purge_shard || finish_purge(cluster, err))
         return answers;
     json_decref(answers);
     return NULL;
@@ -87,8 +96,9 @@ bool zd_cluster_history(zd_service *service, const zd_table *table, zd_slice key
                         zd_error *err)
 {
     zd_cluster *cluster = zd_cluster_of(service);
-    zd_owner_request owner_request = {request_for("history", table),
-                                      zd_shard_of(key, cluster->config->cluster.shards), false};
+    int shard = zd_shard_of_key(key, zd_cluster_schema(cluster, table)->id, table->shards,
+                                cluster->config->cluster.shards);
+    zd_owner_request owner_request = {request_for("history", table), .shard = shard};
     json_object_set_new(owner_request.request, "key", zd_bytes_to_json(key));
     ZD_SCOPED(zd_document_free)
     json_t *answers = zd_ask_owners(cluster, owner_request, console, err);
@@ -107,7 +117,7 @@ bool zd_cluster_snapshot(zd_service *service, const zd_table *table, int32_t day
                          zd_console *console, uint64_t *rows, zd_error *err)
 {
     zd_cluster *cluster = zd_cluster_of(service);
-    zd_owner_request owner_request = {request_for("snapshot", table), -1, true};
+    zd_owner_request owner_request = {request_for("snapshot", table), .shard = ZD_ALL_SHARDS};
     json_object_set_new(owner_request.request, "day", json_integer(day));
     ZD_SCOPED(zd_document_free)
     json_t *answers = zd_ask_owners(cluster, owner_request, console, err);
@@ -122,7 +132,8 @@ bool zd_cluster_verify(zd_service *service, zd_console *console, zd_findings *ou
     zd_cluster *cluster = zd_cluster_of(service);
     ZD_SCOPED(zd_document_free)
     json_t *answers = zd_ask_owners(
-        cluster, (zd_owner_request){request_for("verify", NULL), -1, false}, console, err);
+        cluster, (zd_owner_request){request_for("verify", NULL), .shard = ZD_ALL_SHARDS}, console,
+        err);
     size_t shard, index;
     const json_t *answer, *finding;
     json_array_foreach (answers, shard, answer) {
@@ -135,8 +146,9 @@ bool zd_cluster_verify(zd_service *service, zd_console *console, zd_findings *ou
                                        .is_backup = zd_member_is_true(finding, "backup")});
         }
     }
-    return answers != NULL && (cluster->metadata.token == 0 ||
-                               zd_iceberg_committer_verify(cluster->iceberg_committer, out, err));
+    return answers != NULL &&
+           (cluster->metadata.token == 0 ||
+            zd_verify_cluster_tables(cluster->config, &cluster->metadata, out, err));
 }
 
 bool zd_cluster_repair(zd_service *service, const zd_findings *findings, zd_console *console,
@@ -152,8 +164,8 @@ bool zd_cluster_retry_dead_letters(zd_service *service, const zd_load_options *o
     json_t *request = request_for("retry", options->table);
     json_object_set_new(request, "notation", json_integer(zd_notation_pack(options->notation)));
     ZD_SCOPED(zd_document_free)
-    json_t *answers =
-        zd_ask_owners(zd_cluster_of(service), (zd_owner_request){request, -1, true}, console, err);
+    json_t *answers = zd_ask_owners(
+        zd_cluster_of(service), (zd_owner_request){request, .shard = ZD_ALL_SHARDS}, console, err);
     *out = (zd_job_result){.messages = sum_of(answers, "messages"),
                            .changes = sum_of(answers, "changes"),
                            .skipped = sum_of(answers, "skipped"),
@@ -199,8 +211,8 @@ bool zd_cluster_list_dead_letters(zd_service *service, const zd_dead_letter_filt
     zd_cluster *cluster = zd_cluster_of(service);
     for (int shard = 0; shard < cluster->metadata.shards; shard++) {
         for (int64_t next = 0; next != ZD_NO_MORE_DEAD_LETTERS;) {
-            zd_owner_request owner_request = {request_with_filter("list_letters", filter), shard,
-                                              false};
+            zd_owner_request owner_request = {request_with_filter("list_letters", filter),
+                                              .shard = shard};
             if (!ask_for_letters(cluster, owner_request, &next, console, sink, err))
                 return false;
         }
@@ -212,7 +224,8 @@ bool zd_cluster_discard_dead_letters(zd_service *service, const zd_dead_letter_f
                                      zd_console *console, uint64_t *discarded, zd_error *err)
 {
     zd_cluster *cluster = zd_cluster_of(service);
-    zd_owner_request owner_request = {request_with_filter("discard_letters", filter), -1, true};
+    zd_owner_request owner_request = {request_with_filter("discard_letters", filter),
+                                      .shard = ZD_ALL_SHARDS};
     ZD_SCOPED(zd_document_free)
     json_t *answers = zd_ask_owners(cluster, owner_request, console, err);
     *discarded = sum_of(answers, "discarded");

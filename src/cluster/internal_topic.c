@@ -39,50 +39,67 @@ static bool is_named(const void *name, const char *topic)
     return strcmp(name, topic) == 0;
 }
 
-static bool create(zd_internal_topic *topic, zd_error *err)
+static bool find_if_exists(zd_internal_topic *topic, const char *name, bool *out, zd_error *err)
 {
-    const zd_config *config = topic->config;
-    zd_topic_plan plan = {topic->metadata->topic, topic->metadata->shards, config->cluster.replicas,
-                          zd_internal_topic_message_bytes_max(config)};
+    ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets partitions = {0};
+    bool ok = zd_kafka_partitions(topic->kafka, is_named, name, request_timeout, &partitions, err);
+    *out = partitions.count > 0;
+    return ok;
+}
+
+static bool create(zd_internal_topic *topic, zd_topic_plan plan, zd_error *err)
+{
+    plan.replicas = topic->config->cluster.replicas;
+    plan.message_bytes_max = zd_internal_topic_message_bytes_max(topic->config);
     if (!zd_cluster_metadata_check_current(topic->metadata, err))
         return false;
     if (!zd_kafka_create_topic(topic->kafka, &plan, err))
         return zd_fail(err, "%s (see cluster.replicas, and what Kafka allows this client)",
                        err->text);
     /* A client that asks for the topic too soon keeps believing that it does not exist. */
-    for (int64_t since = zd_uptime(); zd_uptime() - since < request_timeout;
-         poll(NULL, 0, retry_delay_ms)) {
-        ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets partitions = {0};
-        if (!zd_kafka_partitions(topic->kafka, is_named, plan.name, request_timeout, &partitions,
-                                 err))
+    bool exists = false;
+    for (int64_t since = zd_uptime(); !exists && zd_uptime() - since < request_timeout;) {
+        if (!find_if_exists(topic, plan.name, &exists, err))
             return false;
-        if (partitions.count > 0)
-            break;
+        poll(NULL, 0, exists ? 0 : retry_delay_ms);
     }
     return true;
+}
+
+bool zd_internal_topic_ensure_other(zd_internal_topic *topic, zd_topic_plan plan, zd_error *err)
+{
+    bool exists;
+    return find_if_exists(topic, plan.name, &exists, err) && (exists || create(topic, plan, err));
+}
+
+bool zd_internal_topic_was_made(const zd_internal_topic *topic)
+{
+    ZD_SCOPED(zd_text_free) char *marker = zd_cluster_metadata_path(topic->metadata, "topic");
+    return zd_storage_exists(topic->metadata->storage, marker);
 }
 
 static bool ensure(zd_internal_topic *topic, zd_error *err)
 {
     const zd_cluster_metadata *metadata = topic->metadata;
     /* A recreated topic would reuse its offsets, and the shards would skip those messages. */
-    ZD_SCOPED(zd_text_free)
-    char *marker = zd_cluster_metadata_path(metadata, "topic");
-    bool made_before = zd_storage_exists(metadata->storage, marker);
-    ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets partitions = {0};
-    if (!zd_kafka_partitions(topic->kafka, is_named, metadata->topic, request_timeout, &partitions,
-                             err))
+    ZD_SCOPED(zd_text_free) char *marker = zd_cluster_metadata_path(metadata, "topic");
+    if (!topic->was_made && zd_storage_stat(metadata->storage, marker, &(zd_file_info){0}, err))
+        topic->was_made = true;
+    bool made_before = topic->was_made, exists;
+    if ((!made_before && err->kind != ZD_ERROR_NOT_FOUND) ||
+        !find_if_exists(topic, metadata->topic, &exists, err))
         return false;
-    topic->gone = made_before && partitions.count == 0;
+    topic->gone = made_before && !exists;
     if (made_before)
-        return !topic->gone ||
+        return exists ||
                zd_fail(err,
                        "Kafka at %s no longer has the cluster's topic %s. If it is gone for good, "
                        "stop the nodes and run `zipperd reshard --force`",
                        topic->config->kafka.brokers, metadata->topic);
-    return (partitions.count > 0 || create(topic, err)) &&
-           zd_storage_put(metadata->storage, marker, zd_slice_of(metadata->topic), ZD_PUT_DURABLE,
-                          err);
+    return (exists ||
+            create(topic, (zd_topic_plan){metadata->topic, .partitions = metadata->shards}, err)) &&
+           zd_storage_put(metadata->storage, marker, zd_slice_of(metadata->topic),
+                          ZD_PUT_REPLACE | ZD_PUT_DURABLE, err);
 }
 
 bool zd_internal_topic_ensure(zd_internal_topic *topic, zd_error *err)

@@ -7,9 +7,12 @@
 typedef struct {
     const zd_cluster_metadata *metadata;
     zd_manifest *parts; /* one for each shard; empty until that shard commits */
-    /* The merged manifest. Its number counts the commits of all shards, and each watermark is the
-     * lowest of any shard. Its `ingested` is not set. */
+    /* The merged manifest. Its number counts the commits of all shards, and each watermark and
+     * offset is the lowest of any shard. A refresh keeps the order of its tables. */
     zd_manifest whole;
+    /* The tables whose new columns, or new history, only some shards have published so far. Their
+     * files do not make up one table. */
+    zd_names mixed;
 } zd_merged_manifest;
 
 /* Reads only the manifests that changed. Fails with ZD_ERROR_FENCED after a reshard. */

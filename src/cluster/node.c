@@ -1,347 +1,254 @@
-/* A node is a member of the shards' consumer group. It starts and stops shard tasks as the group
- * assigns and revokes shards. A monitor thread measures their lag, sends the heartbeat, and
- * saves the problems that decoding has found. */
+#include "node.h"
 
-#include "shard_purge.h"
-#include "shard_task.h"
-
-#include "zipperd/base/clock.h"
-
-#include <limits.h>
+#include <poll.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-static const int64_t round_interval = ZD_SECOND, unread_sessions_max = 4;
-/* A shard that comes back sooner, as in a rolling restart, may find its state still here. */
-static const int64_t sweep_interval = 600 * ZD_SECOND;
+static const int64_t heartbeat_interval = ZD_SECOND;
+static const int stop_check_ms = 5;
 
-struct zd_node {
-    zd_shard_manager manager;
-    int shards, lock_fd;
-    char *name;
-    zd_membership *membership;
-    pthread_t monitor;
-    uint64_t *purged;      /* for each shard, the last purge that the monitor has dealt with */
-    atomic_bool admitted;  /* the group has sent an assignment */
-    atomic_bool finishing; /* the node takes no more shards */
-
-    pthread_mutex_t tasks_lock; /* held while tasks start or stop; guards the next three */
-    bool *recently_held;        /* for each shard: whether it was held since the last sweep */
-    bool failed;
-    zd_error failure;
-
-    /* The shard manager's lock guards the rest. */
-    pthread_cond_t wakes_monitor;
-    bool stopping;
-    zd_shard_task **tasks; /* for each shard; NULL unless it is this node's */
-    bool up;
-    zd_error kafka_error;      /* why Kafka is down, unless `up` is set */
-    zd_error unread_partition; /* names a source partition that no node reads, or has empty text */
-};
-
+/* The caller of this function and of the next four holds tasks_lock. */
 static void set_shard_task(zd_node *node, int shard, zd_shard_task *task)
 {
     ZD_LOCK(&node->manager.lock);
     if (node->tasks[shard] != NULL)
         zd_shard_task_free(node->tasks[shard]);
     node->tasks[shard] = task;
-    node->recently_held[shard] = true;
+    node->recently_held[shard] = node->has_committed = true;
 }
 
-static void on_assign(void *context, const zd_partition_offsets *partitions)
+static void set_committer(zd_node *node, zd_committer_task *task)
 {
-    zd_node *node = context;
-    ZD_LOCK(&node->tasks_lock);
-    node->admitted = true;
-    ZD_EACH (assigned, *partitions)
-        if (!node->finishing && assigned->partition < node->shards &&
-            node->tasks[assigned->partition] == NULL)
-            set_shard_task(node, assigned->partition,
-                           zd_shard_task_start(&node->manager, assigned->partition));
-}
-
-/* Stops the tasks of the given shards or, if `partitions` is NULL, of all shards. */
-static void end_shard_tasks(zd_node *node, const zd_partition_offsets *partitions,
-                            zd_stop_mode stop_mode)
-{
-    const char *topic = node->manager.cluster->metadata.topic;
-    ZD_LOCK(&node->tasks_lock);
-    ZD_LIST(int) leaving = {0};
-    for (int shard = 0; shard < node->shards; shard++)
-        if (node->tasks[shard] != NULL &&
-            (partitions == NULL || zd_partition_offsets_find(partitions, topic, shard)))
-            zd_shard_task_request_stop(node->tasks[*ZD_PUSH(leaving, shard)], stop_mode);
-    ZD_EACH (shard, leaving) {
-        zd_error err;
-        if (!zd_shard_task_wait(node->tasks[*shard], &err) && stop_mode == ZD_FINISH &&
-            !node->failed) {
-            node->failed = true;
-            node->failure = err;
-        }
-        set_shard_task(node, *shard, NULL);
-        zd_log(node->manager.temporary ? ZD_DEBUG : ZD_INFO, "%s shard %d",
-               stop_mode == ZD_ABANDON ? "lost" : "gave up", *shard);
-    }
-    free(leaving.items);
-}
-
-static void on_revoke(void *context, const zd_partition_offsets *partitions, bool orderly)
-{
-    end_shard_tasks(context, partitions, orderly ? ZD_HAND_OVER : ZD_ABANDON);
-}
-
-static bool measure_lag(zd_node *node, zd_partition_offsets *ends)
-{
-    zd_error kafka_error;
-    int64_t asked_at = zd_now();
-    bool up =
-        zd_internal_topic_offsets(&node->manager.cluster->topic, ZD_LATEST, ends, &kafka_error);
     ZD_LOCK(&node->manager.lock);
-    static zd_throttle throttle;
-    if (!up && zd_throttle_allows(&throttle, 1))
-        zd_log(ZD_WARNING, "%s. Still trying", kafka_error.text);
-    node->up = up;
-    node->kafka_error = up ? (zd_error){0} : kafka_error;
-    ZD_EACH (end, *ends)
-        if (up && node->tasks[end->partition] != NULL)
-            zd_shard_task_note_end(node->tasks[end->partition], end->offset, asked_at);
-    return up;
+    zd_committer_task_free(node->committer);
+    node->committer = task;
 }
 
-/* A rebalance also leaves partitions unread for a while, so warn only after several sessions. */
-static void check_coverage(zd_node *node, bool up, int64_t *covered_at)
+static void end_shard_task(zd_node *node, int shard)
 {
-    zd_error unread_partition = {0};
-    int64_t age = zd_uptime() - *covered_at;
-    if (age < node->manager.session)
-        return;
-    if (!up || node->finishing || node->manager.temporary ||
-        zd_source_offsets_check_covered(node->manager.cluster, &unread_partition))
-        *covered_at = zd_uptime();
-    else if (age < unread_sessions_max * node->manager.session)
-        return;
-    ZD_LOCK(&node->manager.lock);
-    if (*unread_partition.text != '\0' && *node->unread_partition.text == '\0')
-        zd_log(ZD_WARNING, "%s", unread_partition.text);
-    node->unread_partition = unread_partition;
-}
-
-static void sweep(zd_node *node)
-{
-    const zd_cluster *cluster = node->manager.cluster;
-    zd_sweep_heartbeats(&cluster->metadata);
-    ZD_LOCK(&node->tasks_lock);
-    for (int shard = 0; shard < node->shards; shard++) {
-        if (node->tasks[shard] == NULL && !node->recently_held[shard])
-            zd_sweep_local_state(cluster, shard);
-        node->recently_held[shard] = false;
-    }
-}
-
-static bool drop_purged_states(zd_node *node, zd_error *err)
-{
-    const zd_cluster *cluster = node->manager.cluster;
-    ZD_SCOPED(zd_arena_free) zd_arena arena = {0};
-    uint64_t *marks = zd_arena_alloc(&arena, (size_t)node->shards, sizeof *marks);
-    bool ok = zd_read_purge_marks(&cluster->metadata, marks, err);
-    /* A task that is stopping may hold the lock for long, and the heartbeat must not wait. */
-    if (pthread_mutex_trylock(&node->tasks_lock) != 0)
-        return ok;
-    for (int shard = 0; ok && shard < node->shards; shard++) {
-        if (node->tasks[shard] != NULL || marks[shard] <= node->purged[shard])
-            continue;
-        ok = zd_drop_state_before(cluster->config, &cluster->metadata, shard, marks[shard], err);
-        if (ok)
-            node->purged[shard] = marks[shard];
-    }
-    pthread_mutex_unlock(&node->tasks_lock);
-    return ok;
-}
-
-static void follow_purges(zd_node *node)
-{
-    static zd_throttle throttle;
     zd_error err;
-    if (!drop_purged_states(node, &err) && zd_throttle_allows(&throttle, 1))
-        zd_log(ZD_ERROR, "cannot delete an old copy of a shard: %s", err.text);
+    bool ok = zd_shard_task_wait(node->tasks[shard], &err);
+    zd_stop_mode stop_mode = zd_shard_task_stop_mode(node->tasks[shard]);
+    if (!ok && stop_mode == ZD_FINISH && !node->failed) {
+        node->failed = true;
+        node->failure = err;
+    }
+    set_shard_task(node, shard, NULL);
+    zd_log(node->manager.temporary || stop_mode == ZD_SUSPEND ? ZD_DEBUG : ZD_INFO, "%s shard %d",
+           stop_mode == ZD_ABANDON ? "lost" : "gave up", shard);
 }
 
-static void give_up(zd_node *node, const zd_error *why)
+static void steer_shard(zd_node *node, int shard, bool is_lost)
+{
+    if (node->tasks[shard] != NULL && is_lost)
+        zd_shard_task_request_stop(node->tasks[shard], ZD_ABANDON);
+    if (node->tasks[shard] != NULL && zd_shard_task_has_ended(node->tasks[shard]))
+        end_shard_task(node, shard);
+    if (node->finishing)
+        return;
+    bool is_assigned = zd_member_has_shard(node->manager.member, &node->cluster->log, shard);
+    if (node->tasks[shard] == NULL && is_assigned)
+        set_shard_task(node, shard, zd_shard_task_start(&node->manager, shard));
+    else if (node->tasks[shard] != NULL && !is_assigned)
+        zd_shard_task_request_stop(node->tasks[shard], ZD_HAND_OVER);
+}
+
+/* It does not depend on the state of shard 0, so that one damaged shard holds up no other. */
+static void steer_committer(zd_node *node)
+{
+    zd_member *member = node->manager.member;
+    if (node->committer != NULL && zd_committer_task_has_ended(node->committer)) {
+        zd_committer_task_wait(node->committer, &(zd_error){0}); /* it has logged any failure */
+        set_committer(node, NULL);
+    }
+    bool is_assigned = zd_member_has_shard(member, &node->cluster->log, 0);
+    if (node->committer == NULL && is_assigned && !node->finishing)
+        set_committer(node, zd_committer_task_start(node->cluster, &member->changed));
+    else if (node->committer != NULL && !is_assigned)
+        zd_committer_task_request_stop(node->committer, false);
+}
+
+static void steer_tasks(zd_node *node)
 {
     ZD_LOCK(&node->tasks_lock);
-    node->failed = true;
-    node->failure = *why;
-    zd_request_stop();
+    uint64_t losses = node->manager.member->losses;
+    for (int shard = 0; shard < node->shards; shard++)
+        steer_shard(node, shard, losses != node->losses);
+    node->losses = losses;
+    steer_committer(node);
 }
 
-static void start_report(zd_cluster *cluster, zd_report *out)
+static void observe_nodes(zd_node *node)
 {
-    zd_service_start_report(&cluster->service, out);
-    out->running = false;
-    out->kafka.up |= !out->has_kafka;
-    out->has_kafka = true;
-    out->placement =
-        (zd_placement_report){cluster->config->cluster.shards, .topic = cluster->metadata.topic};
-}
-
-static void report_node(zd_node *node, zd_report *out)
-{
-    zd_shard_manager *manager = &node->manager;
-    start_report(manager->cluster, out);
-    out->running = !manager->temporary;
-    out->placement.node = zd_arena_text(&out->arena, node->name);
-    if (out->running)
-        ZD_PUSH(out->placement.nodes, out->placement.node);
-    for (size_t i = 0; i < out->tables.count; i++)
-        out->tables.items[i].counted.late = manager->late[i];
-    ZD_LOCK(&manager->lock);
-    zd_report_kafka_down(out, node->kafka_error.text);
-    zd_report_stall(out, node->unread_partition.text);
-    if (!node->admitted)
-        zd_report_stall(out, "the node has not joined its group yet");
-    zd_engine_stats_add(&out->engines, &manager->past);
+    ZD_SCOPED(zd_nodes_free) zd_nodes nodes = zd_node_registry_read(&node->cluster->registry);
+    ZD_LOCK(&node->manager.lock);
     for (int shard = 0; shard < node->shards; shard++)
         if (node->tasks[shard] != NULL)
-            zd_shard_task_report(node->tasks[shard], out);
+            zd_shard_task_observe(node->tasks[shard], &nodes);
 }
 
-void zd_cluster_own_report(zd_cluster *cluster, zd_report *out)
+static void post_status(const zd_cluster *cluster, const zd_node_status *status)
 {
-    ZD_LOCK(&cluster->lock);
-    if (cluster->node != NULL)
-        report_node(cluster->node, out);
-    else
-        start_report(cluster, out);
+    ZD_SCOPED(zd_buf_free) zd_buf body = {0};
+    zd_node_status_put(&body, status);
+    zd_control_topic_post(cluster->requests.topic,
+                          &(zd_control_record){ZD_HEARTBEAT, .revision = cluster->log.revision,
+                                               .body = zd_buf_slice(&body)});
 }
 
-static void review(zd_node *node, int64_t *reviewed_at)
+static void send_heartbeat(zd_node *node)
 {
-    static zd_throttle throttle;
-    const zd_cluster *cluster = node->manager.cluster;
-    if (zd_uptime() - *reviewed_at < cluster->config->flush.interval_s * ZD_SECOND)
-        return;
-    *reviewed_at = zd_uptime();
-    zd_error err;
-    if (!zd_ingest_review(cluster->service.ingest, NULL, &err) && zd_throttle_allows(&throttle, 2))
-        zd_log(ZD_ERROR, "cannot save the list of problems: %s", err.text);
-}
-
-/* Returns false if a reshard has replaced the cluster, so that the node must stop. */
-static bool send_heartbeat(zd_node *node)
-{
-    static zd_throttle throttle;
-    const zd_cluster_metadata *metadata = &node->manager.cluster->metadata;
     ZD_SCOPED(zd_report_free) zd_report report;
-    report_node(node, &report);
-    zd_error err;
-    if (zd_cluster_metadata_check_current(metadata, &err) &&
-        zd_node_registry_send_heartbeat(metadata, &report, node->purged, &err))
-        return true;
-    if (err.kind == ZD_ERROR_FENCED)
-        give_up(node, &err);
-    else if (zd_throttle_allows(&throttle, 1))
-        zd_log(ZD_WARNING, "%s", err.text);
-    return err.kind != ZD_ERROR_FENCED;
+    zd_node_report(node, &report);
+    ZD_SCOPED(zd_document_free) json_t *json = zd_report_to_json(&report);
+    ZD_SCOPED(zd_buf_free) zd_buf text = {0};
+    zd_document_print(&text, json, JSON_COMPACT);
+    ZD_SCOPED(zd_node_status_release) zd_node_status *status = zd_node_describe(node);
+    status->report = zd_buf_slice(&text);
+    post_status(node->cluster, status);
 }
 
-/* False once it is time to stop. */
-static bool wait_for_round(zd_node *node)
-{
-    ZD_LOCK(&node->manager.lock);
-    if (!node->stopping)
-        zd_wait_for(&node->wakes_monitor, &node->manager.lock, round_interval);
-    return !node->stopping;
-}
-
-static void *run_monitor(void *argument)
+static void *supervise(void *argument)
 {
     zd_node *node = argument;
-    int64_t swept_at = zd_uptime(), covered_at = swept_at, reviewed_at = swept_at;
     do {
-        ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets ends = {0};
-        bool up = measure_lag(node, &ends);
-        if (up)
-            zd_membership_subscribe(node->membership, &ends);
-        check_coverage(node, up, &covered_at);
-        review(node, &reviewed_at);
-        follow_purges(node);
-        zd_internal_topic_discard_events(&node->manager.cluster->topic);
-        if (zd_uptime() - swept_at > sweep_interval) {
-            sweep(node);
-            swept_at = zd_uptime();
-        }
-    } while (send_heartbeat(node) && wait_for_round(node));
+        steer_tasks(node);
+        observe_nodes(node);
+        send_heartbeat(node);
+        zd_wakeup_wait(&node->manager.member->changed, heartbeat_interval);
+    } while (!node->stopping);
     return NULL;
 }
 
-static char *node_name(void)
+/* It takes the member and the report. */
+static zd_node *node_start(zd_cluster *cluster, zd_member *member, bool temporary, json_t *earlier)
 {
-    char host[HOST_NAME_MAX + 1] = "";
-    (void)gethostname(host, sizeof host - 1);
-    /* The name goes into a metric's label and a file's name. */
-    host[strspn(host, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.")] = '\0';
-    return zd_format("%s:%d", host, (int)getpid());
+    size_t shards = (size_t)cluster->metadata.shards;
+    zd_node *node = zd_alloc(1, sizeof *node);
+    *node = (zd_node){
+        .manager = {cluster, member, temporary, .late.lock = PTHREAD_MUTEX_INITIALIZER,
+                    .lock = PTHREAD_MUTEX_INITIALIZER},
+        .cluster = cluster,
+        .shards = (int)shards,
+        .stops_lag_monitor = ZD_WAKEUP_INITIALIZER,
+        .earlier = earlier,
+        .tasks_lock = PTHREAD_MUTEX_INITIALIZER,
+        .recently_held = zd_alloc(shards, sizeof(bool)),
+        .losses = member->losses,
+        .tasks = zd_alloc(shards, sizeof(zd_shard_task *)),
+    };
+    zd_fail(&node->kafka_error, "Kafka at %s has not answered yet", cluster->config->kafka.brokers);
+    node->supervisor = zd_thread_start("node", supervise, node);
+    node->lag_monitor = zd_thread_start("lag", zd_node_monitor_lag, node);
+    node->housekeeper = zd_thread_start("housekeeping", zd_node_keep_house, node);
+    return node;
 }
 
 static void node_free(zd_node *node)
 {
-    zd_fd_close(&node->lock_fd);
-
-    free(node->manager.late);
-    free(node->name);
-    free(node->purged);
+    json_decref(node->earlier);
+    free(node->manager.late.tables.items);
     free(node->recently_held);
     free(node->tasks);
     free(node);
 }
 
-static zd_node *start_node(zd_cluster *cluster, bool temporary, zd_error *err)
-{
-    const zd_config *config = cluster->config;
-    size_t shards = (size_t)cluster->metadata.shards;
-    zd_node *node = zd_alloc(1, sizeof *node);
-    *node = (zd_node){
-        .manager = {cluster, temporary, .late = zd_alloc(config->tables.count, sizeof(uint64_t)),
-                    .lock = PTHREAD_MUTEX_INITIALIZER},
-        .shards = (int)shards,
-        .lock_fd = -1,
-        .name = node_name(),
-        .purged = zd_alloc(shards, sizeof(uint64_t)),
-        .tasks_lock = PTHREAD_MUTEX_INITIALIZER,
-        .recently_held = zd_alloc(shards, sizeof(bool)),
-        .wakes_monitor = PTHREAD_COND_INITIALIZER,
-        .tasks = zd_alloc(shards, sizeof(zd_shard_task *)),
-    };
-    zd_fail(&node->kafka_error, "Kafka at %s has not answered yet", config->kafka.brokers);
-    zd_membership_settings settings = {cluster->metadata.topic, true, node, on_assign, on_revoke};
-    ZD_SCOPED(zd_lock_release)
-    zd_lock *metadata_lock = zd_cluster_metadata_lock(&cluster->metadata, err);
-    if (metadata_lock == NULL || !zd_lock_state(config, &node->lock_fd, err) ||
-        (node->membership = zd_membership_start(config, settings, err)) == NULL) {
-        node_free(node);
-        return NULL;
-    }
-    zd_raise_file_limit(); /* each shard's store may keep 256 open */
-    zd_sweep_other_states(config, &cluster->metadata);
-    node->manager.session = zd_membership_session(node->membership);
-    node->monitor = zd_thread_start("monitor", run_monitor, node);
-    return node;
-}
-
 bool zd_cluster_start_node(zd_cluster *cluster, bool temporary, zd_error *err)
 {
     ZD_LOCK(&cluster->lock);
-    if (cluster->node == NULL)
-        cluster->node = start_node(cluster, temporary, err);
-    return cluster->node != NULL;
+    if (cluster->node != NULL)
+        return true;
+    zd_member *member = zd_metadata_log_check_reshard(&cluster->log, 0, err) &&
+                                zd_cluster_probe_storages(cluster->output, cluster->config, err)
+                            ? zd_member_start(cluster->config, &cluster->metadata, err)
+                            : NULL;
+    if (member == NULL)
+        return false;
+    zd_raise_file_limit(); /* each shard's store keeps many files open */
+    zd_sweep_other_states(cluster->config, &cluster->metadata);
+    cluster->node = node_start(cluster, member, temporary, NULL);
+    return true;
 }
 
-static zd_node *take_node(zd_cluster *cluster)
+/* Returns the previous node. */
+static zd_node *set_node(zd_cluster *cluster, zd_node *node)
 {
     ZD_LOCK(&cluster->lock);
-    zd_node *node = cluster->node;
-    cluster->node = NULL;
-    return node;
+    zd_node *previous = cluster->node;
+    cluster->node = node;
+    return previous;
+}
+
+/* Returns whether any task is left. */
+static bool request_stops(zd_node *node, zd_stop_mode stop_mode)
+{
+    ZD_LOCK(&node->tasks_lock);
+    bool found = false;
+    for (int shard = 0; shard < node->shards; shard++) {
+        if (node->tasks[shard] != NULL)
+            zd_shard_task_request_stop(node->tasks[shard], stop_mode);
+        found |= node->tasks[shard] != NULL;
+    }
+    return found;
+}
+
+/* The heartbeats go on while the shards close, so that their next owners wait. */
+static void stop_threads(zd_node *node, zd_stop_mode stop_mode)
+{
+    node->finishing = true;
+    while (request_stops(node, stop_mode))
+        poll(NULL, 0, stop_check_ms);
+    node->stopping = true;
+    zd_wakeup_raise(&node->manager.member->changed);
+    zd_wakeup_raise(&node->stops_lag_monitor);
+    zd_wakeup_raise(&node->cluster->has_new_revision);
+    pthread_join(node->supervisor, NULL);
+    pthread_join(node->lag_monitor, NULL);
+    pthread_join(node->housekeeper, NULL);
+}
+
+static bool stop_committer(zd_node *node, bool shows_all, zd_error *err)
+{
+    zd_committer_task_request_stop(node->committer, shows_all);
+    bool ok = zd_committer_task_wait(node->committer, err);
+    set_committer(node, NULL);
+    return ok;
+}
+
+static bool show_without_committer(const zd_cluster *cluster, zd_error *err)
+{
+    zd_iceberg_committer *committer =
+        zd_iceberg_committer_new(cluster->config, &cluster->metadata, err);
+    bool ok = committer != NULL && zd_iceberg_committer_show(committer, (zd_show_options){0}, err);
+    zd_iceberg_committer_free(committer);
+    return ok || zd_fail_within(err, "cannot commit the Iceberg tables");
+}
+
+/* When all nodes stop, the committer may be gone before this one's last flush. */
+static bool show_last_commits(zd_node *node, zd_error *err)
+{
+    if (node->committer != NULL && !zd_committer_task_is_stopping(node->committer))
+        return stop_committer(node, true, err);
+    if (node->committer != NULL)
+        stop_committer(node, false, err);
+    if (!node->has_committed)
+        return true;
+    static const atomic_bool never;
+    zd_background_console background = zd_background_console_new(&never);
+    ZD_SCOPED(zd_document_free)
+    json_t *released = node->up ? zd_ask_committer(node->cluster, (zd_show_options){0}, true,
+                                                   &background.console, err)
+                                : NULL;
+    return released != NULL || show_without_committer(node->cluster, err);
+}
+
+static void withdraw(const zd_node *node)
+{
+    ZD_SCOPED(zd_node_status_release) zd_node_status *status = zd_node_status_new(node->shards);
+    status->name = node->manager.member->name;
+    status->id = node->manager.member->id;
+    status->has_stopped = true;
+    if (node->up)
+        post_status(node->cluster, status);
 }
 
 static bool is_up(zd_node *node)
@@ -350,29 +257,33 @@ static bool is_up(zd_node *node)
     return node->up;
 }
 
-static void stop_monitor(zd_node *node)
-{
-    ZD_LOCK(&node->manager.lock);
-    node->stopping = true;
-    pthread_cond_signal(&node->wakes_monitor);
-}
-
 bool zd_cluster_stop_node(zd_cluster *cluster, zd_error *err)
 {
-    zd_node *node = take_node(cluster);
+    zd_node *node = set_node(cluster, NULL);
     if (node == NULL)
         return true;
-    node->finishing = true;
     ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets ends = {0};
     if (is_up(node))
-        measure_lag(node, &ends);
+        zd_node_measure_lag(node, &ends);
     /* Stop the tasks before leaving the group, so that the next owners find finished backups. */
-    end_shard_tasks(node, NULL, ZD_FINISH);
-    stop_monitor(node);
-    pthread_join(node->monitor, NULL);
-    zd_membership_stop(node->membership);
-    zd_node_registry_withdraw(&node->manager.cluster->metadata, node->name);
-    bool ok = !node->failed || zd_fail(err, "%s", node->failure.text);
+    stop_threads(node, ZD_FINISH);
+    withdraw(node);
+    bool ok = show_last_commits(node, err);
+    zd_member_stop(node->manager.member);
+    if (node->failed)
+        ok = zd_fail(err, "%s", node->failure.text);
     node_free(node);
     return ok;
+}
+
+void zd_cluster_move_node(zd_cluster *from, zd_cluster *to)
+{
+    zd_node *node = set_node(from, NULL);
+    stop_threads(node, ZD_SUSPEND);
+    if (node->committer != NULL)
+        stop_committer(node, false, &(zd_error){0}); /* the next one commits all the same */
+    ZD_SCOPED(zd_report_free) zd_report counts;
+    zd_node_report(node, &counts);
+    set_node(to, node_start(to, node->manager.member, false, zd_report_to_json(&counts)));
+    node_free(node);
 }

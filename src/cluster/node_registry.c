@@ -1,130 +1,124 @@
 #include "node_registry.h"
 
-#include "zipperd/base/clock.h"
+#include "zipperd/base/thread.h"
 
+#include <poll.h>
 #include <stdlib.h>
 
-/* Clocks may differ by a few seconds. */
-static const int64_t fresh_for = 10 * ZD_SECOND;
-static const char extension[] = ".json";
+static const int check_interval_ms = 100;
 
-static char *heartbeat_path(const zd_cluster_metadata *metadata, const char *node,
-                            const char *ending)
+zd_node_registry zd_node_registry_new(int shards)
 {
-    ZD_SCOPED(zd_text_free) char *below = zd_format("nodes/%s%s", node, ending);
-    return zd_cluster_metadata_path(metadata, below);
+    return (zd_node_registry){shards, .lock = PTHREAD_MUTEX_INITIALIZER};
 }
 
-bool zd_node_registry_send_heartbeat(const zd_cluster_metadata *metadata, const zd_report *report,
-                                     const uint64_t *purged, zd_error *err)
+void zd_nodes_free(zd_nodes *nodes)
 {
-    ZD_SCOPED(zd_text_free)
-    char *path = heartbeat_path(metadata, report->placement.node, extension);
-    ZD_SCOPED(zd_document_free) json_t *heartbeat = zd_report_to_json(report);
-    json_object_set_new(heartbeat, "posted", json_integer(zd_now()));
-    json_t *commits = json_array();
-    for (int shard = 0; shard < metadata->shards; shard++)
-        json_array_append_new(commits, json_integer((json_int_t)purged[shard]));
-    json_object_set_new(heartbeat, "purged", commits);
-    return zd_storage_put_json(metadata->storage, path, heartbeat, ZD_PUT_REPLACE, err);
-}
-
-uint64_t zd_node_registry_purged(const zd_cluster_metadata *metadata, const char *node, int shard)
-{
-    ZD_SCOPED(zd_text_free) char *path = heartbeat_path(metadata, node, extension);
-    ZD_SCOPED(zd_document_free)
-    json_t *heartbeat = zd_storage_get_json(metadata->storage, path, &(zd_error){0});
-    return (uint64_t)json_integer_value(
-        json_array_get(json_object_get(heartbeat, "purged"), (size_t)shard));
-}
-
-void zd_node_registry_withdraw(const zd_cluster_metadata *metadata, const char *node)
-{
-    ZD_SCOPED(zd_text_free) char *path = heartbeat_path(metadata, node, extension);
-    zd_storage_remove(metadata->storage, path, &(zd_error){0});
-}
-
-zd_node_registry zd_node_registry_read(const zd_config *config, const zd_cluster_metadata *metadata)
-{
-    ZD_SCOPED(zd_text_free) char *folder = zd_cluster_metadata_path(metadata, "nodes");
-    ZD_SCOPED(zd_names_free) zd_names names = {0};
-    zd_error missing; /* a heartbeat that can't be read counts as absent */
-    zd_storage_entries(metadata->storage, folder, &names, &missing);
-    zd_node_registry registry = {0};
-    ZD_EACH (name, names) {
-        const char *ending = strrchr(*name, '.');
-        if (ending == NULL || strcmp(ending, extension) != 0)
-            continue;
-        ZD_SCOPED(zd_text_free) char *path = heartbeat_path(metadata, *name, "");
-        ZD_SCOPED(zd_document_free)
-        json_t *heartbeat = zd_storage_get_json(metadata->storage, path, &missing);
-        if (zd_now() - zd_member_long(heartbeat, "posted") < fresh_for &&
-            json_is_string(json_object_get(json_object_get(heartbeat, "cluster"), "node")))
-            ZD_PUSH(registry, zd_report_from_json(config, heartbeat));
-    }
-    return registry;
+    ZD_EACH (node, *nodes)
+        zd_node_status_release(&node->status);
+    free(nodes->items);
+    *nodes = (zd_nodes){0};
 }
 
 void zd_node_registry_free(zd_node_registry *registry)
 {
-    ZD_EACH (report, *registry)
-        zd_report_free(report);
-    free(registry->items);
+    zd_nodes_free(&registry->nodes);
 }
 
-const zd_shard_report *zd_node_registry_shard(const zd_cluster_metadata *metadata,
-                                              const zd_node_registry *registry, int shard)
+/* The broker's time may go back when another becomes the leader. The caller holds the lock. */
+static int64_t age_of(const zd_node_registry *registry, const zd_heartbeat *heartbeat)
 {
-    ZD_SCOPED(zd_text_free) char *folder = zd_cluster_metadata_shard_folder(metadata, shard);
-    const zd_shard_report *unclaimed = NULL;
-    ZD_EACH (report, *registry) {
-        ZD_EACH (entry, report->placement.shards) {
-            if (entry->shard != shard)
-                continue;
-            ZD_SCOPED(zd_text_free)
-            char *fencing_dir = entry->owner ? zd_format("%s/%s", folder, entry->owner) : NULL;
-            if (fencing_dir == NULL)
-                unclaimed = entry;
-            else if (zd_storage_exists(metadata->storage, fencing_dir))
-                return entry;
-        }
+    int64_t now = zd_uptime();
+    return ZD_MAX(registry->time - heartbeat->time + now - registry->received_at,
+                  now - heartbeat->received_at);
+}
+
+void zd_node_registry_note(zd_node_registry *registry, const zd_control_record *record)
+{
+    zd_node_status *status =
+        record->kind == ZD_HEARTBEAT ? zd_node_status_read(record->body, registry->shards) : NULL;
+    ZD_LOCK(&registry->lock);
+    registry->time = record->time;
+    registry->received_at = zd_uptime();
+    size_t kept = 0;
+    ZD_EACH (node, registry->nodes) {
+        if (age_of(registry, node) >= ZD_HEARTBEAT_LIFETIME ||
+            (status != NULL && node->status->id == status->id))
+            zd_node_status_release(&node->status);
+        else
+            registry->nodes.items[kept++] = *node;
     }
-    return unclaimed;
+    registry->nodes.count = kept;
+    if (status != NULL && !status->has_stopped)
+        ZD_PUSH(registry->nodes, (zd_heartbeat){status, record->time, registry->received_at, 0});
+    else
+        zd_node_status_release(&status);
 }
 
-bool zd_node_registry_has_open(const zd_cluster_metadata *metadata,
-                               const zd_node_registry *registry, int shard)
+static int compare_names(const void *a, const void *b)
 {
-    const zd_shard_report *entry = zd_node_registry_shard(metadata, registry, shard);
-    return entry != NULL && entry->open;
+    return strcmp(((const zd_heartbeat *)a)->status->name, ((const zd_heartbeat *)b)->status->name);
 }
 
-const zd_lag *zd_node_registry_lag(const zd_node_registry *registry, const char *topic,
-                                   int32_t partition)
+zd_nodes zd_node_registry_read(zd_node_registry *registry)
 {
-    const zd_lag *best = NULL;
-    ZD_EACH (report, *registry)
-        ZD_EACH (lag, report->kafka.partitions)
-            if (lag->partition == partition && strcmp(lag->topic, topic) == 0 &&
-                (best == NULL || lag->offset > best->offset))
-                best = lag;
-    return best;
+    ZD_LOCK(&registry->lock);
+    zd_nodes nodes = {0};
+    ZD_EACH (node, registry->nodes) {
+        node->age = age_of(registry, node);
+        if (node->age < ZD_HEARTBEAT_LIFETIME)
+            ZD_PUSH(nodes, *node)->status->references++;
+    }
+    ZD_SORT(nodes, compare_names);
+    return nodes;
 }
 
-void zd_report_stall(zd_report *report, const char *cause)
+const zd_node_status *zd_nodes_owner(const zd_nodes *nodes, int shard)
 {
-    if (*cause != '\0')
-        zd_add_intake_stalled(&report->problems, cause);
-    zd_report_note(&report->other_problem, cause);
+    const zd_node_status *owner = NULL;
+    ZD_EACH (node, *nodes) {
+        const zd_shard_status *held = &node->status->shards[shard];
+        if (held->is_held && (owner == NULL || held->epoch > owner->shards[shard].epoch))
+            owner = node->status;
+    }
+    return owner;
 }
 
-void zd_report_kafka_down(zd_report *report, const char *cause)
+const zd_node_status *zd_nodes_committer(const zd_nodes *nodes)
 {
-    if (*cause == '\0')
-        return;
-    /* If Kafka was down already, the list of problems has a cause. */
-    if (report->kafka.up)
-        zd_add_kafka_down(&report->problems, cause);
-    report->kafka.up = false;
-    zd_report_note(&report->kafka.problem, cause);
+    const zd_node_status *found = NULL;
+    ZD_EACH (node, *nodes)
+        if (node->status->committer > (found ? found->committer : 0))
+            found = node->status;
+    return found;
+}
+
+static void note_heartbeats(void *registry, const zd_control_record *record)
+{
+    if (record->kind < ZD_REQUEST)
+        zd_node_registry_note(registry, record);
+}
+
+static char *any_node(zd_node_registry *registry)
+{
+    ZD_SCOPED(zd_nodes_free) zd_nodes nodes = zd_node_registry_read(registry);
+    return nodes.count > 0 ? zd_format("%s", nodes.items[0].status->name) : NULL;
+}
+
+bool zd_find_running_node(zd_internal_topic *topic, int64_t patience, char **name, zd_error *err)
+{
+    ZD_SCOPED(zd_node_registry_free)
+    zd_node_registry registry = zd_node_registry_new(topic->metadata->shards);
+    zd_control_topic *control = zd_control_topic_new(topic, note_heartbeats, &registry);
+    bool ok;
+    *name = NULL;
+    for (int64_t since = zd_uptime(); (ok = zd_control_topic_connect(control, err)) &&
+                                      (*name = any_node(&registry)) != NULL &&
+                                      zd_uptime() - since < patience;) {
+        zd_text_free(name);
+        *name = NULL;
+        poll(NULL, 0, check_interval_ms);
+    }
+    zd_control_topic_free(control);
+    return ok;
 }

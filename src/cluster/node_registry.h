@@ -1,34 +1,37 @@
-/* The registry of running nodes. Each node writes its report every second as a heartbeat. `status`
- * reads the heartbeats, and commands use them to learn whether a node will answer. Shard ownership
- * does not depend on them. */
+/* The running nodes, as their heartbeats show them. `status` reads them, and commands use them to
+ * learn which node will answer. No data's safety depends on them. Any thread may use a registry. */
 #pragma once
 
-#include "cluster_metadata.h"
+#include "control_topic.h"
+#include "node_status.h"
 
-#include "zipperd/service/report.h"
+typedef struct {
+    zd_node_status *status;
+    int64_t time, received_at; /* on the broker's clock, and as an uptime */
+    int64_t age;               /* set only in a list that was read */
+} zd_heartbeat;
 
-typedef ZD_LIST(zd_report) zd_node_registry;
+/* The last heartbeat of each running node. */
+typedef ZD_LIST(zd_heartbeat) zd_nodes;
 
-/* Returns the reports from the recent heartbeats. */
-zd_node_registry zd_node_registry_read(const zd_config *config,
-                                       const zd_cluster_metadata *metadata);
+typedef struct {
+    int shards;
+    pthread_mutex_t lock; /* guards the rest */
+    zd_nodes nodes;
+    int64_t time, received_at; /* of the last record of any kind */
+} zd_node_registry;
+
+zd_node_registry zd_node_registry_new(int shards);
 void zd_node_registry_free(zd_node_registry *registry);
-/* The entry for the shard in the report of its owner, or NULL. */
-const zd_shard_report *zd_node_registry_shard(const zd_cluster_metadata *metadata,
-                                              const zd_node_registry *registry, int shard);
-bool zd_node_registry_has_open(const zd_cluster_metadata *metadata,
-                               const zd_node_registry *registry, int shard);
-/* Returns the lag with the highest offset that any node reports for the partition, or NULL. */
-const zd_lag *zd_node_registry_lag(const zd_node_registry *registry, const char *topic,
-                                   int32_t partition);
+/* Takes a ping or a heartbeat. */
+void zd_node_registry_note(zd_node_registry *registry, const zd_control_record *record);
+zd_nodes zd_node_registry_read(zd_node_registry *registry);
+void zd_nodes_free(zd_nodes *nodes);
 
-bool zd_node_registry_send_heartbeat(const zd_cluster_metadata *metadata, const zd_report *report,
-                                     const uint64_t *purged, zd_error *err);
-/* What the node last sent as purged[shard]: it has no copy of the shard from before that commit. */
-uint64_t zd_node_registry_purged(const zd_cluster_metadata *metadata, const char *node, int shard);
-/* If the heartbeat can't be deleted, it expires by itself. */
-void zd_node_registry_withdraw(const zd_cluster_metadata *metadata, const char *node);
+/* These two return NULL if there is none. Of several, they take the one with the highest epoch. */
+const zd_node_status *zd_nodes_owner(const zd_nodes *nodes, int shard);
+const zd_node_status *zd_nodes_committer(const zd_nodes *nodes);
 
-/* These two also list the cause among the problems. They do nothing if the cause is empty. */
-void zd_report_stall(zd_report *report, const char *cause);
-void zd_report_kafka_down(zd_report *report, const char *cause);
+/* Waits up to `patience` for all nodes to be gone. Sets *name to one that is not, which the caller
+ * frees, or to NULL. */
+bool zd_find_running_node(zd_internal_topic *topic, int64_t patience, char **name, zd_error *err);

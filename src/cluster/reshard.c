@@ -9,6 +9,7 @@
  *
  * Until step 4 the old layout stays complete. After step 4, a second run does steps 5 and 6. */
 #include "internal.h"
+#include "outline.h"
 #include "reshard_source.h"
 #include "shard_engine.h"
 
@@ -16,6 +17,7 @@
 #include "zipperd/engine/recover.h"
 
 typedef struct {
+    zd_storage *output;
     const zd_config *config;
     zd_console *console;
     int state_lock;
@@ -28,6 +30,8 @@ typedef struct {
      * state. */
     zd_manifest draft;
     zd_cluster_metadata metadata;
+    zd_metadata_log log;
+    zd_definitions definitions;
     zd_shard_claims claims;
     json_t *catalog;
 } reshard;
@@ -38,6 +42,8 @@ static void reshard_free(reshard *work)
     zd_reshard_masks_free(&work->masks);
     json_decref(work->catalog);
     zd_shard_claims_free(&work->claims);
+    zd_definitions_close(&work->definitions);
+    zd_metadata_log_free(&work->log);
     zd_cluster_metadata_free(&work->metadata);
     zd_manifest_free(&work->draft);
     zd_reshard_source_close(&work->source);
@@ -48,11 +54,17 @@ static void reshard_free(reshard *work)
 static bool take_locks(reshard *work, zd_error *err)
 {
     const char *output_dir = work->config->output_dir;
-    work->output_lock = zd_lock_output(zd_local_storage(), output_dir, false, err);
+    work->output_lock = zd_lock_output(work->output, output_dir, err);
     return work->output_lock != NULL && zd_lock_state(work->config, &work->state_lock, err);
 }
 
-static bool make_shard_claims(reshard *work, zd_error *err)
+static void set_metadata(reshard *work)
+{
+    work->metadata = zd_cluster_metadata_of(work->output, work->config->output_dir, &work->draft);
+    work->log = zd_metadata_log_new(&work->metadata);
+}
+
+static void draft_cluster(reshard *work)
 {
     const zd_config *config = work->config;
     const zd_reshard_source *source = &work->source;
@@ -60,9 +72,9 @@ static bool make_shard_claims(reshard *work, zd_error *err)
     work->masks = zd_reshard_masks_start(config, source->catalog, &source->published);
     work->catalog = zd_catalog_to_json(source->catalog);
     work->draft = zd_cluster_metadata_draft(config, &source->published, work->catalog, sources);
-    work->metadata = zd_cluster_metadata_of(config->output_dir, &work->draft);
+    set_metadata(work);
     work->metadata.shards = ZD_MAX(config->cluster.shards, 1);
-    return zd_shard_claims_acquire(config, &work->metadata, &work->claims, err);
+    work->claims = zd_shard_claims_new(config, &work->metadata);
 }
 
 /* Returns the manifest that a new writer starts from. Its tables get an id that no schema has, so
@@ -76,7 +88,7 @@ static zd_manifest seed_manifest(const reshard *work, bool with_files)
     manifest.time = zd_now();
     ZD_EACH (table, manifest.tables) {
         zd_listing_edit(table);
-        table->id = UINT32_MAX;
+        table->id = ZD_NO_TABLE_ID;
         if (work->source.incomplete)
             table->watermark = ZD_NO_WATERMARK;
         for (int output = 0; !with_files && output < ZD_OUTPUTS; output++)
@@ -92,25 +104,26 @@ static bool commit_root(reshard *work, zd_manifest *manifest, zd_error *err)
     if (work->console->interrupted(work->console))
         return zd_fail(err, "interrupted");
     return zd_reshard_source_check_unchanged(&work->source, err) &&
-           zd_root_commit(work->config, manifest, err);
+           zd_root_commit(work->output, work->config, manifest, err);
 }
 
-static bool prune_root(const zd_config *config, uint64_t newest, zd_error *err)
+static bool prune_root(const reshard *work, uint64_t newest, zd_error *err)
 {
-    ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(config->output_dir);
-    return zd_manifest_prune(zd_local_storage(), folder, newest, err);
+    ZD_SCOPED(zd_text_free) char *folder = zd_manifest_folder(work->config->output_dir);
+    return zd_manifest_prune(work->output, folder, newest, err);
 }
 
 /* Writes a new shard's files and its first backup. A damaged key can't keep its old rows here,
  * since they are in files that hold the keys of other shards too. */
-static bool write_shard(const reshard *work, const zd_shard_claim *claim, zd_error *err)
+static bool write_shard(reshard *work, zd_shard_claim *claim, zd_error *err)
 {
     ZD_SCOPED(zd_manifest_free) zd_manifest seed = seed_manifest(work, claim->shard.index == 0);
+    ZD_SCOPED(zd_text_free) char *name = zd_node_name();
     ZD_SCOPED(zd_shard_engine_close)
-    zd_shard_engine shard = {claim, .resharded = &work->source.published};
+    zd_shard_engine shard = {claim, &work->definitions, .resharded = &work->source.published};
     zd_error damage;
-    return zd_manifest_put(claim->output, claim->folder, &seed, ZD_PUT_DURABLE, err) &&
-           zd_shard_engine_open(&shard, err) &&
+    return zd_manifest_put(work->output, claim->folder, &seed, ZD_PUT_DURABLE, err) &&
+           zd_shard_claim_acquire(claim, name, err) && zd_shard_engine_open(&shard, err) &&
            zd_engine_finalize(shard.engine, work->console, &damage, err) &&
            (*damage.text == '\0' ||
             zd_fail(err,
@@ -118,10 +131,23 @@ static bool write_shard(const reshard *work, const zd_shard_claim *claim, zd_err
                     damage.text));
 }
 
-/* This flush publishes the shard's dead letters.  */
-static bool show_shard(const zd_shard_claim *claim, zd_iceberg_committer *committer, zd_error *err)
+static json_t *show_here(void *committer, zd_show_options options, zd_error *err)
 {
-    ZD_SCOPED(zd_shard_engine_close) zd_shard_engine shard = {claim, .committer = committer};
+    return zd_iceberg_committer_show(committer, options, err)
+               ? zd_iceberg_committer_released(committer)
+               : NULL;
+}
+
+/* This flush publishes the shard's dead letters. */
+static bool show_shard(reshard *work, const zd_shard_claim *claim, zd_iceberg_committer *committer,
+                       zd_error *err)
+{
+    ZD_SCOPED(zd_shard_follower_free)
+    zd_shard_follower follower = {claim->shard.index, committer, show_here,
+                                  .lock = PTHREAD_MUTEX_INITIALIZER,
+                                  .released = zd_iceberg_committer_released(committer)};
+    ZD_SCOPED(zd_shard_engine_close)
+    zd_shard_engine shard = {claim, &work->definitions, .follower = &follower};
     return zd_shard_engine_open(&shard, err) && zd_engine_flush_undamaged(shard.engine, err);
 }
 
@@ -129,18 +155,16 @@ static bool show_cluster(reshard *work, zd_error *err)
 {
     const zd_config *config = work->config;
     ZD_SCOPED(zd_manifest_free) zd_manifest whole = {0};
-    ZD_SCOPED(zd_text_free) char *folder = zd_cluster_metadata_path(&work->metadata, "");
-    zd_documents *problems = zd_documents_in_folder(work->metadata.storage, folder);
-    zd_iceberg_committer *committer = zd_iceberg_committer_new(config, &work->metadata, problems);
-    bool ok = zd_cluster_metadata_back_up(&work->metadata, config, err) &&
-              zd_iceberg_committer_update(committer, err) &&
-              zd_read_published(config, &whole, err) &&
-              zd_folders_show(&(zd_publisher){config, work->metadata.storage, ZD_ONLY_SHARD, NULL},
-                              &whole, err);
+    zd_iceberg_committer *committer = zd_iceberg_committer_new(config, &work->metadata, err);
+    bool ok =
+        committer != NULL && zd_metadata_log_back_up(&work->log, config, err) &&
+        zd_iceberg_committer_show(committer, (zd_show_options){0}, err) &&
+        zd_read_published(config, &whole, err) &&
+        zd_folders_show(&(zd_publisher){config, work->output, ZD_ONLY_SHARD, NULL}, &whole, err);
     ZD_EACH (claim, work->claims)
-        ok = ok && show_shard(claim, committer, err);
+        ok = ok && show_shard(work, claim, committer, err);
+    ok = ok && zd_iceberg_committer_show(committer, (zd_show_options){0}, err);
     zd_iceberg_committer_free(committer);
-    zd_documents_free(problems);
     return ok;
 }
 
@@ -161,6 +185,9 @@ static bool fail_unfinished(zd_error *err)
 static bool become_cluster(reshard *work, zd_error *err)
 {
     zd_reshard_copy_free(&work->transfer);
+    if (!zd_metadata_log_refresh(&work->log, err) ||
+        !zd_definitions_open(&work->definitions, &work->log, work->config, ZD_TO_TRY, NULL, err))
+        return false;
     ZD_EACH (claim, work->claims)
         if (!write_shard(work, claim, err))
             return false;
@@ -183,7 +210,7 @@ static bool become_machine(reshard *work, zd_error *err)
     return zd_standalone_drop_state(config, manifest.pair, err) &&
            zd_store_move(work->claims.items[0].config.state_dir, config->state_dir, err) &&
            commit_root(work, &manifest, err) &&
-           (prune_root(config, manifest.number, err) || fail_unfinished(err));
+           (prune_root(work, manifest.number, err) || fail_unfinished(err));
 }
 
 static zd_documents *shared_documents(const zd_cluster_metadata *metadata)
@@ -211,13 +238,15 @@ static bool move_states(reshard *work, const zd_manifest *root, zd_reshard_origi
 {
     zd_reshard_source *source = &work->source;
     if ((root->metadata != NULL && !take_locks(work, err)) ||
-        !zd_reshard_source_open(source, work->config, root, origin, err) ||
+        (work->config->cluster.shards > 0 &&
+         !zd_cluster_probe_storages(work->output, work->config, err)) ||
+        !zd_reshard_source_open(source, work->output, work->config, root, origin, err) ||
         /* An earlier try may have left a whole copy. */
-        !zd_drop_other_clusters(work->config, &source->metadata, err) ||
-        !zd_sweep_data_files(source->metadata.storage, work->config, source->published.number,
-                             err) ||
-        !make_shard_claims(work, err) ||
-        !zd_reshard_copy_start(&work->transfer, &work->claims, source->catalog, &work->masks,
+        !zd_drop_other_clusters(work->config, &source->log, source->id, err) ||
+        !zd_sweep_data_files(work->output, work->config, source->published.number, err))
+        return false;
+    draft_cluster(work);
+    if (!zd_reshard_copy_start(&work->transfer, &work->claims, source->catalog, &work->masks,
                                work->console, err) ||
         !zd_reshard_source_copy(source, &work->transfer, work->config, err) ||
         !zd_reshard_copy_finish(&work->transfer, err) || !copy_problems(work, err))
@@ -238,97 +267,122 @@ static bool move_states(reshard *work, const zd_manifest *root, zd_reshard_origi
     return true;
 }
 
-/* Does step 5, unless `is_shown` says that this run has done it, and step 6. */
-static bool finish(const zd_config *config, bool is_shown, zd_console *console, zd_error *err)
+static bool find_if_running(const reshard *work, bool *out, zd_error *err)
 {
-    ZD_SCOPED(reshard_free) reshard work = {config, console, .state_lock = -1};
-    ZD_SCOPED(zd_text_free) char *clusters = zd_format("%s/_cluster", config->output_dir);
-    if ((config->cluster.shards == 0 && zd_storage_exists(zd_local_storage(), clusters) &&
-         !show_machine(config, console, err)) ||
-        !take_locks(&work, err) || !zd_root_read(config, &work.draft, err))
-        return false;
-    const zd_cluster_metadata *metadata = &work.metadata;
-    work.metadata = zd_cluster_metadata_of(config->output_dir, &work.draft);
-    if (metadata->token == 0)
-        return zd_drop_other_clusters(config, metadata, err);
-    ZD_SCOPED(zd_node_registry_free)
-    zd_node_registry registry = zd_node_registry_read(config, metadata);
-    return (is_shown || registry.count > 0 || show_cluster(&work, err)) &&
-           prune_root(config, metadata->base, err) &&
-           zd_standalone_drop_state(config, metadata->pair, err) &&
-           zd_standalone_drop_backups(config, metadata->pair, err) &&
-           zd_drop_other_clusters(config, metadata, err);
+    ZD_SCOPED(zd_internal_topic_close) zd_internal_topic topic;
+    ZD_SCOPED(zd_text_free) char *node = NULL;
+    bool ok = zd_internal_topic_open(&topic, work->config, &work->metadata, err);
+    /* The nodes make the topics, so without those there has been none. */
+    if (ok && zd_internal_topic_was_made(&topic))
+        ok = zd_find_running_node(&topic, 0, &node, err);
+    *out = node != NULL;
+    return ok;
 }
 
-static bool is_as_configured(const zd_config *config, const zd_manifest *root)
+/* Does step 5, unless `is_shown` says that this run has done it, and step 6. */
+static bool finish(zd_storage *output, const zd_config *config, bool is_shown, zd_console *console,
+                   zd_error *err)
+{
+    ZD_SCOPED(reshard_free) reshard work = {output, config, console, .state_lock = -1};
+    ZD_SCOPED(zd_text_free) char *clusters = zd_format("%s/_cluster", config->output_dir);
+    if ((config->cluster.shards == 0 && zd_storage_exists(output, clusters) &&
+         !show_machine(config, console, err)) ||
+        !take_locks(&work, err) || !zd_root_read(output, config, &work.draft, err))
+        return false;
+    const zd_cluster_metadata *metadata = &work.metadata;
+    set_metadata(&work);
+    if (metadata->token == 0)
+        return zd_drop_other_clusters(config, &work.log, 0, err);
+    bool is_running = false;
+    return (is_shown ||
+            (zd_forget_reshard(&work.log, err) && find_if_running(&work, &is_running, err) &&
+             (is_running || show_cluster(&work, err)))) &&
+           prune_root(&work, metadata->base, err) &&
+           zd_standalone_drop_state(config, metadata->pair, err) &&
+           zd_standalone_drop_backups(config, metadata->pair, err) &&
+           zd_drop_other_clusters(config, &work.log, 0, err);
+}
+
+static bool is_as_configured(zd_storage *output, const zd_config *config, const zd_manifest *root)
 {
     ZD_SCOPED(zd_cluster_metadata_free)
-    zd_cluster_metadata metadata = zd_cluster_metadata_of(config->output_dir, root);
+    zd_cluster_metadata metadata = zd_cluster_metadata_of(output, config->output_dir, root);
     if (metadata.token == 0 || config->cluster.shards == 0)
         return metadata.shards == config->cluster.shards;
     /* Only the catalog tells one mask_key from another. */
-    zd_catalog *catalog = zd_cluster_metadata_catalog(&metadata, config, &(zd_error){0});
+    ZD_SCOPED(zd_metadata_log_free) zd_metadata_log log = zd_metadata_log_new(&metadata);
+    zd_catalog *catalog = zd_reshard_catalog(&log, config, &(zd_error){0});
     bool follows = catalog != NULL;
     zd_catalog_free(catalog);
-    return follows && zd_cluster_metadata_check_config(&metadata, config, &(zd_error){0});
+    ZD_SCOPED(zd_document_release) json_t *document = zd_metadata_log_read(&log);
+    return follows &&
+           zd_outline_check(json_object_get(document, "outline"), config, &(zd_error){0});
 }
 
-static bool check_no_other_reshard(const zd_config *config, const zd_manifest *root, zd_error *err)
+/* Only a storage that has locks can tell a running reshard from one that was interrupted. */
+static bool check_no_other_reshard(zd_storage *output, const zd_config *config,
+                                   const zd_manifest *root, zd_error *err)
 {
-    ZD_SCOPED(zd_cluster_metadata_free)
-    zd_cluster_metadata metadata = zd_cluster_metadata_of(config->output_dir, root);
     ZD_SCOPED(zd_lock_release)
-    zd_lock *lock = metadata.token ? zd_cluster_metadata_lock(&metadata, err) : NULL;
-    return metadata.token == 0 || lock != NULL;
+    zd_lock *lock = root->metadata ? zd_lock_output(output, config->output_dir, err) : NULL;
+    return root->metadata == NULL || lock != NULL ||
+           (err->kind == ZD_ERROR_LOCKED &&
+            zd_fail_as(err, ZD_ERROR_LOCKED, "`zipperd reshard` is at work in %s; wait for it",
+                       config->output_dir));
 }
 
-static bool move_and_finish(const zd_config *config, const zd_manifest *root,
+static bool move_and_finish(zd_storage *output, const zd_config *config, const zd_manifest *root,
                             zd_reshard_origin origin, zd_console *console, zd_error *err)
 {
     zd_raise_file_limit(); /* all the new stores are open at once */
-    reshard work = {config, console, .state_lock = -1};
+    reshard work = {output, config, console, .state_lock = -1};
     bool moved = move_states(&work, root, origin, err);
     reshard_free(&work);
-    return moved &&
-           (finish(config, config->cluster.shards > 0, console, err) || fail_unfinished(err));
+    return moved && (finish(output, config, config->cluster.shards > 0, console, err) ||
+                     fail_unfinished(err));
 }
 
 bool zd_reshard(const zd_config *config, bool force, zd_console *console, zd_error *err)
 {
-    ZD_SCOPED(zd_manifest_free) zd_manifest root;
-    if (!zd_root_read(config, &root, err))
+    ZD_SCOPED(zd_storage_close)
+    zd_storage *output = zd_storage_open(config, config->output_dir, err);
+    ZD_SCOPED(zd_manifest_free) zd_manifest root = {0};
+    if (output == NULL || !zd_root_read(output, config, &root, err))
         return false;
     bool has_state = zd_store_exists(config->state_dir);
     if (root.number == 0 && !has_state && force &&
-        !(zd_cluster_metadata_restore(config, err) && zd_root_read(config, &root, err)))
+        !(zd_cluster_metadata_restore(output, config, err) &&
+          zd_root_read(output, config, &root, err)))
         return false;
     if (root.number == 0 && !has_state)
         return zd_fail(
             err,
             "%s holds no tables to reshard; a new cluster needs only `zipperd run`, and one whose output is lost `zipperd reshard --force`",
             config->output_dir);
-    if (!check_no_other_reshard(config, &root, err))
+    if (!check_no_other_reshard(output, config, &root, err))
         return false;
-    if (is_as_configured(config, &root) && !(force && root.metadata != NULL)) {
+    if (is_as_configured(output, config, &root) && !(force && root.metadata != NULL)) {
         zd_console_log(console, ZD_INFO, "%s is already as %s has it", config->output_dir,
                        config->path);
         /* A process that holds a lock is a writer, and fixes the folders itself. */
-        return finish(config, false, console, err) || err->kind == ZD_ERROR_LOCKED;
+        return finish(output, config, false, console, err) || err->kind == ZD_ERROR_LOCKED;
     }
-    return move_and_finish(config, &root, force ? ZD_FROM_DAMAGED_STATES : ZD_FROM_STATES, console,
-                           err);
+    return move_and_finish(output, config, &root, force ? ZD_FROM_DAMAGED_STATES : ZD_FROM_STATES,
+                           console, err);
 }
 
 static bool check_states_lost(const zd_config *config, const zd_manifest *root, zd_error *err)
 {
     ZD_SCOPED(zd_cluster_metadata_free)
-    zd_cluster_metadata metadata = zd_cluster_metadata_of(config->output_dir, root);
+    zd_cluster_metadata metadata = zd_cluster_metadata_of(NULL, config->output_dir, root);
     ZD_SCOPED(zd_text_free)
     char *states = zd_format("%s/%s", config->state_dir, metadata.name),
          *backups = zd_format("%s/%s", config->backup.dir, metadata.name);
     ZD_SCOPED(zd_names_free) zd_names files = {0};
-    if (!zd_folder_list(states, &files, err) ||
-        (files.count == 0 && !zd_storage_list(metadata.storage, backups, &files, err)))
+    ZD_SCOPED(zd_storage_close)
+    zd_storage *storage = zd_storage_open(config, config->backup.dir, err);
+    if (storage == NULL || !zd_folder_list(states, &files, err) ||
+        (files.count == 0 && !zd_storage_list(storage, backups, &files, err)))
         return false;
     ZD_EACH (file, files)
         if (strcmp(basename(*file), "CURRENT") == 0)
@@ -342,9 +396,12 @@ static bool check_states_lost(const zd_config *config, const zd_manifest *root, 
 
 bool zd_cluster_recover(const zd_config *config, bool force, zd_console *console, zd_error *err)
 {
-    ZD_SCOPED(zd_manifest_free) zd_manifest root;
+    ZD_SCOPED(zd_storage_close)
+    zd_storage *output = zd_storage_open(config, config->output_dir, err);
+    ZD_SCOPED(zd_manifest_free) zd_manifest root = {0};
     uint64_t started_from;
-    if (!zd_root_read(config, &root, err) || !zd_recovery_mark_read(config, &started_from, err))
+    if (output == NULL || !zd_root_read(output, config, &root, err) ||
+        !zd_recovery_mark_read(config, &started_from, err))
         return false;
     if (root.metadata == NULL)
         return zd_fail(err,
@@ -352,11 +409,11 @@ bool zd_cluster_recover(const zd_config *config, bool force, zd_console *console
                        "without the `cluster` section, and then run `zipperd reshard`",
                        config->output_dir);
     if (started_from != 0 && started_from != root.token)
-        return finish(config, false, console, err) && zd_recovery_mark_remove(config, err);
-    return check_no_other_reshard(config, &root, err) &&
+        return finish(output, config, false, console, err) && zd_recovery_mark_remove(config, err);
+    return check_no_other_reshard(output, config, &root, err) &&
            (force || check_states_lost(config, &root, err)) &&
            zd_recovery_mark_write(config, root.token, err) &&
-           move_and_finish(config, &root, force ? ZD_FROM_FILES_BY_FORCE : ZD_FROM_FILES, console,
-                           err) &&
+           move_and_finish(output, config, &root, force ? ZD_FROM_FILES_BY_FORCE : ZD_FROM_FILES,
+                           console, err) &&
            zd_recovery_mark_remove(config, err);
 }

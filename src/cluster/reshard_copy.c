@@ -16,10 +16,12 @@ bool zd_reshard_copy_start(zd_reshard_copy *out, const zd_shard_claims *claims, 
                            zd_reshard_masks *masks, zd_console *console, zd_error *err)
 {
     *out = (zd_reshard_copy){.catalog = catalog,
+                             .router = {catalog, .shards = (int)claims->count},
                              .masks = masks,
                              .console = console,
                              .progress = zd_progress_start(console, "copying", "changes"),
                              .scratch = zd_writes_new()};
+    zd_router_update(&out->router);
     ZD_EACH (claim, *claims) {
         zd_store *store = zd_store_open(&claim->config, ZD_TO_RUN_JOB, err);
         if (store == NULL)
@@ -36,6 +38,7 @@ void zd_reshard_copy_free(zd_reshard_copy *transfer)
         zd_store_close(destination->store);
     }
     free(transfer->destinations.items);
+    zd_router_free(&transfer->router);
     zd_writes_free(transfer->scratch);
     zd_offset_map_free(&transfer->current);
     zd_offset_map_free(&transfer->lowest);
@@ -58,7 +61,7 @@ static bool send_item(void *context, const zd_item *item, zd_error *err)
         if (transfer->console->interrupted(transfer->console))
             return zd_fail(err, "interrupted");
     }
-    zd_shard_range shards = zd_shards_of_item(item, (int)transfer->destinations.count);
+    zd_shard_range shards = zd_shards_of_item(&transfer->router, item);
     for (int shard = shards.first; shard < shards.end; shard++)
         if (!send_to(&transfer->destinations.items[shard], item, err))
             return false;
@@ -158,8 +161,8 @@ bool zd_reshard_copy_store(zd_reshard_copy *transfer, zd_store *store, zd_error 
 static bool copy_shuffle_batch(zd_reshard_copy *transfer, zd_slice message, zd_error *err)
 {
     zd_shuffle_batch batch = zd_shuffle_batch_open(message);
-    for (zd_shuffle_entry entry;
-         zd_shuffle_batch_take(&batch, transfer->scratch, &transfer->current, &entry);) {
+    zd_shuffle_target target = {&transfer->router, -1, transfer->scratch, &transfer->current};
+    for (zd_shuffle_entry entry; zd_shuffle_batch_take(&batch, &target, &entry);) {
         transfer->has_gap |= entry.kind == ZD_SHUFFLE_GAP;
         if (entry.kind == ZD_SHUFFLE_LOAD)
             note_load(transfer, entry.cursor.table_id, entry.cursor.logged);
@@ -168,7 +171,7 @@ static bool copy_shuffle_batch(zd_reshard_copy *transfer, zd_slice message, zd_e
 }
 
 bool zd_reshard_copy_unapplied(zd_reshard_copy *transfer, zd_kafka *kafka, zd_partition_offset from,
-                               int64_t end, zd_error *err)
+                               int64_t end, bool stops_at_damage, zd_error *err)
 {
     if (from.offset < end && !zd_kafka_assign(kafka, &(zd_partition_offsets){&from, 1, 1}, err))
         return false;
@@ -182,7 +185,8 @@ bool zd_reshard_copy_unapplied(zd_reshard_copy *transfer, zd_kafka *kafka, zd_pa
         if (delivery.kind != ZD_MESSAGE || delivery.partition != from.partition)
             continue;
         if (!copy_shuffle_batch(transfer, delivery.value, err))
-            return zd_fail_within(err, "cannot copy %s[%d]@%" PRId64, from.topic, from.partition,
+            return (stops_at_damage && err->kind == ZD_ERROR_CORRUPT) ||
+                   zd_fail_within(err, "cannot copy %s[%d]@%" PRId64, from.topic, from.partition,
                                   delivery.offset);
         from.offset = delivery.offset + 1;
         heard = zd_uptime();

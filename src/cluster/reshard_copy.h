@@ -3,6 +3,7 @@
 #pragma once
 
 #include "reshard_masks.h"
+#include "router.h"
 #include "shard_claim.h"
 
 #include "zipperd/base/console.h"
@@ -15,6 +16,7 @@ typedef struct {
 
 typedef struct {
     zd_catalog *catalog;
+    zd_router router; /* of the new shards */
     zd_reshard_masks *masks;
     zd_console *console;
     zd_progress progress;
@@ -42,7 +44,7 @@ bool zd_reshard_copy_writes(void *context, zd_writes *writes, zd_error *err);
  * has no partition of the internal topic. */
 bool zd_reshard_copy_store(zd_reshard_copy *transfer, zd_store *store, zd_error *err);
 bool zd_reshard_copy_unapplied(zd_reshard_copy *transfer, zd_kafka *kafka, zd_partition_offset from,
-                               int64_t end, zd_error *err);
+                               int64_t end, bool stops_at_damage, zd_error *err);
 void zd_reshard_copy_end_state(zd_reshard_copy *transfer);
 
 /* Makes the new stores durable. */

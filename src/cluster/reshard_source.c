@@ -6,12 +6,10 @@
 #include "zipperd/base/clock.h"
 #include "zipperd/engine/recover.h"
 
-#include <poll.h>
 #include <stdlib.h>
 
 /* A node that was killed stays in the node registry for ten more seconds. */
 static const int64_t node_stop_timeout = 12 * ZD_SECOND;
-static const int node_registry_check_ms = 200;
 
 static bool open_machine(zd_reshard_source *source, const zd_config *config, zd_error *err)
 {
@@ -27,50 +25,87 @@ static bool open_machine(zd_reshard_source *source, const zd_config *config, zd_
             zd_engine_flush(source->machine->engine, NULL, err));
 }
 
-static bool check_stopped(const zd_config *config, const zd_cluster_metadata *metadata,
-                          zd_error *err)
+static bool check_stopped(zd_reshard_source *source, zd_error *err)
 {
-    for (int64_t since = zd_uptime();; poll(NULL, 0, node_registry_check_ms)) {
-        ZD_SCOPED(zd_node_registry_free)
-        zd_node_registry registry = zd_node_registry_read(config, metadata);
-        if (registry.count == 0)
-            return true;
-        if (zd_uptime() - since > node_stop_timeout)
-            return zd_fail(err, "the node %s is running; stop all nodes first",
-                           registry.items[0].placement.node);
-    }
+    /* The topics are found by the internal one's name, when they are deleted. */
+    zd_internal_topic_ensure(&source->topic, err);
+    ZD_SCOPED(zd_text_free) char *node = NULL;
+    return zd_find_running_node(&source->topic, node_stop_timeout, &node, err) &&
+           (node == NULL || zd_fail(err, "the node %s is running; stop all nodes first", node));
 }
 
-static bool open_cluster(zd_reshard_source *source, const zd_config *config, zd_error *err)
+typedef struct {
+    uint64_t from, to; /* 0 stands for any in the first, and for none in the second */
+} id_change;
+
+static bool change_id(void *context, json_t *next, zd_error *err)
 {
-    const zd_cluster_metadata *metadata = &source->metadata;
+    (void)err;
+    const id_change *change = context;
+    if (change->to != 0)
+        json_object_set_new(next, "reshard", zd_document_hex(change->to));
+    else if (change->from == 0 || zd_member_hex(next, "reshard") == change->from)
+        json_object_del(next, "reshard");
+    return true;
+}
+
+bool zd_forget_reshard(zd_metadata_log *log, zd_error *err)
+{
+    return zd_metadata_log_update(log, change_id, &(id_change){0}, err);
+}
+
+zd_catalog *zd_reshard_catalog(zd_metadata_log *log, const zd_config *config, zd_error *err)
+{
+    if (!zd_metadata_log_refresh(log, err))
+        return NULL;
+    ZD_SCOPED(zd_document_release) json_t *document = zd_metadata_log_read(log);
+    return zd_catalog_open(config, document, (zd_catalog_options){.may_add_masks = true}, err);
+}
+
+static bool lock_out_nodes(zd_reshard_source *source, const zd_config *config, zd_error *err)
+{
     if (config->backup.dir == NULL)
         return zd_fail_usage(
             err, "%s has no backup.dir, where the cluster's shards are; put it back", config->path);
-    return (source->catalog = zd_cluster_metadata_catalog(metadata, config, err)) != NULL &&
-           check_stopped(config, metadata, err) &&
-           zd_internal_topic_open(&source->topic, config, metadata, err) &&
-           zd_shard_claims_acquire(config, metadata, &source->claims, err) &&
-           zd_source_numbers_refresh(metadata, &source->sources, err);
+    if (!zd_internal_topic_open(&source->topic, config, &source->metadata, err) ||
+        !check_stopped(source, err))
+        return false;
+    source->id = zd_random();
+    if (!zd_metadata_log_update(&source->log, change_id, &(id_change){0, source->id}, err))
+        return false;
+    zd_source_numbers_read(&source->log, &source->sources);
+    ZD_SCOPED(zd_text_free) char *name = zd_node_name();
+    source->claims = zd_shard_claims_new(config, &source->metadata);
+    ZD_EACH (claim, source->claims)
+        if (!zd_shard_claim_acquire(claim, name, err))
+            return false;
+    return true;
+}
+
+/* A config that the catalog refuses is told before anything is done. */
+static bool open_cluster(zd_reshard_source *source, const zd_config *config, zd_error *err)
+{
+    zd_catalog *trial = zd_reshard_catalog(&source->log, config, err);
+    bool follows = trial != NULL;
+    zd_catalog_free(trial);
+    return follows && lock_out_nodes(source, config, err) &&
+           (source->catalog = zd_reshard_catalog(&source->log, config, err)) != NULL;
 }
 
 static bool open_files(zd_reshard_source *source, const zd_config *config, zd_error *err)
 {
-    const zd_cluster_metadata *metadata = &source->metadata;
     bool force = source->origin == ZD_FROM_FILES_BY_FORCE;
     ZD_SCOPED(zd_manifest_free) zd_manifest published = {0};
-    return check_stopped(config, metadata, err) &&
-           zd_shard_claims_acquire(config, metadata, &source->claims, err) &&
-           zd_source_numbers_refresh(metadata, &source->sources, err) &&
-           zd_read_published(config, &published, err) &&
+    return lock_out_nodes(source, config, err) && zd_read_published(config, &published, err) &&
            (source->catalog = zd_recover_catalog(config, &published, force, err)) != NULL;
 }
 
-bool zd_reshard_source_open(zd_reshard_source *out, const zd_config *config,
+bool zd_reshard_source_open(zd_reshard_source *out, zd_storage *output, const zd_config *config,
                             const zd_manifest *root, zd_reshard_origin origin, zd_error *err)
 {
-    *out =
-        (zd_reshard_source){origin, .metadata = zd_cluster_metadata_of(config->output_dir, root)};
+    *out = (zd_reshard_source){origin,
+                               .metadata = zd_cluster_metadata_of(output, config->output_dir, root),
+                               .log = zd_metadata_log_new(&out->metadata)};
     if (!(origin >= ZD_FROM_FILES ? open_files
           : root->metadata        ? open_cluster
                                   : open_machine)(out, config, err) ||
@@ -82,6 +117,12 @@ bool zd_reshard_source_open(zd_reshard_source *out, const zd_config *config,
 
 void zd_reshard_source_close(zd_reshard_source *source)
 {
+    zd_error err;
+    if (source->id != 0 && zd_cluster_metadata_check_current(&source->metadata, &err) &&
+        !zd_metadata_log_update(&source->log, change_id, &(id_change){source->id, 0}, &err))
+        zd_log(ZD_WARNING, "%s; no node can start until `zipperd reshard` has been run again",
+               err.text);
+    zd_metadata_log_free(&source->log);
     zd_manifest_free(&source->published);
     if (source->machine == NULL)
         zd_catalog_free(source->catalog);
@@ -99,7 +140,7 @@ static bool transfer_shard(zd_reshard_source *source, zd_shard_claim *claim, int
                            int64_t end, zd_reshard_copy *transfer, bool force, zd_error *err)
 {
     if (!(force ? zd_shard_claim_salvage_state(claim, err)
-                : zd_shard_claim_fetch_state(claim, earliest, end, err)))
+                : zd_shard_claim_fetch_state(claim, earliest, end, NULL, err)))
         return false;
     zd_cursor applied = {0};
     if (zd_store_exists(claim->config.state_dir)) {
@@ -112,7 +153,7 @@ static bool transfer_shard(zd_reshard_source *source, zd_shard_claim *claim, int
     }
     zd_partition_offset from = {(char *)source->metadata.topic, claim->shard.index, applied.next};
     return from.offset < earliest ||
-           zd_reshard_copy_unapplied(transfer, source->topic.kafka, from, end, err);
+           zd_reshard_copy_unapplied(transfer, source->topic.kafka, from, end, force, err);
 }
 
 static bool check_whole(const zd_reshard_source *source, const zd_reshard_copy *transfer,
@@ -175,7 +216,17 @@ bool zd_reshard_source_copy(zd_reshard_source *source, zd_reshard_copy *transfer
 bool zd_reshard_source_check_unchanged(zd_reshard_source *source, zd_error *err)
 {
     ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets ends = {0};
-    if (source->machine != NULL || source->origin >= ZD_FROM_FILES || source->topic.gone)
+    ZD_EACH (claim, source->claims)
+        if (!zd_commit_log_check_current(claim->log, err))
+            return zd_fail_within(
+                err,
+                "stop all nodes and run this again, since shard %d is no longer this reshard's",
+                claim->shard.index);
+    if (source->machine != NULL)
+        return true;
+    if (!zd_metadata_log_check_reshard(&source->log, source->id, err))
+        return false;
+    if (source->origin >= ZD_FROM_FILES || source->topic.gone)
         return true;
     if (!zd_internal_topic_offsets(&source->topic, ZD_LATEST, &ends, err))
         return false;

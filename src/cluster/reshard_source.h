@@ -3,6 +3,7 @@
 #pragma once
 
 #include "internal_topic.h"
+#include "metadata_log.h"
 #include "reshard_copy.h"
 
 #include "zipperd/engine/standalone.h"
@@ -26,6 +27,8 @@ typedef struct {
 
     /* Set if the source is a cluster. */
     zd_cluster_metadata metadata;
+    zd_metadata_log log;
+    uint64_t id; /* which the log has for as long as this reshard keeps the nodes out */
     zd_internal_topic topic;
     zd_partition_offsets ends; /* the topic's end offsets at the time of the copy */
     zd_shard_claims claims;
@@ -33,11 +36,16 @@ typedef struct {
 
 /* `root` is the output's newest manifest. For a cluster, the caller holds the locks of the output
  * and the state. On failure too, the caller closes *out, which must not move. */
-bool zd_reshard_source_open(zd_reshard_source *out, const zd_config *config,
+bool zd_reshard_source_open(zd_reshard_source *out, zd_storage *output, const zd_config *config,
                             const zd_manifest *root, zd_reshard_origin origin, zd_error *err);
-/* It is safe to call this twice. */
+/* Lets the nodes start again, unless the reshard is in force. It is safe to call this twice. */
 void zd_reshard_source_close(zd_reshard_source *source);
 bool zd_reshard_source_copy(zd_reshard_source *source, zd_reshard_copy *transfer,
                             const zd_config *config, zd_error *err);
-/* Fails if more has come into the internal topic since the transfer. */
+/* Fails if a node has claimed a shard, or more has come into the internal topic, since the
+ * transfer. */
 bool zd_reshard_source_check_unchanged(zd_reshard_source *source, zd_error *err);
+/* Lets the nodes start after a reshard that was interrupted. */
+bool zd_forget_reshard(zd_metadata_log *log, zd_error *err);
+/* The catalog of the log's document, updated for the config, or NULL. */
+zd_catalog *zd_reshard_catalog(zd_metadata_log *log, const zd_config *config, zd_error *err);

@@ -1,11 +1,10 @@
 #include "shard_engine.h"
 
+#include "journals.h"
 #include "shard_purge.h"
 
 #include "zipperd/input/kafka_cluster.h"
 #include "zipperd/store/backup.h"
-
-#include <stdlib.h>
 
 static const zd_manifest *newest_commit(const zd_shard_engine *shard)
 {
@@ -41,6 +40,7 @@ static bool describe(void *context, zd_view *view, zd_commit *commit, zd_ingeste
     ingested->has_log = true;
     ingested->log_offset = ZD_MAX(applied.next, 0);
     ingested->log_digest = applied.last_digest;
+    ingested->revision = shard->definitions->revision;
 
     /* The topic is trimmed only up to the last commit, so even duplicate messages must cause a
      * commit. So must dead letters that a commit of release 0.1.0 did not count. */
@@ -48,31 +48,29 @@ static bool describe(void *context, zd_view *view, zd_commit *commit, zd_ingeste
     if (ingested->log_offset > published->log_offset ||
         (ingested->dead_letters.count > 0 && published->dead_letters.count == 0))
         zd_commit_force(commit);
-    /* A former owner that was paused can still remove links. */
+    /* A former owner that was paused can still add links. */
     zd_views_schedule_check(zd_engine_views(shard->engine));
     return true;
 }
 
-static bool write_journal(void *context, zd_error *err)
+static bool write_journal(void *context, const zd_commit *commit, zd_error *err)
 {
     const zd_shard_engine *shard = context;
     ZD_SCOPED(zd_text_free)
-    char *path = zd_shard_claim_journal(shard->claim, newest_commit(shard)->number + 1);
+    char *path = zd_next_journal_path(shard->claim, zd_commit_token(commit));
     return zd_store_write_journal(shard->setup.store, shard->claim->output, path, err);
 }
 
-static bool remove_journals(const zd_shard_claim *claim, uint64_t last, zd_error *err)
+static bool check_current(void *context, zd_error *err)
 {
-    ZD_SCOPED(zd_names_free) zd_names names = {0};
-    bool ok = zd_storage_entries(claim->output, claim->folder, &names, err);
-    ZD_EACH (name, names) {
-        char *end;
-        uint64_t commit = strtoull(*name, &end, 10);
-        ZD_SCOPED(zd_text_free) char *path = zd_shard_claim_journal(claim, commit);
-        ok = ok && (commit > last || strcmp(end, ".journal") != 0 ||
-                    zd_storage_remove(claim->output, path, err));
-    }
-    return ok;
+    return zd_engine_check_current(((zd_shard_engine *)context)->engine, err);
+}
+
+/* A backup needs the definitions of its tables. A hidden shard's cluster does not exist yet. */
+static bool back_up_definitions(const zd_shard_engine *shard, zd_error *err)
+{
+    return shard->setup.is_hidden ||
+           zd_metadata_log_back_up(shard->definitions->log, shard->definitions->config, err);
 }
 
 static bool trim(const zd_shard_engine *shard, int64_t before, zd_error *err)
@@ -87,9 +85,11 @@ static bool back_up(void *context, bool check_all, zd_error *err)
     zd_shard_engine *shard = context;
     uint64_t commit;
     int64_t offset;
-    if (!zd_engine_sync(shard->engine, &commit, &offset, err) ||
-        !zd_store_back_up(shard->setup.store, shard->claim->backups, check_all, err) ||
-        !remove_journals(shard->claim, commit, err))
+    const zd_engine_setup *setup = &shard->setup;
+    /* More tables may be discovered while the backup runs. */
+    if (!zd_engine_sync(shard->engine, &commit, &offset, err) || !back_up_definitions(shard, err) ||
+        !zd_store_back_up(setup->store, setup->backups, setup->backup_writer, check_all, err) ||
+        !back_up_definitions(shard, err) || !zd_remove_journals(shard->claim, commit, err))
         return false;
     shard->backed_up_commit = commit;
     shard->backed_up_offset = offset;
@@ -103,7 +103,8 @@ static bool finish_purge(void *context, zd_console *console, zd_error *err)
 {
     const zd_shard_engine *shard = context;
     return trim(shard, shard->backed_up_offset, err) &&
-           zd_purge_shard_copies(shard->claim, shard->backed_up_commit, console, err);
+           zd_purge_shard_copies(shard->definitions->log, shard->registry,
+                                 shard->claim->shard.index, shard->backed_up_commit, console, err);
 }
 
 /* Brings the chain index up to the newest commit, whichever owner made that commit. */
@@ -113,15 +114,15 @@ static bool adopt_journals(zd_shard_engine *shard, zd_error *err)
     const zd_manifest *newest = newest_commit(shard);
     zd_store *store = shard->setup.store;
     zd_pairing *pairing = &shard->setup.pairing;
+    ZD_SCOPED(zd_names_free) zd_names journals = {0};
     if (!zd_pairing_read(store, &claim->config, pairing, err) ||
-        !zd_store_resolve_staged(store, false, err))
+        !zd_store_resolve_staged(store, false, err) ||
+        !zd_list_journals(claim, ZD_MAX(pairing->adopted_commit, claim->shard.base), &journals,
+                          err))
         return false;
-    for (uint64_t commit = ZD_MAX(pairing->adopted_commit, claim->shard.base);
-         commit < newest->number;) {
-        ZD_SCOPED(zd_text_free) char *path = zd_shard_claim_journal(claim, ++commit);
-        if (!zd_store_adopt_journal(store, claim->output, path, err))
+    ZD_EACH (path, journals)
+        if (!zd_store_adopt_journal(store, claim->output, *path, err))
             return false;
-    }
     *pairing = (zd_pairing){ZD_STATE_FORMAT, claim->metadata->pair, newest->token,
                             newest->token,   newest->number,        false};
     return zd_pairing_save(store, pairing, err);
@@ -133,21 +134,20 @@ bool zd_shard_engine_open(zd_shard_engine *shard, zd_error *err)
     const zd_config *config = &claim->config;
     zd_engine_setup *setup = &shard->setup;
     *setup = (zd_engine_setup){
-        .publisher = {config, claim->output, claim->shard,
-                      zd_commit_log_open(claim->output, config->output_dir, claim->folder,
-                                         claim->shard.base, err)},
-        .catalog = json_object_get(claim->metadata->shared_config, "catalog"),
+        .publisher = {config, claim->output, claim->shard, claim->log},
+        .catalog = shard->definitions->catalog,
         .resharded = shard->resharded,
-        .follower = zd_iceberg_committer_follower(shard->committer),
+        .follower = zd_shard_follower_of(shard->follower),
         .recovery = {shard, check_caught_up, describe, write_journal, back_up, NULL, finish_purge},
         .backups = claim->backups,
+        .backup_writer = {claim->epoch, shard, check_current, shard->cancels_backup},
         .backup_status = {claim->output, claim->folder},
         .writer = true,
-        .is_hidden = shard->committer == NULL,
-        .takes_over_output = shard->committer != NULL,
+        .has_peers = true,
+        .is_hidden = shard->follower == NULL,
+        .takes_over_output = shard->follower != NULL,
     };
-    return setup->publisher.log != NULL &&
-           (setup->store = zd_store_open(config, ZD_TO_SERVE, err)) != NULL &&
+    return (setup->store = zd_store_open(config, ZD_TO_SERVE, err)) != NULL &&
            adopt_journals(shard, err) && (shard->engine = zd_engine_open(setup, err)) != NULL;
 }
 
@@ -155,5 +155,4 @@ void zd_shard_engine_close(zd_shard_engine *shard)
 {
     zd_engine_close(shard->engine);
     zd_store_close(shard->setup.store);
-    zd_commit_log_close(shard->setup.publisher.log);
 }

@@ -4,17 +4,22 @@
  */
 #pragma once
 
-#include "iceberg_committer.h"
+#include "definitions.h"
+#include "node_registry.h"
 #include "shard_claim.h"
+#include "shard_follower.h"
 
 #include "zipperd/engine/engine.h"
 
 typedef struct {
-    /* The caller sets these four. */
+    /* The caller sets this group of members. */
     const zd_shard_claim *claim;
-    zd_iceberg_committer *committer; /* NULL hides the shard's commits from readers */
-    zd_kafka *
-        trimmer; /* deletes the messages that a backup holds from the internal topic; may be NULL */
+    zd_definitions *definitions;
+    zd_shard_follower *follower; /* NULL hides the shard's commits from readers */
+    /* These three are NULL unless the shard is a node's. */
+    zd_kafka *trimmer; /* deletes the messages that a backup holds from the internal topic */
+    zd_node_registry *registry;
+    const atomic_bool *cancels_backup;
     const zd_manifest *resharded; /* as in zd_engine_setup */
 
     zd_engine_setup setup;

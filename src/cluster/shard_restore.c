@@ -1,5 +1,5 @@
 /* Chooses the state that a shard's new owner starts from: the local one, a backup, or none. */
-#include "shard_claim.h"
+#include "journals.h"
 #include "shuffle_batch.h"
 
 #include "zipperd/engine/pairing.h"
@@ -34,6 +34,7 @@ static bool read_progress(const zd_config *config, progress *out, zd_error *err)
 typedef struct {
     const zd_shard_claim *claim;
     int64_t earliest, end; /* of the shard's partition */
+    const atomic_bool *cancelled;
 } requirement;
 
 typedef enum { usable, outdated, past_the_end, unreadable } fitness;
@@ -43,19 +44,17 @@ static fitness examine(const requirement *wanted, const zd_config *config, zd_er
 {
     const zd_shard_claim *claim = wanted->claim;
     progress found = {0};
-    uint64_t oldest, newest;
-    if ((config != NULL && !read_progress(config, &found, why)) ||
-        !zd_manifest_range(claim->output, claim->folder, &oldest, &newest, why))
+    if (config != NULL && !read_progress(config, &found, why))
         return unreadable;
     if (found.applied.next > wanted->end) {
         zd_fail_topic_lost(why);
         return past_the_end;
     }
-    /* Journals are deleted oldest first, so if the next one exists, all later ones do. */
-    uint64_t adopted = ZD_MAX(found.pairing.adopted_commit, claim->shard.base);
-    ZD_SCOPED(zd_text_free) char *next = zd_shard_claim_journal(claim, adopted + 1);
-    bool has_journals = adopted == ZD_MAX(newest, claim->shard.base) ||
-                        (adopted < newest && zd_storage_exists(claim->output, next));
+    ZD_SCOPED(zd_names_free) zd_names journals = {0};
+    bool has_journals = zd_list_journals(
+        claim, ZD_MAX(found.pairing.adopted_commit, claim->shard.base), &journals, why);
+    if (!has_journals && why->kind != ZD_ERROR_NOT_FOUND)
+        return unreadable;
     if (has_journals && found.applied.next >= wanted->earliest)
         return usable;
     zd_fail(why,
@@ -95,15 +94,17 @@ static bool restore(requirement *wanted, bool (*accept)(void *, const zd_config 
     ZD_SCOPED(zd_backups_free) zd_backups backups = {0};
     bool ok = zd_backups_read(claim->backups, claim->config.backup.dir, &backups, err);
     *has_backup = backups.count > 0;
-    return ok && (!*has_backup ||
-                  zd_store_restore(&claim->config, claim->backups,
-                                   &(zd_restore_options){0, zd_terminal(), accept, wanted}, err));
+    return ok && (!*has_backup || zd_store_restore(&claim->config, claim->backups,
+                                                   &(zd_restore_options){0, zd_terminal(), accept,
+                                                                         wanted, wanted->cancelled},
+                                                   err));
 }
 
-bool zd_shard_claim_fetch_state(zd_shard_claim *claim, int64_t earliest, int64_t end, zd_error *err)
+bool zd_shard_claim_fetch_state(zd_shard_claim *claim, int64_t earliest, int64_t end,
+                                const atomic_bool *cancelled, zd_error *err)
 {
     const zd_config *config = &claim->config;
-    requirement wanted = {claim, earliest, end};
+    requirement wanted = {claim, earliest, end, cancelled};
     fitness local = zd_store_exists(config->state_dir) ? examine(&wanted, config, err) : outdated;
     if (local == usable || local == past_the_end)
         return local == usable;
@@ -118,7 +119,7 @@ bool zd_shard_claim_fetch_state(zd_shard_claim *claim, int64_t earliest, int64_t
 
 bool zd_shard_claim_salvage_state(zd_shard_claim *claim, zd_error *err)
 {
-    requirement wanted = {claim, 0, INT64_MAX};
+    requirement wanted = {claim, 0, INT64_MAX, NULL};
     bool has_local = zd_store_exists(claim->config.state_dir), has_backup;
     if (has_local && examine(&wanted, &claim->config, err) == usable)
         return true;

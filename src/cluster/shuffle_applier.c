@@ -2,6 +2,8 @@
 
 #include "shuffle_batch.h"
 
+#include "zipperd/base/thread.h"
+
 #include <inttypes.h>
 
 static const size_t write_bytes = 1 * ZD_MIB;
@@ -17,6 +19,7 @@ bool zd_applier_start(zd_applier *applier, zd_error *err)
 {
     const zd_engine_setup *setup = zd_engine_setup_of(applier->engine);
     zd_commit_log_view(setup->publisher.log, read_published, &applier->published);
+    applier->router = (zd_router){setup->catalog, .shards = setup->publisher.shard.count};
     applier->writes = zd_writes_new();
     bool ok = zd_store_cursors(setup->store, &applier->markers, err) &&
               zd_read_applied_offset(setup->store, &applier->applied_offset, err);
@@ -26,6 +29,7 @@ bool zd_applier_start(zd_applier *applier, zd_error *err)
 
 void zd_applier_free(zd_applier *applier)
 {
+    zd_router_free(&applier->router);
     zd_writes_free(applier->writes);
     zd_offset_map_free(&applier->markers);
 }
@@ -44,14 +48,15 @@ bool zd_applier_apply(zd_applier *applier, zd_error *err)
 
 static int64_t complete_until(const zd_applier *applier, const zd_table *table)
 {
-    return zd_watermarks_complete_until(zd_engine_watermarks(applier->engine))[table->index];
+    return zd_watermarks_complete_until(
+        zd_engine_watermarks(applier->engine))[table->reader->index];
 }
 
 /* A change that was logged at or after the returned time is not late for any table. */
 static int64_t end_of_lateness(const zd_applier *applier)
 {
     int64_t latest = INT64_MIN;
-    ZD_EACH (table, applier->config->tables)
+    ZD_EACH (table, applier->definitions->config->tables)
         latest = ZD_MAX(latest, complete_until(applier, table));
     /* An earlier owner has already counted the late changes that it published. */
     return applier->applied_offset.next < applier->published.next ? INT64_MIN : latest;
@@ -62,19 +67,24 @@ static void count_if_late(zd_applier *applier, const zd_item *change)
     zd_change read;
     if (zd_item_read_change(change, &read) && read.op == ZD_STORED_VERSION)
         return;
-    const zd_config *config = applier->config;
-    ZD_EACH (table, config->tables)
-        if (zd_item_log_time(change) < complete_until(applier, table) &&
-            zd_item_table(change) ==
-                zd_catalog_schema(zd_engine_catalog(applier->engine), table)->id)
-            applier->late[table->index]++;
+    if (applier->recent == NULL || applier->recent->id != zd_item_table(change))
+        applier->recent = zd_catalog_schema_with_id(applier->router.catalog, zd_item_table(change));
+    if (applier->recent == NULL ||
+        zd_item_log_time(change) >= complete_until(applier, applier->recent->table))
+        return;
+    ZD_LOCK(&applier->late->lock);
+    zd_tally_at(&applier->late->tables, applier->recent->table->index)->late++;
 }
 
-static bool unpack(zd_applier *applier, zd_shuffle_batch *batch, zd_error *err)
+static bool unpack(zd_applier *applier, int shard, zd_shuffle_batch *batch, zd_error *err)
 {
+    if (batch->format == ZD_SHUFFLE_FORMAT &&
+        !zd_definitions_reach(applier->definitions, batch->revision, err))
+        return false;
+    zd_router_update(&applier->router);
+    zd_shuffle_target target = {&applier->router, shard, applier->writes, &applier->markers};
     int64_t lateness_ends = end_of_lateness(applier);
-    for (zd_shuffle_entry entry;
-         zd_shuffle_batch_take(batch, applier->writes, &applier->markers, &entry);) {
+    for (zd_shuffle_entry entry; zd_shuffle_batch_take(batch, &target, &entry);) {
         switch (entry.kind) {
         case ZD_SHUFFLE_GAP:
             return zd_fail_topic_lost(err);
@@ -115,7 +125,7 @@ bool zd_applier_take(zd_applier *applier, const zd_delivery *delivery, zd_error 
     if (batch.format == 0 && zd_throttle_allows(&throttle, 2))
         zd_log(ZD_WARNING, "skipped %s[%d]@%" PRId64 ", which zipperd did not write",
                delivery->topic, delivery->partition, delivery->offset);
-    if (!unpack(applier, &batch, err))
+    if (!unpack(applier, delivery->partition, &batch, err))
         return zd_fail_within(err, "cannot apply %s[%d]@%" PRId64, delivery->topic,
                               delivery->partition, delivery->offset);
     applier->applied_offset.next = delivery->offset + 1;

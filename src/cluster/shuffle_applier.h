@@ -2,17 +2,27 @@
  * store. Each write also stores the offset of the next batch. */
 #pragma once
 
+#include "definitions.h"
+#include "router.h"
 #include "shard_claim.h"
 
-#include "zipperd/engine/engine.h"
+#include "zipperd/ingest/ingest.h"
 
 #include <stdatomic.h>
 
+/* How many late changes each table has had. */
 typedef struct {
-    const zd_config *config;
-    zd_engine *engine;
-    _Atomic uint64_t *late; /* for each table of the config */
+    pthread_mutex_t lock;
+    zd_table_tallies tables;
+} zd_late_changes;
 
+typedef struct {
+    zd_definitions *definitions;
+    zd_engine *engine;
+    zd_late_changes *late;
+
+    zd_router router;
+    const zd_schema *recent;  /* of the last change that may have been late */
     zd_cursor published;      /* the newest commit's offset when the shard was opened */
     zd_cursor applied_offset; /* the offset after the last batch that was taken */
     int64_t time;             /* when that batch was sent */

@@ -8,11 +8,33 @@ static const char magic[] = "zd";
 /* The kind byte of an item is its own `kind`. These are the other two kinds of entry. */
 enum { marker_kind = 'm', load_kind = 'l' };
 
-void zd_shuffle_batch_start(zd_buf *batch, bool more_follows)
+enum {
+    first_checked_format = 3,
+    checksum_start = 3,
+    checksum_end = checksum_start + sizeof(uint64_t)
+};
+
+void zd_shuffle_batch_start(zd_buf *batch, uint64_t revision, bool more_follows)
 {
     zd_buf_set(batch, zd_slice_of(magic));
     zd_put_byte(batch, ZD_SHUFFLE_FORMAT);
+    zd_put_u64(batch, 0);
+    zd_put_long(batch, (int64_t)revision);
     zd_put_byte(batch, more_follows);
+}
+
+void zd_shuffle_batch_seal(zd_buf *batch)
+{
+    uint64_t checksum = htobe64(zd_hash(zd_slice_from(zd_buf_slice(batch), checksum_end), 0));
+    memcpy(batch->data + checksum_start, &checksum, sizeof checksum);
+}
+
+static bool has_checksum(zd_slice message)
+{
+    zd_scan scan = zd_scan_of(message);
+    zd_take(&scan, checksum_start);
+    uint64_t checksum = zd_take_u64(&scan);
+    return !scan.broken && checksum == zd_hash(zd_scan_rest(&scan), 0);
 }
 
 void zd_shuffle_batch_put_item(zd_buf *batch, const zd_item *item)
@@ -49,10 +71,18 @@ void zd_shuffle_batch_put_marker(zd_buf *batch, const zd_cursor *cursor, int64_t
 zd_shuffle_batch zd_shuffle_batch_open(zd_slice message)
 {
     zd_shuffle_batch batch = {.entries = zd_scan_of(message)};
-    if (zd_slice_is(zd_take(&batch.entries, strlen(magic)), magic)) {
+    if (zd_slice_is(zd_take(&batch.entries, strlen(magic)), magic))
         batch.format = zd_take_byte(&batch.entries);
-        batch.more_follows = zd_take_byte(&batch.entries);
+    /* With a right checksum, it is a batch whose first bytes are damaged. */
+    bool is_checked = has_checksum(message);
+    if (batch.format <= ZD_SHUFFLE_FORMAT && is_checked != (batch.format >= first_checked_format)) {
+        batch.format = ZD_SHUFFLE_FORMAT;
+        zd_scan_break(&batch.entries);
+    } else if (is_checked) {
+        zd_take_u64(&batch.entries);
+        batch.revision = (uint64_t)zd_take_long(&batch.entries);
     }
+    batch.more_follows = zd_take_byte(&batch.entries);
     return batch;
 }
 
@@ -79,6 +109,8 @@ bool zd_shuffle_batch_next(zd_shuffle_batch *batch, zd_shuffle_entry *out)
         out->item.kind = kind;
         out->item.key = zd_take_sized(scan);
         out->item.value = zd_take_sized(scan);
+        if (!zd_item_has_valid_key(&out->item))
+            zd_scan_break(scan);
         return !scan->broken;
     }
     out->kind = kind == marker_kind ? ZD_SHUFFLE_OFFSET_MARKER : ZD_SHUFFLE_LOAD;
@@ -100,24 +132,49 @@ static bool marker_follows(const zd_shuffle_entry *marker, const zd_offset_map *
     return known->source > marker->cursor.source || known->next >= marker->marked_before;
 }
 
-bool zd_shuffle_batch_take(zd_shuffle_batch *batch, zd_writes *writes, zd_offset_map *markers,
+static bool is_valid(const zd_shuffle_target *target, const zd_item *item)
+{
+    zd_shard_range shards = zd_shards_of_item(target->router, item);
+    zd_change change;
+    if (shards.first == shards.end ||
+        (target->shard >= 0 && (target->shard < shards.first || target->shard >= shards.end)))
+        return false;
+    return item->kind != ZD_ITEM_CHANGE ||
+           (zd_item_read_change(item, &change) &&
+            change.layout < zd_router_table(target->router, zd_item_table(item))->layouts);
+}
+
+/* A process that was outdated may have sent more for a table that a rebuild has replaced. */
+static bool is_of_forgotten_table(const zd_router *router, const zd_shuffle_entry *entry)
+{
+    bool is_item = entry->kind == ZD_SHUFFLE_ITEM;
+    if (is_item && entry->item.kind == ZD_ITEM_DEAD_LETTER)
+        return false;
+    const zd_stored_table *table =
+        zd_router_table(router, is_item ? zd_item_table(&entry->item) : entry->cursor.table_id);
+    return table != NULL && table->layouts == 0;
+}
+
+bool zd_shuffle_batch_take(zd_shuffle_batch *batch, const zd_shuffle_target *target,
                            zd_shuffle_entry *out)
 {
-    if (batch->format == 0 || batch->format > ZD_SHUFFLE_FORMAT ||
-        !zd_shuffle_batch_next(batch, out))
-        return false;
+    do {
+        if (batch->format == 0 || batch->format > ZD_SHUFFLE_FORMAT ||
+            !zd_shuffle_batch_next(batch, out))
+            return false;
+    } while (is_of_forgotten_table(target->router, out));
     if (out->kind == ZD_SHUFFLE_ITEM) {
-        if (!zd_writes_add_item(writes, &out->item))
+        if (!is_valid(target, &out->item) || !zd_writes_add_item(target->writes, &out->item))
             zd_scan_break(&batch->entries);
         return !batch->entries.broken;
     }
     /* The sender's clock may be wrong, or its release may have accepted later times. */
     if (zd_is_in_future(out->cursor.logged, zd_now()))
         out->cursor.logged = 0;
-    if (out->kind == ZD_SHUFFLE_OFFSET_MARKER && !marker_follows(out, markers))
+    if (out->kind == ZD_SHUFFLE_OFFSET_MARKER && !marker_follows(out, target->markers))
         out->kind = ZD_SHUFFLE_GAP;
     if (out->kind == ZD_SHUFFLE_OFFSET_MARKER)
-        out->cursor = *zd_offset_map_note(markers, &out->cursor);
+        out->cursor = *zd_offset_map_note(target->markers, &out->cursor);
     return true;
 }
 
@@ -125,7 +182,9 @@ bool zd_shuffle_batch_check(const zd_shuffle_batch *batch, zd_error *err)
 {
     if (batch->format > ZD_SHUFFLE_FORMAT)
         return zd_fail(err, "a newer release wrote it; upgrade this node");
-    return batch->format == 0 || !batch->entries.broken || zd_fail(err, "it is damaged");
+    return batch->format == 0 || !batch->entries.broken ||
+           zd_fail_as(err, ZD_ERROR_CORRUPT,
+                      "it is damaged; stop the nodes and run `zipperd reshard --force`");
 }
 
 uint64_t zd_shuffle_batch_digest(zd_slice message, int64_t time)

@@ -1,5 +1,6 @@
-/* A shuffle batch is one message of the internal topic. It holds "zd", the format number, a flag
- * that the sender has more to send, and then entries. Each entry is a kind byte and its fields:
+/* A shuffle batch is one message of the internal topic. It holds "zd", the format number, a
+ * checksum of the rest, the revision of the metadata log that defines its tables, a flag that the
+ * sender has more to send, and then entries. Each entry is a kind byte and its fields:
  *
  *   an item   its key and value, as the store has them
  *   a marker  a cursor, which says that the table's changes for this shard below that offset have
@@ -9,12 +10,14 @@
  * Any entry may arrive twice, and from two senders at once. */
 #pragma once
 
-#include "zipperd/store/store.h"
+#include "router.h"
 
-/* Format 2 differs from 1 only in that its items may be records of state format 2. */
-enum { ZD_SHUFFLE_FORMAT = 2 };
+/* Formats 1 and 2 have no checksum and no revision. */
+enum { ZD_SHUFFLE_FORMAT = 3 };
 
-void zd_shuffle_batch_start(zd_buf *batch, bool more_follows);
+void zd_shuffle_batch_start(zd_buf *batch, uint64_t revision, bool more_follows);
+/* Call it after the last entry. */
+void zd_shuffle_batch_seal(zd_buf *batch);
 void zd_shuffle_batch_put_item(zd_buf *batch, const zd_item *item);
 void zd_shuffle_batch_put_marker(zd_buf *batch, const zd_cursor *cursor, int64_t marked_before);
 void zd_shuffle_batch_put_load(zd_buf *batch, uint32_t table_id, int64_t logged);
@@ -28,20 +31,31 @@ typedef struct {
 
 typedef struct {
     int format; /* 0 if the message is not a shuffle batch */
+    uint64_t revision;
     bool more_follows;
-    zd_scan entries; /* marked as broken if an entry was damaged */
+    zd_scan entries; /* marked as broken if the batch or an entry was damaged */
 } zd_shuffle_batch;
 
 zd_shuffle_batch zd_shuffle_batch_open(zd_slice message);
 /* The entry borrows from the message. Returns false after the last valid entry. */
 bool zd_shuffle_batch_next(zd_shuffle_batch *batch, zd_shuffle_entry *out);
 
-/* Takes the next entry for a state that has got as far as `markers`. It adds an item to the writes,
- * and notes a marker in the map, whose updated cursor it gives back. A marker that does not follow
- * the earlier ones is not noted, and comes back as ZD_SHUFFLE_GAP. */
-bool zd_shuffle_batch_take(zd_shuffle_batch *batch, zd_writes *writes, zd_offset_map *markers,
+/* What a batch is taken into. */
+typedef struct {
+    const zd_router *router;
+    int shard; /* or -1 to take the items of any */
+    zd_writes *writes;
+    zd_offset_map *markers; /* how far the shard has got */
+} zd_shuffle_target;
+
+/* Takes the next entry. It adds an item to the writes, and notes a marker in the map, whose updated
+ * cursor it gives back. A marker that does not follow the earlier ones is not noted, and comes back
+ * as ZD_SHUFFLE_GAP. It skips the entries of forgotten tables. An item that the shard could not
+ * read, or that belongs to another, counts as damage. */
+bool zd_shuffle_batch_take(zd_shuffle_batch *batch, const zd_shuffle_target *target,
                            zd_shuffle_entry *out);
-/* Call after the last entry. Fails if the batch is damaged, or has a newer format. */
+/* Call after the last entry. Fails with ZD_ERROR_CORRUPT if the batch is damaged, and also if it
+ * has a newer format. */
 bool zd_shuffle_batch_check(const zd_shuffle_batch *batch, zd_error *err);
 
 /* Kafka can lose acknowledged messages, as a single broker does in a power cut, and then reuses

@@ -1,52 +1,17 @@
-/* A claim file holds {"file": name} or {"topic", "partition"}. Serial numbers continue from those
- * in the cluster metadata, which are {"last": serial, "partitions": {"TOPIC PARTITION": source}}.
- */
 #include "source_numbers.h"
 
-#include <inttypes.h>
-
-static char *next_path(const zd_cluster_metadata *metadata, const zd_source_numbers *known)
+void zd_source_numbers_read(zd_metadata_log *log, zd_source_numbers *known)
 {
-    ZD_SCOPED(zd_text_free) char *below = zd_format("sources/%" PRIu64, known->last_serial + 1);
-    return zd_cluster_metadata_path(metadata, below);
-}
-
-static bool read_claim(const zd_cluster_metadata *metadata, zd_source_numbers *known, zd_error *err)
-{
-    ZD_SCOPED(zd_text_free) char *path = next_path(metadata, known);
-    ZD_SCOPED(zd_document_free) json_t *claim = zd_storage_get_json(metadata->storage, path, err);
-    if (claim == NULL)
-        return false;
-    known->last_serial++;
-    zd_cursor claimed = {.partition = (int32_t)zd_member_long(claim, "partition"),
-                         .topic = zd_member_text(claim, "topic")};
-    claimed.source = zd_partition_source(claimed.partition, known->last_serial);
-    if (*claimed.topic != '\0')
-        zd_offset_map_note(&known->partitions, &claimed);
-    return true;
-}
-
-static void inherit(const zd_cluster_metadata *metadata, zd_source_numbers *known)
-{
-    const json_t *inherited = json_object_get(metadata->shared_config, "sources"), *source;
+    ZD_SCOPED(zd_document_release) json_t *document = zd_metadata_log_read(log);
     ZD_SCOPED(zd_arena_free) zd_arena topics = {0};
     const char *name;
-    known->last_serial = (uint64_t)zd_member_long(inherited, "last");
-    json_object_foreach (json_object_get(inherited, "partitions"), name, source) {
+    const json_t *source;
+    known->last_serial = (uint64_t)zd_member_long(document, "last_source");
+    json_object_foreach (json_object_get(document, "sources"), name, source) {
         zd_cursor partition = {.source = zd_document_unhex(source)};
         partition.topic = zd_partition_name_parse(&topics, name, &partition.partition);
         zd_offset_map_note(&known->partitions, &partition);
     }
-}
-
-bool zd_source_numbers_refresh(const zd_cluster_metadata *metadata, zd_source_numbers *known,
-                               zd_error *err)
-{
-    if (known->last_serial == 0)
-        inherit(metadata, known);
-    while (read_claim(metadata, known, err))
-        continue;
-    return err->kind == ZD_ERROR_NOT_FOUND;
 }
 
 void zd_source_numbers_free(zd_source_numbers *known)
@@ -72,41 +37,62 @@ uint64_t zd_source_numbers_find(const zd_source_numbers *known, const char *topi
     return found ? found->source : 0;
 }
 
-/* Tries to claim the next serial number, and notes the winning claim, whichever node made it. */
-static bool try_claim(const zd_cluster_metadata *metadata, zd_source_numbers *known,
-                      const json_t *claim, bool *won, zd_error *err)
+static uint64_t take_serial(json_t *next)
 {
-    ZD_SCOPED(zd_text_free)
-    char *folder = zd_cluster_metadata_path(metadata, "sources"),
-         *path = next_path(metadata, known);
-    if (!zd_cluster_metadata_check_current(metadata, err))
-        return false;
-    *won = zd_storage_put_json(metadata->storage, path, claim, ZD_PUT_IF_ABSENT | ZD_PUT_SYNC, err);
-    return (*won || err->kind == ZD_ERROR_CONFLICT) &&
-           zd_storage_sync_folder(metadata->storage, folder, err) &&
-           read_claim(metadata, known, err);
+    int64_t serial = zd_member_long(next, "last_source") + 1;
+    json_object_set_new(next, "last_source", json_integer(serial));
+    return (uint64_t)serial;
 }
 
-bool zd_source_numbers_renew(const zd_cluster_metadata *metadata, zd_source_numbers *known,
-                             const char *topic, int32_t partition, zd_error *err)
-{
-    ZD_SCOPED(zd_document_free)
-    json_t *claim = json_pack("{ss si}", "topic", topic, "partition", partition);
-    uint64_t previous = zd_source_numbers_find(known, topic, partition);
-    bool won, ok = zd_source_numbers_refresh(metadata, known, err);
-    while (ok && zd_source_numbers_find(known, topic, partition) == previous)
-        ok = try_claim(metadata, known, claim, &won, err);
-    return ok;
-}
+typedef struct {
+    const char *topic;
+    int32_t partition;
+    uint64_t previous, source;
+} renewal;
 
-bool zd_source_numbers_add_file(const zd_cluster_metadata *metadata, zd_source_numbers *known,
-                                const char *name, uint64_t *source, zd_error *err)
+static bool renew(void *context, json_t *next, zd_error *err)
 {
-    ZD_SCOPED(zd_document_free) json_t *claim = json_pack("{so}", "file", zd_document_text(name));
-    bool won = false, ok = zd_source_numbers_refresh(metadata, known, err);
-    while (ok && !won) {
-        *source = known->last_serial + 1;
-        ok = try_claim(metadata, known, claim, &won, err);
+    (void)err;
+    renewal *work = context;
+    ZD_SCOPED(zd_text_free) char *name = zd_format("%s %d", work->topic, work->partition);
+    json_t *sources = json_object_get(next, "sources");
+    work->source = zd_member_hex(sources, name);
+    if (work->source == work->previous) {
+        work->source = zd_partition_source(work->partition, take_serial(next));
+        json_object_set_new(sources, name, zd_document_hex(work->source));
     }
+    return true;
+}
+
+bool zd_renew_partition_source(zd_metadata_log *log, const char *topic, int32_t partition,
+                               uint64_t *source, zd_error *err)
+{
+    renewal work = {topic, partition, .previous = *source};
+    if (!zd_metadata_log_update(log, renew, &work, err))
+        return false;
+    *source = work.source;
+    return true;
+}
+
+typedef struct {
+    uint64_t rebuild, source;
+} new_file;
+
+static bool add_file(void *context, json_t *next, zd_error *err)
+{
+    new_file *work = context;
+    work->source = take_serial(next);
+    return json_object_get(next, "rebuild") == NULL ||
+           zd_member_hex(next, "rebuild") == work->rebuild ||
+           zd_fail(err,
+                   "the cluster is busy with a rebuild; run this again when that is done. If it "
+                   "was interrupted, `zipperd reload` gives it up");
+}
+
+bool zd_new_file_source(zd_metadata_log *log, uint64_t rebuild, uint64_t *source, zd_error *err)
+{
+    new_file work = {rebuild, 0};
+    bool ok = zd_metadata_log_update(log, add_file, &work, err);
+    *source = work.source;
     return ok;
 }

@@ -1,21 +1,19 @@
-/* Allocates source numbers, which all nodes must agree on. Each serial number is a file, which a
- * node claims with a put-if-absent. Use a zd_source_numbers from one thread at a time. */
+/* Allocates source numbers, which all nodes must agree on, in the metadata log. */
 #pragma once
 
-#include "cluster_metadata.h"
+#include "metadata_log.h"
 
-/* Reads the claims that were made since the last refresh. `known` starts as zero. */
-bool zd_source_numbers_refresh(const zd_cluster_metadata *metadata, zd_source_numbers *known,
-                               zd_error *err);
+/* Adds the numbers that the log had at its last refresh. `known` starts as zero. */
+void zd_source_numbers_read(zd_metadata_log *log, zd_source_numbers *known);
 void zd_source_numbers_free(zd_source_numbers *known);
 /* The member "sources" of the cluster metadata. */
 json_t *zd_source_numbers_to_json(const zd_source_numbers *known);
-
-/* Returns 0 if the partition had no source number at the last refresh. */
+/* Returns 0 if the partition has no source number. */
 uint64_t zd_source_numbers_find(const zd_source_numbers *known, const char *topic,
                                 int32_t partition);
-/* Gives the partition a new number, unless another node has done so since the last refresh. */
-bool zd_source_numbers_renew(const zd_cluster_metadata *metadata, zd_source_numbers *known,
-                             const char *topic, int32_t partition, zd_error *err);
-bool zd_source_numbers_add_file(const zd_cluster_metadata *metadata, zd_source_numbers *known,
-                                const char *name, uint64_t *source, zd_error *err);
+
+/* Gives the partition another number than *source, unless another node has done so. */
+bool zd_renew_partition_source(zd_metadata_log *log, const char *topic, int32_t partition,
+                               uint64_t *source, zd_error *err);
+/* Fails during a rebuild other than the one with this id, since that would lack the file. */
+bool zd_new_file_source(zd_metadata_log *log, uint64_t rebuild, uint64_t *source, zd_error *err);

@@ -25,6 +25,22 @@ void zd_source_offsets_read_safe(zd_source_offsets *ingestion, zd_cursor *cursor
     zd_offset_map_resume(&ingestion->safe, cursor);
 }
 
+zd_cursors zd_source_offsets_list_safe(zd_source_offsets *ingestion, uint32_t table_id)
+{
+    ZD_LOCK(&ingestion->lock);
+    zd_cursors cursors = {0};
+    ZD_EACH (cursor, ingestion->safe.cursors)
+        if (cursor->table_id == table_id)
+            ZD_PUSH(cursors, *cursor);
+    return cursors;
+}
+
+/* A table that must be rebuilt first reads nothing. */
+static bool reads_topic(const zd_cluster *cluster, const zd_table *table, const char *topic)
+{
+    return zd_table_reads_topic(table, topic) && zd_cluster_schema(cluster, table) != NULL;
+}
+
 /* Returns a cursor that has read nothing. The caller holds the ingestion lock, as for note_for. */
 static zd_cursor cursor_of(const zd_cluster *cluster, const zd_table *table,
                            const zd_partition_offset *position)
@@ -40,30 +56,64 @@ static zd_cursor cursor_of(const zd_cluster *cluster, const zd_table *table,
     };
 }
 
+/* It names the tables that the offset is for, since one that is added later starts afresh. */
 static char *note_for(const zd_cluster *cluster, const zd_partition_offset *position)
 {
+    uint64_t readers = 0;
+    ZD_EACH (table, cluster->config->tables)
+        if (reads_topic(cluster, table, position->topic))
+            readers += zd_hash(zd_slice_of(table->name), zd_cluster_schema(cluster, table)->id);
     return zd_format(
-        "zipperd %s %016" PRIx64, cluster->metadata.name,
-        zd_source_numbers_find(&cluster->ingestion.sources, position->topic, position->partition));
+        "zipperd %s %016" PRIx64 " %016" PRIx64, cluster->metadata.name,
+        zd_source_numbers_find(&cluster->ingestion.sources, position->topic, position->partition),
+        readers);
 }
 
-/* Moves the cursor to the lowest offset that any shard has published. */
-static void follow_manifests(const zd_merged_manifest *merged_manifest, const zd_table *table,
-                             zd_cursor *cursor)
+/* The manifests know a table by its name. Those from before it was rebuilt have the old table's
+ * offsets. */
+static bool have_all_reached(const zd_merged_manifest *merged_manifest, uint64_t revision)
 {
-    const zd_cursor *lowest = NULL;
-    for (int shard = 0; shard < merged_manifest->metadata->shards; shard++) {
-        const zd_cursor *published = zd_ingested_find(
-            &merged_manifest->parts[shard].ingested, table->name, cursor->topic, cursor->partition);
-        if (published == NULL || published->source != cursor->source)
-            return;
-        if (lowest == NULL || published->next < lowest->next)
-            lowest = published;
-    }
-    if (lowest != NULL) {
-        cursor->next = lowest->next;
-        cursor->last = lowest->last;
-        cursor->last_digest = lowest->last_digest;
+    for (int shard = 0; shard < merged_manifest->metadata->shards; shard++)
+        if (merged_manifest->parts[shard].ingested.revision < revision)
+            return false;
+    return true;
+}
+
+/* The offsets that the adoption of a rebuild gave the reader. Returns the revision that did so, or
+ * 0. */
+static uint64_t read_first_offsets(const json_t *document, uint32_t reader_id, zd_offset_map *out)
+{
+    ZD_SCOPED(zd_text_free) char *name = zd_format("%u", reader_id);
+    const json_t *first = json_object_get(json_object_get(document, "first_offsets"), name),
+                 *offset;
+    size_t index;
+    json_array_foreach (json_object_get(first, "offsets"), index, offset)
+        zd_offset_map_note(
+            out, &(zd_cursor){reader_id, (int32_t)zd_member_long(offset, "partition"),
+                              zd_member_text(offset, "topic"), zd_member_hex(offset, "source"),
+                              zd_member_long(offset, "next"), .last = -1});
+    return (uint64_t)zd_member_long(first, "revision");
+}
+
+/* Notes the lowest offsets that any shard has published. */
+static void follow_manifests(zd_cluster *cluster, const zd_table *table,
+                             const zd_partition_offsets *partitions)
+{
+    const zd_schema *schema = zd_cluster_schema(cluster, table);
+    ZD_SCOPED(zd_document_release) json_t *document = zd_metadata_log_read(&cluster->log);
+    if (schema == NULL ||
+        !have_all_reached(&cluster->merged_manifest,
+                          read_first_offsets(document, schema->id, &cluster->ingestion.safe)))
+        return;
+    ZD_EACH (position, *partitions) {
+        const zd_cursor *published =
+            zd_ingested_find(&cluster->merged_manifest.whole.ingested, table->name, position->topic,
+                             position->partition);
+        if (published == NULL || !zd_table_reads_topic(table, position->topic))
+            continue;
+        zd_cursor cursor = *published;
+        cursor.table_id = schema->id;
+        zd_offset_map_note(&cluster->ingestion.safe, &cursor);
     }
 }
 
@@ -77,35 +127,37 @@ static void note_former_partitions(zd_cluster *cluster, const zd_partition_offse
         if (zd_partition_offsets_have_topic(present, position->topic))
             continue;
         ZD_EACH (table, cluster->config->tables) {
+            if (!reads_topic(cluster, table, position->topic))
+                continue;
             zd_cursor cursor = cursor_of(cluster, table, position);
-            if (zd_table_reads_topic(table, position->topic))
-                zd_offset_map_note(&cluster->ingestion.safe, &cursor);
+            zd_offset_map_note(&cluster->ingestion.safe, &cursor);
         }
     }
 }
 
-static bool note_positions(zd_cluster *cluster, const zd_partition_offsets *committed,
-                           const zd_names *notes, zd_error *err)
+static void note_positions(zd_cluster *cluster, const zd_partition_offsets *committed,
+                           const zd_names *notes)
 {
     zd_source_offsets *ingestion = &cluster->ingestion;
     ZD_LOCK(&ingestion->lock);
-    if (!zd_source_numbers_refresh(&cluster->metadata, &ingestion->sources, err))
-        return false;
+    zd_source_numbers_read(&cluster->log, &ingestion->sources);
     note_former_partitions(cluster, committed);
+    ZD_EACH (table, cluster->config->tables)
+        follow_manifests(cluster, table, committed);
     ZD_EACH (position, *committed) {
         ZD_SCOPED(zd_text_free) char *note = note_for(cluster, position);
         bool is_ours = strcmp(note, notes->items[position - committed->items]) == 0;
         ZD_EACH (table, cluster->config->tables) {
-            zd_cursor cursor = cursor_of(cluster, table, position);
-            if (cursor.source == 0 || !zd_table_reads_topic(table, position->topic))
+            if (!reads_topic(cluster, table, position->topic))
                 continue;
-            follow_manifests(&cluster->merged_manifest, table, &cursor);
+            zd_cursor cursor = cursor_of(cluster, table, position);
+            zd_offset_map_resume(&ingestion->safe, &cursor);
             if (is_ours)
                 cursor.next = ZD_MAX(cursor.next, position->offset);
-            zd_offset_map_note(&ingestion->safe, &cursor);
+            if (cursor.source != 0)
+                zd_offset_map_note(&ingestion->safe, &cursor);
         }
     }
-    return true;
 }
 
 static bool refresh(void *context, zd_kafka *kafka, const zd_partition_offsets *partitions,
@@ -120,32 +172,43 @@ static bool refresh(void *context, zd_kafka *kafka, const zd_partition_offsets *
     if (!zd_kafka_committed(kafka, &committed, request_timeout, &notes, err))
         return false;
     ZD_LOCK(&cluster->merged_manifest_lock);
-    return zd_merged_manifest_refresh(&cluster->merged_manifest, err) &&
-           note_positions(cluster, &committed, &notes, err);
+    /* The log is read last, so that it has the rebuild behind any of these commits. */
+    if (!zd_merged_manifest_refresh(&cluster->merged_manifest, err) ||
+        !zd_definitions_refresh(&cluster->definitions, err))
+        return false;
+    note_positions(cluster, &committed, &notes);
+    return true;
 }
 
 static bool file_source(void *context, const char *name, uint64_t *source, zd_error *err)
 {
+    (void)name;
     zd_cluster *cluster = context;
     /* Ask Kafka first, so that a load fails before it does anything if Kafka is down. */
     ZD_SCOPED(zd_partition_offsets_free) zd_partition_offsets ends = {0};
-    if (!zd_internal_topic_offsets(&cluster->topic, ZD_LATEST, &ends, err))
-        return false;
-    ZD_LOCK(&cluster->ingestion.lock);
-    return zd_source_numbers_add_file(&cluster->metadata, &cluster->ingestion.sources, name, source,
-                                      err);
+    return zd_internal_topic_offsets(&cluster->topic, ZD_LATEST, &ends, err) &&
+           zd_new_file_source(&cluster->log, cluster->definitions.rebuild, source, err);
+}
+
+static uint64_t note_source(zd_source_offsets *ingestion, zd_cursor partition)
+{
+    ZD_LOCK(&ingestion->lock);
+    if (partition.source != 0)
+        zd_offset_map_note(&ingestion->sources.partitions, &partition);
+    return zd_source_numbers_find(&ingestion->sources, partition.topic, partition.partition);
 }
 
 static bool partition_source(void *context, const char *topic, int32_t partition,
                              bool new_incarnation, uint64_t *source, zd_error *err)
 {
     zd_cluster *cluster = context;
-    zd_source_numbers *known = &cluster->ingestion.sources;
-    ZD_LOCK(&cluster->ingestion.lock);
-    bool ok = (!new_incarnation && zd_source_numbers_find(known, topic, partition) != 0) ||
-              zd_source_numbers_renew(&cluster->metadata, known, topic, partition, err);
-    *source = zd_source_numbers_find(known, topic, partition);
-    return ok;
+    zd_cursor known = {.partition = partition, .topic = topic};
+    known.source = note_source(&cluster->ingestion, known);
+    if ((new_incarnation || known.source == 0) &&
+        !zd_renew_partition_source(&cluster->log, topic, partition, &known.source, err))
+        return false;
+    *source = note_source(&cluster->ingestion, known);
+    return true;
 }
 
 static bool list_cursors(void *context, zd_offset_map *out, zd_error *err)
@@ -171,10 +234,11 @@ static int64_t safe_offset(const zd_cluster *cluster, const zd_partition_offset 
 {
     int64_t lowest = INT64_MAX;
     ZD_EACH (table, cluster->config->tables) {
+        if (!reads_topic(cluster, table, position->topic))
+            continue;
         zd_cursor unread = cursor_of(cluster, table, position);
         const zd_cursor *safe = zd_offset_map_find(&cluster->ingestion.safe, &unread);
-        if (zd_table_reads_topic(table, position->topic))
-            lowest = ZD_MIN(lowest, safe && safe->source == unread.source ? safe->next : -1);
+        lowest = ZD_MIN(lowest, safe && safe->source == unread.source ? safe->next : -1);
     }
     return lowest;
 }
@@ -252,7 +316,7 @@ static zd_membership *set_membership(zd_source_offsets *ingestion, zd_membership
 
 bool zd_cluster_start_reading(zd_cluster *cluster, zd_error *err)
 {
-    zd_kafka *kafka = cluster->ingestion.kafka = zd_kafka_open(cluster->config, err);
+    zd_kafka *kafka = cluster->ingestion.kafka = zd_kafka_open_live(cluster->config, err);
     if (kafka == NULL)
         return false;
     zd_membership *membership =
@@ -272,20 +336,6 @@ bool zd_cluster_stop_reading(zd_service *service, zd_error *err)
     bool ok = zd_ingest_stop_live(service->ingest, &(bool){false}, err);
     zd_membership_stop(set_membership(&zd_cluster_of(service)->ingestion, NULL));
     return ok;
-}
-
-bool zd_source_offsets_check_covered(zd_cluster *cluster, zd_error *err)
-{
-    ZD_SCOPED(zd_node_registry_free)
-    zd_node_registry registry = zd_node_registry_read(cluster->config, &cluster->metadata);
-    ZD_LOCK(&cluster->ends.lock);
-    ZD_EACH (position, cluster->ends.partitions)
-        if (zd_node_registry_lag(&registry, position->topic, position->partition) == NULL)
-            return zd_fail(err,
-                           "no node of this cluster reads %s[%d]; check that all nodes share "
-                           "output_dir, and that nothing else is in the group \"%s\"",
-                           position->topic, position->partition, cluster->config->kafka.group);
-    return true;
 }
 
 static void subscribe(zd_source_offsets *ingestion, const zd_partition_offsets *partitions)

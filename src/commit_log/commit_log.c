@@ -33,6 +33,8 @@ struct zd_commit_log {
     char *folder;
     pthread_mutex_t lock; /* held to replace `newest`, and by viewers */
     zd_manifest newest;
+    uint64_t epoch; /* 0 unless this writer has claimed the log */
+    char *owner;
     zd_manifest in_doubt; /* the commit whose outcome is unknown, or one with the number 0 */
     bool is_synced;
     bool distrusts_segments; /* the next commit uses none of the stored ones */
@@ -58,12 +60,19 @@ static char *segment_below_output(const zd_commit_log *log, zd_segment segment)
     return zd_segment_path(log->folder + strlen(log->output_dir) + 1, segment);
 }
 
-/* On a remote storage, a put that arrives late can bring back a manifest that has expired. Such a
+static bool is_locked(const zd_commit_log *log)
+{
+    return log->epoch == 0 && !zd_storage_is_remote(log->storage);
+}
+
+/* Without a lock, a put that arrives late can bring back a manifest that has expired. Such a
  * manifest lies before a gap in the numbers, and expires again. */
 static bool find_oldest(zd_commit_log *log, zd_error *err)
 {
-    if (!zd_storage_is_remote(log->storage))
+    if (is_locked(log))
         return zd_manifest_range(log->storage, log->folder, &log->oldest, &(uint64_t){0}, err);
+    log->oldest = 0;
+    zd_names_free(&log->expired);
     ZD_SCOPED(zd_names_free) zd_names names = {0};
     if (!zd_storage_entries(log->storage, log->folder, &names, err))
         return false;
@@ -112,6 +121,7 @@ void zd_commit_log_close(zd_commit_log *log)
     zd_names_free(&log->expired);
     zd_manifest_free(&log->in_doubt);
     zd_manifest_free(&log->newest);
+    free(log->owner);
     free(log->folder);
     free(log);
 }
@@ -161,6 +171,9 @@ static void adopt(zd_commit_log *log, zd_manifest *made)
 static bool fence(zd_commit_log *log, zd_error *err)
 {
     log->is_fenced = true;
+    if (log->epoch != 0)
+        return zd_fail_as(err, ZD_ERROR_FENCED,
+                          "another node has claimed it, so this one publishes nothing more");
     return zd_fail_as(err, ZD_ERROR_FENCED,
                       "another zipperd is writing to %s, and has made a commit that this state "
                       "lacks; keep only that one, or stop it and restore its backup here",
@@ -174,24 +187,36 @@ bool zd_commit_log_is_fenced(const zd_commit_log *log)
 
 bool zd_commit_log_check_current(zd_commit_log *log, zd_error *err)
 {
-    if (!zd_storage_is_remote(log->storage))
+    if (is_locked(log))
         return true;
-    ZD_SCOPED(zd_text_free)
-    char *last = zd_manifest_path(log->folder, ZD_MAX(log->newest.number, log->in_doubt.number));
-    ZD_SCOPED(zd_names_free) zd_names later = {0};
+    uint64_t newest = log->newest.number, last = ZD_MAX(newest, log->in_doubt.number);
+    ZD_SCOPED(zd_text_free) char *before = zd_manifest_path(log->folder, newest - (newest > 0));
+    ZD_SCOPED(zd_names_free) zd_names names = {0};
     if (!log->is_fenced &&
-        !zd_storage_entries_after(log->storage, log->folder, basename(last), &later, err))
+        !zd_storage_entries_after(log->storage, log->folder, basename(before), &names, err))
         return false;
-    ZD_EACH (name, later)
-        if (zd_manifest_number(*name) != 0)
+    /* A claimed log is deleted as a whole once another has replaced it. */
+    bool is_deleted = log->epoch != 0 && newest >= log->epoch;
+    ZD_EACH (name, names) {
+        if (zd_manifest_number(*name) > last)
             return fence(log, err);
-    return !log->is_fenced || fence(log, err);
+        is_deleted &= zd_manifest_number(*name) != newest;
+    }
+    return !(log->is_fenced || is_deleted) || fence(log, err);
 }
 
-/* A remote storage has no lock, so a conflict there means that a second writer has won. */
+bool zd_commit_log_check_settled(const zd_commit_log *log, zd_error *err)
+{
+    return log->in_doubt.number == 0 ||
+           zd_fail_as(err, ZD_ERROR_RETRY,
+                      "the outcome of commit %" PRIu64 " in %s is not known yet",
+                      log->in_doubt.number, log->folder);
+}
+
+/* Without a lock, a conflict means that a second writer has won. */
 static bool fail_to_commit(zd_commit_log *log, zd_error *err)
 {
-    return err->kind == ZD_ERROR_CONFLICT && zd_storage_is_remote(log->storage) && fence(log, err);
+    return err->kind == ZD_ERROR_CONFLICT && !is_locked(log) && fence(log, err);
 }
 
 void zd_commit_log_add_leftover(zd_commit_log *log, const char *path)
@@ -219,6 +244,8 @@ bool zd_commit_log_append(zd_commit_log *log, zd_manifest *next, zd_error *err)
 {
     assert(log->in_doubt.number == 0 && log->is_synced);
     assert(next->number == log->newest.number + 1);
+    next->epoch = log->epoch;
+    next->owner = log->owner;
     ZD_EACH (path, log->leftovers)
         ZD_PUSH(next->replaced, zd_arena_text(&next->arena, *path));
     if (!write_segments(log, next, err)) {
@@ -251,13 +278,25 @@ bool zd_commit_log_repeat(zd_commit_log *log, uint64_t pair, uint64_t token, zd_
     if (!zd_commit_log_sync(log, &unsynced, err) ||
         !zd_manifest_read_newest(log->storage, log->folder, &next, err))
         return false;
-    if (next.number++ != log->newest.number)
+    if (next.number != 0 && next.number != log->newest.number)
         return fence(log, err);
+    next.number = log->newest.number + 1;
     next.pair = pair;
     next.token = token;
     next.time = zd_now();
     next.replaced.count = 0;
     return zd_commit_log_append(log, &next, err);
+}
+
+bool zd_commit_log_claim(zd_commit_log *log, uint64_t pair, uint64_t token, const char *owner,
+                         zd_error *err)
+{
+    assert(log->epoch == 0);
+    log->epoch = log->newest.number + 1;
+    log->owner = zd_format("%s", owner);
+    return (zd_commit_log_repeat(log, pair, token, err) ||
+            (err->kind == ZD_ERROR_UNKNOWN_OUTCOME && zd_commit_log_resolve(log, err))) &&
+           find_oldest(log, err);
 }
 
 /* Fails with ZD_ERROR_NOT_FOUND if the commit has not been made. */
@@ -475,19 +514,15 @@ bool zd_commit_log_delete_expired(zd_commit_log *log, bool and_folders, zd_error
             (log->faults.tables > 1 && !log->faults.is_total && remove_one_by_one(log, err)));
 }
 
-zd_lock *zd_lock_output(zd_storage *storage, const char *output_dir, bool shared, zd_error *err)
+zd_lock *zd_lock_output(zd_storage *storage, const char *output_dir, zd_error *err)
 {
     ZD_SCOPED(zd_text_free)
-    char *
-        folder = zd_manifest_folder(output_dir),
-       *path = zd_format("%s/lock", folder),
-       *if_locked =
-           shared
-               ? zd_format("`zipperd reshard` is at work in %s; wait for it", output_dir)
-               : zd_format(
-                     "another zipperd is writing to %s; wait for it, stop it, or choose another output_dir",
-                     output_dir);
-    return shared || zd_storage_make_folder(storage, folder, false, err)
-               ? zd_storage_lock(storage, path, shared, if_locked, err)
+    char *folder = zd_manifest_folder(output_dir), *path = zd_format("%s/lock", folder);
+    ZD_SCOPED(zd_text_free)
+    char *if_locked = zd_format("another zipperd is writing to %s; wait for it, stop it, or choose "
+                                "another output_dir",
+                                output_dir);
+    return zd_storage_make_folder(storage, folder, err)
+               ? zd_storage_lock(storage, path, if_locked, err)
                : NULL;
 }

@@ -120,9 +120,10 @@ json_t *zd_ingested_to_json(const zd_ingested *ingested)
     if (!ingested->has_log)
         return json_pack("{sO sO so}", "offsets", offsets, "lives", sources, "ledger",
                          zd_inputs_to_json(&ingested->inputs));
-    return json_pack("{sO sO sO sI so so*}", "offsets", offsets, "lives", sources, "witnesses",
+    return json_pack("{sO sO sO sI so sI so*}", "offsets", offsets, "lives", sources, "witnesses",
                      fingerprints, "tail", (json_int_t)ingested->log_offset, "tail_digest",
-                     zd_document_hex(ingested->log_digest), "dead_letters",
+                     zd_document_hex(ingested->log_digest), "revision",
+                     (json_int_t)ingested->revision, "dead_letters",
                      ingested->dead_letters.count > 0
                          ? zd_dead_letter_counts_to_json(&ingested->dead_letters)
                          : NULL);
@@ -133,7 +134,8 @@ zd_ingested zd_ingested_from_json(const json_t *json)
     zd_ingested ingested = {.inputs = zd_inputs_from_json(json_object_get(json, "ledger")),
                             .has_log = json_object_get(json, "tail") != NULL,
                             .log_offset = zd_member_long(json, "tail"),
-                            .log_digest = zd_member_hex(json, "tail_digest")};
+                            .log_digest = zd_member_hex(json, "tail_digest"),
+                            .revision = (uint64_t)zd_member_long(json, "revision")};
     zd_dead_letter_counts_add_json(&ingested.dead_letters, json_object_get(json, "dead_letters"));
     const char *name;
     const json_t *next;

@@ -159,12 +159,14 @@ static void absorb_output(zd_arena *arena, zd_output_listing *whole, const zd_ou
         return;
     /* After a move, some shards may not have written their files again yet. */
     bool is_partly_moved = whole->since != 0 && whole->location != part->location;
+    size_t appended_columns = ZD_MAX(whole->appended_columns, part->appended_columns);
     if (whole->since == 0 || part->since < whole->since) {
         zd_data_files files = whole->files;
         *whole = *part;
         whole->columns = zd_fields_copy(arena, part->columns);
         whole->files = files;
     }
+    whole->appended_columns = appended_columns;
     if (is_partly_moved)
         whole->location = no_location;
     ZD_EACH (file, part->files)
@@ -175,11 +177,11 @@ void zd_manifest_absorb(zd_manifest *whole, const zd_manifest *part)
 {
     ZD_EACH (more, part->tables) {
         zd_table_listing *table = zd_manifest_table(whole, more->name);
-        if (table == NULL) {
+        if (table == NULL)
             table = zd_manifest_add_table(whole, more->name);
-            table->id = more->id;
-        }
         zd_listing_edit(table);
+        if (table->id == 0)
+            table->id = more->id;
         table->has_no_folders |= more->has_no_folders;
         table->held_back |= more->held_back;
         table->rules = ZD_MAX(table->rules, more->rules);

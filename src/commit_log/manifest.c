@@ -22,13 +22,13 @@ static bool fits_format_1(const zd_output_listing *listing)
 
 static int format_of(const zd_manifest *manifest)
 {
-    if (zd_has_segments(manifest))
+    if (zd_has_segments(manifest) || manifest->epoch != 0 || manifest->metadata != NULL)
         return ZD_MANIFEST_FORMAT;
     ZD_EACH (table, manifest->tables)
         for (int output = 0; output < ZD_OUTPUTS; output++)
             if (!fits_format_1(&table->outputs[output]))
                 return ZD_MANIFEST_FORMAT;
-    return manifest->metadata ? ZD_CLUSTER_METADATA_FORMAT : ZD_PLAIN_MANIFEST_FORMAT;
+    return ZD_PLAIN_MANIFEST_FORMAT;
 }
 
 /* The first line has all that expiry needs. */
@@ -38,10 +38,12 @@ static void print_manifest(zd_buf *out, zd_manifest *manifest)
     ZD_EACH (path, manifest->replaced)
         json_array_append_new(replaced, json_string(*path));
     zd_print_open(out,
-                  json_pack("{si sI so so sI so}", "format", format_of(manifest), "commit",
+                  json_pack("{si sI so so sI so* so* so}", "format", format_of(manifest), "commit",
                             (json_int_t)manifest->number, "pair", zd_document_hex(manifest->pair),
                             "token", zd_document_hex(manifest->token), "time_ms",
-                            (json_int_t)(manifest->time / ZD_MILLISECOND), "replaced", replaced));
+                            (json_int_t)(manifest->time / ZD_MILLISECOND), "epoch",
+                            manifest->epoch ? json_integer((json_int_t)manifest->epoch) : NULL,
+                            "owner", zd_document_text(manifest->owner), "replaced", replaced));
     zd_put(out, zd_slice_of(",\n\"intake\":"));
     zd_ingested listed_here = manifest->ingested;
     if (zd_has_segments(manifest))
@@ -77,6 +79,8 @@ static bool from_json(json_t *document, zd_manifest *out)
     out->number = (uint64_t)zd_member_long(document, "commit");
     out->pair = zd_member_hex(document, "pair");
     out->token = zd_member_hex(document, "token");
+    out->epoch = (uint64_t)zd_member_long(document, "epoch");
+    out->owner = zd_member_copy(&out->arena, document, "owner");
     out->ingested = zd_ingested_from_json(json_object_get(document, "intake"));
     out->metadata = json_incref(json_object_get(document, "charter"));
 

@@ -41,6 +41,12 @@ bool zd_table_faults_add(zd_table_faults *faults, const char *table, const zd_er
     return !faults->is_total;
 }
 
+void zd_table_faults_skip(zd_table_faults *faults, const char *table)
+{
+    ZD_LOCK(&faults->lock);
+    ZD_PUSH(faults->list, (zd_table_fault){.table = zd_format("%s", table)});
+}
+
 bool zd_table_faults_have(zd_table_faults *faults, const char *table)
 {
     if (faults == NULL)

@@ -2,8 +2,6 @@
  * same on every node. */
 #include "settings.h"
 
-enum { shards_max = 1024 };
-
 typedef struct {
     zd_settings *file;
     zd_outline *outline;
@@ -66,26 +64,31 @@ void zd_read_cluster(zd_group top, zd_config *config)
     if (cluster.setting == NULL)
         return;
     zd_group_require(cluster, "shards");
-    config->cluster.shards = zd_group_int(cluster, "shards", 1, shards_max, 0);
+    config->cluster.shards = zd_group_int(cluster, "shards", 1, ZD_SHARDS_MAX, 0);
     config->cluster.replicas = zd_group_int(cluster, "replicas", 1, INT16_MAX, 0);
     if (config->backup.dir == NULL)
         zd_settings_fault(top.file, cluster.setting,
-                          "a cluster needs backup.dir, on a file system that all nodes share: "
+                          "a cluster needs backup.dir, on a storage that all nodes can reach: "
                           "that is how a shard gets to its next owner");
-    else if (zd_scheme_of(config->output_dir) != ZD_LOCAL ||
-             zd_scheme_of(config->backup.dir) != ZD_LOCAL)
-        zd_settings_fault(top.file, cluster.setting,
-                          "a cluster can't use S3 or HDFS yet; put output_dir and backup.dir on a "
-                          "file system that all nodes share, or remove the cluster section");
-    ZD_EACH (table, config->tables)
-        if (table->evolve)
-            zd_settings_fault(
-                top.file, cluster.setting,
-                "a cluster can't use 'databases' or 'evolve' yet; list the tables and "
-                "their columns, or remove the cluster section");
-    if (top.file->failed)
-        return;
+}
 
+/* A database has no name of its own, so it is known by its place in the list. */
+static void outline_databases(outline_builder work, const config_setting_t *list)
+{
+    const config_setting_t *database, *member;
+    for (unsigned i = 0; (database = config_setting_get_elem(list, i)) != NULL; i++) {
+        ZD_SCOPED(zd_text_free) char *name = zd_format("databases.%u", i + 1);
+        add_entry(work, name, "a database", database);
+        for (unsigned j = 0; (member = config_setting_get_elem(database, j)) != NULL; j++)
+            outline_part(work, name, config_setting_name(member), member);
+    }
+}
+
+void zd_outline_cluster(zd_group top, zd_config *config)
+{
+    if (config->cluster.shards == 0 || top.file->failed)
+        return;
+    zd_group cluster = {top.file, .setting = config_setting_get_member(top.setting, "cluster")};
     outline_builder work = {top.file, &config->cluster.outline};
     outline_setting(work, "cluster.shards", zd_group_location(cluster, "shards"));
     add_entry(work, "kafka.group", config->kafka.group, zd_group_location(top, "kafka"));
@@ -100,5 +103,8 @@ void zd_read_cluster(zd_group top, zd_config *config)
     /* The key is a secret. The catalog has what tells one from another. */
     if (config->mask_key != NULL && config->masked_tables.count > 0)
         add_entry(work, "mask_key", "a secret", zd_group_location(top, "mask_key"));
-    outline_setting(work, "tables", zd_group_location(top, "tables"));
+    if (zd_group_has(top, "tables"))
+        outline_setting(work, "tables", zd_group_location(top, "tables"));
+    if (zd_group_has(top, "databases"))
+        outline_databases(work, zd_group_location(top, "databases"));
 }

@@ -124,12 +124,13 @@ static void read_top(zd_settings *file, const config_setting_t *root, zd_config 
     zd_read_s3(top, config);
     read_http(top, config);
     read_kafka(top, config);
+    zd_read_cluster(top, config);
     config->mask_key = zd_read_mask_key(top);
     zd_read_tables(top, zd_read_flush(top, config), config);
     zd_list_masked_tables(config);
     zd_read_catalog(top, config);
     zd_read_hdfs(top, config);
-    zd_read_cluster(top, config);
+    zd_outline_cluster(top, config);
 }
 
 zd_config *zd_config_parse(const char *path, zd_slice text, zd_error *err)

@@ -83,7 +83,11 @@ void zd_read_catalog(zd_group top, zd_config *config);
 /* Call after output_dir and the backup section have been read. */
 void zd_read_hdfs(zd_group top, zd_config *config);
 /* Call after all other sections have been read. */
+enum { ZD_SHARDS_MAX = 1024 };
+
 void zd_read_cluster(zd_group top, zd_config *config);
+/* Call it after all else is read. */
+void zd_outline_cluster(zd_group top, zd_config *config);
 
 /* source_names.c */
 #define ZD_DEFAULT_NAME_PATTERN "{schema}_{table}"

@@ -264,6 +264,8 @@ void zd_read_table(zd_group group, zd_group flush, const zd_config *config, zd_t
     out->backdate_first = zd_group_bool(group, "backdate_first", false);
     out->complete_after_s = zd_group_int(group, "complete_after_s", 0, INT32_MAX, 300);
     out->keep_days = zd_group_int(group, "keep_days", 1, keep_days_max, 0);
+    int shards = zd_group_int(group, "shards", 1, ZD_SHARDS_MAX, of_database ? 1 : 0);
+    out->shards = shards < config->cluster.shards ? shards : 0;
     out->flush = zd_read_table_flush(group, flush, config->flush.iceberg);
     read_outputs(group, out);
 

@@ -10,7 +10,7 @@ enum { tables_max_default = 2000, tables_max_limit = 100000 };
 #define COMMON_SETTINGS                                                                          \
     "deleted_when", "deletes", "truncates", "snapshots", "open_end", "bounds", "backdate_first", \
         "grain", "partition", "outputs", "flush", "complete_after_s", "decimals", "invalid",     \
-        "evolve", "keep_days"
+        "evolve", "keep_days", "shards"
 #define MESSAGE_SETTINGS "format", "log_timezone"
 #define COLUMN_SETTINGS "key", "time", "created", "closed_when", "columns"
 

@@ -89,18 +89,20 @@ void zd_mapping_list_tables(zd_mapping *mapping, zd_mappings *out)
             ZD_PUSH(*out, *each);
 }
 
-static route new_route(zd_database *database, const zd_envelope *envelope)
+/* The route is not set if the table can't be discovered just now. */
+static route new_route(zd_database *database, const zd_envelope *envelope, zd_error *err)
 {
     route made = {true, .source_table = envelope->change.source_table};
     zd_source_name source = zd_envelope_source(envelope);
     const zd_schema *schema = NULL;
-    zd_error why;
     if (!zd_table_takes_source(database->schema->table, source))
         return made;
-    if (!zd_catalog_discover(database->schema, source, &schema, &why))
-        made.refusal = zd_format("%s", why.text);
-    else if (schema != NULL)
-        made.mapping = mapping_of(database, schema);
+    if (zd_catalog_discover(database->schema, source, &schema, err))
+        made.mapping = schema ? mapping_of(database, schema) : NULL;
+    else if (err->kind == ZD_ERROR_RETRY)
+        made.is_set = false;
+    else
+        made.refusal = zd_format("%s", err->text);
     return made;
 }
 
@@ -130,13 +132,13 @@ static void make_room(zd_database *database)
     free(old);
 }
 
-static const route *find_route(zd_database *database, const zd_envelope *envelope)
+static const route *find_route(zd_database *database, const zd_envelope *envelope, zd_error *err)
 {
     make_room(database);
     route *slot = slot_of(database, envelope->change.source_table);
     if (!slot->is_set) {
-        *slot = new_route(database, envelope);
-        database->route_count++;
+        *slot = new_route(database, envelope, err);
+        database->route_count += slot->is_set;
     }
     return slot;
 }
@@ -150,7 +152,7 @@ bool zd_database_find(zd_database *database, const zd_envelope *envelope, zd_map
                        envelope->flattened ? "add db and table to Debezium's add.fields"
                                            : "load it with --table");
     ZD_LOCK(&database->lock);
-    const route *found = find_route(database, envelope);
+    const route *found = find_route(database, envelope, err);
     *out = found->mapping;
-    return found->refusal == NULL || zd_fail(err, "%s", found->refusal);
+    return found->is_set && (found->refusal == NULL || zd_fail(err, "%s", found->refusal));
 }

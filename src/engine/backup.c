@@ -12,6 +12,12 @@ static void count_backup(zd_engine *engine, bool succeeded)
         engine->stats.backed_up_at = zd_now();
 }
 
+bool zd_is_backup_cancelled(const zd_engine *engine)
+{
+    const atomic_bool *cancelled = engine->setup.backup_writer.cancelled;
+    return cancelled != NULL && *cancelled;
+}
+
 bool zd_engine_back_up(zd_engine *engine, zd_error *err)
 {
     if (engine->config->backup.dir == NULL)
@@ -19,6 +25,8 @@ bool zd_engine_back_up(zd_engine *engine, zd_error *err)
     ZD_LOCK(&engine->backing_up);
     const zd_recovery *recovery = &engine->setup.recovery;
     bool ok = recovery->back_up(recovery->context, zd_backup_is_failing(engine), err);
+    if (!ok && zd_is_backup_cancelled(engine))
+        return false;
     zd_backup_status_note(engine, ok ? NULL : err);
     count_backup(engine, ok);
     return ok;

@@ -61,7 +61,8 @@ void zd_engine_close(zd_engine *engine)
         return;
     zd_engine_stop(engine);
     zd_watermarks_free(engine->watermarks);
-    zd_catalog_free(engine->catalog);
+    if (engine->setup.catalog == NULL)
+        zd_catalog_free(engine->catalog);
     zd_documents_free(engine->documents);
     zd_views_free(engine->views);
     free(engine->damage.items);
@@ -89,6 +90,18 @@ zd_documents *zd_engine_documents(const zd_engine *engine)
 zd_watermarks *zd_engine_watermarks(const zd_engine *engine)
 {
     return engine->watermarks;
+}
+
+bool zd_engine_check_current(zd_engine *engine, zd_error *err)
+{
+    ZD_LOCK(&engine->publishing);
+    return zd_commit_log_check_current(engine->log, err) &&
+           zd_commit_log_check_settled(engine->log, err);
+}
+
+void zd_engine_note_former_writer(zd_engine *engine)
+{
+    engine->has_met_former_writer = true;
 }
 
 zd_views *zd_engine_views(const zd_engine *engine)

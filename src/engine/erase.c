@@ -9,6 +9,9 @@ bool zd_engine_open_erasures(zd_engine *engine, zd_error *err)
     if (!zd_read_purge_due(engine, err) ||
         !zd_apply_erasures(engine, NULL, &erasures, &needs_purge, err))
         return false;
+    /* A rebuild may have read erased keys again, while only another process had its config. */
+    if (engine->has_dropped_table && erasures.count > 0 && !zd_set_purge_due(engine, true, err))
+        return false;
     if (!needs_purge || zd_has_unfinished_erasure(engine))
         return true;
     /* The rest of the purge needs a flush, which a restored state can't make yet. */

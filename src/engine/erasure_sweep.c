@@ -88,19 +88,19 @@ static bool sweep_letters(sweeping *work, zd_error *err)
     return ok;
 }
 
-/* Lists the tables that have a record which is not in `applied`, and adds those records to it. A
+/* Lists the tables that have a record which is not in `applied`, and adds those records to it,
+ * each with its table's id, so that a rebuilt table is looked at again. A
  * table that has left the config, or must be rebuilt first, is left for a later start. */
 static zd_tables take_unapplied(zd_engine *engine, const zd_erasures *erasures, json_t *applied)
 {
     zd_tables tables = {0};
     ZD_EACH (erasure, *erasures) {
         ZD_SCOPED(zd_text_free) char *name = zd_erasure_name(erasure);
-        if (json_object_get(applied, name) != NULL)
-            continue;
         const zd_table *table = zd_catalog_table(engine->catalog, erasure->table, &(zd_error){0});
-        if (table == NULL || zd_catalog_schema(engine->catalog, table) == NULL)
+        const zd_schema *schema = table ? zd_catalog_schema(engine->catalog, table) : NULL;
+        if (schema == NULL || zd_member_long(applied, name) == schema->id)
             continue;
-        json_object_set_new(applied, name, json_true());
+        json_object_set_new(applied, name, json_integer(schema->id));
         bool is_listed = false;
         ZD_EACH (listed, tables)
             is_listed |= (*listed)->index == table->index;

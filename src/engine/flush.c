@@ -181,7 +181,8 @@ bool zd_engine_commit(zd_engine *engine, zd_commit *commit, zd_ingested *ingeste
     const zd_recovery *recovery = &engine->setup.recovery;
     engine->pairing.staged_token = zd_commit_token(commit);
     return zd_engine_save_discoveries(engine, err) && zd_commit_write(commit, console, err) &&
-           (recovery->prepare_commit == NULL || recovery->prepare_commit(recovery->context, err)) &&
+           (recovery->prepare_commit == NULL ||
+            recovery->prepare_commit(recovery->context, commit, err)) &&
            zd_pairing_save(engine->store, &engine->pairing, err) &&
            zd_store_sync(engine->store, err) && zd_commit_make(commit, ingested, err) &&
            zd_finalize_commit(engine, err);
@@ -231,6 +232,11 @@ static bool attempt(flush *work, zd_error *err)
     if (engine->pairing.restored)
         zd_commit_start_over(work->commit);
     bool ok = publish(work, err);
+    /* A later writer may have deleted the file. */
+    zd_error replaced;
+    if (!ok && err->kind == ZD_ERROR_CORRUPT &&
+        !zd_commit_log_check_current(engine->log, &replaced))
+        *err = replaced;
     if (!ok && err->kind == ZD_ERROR_CORRUPT && zd_commit_find_lost(work->commit, &work->lost, err))
         work->try_again |= work->lost.count > lost;
     work->try_again |= work->faults->list.count > faults && !work->faults->is_total;
@@ -264,6 +270,10 @@ bool zd_engine_publish(zd_engine *engine, const zd_findings *findings, zd_consol
 {
     const zd_recovery *recovery = &engine->setup.recovery;
     zd_retry_unwritable(engine);
+    if (atomic_exchange(&engine->has_met_former_writer, false)) {
+        engine->takes_over_output = true;
+        zd_views_check_all(engine->views);
+    }
     zd_view *view =
         zd_finalize_commit(engine, err) && recovery->check_caught_up(recovery->context, err) &&
                 zd_confirm_snapshots(engine, err) && zd_condense_expired(engine, console, err)

@@ -46,8 +46,10 @@ struct zd_engine {
     zd_views *views;
     zd_watermarks *watermarks;
 
-    bool is_new;               /* nothing was stored before this writer */
-    bool needs_purge;          /* files from before a mask may remain; `flushing` guards it */
+    bool is_new;            /* nothing was stored before this writer */
+    bool needs_purge;       /* files from before a mask may remain; `flushing` guards it */
+    bool has_dropped_table; /* at its start, it deleted the changes of a table */
+    atomic_bool has_met_former_writer;
     atomic_bool has_new_marks; /* the stored snapshots may not match the marks */
 
     zd_flush_hook hook;
@@ -166,6 +168,8 @@ zd_backup_status zd_backup_status_read(zd_folder folder);
 void zd_backup_status_note(zd_engine *engine, const zd_error *failure);
 bool zd_backup_status_remove(zd_folder folder, zd_error *err);
 bool zd_backup_is_failing(zd_engine *engine);
+/* A backup that was cancelled has not failed. */
+bool zd_is_backup_cancelled(const zd_engine *engine);
 /* Adds `backup_failing` or `no_backup`. The caller holds the engine's lock. */
 void zd_add_backup_problems(const zd_engine *engine, zd_problems *problems);
 

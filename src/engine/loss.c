@@ -1,5 +1,7 @@
 /* What a rebuild would lose. The new table may have another key, other types and another time
  * zone, so a change is known here by what the source sent, and a column by its name. */
+#include "zipperd/engine/loss.h"
+
 #include "internal.h"
 
 #include "zipperd/chain/body.h"
@@ -16,15 +18,33 @@ typedef enum { by_position, by_log_time, by_row, precisions } precision;
 enum { has_field = 1, has_value = 2, columns_per_word = 32 };
 
 typedef struct {
-    const zd_schema *old, *rebuilt;
-    bool needed[precisions]; /* by some change of the old table */
-    size_t words;            /* of a summary */
-    uint64_t pass, passes;   /* each pass takes a share of the summaries, to fit in memory */
-    ZD_LIST(uint64_t) kept;  /* the new table's summaries, end to end */
+    const zd_loss_query *query;
+    const zd_config *config;
+    size_t words;                    /* of a summary */
+    zd_buf *kept;                    /* the new table's summaries, end to end */
     ZD_LIST(uint64_t) lost, emptied; /* fingerprints, of one key */
-    uint64_t *summary;               /* of the old change that is being compared */
+    uint64_t *summary;               /* of the change in hand */
     zd_loss *loss;
 } comparison;
+
+static size_t words_of_summary(const zd_loss_query *query)
+{
+    return 2 + (query->columns - 1) / columns_per_word;
+}
+
+static comparison comparison_new(const zd_engine *engine, const zd_loss_query *query, zd_buf *kept)
+{
+    size_t words = words_of_summary(query);
+    return (comparison){query, engine->config, words, kept,
+                        .summary = zd_alloc(words, sizeof(uint64_t))};
+}
+
+static void comparison_free(comparison *work)
+{
+    free(work->lost.items);
+    free(work->emptied.items);
+    free(work->summary);
+}
 
 static precision precision_of(const zd_change *change)
 {
@@ -35,10 +55,11 @@ static precision precision_of(const zd_change *change)
 }
 
 /* Only one of the two tables may have masks, and so encrypted digests. */
-static uint64_t fingerprint_of(const zd_schema *schema, const zd_change *change, precision level)
+static uint64_t fingerprint_of(const comparison *work, const zd_compared_table *table,
+                               const zd_change *change, precision level)
 {
-    uint64_t row = schema->mask_check != 0 ? zd_decrypt_digest(schema->table->mask_key, change->row)
-                                           : change->row;
+    uint64_t row =
+        table->has_masks ? zd_decrypt_digest(work->config->mask_key, change->row) : change->row;
     zd_position position = level == by_position ? change->position : (zd_position){0};
     uint64_t parts[] = {level == by_row ? 0 : (uint64_t)change->log_time,
                         row,
@@ -57,7 +78,7 @@ static bool in_pass(const comparison *work, const zd_change *change, uint64_t fi
     bool holds_nothing = change->op == ZD_HORIZON || zd_mark_kind_of(change) != ZD_NO_MARK ||
                          (change->op == ZD_STORED_VERSION && change->body.len == 0);
     return !(change->rekeyed && change->op == ZD_DELETE) && !holds_nothing &&
-           fingerprint % work->passes == work->pass;
+           fingerprint % work->query->passes == work->query->pass;
 }
 
 static uint64_t bits_of_cell(zd_slice cell, zd_kind kind)
@@ -82,18 +103,20 @@ static bool summarize_body(zd_body body, size_t columns, uint64_t *bits)
     return !body.scan.broken;
 }
 
-/* `bits` must be zero. */
-static bool summarize_cells(const zd_schema *schema, const zd_change *change, uint64_t *bits,
-                            zd_error *err)
+/* Fills work->summary. */
+static bool summarize_change(comparison *work, const zd_compared_table *table,
+                             const zd_change *change, uint64_t fingerprint, zd_error *err)
 {
+    memset(work->summary, 0, work->words * sizeof *work->summary);
+    work->summary[0] = fingerprint;
     return change->op == ZD_TRUNCATE ||
-           (change->layout < schema->layouts.count &&
-            summarize_body(zd_body_open(change->body, &schema->layouts.items[change->layout]),
-                           schema->table->columns.count, bits)) ||
+           (change->layout < table->layouts.count &&
+            summarize_body(zd_body_open(change->body, &table->layouts.items[change->layout]),
+                           work->query->columns, &work->summary[1])) ||
            zd_fail(err,
                    "a stored change of \"%s\" is damaged, so the rebuilt table can't be compared "
                    "with it; switch over all the same with --force",
-                   schema->table->name);
+                   work->query->name);
 }
 
 static int compare_fingerprints(const void *a, const void *b)
@@ -104,16 +127,15 @@ static int compare_fingerprints(const void *a, const void *b)
 static bool note_kept(void *context, const zd_stored_key *stored, zd_error *err)
 {
     comparison *work = context;
+    const zd_compared_table *rebuilt = &work->query->rebuilt;
     ZD_EACH (change, stored->history->changes)
         for (precision level = 0; level < precisions; level++) {
-            uint64_t fingerprint = fingerprint_of(work->rebuilt, change, level);
-            if (!work->needed[level] || !in_pass(work, change, fingerprint))
+            uint64_t fingerprint = fingerprint_of(work, rebuilt, change, level);
+            if (!(work->query->precisions >> level & 1) || !in_pass(work, change, fingerprint))
                 continue;
-            size_t start = work->kept.count;
-            for (size_t word = 0; word < work->words; word++)
-                ZD_PUSH(work->kept, word == 0 ? fingerprint : 0);
-            if (!summarize_cells(work->rebuilt, change, &work->kept.items[start + 1], err))
+            if (!summarize_change(work, rebuilt, change, fingerprint, err))
                 return false;
+            zd_put(work->kept, (zd_slice){(char *)work->summary, work->words * sizeof(uint64_t)});
         }
     return true;
 }
@@ -122,24 +144,33 @@ static bool note_kept(void *context, const zd_stored_key *stored, zd_error *err)
 static void sort_and_merge_kept(comparison *work)
 {
     size_t words = work->words, end = 0;
-    uint64_t *kept = work->kept.items;
-    if (work->kept.count > 0)
-        qsort(kept, work->kept.count / words, words * sizeof *kept, compare_fingerprints);
-    for (size_t at = 0; at < work->kept.count; at += words) {
+    uint64_t *kept = (void *)work->kept->data;
+    size_t count = work->kept->len / (words * sizeof *kept);
+    zd_sort(kept, count, words * sizeof *kept, compare_fingerprints);
+    for (size_t at = 0; at < count * words; at += words) {
         bool repeat = end > 0 && kept[end - words] == kept[at];
         end += repeat ? 0 : words;
         for (size_t word = 0; word < words; word++)
             kept[end - words + word] = kept[at + word] | (repeat ? kept[end - words + word] : 0);
     }
-    work->kept.count = end;
+    work->kept->len = end * sizeof *kept;
 }
 
 static const uint64_t *find_kept(const comparison *work, uint64_t fingerprint)
 {
-    if (work->kept.count == 0)
+    size_t size = work->words * sizeof fingerprint;
+    if (work->kept->len == 0)
         return NULL;
-    return bsearch(&fingerprint, work->kept.items, work->kept.count / work->words,
-                   work->words * sizeof fingerprint, compare_fingerprints);
+    return bsearch(&fingerprint, work->kept->data, work->kept->len / size, size,
+                   compare_fingerprints);
+}
+
+static bool is_unread(const zd_loss_query *query, zd_origin origin)
+{
+    ZD_EACH (cursor, query->unread)
+        if (cursor->source == origin.source)
+            return (int64_t)origin.place >= cursor->next;
+    return false;
 }
 
 /* The first column of which the old change holds more than the new one, or ZD_NO_COLUMN. */
@@ -156,10 +187,12 @@ static int first_emptied_column(const comparison *work, const uint64_t *kept)
 static bool compare_change(comparison *work, const zd_change *change, zd_error *err)
 {
     zd_loss *loss = work->loss;
-    uint64_t fingerprint = fingerprint_of(work->old, change, precision_of(change));
+    uint64_t fingerprint = fingerprint_of(work, &work->query->old, change, precision_of(change));
     if (!in_pass(work, change, fingerprint))
         return true;
     const uint64_t *kept = find_kept(work, fingerprint);
+    if (kept == NULL && is_unread(work->query, change->origin))
+        return true;
     if (kept == NULL) {
         ZD_PUSH(work->lost, fingerprint);
         loss->has_imported |=
@@ -168,13 +201,12 @@ static bool compare_change(comparison *work, const zd_change *change, zd_error *
         loss->latest = ZD_MAX(loss->latest, change->log_time);
         return true;
     }
-    memset(work->summary, 0, work->words * sizeof *work->summary);
-    if (!summarize_cells(work->old, change, &work->summary[1], err))
+    if (!summarize_change(work, &work->query->old, change, fingerprint, err))
         return false;
     int column = first_emptied_column(work, kept);
     if (column != ZD_NO_COLUMN) {
         ZD_PUSH(work->emptied, fingerprint);
-        loss->emptied_column = &work->rebuilt->table->columns.items[column];
+        loss->emptied_column = column;
     }
     return true;
 }
@@ -205,9 +237,9 @@ static bool note_lost(void *context, const zd_stored_key *stored, zd_error *err)
 static bool note_precisions(void *context, const zd_stored_key *stored, zd_error *err)
 {
     (void)err;
-    comparison *work = context;
     ZD_EACH (change, stored->history->changes)
-        work->needed[precision_of(change)] |= zd_mark_kind_of(change) == ZD_NO_MARK;
+        if (zd_mark_kind_of(change) == ZD_NO_MARK)
+            *(unsigned *)context |= 1U << precision_of(change);
     return true;
 }
 
@@ -219,10 +251,11 @@ static bool count_changes(void *context, const zd_stored_key *stored, zd_error *
 }
 
 /* Each key's changes, and then the events as if they were one more key's. */
-static bool walk_table(zd_view *view, uint32_t table_id,
+static bool walk_table(const zd_engine *engine, uint32_t table_id,
                        bool (*take)(void *, const zd_stored_key *, zd_error *), void *context,
                        zd_error *err)
 {
+    zd_view *view = zd_store_view(engine->store);
     zd_history events = {0};
     bool ok = zd_view_walk(
                   view,
@@ -232,43 +265,77 @@ static bool walk_table(zd_view *view, uint32_t table_id,
               zd_view_table_events(view, table_id, &events.changes, err) &&
               take(context, &(zd_stored_key){.history = &events}, err);
     free(events.changes.items);
+    zd_view_free(view);
     return ok;
 }
 
-bool zd_engine_measure_loss(zd_engine *engine, const zd_schema *rebuilt, zd_loss *out,
-                            zd_error *err)
+static bool survey(void *context, const zd_loss_query *query, zd_loss_survey *out, zd_error *err)
 {
-    *out = (zd_loss){.earliest = INT64_MAX, .latest = INT64_MIN};
-    ZD_SCOPED(zd_arena_free) zd_arena arena = {0};
-    comparison work = {.old = zd_catalog_replaced_schema(engine->catalog, rebuilt->table),
-                       .rebuilt = rebuilt,
-                       .words = 2 + (rebuilt->table->columns.count - 1) / columns_per_word,
-                       .loss = out};
-    if (work.old->mask_check != 0 &&
-        work.old->mask_check != zd_mask_key_check(engine->config->mask_key))
+    const zd_engine *engine = context;
+    return zd_store_drain(engine->store, err) &&
+           walk_table(engine, query->old.id, note_precisions, &out->precisions, err) &&
+           walk_table(engine, query->rebuilt.id, count_changes, &out->changes, err);
+}
+
+static bool check_has_mask_key(const zd_engine *engine, const zd_loss_query *query, zd_error *err)
+{
+    return !(query->old.has_masks || query->rebuilt.has_masks) ||
+           engine->config->mask_key != NULL ||
+           zd_fail(err, "%s has no 'mask_key'", engine->config->path);
+}
+
+static bool summarize(void *engine, const zd_loss_query *query, zd_buf *out, zd_error *err)
+{
+    ZD_SCOPED(comparison_free) comparison work = comparison_new(engine, query, out);
+    return check_has_mask_key(engine, query, err) &&
+           walk_table(engine, query->rebuilt.id, note_kept, &work, err);
+}
+
+static bool compare(void *engine, const zd_loss_query *query, zd_buf *summaries, zd_loss *out,
+                    zd_error *err)
+{
+    ZD_SCOPED(comparison_free) comparison work = comparison_new(engine, query, summaries);
+    work.loss = out;
+    sort_and_merge_kept(&work);
+    return check_has_mask_key(engine, query, err) &&
+           walk_table(engine, query->old.id, note_lost, &work, err);
+}
+
+zd_loss_steps zd_engine_loss_steps(zd_engine *engine)
+{
+    return (zd_loss_steps){engine, engine->config->memory_bytes / 8, {0}, survey, summarize,
+                           compare};
+}
+
+static zd_compared_table compared_table_of(const zd_schema *schema)
+{
+    return (zd_compared_table){schema->id, schema->mask_check != 0, schema->layouts};
+}
+
+bool zd_measure_loss(zd_loss_steps steps, const zd_config *config, const zd_schema *rebuilt,
+                     zd_loss *out, zd_error *err)
+{
+    *out = ZD_NO_LOSS;
+    const zd_table *table = rebuilt->table;
+    const zd_schema *old = zd_catalog_replaced_schema(rebuilt->catalog, table);
+    if (old->mask_check != 0 && old->mask_check != zd_mask_key_check(config->mask_key))
         return zd_fail(
             err,
             "without its former 'mask_key', the rebuilt \"%s\" can't be compared with the "
             "stored history, so nothing was switched; switch over all the same with --force",
-            rebuilt->table->name);
-    work.summary = zd_arena_alloc(&arena, work.words, sizeof *work.summary);
-    zd_view *view = zd_store_view(engine->store);
-    uint64_t changes = 0, bytes = 0;
-    bool ok = walk_table(view, work.old->id, note_precisions, &work, err) &&
-              walk_table(view, rebuilt->id, count_changes, &changes, err);
-    for (precision level = 0; level < precisions; level++)
-        bytes += work.needed[level] ? changes * work.words * sizeof(uint64_t) : 0;
-
-    work.passes = 1 + bytes / (engine->config->memory_bytes / 8);
-    for (; ok && work.pass < work.passes; work.pass++) {
-        work.kept.count = 0;
-        ok = walk_table(view, rebuilt->id, note_kept, &work, err);
-        sort_and_merge_kept(&work);
-        ok = ok && walk_table(view, work.old->id, note_lost, &work, err);
+            table->name);
+    zd_loss_query query = {table->name, compared_table_of(old), compared_table_of(rebuilt),
+                           table->columns.count, .unread = steps.unread};
+    zd_loss_survey found = {0};
+    bool ok = steps.survey(steps.context, &query, &found, err);
+    uint64_t summaries = found.changes * (uint64_t)__builtin_popcount(found.precisions);
+    query.precisions = found.precisions;
+    query.passes =
+        1 + summaries * words_of_summary(&query) * sizeof(uint64_t) / steps.summary_bytes_max;
+    for (; ok && query.pass < query.passes; query.pass++) {
+        ZD_SCOPED(zd_buf_free) zd_buf kept = {0};
+        ok = steps.summarize(steps.context, &query, &kept, err) &&
+             steps.compare(steps.context, &query, &kept, out, err);
     }
-    free(work.kept.items);
-    free(work.lost.items);
-    free(work.emptied.items);
-    zd_view_free(view);
     return ok;
 }

@@ -95,9 +95,10 @@ static flush_result flush_once(zd_engine *engine, zd_console *console, zd_error 
         result = broken;
     if (result == partial && console != NULL && console != zd_terminal())
         zd_log(ZD_ERROR, "%s", err->text);
-    if (result == broken)
+    bool has_moved = engine->setup.has_peers && zd_commit_log_is_fenced(engine->log);
+    if (result == broken && !has_moved)
         zd_request_stop();
-    else if (result != catching_up)
+    else if (result != broken && result != catching_up)
         save_result(engine, result, err);
     count_flush(engine, result, zd_uptime() - started, err);
     return result;
@@ -137,11 +138,12 @@ bool zd_engine_flush_undamaged(zd_engine *engine, zd_error *err)
 
 bool zd_engine_await_catalog(zd_engine *engine, zd_error *err)
 {
-    zd_catalog_follower *catalog = engine->setup.follower.catalog;
-    if (catalog == NULL)
+    const zd_follower *tables = &engine->setup.follower;
+    if (tables->await == NULL)
         return true;
-    if (!zd_catalog_follower_await(catalog, err))
-        return zd_fail_within(err, "the files are current, but the catalog does not show them yet");
+    if (!tables->await(tables->context, err))
+        return zd_fail_within(err, "the files are current, but the %s not show them yet",
+                              engine->config->catalog.uri ? "catalog does" : "Iceberg tables do");
     /* The catalog has now let go of the files that it pinned during the flush. */
     ZD_LOCK(&engine->publishing);
     return zd_finalize_commit(engine, err);
@@ -212,12 +214,23 @@ static bool wait_until(zd_engine *engine, int64_t moment, bool *wanted)
     return !engine->stopping;
 }
 
+static int64_t next_flush_after(const zd_engine *engine, int64_t started)
+{
+    int64_t interval = engine->config->flush.interval_s * ZD_SECOND;
+    if (!engine->setup.has_peers)
+        return started + interval;
+    /* This is the multiple of the interval that is nearest to that. */
+    int64_t latest = started + interval + interval / 2;
+    return latest - (latest + zd_now() - zd_uptime()) % interval;
+}
+
 static void *flush_regularly(void *argument)
 {
     zd_engine *engine = argument;
     int64_t interval = engine->config->flush.interval_s * ZD_SECOND;
     zd_throttle throttle = {0};
-    for (int64_t next = zd_uptime() + interval; wait_until(engine, next, &engine->flush_wanted);) {
+    for (int64_t next = next_flush_after(engine, zd_uptime());
+         wait_until(engine, next, &engine->flush_wanted);) {
         int64_t started = zd_uptime();
         zd_error err;
         if (!raise_horizons(engine, ZD_DAY, &(bool){false}, &err) &&
@@ -230,7 +243,7 @@ static void *flush_regularly(void *argument)
             zd_log(result == partial ? ZD_ERROR : ZD_WARNING, "%s", err.text);
 
         int64_t ended = zd_uptime();
-        next = has_committed(result) ? started + interval
+        next = has_committed(result) ? next_flush_after(engine, started)
                                      : ended + ZD_MIN(interval, flush_retry_delay);
         if (is_behind(engine))
             next = ZD_MAX(next, ended + ingestion_share * (ended - started));
@@ -249,7 +262,7 @@ static void *back_up_regularly(void *argument)
     while (wait_until(engine, engine->backup_due, &engine->backup_wanted)) {
         zd_error err;
         bool ok = zd_engine_back_up(engine, &err);
-        if (!ok && zd_throttle_allows(&throttle, 2))
+        if (!ok && !zd_is_backup_cancelled(engine) && zd_throttle_allows(&throttle, 2))
             zd_log(ZD_ERROR, "the backup failed, and will be tried again: %s", err.text);
         engine->backup_due = zd_uptime() + (ok ? interval : ZD_MIN(interval, backup_retry_delay));
     }

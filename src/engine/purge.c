@@ -73,7 +73,7 @@ static bool purge_backups(zd_engine *engine, zd_console *console, zd_error *err)
     if (!zd_engine_back_up(engine, err))
         return zd_fail_within(err, "the older backups stay until a new one has been made");
     ZD_LOCK(&engine->backing_up);
-    return zd_backups_keep_only_newest(setup->backups, dir, err) &&
+    return zd_backups_keep_only_newest(setup->backups, dir, setup->backup_writer, err) &&
            (setup->recovery.finish_purge == NULL ||
             setup->recovery.finish_purge(setup->recovery.context, console, err));
 }

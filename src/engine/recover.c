@@ -131,7 +131,7 @@ static bool make_state(zd_storage *output, const zd_config *config, bool force, 
     if (!read_commit(output, config, &manifest, err))
         return false;
     ZD_SCOPED(zd_lock_release)
-    zd_lock *lock = zd_lock_output(output, config->output_dir, false, err);
+    zd_lock *lock = zd_lock_output(output, config->output_dir, err);
     if (lock == NULL || !zd_lock_state(config, &state_lock, err) ||
         !read_commit(output, config, &manifest, err))
         return false;

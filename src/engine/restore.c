@@ -31,7 +31,7 @@ bool zd_pair_file_claim(const zd_engine_setup *setup, zd_error *err)
 {
     const zd_config *config = setup->publisher.config;
     uint64_t pair;
-    if (!zd_storage_make_folder(setup->backups, config->backup.dir, false, err) ||
+    if (!zd_storage_make_folder(setup->backups, config->backup.dir, err) ||
         !read_pair_file(setup->backups, config, &pair, err))
         return false;
     if (pair != 0)
@@ -72,7 +72,7 @@ bool zd_lock_state(const zd_config *config, int *fd, zd_error *err)
     char *path = zd_format("%s/lock", state_dir),
          *if_locked = zd_format("another zipperd is using the state in %s; wait for it, or stop it",
                                 state_dir);
-    return zd_folder_make(state_dir, err) && zd_file_lock(path, false, fd, if_locked, err);
+    return zd_folder_make(state_dir, err) && zd_file_lock(path, fd, if_locked, err);
 }
 
 static bool check_no_state(const zd_config *config, zd_error *err)
@@ -122,7 +122,7 @@ bool zd_standalone_restore(const zd_config *config, uint32_t number, zd_console 
         !check_restorable(backups, config, err) || !zd_lock_state(config, &lock, err) ||
         !check_no_state(config, err))
         return false;
-    zd_restore_options options = {number, console, accept_copy, (void *)config};
+    zd_restore_options options = {number, console, accept_copy, (void *)config, NULL};
     if (zd_store_restore(config, backups, &options, err))
         return true;
     zd_error later_failure;
@@ -137,10 +137,12 @@ bool zd_standalone_drop_backups(const zd_config *config, uint64_t pair, zd_error
     /* The lists of files go first, and the "pair" file last. */
     static const char *const names[] = {"meta", "private", "shared", "shared_checksum", "pair"};
     uint64_t marked;
-    bool ok = read_pair_file(zd_local_storage(), config, &marked, err);
+    ZD_SCOPED(zd_storage_close)
+    zd_storage *backups = zd_storage_open(config, config->backup.dir, err);
+    bool ok = backups != NULL && read_pair_file(backups, config, &marked, err);
     for (size_t i = 0; ok && marked == pair && i < ZD_COUNT(names); i++) {
         ZD_SCOPED(zd_text_free) char *path = zd_format("%s/%s", config->backup.dir, names[i]);
-        ok = zd_storage_remove_all(zd_local_storage(), path, err);
+        ok = zd_storage_remove_all(backups, path, err);
     }
     return ok;
 }

@@ -40,10 +40,8 @@ static bool describe(void *context, zd_view *view, zd_commit *commit, zd_ingeste
  * out of reach is no reason to go without a backup. */
 static bool check_not_fenced(zd_engine *engine, zd_error *err)
 {
-    if (!zd_storage_is_remote(engine->setup.publisher.storage))
-        return true;
-    ZD_LOCK(&engine->publishing);
-    return zd_commit_log_check_current(engine->log, err) || err->kind != ZD_ERROR_FENCED;
+    return !zd_storage_is_remote(engine->setup.publisher.storage) ||
+           zd_engine_check_current(engine, err) || err->kind != ZD_ERROR_FENCED;
 }
 
 static bool back_up(void *context, bool check_all, zd_error *err)
@@ -51,7 +49,7 @@ static bool back_up(void *context, bool check_all, zd_error *err)
     const zd_standalone *standalone = context;
     const zd_engine_setup *setup = &standalone->setup;
     return check_not_fenced(standalone->engine, err) && zd_pair_file_claim(setup, err) &&
-           zd_store_back_up(setup->store, setup->backups, check_all, err);
+           zd_store_back_up(setup->store, setup->backups, setup->backup_writer, check_all, err);
 }
 
 static bool verify_backups(void *context, zd_names *faulty, zd_error *err)
@@ -176,8 +174,7 @@ static bool open_to_write(zd_standalone *standalone, zd_open_mode mode, zd_error
     ZD_SCOPED(zd_text_free) char *manifests = zd_manifest_folder(config->output_dir);
     bool has_both = zd_store_exists(config->state_dir) && zd_storage_exists(output, manifests);
     if ((!has_both && !open_to_read(setup, mode, err)) ||
-        (standalone->output_lock = zd_lock_output(output, config->output_dir, false, err)) ==
-            NULL ||
+        (standalone->output_lock = zd_lock_output(output, config->output_dir, err)) == NULL ||
         !open_log(&setup->publisher, err) || !zd_lock_state(config, &standalone->state_lock, err) ||
         !open_store(setup, mode.serving ? ZD_TO_SERVE : ZD_TO_RUN_JOB, err) ||
         !check_pair(setup, mode.repairing, err) || !probe_storages(setup, manifests, err) ||
@@ -194,10 +191,12 @@ static bool open_to_write(zd_standalone *standalone, zd_open_mode mode, zd_error
 static bool open_engine(zd_standalone *standalone, zd_error *err)
 {
     zd_engine_setup *setup = &standalone->setup;
-    zd_iceberg_isolate_faults(standalone->iceberg, zd_commit_log_faults(setup->publisher.log));
+    zd_iceberg_isolate_faults(standalone->tables.iceberg,
+                              zd_commit_log_faults(setup->publisher.log));
     if (setup->writer)
-        setup->follower.catalog = zd_catalog_follower_start(
-            setup->publisher.config, standalone->iceberg, zd_store_documents(setup->store));
+        standalone->tables.catalog = zd_catalog_follower_start(
+            setup->publisher.config, standalone->tables.iceberg, zd_store_documents(setup->store));
+    setup->follower = zd_iceberg_follower(&standalone->tables);
     standalone->engine = zd_engine_open(setup, err);
     return standalone->engine != NULL;
 }
@@ -234,11 +233,10 @@ zd_standalone *zd_standalone_open(const zd_config *config, zd_storage *output, z
         zd_standalone_close(standalone);
         return NULL;
     }
-    standalone->iceberg = zd_iceberg_new(config, output, false);
+    standalone->tables.iceberg = zd_iceberg_new(config, output, false);
     standalone->setup = (zd_engine_setup){
         .publisher = {config, output, ZD_ONLY_SHARD, NULL},
         .rebuilding = mode.rebuilding,
-        .follower = zd_iceberg_follower(standalone->iceberg, NULL),
         .recovery = {standalone, check_caught_up, describe, NULL, back_up, verify_backups, NULL},
         .backups = standalone->backups,
         .backup_status = {zd_local_storage(), config->state_dir},
@@ -260,12 +258,12 @@ void zd_standalone_close(zd_standalone *standalone)
     if (standalone == NULL)
         return;
     zd_engine_close(standalone->engine);
-    zd_catalog_follower_stop(standalone->setup.follower.catalog);
+    zd_catalog_follower_stop(standalone->tables.catalog);
     zd_input_log_close(standalone->input_log);
     zd_store_close(standalone->setup.store);
     zd_fd_close(&standalone->state_lock);
     zd_commit_log_close(standalone->setup.publisher.log);
-    zd_iceberg_free(standalone->iceberg);
+    zd_iceberg_free(standalone->tables.iceberg);
     zd_lock_release(&standalone->output_lock);
     zd_storage_free(standalone->own_output);
     zd_storage_free(standalone->backups);

@@ -1,6 +1,8 @@
 /* Keeps the catalog in the state, and deletes the tables that it no longer uses. */
 #include "internal.h"
 
+#include <stdlib.h>
+
 static bool has_changes(void *store, uint32_t table_id, bool *out, zd_error *err)
 {
     return zd_store_has_changes(store, table_id, out, err);
@@ -33,19 +35,34 @@ static bool convert_table(zd_engine *engine, const zd_table *table, zd_error *er
            save_and_drop(engine, zd_catalog_adopt(engine->catalog, copy), err);
 }
 
+/* A catalog that is kept elsewhere forgets a table as soon as it is unused. */
+static bool drop_forgotten_tables(zd_engine *engine, zd_error *err)
+{
+    zd_stored_tables tables = {0};
+    zd_catalog_list_stored(engine->catalog, &tables);
+    bool ok = true;
+    for (uint32_t id = 1; ok && id < tables.count; id++) {
+        bool had_changes = false;
+        ok = tables.items[id].layouts > 0 || (has_changes(engine->store, id, &had_changes, err) &&
+                                              zd_store_drop_table(engine->store, id, err));
+        engine->has_dropped_table |= had_changes;
+    }
+    free(tables.items);
+    return ok;
+}
+
 bool zd_engine_open_tables(zd_engine *engine, zd_error *err)
 {
     const zd_engine_setup *setup = &engine->setup;
+    if ((engine->catalog = setup->catalog) != NULL)
+        return drop_forgotten_tables(engine, err);
     ZD_SCOPED(zd_document_free) json_t *stored = NULL;
-    if (setup->catalog == NULL &&
-        !engine->documents->get(engine->documents, "catalog", &stored, err))
+    if (!engine->documents->get(engine->documents, "catalog", &stored, err))
         return false;
     zd_catalog_options options = {setup->rebuilding, engine->store ? has_changes : NULL,
-                                  engine->store, .may_widen_keys = setup->catalog == NULL,
-                                  .may_add_masks = setup->catalog == NULL};
+                                  engine->store, .may_widen_keys = true, .may_add_masks = true};
     engine->is_new = stored == NULL;
-    engine->catalog =
-        zd_catalog_open(engine->config, stored ? stored : setup->catalog, options, err);
+    engine->catalog = zd_catalog_open(engine->config, stored, options, err);
     if (engine->catalog == NULL || !setup->writer)
         return engine->catalog != NULL;
     for (uint32_t id; (id = zd_catalog_find_unused(engine->catalog)) != 0;)
@@ -62,7 +79,8 @@ bool zd_engine_open_tables(zd_engine *engine, zd_error *err)
 /* A backlog's changes are durable as soon as they are written, so the catalog must be too. */
 bool zd_engine_save_discoveries(zd_engine *engine, zd_error *err)
 {
-    if (engine->saved_revision == zd_catalog_revision(engine->catalog))
+    if (engine->setup.catalog != NULL ||
+        engine->saved_revision == zd_catalog_revision(engine->catalog))
         return true;
     ZD_LOCK(&engine->changing_tables);
     uint64_t revision = zd_catalog_revision(engine->catalog);
@@ -89,14 +107,15 @@ bool zd_fail_evolved(const zd_table *table, zd_error *err)
 bool zd_check_no_rebuild(zd_engine *engine, zd_error *err)
 {
     return zd_catalog_find_unused(engine->catalog) == 0 ||
-           zd_fail(err, "a rebuild is under way; wait for it, or stop it");
+           zd_fail(err, "a rebuild is under way; wait for it, or stop it%s",
+                   engine->setup.catalog ? " with `zipperd reload`" : "");
 }
 
 const zd_schema *zd_engine_start_rebuild(zd_engine *engine, const zd_table *table, zd_error *err)
 {
     ZD_LOCK(&engine->changing_tables);
-    const zd_schema *schema = zd_catalog_start_rebuild(engine->catalog, table);
-    return save(engine, err) ? schema : NULL;
+    const zd_schema *schema = zd_catalog_start_rebuild(engine->catalog, table, err);
+    return schema != NULL && save(engine, err) ? schema : NULL;
 }
 
 static bool end_table(zd_engine *engine, const zd_schema *rebuilt, bool adopt, zd_error *err)

@@ -32,15 +32,17 @@ static zd_shard_commits commits_of(const zd_ice_table *table, const zd_ice_snaps
     return commits;
 }
 
-static zd_shard_commits oldest_commits(const zd_ice_table *table, const zd_manifest *manifest)
+zd_shard_commits zd_iceberg_oldest_commits(const zd_iceberg *iceberg, const zd_manifest *manifest,
+                                           size_t index, zd_output output)
 {
+    const zd_ice_table *table = table_at(iceberg, index, output);
     if (table->state.snapshots.count > 1)
         return commits_of(table, table->state.snapshots.items);
     /* The current snapshot has just the manifest's files, however long ago it was made. */
     zd_shard_commits commits = {0};
     ZD_EACH (commit, manifest->shard_commits)
         ZD_PUSH(commits, *commit);
-    if (!table->shared)
+    if (commits.count == 0)
         ZD_PUSH(commits, manifest->number);
     return commits;
 }
@@ -53,14 +55,14 @@ zd_iceberg_version zd_iceberg_copy_version(const zd_iceberg *iceberg, const zd_m
     if (state->version == 0)
         return (zd_iceberg_version){0};
     zd_ice_file file = {.kind = ZD_ICE_VERSION, .version = state->version};
-    zd_iceberg_version copy = {.number = state->version,
-                               .path = zd_ice_path(found, file),
-                               .uri = zd_ice_uri(found, file),
-                               .location = zd_format("%s", found->location),
-                               .oldest_version = state->snapshots.count
-                                                     ? state->snapshots.items[0].sequence
-                                                     : state->version,
-                               .oldest_commits = oldest_commits(found, manifest)};
+    zd_iceberg_version copy = {
+        .number = state->version,
+        .path = zd_ice_path(found, file),
+        .uri = zd_ice_uri(found, file),
+        .location = zd_format("%s", found->location),
+        .oldest_version =
+            state->snapshots.count ? state->snapshots.items[0].sequence : state->version,
+        .oldest_commits = zd_iceberg_oldest_commits(iceberg, manifest, table, output)};
     zd_ice_print_version(&copy.text, found);
     return copy;
 }

@@ -201,31 +201,25 @@ static zd_ice_table *table_in(zd_ice_slot *slot)
     return slot->table;
 }
 
-static bool catch_up(const zd_iceberg *iceberg, zd_ice_table *table, zd_ice_source source,
-                     zd_error *err)
-{
-    if (table->is_unwanted)
-        table_free(table);
-    if (table->root != NULL && !zd_ice_list_folder(table, err))
-        return false;
-    if (table->root != NULL && zd_ice_last_listed_version(table) == table->state.version)
-        return table->state.version == 0 || zd_ice_hint_is_right(table) ||
-               zd_ice_write_hint(table, err);
-    table_free(table);
-    *table = table_of(iceberg, source);
-    return open_table(iceberg, table, source, err);
-}
-
 bool zd_iceberg_start_commit_attempt(zd_iceberg *iceberg, const zd_manifest *manifest,
-                                     zd_error *err)
+                                     bool *has_read, zd_error *err)
 {
     if (iceberg->is_prepared)
         zd_iceberg_forget(iceberg);
     iceberg->token = 0;
+    *has_read = false;
     for (size_t i = 0; i < manifest->tables.count * ZD_OUTPUTS; i++) {
         zd_ice_source source = source_at(iceberg, manifest, i);
-        if (is_wanted(iceberg->config, source) &&
-            !catch_up(iceberg, table_in(&iceberg->slots.items[i]), source, err)) {
+        if (!is_wanted(iceberg->config, source) ||
+            zd_iceberg_has_fault(iceberg, source.table->name))
+            continue;
+        zd_ice_table *table = table_in(&iceberg->slots.items[i]);
+        if (table->root != NULL && !table->is_unwanted)
+            continue;
+        table_free(table);
+        *table = table_of(iceberg, source);
+        *has_read = true;
+        if (!open_table(iceberg, table, source, err)) {
             zd_iceberg_forget(iceberg);
             return false;
         }

@@ -115,8 +115,11 @@ bool zd_ice_write_hint(zd_ice_table *table, zd_error *err)
      * wrote that version. */
     for (uint64_t hinted = 0; zd_ice_list_folder(table, err);) {
         uint64_t newest = zd_ice_last_listed_version(table);
+        /* The number of a version may have been free only because it had expired. */
         if (newest == hinted)
-            return true;
+            return newest == table->state.version || table->invalid.count > 0 ||
+                   zd_fail_as(err, ZD_ERROR_CONFLICT, "another node has committed to %s",
+                              table->root);
         if (!replace_hint(table, hinted = newest, err))
             return false;
     }

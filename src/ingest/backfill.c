@@ -14,7 +14,7 @@ static zd_live *live_ingestion(zd_ingest *ingest)
 
 typedef struct {
     zd_ingest *ingest;
-    zd_engine *engine;
+    const zd_rebuilder *rebuilder;
     const zd_backfill_options *options;
     zd_console *console;
     zd_job *job;
@@ -31,7 +31,8 @@ static bool start_tables(rebuild *work, zd_error *err)
     ZD_EACH (table, tables) {
         if (only != NULL && only->index != (*table)->index)
             continue;
-        const zd_schema *schema = zd_engine_start_rebuild(work->engine, *table, err);
+        const zd_schema *schema =
+            work->rebuilder->start_rebuild(work->rebuilder->context, *table, err);
         zd_mapping *mapping = schema ? zd_new_mapping(ingest->state, schema, err) : NULL;
         if (mapping == NULL)
             return false;
@@ -46,7 +47,7 @@ static bool check_nothing_lost(const rebuild *work, zd_error *err)
         const zd_schema *schema = zd_mapping_schema(*mapping);
         const zd_table *table = schema->table;
         zd_loss loss;
-        if (!zd_engine_measure_loss(work->engine, schema, &loss, err))
+        if (!work->rebuilder->measure_loss(work->rebuilder->context, schema, &loss, err))
             return false;
         if (loss.changes > 0)
             return zd_fail(
@@ -65,7 +66,7 @@ static bool check_nothing_lost(const rebuild *work, zd_error *err)
                 "the rebuilt \"%s\" would lose stored values in %s, as in the column \"%s\", so nothing was switched. "
                 "If its field was renamed, list both names in 'from'; otherwise check its 'path' and 'invalid', or give the values up with --force",
                 table->name, zd_count_of(loss.emptied_changes, "change").text,
-                loss.emptied_column->name);
+                table->columns.items[loss.emptied_column].name);
     }
     return true;
 }
@@ -75,7 +76,8 @@ static bool end_tables(const rebuild *work, bool adopt, zd_error *err)
     ZD_LIST(const zd_schema *) schemas = {0};
     ZD_EACH (mapping, work->tables)
         ZD_PUSH(schemas, zd_mapping_schema(*mapping));
-    bool ok = zd_engine_end_rebuild(work->engine, schemas.items, schemas.count, adopt, err);
+    bool ok = work->rebuilder->end_rebuild(work->rebuilder->context, schemas.items, schemas.count,
+                                           adopt, err);
     free(schemas.items);
     return ok;
 }
@@ -132,8 +134,9 @@ static bool rebuild_tables(rebuild *work, zd_replay_options replay, zd_error *er
     return ok;
 }
 
-bool zd_backfill(zd_ingest *ingest, zd_engine *engine, const zd_backfill_options *options,
-                 zd_console *console, zd_job_result *out, zd_error *err)
+bool zd_backfill(zd_ingest *ingest, const zd_rebuilder *rebuilder,
+                 const zd_backfill_options *options, zd_console *console, zd_job_result *out,
+                 zd_error *err)
 {
     if (!zd_ingest_begin_job(ingest, options->rebuild, err))
         return false;
@@ -149,7 +152,8 @@ bool zd_backfill(zd_ingest *ingest, zd_engine *engine, const zd_backfill_options
                       .to = options->to};
     bool ok = zd_input_log_begin(ingest->state->input_log, &input, err);
     if (ok && options->rebuild) {
-        ok = rebuild_tables(&(rebuild){ingest, engine, options, console, &job, {0}}, replay, err);
+        ok =
+            rebuild_tables(&(rebuild){ingest, rebuilder, options, console, &job, {0}}, replay, err);
     } else if (ok) {
         zd_mappings tables = zd_ingest_mappings(ingest, options->load.table);
         ok = zd_replay(ingest, &job, tables, &replay, console, err);

@@ -221,12 +221,22 @@ static void add_dead_letters(zd_worker *worker)
     worker->rejections.count = 0;
 }
 
+static uint64_t count_postponements(const zd_feed *feed)
+{
+    return zd_catalog_postponements(zd_mapping_schema(feed->tables[0])->catalog);
+}
+
 static void take_rejection(void *context, const zd_schema *schema, int row, zd_cause cause,
                            const char *reason)
 {
     zd_worker *worker = context;
     const zd_entry *entry = worker->entry;
     const zd_feed *feed = entry->feed;
+    /* The row may only lack a definition that could not be committed. */
+    if (count_postponements(feed) != worker->postponements) {
+        zd_fail_as(&worker->postponed, ZD_ERROR_RETRY, "%s", reason);
+        return;
+    }
     ZD_SCOPED(zd_text_free) char *where = describe_origin(entry);
     worker->tally.rejected[cause]++;
     worker->tally.digest += (has_masks(worker) ? digest_of_size : digest_of_bytes)(entry->value, 0);
@@ -322,6 +332,12 @@ static bool decode_entry(zd_worker *worker, zd_entry *entry, zd_error *err)
         reject_unusable(worker, entry);
     else if (!decode_message(worker, entry, err))
         return false;
+    if (*worker->postponed.text != '\0') {
+        /* The changes that it has given so far come again with the same origins. */
+        worker->rejections.count = 0;
+        *err = worker->postponed;
+        return false;
+    }
     worker->tally.messages++;
     if (worker->rejections.count > 0)
         add_dead_letters(worker);
@@ -335,6 +351,9 @@ static bool decode_entry(zd_worker *worker, zd_entry *entry, zd_error *err)
 
 bool zd_worker_decode(zd_worker *worker, const zd_batch *batch, zd_error *err)
 {
+    *worker->postponed.text = '\0';
+    if (batch->entries.count > 0)
+        worker->postponements = count_postponements(batch->entries.items->feed);
     for (; worker->done < batch->entries.count; worker->done++) {
         zd_entry *entry = &batch->entries.items[worker->done];
         /* Another core has read the messages, so they are not in this one's cache. */

@@ -45,6 +45,10 @@ typedef struct {
     /* Masking a dead letter needs the decoder, so they are made after the entry is decoded. */
     ZD_LIST(zd_rejected_row) rejections;
     zd_arena letter_bytes;
+    /* The catalog's count of postponed changes when decoding began, and why the current entry must
+     * be decoded again. That text is usually empty. */
+    uint64_t postponements;
+    zd_error postponed;
     bool retry_failed, stopped, is_written;
     zd_tally tally;
     zd_table_tallies tables;
@@ -56,8 +60,8 @@ zd_worker zd_worker_new(const zd_config *config, const zd_sink *sink, zd_throttl
 void zd_worker_free(zd_worker *worker);
 void zd_worker_reset(zd_worker *worker);
 /* Decodes entries, starting at worker->done. It fails only while the schema registry does not
- * answer, and may then be called again. With on_error = "stop", a bad message sets
- * worker->stopped. */
+ * answer or a table's definition can't be committed, and may then be called again. With on_error =
+ * "stop", a bad message sets worker->stopped. */
 bool zd_worker_decode(zd_worker *worker, const zd_batch *batch, zd_error *err);
 /* Writes what was decoded, together with the next offsets. Only one worker may call it at a
  * time. */

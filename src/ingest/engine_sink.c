@@ -44,6 +44,28 @@ zd_sink zd_engine_sink(zd_engine *engine)
                      zd_watermarks_complete_until(zd_engine_watermarks(engine))};
 }
 
+static const zd_schema *start_rebuild(void *engine, const zd_table *table, zd_error *err)
+{
+    return zd_engine_start_rebuild(engine, table, err);
+}
+
+static bool measure_loss(void *engine, const zd_schema *rebuilt, zd_loss *out, zd_error *err)
+{
+    return zd_measure_loss(zd_engine_loss_steps(engine),
+                           zd_engine_setup_of(engine)->publisher.config, rebuilt, out, err);
+}
+
+static bool end_rebuild(void *engine, const zd_schema *const *rebuilt, size_t count, bool adopt,
+                        zd_error *err)
+{
+    return zd_engine_end_rebuild(engine, rebuilt, count, adopt, err);
+}
+
+zd_rebuilder zd_engine_rebuilder(zd_engine *engine)
+{
+    return (zd_rebuilder){engine, start_rebuild, measure_loss, end_rebuild};
+}
+
 static bool list_cursors(void *store, zd_offset_map *out, zd_error *err)
 {
     return store == NULL || zd_store_cursors(store, out, err);

@@ -101,15 +101,15 @@ static bool wait_for_sink(zd_job *job, bool (*wait)(void *, zd_error *), zd_erro
     return true;
 }
 
-static bool wait_for_registry(zd_pipeline *pipeline, zd_job *job, int64_t since,
-                              const zd_error *why)
+static bool wait_to_decode(zd_pipeline *pipeline, zd_job *job, int64_t since, bool for_registry,
+                           const zd_error *why)
 {
     if (!may_wait(job, since, why))
         return false;
     ZD_LOCK(&pipeline->lock);
-    pipeline->paused_workers++;
+    pipeline->paused_workers += for_registry;
     zd_wait_for(&pipeline->batch_done, &pipeline->lock, ZD_SECOND);
-    pipeline->paused_workers--;
+    pipeline->paused_workers -= for_registry;
     return true;
 }
 
@@ -152,7 +152,7 @@ static void process(zd_pipeline *pipeline, zd_worker *worker, zd_batch *batch)
     bool decoded;
     zd_worker_reset(worker);
     for (int64_t since = zd_uptime(); !(decoded = zd_worker_decode(worker, batch, &err));)
-        if (!wait_for_registry(pipeline, job, since, &err))
+        if (!wait_to_decode(pipeline, job, since, *worker->postponed.text == '\0', &err))
             break;
     if (!wait_for_turn(pipeline, batch))
         return;

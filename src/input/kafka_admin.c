@@ -79,7 +79,11 @@ bool zd_kafka_create_topic(zd_kafka *kafka, const zd_topic_plan *plan, zd_error 
     ZD_SCOPED(zd_text_free) char *largest = zd_format("%zu", plan->message_bytes_max);
     rd_kafka_NewTopic_set_config(topic, "max.message.bytes", largest);
     rd_kafka_NewTopic_set_config(topic, "cleanup.policy", "delete");
-    rd_kafka_NewTopic_set_config(topic, "retention.ms", "-1");
+    rd_kafka_NewTopic_set_config(topic, "retention.ms", plan->is_transient ? "600000" : "-1");
+    if (plan->is_transient) {
+        rd_kafka_NewTopic_set_config(topic, "segment.ms", "600000");
+        rd_kafka_NewTopic_set_config(topic, "message.timestamp.type", "LogAppendTime");
+    }
     rd_kafka_NewTopic_set_config(topic, "retention.bytes", "-1");
     /* Trimming frees the disk only by whole segments. */
     rd_kafka_NewTopic_set_config(topic, "segment.bytes", "134217728");

@@ -161,15 +161,33 @@ zd_kafka *zd_kafka_open(const zd_config *config, zd_error *err)
 
 /* librdkafka looks up each topic of a fetch response among all its topics, even if the response is
  * empty. With 1,000 topics, ten responses a second take 4% of a core. The wait must stay below the
- * timeouts of the requests that queue behind a fetch. */
+ * timeouts of the requests that queue behind a fetch.
+ *
+ * In a cluster, every node would fetch its small part of each batch that the source sends. So there
+ * a fetch waits for more. */
 zd_kafka *zd_kafka_open_live(const zd_config *config, zd_error *err)
 {
     static const char *const long_wait[] = {"fetch.wait.max.ms", "1200", NULL};
+    static const char *const large_fetch[] = {"fetch.min.bytes", "262144", NULL};
     bool has_many_topics = zd_config_has_databases(config) || config->tables.count > 100;
     return zd_kafka_open_as(config,
                             (zd_kafka_role){RD_KAFKA_CONSUMER, fetch_bytes(config),
-                                            .defaults = has_many_topics ? long_wait : NULL},
+                                            .defaults = has_many_topics              ? long_wait
+                                                        : config->cluster.shards > 0 ? large_fetch
+                                                                                     : NULL},
                             err);
+}
+
+/* No other request queues behind its fetches, so they can wait long for a message. */
+zd_kafka *zd_kafka_open_reader(const zd_config *config, size_t message_bytes_max, zd_error *err)
+{
+    ZD_SCOPED(zd_text_free)
+    char *largest = zd_format("%zu", ZD_MAX(message_bytes_max + ZD_MIB, 100 * ZD_MIB));
+    const char *const defaults[] = {"receive.message.max.bytes", largest, NULL};
+    static const char *const fixed[] = {"fetch.wait.max.ms", "2000", "fetch.min.bytes", "1", NULL};
+    return zd_kafka_open_as(
+        config, (zd_kafka_role){RD_KAFKA_CONSUMER, fetch_bytes(config), defaults, .fixed = fixed},
+        err);
 }
 
 zd_kafka *zd_kafka_open_peeker(const zd_config *config, zd_error *err)

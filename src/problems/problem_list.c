@@ -26,6 +26,7 @@ const char *const zd_problem_names[] = {
     [ZD_PROBLEM_NO_BACKUP] = "no_backup",
     [ZD_PROBLEM_INVALID_VALUES] = "invalid_values",
     [ZD_PROBLEM_EXPIRED_CHANGES] = "expired_changes",
+    [ZD_PROBLEM_REBUILD_UNFINISHED] = "rebuild_unfinished",
     [ZD_PROBLEM_CODES] = NULL,
 };
 

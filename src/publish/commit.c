@@ -9,9 +9,6 @@
 #include <assert.h>
 #include <stdlib.h>
 
-/* No schema has this id, so a table that is listed with it is rebuilt by its next update. */
-static const uint32_t no_schema_id = UINT32_MAX;
-
 zd_commit *zd_commit_begin(const zd_publisher *publisher, uint64_t pair, zd_view *state)
 {
     const zd_config *config = publisher->config;
@@ -100,7 +97,7 @@ void zd_commit_hold_back(zd_commit *commit, const char *table, bool held_back)
         return;
     if (listing == NULL) {
         listing = zd_manifest_add_table(next, table);
-        listing->id = no_schema_id;
+        listing->id = ZD_NO_TABLE_ID;
     }
     zd_listing_edit(listing);
     listing->held_back = held_back;
@@ -128,7 +125,7 @@ void zd_commit_start_over(zd_commit *commit)
 {
     ZD_EACH (table, commit->next.tables) {
         zd_listing_edit(table);
-        table->id = no_schema_id;
+        table->id = ZD_NO_TABLE_ID;
     }
     commit->differs = true;
 }

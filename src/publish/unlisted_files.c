@@ -1,6 +1,7 @@
 /* Deletes the files that the newest commit does not list, without waiting for them to expire. */
 #include "cache_file.h"
 
+#include "zipperd/base/clock.h"
 #include "zipperd/base/thread.h"
 
 /* A file of a later commit belongs to a writer that has replaced this one. */
@@ -66,9 +67,12 @@ static bool remove_unfinished_uploads(const zd_publisher *publisher, zd_error *e
     ZD_PUSH(folders, zd_format("%s/_rejected", config->output_dir));
     ZD_EACH (table, zd_commit_log_newest(publisher->log)->tables)
         ZD_PUSH(folders, zd_format("%s/%s", config->output_dir, table->name));
-    bool ok = zd_sweep_data_files(publisher->storage, config, UINT64_MAX, err);
+    /* Another shard's upload may be under way. */
+    bool is_alone = publisher->shard.count == 1;
+    bool ok = !is_alone || zd_sweep_data_files(publisher->storage, config, UINT64_MAX, err);
     ZD_EACH (folder, folders)
-        ok = ok && zd_storage_sweep(publisher->storage, *folder, INT64_MAX, err);
+        ok = ok && zd_storage_sweep(publisher->storage, *folder,
+                                    is_alone ? INT64_MAX : zd_now() - ZD_HOUR, err);
     return ok;
 }
 

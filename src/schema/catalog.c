@@ -30,7 +30,7 @@ static zd_catalog_entry follow(zd_catalog *catalog, const zd_catalog_entry *old,
 {
     zd_catalog_entry entry = zd_catalog_entry_follow(&catalog->arena, old, table, id);
     zd_schema *schema = zd_catalog_entry_schema(&catalog->arena, &entry, table);
-    schema->catalog = catalog;
+    schema->catalog = catalog->original;
     entry.schema = schema;
     entry.settings = old->settings;
     catalog->revision++;
@@ -86,6 +86,14 @@ static bool is_rebuilding(zd_catalog_options options, const zd_table *table)
            (*options.rebuilding == '\0' || strcmp(options.rebuilding, table->name) == 0);
 }
 
+const zd_table *zd_define_stored(zd_catalog *catalog, const zd_table *settings,
+                                 const zd_catalog_entry *entry, zd_error *err)
+{
+    return settings->evolve && !settings->is_database
+               ? zd_define_table(&catalog->arena, settings, entry, NULL, err)
+               : settings;
+}
+
 bool zd_catalog_register(zd_catalog *catalog, const zd_table *settings, zd_catalog_options options,
                          zd_error *err)
 {
@@ -93,14 +101,15 @@ bool zd_catalog_register(zd_catalog *catalog, const zd_table *settings, zd_catal
     zd_catalog_entry *entry = zd_catalog_entry_named(catalog, settings->name);
     zd_catalog_entry old = entry ? *entry : (zd_catalog_entry){0};
     old.settings = settings;
-    const zd_table *table = settings->evolve && !settings->is_database
-                                ? zd_define_table(&catalog->arena, settings, &old, NULL, err)
-                                : settings;
+    const zd_table *table = zd_define_stored(catalog, settings, &old, err);
     if (table == NULL)
         return zd_fail_within(err, "%s:%d", catalog->config->path, settings->line);
 
     ZD_SCOPED(zd_text_free)
     char *conflict = entry ? zd_catalog_entry_find_conflict(entry, table) : NULL;
+    if (conflict == NULL && options.keeps_shards && old.key.count > 0 &&
+        old.shards != table->shards)
+        conflict = zd_format("its 'shards' has changed");
     bool may_convert;
     if (entry != NULL && conflict == NULL &&
         (conflict = find_conversion(catalog, &old, table, options, &may_convert)) != NULL &&
@@ -163,7 +172,8 @@ zd_catalog *zd_catalog_open(const zd_config *config, const json_t *stored,
                             zd_catalog_options options, zd_error *err)
 {
     zd_catalog *catalog = zd_alloc(1, sizeof *catalog);
-    *catalog = (zd_catalog){config, .lock = PTHREAD_MUTEX_INITIALIZER,
+    *catalog = (zd_catalog){config, catalog, .changing = PTHREAD_MUTEX_INITIALIZER,
+                            .lock = PTHREAD_MUTEX_INITIALIZER,
                             .last_id = (uint32_t)zd_member_long(stored, "last_id")};
     const char *name;
     const json_t *entry;
@@ -181,6 +191,7 @@ void zd_catalog_free(zd_catalog *catalog)
 {
     if (catalog == NULL)
         return;
+    zd_document_release(&catalog->followed);
     free(catalog->entries.items);
     free(catalog->tables.items);
     zd_arena_free(&catalog->arena);
@@ -192,17 +203,32 @@ uint64_t zd_catalog_revision(const zd_catalog *catalog)
     return catalog->revision;
 }
 
+void zd_stored_catalog_add(json_t *stored, const zd_catalog_entry *entry)
+{
+    ZD_SCOPED(zd_text_free) char *id = zd_format("%u", entry->id);
+    json_object_set_new_nocheck(json_object_get(stored, entry->name ? "tables" : "spare"),
+                                entry->name ? entry->name : id, zd_catalog_entry_to_json(entry));
+}
+
 json_t *zd_catalog_to_json(zd_catalog *catalog)
 {
     ZD_LOCK(&catalog->lock);
-    json_t *tables = json_object(), *unused = json_object();
-    ZD_EACH (entry, catalog->entries) {
-        ZD_SCOPED(zd_text_free) char *id = zd_format("%u", entry->id);
-        json_object_set_new_nocheck(entry->name ? tables : unused, entry->name ? entry->name : id,
-                                    zd_catalog_entry_to_json(entry));
-    }
-    return json_pack("{sI so so}", "last_id", (json_int_t)catalog->last_id, "spare", unused,
-                     "tables", tables);
+    json_t *stored =
+        json_pack("{sI s{} s{}}", "last_id", (json_int_t)catalog->last_id, "spare", "tables");
+    ZD_EACH (entry, catalog->entries)
+        zd_stored_catalog_add(stored, entry);
+    return stored;
+}
+
+void zd_catalog_list_stored(zd_catalog *catalog, zd_stored_tables *out)
+{
+    ZD_LOCK(&catalog->lock);
+    for (out->count = 0; out->count <= catalog->last_id;)
+        ZD_PUSH(*out, (zd_stored_table){0});
+    ZD_EACH (entry, catalog->entries)
+        if (entry->id < out->count)
+            out->items[entry->id] =
+                (zd_stored_table){(uint32_t)entry->layouts.count, entry->shards};
 }
 
 zd_tables zd_catalog_tables(zd_catalog *catalog)
@@ -270,7 +296,6 @@ uint32_t zd_catalog_last_id(zd_catalog *catalog)
 
 static const zd_schema *add_unused(zd_catalog *catalog, const zd_table *table, bool keeps_layouts)
 {
-    ZD_LOCK(&catalog->lock);
     zd_catalog_entry old = *zd_catalog_entry_named(catalog, table->name);
     uint32_t id = ++catalog->last_id;
     if (keeps_layouts)
@@ -282,13 +307,28 @@ static const zd_schema *add_unused(zd_catalog *catalog, const zd_table *table, b
     return ZD_PUSH(catalog->entries, added)->schema;
 }
 
-const zd_schema *zd_catalog_start_rebuild(zd_catalog *catalog, const zd_table *table)
+typedef struct {
+    const zd_table *table;
+    const zd_schema *schema;
+} rebuild_start;
+
+static bool start_rebuild(zd_catalog *catalog, void *context, zd_error *err)
 {
-    return add_unused(catalog, table, false);
+    (void)err;
+    rebuild_start *start = context;
+    start->schema = add_unused(catalog, start->table, false);
+    return true;
+}
+
+const zd_schema *zd_catalog_start_rebuild(zd_catalog *catalog, const zd_table *table, zd_error *err)
+{
+    rebuild_start start = {table, NULL};
+    return zd_catalog_change(catalog, start_rebuild, &start, err) ? start.schema : NULL;
 }
 
 const zd_schema *zd_catalog_start_copy(zd_catalog *catalog, const zd_table *table)
 {
+    ZD_LOCK(&catalog->lock);
     return add_unused(catalog, table, true);
 }
 
@@ -300,11 +340,22 @@ void zd_catalog_convert_in_place(zd_catalog *catalog, const zd_table *table)
     catalog->tables.items[table->index].schema = entry->schema;
 }
 
+/* It is NULL unless the catalog is shared. The caller frees it. */
+static json_t *shared_entry(zd_catalog *catalog, const char *name)
+{
+    ZD_LOCK(&catalog->changing);
+    return json_deep_copy(json_object_get(json_object_get(catalog->followed, "tables"), name));
+}
+
 const zd_schema *zd_catalog_replaced_schema(zd_catalog *catalog, const zd_table *table)
 {
+    /* Other processes may have evolved it. */
+    ZD_SCOPED(zd_document_free) json_t *shared = shared_entry(catalog, table->name);
     ZD_LOCK(&catalog->lock);
-    return zd_catalog_entry_schema(&catalog->arena, zd_catalog_entry_named(catalog, table->name),
-                                   table);
+    zd_catalog_entry entry = shared != NULL
+                                 ? zd_catalog_entry_from_json(&catalog->arena, table->name, shared)
+                                 : *zd_catalog_entry_named(catalog, table->name);
+    return zd_catalog_entry_schema(&catalog->arena, &entry, table);
 }
 
 uint32_t zd_catalog_adopt(zd_catalog *catalog, const zd_schema *rebuilt)

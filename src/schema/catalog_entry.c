@@ -240,6 +240,7 @@ zd_catalog_entry zd_catalog_entry_follow(zd_arena *arena, const zd_catalog_entry
                               old->last_column_id,
                               {zd_arena_alloc(arena, kept + 1, sizeof(zd_stored_layout)), kept},
                               .origin = table->origin,
+                              .shards = table->shards,
                               .masks = table->masks};
     entry.mask_check = kept > 0            ? old->mask_check
                        : table->masks != 0 ? zd_mask_key_check(table->mask_key)

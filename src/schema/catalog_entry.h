@@ -32,6 +32,7 @@ typedef struct {
         size_t count;
     } layouts;             /* oldest first */
     zd_source_name origin; /* its table is empty unless the table was discovered */
+    int shards;            /* as in zd_table */
     uint64_t masks;        /* as in zd_table */
     uint64_t mask_check;   /* as in zd_schema */
 

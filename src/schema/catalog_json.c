@@ -1,7 +1,7 @@
 /* An entry of the catalog is stored as
  *
  *   {"id", "timezone", "key": [names], "deleted_field", "last_column",
- *    "origin": [database, schema, table], "masks": digest, "mask_check",
+ *    "origin": [database, schema, table], "shards", "masks": digest, "mask_check",
  *    "layouts": [{"reading": digest, "extensible", "columns": [column]}]}
  *
  * and a column as {"id", "name", "type", "fields", "unsized", "fits_double", "unseen", "mask",
@@ -63,11 +63,13 @@ json_t *zd_catalog_entry_to_json(const zd_catalog_entry *entry)
                                                  zd_document_hex(layout->reading), "extensible",
                                                  flag(layout->is_extensible), "columns", columns));
     }
-    return json_pack("{sI ss so ss si so* so* so* so}", "id", (json_int_t)entry->id, "timezone",
+    return json_pack("{sI ss so ss si so* so* so* so* so}", "id", (json_int_t)entry->id, "timezone",
                      entry->timezone, "key", texts_to_json(entry->key), "deleted_field",
                      entry->deleted_field, "last_column", entry->last_column_id, "origin",
-                     origin_to_json(entry->origin), "masks", digest_if_any(entry->masks),
-                     "mask_check", digest_if_any(entry->mask_check), "layouts", layouts);
+                     origin_to_json(entry->origin), "shards",
+                     entry->shards > 0 ? json_integer(entry->shards) : NULL, "masks",
+                     digest_if_any(entry->masks), "mask_check", digest_if_any(entry->mask_check),
+                     "layouts", layouts);
 }
 
 json_t *zd_schema_to_json(const zd_schema *schema)
@@ -141,6 +143,7 @@ zd_catalog_entry zd_catalog_entry_from_json(zd_arena *arena, const char *name, c
         .last_column_id = (int)zd_member_long(json, "last_column"),
         .layouts.items = zd_arena_alloc(arena, json_array_size(layouts), sizeof(zd_stored_layout)),
         .origin = origin_from_json(arena, json_object_get(json, "origin")),
+        .shards = (int)zd_member_long(json, "shards"),
         .masks = zd_member_hex(json, "masks"),
         .mask_check = zd_member_hex(json, "mask_check"),
     };
@@ -148,4 +151,45 @@ zd_catalog_entry zd_catalog_entry_from_json(zd_arena *arena, const char *name, c
     json_array_foreach (layouts, index, layout)
         entry.layouts.items[entry.layouts.count++] = layout_from_json(arena, layout);
     return entry;
+}
+
+static json_t *newest_columns(const json_t *entry)
+{
+    const json_t *layouts = json_object_get(entry, "layouts");
+    return json_object_get(json_array_get(layouts, json_array_size(layouts) - 1), "columns");
+}
+
+/* Returns 0 unless the entry has a column of the same name and type. */
+static int64_t id_of_equal(const json_t *entry, const json_t *wanted)
+{
+    size_t index;
+    const json_t *column;
+    json_array_foreach (newest_columns(entry), index, column)
+        if (strcmp(zd_member_text(column, "name"), zd_member_text(wanted, "name")) == 0 &&
+            strcmp(zd_member_text(column, "type"), zd_member_text(wanted, "type")) == 0)
+            return zd_member_long(column, "id");
+    return 0;
+}
+
+json_t *zd_stored_entry_rebase(const json_t *entry, const json_t *base, const json_t *other)
+{
+    json_t *rebased = json_deep_copy(entry), *layout, *column;
+    int64_t last_common = zd_member_long(base, "last_column"),
+            shift = zd_member_long(other, "last_column") - last_common;
+    ZD_SCOPED(zd_arena_free) zd_arena arena = {0};
+    int64_t *equals =
+        zd_arena_alloc(&arena, (size_t)zd_member_long(entry, "last_column") + 1, sizeof *equals);
+    size_t i, j;
+    json_array_foreach (newest_columns(entry), j, column)
+        equals[zd_member_long(column, "id")] = id_of_equal(other, column);
+    json_array_foreach (json_object_get(rebased, "layouts"), i, layout)
+        json_array_foreach (json_object_get(layout, "columns"), j, column) {
+            int64_t id = zd_member_long(column, "id");
+            if (id > last_common)
+                json_object_set_new(
+                    column, "id", json_integer(equals[id] > last_common ? equals[id] : id + shift));
+        }
+    json_object_set_new(rebased, "last_column",
+                        json_integer(zd_member_long(entry, "last_column") + shift));
+    return rebased;
 }

@@ -82,23 +82,47 @@ static bool check_room(const zd_catalog *catalog, const zd_table *database, cons
                    catalog->config->path, database->line, database->tables_max);
 }
 
-static bool discover(zd_catalog *catalog, const zd_table *database, zd_source_name source,
-                     const zd_schema **out, zd_error *err)
+/* A table that was listed may have had more shards than a discovered one gets. */
+static bool check_same_shards(const zd_catalog *catalog, const zd_catalog_entry *stored,
+                              const zd_table *settings, zd_error *err)
 {
+    int all = catalog->config->cluster.shards;
+    return all == 0 || stored == NULL || stored->key.count == 0 ||
+           stored->shards == settings->shards ||
+           zd_fail(
+               err,
+               "\"%s\" has a stored history in other shards. Add { name = \"%s\"; shards = %d; } "
+               "to 'tables', and run `zipperd reload` and `zipperd load --rejected`",
+               stored->name, stored->name, stored->shards > 0 ? stored->shards : all);
+}
+
+typedef struct {
+    const zd_table *database;
+    zd_source_name source;
+    const zd_schema **out;
+} discovery;
+
+static bool discover(zd_catalog *catalog, void *context, zd_error *err)
+{
+    const discovery *work = context;
+    const zd_table *database = work->database;
+    zd_source_name source = work->source;
     ZD_SCOPED(zd_text_free) char *name = zd_table_name_for(database, source);
     const zd_registered_table *namesake = find_namesake(catalog, name);
     if (namesake != NULL)
-        return take_namesake(namesake, database, source, out, err);
+        return take_namesake(namesake, database, source, work->out, err);
     /* A table that is no longer included still has its history under its name. */
     const zd_catalog_entry *stored = zd_catalog_entry_named(catalog, name);
     if (stored != NULL && stored->origin.table.len > 0 &&
         !zd_same_origin(database, stored->origin, source))
         return refuse_name(name, err);
-    if (!check_room(catalog, database, name, err) ||
-        !zd_catalog_register(catalog, zd_discovered_settings(catalog, name, source),
-                             (zd_catalog_options){0}, err))
+    if (!check_room(catalog, database, name, err))
         return false;
-    *out = catalog->tables.items[catalog->tables.count - 1].schema;
+    const zd_table *settings = zd_discovered_settings(catalog, name, source);
+    if (!check_same_shards(catalog, stored, settings, err) ||
+        !zd_catalog_register(catalog, settings, (zd_catalog_options){0}, err))
+        return false;
+    *work->out = catalog->tables.items[catalog->tables.count - 1].schema;
     return true;
 }
 
@@ -110,11 +134,10 @@ static bool has_nul(zd_slice part)
 bool zd_catalog_discover(const zd_schema *database, zd_source_name source, const zd_schema **out,
                          zd_error *err)
 {
-    zd_catalog *catalog = database->catalog;
-    ZD_LOCK(&catalog->lock);
     if (has_nul(source.database) || has_nul(source.schema) || has_nul(source.table))
         return zd_fail(err, "the name of its source table has a NUL character");
-    if (discover(catalog, database->table, source, out, err))
+    if (zd_catalog_change(database->catalog, discover, &(discovery){database->table, source, out},
+                          err))
         return true;
     ZD_SCOPED(zd_text_free) char *text = zd_source_name_text(source);
     return zd_fail_within(err, "the source table %s gets no table", text);
@@ -141,7 +164,8 @@ static bool adds_to(const zd_table *table, const zd_source_row *row)
     return table->key.count == 0 && row->key.count > 0;
 }
 
-static bool check_can_follow(const zd_catalog_entry *entry, const zd_table *table, zd_error *err)
+static bool check_can_follow(const zd_catalog_entry *entry, const zd_table *table, bool is_cluster,
+                             zd_error *err)
 {
     ZD_SCOPED(zd_text_free) char *conflict = zd_catalog_entry_find_conflict(entry, table);
     if (conflict != NULL)
@@ -153,8 +177,10 @@ static bool check_can_follow(const zd_catalog_entry *entry, const zd_table *tabl
     return wider_key == NULL ||
            zd_fail(err,
                    "%s in the source. List that column with its new type for \"%s\" in 'tables', "
-                   "and run `zipperd reload` and `zipperd load --rejected`",
-                   wider_key, table->name);
+                   "and run %s",
+                   wider_key, table->name,
+                   is_cluster ? "`zipperd backfill --rebuild --table` for it"
+                              : "`zipperd reload` and `zipperd load --rejected`");
 }
 
 static void log_changes(const zd_table *old, const zd_table *now)
@@ -181,21 +207,37 @@ static void log_changes(const zd_table *old, const zd_table *now)
     }
 }
 
-const zd_schema *zd_catalog_evolve(const zd_schema *schema, const zd_source_row *row, zd_error *err)
+typedef struct {
+    const zd_source_row *row;
+    const zd_schema *old, *evolved;
+} evolution;
+
+static bool evolve(zd_catalog *catalog, void *context, zd_error *err)
 {
-    zd_catalog *catalog = schema->catalog;
-    ZD_LOCK(&catalog->lock);
-    zd_catalog_entry *entry = zd_catalog_entry_with_id(catalog, schema->id);
-    assert(entry != NULL && schema->table->evolve);
-    const zd_table *old = entry->schema->table;
-    if (!adds_to(old, row))
-        return entry->schema;
+    evolution *work = context;
+    zd_catalog_entry *entry = zd_catalog_entry_with_id(catalog, work->old->id);
+    assert(entry != NULL && work->old->table->evolve);
+    work->old = work->evolved = entry->schema;
+    if (!adds_to(work->old->table, work->row))
+        return true;
     /* The definition starts in an arena of its own, since each of a million rows may be refused. */
     ZD_SCOPED(zd_arena_free) zd_arena trial = {0};
-    const zd_table *table = zd_define_table(&trial, entry->settings, entry, row, err);
-    if (table == NULL || !check_can_follow(entry, table, err))
-        return NULL;
+    const zd_table *table = zd_define_table(&trial, entry->settings, entry, work->row, err);
+    if (table == NULL || !check_can_follow(entry, table, catalog->config->cluster.shards > 0, err))
+        return false;
     zd_arena_absorb(&catalog->arena, &trial);
-    log_changes(old, table);
-    return zd_catalog_update(catalog, entry, table);
+    work->evolved = zd_catalog_update(catalog, entry, table);
+    return true;
+}
+
+const zd_schema *zd_catalog_evolve(const zd_schema *schema, const zd_source_row *row, zd_error *err)
+{
+    const zd_schema *newest = zd_catalog_schema_with_id(schema->catalog, schema->id);
+    if (!adds_to(newest->table, row))
+        return newest;
+    evolution work = {row, schema, NULL};
+    if (!zd_catalog_change(schema->catalog, evolve, &work, err))
+        return NULL;
+    log_changes(work.old->table, work.evolved->table);
+    return work.evolved;
 }

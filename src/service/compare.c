@@ -36,7 +36,10 @@ void zd_compare_result_free(zd_compare_result *result)
 static bool add_range(comparing *work, zd_error *err)
 {
     for (size_t bytes = 0; work->row.key.data != NULL && bytes < work->range_bytes;) {
-        zd_dump_row_put(&work->rows[zd_shard_of(work->row.key, (int)work->shards)], &work->row);
+        const zd_schema *schema = work->result->corrections.schema;
+        int shard =
+            zd_shard_of_key(work->row.key, schema->id, schema->table->shards, (int)work->shards);
+        zd_dump_row_put(&work->rows[shard], &work->row);
         bytes += work->row.key.len + work->row.body.len;
         work->result->dump_keys++;
         if (!zd_dump_next(work->dump, &work->row, err))

@@ -102,10 +102,11 @@ void zd_handover_cancel(zd_handover *handover)
     handover_free(handover);
 }
 
-static void show(zd_current_service *current, zd_machine *machine, zd_report *last_report)
+void zd_current_service_set(zd_current_service *current, zd_service *service,
+                            zd_report *last_report)
 {
     pthread_rwlock_wrlock(&current->lock);
-    current->service = machine ? &machine->service : NULL;
+    current->service = service;
     current->last_report = last_report;
     pthread_rwlock_unlock(&current->lock);
 }
@@ -203,11 +204,11 @@ static zd_machine *fall_back(zd_handover *handover)
 
 bool zd_handover_complete(zd_handover *handover, zd_current_service *current, zd_error *err)
 {
-    zd_catalog_follower *catalog = handover->old->standalone->setup.follower.catalog;
+    zd_catalog_follower *catalog = handover->old->standalone->tables.catalog;
     if (catalog != NULL)
         zd_catalog_follower_drain(catalog);
     ZD_SCOPED(zd_report_free) zd_report last_report = report_of(handover->old);
-    show(current, NULL, &last_report);
+    zd_current_service_set(current, NULL, &last_report);
 
     int64_t paused_at = zd_uptime();
     bool has_flushed = *last_report.engines.flush_failure.text == '\0';
@@ -217,7 +218,8 @@ bool zd_handover_complete(zd_handover *handover, zd_current_service *current, zd
     if (machine != NULL)
         zd_log(ZD_INFO, "reloaded %s; the switch took %.2f s", handover->config->path,
                (double)(zd_uptime() - paused_at) / ZD_SECOND);
-    show(current, machine == NULL && is_closed ? fall_back(handover) : machine, NULL);
+    zd_machine *running = machine == NULL && is_closed ? fall_back(handover) : machine;
+    zd_current_service_set(current, running ? &running->service : NULL, NULL);
     handover_free(handover);
     return machine != NULL;
 }

@@ -104,7 +104,7 @@ bool zd_service_backfill(zd_service *service, const zd_backfill_options *options
 {
     int64_t started = zd_uptime();
     zd_job_result result = {0};
-    bool ok = zd_backfill(service->ingest, service->engine, options, console, &result, err);
+    bool ok = zd_backfill(service->ingest, &service->rebuilder, options, console, &result, err);
     return finish(service, ok, &result, started, console, err);
 }
 

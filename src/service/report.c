@@ -153,3 +153,30 @@ void zd_report_add_published(zd_report *report, zd_documents *saved_problems,
     zd_add_stuck_watermarks(report);
     zd_add_unused_settings(report);
 }
+
+void zd_report_stall(zd_report *report, const char *cause)
+{
+    if (*cause != '\0')
+        zd_add_intake_stalled(&report->problems, cause);
+    zd_report_note(&report->other_problem, cause);
+}
+
+void zd_report_kafka_down(zd_report *report, const char *cause)
+{
+    if (*cause == '\0')
+        return;
+    /* If Kafka was down already, the list of problems has a cause. */
+    if (report->kafka.up)
+        zd_add_kafka_down(&report->problems, cause);
+    report->kafka.up = false;
+    zd_report_note(&report->kafka.problem, cause);
+}
+
+void zd_report_add_counts(zd_report *report, const zd_report *more)
+{
+    zd_tally_add(&report->tally, &more->tally);
+    for (size_t i = 0; i < report->tables.count; i++)
+        zd_table_tally_add(&report->tables.items[i].counted, &more->tables.items[i].counted);
+    report->kafka.missed_messages += more->kafka.missed_messages;
+    zd_engine_stats_add(&report->engines, &more->engines);
+}

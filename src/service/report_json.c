@@ -98,17 +98,16 @@ static json_t *flushes_to_json(const zd_engine_stats *stats)
                      text_or_null(stats->flush_failure.text), "buckets", buckets);
 }
 
-/* Release 0.1.0 reads a shard's owner from the member "desk". */
 static json_t *placement_to_json(const zd_placement_report *placement)
 {
     json_t *nodes = json_array(), *shards = json_array();
     ZD_EACH (node, placement->nodes)
         json_array_append_new(nodes, json_string(*node));
     ZD_EACH (shard, placement->shards)
-        json_array_append_new(shards,
-                              json_pack("{si ss? sb so ss*}", "shard", shard->shard, "node",
-                                        shard->node, "open", shard->open, "problem",
-                                        text_or_null(shard->problem), "desk", shard->owner));
+        json_array_append_new(shards, json_pack("{si ss? sb so so}", "shard", shard->shard, "node",
+                                                shard->node, "open", shard->open, "problem",
+                                                text_or_null(shard->problem), "epoch",
+                                                shard->epoch ? count(shard->epoch) : json_null()));
     return json_pack("{ss? si ss? so so}", "topic", placement->topic, "shard_count",
                      placement->shard_count, "node", placement->node, "nodes", nodes, "shards",
                      shards);
@@ -210,12 +209,28 @@ static void read_placement(const json_t *json, zd_arena *arena, zd_placement_rep
                                                zd_member_is_true(item, "open"),
                                                zd_member_copy(arena, item, "node"),
                                                zd_member_copy(arena, item, "problem"),
-                                               zd_member_copy(arena, item, "desk")});
+                                               read_count(item, "epoch")});
 }
 
-zd_report zd_report_from_json(const zd_config *config, const json_t *json)
+static void read_tables(const json_t *list, const zd_report *model, zd_report *out)
 {
-    zd_report report = {.config = config};
+    ZD_SCOPED(zd_document_free) json_t *by_name = json_object();
+    size_t index;
+    json_t *counts;
+    json_array_foreach (list, index, counts)
+        json_object_set(by_name, zd_member_text(counts, "name"), counts);
+    ZD_EACH (each, model->tables) {
+        counts = json_object_get(by_name, each->table->name);
+        zd_report_add_table(
+            out, each->table,
+            (zd_table_tally){read_count(counts, "changes"), read_count(counts, "late_changes"),
+                             .invalid_values = read_count(counts, "invalid_values")});
+    }
+}
+
+zd_report zd_report_from_json(const zd_report *model, const json_t *json)
+{
+    zd_report report = {.config = model->config};
     report.running = zd_member_is_true(json, "running");
     report.uptime = read_duration(json, "uptime_seconds");
     report.tally.messages = read_count(json, "messages");
@@ -225,13 +240,7 @@ zd_report zd_report_from_json(const zd_config *config, const json_t *json)
     for (int cause = 0; cause < ZD_CAUSES; cause++)
         report.tally.rejected[cause] =
             read_count(json_object_get(json, "rejected"), zd_cause_names[cause]);
-    ZD_EACH (table, config->tables) {
-        const json_t *counts = json_array_get(json_object_get(json, "tables"), table->index);
-        zd_report_add_table(
-            &report, table,
-            (zd_table_tally){read_count(counts, "changes"), read_count(counts, "late_changes"),
-                             .invalid_values = read_count(counts, "invalid_values")});
-    }
+    read_tables(json_object_get(json, "tables"), model, &report);
     report.has_kafka = json_is_object(json_object_get(json, "kafka"));
     read_kafka(json_object_get(json, "kafka"), &report.kafka);
     report.engines = read_engines(json_object_get(json, "flush"), json_object_get(json, "backup"));

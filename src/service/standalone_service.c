@@ -225,9 +225,9 @@ zd_machine *zd_machine_open(const zd_config *config, zd_open_mode mode, zd_error
         return NULL;
     zd_engine *engine = standalone->engine;
     zd_machine *self = zd_alloc(1, sizeof *self);
-    *self = (zd_machine){
-        {&ops, zd_engine_ingest_state(engine, standalone->input_log), NULL, engine, zd_uptime()},
-        .standalone = standalone};
+    *self = (zd_machine){{&ops, zd_engine_ingest_state(engine, standalone->input_log), NULL, engine,
+                          zd_uptime(), zd_engine_rebuilder(engine)},
+                         .standalone = standalone};
     zd_service *service = &self->service;
     if (mode.writer &&
         (service->ingest = zd_ingest_open(&service->state, zd_engine_sink(engine), err)) == NULL) {

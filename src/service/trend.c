@@ -80,7 +80,7 @@ static void take_sample(zd_trend *trend)
     if (service == NULL)
         return;
     ZD_SCOPED(zd_report_free) zd_report report;
-    service->ops->report(service, ZD_REPORT_ALL, &report);
+    service->ops->report(service, ZD_REPORT_COUNTS, &report);
     ZD_SCOPED(zd_document_free) json_t *sample = sample_of(&report);
     extend(trend, sample);
 }

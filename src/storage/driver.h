@@ -7,8 +7,7 @@ typedef struct zd_storage_driver zd_storage_driver;
 
 struct zd_storage {
     const zd_storage_driver *driver;
-    void *state; /* the driver's own; a fenced view shares it */
-    char *fence; /* or NULL */
+    void *state; /* the driver's own */
 };
 
 struct zd_upload {
@@ -33,10 +32,9 @@ struct zd_storage_driver {
     bool (*stat)(zd_storage *storage, const char *path, zd_file_info *out, zd_error *err);
     bool (*list)(zd_storage *storage, const char *folder, bool recursive, zd_names *out,
                  zd_error *err);
-    /* With `is_fenced`, it removes nothing once the storage's fence is gone. */
-    bool (*remove)(zd_storage *storage, const char *path, bool is_fenced, zd_error *err);
+    bool (*remove)(zd_storage *storage, const char *path, zd_error *err);
     bool (*remove_all)(zd_storage *storage, const char *folder, zd_error *err);
-    bool (*make_folder)(zd_storage *storage, const char *folder, bool is_private, zd_error *err);
+    bool (*make_folder)(zd_storage *storage, const char *folder, zd_error *err);
 
     /* The remaining members are optional abilities, and may be NULL. */
     bool (*entries_after)(zd_storage *storage, const char *folder, const char *name, zd_names *out,
@@ -51,10 +49,8 @@ struct zd_storage_driver {
     bool (*link)(zd_storage *storage, const char *from, const char *to, zd_error *err);
     bool (*sweep)(zd_storage *storage, const char *folder, int64_t before, zd_error *err);
     bool (*remove_if_empty)(zd_storage *storage, const char *folder);
-    bool (*move_folder)(zd_storage *storage, const char *from, const char *to, zd_error *err);
     bool (*exchange)(const char *a, const char *b, bool *done, zd_error *err);
-    bool (*lock)(zd_lock *lock, const char *path, bool shared, const char *if_locked,
-                 zd_error *err);
+    bool (*lock)(zd_lock *lock, const char *path, const char *if_locked, zd_error *err);
     void (*unlock)(zd_lock *lock);
     void (*free)(void *state);
 };
@@ -63,9 +59,8 @@ struct zd_storage_driver {
 zd_storage *zd_storage_new(const zd_storage_driver *driver, void *state);
 zd_storage *zd_s3_storage_new(const zd_s3_settings *settings, const char *location, zd_error *err);
 
-/* Returns a new name for a file that is to become `path`. It is in the same folder, or in the fence
- * if there is one. */
-char *zd_temporary_path(const zd_storage *storage, const char *path);
+/* Returns a new name, in the same folder, for a file that is to become `path`. */
+char *zd_temporary_path(const char *path);
 
 /* `fault` says what the store at `path` did wrong. */
 bool zd_fail_unconditional(const char *path, const char *fault, zd_error *err);
@@ -80,11 +75,4 @@ static inline bool zd_is_within(const char *path, const char *folder)
 static inline bool zd_is_atomic(const zd_upload *upload)
 {
     return upload->flags & (ZD_PUT_REPLACE | ZD_PUT_IF_ABSENT);
-}
-
-static inline bool zd_fail_fenced(const zd_storage *storage, const char *path, zd_error *err)
-{
-    return zd_fail_as(err, ZD_ERROR_FENCED,
-                      "cannot change %s, because another writer has taken over (%s is gone)", path,
-                      storage->fence);
 }

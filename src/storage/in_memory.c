@@ -73,12 +73,6 @@ static bool insert(memory *state, object put)
     return true;
 }
 
-static bool check_fence(const zd_storage *storage, const char *path, zd_error *err)
-{
-    return storage->fence == NULL || find(storage->state, storage->fence, true) != NULL ||
-           zd_fail_fenced(storage, path, err);
-}
-
 /* Sets err if there is a fault. The caller does not hold the lock. */
 static zd_storage_fault ask_plan(const zd_storage *storage, zd_operation operation,
                                  const char *path, zd_error *err)
@@ -115,10 +109,8 @@ static bool end(zd_upload *upload, bool keep, zd_error *err)
     free(upload->state);
     zd_storage_fault fault =
         keep ? ask_plan(storage, ZD_OPERATION_PUT, put.path, err) : ZD_FAULT_FAIL;
-    bool is_fenced =
-        zd_is_atomic(upload) || (storage->fence && zd_is_within(put.path, storage->fence));
     ZD_LOCK(&state->lock);
-    if (fault == ZD_FAULT_FAIL || (is_fenced && !check_fence(storage, put.path, err))) {
+    if (fault == ZD_FAULT_FAIL) {
         object_free(&put);
         return false;
     }
@@ -176,33 +168,30 @@ static bool list(zd_storage *storage, const char *folder, bool recursive, zd_nam
     return true;
 }
 
-static bool remove_objects(zd_storage *storage, const char *path, bool or_below, bool is_fenced,
-                           zd_error *err)
+static bool remove_objects(zd_storage *storage, const char *path, bool or_below, zd_error *err)
 {
     memory *state = storage->state;
     zd_storage_fault fault = ask_plan(storage, ZD_OPERATION_REMOVE, path, err);
     ZD_LOCK(&state->lock);
-    if (fault == ZD_FAULT_FAIL || fault == ZD_FAULT_DELAY ||
-        (is_fenced && !check_fence(storage, path, err)))
+    if (fault == ZD_FAULT_FAIL || fault == ZD_FAULT_DELAY)
         return false;
     for (object *found; (found = find(state, path, or_below)) != NULL;)
         erase(state, found);
     return fault == ZD_NO_FAULT;
 }
 
-static bool remove_file(zd_storage *storage, const char *path, bool is_fenced, zd_error *err)
+static bool remove_file(zd_storage *storage, const char *path, zd_error *err)
 {
-    return remove_objects(storage, path, false, is_fenced, err);
+    return remove_objects(storage, path, false, err);
 }
 
 static bool remove_all(zd_storage *storage, const char *folder, zd_error *err)
 {
-    return remove_objects(storage, folder, true, false, err);
+    return remove_objects(storage, folder, true, err);
 }
 
-static bool make_folder(zd_storage *storage, const char *folder, bool is_private, zd_error *err)
+static bool make_folder(zd_storage *storage, const char *folder, zd_error *err)
 {
-    (void)is_private;
     ZD_SCOPED(zd_text_free) char *marker = zd_format("%s/", folder);
     return zd_storage_put(storage, marker, zd_slice_of(""), 0, err);
 }

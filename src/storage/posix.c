@@ -1,7 +1,6 @@
 /* The storage driver for local file systems and NFS.
  *
- * An atomic put writes a temporary file, and then renames or links it into place. A fenced storage
- * keeps its temporary files in the fence, so that last step fails once the fence is gone. */
+ * An atomic put writes a temporary file, and then renames or links it into place. */
 #include "driver.h"
 
 #include "zipperd/base/clock.h"
@@ -28,42 +27,26 @@ static char *folder_of(const char *path)
     return zd_format("%.*s", (int)(strrchr(path, '/') - path), path);
 }
 
-/* Explains a failure to find a file or a folder, if the cause is that the fence is gone. */
-static bool blame_fence(const zd_storage *storage, const char *path, zd_error *err)
+static bool make_folder(zd_storage *storage, const char *folder, zd_error *err)
 {
-    if (storage->fence != NULL && err->kind == ZD_ERROR_NOT_FOUND &&
-        !zd_file_exists(storage->fence))
-        zd_fail_fenced(storage, path, err);
-    return false;
-}
-
-static bool make_folder(zd_storage *storage, const char *folder, bool is_private, zd_error *err)
-{
-    if (storage->fence != NULL && strcmp(folder, storage->fence) == 0)
-        return zd_file_exists(folder) || zd_fail_fenced(storage, folder, err);
-    if (!is_private)
-        return zd_folder_make_below(storage->fence, folder, err) ||
-               blame_fence(storage, folder, err);
-    ZD_SCOPED(zd_text_free) char *parent = folder_of(folder);
-    return make_folder(storage, parent, false, err) &&
-           (mkdir(folder, 0700) == 0 || errno == EEXIST ||
-            zd_fail_errno(err, "cannot make the folder %s", folder));
+    (void)storage;
+    return zd_folder_make(folder, err);
 }
 
 typedef bool naming_step(const char *from, const char *to, void *context, zd_error *err);
 
 /* Makes the folder of `to`, and then runs the step that gives a file that name. */
-static bool in_folder(zd_storage *storage, naming_step *step, const char *from, const char *to,
-                      void *context, zd_error *err)
+static bool in_folder(naming_step *step, const char *from, const char *to, void *context,
+                      zd_error *err)
 {
     ZD_SCOPED(zd_text_free) char *folder = folder_of(to);
     for (int tries = 1; tries <= folder_tries_max; tries++) {
-        if (make_folder(storage, folder, false, err) && step(from, to, context, err))
+        if (zd_folder_make(folder, err) && step(from, to, context, err))
             return true;
         if (err->kind != ZD_ERROR_NOT_FOUND)
             break;
     }
-    return blame_fence(storage, to, err);
+    return false;
 }
 
 static bool create_step(const char *from, const char *to, void *fd, zd_error *err)
@@ -75,9 +58,9 @@ static bool create_step(const char *from, const char *to, void *fd, zd_error *er
 static bool create(zd_upload *upload, zd_error *err)
 {
     open_file *file = upload->state = zd_alloc(1, sizeof *file);
-    file->written = zd_is_atomic(upload) ? zd_temporary_path(upload->storage, upload->path)
-                                         : zd_format("%s", upload->path);
-    if (in_folder(upload->storage, create_step, NULL, file->written, &file->fd, err))
+    file->written =
+        zd_is_atomic(upload) ? zd_temporary_path(upload->path) : zd_format("%s", upload->path);
+    if (in_folder(create_step, NULL, file->written, &file->fd, err))
         return true;
     free(file->written);
     free(file);
@@ -125,7 +108,7 @@ static bool link_step(const char *from, const char *to, void *context, zd_error 
  * wait for a file that need not be durable. */
 static bool rename_step(const char *from, const char *to, void *upload, zd_error *err)
 {
-    bool may_exchange = upload != NULL && !(((zd_upload *)upload)->flags & ZD_PUT_SYNC);
+    bool may_exchange = !(((zd_upload *)upload)->flags & ZD_PUT_SYNC);
     if (may_exchange && renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_EXCHANGE) == 0)
         return zd_file_remove(from, err);
     return rename(from, to) == 0 || zd_fail_errno(err, "cannot replace %s", to);
@@ -133,9 +116,9 @@ static bool rename_step(const char *from, const char *to, void *upload, zd_error
 
 static bool link_if_absent(zd_upload *upload, const char *written, zd_error *err)
 {
-    if (in_folder(upload->storage, link_step, written, upload->path, NULL, err))
+    if (in_folder(link_step, written, upload->path, NULL, err))
         return true;
-    /* Even a fence that is gone now may have been there for a link whose reply was lost. */
+    /* The link may have been made although its reply was lost. */
     if (err->kind != ZD_ERROR_CONFLICT)
         err->kind = ZD_ERROR_UNKNOWN_OUTCOME;
     return zd_fail_within(err, "cannot commit %s", upload->path);
@@ -160,7 +143,7 @@ static bool end(zd_upload *upload, bool keep, zd_error *err)
     bool ok = keep && (upload->flags & ZD_PUT_SYNC ? zd_file_finish
                                                    : zd_file_close)(file->fd, upload->path, err);
     if (ok && upload->flags & ZD_PUT_REPLACE)
-        ok = in_folder(upload->storage, rename_step, file->written, upload->path, upload, err);
+        ok = in_folder(rename_step, file->written, upload->path, upload, err);
     if (ok && upload->flags & ZD_PUT_IF_ABSENT)
         ok = link_if_absent(upload, file->written, err);
     if (!ok)
@@ -173,12 +156,8 @@ static bool end(zd_upload *upload, bool keep, zd_error *err)
 
 static bool link_file(zd_storage *storage, const char *from, const char *to, zd_error *err)
 {
-    ZD_SCOPED(zd_text_free) char *held = storage->fence ? zd_temporary_path(storage, to) : NULL;
-    bool ok = in_folder(storage, link_step, from, held ? held : to, NULL, err) ||
-              err->kind == ZD_ERROR_CONFLICT;
-    ok = ok && (held == NULL || in_folder(storage, rename_step, held, to, NULL, err));
-    if (held != NULL)
-        unlink(held); /* a rename keeps both names if they are links to one file */
+    (void)storage;
+    bool ok = in_folder(link_step, from, to, NULL, err) || err->kind == ZD_ERROR_CONFLICT;
     if (!ok && err->kind == ZD_ERROR_NOT_FOUND && zd_file_exists(from))
         err->kind = ZD_ERROR_IO;
     return ok;
@@ -217,15 +196,10 @@ static bool list(zd_storage *storage, const char *folder, bool recursive, zd_nam
     return (recursive ? zd_folder_list : zd_folder_entries)(folder, out, err);
 }
 
-static bool remove_file(zd_storage *storage, const char *path, bool is_fenced, zd_error *err)
+static bool remove_file(zd_storage *storage, const char *path, zd_error *err)
 {
-    if (!is_fenced)
-        return zd_file_remove(path, err);
-    ZD_SCOPED(zd_text_free) char *held = zd_temporary_path(storage, path);
-    if (zd_file_rename(path, held, err))
-        return zd_file_remove(held, err);
-    blame_fence(storage, path, err);
-    return err->kind == ZD_ERROR_NOT_FOUND;
+    (void)storage;
+    return zd_file_remove(path, err);
 }
 
 static bool remove_all(zd_storage *storage, const char *folder, zd_error *err)
@@ -256,12 +230,6 @@ static bool sweep(zd_storage *storage, const char *folder, int64_t before, zd_er
     return ok;
 }
 
-static bool move_folder(zd_storage *storage, const char *from, const char *to, zd_error *err)
-{
-    (void)storage;
-    return zd_file_rename(from, to, err);
-}
-
 static bool exchange(const char *a, const char *b, bool *done, zd_error *err)
 {
     *done = renameat2(AT_FDCWD, a, AT_FDCWD, b, RENAME_EXCHANGE) == 0;
@@ -269,11 +237,10 @@ static bool exchange(const char *a, const char *b, bool *done, zd_error *err)
     return *done || errno == EINVAL || zd_fail_errno(err, "cannot swap %s and %s", a, b);
 }
 
-static bool lock_file(zd_lock *lock, const char *path, bool shared, const char *if_locked,
-                      zd_error *err)
+static bool lock_file(zd_lock *lock, const char *path, const char *if_locked, zd_error *err)
 {
     int fd;
-    bool ok = zd_file_lock(path, shared, &fd, if_locked, err);
+    bool ok = zd_file_lock(path, &fd, if_locked, err);
     lock->handle = fd;
     return ok;
 }
@@ -297,7 +264,6 @@ static const zd_storage_driver driver = {
     .link = link_file,
     .sweep = sweep,
     .remove_if_empty = remove_if_empty,
-    .move_folder = move_folder,
     .exchange = exchange,
     .lock = lock_file,
     .unlock = unlock_file,

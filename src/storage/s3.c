@@ -72,9 +72,8 @@ static bool copy(zd_storage *storage, const char *from, const char *to, zd_error
     return zd_fail_within(err, "cannot copy %s to %s", from, to);
 }
 
-static bool remove_file(zd_storage *storage, const char *path, bool is_fenced, zd_error *err)
+static bool remove_file(zd_storage *storage, const char *path, zd_error *err)
 {
-    (void)is_fenced;
     ZD_SCOPED(zd_s3_reply_free) zd_s3_reply reply = {0};
     return zd_s3_call(storage->state, (zd_s3_request){"DELETE", .path = path}, &reply, err) ||
            err->kind == ZD_ERROR_NOT_FOUND || zd_fail_within(err, "cannot remove %s", path);
@@ -144,9 +143,9 @@ static bool finish_removals(zd_storage *storage, zd_error *err)
 }
 
 /* No marker is put, because some readers would take it for a data file. */
-static bool make_folder(zd_storage *storage, const char *folder, bool is_private, zd_error *err)
+static bool make_folder(zd_storage *storage, const char *folder, zd_error *err)
 {
-    (void)storage, (void)folder, (void)is_private, (void)err;
+    (void)storage, (void)folder, (void)err;
     return true;
 }
 

@@ -10,7 +10,7 @@
 zd_storage *zd_storage_new(const zd_storage_driver *driver, void *state)
 {
     zd_storage *storage = zd_alloc(1, sizeof *storage);
-    *storage = (zd_storage){driver, state, NULL};
+    *storage = (zd_storage){driver, state};
     return storage;
 }
 
@@ -44,7 +44,7 @@ bool zd_storage_probe(zd_storage *storage, const char *folder, zd_error *err)
     if (!zd_storage_is_remote(storage))
         return true;
     ZD_SCOPED(zd_text_free)
-    char *name = zd_format("%s/probe", folder), *path = zd_temporary_path(storage, name);
+    char *name = zd_format("%s/probe", folder), *path = zd_temporary_path(name);
     if (!zd_storage_put(storage, path, zd_slice_of("first"), ZD_PUT_IF_ABSENT, err))
         return false;
     bool ok = check_refuses_second_put(storage, path, err) &&
@@ -58,27 +58,17 @@ bool zd_storage_check_writable(zd_storage *storage, const char *folder, zd_error
     /* A file system may keep a smaller file in its inode, which needs no free block. */
     static const char block[4096];
     ZD_SCOPED(zd_text_free)
-    char *name = zd_format("%s/probe", folder), *path = zd_temporary_path(storage, name);
+    char *name = zd_format("%s/probe", folder), *path = zd_temporary_path(name);
     return zd_storage_put(storage, path, (zd_slice){block, sizeof block}, ZD_PUT_SYNC, err) &&
            zd_storage_remove(storage, path, err);
 }
 
-zd_storage *zd_storage_fenced(zd_storage *storage, const char *fence)
-{
-    zd_storage *fenced = zd_alloc(1, sizeof *fenced);
-    *fenced = (zd_storage){storage->driver, storage->state, zd_format("%s", fence)};
-    return fenced;
-}
-
 void zd_storage_free(zd_storage *storage)
 {
-    if (storage == NULL)
+    /* One that has no `free` lasts as long as the process. */
+    if (storage == NULL || storage->driver->free == NULL)
         return;
-    if (storage->fence == NULL && storage->driver->free == NULL)
-        return; /* it is one of those that last as long as the process */
-    if (storage->fence == NULL)
-        storage->driver->free(storage->state);
-    free(storage->fence);
+    storage->driver->free(storage->state);
     free(storage);
 }
 
@@ -88,12 +78,10 @@ void zd_storage_close(zd_storage **storage)
 }
 
 /* The leading dot hides the file from query engines. */
-char *zd_temporary_path(const zd_storage *storage, const char *path)
+char *zd_temporary_path(const char *path)
 {
     const char *name = basename(path);
-    zd_slice folder =
-        storage->fence ? zd_slice_of(storage->fence) : (zd_slice){path, (size_t)(name - 1 - path)};
-    return zd_format("%.*s/.%s.%016" PRIx64 ".tmp", ZD_SHOW(folder), name, zd_random());
+    return zd_format("%.*s.%s.%016" PRIx64 ".tmp", (int)(name - path), path, name, zd_random());
 }
 
 bool zd_is_temporary(const char *path)
@@ -247,7 +235,7 @@ bool zd_storage_entries_after(zd_storage *storage, const char *folder, const cha
 
 bool zd_storage_remove(zd_storage *storage, const char *path, zd_error *err)
 {
-    return storage->driver->remove(storage, path, false, err);
+    return storage->driver->remove(storage, path, err);
 }
 
 bool zd_storage_remove_below(zd_storage *storage, const char *root, const char *path, zd_error *err)
@@ -284,11 +272,6 @@ zd_names zd_storage_take_removals(zd_storage *storage)
     return storage->driver->take_removals ? storage->driver->take_removals(storage) : (zd_names){0};
 }
 
-bool zd_storage_withdraw(zd_storage *storage, const char *path, zd_error *err)
-{
-    return storage->driver->remove(storage, path, storage->fence != NULL, err);
-}
-
 bool zd_storage_remove_all(zd_storage *storage, const char *folder, zd_error *err)
 {
     return storage->driver->remove_all(storage, folder, err);
@@ -299,9 +282,9 @@ bool zd_storage_sweep(zd_storage *storage, const char *folder, int64_t before, z
     return storage->driver->sweep == NULL || storage->driver->sweep(storage, folder, before, err);
 }
 
-bool zd_storage_make_folder(zd_storage *storage, const char *folder, bool is_private, zd_error *err)
+bool zd_storage_make_folder(zd_storage *storage, const char *folder, zd_error *err)
 {
-    return storage->driver->make_folder(storage, folder, is_private, err);
+    return storage->driver->make_folder(storage, folder, err);
 }
 
 bool zd_storage_remove_if_empty(zd_storage *storage, const char *folder)
@@ -310,27 +293,19 @@ bool zd_storage_remove_if_empty(zd_storage *storage, const char *folder)
            storage->driver->remove_if_empty(storage, folder);
 }
 
-bool zd_storage_move_folder(zd_storage *storage, const char *from, const char *to, zd_error *err)
-{
-    return storage->driver->move_folder != NULL
-               ? storage->driver->move_folder(storage, from, to, err)
-               : zd_fail(err, "cannot move %s, because its storage can't rename folders", from);
-}
-
 bool zd_storage_exchange(zd_storage *storage, const char *a, const char *b, bool *done,
                          zd_error *err)
 {
     *done = false;
-    return storage->driver->exchange == NULL || storage->fence != NULL ||
-           storage->driver->exchange(a, b, done, err);
+    return storage->driver->exchange == NULL || storage->driver->exchange(a, b, done, err);
 }
 
-zd_lock *zd_storage_lock(zd_storage *storage, const char *path, bool shared, const char *if_locked,
+zd_lock *zd_storage_lock(zd_storage *storage, const char *path, const char *if_locked,
                          zd_error *err)
 {
     zd_lock *lock = zd_alloc(1, sizeof *lock);
     lock->storage = storage;
-    if (storage->driver->lock == NULL || storage->driver->lock(lock, path, shared, if_locked, err))
+    if (storage->driver->lock == NULL || storage->driver->lock(lock, path, if_locked, err))
         return lock;
     free(lock);
     return NULL;

@@ -124,9 +124,8 @@ static bool list(zd_storage *storage, const char *folder, bool recursive, zd_nam
     return ok;
 }
 
-static bool remove_file(zd_storage *storage, const char *path, bool is_fenced, zd_error *err)
+static bool remove_file(zd_storage *storage, const char *path, zd_error *err)
 {
-    (void)is_fenced;
     return zd_webhdfs_delete(client_of(storage), path, false, err) ||
            zd_fail_within(err, "cannot remove %s", path);
 }
@@ -150,16 +149,15 @@ static bool sweep(zd_storage *storage, const char *folder, int64_t before, zd_er
         if (!ok || !zd_is_temporary(entry->name) || entry->changed >= before)
             continue;
         ZD_SCOPED(zd_text_free) char *path = zd_format("%s/%s", folder, entry->name);
-        ok = remove_file(storage, path, false, err);
+        ok = remove_file(storage, path, err);
     }
     return ok;
 }
 
-static bool make_folder(zd_storage *storage, const char *folder, bool is_private, zd_error *err)
+static bool make_folder(zd_storage *storage, const char *folder, zd_error *err)
 {
     ZD_SCOPED(zd_webhdfs_call_free) zd_webhdfs_call call = {0};
-    zd_webhdfs_request request = {"PUT", "MKDIRS", folder,
-                                  .parameters = is_private ? "&permission=700" : NULL};
+    zd_webhdfs_request request = {"PUT", "MKDIRS", .location = folder};
     bool done = false;
     if (zd_webhdfs_send(client_of(storage), &request, &call, err) &&
         (!zd_webhdfs_parse_boolean(zd_buf_slice(&call.response.body), &done) || !done))

@@ -87,7 +87,7 @@ static bool try_sending(const zd_upload *upload, zd_webhdfs_call *call, zd_error
     zd_webhdfs *client = hdfs_of(upload)->client;
     pending_file *file = upload->state;
     discard_temporary(client, file);
-    file->temporary = zd_temporary_path(upload->storage, upload->path);
+    file->temporary = zd_temporary_path(upload->path);
     /* With SYNC_BLOCK, each data node syncs a block to its disk before it reports success. */
     zd_webhdfs_request request = {
         "PUT",

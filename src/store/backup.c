@@ -4,7 +4,11 @@
  *   private/NUMBER/                           the other files of one backup
  *   meta/NUMBER                               its list of files, which is written last
  *
- * A shared file that is found damaged is copied again, which repairs the older backups too. */
+ * A shared file that is found damaged is copied again, which repairs the older backups too.
+ *
+ * Where writers take turns, three rules keep a former one from deleting what a later one needs.
+ * Each puts its files into subfolders that are named after its epoch. It deletes only what it had
+ * listed before it last found itself current. And it shares files only with the newest backup. */
 #include "backup_files.h"
 #include "crc32c.h"
 #include "live_files.h"
@@ -25,8 +29,11 @@ typedef struct {
     zd_store *store;
     zd_storage *storage;
     const char *dir;
-    zd_backups backups; /* the earlier ones; its arena holds all the texts */
-    backup_files known; /* their files, by path */
+    zd_backup_writer writer;
+    char *epoch_folder;    /* such as "12/", or empty */
+    zd_backups backups;    /* the earlier ones; its arena holds all the texts */
+    backup_files known;    /* their files, by path */
+    backup_files reusable; /* those that the new one may share, by name */
     ZD_LIST(zd_live_file) live;
     uint64_t live_bytes, groups;
     zd_backup made;
@@ -35,7 +42,9 @@ typedef struct {
 static void backing_up_free(backing_up *work)
 {
     zd_backups_free(&work->backups);
+    free(work->epoch_folder);
     free(work->known.items);
+    free(work->reusable.items);
     free(work->live.items);
     free(work->made.files.items);
 }
@@ -52,12 +61,31 @@ static void add_known(backing_up *work, const zd_backup *backup)
     ZD_SORT(work->known, compare_paths);
 }
 
-static const zd_backup_file *find_known(const backing_up *work, const char *path)
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(basename(((const zd_backup_file *)a)->path),
+                  basename(((const zd_backup_file *)b)->path));
+}
+
+static void list_reusable(backing_up *work)
+{
+    ZD_EACH (backup, work->backups)
+        if (work->writer.epoch == 0 || backup->number + 1 == work->made.number)
+            ZD_EACH (file, backup->files)
+                ZD_PUSH(work->reusable, *file);
+    ZD_SORT(work->reusable, compare_names);
+}
+
+static const zd_backup_file *find_file(backup_files files, const char *path,
+                                       int (*compare)(const void *, const void *))
 {
     zd_backup_file wanted = {.path = path};
-    return work->known.count ? bsearch(&wanted, work->known.items, work->known.count, sizeof wanted,
-                                       compare_paths)
-                             : NULL;
+    return files.count ? bsearch(&wanted, files.items, files.count, sizeof wanted, compare) : NULL;
+}
+
+static bool check_current(const backing_up *work, zd_error *err)
+{
+    return work->writer.epoch == 0 || work->writer.check_current(work->writer.context, err);
 }
 
 static void note_live_file(void *context, const zd_live_file *file)
@@ -96,7 +124,8 @@ static bool read_live_file(const backing_up *work, const zd_live_file *live, zd_
     zd_slice contents = zd_slice_of(live->contents);
     ZD_SCOPED(zd_text_free) char *path = zd_format("%s/%s", work->store->path, live->name);
     if (contents.len == 0)
-        return zd_backup_scan(zd_local_storage(), path, live->bytes, copy, crc32c, err);
+        return zd_backup_scan(zd_local_storage(), path, live->bytes,
+                              (zd_scan_options){copy, work->writer.cancelled}, crc32c, err);
     zd_crc32c *crc = zd_crc32c_start();
     zd_crc32c_add(crc, contents.data, contents.len);
     *crc32c = zd_crc32c_finish(crc);
@@ -114,13 +143,14 @@ static bool is_due(const backing_up *work, const zd_backup_file *known, const ch
 
 /* Checks a file that an earlier backup has too, and sets *crc32c to its true checksum. */
 static bool reuse_file(const backing_up *work, const zd_live_file *live,
-                       const zd_backup_file *known, const char *path, uint32_t *crc32c,
-                       zd_error *err)
+                       const zd_backup_file *known, uint32_t *crc32c, zd_error *err)
 {
+    ZD_SCOPED(zd_text_free) char *path = zd_format("%s/%s", work->dir, known->path);
     uint32_t found;
     *crc32c = known->crc32c;
     if (!is_due(work, known, path) ||
-        zd_backup_file_read(work->storage, work->dir, known, NULL, &found, err))
+        zd_backup_file_read(work->storage, work->dir, known,
+                            (zd_scan_options){NULL, work->writer.cancelled}, &found, err))
         return true;
     zd_upload *upload = zd_storage_create(work->storage, path, ZD_PUT_REPLACE | ZD_PUT_SYNC, err);
     /* If the two copies agree, it is the earlier backup's list that is damaged. */
@@ -141,18 +171,21 @@ static bool reuse_file(const backing_up *work, const zd_live_file *live,
 
 static bool add_file(backing_up *work, const zd_live_file *live, zd_error *err)
 {
+    bool is_shared = *live->session != '\0';
     ZD_SCOPED(zd_text_free)
-    char *below =
-             *live->session != '\0'
-                 ? zd_format("shared_checksum/%.*s_s%s_%" PRIu64 ".sst",
-                             (int)strcspn(live->name, "."), live->name, live->session, live->bytes)
-                 : zd_format("private/%" PRIu32 "/%s", work->made.number, live->name),
+    char *below = is_shared ? zd_format("shared_checksum/%s%.*s_s%s_%" PRIu64 ".sst",
+                                        work->epoch_folder, (int)strcspn(live->name, "."),
+                                        live->name, live->session, live->bytes)
+                            : zd_format("private/%s%" PRIu32 "/%s", work->epoch_folder,
+                                        work->made.number, live->name),
          *path = zd_format("%s/%s", work->dir, below);
+    const zd_backup_file *known =
+        is_shared ? find_file(work->reusable, below, compare_names) : NULL;
     zd_backup_file *file = ZD_PUSH(
-        work->made.files, (zd_backup_file){.path = zd_arena_text(&work->backups.arena, below)});
-    const zd_backup_file *known = find_known(work, below);
+        work->made.files,
+        (zd_backup_file){.path = known ? known->path : zd_arena_text(&work->backups.arena, below)});
     if (known != NULL)
-        return reuse_file(work, live, known, path, &file->crc32c, err);
+        return reuse_file(work, live, known, &file->crc32c, err);
     zd_upload *upload = zd_storage_create(work->storage, path, ZD_PUT_SYNC, err);
     return zd_upload_end(upload, upload && read_live_file(work, live, upload, &file->crc32c, err),
                          err);
@@ -162,11 +195,11 @@ static bool remove_unknown_in(const backing_up *work, const char *name, zd_error
 {
     ZD_SCOPED(zd_text_free) char *folder = zd_format("%s/%s", work->dir, name);
     ZD_SCOPED(zd_names_free) zd_names paths = {0};
-    bool ok = zd_storage_list(work->storage, folder, &paths, err);
+    bool ok = zd_storage_list(work->storage, folder, &paths, err) && check_current(work, err);
     ZD_EACH (path, paths) {
         ZD_SCOPED(zd_text_free)
         char *below = zd_format("%s/%s", name, *path), *whole = zd_format("%s/%s", folder, *path);
-        ok = ok && (find_known(work, below) != NULL ||
+        ok = ok && (find_file(work->known, below, compare_paths) != NULL ||
                     zd_storage_queue_removal(work->storage, whole, folder, err));
     }
     return ok && (!zd_storage_is_remote(work->storage) ||
@@ -187,9 +220,11 @@ static bool copy_files(backing_up *work, bool check_all, zd_error *err)
         return false;
     work->groups = check_all ? 1 : ZD_MIN(work->live_bytes / group_bytes + 1, groups_max);
     ZD_SCOPED(zd_names_free) zd_names folders = {0};
-    ZD_PUSH(folders, zd_format("%s/private/%" PRIu32, work->dir, work->made.number));
-    ZD_PUSH(folders, zd_format("%s/shared_checksum", work->dir));
-    bool ok = zd_storage_make_folder(work->storage, folders.items[1], false, err);
+    ZD_PUSH(folders,
+            zd_format("%s/private/%s%" PRIu32, work->dir, work->epoch_folder, work->made.number));
+    ZD_PUSH(folders, zd_format("%s/shared_checksum/%s", work->dir, work->epoch_folder));
+    *strrchr(folders.items[1], '/') = '\0';
+    bool ok = zd_storage_make_folder(work->storage, folders.items[1], err);
     ZD_EACH (live, work->live)
         ok = ok && add_file(work, live, err);
     return ok && zd_storage_sync(work->storage, &folders, err);
@@ -203,7 +238,8 @@ static bool add_backup(backing_up *work, bool check_all, zd_error *err)
         return false;
     if (copy_files(work, check_all, err))
         return zd_backup_write_meta(work->storage, work->dir, &work->made,
-                                    rocksdb_get_latest_sequence_number(work->store->db), err);
+                                    rocksdb_get_latest_sequence_number(work->store->db),
+                                    work->writer.epoch ? ZD_PUT_IF_ABSENT : ZD_PUT_REPLACE, err);
     remove_unknown(work, &(zd_error){0}); /* the disk may be full */
     return false;
 }
@@ -211,6 +247,8 @@ static bool add_backup(backing_up *work, bool check_all, zd_error *err)
 /* Deletes the oldest backups and those that lack a file, and then every file that no backup has. */
 static bool drop_old(backing_up *work, int keep, zd_error *err)
 {
+    if (!check_current(work, err))
+        return false;
     work->known.count = 0;
     add_known(work, &work->made);
     int kept = 1;
@@ -228,10 +266,15 @@ static bool drop_old(backing_up *work, int keep, zd_error *err)
     return remove_unknown(work, err) && zd_storage_sweep(work->storage, metas, INT64_MAX, err);
 }
 
-bool zd_store_back_up(zd_store *store, zd_storage *storage, bool check_all, zd_error *err)
+bool zd_store_back_up(zd_store *store, zd_storage *storage, zd_backup_writer writer, bool check_all,
+                      zd_error *err)
 {
     ZD_SCOPED(backing_up_free)
-    backing_up work = {store, storage, store->config->backup.dir,
+    backing_up work = {store,
+                       storage,
+                       store->config->backup.dir,
+                       writer,
+                       writer.epoch ? zd_format("%" PRIu64 "/", writer.epoch) : zd_format("%s", ""),
                        .made = {.number = 1, .time = zd_now()}};
     if (!zd_backups_read(storage, work.dir, &work.backups, err))
         return false;
@@ -239,6 +282,7 @@ bool zd_store_back_up(zd_store *store, zd_storage *storage, bool check_all, zd_e
         add_known(&work, backup);
         work.made.number = backup->number + 1;
     }
+    list_reusable(&work);
     char *cause = NULL;
     rocksdb_disable_file_deletions(store->db, &cause);
     bool ok = zd_rocks_check(store, "back up", cause, err) && add_backup(&work, check_all, err);
@@ -248,9 +292,10 @@ bool zd_store_back_up(zd_store *store, zd_storage *storage, bool check_all, zd_e
     return ok && drop_old(&work, store->config->backup.keep, err);
 }
 
-bool zd_backups_keep_only_newest(zd_storage *storage, const char *dir, zd_error *err)
+bool zd_backups_keep_only_newest(zd_storage *storage, const char *dir, zd_backup_writer writer,
+                                 zd_error *err)
 {
-    ZD_SCOPED(backing_up_free) backing_up work = {.storage = storage, .dir = dir};
+    ZD_SCOPED(backing_up_free) backing_up work = {.storage = storage, .dir = dir, .writer = writer};
     if (!zd_backups_read(storage, dir, &work.backups, err))
         return false;
     if (work.backups.count == 0 || work.backups.items[work.backups.count - 1].time == 0)

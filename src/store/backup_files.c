@@ -20,7 +20,7 @@ char *zd_backup_meta_path(const char *dir, uint32_t number)
 }
 
 bool zd_backup_write_meta(zd_storage *storage, const char *dir, const zd_backup *backup,
-                          uint64_t sequence, zd_error *err)
+                          uint64_t sequence, zd_put_flag mode, zd_error *err)
 {
     ZD_SCOPED(zd_buf_free) zd_buf text = {0};
     zd_buf_printf(&text, "%" PRId64 "\n%" PRIu64 "\n%zu\n", backup->time / ZD_SECOND, sequence,
@@ -28,7 +28,7 @@ bool zd_backup_write_meta(zd_storage *storage, const char *dir, const zd_backup 
     ZD_EACH (file, backup->files)
         zd_buf_printf(&text, "%s crc32 %" PRIu32 "\n", file->path, file->crc32c);
     ZD_SCOPED(zd_text_free) char *path = zd_backup_meta_path(dir, backup->number);
-    return zd_storage_put(storage, path, zd_buf_slice(&text), ZD_PUT_REPLACE | ZD_PUT_DURABLE, err);
+    return zd_storage_put(storage, path, zd_buf_slice(&text), mode | ZD_PUT_DURABLE, err);
 }
 
 /* Parses a decimal number, and the character that must follow it. */
@@ -107,7 +107,7 @@ void zd_backups_free(zd_backups *backups)
     *backups = (zd_backups){0};
 }
 
-bool zd_backup_scan(zd_storage *storage, const char *path, uint64_t bytes, zd_upload *copy,
+bool zd_backup_scan(zd_storage *storage, const char *path, uint64_t bytes, zd_scan_options options,
                     uint32_t *crc32c, zd_error *err)
 {
     ZD_SCOPED(zd_buf_free) zd_buf part = {0};
@@ -116,20 +116,23 @@ bool zd_backup_scan(zd_storage *storage, const char *path, uint64_t bytes, zd_up
     bool ok = true;
     for (uint64_t offset = 0; ok && offset < bytes; offset += part.len) {
         part.len = 0;
-        ok = zd_storage_read(storage, path, offset, ZD_MIN(bytes - offset, part_bytes), &part,
+        ok = (options.cancelled == NULL || !*options.cancelled ||
+              zd_fail(err, "interrupted while reading %s", path)) &&
+             zd_storage_read(storage, path, offset, ZD_MIN(bytes - offset, part_bytes), &part,
                              err) &&
              (part.len > 0 || zd_fail_as(err, ZD_ERROR_CORRUPT, "%s is cut short", path));
         if (!ok && zd_is_lost(err))
             err->kind = ZD_ERROR_CORRUPT;
         zd_crc32c_add(crc, part.data, part.len);
-        ok = ok && (copy == NULL || zd_upload_write(copy, zd_buf_slice(&part), err));
+        ok =
+            ok && (options.copy == NULL || zd_upload_write(options.copy, zd_buf_slice(&part), err));
     }
     *crc32c = zd_crc32c_finish(crc);
     return ok;
 }
 
 bool zd_backup_file_read(zd_storage *storage, const char *dir, const zd_backup_file *file,
-                         zd_upload *copy, uint32_t *crc32c, zd_error *err)
+                         zd_scan_options options, uint32_t *crc32c, zd_error *err)
 {
     ZD_SCOPED(zd_text_free) char *path = zd_format("%s/%s", dir, file->path);
     zd_file_info info;
@@ -137,7 +140,7 @@ bool zd_backup_file_read(zd_storage *storage, const char *dir, const zd_backup_f
     if (!zd_storage_stat(storage, path, &info, err))
         return err->kind == ZD_ERROR_NOT_FOUND &&
                zd_fail_as(err, ZD_ERROR_CORRUPT, "%s is missing", path);
-    return zd_backup_scan(storage, path, info.bytes, copy, crc32c, err) &&
+    return zd_backup_scan(storage, path, info.bytes, options, crc32c, err) &&
            (*crc32c == file->crc32c || zd_fail_as(err, ZD_ERROR_CORRUPT, "%s is damaged", path));
 }
 
@@ -149,7 +152,8 @@ bool zd_backup_verify(zd_storage *storage, const char *dir, const zd_backup *bac
     zd_progress progress = zd_progress_start(console, "verifying the backup", "files");
     for (size_t i = 0; i < backup->files.count; i++) {
         const zd_backup_file *file = &backup->files.items[i];
-        bool intact = zd_backup_file_read(storage, dir, file, NULL, &(uint32_t){0}, err);
+        bool intact =
+            zd_backup_file_read(storage, dir, file, (zd_scan_options){0}, &(uint32_t){0}, err);
         if (!intact && err->kind != ZD_ERROR_CORRUPT)
             return false;
         if (!intact)
@@ -174,4 +178,9 @@ bool zd_backup_measure(zd_storage *storage, const char *dir, const zd_backup *ba
             complete = false;
     }
     return complete;
+}
+
+bool zd_move_local_backups(const char *from, const char *to, zd_error *err)
+{
+    return zd_file_rename(from, to, err) || err->kind == ZD_ERROR_NOT_FOUND;
 }

@@ -74,19 +74,35 @@ static bool add_letter(zd_writes *writes, const zd_item *item)
     return !value.broken && zd_dead_letter_requeue(&writes->letters, &letter);
 }
 
+bool zd_item_has_valid_key(const zd_item *item)
+{
+    zd_slice key = item->key;
+    switch (item->kind) {
+    case ZD_ITEM_CHANGE:
+        return key.len > id_bytes + ZD_CHANGE_TAG_BYTES;
+    case ZD_ITEM_TABLE_EVENT:
+        return key.len == 1 + id_bytes + ZD_CHANGE_TAG_BYTES && *key.data == ZD_TABLE_EVENTS;
+    case ZD_ITEM_ALL_DIRTY:
+        return key.len == id_bytes;
+    default:
+        return item->kind == ZD_ITEM_DEAD_LETTER && key.len > 1;
+    }
+}
+
 bool zd_writes_add_item(zd_writes *writes, const zd_item *item)
 {
     zd_slice key = item->key;
-    if (item->kind == ZD_ITEM_CHANGE && key.len > id_bytes + ZD_CHANGE_TAG_BYTES) {
+    if (!zd_item_has_valid_key(item))
+        return false;
+    if (item->kind == ZD_ITEM_DEAD_LETTER)
+        return add_letter(writes, item);
+    if (item->kind == ZD_ITEM_CHANGE) {
         zd_put_entry(&writes->changes, key, item->value);
         zd_put_u32(&writes->sizes, (uint32_t)(sizeof(zd_entry_header) + key.len + item->value.len));
-    } else if (item->kind == ZD_ITEM_TABLE_EVENT && key.len == 1 + id_bytes + ZD_CHANGE_TAG_BYTES &&
-               *key.data == ZD_TABLE_EVENTS) {
+    } else if (item->kind == ZD_ITEM_TABLE_EVENT) {
         zd_put_entry(&writes->rest, key, item->value);
-    } else if (item->kind == ZD_ITEM_ALL_DIRTY && key.len == id_bytes) {
-        zd_put(&writes->whole_tables, key);
     } else {
-        return item->kind == ZD_ITEM_DEAD_LETTER && add_letter(writes, item);
+        zd_put(&writes->whole_tables, key);
     }
     return true;
 }
@@ -110,7 +126,7 @@ bool zd_item_read_change(const zd_item *item, zd_change *out)
 
 uint32_t zd_item_table(const zd_item *item)
 {
-    zd_scan key = zd_scan_of(item->key);
+    zd_scan key = zd_scan_of(zd_slice_from(item->key, item->kind == ZD_ITEM_TABLE_EVENT));
     return zd_take_u32(&key);
 }
 

@@ -25,22 +25,52 @@ bool zd_store_write_journal(zd_store *store, zd_storage *storage, const char *pa
         upload, ok && zd_range_check(&parts, err) && write_part(upload, zd_slice_of(""), err), err);
 }
 
-static bool read_part(zd_storage *storage, const char *path, uint64_t *offset, zd_buf *part,
-                      zd_error *err)
+bool zd_write_empty_journal(zd_storage *storage, const char *path, zd_error *err)
 {
-    part->len = 0;
-    if (!zd_storage_read(storage, path, *offset, header_bytes, part, err))
+    zd_upload *upload = zd_storage_create(storage, path, ZD_PUT_REPLACE | ZD_PUT_DURABLE, err);
+    return zd_upload_end(upload, upload != NULL && write_part(upload, zd_slice_of(""), err), err);
+}
+
+/* It reads ahead, since most journals are small and each read may be a request. */
+typedef struct {
+    zd_storage *storage;
+    const char *path;
+    uint64_t offset; /* of the end of the window */
+    zd_buf window;
+    size_t taken;
+} journal_reader;
+
+/* The result is short if the file is, and holds until the next call. */
+static bool take_bytes(journal_reader *reader, size_t len, zd_slice *out, zd_error *err)
+{
+    zd_buf *window = &reader->window;
+    size_t left = window->len - reader->taken;
+    if (left < len) {
+        if (left > 0)
+            memmove(window->data, window->data + reader->taken, left);
+        window->len = left;
+        reader->taken = 0;
+        if (!zd_storage_read(reader->storage, reader->path, reader->offset,
+                             ZD_MAX(len - left, ZD_MIB), window, err))
+            return false;
+        reader->offset += window->len - left;
+    }
+    *out = zd_slice_from(zd_buf_slice(window), reader->taken);
+    out->len = ZD_MIN(out->len, len);
+    reader->taken += out->len;
+    return true;
+}
+
+static bool read_part(journal_reader *reader, zd_slice *part, zd_error *err)
+{
+    if (!take_bytes(reader, header_bytes, part, err))
         return false;
-    zd_scan header = zd_scan_of(zd_buf_slice(part));
+    zd_scan header = zd_scan_of(*part);
     size_t len = zd_take_u32(&header);
     uint64_t checksum = zd_take_u64(&header);
-    part->len = 0;
-    if (!zd_storage_read(storage, path, *offset + header_bytes, ZD_MIN(len, part_bytes_max), part,
-                         err))
-        return false;
-    *offset += header_bytes + len;
-    return (!header.broken && zd_hash(zd_buf_slice(part), 0) == checksum) ||
-           zd_fail(err, "%s is damaged", path);
+    return take_bytes(reader, ZD_MIN(len, part_bytes_max), part, err) &&
+           ((!header.broken && zd_hash(*part, 0) == checksum) ||
+            zd_fail(err, "%s is damaged", reader->path));
 }
 
 static bool adopt_part(zd_store *store, zd_slice part, zd_error *err)
@@ -58,12 +88,11 @@ static bool adopt_part(zd_store *store, zd_slice part, zd_error *err)
 
 bool zd_store_adopt_journal(zd_store *store, zd_storage *storage, const char *path, zd_error *err)
 {
-    ZD_SCOPED(zd_buf_free) zd_buf part = {0};
-    for (uint64_t offset = 0; read_part(storage, path, &offset, &part, err);) {
-        if (part.len == 0)
-            return true;
-        if (!adopt_part(store, zd_buf_slice(&part), err))
-            return false;
-    }
-    return false;
+    journal_reader reader = {storage, .path = path};
+    zd_slice part;
+    bool ok = read_part(&reader, &part, err);
+    while (ok && part.len > 0)
+        ok = adopt_part(store, part, err) && read_part(&reader, &part, err);
+    zd_buf_free(&reader.window);
+    return ok;
 }

@@ -216,11 +216,13 @@ bool zd_catalog_follower_await(zd_catalog_follower *follower, zd_error *err)
     return *follower->failure.text == '\0' || zd_fail(err, "%s", follower->failure.text);
 }
 
-bool zd_catalog_follower_pins(zd_catalog_follower *follower, int shard, const char *path,
-                              uint64_t replaced_by)
+bool zd_catalog_follower_pins(zd_catalog_follower *follower, const char *path, uint64_t replaced_by)
 {
-    /* In a cluster, another node may have delivered any later commit. */
-    uint64_t written_by =
-        follower->context.config->cluster.shards > 0 ? 0 : zd_commit_of_file(path);
-    return zd_pins_hold_file(follower->context.pins, shard, path, written_by, replaced_by);
+    return zd_pins_hold_file(follower->context.pins, path, zd_commit_of_file(path), replaced_by);
+}
+
+void zd_catalog_follower_limit(zd_catalog_follower *follower, const char *table, zd_output output,
+                               zd_shard_commits commits)
+{
+    zd_pins_limit(follower->context.pins, table, output, commits);
 }

@@ -162,22 +162,35 @@ void zd_pins_release(zd_pins *pins, const zd_offered_table *table)
     set_pin(catalog_pin(pins, table), (pin){0});
 }
 
-static bool holds(const pin *range, int shard, uint64_t written_by, uint64_t replaced_by)
+static uint64_t oldest_commit(const pin *range, size_t shard)
 {
-    uint64_t oldest =
-        (size_t)shard < range->oldest_commits.count ? range->oldest_commits.items[shard] : 0;
-    return range->is_set && replaced_by > oldest && written_by <= range->newest_commit;
+    return shard < range->oldest_commits.count ? range->oldest_commits.items[shard] : 0;
 }
 
-bool zd_pins_hold_file(zd_pins *pins, int shard, const char *path, uint64_t written_by,
-                       uint64_t replaced_by)
+static bool holds(const pin *range, uint64_t written_by, uint64_t replaced_by)
+{
+    return range->is_set && replaced_by > oldest_commit(range, 0) &&
+           written_by <= range->newest_commit;
+}
+
+bool zd_pins_hold_file(zd_pins *pins, const char *path, uint64_t written_by, uint64_t replaced_by)
 {
     ZD_LOCK(&pins->lock);
     const pinned_output *output = output_of(pins, path);
     for (int i = 0; output != NULL && i < pins_per_output; i++)
-        if (holds(&output->pins[i], shard, written_by, replaced_by))
+        if (holds(&output->pins[i], written_by, replaced_by))
             return true;
     return !pins->has_had_offer;
+}
+
+void zd_pins_limit(zd_pins *pins, const char *table, zd_output output, zd_shard_commits commits)
+{
+    ZD_LOCK(&pins->lock);
+    const pinned_output *found = find_or_add(pins, table, output);
+    for (int i = 0; i < pins_per_output; i++)
+        for (size_t shard = 0; found->pins[i].is_set && shard < commits.count; shard++)
+            commits.items[shard] =
+                ZD_MIN(commits.items[shard], oldest_commit(&found->pins[i], shard));
 }
 
 uint64_t zd_pins_oldest_version(void *context, const char *table, zd_output output)

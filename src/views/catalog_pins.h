@@ -26,8 +26,9 @@ void zd_pins_delivered(zd_pins *pins, const zd_offered_table *table);
 /* The catalog has no table of ours under that name. */
 void zd_pins_release(zd_pins *pins, const zd_offered_table *table);
 
-/* Whether a stored file is pinned, given the commits of the shard that wrote and replaced it. */
-bool zd_pins_hold_file(zd_pins *pins, int shard, const char *path, uint64_t written_by,
-                       uint64_t replaced_by);
+/* Whether a stored file is pinned, given the commits that wrote and replaced it. */
+bool zd_pins_hold_file(zd_pins *pins, const char *path, uint64_t written_by, uint64_t replaced_by);
+/* As zd_catalog_follower_limit. */
+void zd_pins_limit(zd_pins *pins, const char *table, zd_output output, zd_shard_commits commits);
 /* A zd_pinned_version, whose context is the pins. */
 uint64_t zd_pins_oldest_version(void *context, const char *table, zd_output output);

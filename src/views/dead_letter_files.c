@@ -70,7 +70,7 @@ static bool publish_bundle(void *context, size_t index, zd_error *err)
         zd_view_dead_letters(work->view, bundle, add_line, &file, err) && write_lines(&file, err);
     zd_buf_free(&file.lines);
     return file.upload != NULL ? zd_upload_end(file.upload, written, err)
-                               : written && zd_storage_withdraw(file.storage, path, err);
+                               : written && zd_storage_remove(file.storage, path, err);
 }
 
 static int compare_bundles(const void *a, const void *b)
@@ -85,7 +85,7 @@ static bool publish_bundles(const dead_letter_directory *directory, zd_view *vie
     const zd_publisher *publisher = directory->publisher;
     ZD_SORT(*bundles, compare_bundles);
     return zd_commit_log_check_current(publisher->log, err) &&
-           zd_storage_make_folder(publisher->storage, directory->folder, false, err) &&
+           zd_storage_make_folder(publisher->storage, directory->folder, err) &&
            zd_run_parallel(bundles->count, zd_flush_threads(publisher->config), publish_bundle,
                            &(publication){directory, view, bundles}, err) &&
            zd_storage_sync_folder(publisher->storage, directory->folder, err);
@@ -104,7 +104,8 @@ static void add_published_bundles(const dead_letter_directory *directory, const 
     }
 }
 
-/* Removes the files from before a reshard, whose dead letters now have files with other names. */
+/* Removes the files from before a reshard, whose dead letters now have files with other names, and
+ * those that a former writer of this shard did not finish. */
 static bool remove_outdated(const dead_letter_directory *directory, const zd_names *names,
                             zd_error *err)
 {
@@ -114,8 +115,11 @@ static bool remove_outdated(const dead_letter_directory *directory, const zd_nam
                        (strspn(*name, "0123456789") == 8 && strcmp(*name + 8, ".jsonl") == 0);
         uint64_t base = has_prefix ? strtoull(*name, NULL, 10) : 0;
         ZD_SCOPED(zd_text_free) char *path = zd_format("%s/%s", directory->folder, *name);
-        if (is_ours && base != directory->publisher->shard.base &&
-            !zd_storage_withdraw(directory->publisher->storage, path, err))
+        bool is_unfinished =
+            zd_is_temporary(*name) &&
+            zd_slice_starts(zd_slice_of(*name + 1), zd_slice_of(directory->prefix));
+        if ((is_unfinished || (is_ours && base != directory->publisher->shard.base)) &&
+            !zd_storage_remove(directory->publisher->storage, path, err))
             return false;
     }
     return true;

@@ -145,7 +145,7 @@ static bool apply_or_swap(folder_update *update, const zd_table_listing *table, 
     bool swaps = publisher->shard.count == 1 && !table->has_no_folders &&
                  predates(&update->stale, table->outputs[output].since),
          swapped = false;
-    if ((swaps && !(zd_storage_make_folder(storage, aside, false, err) &&
+    if ((swaps && !(zd_storage_make_folder(storage, aside, err) &&
                     fill_aside(update, aside, zd_visible_files(table, output), err) &&
                     zd_storage_exchange(storage, aside, update->visible, &swapped, err))) ||
         (!swapped && !apply(update, err)) || !fill_aside(update, aside, (zd_data_files){0}, err))
@@ -165,7 +165,7 @@ static bool align_output(const zd_publisher *publisher, const zd_manifest *manif
     if (update.missing.count > 0)
         *lacked_files = true;
     if (table->outputs[output].layout != 0 && !table->has_no_folders)
-        return zd_storage_make_folder(publisher->storage, update.visible, false, err);
+        return zd_storage_make_folder(publisher->storage, update.visible, err);
     zd_storage_remove_if_empty(publisher->storage, update.visible);
     return true;
 }

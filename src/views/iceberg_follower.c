@@ -1,25 +1,27 @@
 /* Shows one commit log as Iceberg tables. */
 #include "zipperd/views/views.h"
 
-static bool follow(void *iceberg, zd_commit_log *log, zd_error *err)
+static bool follow(void *context, zd_commit_log *log, zd_error *err)
 {
+    zd_iceberg *iceberg = ((zd_iceberg_tables *)context)->iceberg;
     ZD_SCOPED(zd_names_free) zd_names unsynced = {0};
     return zd_iceberg_prepare(iceberg, zd_commit_log_newest(log), zd_commit_log_oldest(log),
                               &unsynced, err) &&
            zd_commit_log_sync(log, &unsynced, err) && zd_iceberg_publish(iceberg, err);
 }
 
-static void forget(void *iceberg)
+static void forget(void *context)
 {
-    zd_iceberg_forget(iceberg);
+    zd_iceberg_forget(((zd_iceberg_tables *)context)->iceberg);
 }
 
-static void start_purge(void *iceberg)
+static void start_purge(void *context)
 {
-    zd_iceberg_start_purge(iceberg);
+    zd_iceberg_start_purge(((zd_iceberg_tables *)context)->iceberg);
 }
 
-static bool verify(void *iceberg, const zd_manifest *manifest, zd_findings *out, zd_error *err)
+bool zd_verify_iceberg_tables(const zd_iceberg *iceberg, const zd_manifest *manifest,
+                              zd_findings *out, zd_error *err)
 {
     ZD_SCOPED(zd_names_free) zd_names faulty = {0};
     ZD_EACH (table, manifest->tables)
@@ -30,14 +32,32 @@ static bool verify(void *iceberg, const zd_manifest *manifest, zd_findings *out,
     return true;
 }
 
-static bool offer(void *iceberg, zd_commit_log *log, zd_catalog_follower *catalog, zd_error *err)
+static bool verify(void *context, const zd_manifest *manifest, zd_findings *out, zd_error *err)
+{
+    return zd_verify_iceberg_tables(((zd_iceberg_tables *)context)->iceberg, manifest, out, err);
+}
+
+static bool offer(void *context, zd_commit_log *log, zd_error *err)
 {
     (void)err;
-    zd_catalog_follower_offer(catalog, zd_commit_log_newest(log), iceberg);
+    const zd_iceberg_tables *tables = context;
+    zd_catalog_follower_offer(tables->catalog, zd_commit_log_newest(log), tables->iceberg);
     return true;
 }
 
-zd_follower zd_iceberg_follower(zd_iceberg *iceberg, zd_catalog_follower *catalog)
+static bool await(void *context, zd_error *err)
 {
-    return (zd_follower){iceberg, follow, forget, start_purge, verify, offer, catalog};
+    return zd_catalog_follower_await(((zd_iceberg_tables *)context)->catalog, err);
+}
+
+static bool pins(void *context, const char *path, uint64_t replaced_by)
+{
+    return zd_catalog_follower_pins(((zd_iceberg_tables *)context)->catalog, path, replaced_by);
+}
+
+zd_follower zd_iceberg_follower(zd_iceberg_tables *tables)
+{
+    if (tables->catalog == NULL)
+        return (zd_follower){tables, follow, forget, start_purge, .verify = verify};
+    return (zd_follower){tables, follow, forget, start_purge, verify, offer, await, pins};
 }

@@ -45,9 +45,8 @@ static bool is_pinned(void *context, const char *path, uint64_t replaced_by)
     ZD_SCOPED(zd_text_free) char *name = zd_table_of_path(path);
     const lagging_table *table = find_lagging(views, name);
     return (table != NULL && replaced_by > table->shown) ||
-           (views->tables.catalog != NULL && !views->is_catalog_current &&
-            zd_catalog_follower_pins(views->tables.catalog, views->publisher->shard.index, path,
-                                     replaced_by));
+           (views->tables.pins != NULL && !views->is_catalog_current &&
+            views->tables.pins(views->tables.context, path, replaced_by));
 }
 
 zd_views *zd_views_new(const zd_publisher *publisher, zd_follower tables)
@@ -120,7 +119,7 @@ static bool show(zd_views *views, zd_error *err)
 {
     zd_commit_log *log = views->publisher->log;
     const zd_manifest *manifest = zd_commit_log_newest(log);
-    /* The tables come before the folders, because `zipperd wait` watches the folders. */
+    /* One machine's tables come before the folders, because `zipperd wait` watches the folders. */
     if (!views->tables.follow(views->tables.context, log, err) ||
         !show_folders(views, manifest, err) || !catch_up_lagging(views, manifest, err))
         return false;
@@ -129,7 +128,7 @@ static bool show(zd_views *views, zd_error *err)
     /* The catalog comes last, because Hive Metastore creates a partition's folder if it is missing.
      */
     const zd_follower *tables = &views->tables;
-    return tables->catalog == NULL || tables->offer(tables->context, log, tables->catalog, err);
+    return tables->offer == NULL || tables->offer(tables->context, log, err);
 }
 
 bool zd_views_update(zd_views *views, bool expire, zd_error *err)
@@ -167,19 +166,27 @@ bool zd_views_purge(zd_views *views, zd_error *err)
     views->tables.start_purge(views->tables.context);
     if (!zd_views_update(views, false, err))
         return false;
-    if (views->tables.catalog == NULL)
+    if (views->tables.await == NULL)
         return true;
-    if (!zd_catalog_follower_await(views->tables.catalog, err))
-        return zd_fail_within(err, "the catalog still names the old files");
+    if (!views->tables.await(views->tables.context, err))
+        return zd_fail_within(err, "the %s the old files",
+                              views->publisher->config->catalog.uri ? "catalog still names"
+                                                                    : "Iceberg tables still name");
     views->is_catalog_current = true;
     bool ok = zd_views_update(views, false, err);
     views->is_catalog_current = false;
     return ok;
 }
 
+void zd_views_check_all(zd_views *views)
+{
+    views->checks_all = true;
+}
+
 void zd_views_schedule_check(zd_views *views)
 {
-    views->checks_all |= zd_uptime() >= views->next_inspection;
+    views->checks_all |=
+        !zd_storage_is_remote(views->publisher->storage) && zd_uptime() >= views->next_inspection;
 }
 
 static bool verify_segments(const zd_publisher *publisher, zd_findings *out, zd_error *err)

@@ -1,14 +1,12 @@
 import os
-import sys
 
 import pytest
-from pyspark.sql import SparkSession
 
 import lake_readers
 from iceberg_rest import iceberg_rest_server
 from minio_server import minio_server
 from s3_server import CREDENTIALS
-from server_process import LOOPBACK, dependency
+from spark_session import spark_session
 
 
 @pytest.fixture(scope="session")
@@ -31,19 +29,5 @@ def lake():
 
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
-    """A local Spark that reads Avro and Iceberg, and listens on loopback only."""
-    [avro_jar] = dependency("jars/spark-avro").glob("spark-avro_*.jar")
-    iceberg_jars = dependency("jars/iceberg-spark") / "*"
-    settings = {
-        "spark.driver.extraClassPath": f"{avro_jar}:{iceberg_jars}",
-        "spark.driver.memory": "768m",
-        "spark.sql.shuffle.partitions": "2",
-        "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
-        "spark.ui.enabled": "false",
-        "spark.ui.showConsoleProgress": "false",
-    }
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SPARK_LOCAL_IP", LOOPBACK)
-        patch.setenv("PYSPARK_PYTHON", sys.executable)
-        with SparkSession.builder.master("local[2]").config(map=settings).getOrCreate() as session:
-            yield session
+    with spark_session(tmp_path_factory.mktemp("warehouse")) as session:
+        yield session

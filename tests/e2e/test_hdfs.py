@@ -11,9 +11,10 @@ from pathlib import Path
 import pytest
 
 from faulty_proxy import Fault, Reply, at_random, first, no_faults
-from harness import BINARY, DAY, SEED, Topic, as_lines, debezium, insert, row
+from harness import BINARY, DAY, SEED, Topic, as_lines, debezium, insert, row, table_text, until
 from hdfs_cluster import hdfs_cluster
-from hdfs_site import HdfsSite, proxies
+from hdfs_site import AS_ETL, HdfsSite, proxies
+from nodes import Cluster
 from remains import holders, long_forms
 
 
@@ -285,3 +286,31 @@ def test_erase_leaves_nothing_in_the_output(site):
     assert holders(["hidden", *long_forms(gone)], site.download().out, site.folder / "var") == []
     assert site.ids() == [1] and len(site.call("restore", "--list").stdout.splitlines()) == 1
     site.call("verify")
+
+
+def test_a_cluster_fails_over_through_hdfs(site, hdfs):
+    class HdfsCluster(Cluster):
+        def places(self, backup_s):
+            root = f"{hdfs.uri}{site.root}"
+            return (
+                f'output_dir = "{root}/out"; backup = {{ dir = "{root}/backups"; interval_s = {backup_s}; }};\n'
+                f"hdfs = {{ web = {json.dumps(hdfs.web)}; {AS_ETL} }};\n"
+            )
+
+    topic, cluster = Topic(), HdfsCluster(site, size=2)
+    site.tables(table_text(topic), flush="interval_s = 3600;")
+    cluster.configure(shards=2, backup_s=3600)
+    first, second = cluster.nodes
+    try:
+        cluster.start(first)
+        first.load(inserts(range(8)))
+        cluster.start(second)
+        second.load(inserts(range(8, 16)))
+        first.kill()
+        topic.insert(range(16, 24))
+        until(lambda: cluster.status(second)["lag"] == 0, "the other node to take over", within_s=90, every_s=1)
+        second.call("flush")
+        second.call("verify")
+        assert site.download().ids() == list(range(24))
+    finally:
+        cluster.stop_all()

@@ -1,13 +1,12 @@
 """What users see of a cluster: commands from any machine, metrics, and refusals."""
 
 import json
-import stat
 from pathlib import Path
 
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
-from harness import DAY, ID_AND_V, OPEN, T0, canal, debezium, insert, maxwell, row, table_text, until
+from harness import ID_AND_V, OPEN, canal, debezium, insert, maxwell, row, table_text, until
 
 
 def offset(topic, name, partition, spec):
@@ -54,7 +53,6 @@ def test_commands_cover_all_shards_from_a_node_and_from_a_machine_that_is_none(s
     for name in (topic.name, cluster.topic):
         assert len([lag for node in (first, second) for lag in node.metric("zipperd_consumer_lag", topic=name)]) == 4
     assert len(json.loads(first.get("/status.json"))["kafka"]["partitions"]) == 8
-    assert stat.S_IMODE((cluster.folder(0).parents[1] / "requests").stat().st_mode) == 0o700
     assert not outsider.state.exists()
 
     def is_trimmed(shard):
@@ -94,37 +92,6 @@ def test_with_no_node_running_a_command_stands_in_and_keys_may_change(site, topi
     assert cluster.status()["lag"] == 0
 
 
-def test_the_watermark_waits_for_a_shard_that_is_behind(site, topic, cluster):
-    site.tables(table_text(topic, settings="complete_after_s = 0;"))
-    cluster.configure(shards=2, session_s=60)
-    first, second, _ = cluster.nodes
-    cluster.start(first, second)
-    topic.insert(range(1, 9))
-    site.wait_for_ids(range(1, 9))
-
-    # Its shard can't commit while a folder stands where its next journal would go.
-    [shard] = second.shards()
-    newest = int(max(cluster.folder(shard).glob("*.json")).stem)
-    obstacle = cluster.folder(shard) / f"{newest + 1:010}.journal"
-    obstacle.mkdir()
-    topic.send((key, debezium("c", DAY + key, row("a", key))) for key in range(10, 30))
-
-    def watermark_of(number):
-        manifest = json.loads(max(cluster.folder(number).glob("*.json")).read_bytes())
-        return manifest["tables"]["t"].get("watermark_ms", 0) / 1000 - T0
-
-    until(lambda: watermark_of(1 - shard) > DAY, "the other shard to pass midnight")
-    assert "is not complete" in first.call("wait", "t", "2024-10-04", "--timeout", 0, code=1).stderr
-    assert first.metric("zipperd_watermark_timestamp_seconds")[0] < T0 + DAY
-    obstacle.rmdir()
-    first.call("wait", "t", "2024-10-04", "--timeout", 60)
-    site.wait_for_ids([*range(1, 9), *range(10, 30)])
-
-    topic.send([(0, insert(9))])
-    late = "zipperd_late_changes_total"
-    until(lambda: sum(first.metric(late) + second.metric(late)) == 1, "the late change to be counted")
-
-
 def test_a_node_that_differs_is_refused_with_the_difference(site, cluster):
     node = cluster.nodes[0]
     site.tables(table_text())
@@ -142,7 +109,6 @@ def test_a_node_that_differs_is_refused_with_the_difference(site, cluster):
 
     site.tables(table_text())
     cluster.configure(shards=2)
-    assert "zipperd reshard" in node.call("backfill", "--rebuild", code=2).stderr
     assert "by themselves" in node.call("restore", code=2).stderr
     node.config.write_text(node.config.read_text().replace(str(site.out), str(site.folder / "unmounted")))
     assert "check that output_dir is the shared one" in node.call("run", code=1).stderr

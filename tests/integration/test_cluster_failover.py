@@ -5,9 +5,10 @@ import shutil
 import signal
 
 import iceberg
-from harness import Topic, until
+from harness import Topic, messages_in, table_text, until
 from kafka_broker import running_broker
 from nodes import Trade
+from problem_list import messages
 
 
 def assert_ends_right(cluster, trade):
@@ -15,11 +16,6 @@ def assert_ends_right(cluster, trade):
     assert "every file is intact" in cluster.running()[0].call("verify").stderr
     cluster.leave()
     iceberg.assert_follows(cluster.site)
-
-
-def wait_for_commits(cluster, shards):
-    before = {shard: cluster.last_commit(shard) for shard in shards}
-    until(lambda: all(cluster.last_commit(shard) > before[shard] for shard in shards), "the shards to commit")
 
 
 def test_nodes_join_leave_die_in_a_flush_and_lose_a_disk(site, topic, cluster):
@@ -30,7 +26,7 @@ def test_nodes_join_leave_die_in_a_flush_and_lose_a_disk(site, topic, cluster):
     trade.send(1500)
     with trade:
         cluster.start(first)
-        wait_for_commits(cluster, range(4))
+        cluster.wait_for_commits(range(4))
         cluster.start(second, third)
         first.leave()
         cluster.settle()
@@ -41,7 +37,7 @@ def test_nodes_join_leave_die_in_a_flush_and_lose_a_disk(site, topic, cluster):
         cluster.settle()
         cluster.start(second)
 
-        wait_for_commits(cluster, range(4))
+        cluster.wait_for_commits(range(4))
         third.kill()
         shutil.rmtree(third.state)
         restores = third.log().count("restored the backup")
@@ -56,13 +52,13 @@ def test_a_frozen_node_commits_nothing_once_its_shards_have_moved(site, topic, c
     zombie, *others = cluster.nodes
     with Trade(topic) as trade:
         cluster.start()
-        wait_for_commits(cluster, range(3))
+        cluster.wait_for_commits(range(3))
         shards = zombie.shards()
         unfinished = cluster.freeze_in_a_flush(zombie)
         cluster.settle(*others)
-        wait_for_commits(cluster, shards)
+        cluster.wait_for_commits(shards)
 
-        # No link of its own can succeed now, so this stands for one that was already on its way.
+        # This stands for a link that the node was about to make.
         stray = site.out / "orders" / unfinished[0].relative_to(site.out / "orders" / "_store")
         stray.parent.mkdir(parents=True, exist_ok=True)
         os.link(unfinished[0], stray)
@@ -85,7 +81,7 @@ def test_the_broker_restarts_and_all_nodes_die_at_once(site, cluster):
         trade = Trade(topic, form="canal", partition_of=lambda change: 0)
         with trade:
             cluster.start()
-            wait_for_commits(cluster, range(4))
+            cluster.wait_for_commits(range(4))
         trade.send(1000)
         broker.stop()
         until(lambda: all(node.metric("zipperd_kafka_up") == [0] for node in cluster.nodes), "the nodes to notice")
@@ -93,9 +89,50 @@ def test_the_broker_restarts_and_all_nodes_die_at_once(site, cluster):
         topic.connect()
         with trade:
             cluster.settle()
-            wait_for_commits(cluster, range(4))
+            cluster.wait_for_commits(range(4))
             for node in cluster.nodes:
                 node.process.kill()
             cluster.stop_all()
             cluster.start()
         assert_ends_right(cluster, trade)
+
+
+def test_a_node_that_comes_back_gets_the_shards_that_it_has_copies_of(site, topic, cluster):
+    site.tables(table_text(topic))
+    cluster.configure(shards=6, backup_s=3600)
+    topic.insert(range(60))
+    cluster.start()
+    site.wait_for_ids(range(60))
+    cluster.leave()
+    # The group does not remember its former members, so each order of starts gives them other partitions.
+    [token] = (path.name for path in cluster.backups.iterdir())
+    returning, staying = cluster.nodes[:2]
+    for copies in {0, 3, 4}, {1, 2, 5}:
+        cluster.start(staying)
+        shutil.rmtree(returning.state / token)
+        staying.leave()
+        for shard in copies:
+            shutil.copytree(staying.state / token / str(shard), returning.state / token / str(shard))
+        cluster.start(staying)
+        cluster.start(returning)
+        assert returning.shards() == copies
+        cluster.leave()
+
+
+def test_a_damaged_batch_stops_its_shard_until_a_reshard_reads_the_source_again(site, topic, cluster):
+    node = cluster.nodes[0]
+    site.tables(table_text(topic))
+    cluster.configure(shards=1, backup_s=3600)
+    topic.insert(range(10))
+    cluster.start(node)
+    site.wait_for_ids(range(10))
+    [(_, batch), *_] = messages_in(cluster.topic, [0])
+    topic.producer.produce(cluster.topic, batch[:-1] + bytes([batch[-1] ^ 1]), partition=0)
+    assert topic.producer.flush(30) == 0
+    topic.insert(range(10, 20))
+    until(lambda: any("damaged" in text for _, text in messages(node, "intake_stalled")), "the problem")
+    assert site.ids() == list(range(10))
+    node.leave()
+    node.call("reshard", "--force")
+    cluster.start(node)
+    site.wait_for_ids(range(20))

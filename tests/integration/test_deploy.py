@@ -9,6 +9,7 @@ import uuid
 from decimal import Decimal
 
 from harness import BINARY, ROOT, brokers, clock, debezium, row, table_text, until
+from nodes import S3Cluster
 
 SAMPLE = (ROOT / "deploy" / "zipperd.conf").read_text()
 UNIT = dict(re.findall(r"^(\w+)=(.*)", (ROOT / "deploy" / "zipperd.service").read_text(), re.MULTILINE))
@@ -57,12 +58,15 @@ def test_it_tells_systemd_when_it_takes_commands_and_when_it_stops(site, closed_
 
 def test_the_nodes_and_the_reshard_have_the_image_user_and_mounts_of_the_single_pod():
     def setup(manifest):
-        return re.findall(r"(?:image|runAs\w+|fsGroup|secretRef|configMap): .*|name: \w+, mountPath: .*", manifest)
+        return re.findall(
+            r"(?:image|runAs\w+|fsGroup|secretRef|configMap): .*|name: (?!warehouse)\w+, mountPath: .*", manifest
+        )
 
-    assert len(setup(SINGLE)) == 10 and setup(SINGLE) == setup(NODES) == setup(RESHARD)
+    assert len(setup(SINGLE)) == 9 and setup(SINGLE) == setup(NODES) == setup(RESHARD)
     [pods] = re.findall(r"kind: StatefulSet\nmetadata:\n  name: (\S+)", NODES)
     [state] = re.findall(r"volumeClaimTemplates:\n.*\n +name: (\S+)", NODES)
-    assert re.findall(r"claimName: (\S+)", RESHARD) == [f"{state}-{pods}-0", *re.findall(r"claimName: (\S+)", NODES)]
+    assert re.findall(r"claimName: (\S+)", RESHARD) == [f"{state}-{pods}-0"]
+    assert "claimName" not in NODES and "ReadWriteMany" not in NODES
 
 
 def command_of(manifest):
@@ -72,14 +76,17 @@ def command_of(manifest):
     return [command, *others]
 
 
-def test_the_clusters_config_runs_on_its_volumes_passes_its_probes_and_is_resharded_by_the_job(cluster, topic):
-    site, node = cluster.site, cluster.nodes[0]
+def test_the_clusters_config_runs_on_a_bucket_passes_its_probes_and_is_resharded_by_the_job(lake, topic, request):
+    site, cluster = lake, S3Cluster(lake)
+    request.addfinalizer(cluster.stop_all)
+    node = cluster.nodes[0]
     config = textwrap.dedent(re.search(r"zipperd.conf: \|\n(.*?)^---", NODES, re.DOTALL | re.MULTILINE)[1])
     mounts = dict(re.findall(r"name: (\w+), mountPath: ([\w/]+)", NODES))
     [port] = re.findall(r"containerPort: (\d+)", NODES)
     for old, new in {
         mounts["state"]: f"{node.folder}/var",
-        mounts["warehouse"]: f"{site.folder}/warehouse",
+        "s3://lake/zipperd": site.url,
+        "s3 = {": f's3 = {{ endpoint = "{site.proxy.url}";',
         f"0.0.0.0:{port}": f"127.0.0.1:{node.port}",
         '"kafka:9092";': f'"{brokers()}"; group = "{site.group}";',
         "shop.trade.orders": topic.name,
@@ -87,8 +94,8 @@ def test_the_clusters_config_runs_on_its_volumes_passes_its_probes_and_is_reshar
         assert old in config
         config = config.replace(old, new)
     state, *shared = re.findall(r'dir = "(.*?)"', config)
-    assert state == str(node.state) and [path.startswith(f"{site.folder}/warehouse/") for path in shared] == [True] * 2
-    site.out, site.name, cluster.shards = site.folder / "warehouse" / "zipperd", "orders", 8
+    assert state == str(node.state) and [path.startswith(site.url) for path in shared] == [True] * 2
+    site.name, cluster.shards = "orders", 8
     node.config.write_text(config)
 
     topic.send([(0, debezium("c", 1, row("a") | {"status": "paid"}, db="trade", table="orders"))])

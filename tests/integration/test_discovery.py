@@ -298,7 +298,6 @@ def test_a_restored_state_discovers_again_what_its_backup_lacks(site, topic):
         ("}, {", "", "", "has the same 'source' and 'name'"),
         ("", '{ name = "shop_t"; format = "canal"; }', "", "its database's 'format'"),
         ("", '{ name = "shop_t"; columns = ({ name = "a"; path = "$.a"; }); }', "", "'type' is required"),
-        ("", "", 'backup = { dir = "b"; }; cluster = { shards = 2; };', "a cluster can't use 'databases'"),
     ],
 )
 def test_bad_settings_are_usage_errors(site, entry, tables, top, message):

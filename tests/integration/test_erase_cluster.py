@@ -1,11 +1,10 @@
 """`erase` in a cluster also clears the journals, the internal topic and the nodes' old states."""
 
-import json
 import shutil
 
 from confluent_kafka import Consumer, TopicPartition
 
-from harness import ID_AND_V, brokers, canal, debezium, row, table_text, until
+from harness import ID_AND_V, brokers, canal, debezium, messages_in, row, table_text, until
 from problem_list import problems
 from remains import holders, long_forms
 
@@ -27,6 +26,10 @@ def retained_batches(cluster):
         consumer.close()
 
 
+def commands_kept(cluster):
+    return [value for _, value in messages_in(f"{cluster.topic}-control", [1])]
+
+
 def test_nothing_is_left_and_no_failover_or_reshard_brings_it_back(site, topic, cluster):
     site.tables(table_text(topic, columns=COLUMNS))
     cluster.configure(4, backup_s=3600)
@@ -41,12 +44,13 @@ def test_nothing_is_left_and_no_failover_or_reshard_brings_it_back(site, topic, 
     absent.leave()
     cluster.start(first)
     cluster.start(second)
-    (cluster.folder(0).parents[1] / "requests/0-00000000000000aa.answer").write_text(json.dumps({"row": SECRET}))
+    assert SECRET in absent.call("history", "t", GONE[1]).stdout
+    [answer] = (each for each in commands_kept(cluster) if b'"number":1' in each)
     assert len(list(first.state.glob("*/*/db"))) == 4 and holders([SECRET], absent.state)
     ends = [end for _, end in retained_batches(cluster)]
 
     assert "8 keys" in absent.call("erase", "t", "--where", f"v={SECRET}").stdout
-    assert traces(site, cluster) == []
+    assert traces(site, cluster) == [] and answer not in commands_kept(cluster)
     assert all(start >= end for (start, _), end in zip(retained_batches(cluster), ends, strict=True))
     assert site.ids() == [r["id"] for r in site.rows("snapshot")] == [1] and len(site.rejected()) == 4
     assert problems(first, "erasure_unfinished") == []

@@ -150,7 +150,8 @@ def test_a_cluster_reads_past_a_partition_with_no_leader(site, kafka, cluster):
     node.start()
     # The mock takes no request to create a topic.
     until(lambda: list((site.out / "_manifests" / "0").glob("*.json")), "the cluster to name its topic")
-    kafka.create_topic(cluster.topic, 2)
+    for name in cluster.topic, f"{cluster.topic}-control":
+        kafka.create_topic(name, 2)
 
     broken.send([(0, debezium("c", 2 * DAY, row("a", 2)))])
     healthy.insert([5])

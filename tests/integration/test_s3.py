@@ -413,7 +413,6 @@ def test_a_store_that_hangs_does_not_keep_the_service_from_stopping(lake):
         ('backup = { dir = "gs://b/x"; };', "starts with s3:// or hdfs://"),
         ('s3 = { endpoint = "http://key:hunter2@127.0.0.1:1"; };', "with no user or password"),
         ('output_dir = "s3://b/x"; s3 = { endpoint = "http://127.0.0.1:1"; region = "a:b"; };', "an AWS region"),
-        ('backup = { dir = "s3://b/x"; }; cluster = { shards = 2; };', "a cluster can't use S3 or HDFS"),
     ],
 )
 def test_bad_settings_are_usage_errors(site, settings, message):

@@ -12,14 +12,14 @@ import org.eclipse.jetty.servlet.ServletContextHandler;
 import org.eclipse.jetty.servlet.ServletHolder;
 
 /**
- * Serves Iceberg's reference REST catalog on loopback. Iceberg's own launcher listens on every interface.
+ * Serves Iceberg's reference REST catalog on one address. Iceberg's own launcher listens on every interface.
  *
- * <p>Arguments: the port, and a file with the properties of the backing catalog.
+ * <p>Arguments: the address, the port, and a file with the properties of the backing catalog.
  */
 public class LoopbackRestCatalog {
     public static void main(String[] arguments) throws Exception {
         Properties file = new Properties();
-        try (FileReader reader = new FileReader(arguments[1])) {
+        try (FileReader reader = new FileReader(arguments[2])) {
             file.load(reader);
         }
         Map<String, String> properties = new HashMap<>();
@@ -28,7 +28,7 @@ public class LoopbackRestCatalog {
 
         var handler = new ServletContextHandler();
         handler.addServlet(new ServletHolder(new RESTCatalogServlet(adapter)), "/*");
-        var server = new Server(new InetSocketAddress("127.0.0.1", Integer.parseInt(arguments[0])));
+        var server = new Server(new InetSocketAddress(arguments[0], Integer.parseInt(arguments[1])));
         server.setHandler(handler);
         server.start();
         server.join();

@@ -77,6 +77,24 @@ def first(count: int, fault: Fault | Reply, matches: Callable[[Request], bool]) 
     return lambda request: fault if matches(request) and next(left, None) is not None else None
 
 
+class Gate:
+    """A plan that makes the requests that match wait until it is opened."""
+
+    def __init__(self, matches: Callable[[Request], object]) -> None:
+        self._matches, self._has_request, self._is_open = matches, threading.Event(), threading.Event()
+
+    def __call__(self, request: Request) -> None:
+        if self._matches(request):
+            self._has_request.set()
+            self._is_open.wait(120)
+
+    def await_request(self) -> None:
+        assert self._has_request.wait(60), "no request has come to the gate"
+
+    def open(self) -> None:
+        self._is_open.set()
+
+
 class FaultyProxy(ThreadingHTTPServer):
     request_queue_size = 64
 

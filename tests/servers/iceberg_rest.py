@@ -11,7 +11,7 @@ LAUNCHER = Path(__file__).with_name("LoopbackRestCatalog.java")
 
 
 @contextmanager
-def iceberg_rest_server(properties: Mapping[str, object] | None = None) -> Iterator[str]:
+def iceberg_rest_server(properties: Mapping[str, object] | None = None, host: str = LOOPBACK) -> Iterator[str]:
     """Gives the catalog's URI. The server writes metadata files into each table's own location.
 
     For tables on S3, `properties` needs `s3.endpoint`, `s3.path-style-access`, `s3.access-key-id`,
@@ -28,6 +28,6 @@ def iceberg_rest_server(properties: Mapping[str, object] | None = None) -> Itera
             "warehouse": (folder / "warehouse").as_uri(),
         }
         settings = write_properties(folder / "catalog.properties", defaults | dict(properties or {}))
-        command = java("iceberg-rest", str(LAUNCHER), str(port), settings)
-        with running("The REST catalog", command, folder / "catalog.log", lambda: is_listening(port)):
-            yield f"http://{LOOPBACK}:{port}"
+        command = java("iceberg-rest", str(LAUNCHER), host, str(port), settings)
+        with running("The REST catalog", command, folder / "catalog.log", lambda: is_listening(port, host)):
+            yield f"http://{host}:{port}"

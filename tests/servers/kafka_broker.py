@@ -8,7 +8,7 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -25,10 +25,17 @@ class Broker:
 
     With an identity it also listens for SSL, where a client must show that same certificate, and for SASL_SSL.
     It then enforces ACLs too, on the resources that have any.
-    `pom` chooses the version of Kafka.
+    `pom` chooses the version of Kafka, and `overrides` has settings that replace the usual ones.
     """
 
-    def __init__(self, folder: Path, port: int = 0, identity: Identity | None = None, pom: str = "kafka") -> None:
+    def __init__(
+        self,
+        folder: Path,
+        port: int = 0,
+        identity: Identity | None = None,
+        pom: str = "kafka",
+        overrides: Mapping[str, object] | None = None,
+    ) -> None:
         controller, self.address, self.tls_address, self.scram_address = (f"{LOOPBACK}:{n}" for n in free_ports(4))
         if port:
             self.address = f"{LOOPBACK}:{port}"
@@ -71,14 +78,21 @@ class Broker:
                 ),
             }
             formatting += ["--add-scram", f"SCRAM-SHA-256=[name={SCRAM_USER},password={SCRAM_PASSWORD}]"]
-        self._settings = write_properties(folder / "server.properties", settings)
+        self._settings = write_properties(folder / "server.properties", settings | dict(overrides or {}))
         prepare(java(pom, "kafka.tools.StorageTool", *formatting, "--config", self._settings))
 
-    def start(self) -> None:
+    def start(self, wait: bool = True) -> None:
         log = self._folder / "kafka.log"
         log.unlink(missing_ok=True)
         command = java(self._pom, "kafka.Kafka", self._settings)
-        self._process.enter_context(running("Kafka", command, log, lambda: b"Kafka Server started" in log.read_bytes()))
+        self.process = self._process.enter_context(running("Kafka", command, log, lambda: not wait or self.is_ready()))
+
+    def is_ready(self) -> bool:
+        return b"Kafka Server started" in (self._folder / "kafka.log").read_bytes()
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.stop()
 
     def stop(self) -> None:
         self._process.close()
@@ -96,6 +110,30 @@ def running_broker(port: int = 0, identity: Identity | None = None, pom: str = "
             yield broker
         finally:
             broker.stop()
+
+
+@contextmanager
+def replicated_brokers(host: str, count: int = 3) -> Iterator[list[Broker]]:
+    """One Kafka cluster, which loses nothing and goes on while one broker is down. They may still be starting."""
+    ports = free_ports(2 * count)
+    with ExitStack() as stack:
+        brokers = []
+        for number in range(count):
+            address = f"{host}:{ports[count + number]}"
+            overrides = {
+                "node.id": number,
+                "listeners": f"PLAINTEXT://{address},CONTROLLER://{LOOPBACK}:{ports[number]}",
+                "controller.quorum.voters": ",".join(f"{n}@{LOOPBACK}:{ports[n]}" for n in range(count)),
+                "default.replication.factor": count,
+                "offsets.topic.replication.factor": count,
+                "min.insync.replicas": count - 1,
+            }
+            broker = Broker(stack.enter_context(scratch_folder("kafka")), overrides=overrides)
+            broker.address = address
+            stack.callback(broker.kill)
+            broker.start(wait=False)
+            brokers.append(broker)
+        yield brokers
 
 
 @contextmanager

@@ -31,9 +31,9 @@ def free_ports(count: int) -> list[int]:
     return ports
 
 
-def is_listening(port: int) -> bool:
+def is_listening(port: int, host: str = LOOPBACK) -> bool:
     with socket.socket() as probe:
-        return probe.connect_ex((LOOPBACK, port)) == 0
+        return probe.connect_ex((host, port)) == 0
 
 
 def dependency(relative_path: str) -> Path:
@@ -67,7 +67,7 @@ def prepare(command: Command) -> None:
 
 
 @contextmanager
-def running(name: str, command: Command, log: Path, is_ready: Callable[[], bool]) -> Iterator[None]:
+def running(name: str, command: Command, log: Path, is_ready: Callable[[], bool]) -> Iterator[subprocess.Popen[bytes]]:
     """Starts a server, waits until it is ready, and stops it afterwards."""
     with log.open("ab") as output:
         # A session of its own keeps Ctrl-C from stopping a server before its clients.
@@ -87,7 +87,7 @@ def running(name: str, command: Command, log: Path, is_ready: Callable[[], bool]
             if time.monotonic() > deadline:
                 raise ServerError(f"{name} is not ready after {START_TIMEOUT_S} s:\n{_tail(log)}")
             time.sleep(0.1)
-        yield
+        yield process
     finally:
         process.terminate()
         try:

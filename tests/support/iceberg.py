@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, date, datetime, timedelta
 from decimal import Context, Decimal
 from pathlib import Path
@@ -54,10 +54,10 @@ def root(site: Site, output: str = "zipper", table: str = "") -> Path:
 
 
 class Metadata:
-    """A table, as a metadata file or a catalog describes it."""
+    """A table, as a metadata file or a catalog describes it. With another `read`, its rows may be on any storage."""
 
-    def __init__(self, metadata: Row) -> None:
-        self.metadata = metadata
+    def __init__(self, metadata: Row, read: Callable[[str], list[Any]] = records) -> None:
+        self.metadata, self.read = metadata, read
         self.snapshots: list[Row] = metadata["snapshots"]
 
     def by_id(self, kind: str, name: str, wanted: int) -> Row:
@@ -72,12 +72,12 @@ class Metadata:
         if not self.snapshots:
             return []
         snapshot = snapshot or self.by_id("snapshots", "snapshot-id", self.metadata["current-snapshot-id"])
-        return records(snapshot["manifest-list"])
+        return self.read(snapshot["manifest-list"])
 
     def data_files(self, snapshot: Row | None = None, content: int = DATA) -> Iterator[Row]:
         for manifest in self.manifests(snapshot):
             if manifest["content"] == content:
-                yield from (e["data_file"] for e in records(manifest["manifest_path"]) if e["status"] != DELETED)
+                yield from (e["data_file"] for e in self.read(manifest["manifest_path"]) if e["status"] != DELETED)
 
     def delete_files(self, snapshot: Row | None = None) -> list[Row]:
         return list(self.data_files(snapshot, POSITION_DELETES))
@@ -86,9 +86,9 @@ class Metadata:
         return sorted(local(file["file_path"]) for file in self.data_files(snapshot))
 
     def rows(self, snapshot: Row | None = None) -> list[Row]:
-        files = {file["file_path"]: records(file["file_path"]) for file in self.data_files(snapshot)}
+        files = {file["file_path"]: self.read(file["file_path"]) for file in self.data_files(snapshot)}
         return without_deleted(
-            files, (row for file in self.delete_files(snapshot) for row in records(file["file_path"]))
+            files, (row for file in self.delete_files(snapshot) for row in self.read(file["file_path"]))
         )
 
     def assert_manifest_is_true(self, manifest: Row, snapshot: Row) -> list[Row]:

@@ -7,12 +7,13 @@ import re
 import signal
 import subprocess
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import shop
 from harness import SEED, Row, Site, Topic, assert_same, canonical, until
+from s3_site import S3Site
 
 SESSION_S = 3
 
@@ -53,16 +54,21 @@ class Cluster:
         self.backups = site.folder / "backups"
         self.nodes = [Node(site.folder / f"node{n}", site.out) for n in range(size)]
 
-    def configure(self, shards: int, backup_s: int = 2, session_s: int = SESSION_S) -> None:
+    def places(self, backup_s: int) -> str:
+        return f'output_dir = "{self.site.out}";\nbackup = {{ dir = "{self.backups}"; interval_s = {backup_s}; }};\n'
+
+    def configure(self, shards: int, backup_s: int = 2, session_s: int = SESSION_S, only: Node | None = None) -> None:
         """Gives each node the site's config, with this many shards. With 0, they are single machines."""
         self.shards = shards
         text = re.sub(r"(?m)^(output_dir|http) = .*$", "", self.site.config.read_text())
-        text = text.replace("kafka = {", f'kafka = {{ properties = ["session.timeout.ms={session_s * 1000}"];')
-        text += f'output_dir = "{self.site.out}";\nbackup = {{ dir = "{self.backups}"; interval_s = {backup_s}; }};\n'
+        # No callback of a rebalance may wait, so the shortest poll interval that Kafka allows must do.
+        properties = [f"{name}={session_s * 1000}" for name in ("session.timeout.ms", "max.poll.interval.ms")]
+        text = text.replace("kafka = {", f"kafka = {{ properties = {json.dumps(properties)};") + self.places(backup_s)
         text += f"cluster = {{ shards = {shards}; }};\n" if shards else ""
-        for node in self.nodes:
+        for node in [only] if only else self.nodes:
             node.name = self.site.name
-            node.config.write_text(f'{text}http = {{ listen = "127.0.0.1:{node.port}"; }};\n')
+            draft = node.file(f'{text}http = {{ listen = "127.0.0.1:{node.port}"; }};\n', ".conf")
+            draft.replace(node.config)  # a running node may read it at any time
 
     def start(self, *nodes: Node) -> None:
         """These, or else all. It returns once the shards are shared out."""
@@ -112,6 +118,13 @@ class Cluster:
     def last_commit(self, shard: int) -> int:
         return max((int(path.stem) for path in self.folder(shard).glob("*.json")), default=0)
 
+    def last_commits(self) -> list[int]:
+        return [self.last_commit(shard) for shard in range(self.shards)]
+
+    def wait_for_commits(self, shards: Iterable[int], count: int = 1) -> None:
+        goals = {shard: self.last_commit(shard) + count for shard in shards}
+        until(lambda: all(self.last_commit(shard) >= goal for shard, goal in goals.items()), "the shards to commit")
+
     def uncommitted(self, shard: int) -> list[Path]:
         """The files of a flush that is under way."""
         return list((self.site.out / self.site.name / "_store").rglob(f"s{shard}-{self.last_commit(shard) + 1}-*"))
@@ -145,6 +158,29 @@ class Cluster:
         except AssertionError:
             assert_same(self.site.rows(), rows)
             raise
+
+
+class S3Cluster(Cluster):
+    """Its nodes share nothing but Kafka and a bucket."""
+
+    site: S3Site
+
+    def places(self, backup_s: int) -> str:
+        return (
+            f'output_dir = "{self.site.url}";\ns3 = {{ endpoint = "{self.site.proxy.url}"; }};\n'
+            f'backup = {{ dir = "s3://{self.site.bucket}/backups"; interval_s = {backup_s}; }};\n'
+        )
+
+    def charter(self) -> Row:
+        found: Row = json.loads(self.site.read(self.site.keys("_manifests/0/0")[-1]))
+        return found
+
+    def manifests(self, shard: int) -> list[str]:
+        keys = self.site.keys(f"_cluster/{self.charter()['token']}/shards/{shard}/")
+        return [key for key in keys if re.search(r"/\d+\.json$", key)]
+
+    def last_commit(self, shard: int) -> int:
+        return max((int(Path(key).stem) for key in self.manifests(shard)), default=0)
 
 
 class Trade:

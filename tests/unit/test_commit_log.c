@@ -3,8 +3,6 @@
 
 #include "zipperd/base/clock.h"
 
-#define FENCE OUTPUT_DIR "/fence"
-
 enum { our_token = 101, their_token = 202, later_token = 303 };
 
 /* Also syncs the log, which must come between two commits. */
@@ -185,19 +183,60 @@ static void a_commit_in_doubt_is_lost_if_another_writer_took_its_number(void **s
     check_stored(test, 1, their_token);
 }
 
-static void a_fenced_writer_cannot_commit(void **state)
+static void claim(rig *test, zd_commit_log *log, uint64_t token, const char *owner)
+{
+    assert_succeeds(zd_commit_log_claim(log, 7, token, owner, &test->err), &test->err);
+}
+
+static void a_claim_fences_the_earlier_epoch(void **state)
 {
     rig *test = *state;
-    assert_true(zd_storage_make_folder(test->storage, FENCE, false, &test->err));
-    zd_storage *fenced = zd_storage_fenced(test->storage, FENCE);
-    zd_commit_log *log = open_log(fenced, 0);
-    assert_true(append(test, log, our_token));
-    assert_true(zd_storage_remove_all(test->storage, FENCE, &test->err));
-    assert_fails_as(append(test, log, later_token), &test->err, ZD_ERROR_FENCED);
-    assert_int_equal(zd_commit_log_newest(log)->number, 1);
-    check_stored(test, 1, our_token);
-    zd_commit_log_close(log);
-    zd_storage_free(fenced);
+    claim(test, test->log, our_token, "first");
+    assert_true(append(test, test->log, our_token));
+    assert_int_equal(zd_commit_log_newest(test->log)->epoch, 1);
+    zd_commit_log *next = open_log(test->storage, 0);
+    claim(test, next, their_token, "second");
+    assert_int_equal(zd_commit_log_newest(next)->epoch, 3);
+    assert_string_equal(zd_commit_log_newest(next)->owner, "second");
+    assert_fails_as(append(test, test->log, later_token), &test->err, ZD_ERROR_FENCED);
+    assert_true(zd_commit_log_is_fenced(test->log));
+    check_stored(test, 3, their_token);
+    zd_commit_log_close(next);
+}
+
+static void a_claim_loses_to_a_commit_that_it_has_not_seen(void **state)
+{
+    rig *test = *state;
+    assert_true(append(test, test->log, our_token));
+    append_as_another_writer(test);
+    assert_fails_as(zd_commit_log_claim(test->log, 7, later_token, "late", &test->err), &test->err,
+                    ZD_ERROR_FENCED);
+    check_stored(test, 2, their_token);
+}
+
+static void a_claim_whose_reply_was_lost_holds(void **state)
+{
+    rig *test = *state;
+    plan_fault(test->storage, &test->plan, ZD_FAULT_DELAY, ZD_OPERATION_PUT, 1);
+    claim(test, test->log, our_token, "first");
+    zd_memory_storage_deliver(test->storage);
+    check_newest(test, 1, our_token);
+}
+
+static void a_former_owner_is_fenced_after_its_next_number_has_expired(void **state)
+{
+    rig *test = *state;
+    claim(test, test->log, our_token, "first");
+    zd_commit_log *next = open_log(test->storage, 0);
+    claim(test, next, their_token, "second");
+    assert_true(append(test, next, later_token));
+    zd_commit_log_find_expired(next, 0);
+    assert_true(zd_commit_log_delete_expired(next, true, &test->err));
+    assert_int_equal(zd_commit_log_oldest(next), 3);
+    assert_fails_as(append(test, test->log, our_token), &test->err, ZD_ERROR_UNKNOWN_OUTCOME);
+    assert_fails_as(zd_commit_log_resolve(test->log, &test->err), &test->err, ZD_ERROR_FENCED);
+    check_stored(test, 3, later_token);
+    zd_commit_log_close(next);
 }
 
 /* Makes commits 1 to 3, which are 5, 3 and 1 hours old. Each replaces the file of the one before.
@@ -449,7 +488,10 @@ int main(void)
         WITH_RIG(a_delayed_commit_may_land_between_the_check_and_the_retry),
         WITH_RIG(a_commit_stays_in_doubt_while_the_storage_fails),
         WITH_RIG(a_commit_in_doubt_is_lost_if_another_writer_took_its_number),
-        WITH_RIG(a_fenced_writer_cannot_commit),
+        WITH_RIG(a_claim_fences_the_earlier_epoch),
+        WITH_RIG(a_claim_loses_to_a_commit_that_it_has_not_seen),
+        WITH_RIG(a_claim_whose_reply_was_lost_holds),
+        WITH_RIG(a_former_owner_is_fenced_after_its_next_number_has_expired),
         WITH_RIG(a_file_expires_when_the_commit_that_replaced_it_is_old_enough),
         WITH_RIG(the_age_of_the_oldest_commit_does_not_make_it_expire),
         WITH_RIG(the_newest_commit_never_expires),

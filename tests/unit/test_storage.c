@@ -13,7 +13,6 @@ typedef struct {
     char root[256];
     bool is_posix;
     zd_storage *storage;
-    zd_storage *fenced; /* by the folder "fence", once a test has made it */
     single_fault plan;
     zd_error err;
     zd_arena paths;
@@ -54,7 +53,6 @@ static int close_rig(void **state)
 {
     rig *test = *state;
     bool ok = !test->is_posix || zd_folder_remove(test->root, &test->err);
-    zd_storage_free(test->fenced);
     if (!test->is_posix)
         zd_storage_free(test->storage);
     zd_arena_free(&test->paths);
@@ -126,17 +124,6 @@ static const char *entries_of(rig *test, const char *folder)
 static bool exists(rig *test, const char *name)
 {
     return zd_storage_exists(test->storage, at(test, name));
-}
-
-static void make_fence(rig *test)
-{
-    assert_true(zd_storage_make_folder(test->storage, at(test, "fence"), false, &test->err));
-    test->fenced = zd_storage_fenced(test->storage, at(test, "fence"));
-}
-
-static void remove_fence(rig *test)
-{
-    assert_true(zd_storage_remove_all(test->storage, at(test, "fence"), &test->err));
 }
 
 /* The contract */
@@ -258,7 +245,7 @@ static void listings_are_sorted_and_stay_inside_their_folder(void **state)
 static void an_empty_folder_is_an_entry_but_no_file(void **state)
 {
     rig *test = *state;
-    assert_true(zd_storage_make_folder(test->storage, at(test, "top/empty"), false, &test->err));
+    assert_true(zd_storage_make_folder(test->storage, at(test, "top/empty"), &test->err));
     assert_string_equal(all_files(test), "");
     assert_string_equal(entries_of(test, "top"), "empty");
     assert_string_equal(entries_of(test, "top/empty"), "");
@@ -328,7 +315,7 @@ static void removing_takes_only_what_is_named_and_can_be_repeated(void **state)
         add(test, names[i]);
     for (int i = 0; i < 2; i++) {
         assert_true(zd_storage_remove(test->storage, at(test, "file"), &test->err));
-        assert_true(zd_storage_withdraw(test->storage, at(test, "shown"), &test->err));
+        assert_true(zd_storage_remove(test->storage, at(test, "shown"), &test->err));
         assert_true(zd_storage_remove_all(test->storage, at(test, "folder"), &test->err));
         assert_string_equal(all_files(test), "file2 folder2/a");
     }
@@ -338,7 +325,7 @@ static void removing_takes_only_what_is_named_and_can_be_repeated(void **state)
 static void removing_below_a_root_takes_the_emptied_folders_but_not_the_root(void **state)
 {
     rig *test = *state;
-    assert_true(zd_storage_make_folder(test->storage, at(test, "top"), false, &test->err));
+    assert_true(zd_storage_make_folder(test->storage, at(test, "top"), &test->err));
     add(test, "top/a/b/1");
     add(test, "top/a/2");
     assert_true(zd_storage_remove_below(test->storage, at(test, "top"), "a/b/1", &test->err));
@@ -346,79 +333,6 @@ static void removing_below_a_root_takes_the_emptied_folders_but_not_the_root(voi
     assert_true(zd_storage_remove_below(test->storage, at(test, "top"), "a/2", &test->err));
     assert_string_equal(entries_of(test, "top"), "");
     assert_true(exists(test, "top"));
-}
-
-static void a_fenced_storage_publishes_while_its_fence_exists(void **state)
-{
-    rig *test = *state;
-    make_fence(test);
-    assert_true(put_in(test, test->fenced, "a/new", "new", ZD_PUT_IF_ABSENT));
-    assert_true(put_in(test, test->fenced, "b/replaced", "text", ZD_PUT_REPLACE));
-    assert_true(put_in(test, test->fenced, "fence/c/inside", "text", 0));
-    for (int i = 0; i < 2; i++)
-        assert_true(zd_storage_link(test->fenced, at(test, "a/new"), at(test, "link"), &test->err));
-    for (int i = 0; i < 2; i++)
-        assert_true(zd_storage_withdraw(test->fenced, at(test, "a/new"), &test->err));
-    assert_string_equal(all_files(test), "b/replaced fence/c/inside link");
-    assert_string_equal(contents_of(test, "link"), "new");
-}
-
-static void a_fenced_storage_publishes_nothing_once_its_fence_is_gone(void **state)
-{
-    rig *test = *state;
-    zd_error *err = &test->err;
-    add(test, "old");
-    make_fence(test);
-    remove_fence(test);
-    zd_storage *fenced = test->fenced;
-    assert_fails_as(put_in(test, fenced, "new", "new", ZD_PUT_IF_ABSENT), err, ZD_ERROR_FENCED);
-    assert_fails_as(put_in(test, fenced, "old", "new", ZD_PUT_REPLACE), err, ZD_ERROR_FENCED);
-    assert_fails_as(zd_storage_link(fenced, at(test, "old"), at(test, "link"), err), err,
-                    ZD_ERROR_FENCED);
-    assert_fails_as(zd_storage_withdraw(fenced, at(test, "old"), err), err, ZD_ERROR_FENCED);
-    assert_string_equal(all_files(test), "old");
-    assert_string_equal(contents_of(test, "old"), "old");
-    assert_false(exists(test, "fence"));
-}
-
-static void a_fenced_storage_never_makes_its_fence_again(void **state)
-{
-    rig *test = *state;
-    zd_error *err = &test->err;
-    make_fence(test);
-    remove_fence(test);
-    assert_fails_as(put_in(test, test->fenced, "fence/a", "", 0), err, ZD_ERROR_FENCED);
-    assert_fails_as(put_in(test, test->fenced, "fence/a/b", "", 0), err, ZD_ERROR_FENCED);
-    assert_fails_as(zd_storage_make_folder(test->fenced, at(test, "fence/a"), false, err), err,
-                    ZD_ERROR_FENCED);
-    assert_false(exists(test, "fence"));
-}
-
-/* The drivers differ in whether the call fails, so only its effect is checked. */
-static void a_fenced_storage_does_not_make_its_fence_even_when_asked_to(void **state)
-{
-    rig *test = *state;
-    make_fence(test);
-    remove_fence(test);
-    for (int is_private = 0; is_private <= 1; is_private++) {
-        zd_storage_make_folder(test->fenced, at(test, "fence"), is_private, &test->err);
-        assert_false(exists(test, "fence"));
-    }
-}
-
-static void an_upload_that_began_before_the_fence_went_does_not_finish(void **state)
-{
-    rig *test = *state;
-    add(test, "old");
-    make_fence(test);
-    zd_upload *replacing = start_upload(test, test->fenced, "old", "new", ZD_PUT_REPLACE);
-    zd_upload *adding = start_upload(test, test->fenced, "new", "new", ZD_PUT_IF_ABSENT);
-    remove_fence(test);
-    assert_fails_as(zd_upload_end(replacing, true, &test->err), &test->err, ZD_ERROR_FENCED);
-    /* The kind is not checked, because on NFS this outcome can't be known. */
-    assert_false(zd_upload_end(adding, true, &test->err));
-    assert_string_equal(all_files(test), "old");
-    assert_string_equal(contents_of(test, "old"), "old");
 }
 
 static void put_number(zd_documents *documents, const char *name, int number)
@@ -602,7 +516,7 @@ static void the_sweep_removes_only_old_temporary_files_of_its_folder(void **stat
 #test " (remote)", test, open_remote, close_rig, NULL \
     }
 
-/* A remote storage has no fences, and need not have empty folders. */
+/* A remote storage need not have empty folders. */
 #define CASES_FOR_EVERY_DRIVER(ON)                                  \
     ON(an_upload_makes_its_folders_and_joins_its_parts),            \
         ON(a_put_in_place_keeps_nothing_of_a_longer_file),          \
@@ -630,11 +544,6 @@ int main(void)
         CASES_FOR_EVERY_DRIVER(ON_BOTH),
         ON_BOTH(an_empty_folder_is_an_entry_but_no_file),
         ON_BOTH(removing_below_a_root_takes_the_emptied_folders_but_not_the_root),
-        ON_BOTH(a_fenced_storage_publishes_while_its_fence_exists),
-        ON_BOTH(a_fenced_storage_publishes_nothing_once_its_fence_is_gone),
-        ON_BOTH(a_fenced_storage_never_makes_its_fence_again),
-        ON_BOTH(a_fenced_storage_does_not_make_its_fence_even_when_asked_to),
-        ON_BOTH(an_upload_that_began_before_the_fence_went_does_not_finish),
         cmocka_unit_test(documents_in_memory_need_no_storage),
         IN_MEMORY(a_failed_operation_has_no_effect),
         IN_MEMORY(an_operation_whose_reply_is_lost_takes_effect),

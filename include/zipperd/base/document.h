@@ -6,6 +6,13 @@
 #include <jansson.h>
 
 void zd_document_free(json_t **document);
+
+/* For a document that several threads read. Jansson's own counting does not order a thread's reads
+ * before another's free. A holder must take no reference to a part of the document, and its maker
+ * frees it once it is the only holder. The first two accept NULL. */
+json_t *zd_document_hold(json_t *document);
+void zd_document_release(json_t **document);
+bool zd_document_has_one_holder(const json_t *document);
 /* Returns NULL on failure. `what` names the document in the error message. */
 json_t *zd_document_parse(zd_slice text, const char *what, zd_error *err);
 void zd_document_print(zd_buf *out, const json_t *document, size_t flags);

@@ -37,15 +37,13 @@ bool zd_file_rename(const char *from, const char *to, zd_error *err);
 bool zd_file_remove(const char *path, zd_error *err);
 /* Holds a lock on the file until *fd is closed. If another holder keeps it out, fails with
  * ZD_ERROR_LOCKED and the text `if_locked`. */
-bool zd_file_lock(const char *path, bool shared, int *fd, const char *if_locked, zd_error *err);
+bool zd_file_lock(const char *path, int *fd, const char *if_locked, zd_error *err);
 /* Raises the soft limit on open files to the hard limit. A failure is ignored, since code that
  * later runs out of descriptors reports its own error. */
 void zd_raise_file_limit(void);
 
 /* Makes the folder and its missing parents, durably. */
 bool zd_folder_make(const char *path, zd_error *err);
-/* Does the same, but never makes the folder `root`, which may be NULL. */
-bool zd_folder_make_below(const char *root, const char *path, zd_error *err);
 bool zd_folder_sync(const char *path, zd_error *err);
 /* Every file below the folder, as sorted relative paths. A missing folder has none. */
 bool zd_folder_list(const char *path, zd_names *out, zd_error *err);

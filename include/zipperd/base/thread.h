@@ -21,6 +21,22 @@ bool zd_thread_run_with_timeout(const char *name, void *(*run)(void *), void *ar
 /* Returns when signalled, or after `duration` microseconds. */
 void zd_wait_for(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t duration);
 
+/* Wakes one thread that waits for work. A call that comes before the wait is not lost. */
+typedef struct {
+    pthread_mutex_t lock;
+    pthread_cond_t raised;
+    bool is_raised;
+} zd_wakeup;
+
+#define ZD_WAKEUP_INITIALIZER                                      \
+    {                                                              \
+        PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, false \
+    }
+
+void zd_wakeup_raise(zd_wakeup *wakeup);
+/* Returns false if it was not raised within `duration` microseconds. */
+bool zd_wakeup_wait(zd_wakeup *wakeup, int64_t duration);
+
 static inline void zd_unlock(pthread_mutex_t **lock)
 {
     pthread_mutex_unlock(*lock);

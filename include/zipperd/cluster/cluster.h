@@ -4,7 +4,8 @@
  *       first group                       one partition       second group
  *                                         for each shard
  *
- * All else that nodes share is in output_dir and backup.dir. */
+ * Heartbeats and commands pass through a control topic. All else that nodes share is in output_dir
+ * and backup.dir, and needs no more of a storage than a put-if-absent. */
 #pragma once
 
 #include "zipperd/service/service.h"
@@ -14,11 +15,31 @@
  * run them. Starting the service makes it a node, which fails with ZD_ERROR_LOCKED while another
  * process has the state_dir.
  *
- * With `may_create`, it makes the cluster if there is none yet. It refuses a config that differs
- * from the cluster's, unless `difference` is given, whose text then says how it differs, if it
- * does. */
-zd_service *zd_cluster_open(const zd_config *config, bool may_create, zd_error *difference,
+ * A writer makes the cluster if there is none yet. Except for a rebuild, it refuses a config that
+ * differs from the cluster's, unless `difference` is given, whose text then says how it differs, if
+ * it does. */
+zd_service *zd_cluster_open(const zd_config *config, zd_open_mode mode, zd_error *difference,
                             zd_error *err);
+
+/* Changing the config. Each of these takes the service of a cluster. */
+
+/* Gives the cluster the tables of this config. Every node then reads its own config file again.
+ * With `ends_rebuild`, it gives up any rebuild even if the tables are the same. */
+bool zd_cluster_commit_config(zd_service *service, const zd_config *config, bool ends_rebuild,
+                              zd_error *err);
+/* Waits a moment for the nodes to do so, and warns of those that have not. */
+void zd_cluster_await_reload(zd_service *service, zd_console *console);
+/* Whether the cluster's tables have changed since this service opened. */
+bool zd_cluster_is_outdated(zd_service *service);
+/* Fails unless the config has the cluster's tables. */
+bool zd_cluster_check_config(zd_service *service, const zd_config *config, zd_error *err);
+/* Has an outdated node report why it can't reload. */
+void zd_cluster_note_refusal(zd_service *service, const zd_error *why);
+/* Replaces a node's service with one that has this config, which must be the cluster's. The node
+ * keeps its shards. No command may be using the service. If it fails, *current has the old one or,
+ * if that is gone, none. */
+bool zd_cluster_replace_service(zd_current_service *current, const zd_config *config,
+                                zd_error *err);
 
 /* Moves the stored tables of one machine or of a stopped cluster into the shards that the config
  * has or, if it has no cluster, into one state. `force` accepts the loss of changes that are

@@ -28,13 +28,20 @@ zd_table_faults *zd_commit_log_faults(zd_commit_log *log);
 bool zd_commit_log_append(zd_commit_log *log, zd_manifest *next, zd_error *err);
 /* Commits the newest manifest again under the next number, so that no other put can take that. */
 bool zd_commit_log_repeat(zd_commit_log *log, uint64_t pair, uint64_t token, zd_error *err);
+/* Does the same to start a new epoch, which fences every earlier writer on any storage. If another
+ * writer commits first, it fails with ZD_ERROR_FENCED; open the log again, and try once more. */
+bool zd_commit_log_claim(zd_commit_log *log, uint64_t pair, uint64_t token, const char *owner,
+                         zd_error *err);
 /* Completes a commit whose outcome is unknown, if there is one. No other commit may be made until
  * this has succeeded. Such a commit is never given up, because a delayed put could still make it.
  */
 bool zd_commit_log_resolve(zd_commit_log *log, zd_error *err);
-/* On a remote storage, which has no locks, this fails with ZD_ERROR_FENCED if another writer has
- * made a later commit. So does a commit that loses to another. The log is then fenced for good. */
+/* No lock guards a log that is remote or was claimed. There, this fails with ZD_ERROR_FENCED if
+ * another writer has made a later commit. So does a commit that loses to another. The log is then
+ * fenced for good. */
 bool zd_commit_log_check_current(zd_commit_log *log, zd_error *err);
+/* Fails while a commit's outcome is unknown, since its number may have gone to another writer. */
+bool zd_commit_log_check_settled(const zd_commit_log *log, zd_error *err);
 /* Any thread may call this. */
 bool zd_commit_log_is_fenced(const zd_commit_log *log);
 /* Notes a data file or a segment that no commit lists, by its path below the output directory. It
@@ -70,5 +77,5 @@ void zd_commit_log_keep_pinned(zd_commit_log *log, zd_pin_test *is_pinned, void 
  * The files of a table that has a fault, or gets one here, are left to a later call. */
 bool zd_commit_log_delete_expired(zd_commit_log *log, bool and_folders, zd_error *err);
 
-/* Locks an output directory. A writer that has it to itself takes the lock exclusively. */
-zd_lock *zd_lock_output(zd_storage *storage, const char *output_dir, bool shared, zd_error *err);
+/* Keeps other writers out of an output directory, if its storage has locks. */
+zd_lock *zd_lock_output(zd_storage *storage, const char *output_dir, zd_error *err);

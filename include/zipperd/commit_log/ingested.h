@@ -54,6 +54,7 @@ typedef struct {
     bool has_log;
     int64_t log_offset;  /* of the next message */
     uint64_t log_digest; /* of the message before that */
+    uint64_t revision;   /* of the table definitions that the state had */
     zd_dead_letter_counts dead_letters;
 
     zd_arena arena;

@@ -29,6 +29,15 @@ static inline int zd_shard_of(zd_slice subject, int shards)
     return (int)(zd_hash(subject, 0) % (uint64_t)shards);
 }
 
+/* The same for a key of a table that has only `spread` of the shards, or all of them if that is 0.
+ * The tables' ids take turns, so that small tables lie evenly over the shards. */
+static inline int zd_shard_of_key(zd_slice key, uint32_t table_id, int spread, int shards)
+{
+    if (spread == 0 || spread >= shards)
+        return zd_shard_of(key, shards);
+    return (int)((table_id + (uint32_t)zd_shard_of(key, spread)) % (uint32_t)shards);
+}
+
 /* The folder of the root manifests, which every reader of an output directory starts from. */
 char *zd_manifest_folder(const char *output_dir);
 char *zd_manifest_path(const char *folder, uint64_t number);

@@ -9,11 +9,13 @@
 #include <stdatomic.h>
 
 /* A manifest has the lowest format that can describe it, so that as many releases as possible can
- * read it. Cluster metadata needs format 2. Parquet, zstd, merge-on-read, segments and
- * appended columns need format 3. */
-enum { ZD_PLAIN_MANIFEST_FORMAT = 1, ZD_CLUSTER_METADATA_FORMAT = 2, ZD_MANIFEST_FORMAT = 3 };
+ * read it. Parquet, zstd, merge-on-read, segments, appended columns and epochs need format 3.
+ * Format 2 was that of a cluster's metadata, before there were epochs. */
+enum { ZD_PLAIN_MANIFEST_FORMAT = 1, ZD_MANIFEST_FORMAT = 3 };
 
 #define ZD_NO_WATERMARK INT64_MIN
+/* No schema has this id, so a table that is listed with it is rebuilt by its next update. */
+#define ZD_NO_TABLE_ID UINT32_MAX
 
 typedef struct {
     uint64_t layout;   /* a digest of the schema and partitioning, or 0 for an output not in use */
@@ -85,6 +87,10 @@ typedef struct {
     uint64_t pair;   /* shared with the one state that belongs to this output */
     uint64_t token;  /* random, to tell this commit from any other of its number */
     int64_t time;
+    /* In a log that passes between writers, the number of the commit by which this one's writer
+     * claimed it, and that writer's name. Otherwise 0 and NULL. */
+    uint64_t epoch;
+    const char *owner;
     zd_ingested ingested; /* its JSON member is "intake" */
     /* The JSON member "charter", which only the cluster module reads. It is NULL unless the output
      * belongs to a cluster, in which case the shards' manifests list the files. */

@@ -30,6 +30,8 @@ void zd_table_faults_reset(zd_table_faults *faults, size_t tables);
  */
 bool zd_table_faults_add(zd_table_faults *faults, const char *table, const zd_error *failure);
 bool zd_table_faults_have(zd_table_faults *faults, const char *table);
+/* Lists a table that has not failed, so that it is skipped all the same. */
+void zd_table_faults_skip(zd_table_faults *faults, const char *table);
 
 /* The table that a path below the output directory belongs to, or an empty text. The caller frees
  * it. */

@@ -245,6 +245,7 @@ typedef struct zd_table {
     bool outputs[ZD_OUTPUTS];
     zd_table_flush flush;
     int complete_after_s;
+    int shards;     /* how many of a cluster's shards have its keys, or 0 for all */
     int keep_days;  /* 0 to keep all history */
     uint64_t masks; /* a digest of its masks and their key, or 0 if no column has one */
     const zd_mask_key *mask_key; /* the config's */

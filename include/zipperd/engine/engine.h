@@ -6,6 +6,7 @@
 #include "zipperd/engine/pairing.h"
 #include "zipperd/engine/watermark.h"
 #include "zipperd/problems/saved_problems.h"
+#include "zipperd/store/backup.h"
 #include "zipperd/views/views.h"
 
 typedef struct zd_engine zd_engine;
@@ -21,7 +22,7 @@ typedef struct {
     bool (*describe)(void *context, zd_view *view, zd_commit *commit, zd_ingested *ingested,
                      zd_error *err);
     /* Called just before a commit, with its updates of the chain index staged. May be NULL. */
-    bool (*prepare_commit)(void *context, zd_error *err);
+    bool (*prepare_commit)(void *context, const zd_commit *commit, zd_error *err);
     /* Calls zd_store_back_up, and does what must come before and after that. */
     bool (*back_up)(void *context, bool check_all, zd_error *err);
     /* Adds the faulty files that a restore needs besides the backup itself. May be NULL. */
@@ -42,16 +43,20 @@ typedef struct {
     zd_publisher publisher;
     zd_store *store; /* NULL for a reader where there is no state yet */
     zd_pairing pairing;
-    const json_t *catalog;  /* NULL for the one that the store has */
+    zd_catalog *catalog;    /* one that is kept elsewhere, or NULL for the one that the store has */
     const char *rebuilding; /* as in zd_catalog_options */
     /* While a reshard writes this shard's first files, the files of all old writers. Else NULL. */
     const zd_manifest *resharded;
     zd_follower follower;
     zd_recovery recovery;
     zd_storage *backups;
+    zd_backup_writer backup_writer;
     zd_folder backup_status; /* where the result of the last backup is kept */
 
     bool writer;
+    /* It has one of several shards, which pass between writers. So being fenced does not stop the
+     * process, and its flushes go by the wall clock, to come together with the other shards'. */
+    bool has_peers;
     bool is_hidden; /* its commits are shown in no view */
     /* Other writers had the output until now, and may have left files that no commit lists. */
     bool takes_over_output;
@@ -72,6 +77,10 @@ zd_catalog *zd_engine_catalog(const zd_engine *engine);
 /* The state's documents. Where there is no state, there are none. */
 zd_documents *zd_engine_documents(const zd_engine *engine);
 zd_watermarks *zd_engine_watermarks(const zd_engine *engine);
+/* Fails with ZD_ERROR_FENCED once another writer has taken over. It waits for a flush under way. */
+bool zd_engine_check_current(zd_engine *engine, zd_error *err);
+/* Has the next flush look for what a former writer has left in the output since this one began. */
+void zd_engine_note_former_writer(zd_engine *engine);
 /* Only the functions of zd_recovery may use the views. */
 zd_views *zd_engine_views(const zd_engine *engine);
 
@@ -101,7 +110,7 @@ void zd_engine_flush_soon(zd_engine *engine);
  * keeps some changes back, it publishes the others, and then fails with an error that names the
  * table. */
 bool zd_engine_flush(zd_engine *engine, zd_console *console, zd_error *err);
-/* Returns once the catalog, if there is one, shows the last commit. It delays no flush. */
+/* Returns once the Iceberg tables and any catalog show the last commit. It delays no flush. */
 bool zd_engine_await_catalog(zd_engine *engine, zd_error *err);
 /* Does the same, but succeeds if only damage keeps changes back. */
 bool zd_engine_flush_undamaged(zd_engine *engine, zd_error *err);
@@ -147,17 +156,6 @@ bool zd_engine_purge(zd_engine *engine, zd_console *console, zd_error *err);
 /* A rebuild fills new, empty tables beside the old ones. */
 const zd_schema *zd_engine_start_rebuild(zd_engine *engine, const zd_table *table, zd_error *err);
 
-typedef struct {
-    uint64_t changes;
-    bool has_imported;        /* some of them are imported versions, which no rebuild reads */
-    int64_t earliest, latest; /* their log times */
-    uint64_t emptied_changes; /* that are still there, but lack a value that they had */
-    const zd_column *emptied_column; /* one of the columns that lost a value */
-} zd_loss;
-
-/* What the old table has and the new one lacks. */
-bool zd_engine_measure_loss(zd_engine *engine, const zd_schema *rebuilt, zd_loss *out,
-                            zd_error *err);
 /* Adopts the new tables, or throws them away. The next flush swaps the adopted tables' folders. */
 bool zd_engine_end_rebuild(zd_engine *engine, const zd_schema *const *rebuilt, size_t count,
                            bool adopt, zd_error *err);

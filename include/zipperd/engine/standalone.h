@@ -21,7 +21,7 @@ typedef struct {
 
     zd_engine_setup setup;            /* this owns what the engine borrows */
     zd_storage *own_output, *backups; /* either may be NULL */
-    zd_iceberg *iceberg;
+    zd_iceberg_tables tables;
     zd_lock *output_lock;
     int state_lock;
 } zd_standalone;
@@ -36,7 +36,7 @@ void zd_standalone_close(zd_standalone *standalone);
 /* Fills an empty state_dir from the backup of that number or, with 0, the newest that is intact. */
 bool zd_standalone_restore(const zd_config *config, uint32_t number, zd_console *console,
                            zd_error *err);
-/* Deletes local backups, if they are of that pair. */
+/* Deletes the backups, if they are of that pair. */
 bool zd_standalone_drop_backups(const zd_config *config, uint64_t pair, zd_error *err);
 /* Deletes the state, and fails if it is of another pair. The caller holds its lock. */
 bool zd_standalone_drop_state(const zd_config *config, uint64_t pair, zd_error *err);

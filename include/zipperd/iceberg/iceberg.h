@@ -12,7 +12,7 @@
 /* A cache of the tables' metadata, so that the cost of a commit depends only on what it changed. */
 typedef struct zd_iceberg zd_iceberg;
 
-/* `shared` says that other writers commit to the same tables. */
+/* `shared` says that the tables pass between writers, and a former one may still be at work. */
 zd_iceberg *zd_iceberg_new(const zd_config *config, zd_storage *storage, bool shared);
 /* Accepts NULL. */
 void zd_iceberg_free(zd_iceberg *iceberg);
@@ -43,12 +43,12 @@ typedef uint64_t zd_pinned_version(void *context, const char *table, zd_output o
 #define ZD_NO_PIN UINT64_MAX
 void zd_iceberg_keep_pinned(zd_iceberg *iceberg, zd_pinned_version *pinned, void *context);
 
-/* Of the writers of a shared table, the first to put the next version wins. A commit
- * attempt calls this function, reads the manifests again, and then calls zd_iceberg_prepare and
- * zd_iceberg_publish. So a version never shows older data than the one before it. An attempt that
- * loses the race fails. Its snapshots expire by their age. */
+/* Of the writers of a shared table, the first to put the next version wins. A commit attempt calls
+ * this function, which reads the tables that are not cached. If it sets *has_read, the attempt
+ * reads the manifests again before zd_iceberg_prepare. So a version never shows older data than the
+ * one before it. An attempt that loses the race fails. Its snapshots expire by their age. */
 bool zd_iceberg_start_commit_attempt(zd_iceberg *iceberg, const zd_manifest *manifest,
-                                     zd_error *err);
+                                     bool *has_read, zd_error *err);
 
 /* A copy of a table's newest version. */
 typedef struct {
@@ -62,12 +62,16 @@ typedef struct {
     zd_shard_commits oldest_commits;
 } zd_iceberg_version;
 
-/* Whether this manifest is the last one that was published. The next two functions need that. Their
- * `table` is an index into its tables, and the number is 0 if the output has no Iceberg table. */
+/* Whether this manifest is the last one that was published. The next three functions need that.
+ * Their `table` is an index into its tables, and the number is 0 if the output has no Iceberg
+ * table. */
 bool zd_iceberg_shows(const zd_iceberg *iceberg, const zd_manifest *manifest);
 uint64_t zd_iceberg_version_number(const zd_iceberg *iceberg, size_t table, zd_output output);
 zd_iceberg_version zd_iceberg_copy_version(const zd_iceberg *iceberg, const zd_manifest *manifest,
                                            size_t table, zd_output output);
+/* The `oldest_commits` of that copy. The caller frees the items. */
+zd_shard_commits zd_iceberg_oldest_commits(const zd_iceberg *iceberg, const zd_manifest *manifest,
+                                           size_t index, zd_output output);
 void zd_iceberg_version_free(zd_iceberg_version *version);
 /* The path of another version of the same table. The caller frees it. */
 char *zd_iceberg_sibling_path(const zd_iceberg_version *version, uint64_t number);

@@ -111,9 +111,10 @@ typedef struct {
 
 bool zd_load(zd_ingest *ingest, const zd_load_options *options, zd_console *console,
              zd_job_result *out, zd_error *err);
-/* A rebuild needs the engine that the sink writes to. Otherwise `engine` may be NULL. */
-bool zd_backfill(zd_ingest *ingest, zd_engine *engine, const zd_backfill_options *options,
-                 zd_console *console, zd_job_result *out, zd_error *err);
+/* The rebuilder's tables must be those that the sink writes to. */
+bool zd_backfill(zd_ingest *ingest, const zd_rebuilder *rebuilder,
+                 const zd_backfill_options *options, zd_console *console, zd_job_result *out,
+                 zd_error *err);
 /* Decodes the store's dead letters again. Of the options, it uses the table, and the notation,
  * which replaces what was known of a row of CSV when it was loaded. */
 bool zd_retry_dead_letters(zd_ingest *ingest, zd_store *store, const zd_load_options *options,

@@ -3,6 +3,7 @@
 
 #include "zipperd/engine/engine.h"
 #include "zipperd/engine/input_log.h"
+#include "zipperd/engine/loss.h"
 
 /* Takes the changes, the dead letters and the offsets that ingestion produces. */
 typedef struct {
@@ -45,6 +46,16 @@ typedef struct {
     bool needs_confirmation;
 } zd_consumer_group;
 
+/* Makes the new tables of a rebuild, and switches to them. Each function works like its namesake in
+ * engine.h or loss.h. */
+typedef struct {
+    void *context;
+    const zd_schema *(*start_rebuild)(void *context, const zd_table *table, zd_error *err);
+    bool (*measure_loss)(void *context, const zd_schema *rebuilt, zd_loss *out, zd_error *err);
+    bool (*end_rebuild)(void *context, const zd_schema *const *rebuilt, size_t count, bool adopt,
+                        zd_error *err);
+} zd_rebuilder;
+
 /* What ingestion remembers, and where. All of it is borrowed. */
 typedef struct {
     const zd_config *config;
@@ -54,6 +65,7 @@ typedef struct {
     zd_input_log *input_log;
 } zd_ingest_state;
 
-/* These two implement the interfaces on one engine. */
+/* These three implement the interfaces on one engine. */
 zd_sink zd_engine_sink(zd_engine *engine);
+zd_rebuilder zd_engine_rebuilder(zd_engine *engine);
 zd_ingest_state zd_engine_ingest_state(zd_engine *engine, zd_input_log *input_log);

@@ -11,6 +11,8 @@ typedef struct zd_kafka zd_kafka;
 zd_kafka *zd_kafka_open(const zd_config *config, zd_error *err);
 /* The same, for a client that stays open while its partitions are idle. */
 zd_kafka *zd_kafka_open_live(const zd_config *config, zd_error *err);
+/* The same, for a client that only reads, and takes messages of up to that size. */
+zd_kafka *zd_kafka_open_reader(const zd_config *config, size_t message_bytes_max, zd_error *err);
 /* Accepts NULL. */
 void zd_kafka_close(zd_kafka *kafka);
 
@@ -57,6 +59,9 @@ bool zd_kafka_offsets(zd_kafka *kafka, const zd_partition_offsets *partitions, i
  * ZD_UNKNOWN_OFFSET. Fails only if no broker, or no leader, answers. */
 bool zd_kafka_available_offsets(zd_kafka *kafka, zd_partition_offsets *partitions, int64_t when,
                                 int64_t timeout, zd_error *err);
+
+/* As the offset of an assignment, this is the oldest that the partition has. */
+#define ZD_OLDEST_OFFSET ((int64_t)-2)
 
 /* Starts reading these partitions from these offsets, replacing the previous assignment. */
 bool zd_kafka_assign(zd_kafka *kafka, const zd_partition_offsets *partitions, zd_error *err);

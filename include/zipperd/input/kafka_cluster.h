@@ -60,14 +60,30 @@ bool zd_producer_wait_for_room(zd_producer *producer, int64_t timeout, zd_error 
 /* Waits until every message sent before the call is acknowledged. */
 bool zd_producer_flush(zd_producer *producer, int64_t timeout, zd_error *err);
 
+/* Writes to one topic, and gives a message up after some seconds. Any thread may use it. */
+typedef struct zd_sender zd_sender;
+
+zd_sender *zd_sender_open(const zd_config *config, const char *topic, size_t message_bytes_max,
+                          zd_error *err);
+/* Gives the messages that are on their way a moment to arrive. Accepts NULL. */
+void zd_sender_close(zd_sender *sender);
+/* Waits until the broker has the message, and sets *time to its timestamp. A failure that may pass
+ * has the kind ZD_ERROR_RETRY. */
+bool zd_sender_send(zd_sender *sender, int partition, zd_slice value, int64_t *time, zd_error *err);
+/* Does not wait, and only logs a failure. */
+void zd_sender_post(zd_sender *sender, int partition, zd_slice value);
+
 typedef struct {
     const char *name;
     int partitions;
     int replicas; /* 0 for three, or as many as there are brokers */
     size_t message_bytes_max;
+    /* Its messages get the broker's time, and expire after some minutes. Otherwise each is kept
+     * until it is trimmed. */
+    bool is_transient;
 } zd_topic_plan;
 
-/* Creates a topic that keeps each message until it is trimmed. Succeeds if the topic exists. */
+/* Succeeds if the topic exists. */
 bool zd_kafka_create_topic(zd_kafka *kafka, const zd_topic_plan *plan, zd_error *err);
 /* Succeeds if the topic does not exist. */
 bool zd_kafka_delete_topic(zd_kafka *kafka, const char *topic, zd_error *err);

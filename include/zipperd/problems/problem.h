@@ -26,6 +26,7 @@ typedef enum {
     ZD_PROBLEM_NO_BACKUP,
     ZD_PROBLEM_INVALID_VALUES,
     ZD_PROBLEM_EXPIRED_CHANGES,
+    ZD_PROBLEM_REBUILD_UNFINISHED,
     ZD_PROBLEM_CODES,
 } zd_problem_code;
 extern const char *const zd_problem_names[];

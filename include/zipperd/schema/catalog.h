@@ -16,6 +16,7 @@ typedef struct {
     bool (*has_changes)(void *context, uint32_t table_id, bool *out, zd_error *err);
     void *context;
     bool may_widen_keys, may_add_masks; /* the caller heeds a schema's stored_key_types */
+    bool keeps_shards;                  /* the stored keys can't move to other shards */
 } zd_catalog_options;
 
 /* Updates a stored catalog, which may be NULL, for the config's tables. Refuses a config that the
@@ -29,6 +30,38 @@ json_t *zd_catalog_to_json(zd_catalog *catalog);
 /* Grows whenever a table is discovered or evolves. Save the catalog before any change that it has
  * decoded since is stored or published. */
 uint64_t zd_catalog_revision(const zd_catalog *catalog);
+
+/* Where several processes keep one catalog. Each commits a definition there before it uses it. */
+typedef struct {
+    void *context;
+    /* Returns the newest stored catalog that it knows, or NULL. After a conflict, that is a newer
+     * one. The caller ends with zd_document_release. */
+    json_t *(*read)(void *context, zd_error *err);
+    /* `changes` is a stored catalog that has only the new entries. This fails with
+     * ZD_ERROR_CONFLICT if the stored one has changed since `seen` was read. */
+    bool (*commit)(void *context, const json_t *seen, json_t *changes, zd_error *err);
+    /* The config may not be that of the others, so their tables are not followed. */
+    bool has_own_config;
+} zd_catalog_log;
+
+/* `stored` is what the catalog was opened from. From now on, a function that would change the
+ * catalog fails with ZD_ERROR_RETRY if it can't commit that to the log. */
+void zd_catalog_share(zd_catalog *catalog, zd_catalog_log log, json_t *stored);
+/* Takes in what the other processes have committed. */
+bool zd_catalog_follow(zd_catalog *catalog, zd_error *err);
+/* How often a change has failed with ZD_ERROR_RETRY. */
+uint64_t zd_catalog_postponements(const zd_catalog *catalog);
+
+/* What it takes to route a table's changes and to check them, with or without its config. */
+typedef struct {
+    uint32_t layouts; /* 0 if there is no such table */
+    int shards;       /* as in zd_table */
+} zd_stored_table;
+
+typedef ZD_LIST(zd_stored_table) zd_stored_tables;
+
+/* Replaces the list with one that has an item for each id that was ever given out, and for 0. */
+void zd_catalog_list_stored(zd_catalog *catalog, zd_stored_tables *out);
 
 /* The stored entry of a table that has only ever had this schema. The caller frees it. */
 json_t *zd_schema_to_json(const zd_schema *schema);
@@ -81,8 +114,10 @@ typedef struct {
 const zd_schema *zd_catalog_evolve(const zd_schema *schema, const zd_source_row *row,
                                    zd_error *err);
 
-/* Makes the schema of a new, empty table, which is unused until it is adopted. */
-const zd_schema *zd_catalog_start_rebuild(zd_catalog *catalog, const zd_table *table);
+/* Makes the schema of a new, empty table, which is unused until it is adopted. Returns NULL on
+ * failure. */
+const zd_schema *zd_catalog_start_rebuild(zd_catalog *catalog, const zd_table *table,
+                                          zd_error *err);
 /* The same for a table that has stored_key_types, but the new one has the same column lists. */
 const zd_schema *zd_catalog_start_copy(zd_catalog *catalog, const zd_table *table);
 /* Has such a table's entry describe its converted changes, for a copy into another state. */
@@ -90,6 +125,9 @@ void zd_catalog_convert_in_place(zd_catalog *catalog, const zd_table *table);
 /* Returns a schema for reading the table that a rebuild would replace. It maps each stored column
  * to the config's column of the same name. */
 const zd_schema *zd_catalog_replaced_schema(zd_catalog *catalog, const zd_table *table);
+/* `entry` and `other` are stored entries that have both grown from `base`. Returns a copy of the
+ * first in which no new column has an id that the other gave to a different column. */
+json_t *zd_stored_entry_rebase(const json_t *entry, const json_t *base, const json_t *other);
 /* Puts the rebuilt table in place of the old one, which becomes unused. Returns the old one's id.
  */
 uint32_t zd_catalog_adopt(zd_catalog *catalog, const zd_schema *rebuilt);

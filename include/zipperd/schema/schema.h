@@ -19,16 +19,18 @@ typedef struct {
     bool is_extensible; /* it gains columns as its table evolves, so a change may have fewer */
 } zd_layout;
 
+typedef struct {
+    zd_layout *items;
+    size_t count;
+} zd_layouts;
+
 /* A table's settings, tied to what the state has stored for it. */
 typedef struct {
     const zd_table *table;
     uint32_t id;           /* never used again, and new after a rebuild */
     const int *column_ids; /* survive reordering, and are never used again */
     int last_column_id;
-    struct {
-        zd_layout *items;
-        size_t count;
-    } layouts; /* the last is that of new changes */
+    zd_layouts layouts; /* the last is that of new changes */
     struct zd_catalog *catalog;
     /* These two are NULL unless the stored changes must be converted, for a wider key or for a new
      * mask. They have an item for each column of the key. */

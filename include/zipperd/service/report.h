@@ -22,7 +22,7 @@ typedef struct {
     int shard;
     bool open;
     const char *node, *problem;
-    const char *owner; /* the name of the node's fencing directory, which only a heartbeat has */
+    uint64_t epoch; /* of the node's claim, or 0 */
 } zd_shard_report;
 
 /* Where the shards run. */
@@ -75,8 +75,8 @@ void zd_report_add_read_failure(zd_report *report, zd_error *failure);
 
 /* The JSON of `status --json`, of the status page and of a heartbeat. */
 json_t *zd_report_to_json(const zd_report *report);
-/* Reads all but the figures that come from the manifest. */
-zd_report zd_report_from_json(const zd_config *config, const json_t *json);
+/* Reads all but the figures that come from the manifest. It gets the tables of `model`. */
+zd_report zd_report_from_json(const zd_report *model, const json_t *json);
 
 typedef struct {
     char text[32];
@@ -84,3 +84,9 @@ typedef struct {
 
 /* Formats an instant as "2024-10-04 12:00:00Z". */
 zd_utc_text zd_report_time(int64_t instant);
+
+/* These two also list the cause among the problems. They do nothing if the cause is empty. */
+void zd_report_stall(zd_report *report, const char *cause);
+void zd_report_kafka_down(zd_report *report, const char *cause);
+/* Both must have the same tables. */
+void zd_report_add_counts(zd_report *report, const zd_report *more);

@@ -13,7 +13,8 @@ typedef struct zd_service zd_service;
 
 typedef enum {
     ZD_REPORT_PROCESS, /* this process only, for metrics and readiness */
-    ZD_REPORT_ALL,     /* all processes that share the output */
+    ZD_REPORT_COUNTS,  /* all processes that share the output, but only their counts and lag */
+    ZD_REPORT_ALL,     /* also what they have published, which may take requests to the storage */
     ZD_REPORT_STATUS,  /* that too, and it may ask the broker for the lag */
 } zd_report_scope;
 
@@ -80,6 +81,7 @@ struct zd_service {
     zd_ingest *ingest; /* NULL if the service only reads */
     zd_engine *engine; /* NULL unless one engine has all the keys */
     int64_t started;   /* uptime */
+    zd_rebuilder rebuilder;
 };
 
 /* Opens the service of a standalone engine. As a writer, it flushes every interval_s until it is
@@ -115,6 +117,10 @@ typedef struct {
     /* During a reload, the last report of the old service stands in for the service. */
     zd_report *last_report;
 } zd_current_service;
+
+/* Sets both members. Either may be NULL. */
+void zd_current_service_set(zd_current_service *current, zd_service *service,
+                            zd_report *last_report);
 
 /* Replacing the service of a standalone engine. These are the steps of a reload, in order. */
 

@@ -28,10 +28,6 @@ bool zd_storage_probe(zd_storage *storage, const char *folder, zd_error *err);
 /* Writes a small temporary file into the folder, and removes it. */
 bool zd_storage_check_writable(zd_storage *storage, const char *folder, zd_error *err);
 
-/* Returns a view of the storage that can publish only while the folder `fence` exists. Once someone
- * has removed or moved that folder, these calls fail, however long this process was paused: a put
- * that is atomic or below the folder, zd_storage_link and zd_storage_withdraw. */
-zd_storage *zd_storage_fenced(zd_storage *storage, const char *fence);
 /* Accepts NULL. */
 void zd_storage_free(zd_storage *storage);
 /* The same, for ZD_SCOPED. */
@@ -128,8 +124,6 @@ bool zd_storage_queue_removal(zd_storage *storage, const char *path, const char 
 bool zd_storage_finish_removals(zd_storage *storage, zd_error *err);
 /* Empties the queue without removing its files, and returns their paths. */
 zd_names zd_storage_take_removals(zd_storage *storage);
-/* Removes a file that readers see, which a fenced writer must not be able to do. */
-bool zd_storage_withdraw(zd_storage *storage, const char *path, zd_error *err);
 /* Removes the folder and its contents. */
 bool zd_storage_remove_all(zd_storage *storage, const char *folder, zd_error *err);
 /* Whether this is the name that a driver gives a file until it is complete. */
@@ -140,23 +134,19 @@ bool zd_storage_sweep(zd_storage *storage, const char *folder, int64_t before, z
 
 /* Folders and locks */
 
-/* Makes the folder and its missing parents, durably. Only its owner can open a private one. */
-bool zd_storage_make_folder(zd_storage *storage, const char *folder, bool is_private,
-                            zd_error *err);
+/* Makes the folder and its missing parents, durably. */
+bool zd_storage_make_folder(zd_storage *storage, const char *folder, zd_error *err);
 /* Returns false if the folder is not empty, or was not removed for another reason. */
 bool zd_storage_remove_if_empty(zd_storage *storage, const char *folder);
-/* Atomically renames a folder. If `to` exists, it must be empty. */
-bool zd_storage_move_folder(zd_storage *storage, const char *from, const char *to, zd_error *err);
-/* Atomically exchanges two folders. Sets *done to false if the storage lacks that ability, as a
- * fenced one does. */
+/* Atomically exchanges two folders. Sets *done to false if the storage lacks that ability. */
 bool zd_storage_exchange(zd_storage *storage, const char *a, const char *b, bool *done,
                          zd_error *err);
 
 typedef struct zd_lock zd_lock;
 
-/* Takes a shared or an exclusive lock, which ends with the process at the latest. If another holder
+/* Takes an exclusive lock, which ends with the process at the latest. If another holder
  * keeps it out, it returns NULL with ZD_ERROR_LOCKED and the text `if_locked`. */
-zd_lock *zd_storage_lock(zd_storage *storage, const char *path, bool shared, const char *if_locked,
+zd_lock *zd_storage_lock(zd_storage *storage, const char *path, const char *if_locked,
                          zd_error *err);
 /* Releases *lock, which may be NULL. */
 void zd_lock_release(zd_lock **lock);

@@ -5,6 +5,8 @@
 #include "zipperd/base/console.h"
 #include "zipperd/store/store.h"
 
+#include <stdatomic.h>
+
 typedef struct {
     const char *path; /* below backup.dir */
     uint32_t crc32c;
@@ -34,12 +36,22 @@ bool zd_backup_verify(zd_storage *storage, const char *dir, const zd_backup *bac
 bool zd_backup_measure(zd_storage *storage, const char *dir, const zd_backup *backup,
                        uint64_t *bytes);
 
+/* Set for a backup.dir that passes between writers, of which a former one may still be at work. */
+typedef struct {
+    uint64_t epoch; /* higher than that of every former writer; 0 if there is only one */
+    void *context;
+    bool (*check_current)(void *context, zd_error *err); /* fails once there is a later writer */
+    const atomic_bool *cancelled;
+} zd_backup_writer;
+
 /* Adds a backup to backup.dir, and deletes all but the newest backup.keep. Only one backup may run
  * at a time. It checks and repairs the files that it shares with older backups. Without
  * `check_all`, only a part of a large state is checked. */
-bool zd_store_back_up(zd_store *store, zd_storage *storage, bool check_all, zd_error *err);
+bool zd_store_back_up(zd_store *store, zd_storage *storage, zd_backup_writer writer, bool check_all,
+                      zd_error *err);
 /* Deletes the other backups, and every file that the newest does not have. */
-bool zd_backups_keep_only_newest(zd_storage *storage, const char *dir, zd_error *err);
+bool zd_backups_keep_only_newest(zd_storage *storage, const char *dir, zd_backup_writer writer,
+                                 zd_error *err);
 
 typedef struct {
     uint32_t number; /* 0 for the newest that is not damaged */
@@ -48,9 +60,14 @@ typedef struct {
      * move into state_dir. If it fails with ZD_ERROR_CORRUPT, the backup counts as damaged. */
     bool (*accept)(void *context, const zd_config *copy, zd_error *err);
     void *context;
+    const atomic_bool *cancelled; /* or NULL */
 } zd_restore_options;
 
-/* Restores a backup into a temporary folder, and moves it into state_dir once it is accepted. A
- * failure leaves no copy behind. The caller holds the state's lock. */
+/* Restores a backup into a temporary folder, and moves it into state_dir once it is accepted. It
+ * fetches only the files that the state in state_dir lacks. A failure leaves no copy behind. The
+ * caller holds the state's lock. */
 bool zd_store_restore(const zd_config *config, zd_storage *storage,
                       const zd_restore_options *options, zd_error *err);
+
+/* Renames a folder of backups, if it exists. The caller syncs its parent. */
+bool zd_move_local_backups(const char *from, const char *to, zd_error *err);

@@ -209,6 +209,8 @@ typedef struct {
 } zd_item_sink;
 
 bool zd_writes_list(const zd_writes *writes, const zd_item_sink *sink, zd_error *err);
+/* Whether the key has the form that its kind calls for. The functions below need that. */
+bool zd_item_has_valid_key(const zd_item *item);
 /* Returns false if the item is damaged. */
 bool zd_writes_add_item(zd_writes *writes, const zd_item *item);
 size_t zd_writes_size(const zd_writes *writes);
@@ -222,8 +224,9 @@ bool zd_item_removes_dead_letter(const zd_item *item);
 bool zd_item_read_change(const zd_item *item, zd_change *out);
 bool zd_item_read_dead_letter(const zd_item *item, zd_dead_letter_action *action,
                               zd_dead_letter *out);
-/* For these two functions, the item must be a change. */
+/* The item must not be a dead letter. */
 uint32_t zd_item_table(const zd_item *item);
+/* The item must be a change. */
 int64_t zd_item_log_time(const zd_item *item);
 
 /* Views: the store at one moment */
@@ -370,4 +373,5 @@ bool zd_store_resolve_staged(zd_store *store, bool adopt, zd_error *err);
 /* A journal is a file of staged updates. It lets a copy of the store catch up with a commit that
  * the copy did not make. Adopting a journal also marks its keys as dirty. */
 bool zd_store_write_journal(zd_store *store, zd_storage *storage, const char *path, zd_error *err);
+bool zd_write_empty_journal(zd_storage *storage, const char *path, zd_error *err);
 bool zd_store_adopt_journal(zd_store *store, zd_storage *storage, const char *path, zd_error *err);

@@ -6,8 +6,8 @@
  * deleted. It stores nothing for that: after a start it pins every file of an output, until it has
  * learnt from the catalog what that table names.
  *
- * In a cluster, each node has a follower. Their commits are conditional, and none replaces a later
- * one. Any thread may call these functions. */
+ * Its commits are conditional, so a follower that another has replaced undoes nothing.
+ * Any thread may call these functions. */
 #pragma once
 
 #include "zipperd/iceberg/iceberg.h"
@@ -31,9 +31,13 @@ void zd_catalog_follower_offer(zd_catalog_follower *follower, const zd_manifest 
 /* Checks every table against the latest offer, and delivers what it lacks. Fails if any table
  * could not be brought up to date. */
 bool zd_catalog_follower_await(zd_catalog_follower *follower, zd_error *err);
-/* Whether the catalog may name a stored file that this commit of the shard replaced. */
-bool zd_catalog_follower_pins(zd_catalog_follower *follower, int shard, const char *path,
+/* Whether the catalog may name a stored file that this commit replaced. */
+bool zd_catalog_follower_pins(zd_catalog_follower *follower, const char *path,
                               uint64_t replaced_by);
+/* Lowers each shard's commit until the catalog names no file of the output that it, or an earlier
+ * one, replaced. */
+void zd_catalog_follower_limit(zd_catalog_follower *follower, const char *table, zd_output output,
+                               zd_shard_commits commits);
 
 /* These two only read, and need no follower. */
 

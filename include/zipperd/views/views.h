@@ -10,7 +10,7 @@
 /* Keeps the tables of a table format in step with a commit log. */
 typedef struct {
     void *context;
-    /* Syncs the log, and then shows its newest commit.  */
+    /* Syncs the log, and then shows its newest commit, unless `offer` is enough for that. */
     bool (*follow)(void *context, zd_commit_log *log, zd_error *err);
     /* Drops what it has cached, so that it next looks at the stored tables again. */
     void (*forget)(void *context);
@@ -18,13 +18,24 @@ typedef struct {
     void (*start_purge)(void *context);
     /* NULL if one shard's manifest does not say what the tables should hold. */
     bool (*verify)(void *context, const zd_manifest *manifest, zd_findings *out, zd_error *err);
-    /* Offers the catalog what `follow` has shown. It is called only if there is a catalog. */
-    bool (*offer)(void *context, zd_commit_log *log, zd_catalog_follower *catalog, zd_error *err);
-    zd_catalog_follower *catalog; /* or NULL */
+
+    /* The other three are NULL unless something follows the commits at its own pace, as a catalog
+     * does. The first tells it of the newest commit, and the second waits until it shows that. */
+    bool (*offer)(void *context, zd_commit_log *log, zd_error *err);
+    bool (*await)(void *context, zd_error *err);
+    zd_pin_test *pins;
 } zd_follower;
 
-/* The follower for Iceberg tables that show just one commit log. */
-zd_follower zd_iceberg_follower(zd_iceberg *iceberg, zd_catalog_follower *catalog);
+/* Iceberg tables that show just one commit log. */
+typedef struct {
+    zd_iceberg *iceberg;
+    zd_catalog_follower *catalog; /* or NULL */
+} zd_iceberg_tables;
+
+zd_follower zd_iceberg_follower(zd_iceberg_tables *tables);
+/* Adds the faulty files of the tables' metadata. */
+bool zd_verify_iceberg_tables(const zd_iceberg *iceberg, const zd_manifest *manifest,
+                              zd_findings *out, zd_error *err);
 
 typedef struct zd_views zd_views;
 
@@ -40,8 +51,9 @@ bool zd_views_update(zd_views *views, bool expire, zd_error *err);
 /* Updates the views, and expires all commits before the newest, however young they are. It waits
  * until the catalog has let go of them. The newest commit must have replaced no file. */
 bool zd_views_purge(zd_views *views, zd_error *err);
-/* Makes the next update check every folder for stray and missing links, unless such checks have
- * taken too much of the time lately. */
+/* These two make the next update check every folder for stray and missing links. The second does
+ * not if such checks have taken too much of the time lately, or if each listing has a price. */
+void zd_views_check_all(zd_views *views);
 void zd_views_schedule_check(zd_views *views);
 
 /* Reads every current file. The console, for progress, may be NULL. */

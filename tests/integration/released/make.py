@@ -7,14 +7,11 @@ import json
 import shutil
 import tarfile
 import tempfile
-from contextlib import closing
 from pathlib import Path
 from random import Random
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
-
 from databases_config import untyped
-from harness import DAY, ID_AND_V, Row, Site, as_lines, brokers, debezium, row, table_text
+from harness import DAY, ID_AND_V, Row, Site, as_lines, brokers, debezium, messages_in, row, table_text
 from masks import TOP
 from published import newest_manifest
 from state_editor import read_document
@@ -116,19 +113,7 @@ def internal_messages(site: Site) -> list[tuple[int, bytes]]:
     site.serve()  # with no node running, the load would end with a backup, and trim the topic
     load(site, [debezium("u", DAY + 9, row("sent", key)) for key in (1, 3)])
     site.stop_all()
-    topic = newest_manifest(site)["charter"]["topic"]
-    properties = {"bootstrap.servers": brokers(), "group.id": "unused", "enable.partition.eof": True}
-    found, ends = [], 0
-    with closing(Consumer(properties)) as consumer:
-        consumer.assign([TopicPartition(topic, shard, OFFSET_BEGINNING) for shard in range(SHARDS)])
-        while ends < SHARDS:
-            message = consumer.poll(30)
-            assert message is not None, f"{topic} was not read to its end"
-            if message.error():
-                ends += 1
-            else:
-                found.append((message.partition() or 0, message.value() or b""))
-    return found
+    return messages_in(newest_manifest(site)["charter"]["topic"], range(SHARDS))
 
 
 def pack_internal_topic(site: Site) -> None:
@@ -140,6 +125,8 @@ def pack_internal_topic(site: Site) -> None:
         copy = Site(Path(folder))
         copy.config.write_text(f'{copy.config.read_text()}kafka = {{ brokers = "{brokers()}"; }};')
         messages = internal_messages(copy)
+        [log] = copy.out.glob("_cluster/*/log")  # the messages name its revision
+        shutil.copytree(log, site.out / log.relative_to(copy.out), dirs_exist_ok=True)
     listing = site.folder / "messages.json"
     listing.write_text(json.dumps([(shard, value.hex()) for shard, value in messages]))
     pack(site, f"topic-{messages[0][1][2]}", listing)
