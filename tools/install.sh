@@ -141,27 +141,36 @@ need_sanitizers() {
     need_packages clang libclang-rt-dev llvm
 }
 
-need_e2e_tools() {
-    need_trino
+need_lake() {
+    need_kafka
     need_minio
+    need_packages default-jdk-headless
+    need_python tests/e2e/requirements.txt
+    need_jars spark-avro
+    need_jars iceberg-spark
+    need_jars iceberg-rest
+}
+
+need_chaos_tools() {
+    need_lake
+    need_packages iproute2 libfaketime
+}
+
+need_e2e_tools() {
+    need_lake
+    need_trino
     need_packages libcmocka-dev
     # The -core packages have no service. libpq5 and libxml2 bring the libraries that PostgreSQL links to.
     need_packages mariadb-server-core mariadb-client-core postgresql-client-15 libpq5 libxml2
     need_unpacked postgresql-15
-    need_kafka
     need_jars connect
     # Canal 1.1.7 cannot read from MySQL 8.4, which dropped SHOW MASTER STATUS.
     need_conda mysql mysql-server=8.0.33
-    need_packages default-jdk-headless
     need_jars canal
     need_jars maxwell
     # That version of Maxwell needs Nashorn, which Java 15 dropped.
     need_conda java-11 --no-deps openjdk=11.0.27
-    need_python tests/e2e/requirements.txt
-    need_jars spark-avro
-    need_jars iceberg-spark
     need_jars hdfs
-    need_jars iceberg-rest
     need_packages git
     need_conda compose docker-compose=5.5.1
 }
