@@ -80,6 +80,7 @@ def markdown(results: Results) -> str:
         sections["Other figures"] = table(("Measure", "Result"), others)
     if results.has("Three nodes"):
         sections["Measured, for each change"] = table(("Measure", "Result"), sizing.inputs(results))
+        sections["S3 requests"] = table(("Requests", "In a day"), sizing.requests(results))
         sections["Calculated, not measured"] = table(("", *sizing.LOADS), sizing.needs(results))
     sections["The runs"] = f"Each figure is the median of its runs.\n\n{runs_table(results)}"
     sections["Hardware"] = setting_table(results)

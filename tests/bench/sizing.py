@@ -37,6 +37,12 @@ def inputs(results: Results) -> list[tuple[str, str]]:
     ]
 
 
+def requests(results: Results) -> list[tuple[str, str]]:
+    sample = results.median("Three nodes on MinIO, steady")
+    kinds = {"PUT, COPY, POST and LIST": "writes_per_s", "GET and HEAD": "reads_per_s"}
+    return [(kind, f"{round(sample[quantity] * DAY_S, -3):,.0f}") for kind, quantity in kinds.items()]
+
+
 def needs(results: Results) -> list[list[str]]:
     """One column for each of LOADS."""
     source = per_change(results, "One process", "topic_bytes")
@@ -67,6 +73,6 @@ def needs(results: Results) -> list[list[str]]:
             peak * 2 * BACKUP_INTERVAL_S * internal * REPLICAS
         ),
         "Nodes' disks together, for each day of history": lambda mean, _: size(mean * DAY_S * state),
-        "Shared file system, for each day of history": lambda mean, _: size(mean * DAY_S * (state + table)),
+        "Storage, for each day of history": lambda mean, _: size(mean * DAY_S * (state + table)),
     }
     return [[title, *(figure(*load) for load in LOADS.values())] for title, figure in rows.items()]

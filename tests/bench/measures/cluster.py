@@ -1,8 +1,15 @@
-"""The CPU of three nodes against that of one process: on a backlog, and then on a steady stream."""
+"""The CPU of three nodes against that of one process: on a backlog, and then on a steady stream.
+
+On that stream, it also counts the requests of three nodes that use MinIO.
+"""
 
 import json
 import time
 
+from faulty_proxy import FaultyProxy, faulty_proxy
+from minio_server import minio_server
+
+from ..bucket import Bucket
 from ..check import files_under
 from ..future import Future
 from ..inputs import lines_of, output_of
@@ -58,7 +65,7 @@ def backlogs(plan: Plan, topic: Topic) -> Samples:
             wait_until_published(topic, nodes.first, services)
             sample = usage(services, began) | {"topic_bytes": bytes_in(topic.brokers, nodes.charter()["topic"])}
         nodes.first.check(truth)
-        nodes.drop_topic()
+        nodes.drop_topics()
         backups = sum(path.stat().st_size for path in files_under(nodes.first.folder.parent / "backups"))
         output = sum(path.stat().st_size for path in files_under(nodes.first.zipper))
         return sample | {"events": count, "backup_bytes": backups, "output_bytes": output}
@@ -68,29 +75,46 @@ def backlogs(plan: Plan, topic: Topic) -> Samples:
     return in_turn(plan.rounds, {"One process": one_process, "Three nodes": three_nodes})
 
 
-def streams(plan: Plan, topic: Topic) -> Samples:
-    """Both sides follow the topic at the same time."""
+def requests_per_second(proxy: FaultyProxy, duration_s: float) -> Sample:
+    """In the two classes that S3 bills. Deletes are free."""
+    reads = sum(each.method in ("GET", "HEAD") and "list-type" not in each.target for each in proxy.records)
+    deletes = sum(each.method == "DELETE" or "?delete" in each.target for each in proxy.records)
+    return {"reads_per_s": reads / duration_s, "writes_per_s": (len(proxy.records) - reads - deletes) / duration_s}
+
+
+def streams(plan: Plan, topic: Topic, bucket: Bucket, proxy: FaultyProxy) -> Samples:
+    """All sides follow the topic at the same time."""
     future = Future(plan.inputs.future(1), plan.vacant("rest.jsonl"))
     events = future.take(min(STEADY_S * EVENTS_PER_S, plan.inputs.orders * 6 // 25))
     alone, nodes = Installation(plan.vacant("zipperd"), topic), Nodes(plan.vacant("nodes"), topic, NODES, SHARDS)
+    remote = Nodes(plan.vacant("remote"), topic, NODES, SHARDS, bucket)
     topic.send(output_of(plan.inputs.past(1)))
-    with started(alone) as service, nodes.running() as services:
-        sides = {"One process, steady": (alone, [service]), "Three nodes, steady": (nodes.first, services)}
+    with started(alone) as service, nodes.running() as services, remote.running() as remote_services:
+        sides = {
+            "One process, steady": (alone, [service]),
+            "Three nodes, steady": (nodes.first, services),
+            "Three nodes on MinIO, steady": (remote.first, remote_services),
+        }
         for zipperd, running in sides.values():
             wait_until_published(topic, zipperd, running)
-        for each in (service, *services):
+        for each in (service, *services, *remote_services):
             each.wait_until_quiet()
         before, began = {side: usage(running, 0)["cpu_s"] for side, (_, running) in sides.items()}, time.monotonic()
+        proxy.records.clear()
         send_steadily(topic, events)
+        requests = requests_per_second(proxy, time.monotonic() - began)
         samples: Samples = {}
         for side, (zipperd, running) in sides.items():
             wait_until_published(topic, zipperd, running)
             samples[side] = [usage(running, began, before[side]) | {"changes": len(events)}]
+        samples["Three nodes on MinIO, steady"][0] |= requests
         topic.send(lines_of(future.rest()))
         for zipperd, running in sides.values():
             wait_until_published(topic, zipperd, running)
-            zipperd.check(plan.inputs.truth())
-    nodes.drop_topic()
+    nodes.drop_topics()
+    remote.drop_topics()
+    for checked in alone, nodes, remote:
+        checked.check(plan.inputs.truth())
     return samples
 
 
@@ -98,5 +122,9 @@ def measure(plan: Plan) -> Samples:
     with plan.kafka() as brokers:
         with new_topic(brokers, partitions=NODES * CORES) as topic:
             samples = backlogs(plan, topic)
-        with new_topic(brokers, partitions=NODES * CORES) as topic:
-            return samples | streams(plan, topic)
+        with (
+            new_topic(brokers, partitions=NODES * CORES) as topic,
+            minio_server() as store,
+            faulty_proxy(store.url) as proxy,
+        ):
+            return samples | streams(plan, topic, Bucket(store, proxy.url), proxy)

@@ -1,8 +1,11 @@
-"""From the death of one of two nodes until the other has published all of its shards."""
+"""From the death of one of two nodes until the other has published all of its shards, which are on MinIO."""
 
 import shutil
 import time
 
+from minio_server import minio_server
+
+from ..bucket import Bucket
 from ..check import files_under
 from ..future import Future
 from ..nodes import Nodes, shards_of
@@ -32,12 +35,13 @@ def failover(nodes: Nodes, survivor: Service, topic: Topic, future: Future, tail
         )
         topic.send(future.take(tail))
         wait_until_published(topic, nodes.first, [survivor, doomed])
+        epochs = {shard: nodes.publishing_epoch(shard) for shard in shards}
+        assert all(epochs.values())
         topic.send(future.take(tail // 20))
         began, cpu_s = time.monotonic(), survivor.cpu_s()
         doomed.process.kill()
         doomed.process.wait()
-    last = {shard: nodes.last_commit(shard) for shard in shards}
-    survivor.wait(lambda: all(nodes.last_commit(s) > last[s] for s in shards), "it had published", every_s=0.05)
+    survivor.wait(lambda: all(nodes.publishing_epoch(s) > epochs[s] for s in shards), "it had published", every_s=0.2)
     return {
         "wall_s": time.monotonic() - began,
         "cpu_s": survivor.cpu_s() - cpu_s,
@@ -49,8 +53,8 @@ def failover(nodes: Nodes, survivor: Service, topic: Topic, future: Future, tail
 def measure(plan: Plan) -> Samples:
     future = Future(plan.inputs.future(REPEATS), plan.vacant("rest.jsonl"))
     tail = min(TAIL_EVENTS, plan.inputs.orders // (4 * plan.rounds))
-    with plan.kafka() as brokers, new_topic(brokers, partitions=4) as topic:
-        nodes = Nodes(plan.vacant("nodes"), topic, 2, SHARDS)
+    with plan.kafka() as brokers, new_topic(brokers, partitions=4) as topic, minio_server() as store:
+        nodes = Nodes(plan.vacant("nodes"), topic, 2, SHARDS, Bucket(store))
         with started(nodes.first) as survivor:
             nodes.wait_until_shared_out([survivor])
             nodes.first.load_stream(plan.inputs.past(REPEATS))
@@ -58,6 +62,6 @@ def measure(plan: Plan) -> Samples:
             samples = in_turn(plan.rounds, {"Failover": lambda: failover(nodes, survivor, topic, future, tail)})
             nodes.first.call("load", future.rest())
             wait_until_published(topic, nodes.first, [survivor])
-        nodes.drop_topic()
-    nodes.first.check(plan.inputs.truth_of_stream(REPEATS))
+        nodes.drop_topics()
+        nodes.check(plan.inputs.truth_of_stream(REPEATS))
     return samples
