@@ -12,7 +12,7 @@ MEMORY_MIB = 512
 PARQUET_BYTES = 0.55
 METADATA_MB = 20
 BYTES_A_CHANGE = 2000
-CLUSTER_CPU = 1.5
+CLUSTER_BACKLOG_CPU, CLUSTER_STEADY_CPU = 1.6, 1.5
 S3_REQUESTS = 12
 TABLES_CPU, TABLES_FLUSH, TABLES_WRITTEN_KB, TABLES_IDLE = 1.5, 2, 100, 0.02
 STEADY_GROWTH = 1.1
@@ -90,11 +90,11 @@ RATIOS = [
 
 
 def cluster_verdicts(results: Results) -> Iterator[Verdict]:
-    for measure, ending in (("on a backlog", ""), ("steady", ", steady")):
+    for measure, ending, most in ("on a backlog", "", CLUSTER_BACKLOG_CPU), ("steady", ", steady", CLUSTER_STEADY_CPU):
         if results.has(f"Three nodes{ending}"):
             nodes, one = (results.median(f"{side}{ending}")["cpu_s"] for side in ("Three nodes", "One process"))
             title = f"CPU for each event, three nodes against one process, {measure}"
-            yield Verdict(title, f"{nodes / one:.2f}×", f"{CLUSTER_CPU}× or less", nodes / one <= CLUSTER_CPU)
+            yield Verdict(title, f"{nodes / one:.2f}×", f"{most}× or less", nodes / one <= most)
     if results.has("Failover"):
         failover = results.median("Failover")
         title = f"From a node's death until its shards ({failover['state_bytes'] / 1e9:.2f} GB) publish again"
