@@ -232,18 +232,19 @@ static bool measure(const zd_watermarks *watermarks, zd_view *view, const zd_off
     return true;
 }
 
-static bool would_complete_a_day(const zd_watermarks *watermarks, zd_tables tables,
-                                 const int64_t *reached)
+static bool is_rise(const zd_watermarks *watermarks, const zd_table *table, int64_t watermark)
 {
-    ZD_EACH (each, tables) {
-        const zd_table *table = *each;
-        int64_t watermark = reached[table->reader->index];
-        if (watermark != 0 && table->topics.count > 0 &&
-            zd_last_complete_day(table, watermark) >
-                zd_last_complete_day(table, published_watermark(watermarks, table)) &&
-            zd_table_has_key(table))
+    return watermark != 0 && watermark > published_watermark(watermarks, table) &&
+           !zd_is_in_future(watermark, zd_now());
+}
+
+static bool would_any_rise(const zd_watermarks *watermarks, zd_tables tables,
+                           const int64_t *reached)
+{
+    ZD_EACH (table, tables)
+        if ((*table)->topics.count > 0 &&
+            is_rise(watermarks, *table, reached[(*table)->reader->index]))
             return true;
-    }
     return false;
 }
 
@@ -262,8 +263,7 @@ const _Atomic int64_t *zd_watermarks_complete_until(const zd_watermarks *waterma
 static void raise_watermark(zd_watermarks *watermarks, const zd_table *table, int64_t watermark,
                             zd_commit *commit)
 {
-    if (watermark == 0 || watermark <= published_watermark(watermarks, table) ||
-        zd_is_in_future(watermark, zd_now()))
+    if (!is_rise(watermarks, table, watermark))
         return;
     zd_commit_set_watermark(commit, table->name, watermark);
     /* Count from now, before the commit ends, since any later change has missed this commit. */
@@ -276,8 +276,9 @@ bool zd_watermarks_raise(zd_watermarks *watermarks, zd_tables tables, zd_view *v
     ZD_LOCK(&watermarks->lock);
     int64_t *reached = zd_alloc(watermarks->config->tables.count, sizeof *reached);
     bool ok = measure(watermarks, view, cursors, reached, err);
-    /* The end offsets may be a second old, which is too old to declare a day complete. */
-    if (ok && watermarks->live != NULL && would_complete_a_day(watermarks, tables, reached)) {
+    /* Only end offsets from after the view was taken show that a partition has nothing unread that
+     * was sent before the view's newest message. */
+    if (ok && watermarks->live != NULL && would_any_rise(watermarks, tables, reached)) {
         ask_for_ends(watermarks);
         ok = measure(watermarks, view, cursors, reached, err);
     }

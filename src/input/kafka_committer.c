@@ -28,6 +28,11 @@ zd_committer *zd_committer_open(const zd_config *config, zd_error *err)
     return committer;
 }
 
+zd_kafka *zd_committer_client(const zd_committer *committer)
+{
+    return committer->kafka;
+}
+
 static void take_reply(zd_committer *committer, int64_t deadline)
 {
     if (!committer->in_flight)

@@ -158,7 +158,8 @@ static void inherit_counts(zd_machine *machine, const zd_handover *handover)
 static bool start_reading(zd_machine *machine, bool is_connected, zd_error *err)
 {
     zd_ingest *ingest = machine->service.ingest;
-    zd_watermarks_start_live(zd_engine_watermarks(machine->service.engine), machine->kafka);
+    zd_watermarks_start_live(zd_engine_watermarks(machine->service.engine),
+                             zd_committer_client(machine->committer));
     if (is_connected)
         return zd_ingest_resume_live(ingest, machine->kafka, zd_machine_group(machine), err);
     zd_ingest_start_live(ingest, machine->kafka, zd_machine_group(machine));

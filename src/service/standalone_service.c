@@ -42,7 +42,8 @@ static bool start(zd_service *service, zd_error *err)
         if ((self->kafka = zd_kafka_open_live(config, err)) == NULL ||
             (self->committer = zd_committer_open(config, err)) == NULL)
             return false;
-        zd_watermarks_start_live(zd_engine_watermarks(service->engine), self->kafka);
+        zd_watermarks_start_live(zd_engine_watermarks(service->engine),
+                                 zd_committer_client(self->committer));
         zd_ingest_start_live(service->ingest, self->kafka, zd_machine_group(self));
     }
     /* Changed settings, and whatever a crash left unflushed, need not wait for the interval. */

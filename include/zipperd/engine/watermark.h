@@ -21,7 +21,8 @@ bool zd_watermarks_forget_future(zd_watermarks *watermarks, zd_error *err);
  * any table reads. */
 void zd_watermarks_note_ends(zd_watermarks *watermarks, const zd_table *only,
                              const zd_partition_offsets *ends);
-/* End offsets keep growing during live ingestion. A flush may fetch them again from `kafka`. */
+/* End offsets keep growing during live ingestion, so a flush that would raise a watermark asks
+ * `kafka` for them again. That client should not consume, or the request waits behind a fetch. */
 void zd_watermarks_start_live(zd_watermarks *watermarks, zd_kafka *kafka);
 /* Call once nothing more is read. */
 void zd_watermarks_stop_live(zd_watermarks *watermarks, bool broker_is_up);

@@ -106,6 +106,8 @@ bool zd_kafka_peek(zd_kafka *kafka, const zd_partition_offsets *partitions, int6
 typedef struct zd_committer zd_committer;
 
 zd_committer *zd_committer_open(const zd_config *config, zd_error *err);
+/* Its client, which consumes nothing. Any thread may send other requests through it. */
+zd_kafka *zd_committer_client(const zd_committer *committer);
 /* Never waits. Sends nothing while an earlier commit is unanswered. */
 void zd_committer_send(zd_committer *committer, const zd_partition_offsets *offsets);
 /* Waits up to a second for the last commit, unless commits have been failing. */
