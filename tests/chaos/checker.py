@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from data_files import file_rows
 from harness import T0, seconds
 from iceberg import Metadata
-from source import LISTED
+from source import LISTED, values_of
 
 NEVER = seconds("9999-12-31 00:00:00")
 
@@ -21,14 +21,9 @@ def commits_of(summary):
     return [int(number) for number in summary["zipperd.shard-commits"].split(",")]
 
 
-def values_of(row):
-    """A column of numbers may have become one of text, and a new column is null in older rows."""
-    return {name: str(value) for name, value in row.items() if value is not None and not name.startswith("zipper_")}
-
-
 def chain_of(changes):
     ends = [*(change.second for change in changes[1:]), NEVER]
-    return [(values_of(each.row), each.second, end) for each, end in zip(changes, ends, strict=False) if each.row]
+    return [(each.values, each.second, end) for each, end in zip(changes, ends, strict=False) if each.row]
 
 
 def count_applied(table, rows):
@@ -52,6 +47,7 @@ class Checker:
         self.commits = [{charter["commit"]: {"epoch": 0, "owner": None, "offsets": {}}} for _ in self.folders]
         self.versions, self.shown = Counter(), {}
         self.checked, self.figures = set(), Counter()
+        self.counts = {}  # the latest results of count_applied, by manifest list
         self.read = functools.lru_cache(maxsize=1024)(lambda uri: file_rows(self.site.read(uri)))
         self.stopping = threading.Event()
 
@@ -98,7 +94,7 @@ class Checker:
             if identity in self.checked:
                 continue
             try:
-                self.check_snapshot(name, place, snapshot["summary"], table.rows(snapshot))
+                self.check_snapshot(name, place, snapshot["summary"], self.applied_in(name, table, snapshot))
             except AssertionError as error:
                 raise AssertionError(f"{identity}, with {snapshot['summary']}") from error
             self.checked.add(identity)
@@ -107,19 +103,28 @@ class Checker:
             current = table.by_id("snapshots", "snapshot-id", version["current-snapshot-id"])
             assert commits_of(current["summary"]) == self.shown[place, name], f"{name} has gone back in {place}"
 
-    def check_snapshot(self, name, place, summary, rows):
+    def applied_in(self, name, table, snapshot):
+        """The storage and the catalog name the same manifest lists. Reading each once keeps up with expiry."""
+        files = snapshot["manifest-list"]
+        if files not in self.counts:
+            rows = table.rows(snapshot)
+            self.counts = dict(list(self.counts.items())[-500:]) | {
+                files: count_applied(self.source.tables[name], rows)
+            }
+            self.figures["rows in those snapshots"] += len(rows)
+        return self.counts[files]
+
+    def check_snapshot(self, name, place, summary, applied):
         table = self.source.tables[name]
         numbers = commits_of(summary)
         assert all(now >= then for now, then in zip(numbers, self.shown.get((place, name), numbers), strict=True))
         self.shown[place, name] = numbers
         offsets = self.offsets_of(table.topic, numbers, summary)
         watermark = int(summary.get("zipperd.watermark-ms", 0)) / 1000 - T0
-        applied = count_applied(table, rows)
         for key, changes in list(table.changes.items()):
             for missing in changes[applied[key] :][:1]:
                 assert missing.offset is None or missing.offset >= offsets[missing.partition], f"it lacks {missing}"
                 assert missing.second >= watermark, f"a day is complete without {missing}"
-        self.figures["rows in those snapshots"] += len(rows)
         self.figures["snapshots that had offsets and a watermark"] += any(offsets) and watermark > 0
 
     def offsets_of(self, topic, numbers, summary):

@@ -4,6 +4,7 @@ import random
 import threading
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 
 from databases_config import untyped
 from harness import as_text
@@ -13,12 +14,21 @@ SECONDS_PER_CHANGE, CHANGES_PER_SECOND = 300, 10
 TABLES_MAX, COLUMNS_MAX = 6, 12
 
 
+def values_of(row):
+    """A column of numbers may have become one of text, and a new column is null in older rows."""
+    return {name: str(value) for name, value in row.items() if value is not None and not name.startswith("zipper_")}
+
+
 @dataclass
 class Change:
     second: int
     row: dict | None  # None for a delete
     partition: int
     offset: int | None = None  # until Kafka has acknowledged it
+
+    @cached_property
+    def values(self):
+        return values_of(self.row)
 
 
 class SourceTable:

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from checker import NEVER, Checker
+from checker import NEVER, Checker, count_applied
 from harness import T0, clock
 from source import Change
 
@@ -27,7 +27,7 @@ def check(rows, offset=0, watermark=0):
         "zipperd.kafka-offsets": json.dumps({"topic": {"0": offset}}),
         "zipperd.watermark-ms": (T0 + watermark) * 1000,
     }
-    checker.check_snapshot("t", "a test", summary, rows)
+    checker.check_snapshot("t", "a test", summary, count_applied(table, rows))
 
 
 @pytest.mark.parametrize(
