@@ -186,7 +186,7 @@ void zd_cluster_own_report(zd_cluster *cluster, zd_report *out);
 typedef ZD_LIST(zd_report) zd_reports;
 
 void zd_cluster_report(zd_service *service, zd_report_scope scope, zd_report *out);
-/* The nodes' reports, in their order. Each has the tables of `model`. */
+/* The reports of all nodes but that of `model`, in their order. Each has the tables of `model`. */
 zd_reports zd_reports_of(const zd_nodes *nodes, const zd_report *model);
 void zd_reports_free(zd_reports *reports);
 /* Returns the lag with the highest offset that any node reports for the partition, or NULL. */

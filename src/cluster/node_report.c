@@ -50,6 +50,7 @@ void zd_node_report(zd_node *node, zd_report *out)
     start_report(node->cluster, out);
     out->running = !manager->temporary;
     out->placement.node = zd_arena_text(&out->arena, manager->member->name);
+    out->placement.node_id = manager->member->id;
     if (out->running)
         ZD_PUSH(out->placement.nodes, out->placement.node);
     add_counts(node, out);

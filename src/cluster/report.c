@@ -39,6 +39,8 @@ zd_reports zd_reports_of(const zd_nodes *nodes, const zd_report *model)
 {
     zd_reports reports = {0};
     ZD_EACH (node, *nodes) {
+        if (node->status->id == model->placement.node_id)
+            continue;
         ZD_SCOPED(zd_document_free)
         json_t *json = zd_document_parse(node->status->report, "a heartbeat", &(zd_error){0});
         if (json_is_string(json_object_get(json_object_get(json, "cluster"), "node")))
@@ -147,13 +149,8 @@ static zd_reports add_other_nodes(zd_cluster *cluster, zd_report *report)
 {
     ZD_SCOPED(zd_nodes_free) zd_nodes nodes = zd_node_registry_read(&cluster->registry);
     zd_reports reports = zd_reports_of(&nodes, report);
-    ZD_EACH (node, reports) {
-        if (report->placement.node == NULL ||
-            strcmp(node->placement.node, report->placement.node) != 0)
-            add_node(report, node);
-        else
-            node->kafka.partitions.count = node->placement.shards.count = 0;
-    }
+    ZD_EACH (node, reports)
+        add_node(report, node);
     report->running = report->placement.nodes.count > 0;
     zd_report own = {.kafka.partitions = report->kafka.partitions,
                      .placement.shards = report->placement.shards};
@@ -161,6 +158,18 @@ static zd_reports add_other_nodes(zd_cluster *cluster, zd_report *report)
     memset(&report->kafka.partitions, 0, sizeof report->kafka.partitions);
     memset(&report->placement.shards, 0, sizeof report->placement.shards);
     return reports;
+}
+
+static void add_rebuild(zd_cluster *cluster, zd_report *out)
+{
+    ZD_SCOPED(zd_document_release) json_t *document = zd_metadata_log_read(&cluster->log);
+    if (json_object_get(document, "rebuild") != NULL)
+        zd_problems_add(
+            &out->problems,
+            (zd_problem){
+                ZD_PROBLEM_REBUILD_UNFINISHED, NULL,
+                "a rebuild has not finished, and `load` and `erase` are refused until it has",
+                "Unless that `zipperd backfill --rebuild` is still running, run it again, or give it up with `zipperd reload`."});
 }
 
 /* The caller holds merged_manifest_lock. */
@@ -172,6 +181,7 @@ static void add_published(zd_cluster *cluster, zd_report *report)
         zd_report_note(&report->other_problem, err.text);
     if (!zd_add_erasure_problems(metadata->storage, cluster->config, &report->problems, &err))
         zd_report_note(&report->other_problem, err.text);
+    add_rebuild(cluster, report);
     ZD_SCOPED(zd_dead_letter_counts_free) zd_dead_letter_counts letters = {0};
     for (int shard = 0; shard < metadata->shards; shard++) {
         ZD_EACH (count, cluster->merged_manifest.parts[shard].ingested.dead_letters)
@@ -200,18 +210,6 @@ static void report_node(zd_cluster *cluster, zd_report *out)
     free(own.items);
 }
 
-static void add_rebuild(zd_cluster *cluster, zd_report *out)
-{
-    ZD_SCOPED(zd_document_release) json_t *document = zd_metadata_log_read(&cluster->log);
-    if (json_object_get(document, "rebuild") != NULL)
-        zd_problems_add(
-            &out->problems,
-            (zd_problem){
-                ZD_PROBLEM_REBUILD_UNFINISHED, NULL,
-                "a rebuild has not finished, and `load` and `erase` are refused until it has",
-                "Unless that `zipperd backfill --rebuild` is still running, run it again, or give it up with `zipperd reload`."});
-}
-
 static void report_all(zd_cluster *cluster, zd_report_scope scope, const broker_offsets *asked,
                        zd_report *out)
 {
@@ -220,7 +218,6 @@ static void report_all(zd_cluster *cluster, zd_report_scope scope, const broker_
     list_source_lag(cluster, &reports, asked, out);
     zd_report_kafka_down(out, asked->sources.problem.text);
     zd_problems_add_all(&out->problems, &asked->problems);
-    add_rebuild(cluster, out);
     ZD_LOCK(&cluster->merged_manifest_lock);
     if (scope != ZD_REPORT_COUNTS)
         add_published(cluster, out);

@@ -263,6 +263,7 @@ def test_a_killed_rebuild_shows_until_a_reload_and_one_after_an_erasure_succeeds
     site.wait_for_ids(range(9))
     start_held_rebuild(outsider, "t").kill()
     assert "a rebuild is under way" in first.call("erase", "t", 0, code=1).stderr
+    until(lambda: first.metric("zipperd_problems", code="rebuild_unfinished") == [1], "the metric to show it")
     outsider.call("reload")
     assert messages(outsider, "rebuild_unfinished") == []
 

@@ -29,6 +29,7 @@ typedef struct {
 typedef struct {
     int shard_count;          /* 0 if there is nothing to say, because one process does it all */
     const char *topic, *node; /* each may be NULL */
+    uint64_t node_id;         /* of `node`, whose name need not be unique */
     ZD_LIST(const char *) nodes;
     ZD_LIST(zd_shard_report) shards;
 } zd_placement_report;
