@@ -1,9 +1,8 @@
 /* Helpers for reading and writing JSON documents with jansson. */
 #include "zipperd/base/document.h"
 
-#include "zipperd/base/thread.h"
-
 #include "zipperd/base/text.h"
+#include "zipperd/base/thread.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -85,6 +84,11 @@ const char *zd_member_text(const json_t *object, const char *name)
 int64_t zd_member_long(const json_t *object, const char *name)
 {
     return json_integer_value(json_object_get(object, name));
+}
+
+uint64_t zd_member_unsigned(const json_t *object, const char *name)
+{
+    return (uint64_t)zd_member_long(object, name);
 }
 
 const char *zd_member_copy(zd_arena *arena, const json_t *object, const char *name)

@@ -175,6 +175,11 @@ static bool is_nonempty_folder(const char *path)
     return entries > 2; /* "." and ".." */
 }
 
+char *zd_folder_of(const char *path)
+{
+    return zd_format("%.*s", (int)(strrchr(path, '/') - path), path);
+}
+
 bool zd_folder_make(const char *path, zd_error *err)
 {
     /* An existing folder may not be durable, since a crash or an error may have come between mkdir

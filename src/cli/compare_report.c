@@ -71,7 +71,7 @@ static json_t *make_report(const zd_compare_result *result)
 
 static zd_count_text count_in(const json_t *object, const char *name, const char *thing)
 {
-    return zd_count_of((uint64_t)zd_member_long(object, name), thing);
+    return zd_count_of(zd_member_unsigned(object, name), thing);
 }
 
 static void print_heading(zd_buf *out, const json_t *report)

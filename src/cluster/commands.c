@@ -17,7 +17,7 @@ static uint64_t sum_of(const json_t *answers, const char *name)
 {
     uint64_t sum = 0;
     for (size_t i = 0; i < json_array_size(answers); i++)
-        sum += (uint64_t)zd_member_long(json_array_get(answers, i), name);
+        sum += zd_member_unsigned(json_array_get(answers, i), name);
     return sum;
 }
 

@@ -21,7 +21,7 @@ static json_t *read_newest(void *context, zd_error *err)
 {
     zd_definitions *definitions = context;
     ZD_SCOPED(zd_document_release) json_t *document = zd_metadata_log_read(definitions->log);
-    return check_generation(definitions, (uint64_t)zd_member_long(document, "generation"), err)
+    return check_generation(definitions, zd_member_unsigned(document, "generation"), err)
                ? zd_document_hold(document)
                : NULL;
 }
@@ -91,8 +91,8 @@ bool zd_definitions_open(zd_definitions *out, zd_metadata_log *log, const zd_con
     *out = (zd_definitions){log,
                             config,
                             zd_catalog_open(config, document, options, err),
-                            (uint64_t)zd_member_long(document, "generation"),
-                            (uint64_t)zd_member_long(document, "revision"),
+                            zd_member_unsigned(document, "generation"),
+                            zd_member_unsigned(document, "revision"),
                             .first = zd_document_hold(document),
                             .lock = PTHREAD_MUTEX_INITIALIZER};
     if (out->catalog == NULL || purpose == ZD_TO_TRY)

@@ -46,7 +46,7 @@ static bool remove_older_copies(zd_storage *storage, const char *folder, const c
 bool zd_metadata_log_back_up(zd_metadata_log *log, const zd_config *config, zd_error *err)
 {
     ZD_SCOPED(zd_document_release) json_t *document = zd_metadata_log_read(log);
-    uint64_t revision = (uint64_t)zd_member_long(document, "catalog_revision");
+    uint64_t revision = zd_member_unsigned(document, "catalog_revision");
     if (log->backed_up == revision + 1)
         return true;
     ZD_SCOPED(zd_text_free)
@@ -79,10 +79,10 @@ static bool read_if_newer(zd_storage *storage, const char *folder, zd_manifest *
         return true;
     ZD_SCOPED(zd_text_free) char *path = zd_format("%s/%s", folder, last);
     ZD_SCOPED(zd_document_free) json_t *copy = zd_storage_get_json(storage, path, err);
-    if ((uint64_t)zd_member_long(copy, "base") <= newest->number)
+    if (zd_member_unsigned(copy, "base") <= newest->number)
         return copy != NULL;
     zd_manifest_free(newest);
-    *newest = (zd_manifest){.number = (uint64_t)zd_member_long(copy, "base"),
+    *newest = (zd_manifest){.number = zd_member_unsigned(copy, "base"),
                             .pair = zd_member_hex(copy, "pair"),
                             .token = zd_member_hex(copy, "token"),
                             .time = zd_now(),

@@ -53,8 +53,8 @@ static void set_document(zd_metadata_log *log, json_t *document)
     if (log->document != NULL)
         ZD_PUSH(log->replaced, log->document);
     log->document = document;
-    log->generation = (uint64_t)zd_member_long(document, "generation");
-    log->revision = (uint64_t)zd_member_long(document, "revision");
+    log->generation = zd_member_unsigned(document, "generation");
+    log->revision = zd_member_unsigned(document, "revision");
 }
 
 static bool is_checkpoint(uint64_t revision)
@@ -211,7 +211,7 @@ static bool put_record(zd_metadata_log *log, json_t *changes, bool *is_ours, zd_
         if (err->kind != ZD_ERROR_UNKNOWN_OUTCOME || tries == unknown_outcomes_max)
             return false;
     ZD_SCOPED(zd_text_free)
-    char *folder = zd_format("%.*s", (int)(basename(path) - path - 1), path);
+    char *folder = zd_folder_of(path);
     if (!zd_storage_sync_folder(storage, folder, err) || !read_record(log, revision, &winner, err))
         return false;
     *is_ours = winner == id;

@@ -3,7 +3,6 @@
 #include "migration.h"
 
 #include "zipperd/store/backup.h"
-
 #include "zipperd/store/store.h"
 
 #include <inttypes.h>
@@ -29,7 +28,7 @@ bool zd_migrate_source_numbers(const zd_cluster_metadata *metadata, json_t *docu
         json_object_set_new(document, "last_source", json_integer(serial));
         int32_t partition = (int32_t)zd_member_long(claim, "partition");
         ZD_SCOPED(zd_text_free)
-        char *name = zd_format("%s %d", zd_member_text(claim, "topic"), partition);
+        char *name = zd_partition_name(zd_member_text(claim, "topic"), partition);
         if (json_object_get(claim, "topic") != NULL)
             json_object_set_new(json_object_get(document, "sources"), name,
                                 zd_document_hex(zd_partition_source(partition, (uint64_t)serial)));
@@ -50,7 +49,7 @@ static bool list_owner_folders(const char *parent, zd_names *out, zd_error *err)
 static bool move_backups(const char *backup_dir, zd_error *err)
 {
     ZD_SCOPED(zd_text_free)
-    char *parent = zd_format("%.*s", (int)(basename(backup_dir) - backup_dir - 1), backup_dir);
+    char *parent = zd_folder_of(backup_dir);
     ZD_SCOPED(zd_names_free) zd_names folders = {0};
     bool ok = list_owner_folders(parent, &folders, err);
     ZD_EACH (folder, folders) {

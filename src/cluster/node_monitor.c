@@ -155,7 +155,7 @@ static bool drop_purged_states(zd_node *node, const json_t *document, uint64_t *
 static void follow_purges(zd_node *node, uint64_t *purged)
 {
     ZD_SCOPED(zd_document_release) json_t *document = zd_metadata_log_read(&node->cluster->log);
-    uint64_t revision = (uint64_t)zd_member_long(document, "revision");
+    uint64_t revision = zd_member_unsigned(document, "revision");
     if (drop_purged_states(node, document, purged) &&
         atomic_exchange(&node->purged_revision, revision) != revision)
         zd_wakeup_raise(&node->manager.member->changed);

@@ -53,11 +53,6 @@ void zd_node_status_put(zd_buf *out, const zd_node_status *status)
     zd_put(out, status->report);
 }
 
-static uint64_t number_of(const json_t *json, const char *name)
-{
-    return (uint64_t)zd_member_long(json, name);
-}
-
 zd_node_status *zd_node_status_read(zd_slice body, int shard_count)
 {
     zd_scan scan = zd_scan_of(body);
@@ -70,21 +65,21 @@ zd_node_status *zd_node_status_read(zd_slice body, int shard_count)
     status->name = zd_member_copy(arena, json, "node");
     status->id = zd_member_hex(json, "id");
     status->has_stopped = zd_member_is_true(json, "stopped");
-    status->generation = number_of(json, "generation");
-    status->refused_generation = number_of(json, "refused_generation");
-    status->purged_revision = number_of(json, "purged_revision");
-    status->committer = number_of(json, "committer");
+    status->generation = zd_member_unsigned(json, "generation");
+    status->refused_generation = zd_member_unsigned(json, "refused_generation");
+    status->purged_revision = zd_member_unsigned(json, "purged_revision");
+    status->committer = zd_member_unsigned(json, "committer");
     status->released = json_incref(json_object_get(json, "released"));
     zd_slice report = zd_scan_rest(&scan);
     status->report = (zd_slice){zd_arena_copy(arena, report.data, report.len), report.len};
     size_t index;
     const json_t *shard;
     json_array_foreach (json_object_get(json, "shards"), index, shard)
-        if (number_of(shard, "shard") < (uint64_t)shard_count)
-            status->shards[number_of(shard, "shard")] = (zd_shard_status){
-                zd_member_is_true(shard, "copy"), zd_member_is_true(shard, "held"),
-                zd_member_is_true(shard, "open"), number_of(shard, "epoch"),
-                number_of(shard, "commit"),       zd_member_copy(arena, shard, "problem"),
-                number_of(shard, "lost_epoch")};
+        if (zd_member_unsigned(shard, "shard") < (uint64_t)shard_count)
+            status->shards[zd_member_unsigned(shard, "shard")] = (zd_shard_status){
+                zd_member_is_true(shard, "copy"),       zd_member_is_true(shard, "held"),
+                zd_member_is_true(shard, "open"),       zd_member_unsigned(shard, "epoch"),
+                zd_member_unsigned(shard, "commit"),    zd_member_copy(arena, shard, "problem"),
+                zd_member_unsigned(shard, "lost_epoch")};
     return status;
 }

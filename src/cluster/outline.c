@@ -73,3 +73,9 @@ bool zd_outline_check(const json_t *outline, const zd_config *config, zd_error *
     return zd_outline_check_fixed(outline, config, err) &&
            (difference.name == NULL || refuse(config, difference, outline, err));
 }
+
+bool zd_outline_check_log(zd_metadata_log *log, const zd_config *config, zd_error *err)
+{
+    ZD_SCOPED(zd_document_release) json_t *document = zd_metadata_log_read(log);
+    return zd_outline_check(json_object_get(document, "outline"), config, err);
+}

@@ -68,8 +68,8 @@ static zd_loss_query query_from_json(zd_arena *arena, const json_t *json)
                            {zd_arena_alloc(arena, json_array_size(unread), sizeof(zd_cursor)),
                             json_array_size(unread), 0},
                            (unsigned)zd_member_long(json, "precisions"),
-                           (uint64_t)zd_member_long(json, "pass"),
-                           (uint64_t)zd_member_long(json, "passes")};
+                           zd_member_unsigned(json, "pass"),
+                           zd_member_unsigned(json, "passes")};
     size_t index;
     json_array_foreach (unread, index, cursor)
         query.unread.items[index] = (zd_cursor){.source = zd_member_hex(cursor, "source"),
@@ -145,7 +145,7 @@ static bool survey(void *work, const zd_loss_query *query, zd_loss_survey *out, 
     const json_t *answer;
     json_array_foreach (answers, index, answer) {
         out->precisions |= (unsigned)zd_member_long(answer, "precisions");
-        out->changes += (uint64_t)zd_member_long(answer, "changes");
+        out->changes += zd_member_unsigned(answer, "changes");
     }
     return answers != NULL;
 }
@@ -178,11 +178,11 @@ static bool compare(void *context, const zd_loss_query *query, zd_buf *summaries
     size_t index;
     const json_t *answer;
     json_array_foreach (answers, index, answer) {
-        out->changes += (uint64_t)zd_member_long(answer, "changes");
+        out->changes += zd_member_unsigned(answer, "changes");
         out->has_imported |= zd_member_is_true(answer, "imported");
         out->earliest = ZD_MIN(out->earliest, zd_member_long(answer, "earliest"));
         out->latest = ZD_MAX(out->latest, zd_member_long(answer, "latest"));
-        out->emptied_changes += (uint64_t)zd_member_long(answer, "emptied_changes");
+        out->emptied_changes += zd_member_unsigned(answer, "emptied_changes");
         if (zd_member_long(answer, "emptied_changes") > 0)
             out->emptied_column = (int)zd_member_long(answer, "emptied_column");
     }

@@ -40,9 +40,7 @@ bool zd_cluster_is_outdated(zd_service *service)
 
 bool zd_cluster_check_config(zd_service *service, const zd_config *config, zd_error *err)
 {
-    ZD_SCOPED(zd_document_release)
-    json_t *document = zd_metadata_log_read(&zd_cluster_of(service)->log);
-    return zd_outline_check(json_object_get(document, "outline"), config, err);
+    return zd_outline_check_log(&zd_cluster_of(service)->log, config, err);
 }
 
 static void set_refusal(zd_node *node, const zd_error *why)

@@ -219,9 +219,8 @@ json_t *zd_ask_committer(zd_cluster *cluster, zd_show_options options, bool is_i
 bool zd_confirm_config(zd_cluster *cluster, const zd_config *config, bool *is_unconfirmed,
                        zd_error *err)
 {
-    ZD_SCOPED(zd_document_release) json_t *document = zd_metadata_log_read(&cluster->log);
     *is_unconfirmed = false;
-    if (zd_outline_check(json_object_get(document, "outline"), config, err))
+    if (zd_outline_check_log(&cluster->log, config, err))
         return true;
     if (!zd_control_topic_connect(cluster->requests.topic, err))
         return false;

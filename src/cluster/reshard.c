@@ -314,9 +314,7 @@ static bool is_as_configured(zd_storage *output, const zd_config *config, const 
     zd_catalog *catalog = zd_reshard_catalog(&log, config, &(zd_error){0});
     bool follows = catalog != NULL;
     zd_catalog_free(catalog);
-    ZD_SCOPED(zd_document_release) json_t *document = zd_metadata_log_read(&log);
-    return follows &&
-           zd_outline_check(json_object_get(document, "outline"), config, &(zd_error){0});
+    return follows && zd_outline_check_log(&log, config, &(zd_error){0});
 }
 
 /* Only a storage that has locks can tell a running reshard from one that was interrupted. */

@@ -15,7 +15,7 @@ typedef struct {
 uint64_t zd_purged_commit(const json_t *document, int shard)
 {
     ZD_SCOPED(zd_text_free) char *name = zd_format("%d", shard);
-    return (uint64_t)zd_member_long(json_object_get(document, "purges"), name);
+    return zd_member_unsigned(json_object_get(document, "purges"), name);
 }
 
 static bool note_purge(void *context, json_t *next, zd_error *err)

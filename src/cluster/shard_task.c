@@ -118,12 +118,12 @@ static json_t *execute_request(void *context, const json_t *request, zd_console 
            !console->interrupted(console))
         poll(NULL, 0, progress_check_ms);
     zd_definitions *definitions = &task->cluster->definitions;
-    json_t *answer = (!console->interrupted(console) || zd_fail(err, "interrupted")) &&
-                             zd_definitions_reach(
-                                 definitions, (uint64_t)zd_member_long(request, "revision"), err)
-                         ? zd_execute_request(task->cluster, epoch->shard.engine, &epoch->queue,
-                                              request, console, err)
-                         : NULL;
+    json_t *answer =
+        (!console->interrupted(console) || zd_fail(err, "interrupted")) &&
+                zd_definitions_reach(definitions, zd_member_unsigned(request, "revision"), err)
+            ? zd_execute_request(task->cluster, epoch->shard.engine, &epoch->queue, request,
+                                 console, err)
+            : NULL;
     if (zd_commit_log_is_fenced(epoch->claim.log) ||
         !zd_definitions_check_current(definitions, &(zd_error){0}))
         err->kind = ZD_ERROR_FENCED;

@@ -6,7 +6,7 @@ void zd_source_numbers_read(zd_metadata_log *log, zd_source_numbers *known)
     ZD_SCOPED(zd_arena_free) zd_arena topics = {0};
     const char *name;
     const json_t *source;
-    known->last_serial = (uint64_t)zd_member_long(document, "last_source");
+    known->last_serial = zd_member_unsigned(document, "last_source");
     json_object_foreach (json_object_get(document, "sources"), name, source) {
         zd_cursor partition = {.source = zd_document_unhex(source)};
         partition.topic = zd_partition_name_parse(&topics, name, &partition.partition);
@@ -23,7 +23,7 @@ json_t *zd_source_numbers_to_json(const zd_source_numbers *known)
 {
     json_t *partitions = json_object();
     ZD_EACH (each, known->partitions.cursors) {
-        ZD_SCOPED(zd_text_free) char *name = zd_format("%s %d", each->topic, each->partition);
+        ZD_SCOPED(zd_text_free) char *name = zd_partition_name(each->topic, each->partition);
         json_object_set_new(partitions, name, zd_document_hex(each->source));
     }
     return json_pack("{sI so}", "last", (json_int_t)known->last_serial, "partitions", partitions);
@@ -54,7 +54,7 @@ static bool renew(void *context, json_t *next, zd_error *err)
 {
     (void)err;
     renewal *work = context;
-    ZD_SCOPED(zd_text_free) char *name = zd_format("%s %d", work->topic, work->partition);
+    ZD_SCOPED(zd_text_free) char *name = zd_partition_name(work->topic, work->partition);
     json_t *sources = json_object_get(next, "sources");
     work->source = zd_member_hex(sources, name);
     if (work->source == work->previous) {

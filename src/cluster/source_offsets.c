@@ -92,7 +92,7 @@ static uint64_t read_first_offsets(const json_t *document, uint32_t reader_id, z
             out, &(zd_cursor){reader_id, (int32_t)zd_member_long(offset, "partition"),
                               zd_member_text(offset, "topic"), zd_member_hex(offset, "source"),
                               zd_member_long(offset, "next"), .last = -1});
-    return (uint64_t)zd_member_long(first, "revision");
+    return zd_member_unsigned(first, "revision");
 }
 
 /* Notes the lowest offsets that any shard has published. */

@@ -135,7 +135,7 @@ zd_ingested zd_ingested_from_json(const json_t *json)
                             .has_log = json_object_get(json, "tail") != NULL,
                             .log_offset = zd_member_long(json, "tail"),
                             .log_digest = zd_member_hex(json, "tail_digest"),
-                            .revision = (uint64_t)zd_member_long(json, "revision")};
+                            .revision = zd_member_unsigned(json, "revision")};
     zd_dead_letter_counts_add_json(&ingested.dead_letters, json_object_get(json, "dead_letters"));
     const char *name;
     const json_t *next;

@@ -76,10 +76,10 @@ bool zd_manifest_put(zd_storage *storage, const char *folder, zd_manifest *manif
 
 static bool from_json(json_t *document, zd_manifest *out)
 {
-    out->number = (uint64_t)zd_member_long(document, "commit");
+    out->number = zd_member_unsigned(document, "commit");
     out->pair = zd_member_hex(document, "pair");
     out->token = zd_member_hex(document, "token");
-    out->epoch = (uint64_t)zd_member_long(document, "epoch");
+    out->epoch = zd_member_unsigned(document, "epoch");
     out->owner = zd_member_copy(&out->arena, document, "owner");
     out->ingested = zd_ingested_from_json(json_object_get(document, "intake"));
     out->metadata = json_incref(json_object_get(document, "charter"));

@@ -146,7 +146,7 @@ static bool sync_new_segments(const segment_writer *writer, zd_error *err)
     if (paths.count == 0)
         return true;
     const char *path = paths.items[0];
-    ZD_PUSH(paths, zd_format("%.*s", (int)(basename(path) - path - 1), path));
+    ZD_PUSH(paths, zd_folder_of(path));
     return zd_storage_sync(writer->storage, &paths, err);
 }
 

@@ -127,13 +127,13 @@ static bool table_from_json(const json_t *json, zd_table_listing *table)
             json_object_get(json_object_get(json, "outputs"), zd_output_names[output]);
         zd_output_listing *listing = &table->outputs[output];
         listing->layout = zd_member_hex(listed, "layout");
-        listing->since = (uint64_t)zd_member_long(listed, "since");
+        listing->since = zd_member_unsigned(listed, "since");
         if (!columns_from_json(arena, json_object_get(listed, "columns"), &listing->columns))
             return false;
         listing->location = zd_member_hex(listed, "location");
         listing->appended_columns = (size_t)zd_member_long(listed, "appended_columns");
         listing->key_id = (int)zd_member_long(listed, "key_id");
-        listing->keyed_since = (uint64_t)zd_member_long(listed, "keyed_since");
+        listing->keyed_since = zd_member_unsigned(listed, "keyed_since");
         size_t index;
         json_t *file;
         json_array_foreach (json_object_get(listed, "files"), index, file)

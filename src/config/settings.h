@@ -82,9 +82,10 @@ zd_table_flush zd_read_table_flush(zd_group table, zd_group global, bool has_ice
 void zd_read_catalog(zd_group top, zd_config *config);
 /* Call after output_dir and the backup section have been read. */
 void zd_read_hdfs(zd_group top, zd_config *config);
-/* Call after all other sections have been read. */
+
 enum { ZD_SHARDS_MAX = 1024 };
 
+/* Call after all other sections have been read. */
 void zd_read_cluster(zd_group top, zd_config *config);
 /* Call it after all else is read. */
 void zd_outline_cluster(zd_group top, zd_config *config);

@@ -172,7 +172,7 @@ bool zd_erasure_from_json(const json_t *json, const char *what, zd_erasure *out,
     *out = (zd_erasure){.id = zd_member_hex(json, "id"),
                         .time = zd_member_long(json, "time_us"),
                         .latest = zd_member_long(json, "latest_us"),
-                        .keys = (uint64_t)zd_member_long(json, "keys"),
+                        .keys = zd_member_unsigned(json, "keys"),
                         .request = zd_member_hex(json, "request")};
     if (zd_member_long(json, "format") > record_format)
         return zd_fail(err, "%s was written by a newer zipperd; upgrade this one", what);

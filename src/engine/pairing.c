@@ -15,10 +15,9 @@ bool zd_pairing_read(zd_store *store, const zd_config *config, zd_pairing *out, 
     if (!zd_store_get(store, "identity", &identity, err))
         return false;
     ZD_SCOPED(zd_text_free) char *flag = restored_flag(config);
-    *out = (zd_pairing){
-        zd_member_long(identity, "format"),           zd_member_hex(identity, "pair"),
-        zd_member_hex(identity, "settled"),           zd_member_hex(identity, "staged"),
-        (uint64_t)zd_member_long(identity, "commit"), zd_file_exists(flag)};
+    *out = (zd_pairing){zd_member_long(identity, "format"),     zd_member_hex(identity, "pair"),
+                        zd_member_hex(identity, "settled"),     zd_member_hex(identity, "staged"),
+                        zd_member_unsigned(identity, "commit"), zd_file_exists(flag)};
     return out->format <= ZD_STATE_FORMAT ||
            zd_fail(err,
                    "the state in %s has format %" PRId64

@@ -10,11 +10,6 @@ static const zd_ice_table *table_at(const zd_iceberg *iceberg, size_t table, zd_
     return found != NULL ? found : &closed;
 }
 
-bool zd_iceberg_shows(const zd_iceberg *iceberg, const zd_manifest *manifest)
-{
-    return !iceberg->is_prepared && iceberg->token == manifest->token;
-}
-
 uint64_t zd_iceberg_version_number(const zd_iceberg *iceberg, size_t table, zd_output output)
 {
     return table_at(iceberg, table, output)->state.version;

@@ -56,7 +56,7 @@ void zd_ice_list_snapshot(zd_ice_state *state, const json_t *described)
             .id = zd_member_long(described, "snapshot-id"),
             .time_ms = zd_member_long(described, "timestamp-ms"),
             .schema_id = zd_member_long(described, "schema-id"),
-            .sequence = (uint64_t)zd_member_long(described, "sequence-number"),
+            .sequence = zd_member_unsigned(described, "sequence-number"),
             .commit = strtoull(
                 zd_member_text(json_object_get(described, "summary"), "zipperd.commit"), NULL, 10),
             .text = json_dumps(described, JSON_COMPACT)});

@@ -88,7 +88,7 @@ static bool take_corrections(zd_corrections *corrections, const json_t *answer, 
 static bool take_range(zd_compare_result *result, const json_t *answer, zd_error *err)
 {
     for (int verdict = 0; verdict < ZD_VERDICTS; verdict++)
-        result->keys[verdict] += (uint64_t)zd_member_long(answer, zd_verdict_names[verdict]);
+        result->keys[verdict] += zd_member_unsigned(answer, zd_verdict_names[verdict]);
     size_t index;
     json_t *example;
     for (size_t kind = 0; kind < ZD_DIFFERENCES; kind++)

@@ -65,10 +65,10 @@ static bool add_answer(const json_t *answer, zd_erasure *draft, zd_erasure_exten
     ZD_EACH (digest, added.digests)
         ZD_PUSH(draft->digests, *digest);
     draft->latest = ZD_MAX(draft->latest, added.latest);
-    extent->keys += (uint64_t)zd_member_long(answer, "keys");
-    extent->changes += (uint64_t)zd_member_long(answer, "changes");
-    extent->dead_letters += (uint64_t)zd_member_long(answer, "dead_letters");
-    extent->unreadable_keys += (uint64_t)zd_member_long(answer, "unreadable_keys");
+    extent->keys += zd_member_unsigned(answer, "keys");
+    extent->changes += zd_member_unsigned(answer, "changes");
+    extent->dead_letters += zd_member_unsigned(answer, "dead_letters");
+    extent->unreadable_keys += zd_member_unsigned(answer, "unreadable_keys");
     return true;
 }
 

@@ -28,10 +28,10 @@ const zd_shard_command zd_withdraw_overlaps_command = {"withdraw_overlaps",
 
 static void add_answer(zd_overlap_report *report, const json_t *answer)
 {
-    report->rows += (uint64_t)zd_member_long(answer, "rows");
-    report->keys += (uint64_t)zd_member_long(answer, "keys");
-    report->long_chains += (uint64_t)zd_member_long(answer, "long_chains");
-    report->gapped_chains += (uint64_t)zd_member_long(answer, "gapped_chains");
+    report->rows += zd_member_unsigned(answer, "rows");
+    report->keys += zd_member_unsigned(answer, "keys");
+    report->long_chains += zd_member_unsigned(answer, "long_chains");
+    report->gapped_chains += zd_member_unsigned(answer, "gapped_chains");
     size_t index;
     const json_t *example;
     json_array_foreach (json_object_get(answer, "examples"), index, example)

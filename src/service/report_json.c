@@ -150,11 +150,6 @@ json_t *zd_report_to_json(const zd_report *report)
     /* clang-format on */
 }
 
-static uint64_t read_count(const json_t *object, const char *name)
-{
-    return (uint64_t)zd_member_long(object, name);
-}
-
 static int64_t read_duration(const json_t *object, const char *name)
 {
     return (int64_t)(json_number_value(json_object_get(object, name)) * ZD_SECOND);
@@ -163,7 +158,7 @@ static int64_t read_duration(const json_t *object, const char *name)
 static void read_kafka(const json_t *json, zd_kafka_status *out)
 {
     out->up = zd_member_is_true(json, "up");
-    out->missed_messages = read_count(json, "missed_messages");
+    out->missed_messages = zd_member_unsigned(json, "missed_messages");
     zd_report_note(&out->problem, zd_member_text(json, "problem"));
     size_t index;
     const json_t *lag;
@@ -180,9 +175,9 @@ static void read_kafka(const json_t *json, zd_kafka_status *out)
 
 static zd_engine_stats read_engines(const json_t *flush, const json_t *backup)
 {
-    zd_engine_stats stats = {.flushes = read_count(flush, "count"),
-                             .flush_failures = read_count(flush, "failures"),
-                             .backup_failures = read_count(backup, "failures"),
+    zd_engine_stats stats = {.flushes = zd_member_unsigned(flush, "count"),
+                             .flush_failures = zd_member_unsigned(flush, "failures"),
+                             .backup_failures = zd_member_unsigned(backup, "failures"),
                              .total_duration = read_duration(flush, "total_seconds"),
                              .last_duration = read_duration(flush, "last_seconds"),
                              .unflushed_for = read_duration(flush, "unflushed_seconds"),
@@ -209,7 +204,7 @@ static void read_placement(const json_t *json, zd_arena *arena, zd_placement_rep
                                                zd_member_is_true(item, "open"),
                                                zd_member_copy(arena, item, "node"),
                                                zd_member_copy(arena, item, "problem"),
-                                               read_count(item, "epoch")});
+                                               zd_member_unsigned(item, "epoch")});
 }
 
 static void read_tables(const json_t *list, const zd_report *model, zd_report *out)
@@ -223,8 +218,9 @@ static void read_tables(const json_t *list, const zd_report *model, zd_report *o
         counts = json_object_get(by_name, each->table->name);
         zd_report_add_table(
             out, each->table,
-            (zd_table_tally){read_count(counts, "changes"), read_count(counts, "late_changes"),
-                             .invalid_values = read_count(counts, "invalid_values")});
+            (zd_table_tally){zd_member_unsigned(counts, "changes"),
+                             zd_member_unsigned(counts, "late_changes"),
+                             .invalid_values = zd_member_unsigned(counts, "invalid_values")});
     }
 }
 
@@ -233,13 +229,13 @@ zd_report zd_report_from_json(const zd_report *model, const json_t *json)
     zd_report report = {.config = model->config};
     report.running = zd_member_is_true(json, "running");
     report.uptime = read_duration(json, "uptime_seconds");
-    report.tally.messages = read_count(json, "messages");
+    report.tally.messages = zd_member_unsigned(json, "messages");
     for (int kind = 0; kind < ZD_SKIPS; kind++)
         report.tally.skipped[kind] =
-            read_count(json_object_get(json, "skipped"), zd_skip_names[kind]);
+            zd_member_unsigned(json_object_get(json, "skipped"), zd_skip_names[kind]);
     for (int cause = 0; cause < ZD_CAUSES; cause++)
         report.tally.rejected[cause] =
-            read_count(json_object_get(json, "rejected"), zd_cause_names[cause]);
+            zd_member_unsigned(json_object_get(json, "rejected"), zd_cause_names[cause]);
     read_tables(json_object_get(json, "tables"), model, &report);
     report.has_kafka = json_is_object(json_object_get(json, "kafka"));
     read_kafka(json_object_get(json, "kafka"), &report.kafka);

@@ -13,10 +13,9 @@ enum { series_max = 192 };
 struct zd_trend {
     zd_current_service *current;
     pthread_t sampler;
+    zd_wakeup stop;
 
     pthread_mutex_t lock; /* guards the rest */
-    pthread_cond_t wakes_sampler;
-    bool stopping;
     json_t *series;
 };
 
@@ -64,15 +63,6 @@ static void extend(zd_trend *trend, json_t *sample)
     trend->series = extended;
 }
 
-/* False once it is time to stop. */
-static bool wait_for_next(zd_trend *trend)
-{
-    ZD_LOCK(&trend->lock);
-    if (!trend->stopping)
-        zd_wait_for(&trend->wakes_sampler, &trend->lock, interval_s * ZD_SECOND);
-    return !trend->stopping;
-}
-
 static void take_sample(zd_trend *trend)
 {
     ZD_LOCK_SHARED(&trend->current->lock);
@@ -90,7 +80,7 @@ static void *sample_regularly(void *argument)
     zd_trend *trend = argument;
     do
         take_sample(trend);
-    while (wait_for_next(trend));
+    while (!zd_wakeup_wait(&trend->stop, interval_s * ZD_SECOND));
     return NULL;
 }
 
@@ -99,24 +89,17 @@ zd_trend *zd_trend_start(zd_current_service *current)
     zd_trend *trend = zd_alloc(1, sizeof *trend);
     *trend = (zd_trend){.current = current,
                         .lock = PTHREAD_MUTEX_INITIALIZER,
-                        .wakes_sampler = PTHREAD_COND_INITIALIZER,
+                        .stop = ZD_WAKEUP_INITIALIZER,
                         .series = json_object()};
     trend->sampler = zd_thread_start("trend", sample_regularly, trend);
     return trend;
-}
-
-static void ask_to_stop(zd_trend *trend)
-{
-    ZD_LOCK(&trend->lock);
-    trend->stopping = true;
-    pthread_cond_signal(&trend->wakes_sampler);
 }
 
 void zd_trend_stop(zd_trend *trend)
 {
     if (trend == NULL)
         return;
-    ask_to_stop(trend);
+    zd_wakeup_raise(&trend->stop);
     pthread_join(trend->sampler, NULL);
     json_decref(trend->series);
     free(trend);

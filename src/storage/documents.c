@@ -38,8 +38,8 @@ static bool put(zd_documents *documents, const char *name, const json_t *documen
                                    err);
     if (!zd_storage_remove(kept->storage, path, err))
         return false;
-    *strrchr(path, '/') = '\0';
-    return !durable || zd_storage_sync_folder(kept->storage, path, err) ||
+    ZD_SCOPED(zd_text_free) char *folder = zd_folder_of(path);
+    return !durable || zd_storage_sync_folder(kept->storage, folder, err) ||
            err->kind == ZD_ERROR_NOT_FOUND;
 }
 

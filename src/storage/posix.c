@@ -22,11 +22,6 @@ typedef struct {
     char *written; /* the path of the temporary file, or of the file itself */
 } open_file;
 
-static char *folder_of(const char *path)
-{
-    return zd_format("%.*s", (int)(strrchr(path, '/') - path), path);
-}
-
 static bool make_folder(zd_storage *storage, const char *folder, zd_error *err)
 {
     (void)storage;
@@ -39,7 +34,7 @@ typedef bool naming_step(const char *from, const char *to, void *context, zd_err
 static bool in_folder(naming_step *step, const char *from, const char *to, void *context,
                       zd_error *err)
 {
-    ZD_SCOPED(zd_text_free) char *folder = folder_of(to);
+    ZD_SCOPED(zd_text_free) char *folder = zd_folder_of(to);
     for (int tries = 1; tries <= folder_tries_max; tries++) {
         if (zd_folder_make(folder, err) && step(from, to, context, err))
             return true;
@@ -127,7 +122,7 @@ static bool link_if_absent(zd_upload *upload, const char *written, zd_error *err
 /* The file has its name by now, so a failure here leaves the outcome open. */
 static bool finish_put(const zd_upload *upload, const char *written, zd_error *err)
 {
-    ZD_SCOPED(zd_text_free) char *folder = folder_of(upload->path);
+    ZD_SCOPED(zd_text_free) char *folder = zd_folder_of(upload->path);
     bool ok = (!(upload->flags & ZD_PUT_IF_ABSENT) || zd_file_remove(written, err)) &&
               (!(upload->flags & ZD_PUT_SYNC_NAME) || zd_folder_sync(folder, err));
     if (!ok)

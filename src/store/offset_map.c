@@ -9,6 +9,11 @@ int zd_compare_partitions(const zd_cursor *a, const zd_cursor *b)
                                         : strcmp(a->topic, b->topic);
 }
 
+char *zd_partition_name(const char *topic, int32_t partition)
+{
+    return zd_format("%s %d", topic, partition);
+}
+
 const char *zd_partition_name_parse(zd_arena *arena, const char *name, int32_t *partition)
 {
     size_t topic_len = strcspn(name, " ");

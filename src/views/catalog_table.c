@@ -95,7 +95,7 @@ static bool sync_version(zd_storage *storage, const zd_iceberg_version *version,
     ZD_SCOPED(zd_names_free) zd_names paths = {0};
     const char *path = version->path;
     ZD_PUSH(paths, zd_format("%s", path));
-    ZD_PUSH(paths, zd_format("%.*s", (int)(basename(path) - path - 1), path));
+    ZD_PUSH(paths, zd_folder_of(path));
     if (zd_storage_sync(storage, &paths, err))
         return true;
     if (err->kind == ZD_ERROR_NOT_FOUND) /* another node has just expired it */

@@ -31,6 +31,7 @@ bool zd_bytes_from_json(const json_t *object, const char *name, zd_buf *out, zd_
 /* These return a member's value, or "" or 0 if the member is missing. */
 const char *zd_member_text(const json_t *object, const char *name);
 int64_t zd_member_long(const json_t *object, const char *name);
+uint64_t zd_member_unsigned(const json_t *object, const char *name);
 
 /* Returns a copy of a member's text, or NULL if the member is not text. */
 const char *zd_member_copy(zd_arena *arena, const json_t *object, const char *name);

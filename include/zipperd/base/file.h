@@ -42,6 +42,8 @@ bool zd_file_lock(const char *path, int *fd, const char *if_locked, zd_error *er
  * later runs out of descriptors reports its own error. */
 void zd_raise_file_limit(void);
 
+/* Returns what comes before the last slash of a path or URI, which must have one. */
+char *zd_folder_of(const char *path);
 /* Makes the folder and its missing parents, durably. */
 bool zd_folder_make(const char *path, zd_error *err);
 bool zd_folder_sync(const char *path, zd_error *err);

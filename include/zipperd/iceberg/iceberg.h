@@ -62,10 +62,8 @@ typedef struct {
     zd_shard_commits oldest_commits;
 } zd_iceberg_version;
 
-/* Whether this manifest is the last one that was published. The next three functions need that.
- * Their `table` is an index into its tables, and the number is 0 if the output has no Iceberg
- * table. */
-bool zd_iceberg_shows(const zd_iceberg *iceberg, const zd_manifest *manifest);
+/* For the next three functions, `table` is an index into the tables of the manifest that was last
+ * published. The number is 0 if the output has no Iceberg table. */
 uint64_t zd_iceberg_version_number(const zd_iceberg *iceberg, size_t table, zd_output output);
 zd_iceberg_version zd_iceberg_copy_version(const zd_iceberg *iceberg, const zd_manifest *manifest,
                                            size_t table, zd_output output);

@@ -22,7 +22,8 @@ typedef ZD_LIST(zd_cursor) zd_cursors;
 
 /* Orders by partition, and then by topic. */
 int zd_compare_partitions(const zd_cursor *a, const zd_cursor *b);
-/* Parses the stored name "TOPIC PARTITION". Returns the topic, which is in the arena. */
+/* The stored name is "TOPIC PARTITION". Parsing it returns the topic, which is in the arena. */
+char *zd_partition_name(const char *topic, int32_t partition);
 const char *zd_partition_name_parse(zd_arena *arena, const char *name, int32_t *partition);
 
 /* A zeroed struct is an empty map. */
