@@ -389,6 +389,32 @@ bool zd_commit_log_needs_commit(const zd_commit_log *log)
     return log->distrusts_segments;
 }
 
+/* The path is below the output directory. */
+static bool is_in_use(const zd_manifest *newest, const char *path)
+{
+    zd_segment segment;
+    if (zd_segment_named(basename(path), &segment)) {
+        zd_segments unused = {&segment, 1, 1};
+        zd_segments_drop_used(&unused, newest);
+        return unused.count == 0;
+    }
+    ZD_SCOPED(zd_text_free) char *name = zd_table_of_path(path);
+    const zd_table_listing *table = zd_manifest_table(newest, name);
+    zd_scan scan = zd_scan_of(zd_slice_of(path + strlen(name)));
+    return table != NULL && zd_take_text(&scan, "/_store/") && zd_table_lists(table, scan.at);
+}
+
+/* The late put of a fenced writer can look like a commit, if it lands on an expired number just
+ * before the oldest. The files that it would have replaced may still be current. */
+static void spare_files_in_use(const zd_manifest *newest, zd_manifest *stored)
+{
+    size_t kept = 0;
+    ZD_EACH (path, stored->replaced)
+        if (!is_in_use(newest, *path))
+            stored->replaced.items[kept++] = *path;
+    stored->replaced.count = kept;
+}
+
 /* Puts the commit after the oldest first among the heads. Returns false if it is out of reach. */
 static bool load_successor(zd_commit_log *log)
 {
@@ -405,6 +431,7 @@ static bool load_successor(zd_commit_log *log)
         zd_manifest_free(&successor);
         successor.number = number;
     }
+    spare_files_in_use(&log->newest, &successor);
     commit_head head = head_of(&successor);
     ZD_PUSH_AT(log->heads, 0, head);
     return true;

@@ -24,6 +24,16 @@ bool zd_is_listed(const zd_output_listing *listing, const char *path)
     return named.count > 0 && strcmp(named.items[0].path, path) == 0;
 }
 
+bool zd_table_lists(const zd_table_listing *table, const char *path)
+{
+    for (int output = 0; output < ZD_OUTPUTS; output++) {
+        zd_scan scan = zd_scan_of(zd_slice_of(path));
+        if (zd_take_text(&scan, zd_output_names[output]) && zd_take_text(&scan, "/"))
+            return zd_is_listed(&table->outputs[output], scan.at);
+    }
+    return false;
+}
+
 /* Every digest is odd, so this is that of no folder. */
 static const uint64_t no_location = 2;
 

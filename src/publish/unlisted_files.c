@@ -12,17 +12,6 @@ static bool is_ours(const zd_publisher *publisher, const char *path)
            zd_shard_owns_file(publisher->shard, path);
 }
 
-/* The path is below the table's _store. */
-static bool is_listed(const zd_table_listing *table, const char *path)
-{
-    for (int output = 0; output < ZD_OUTPUTS; output++) {
-        zd_scan scan = zd_scan_of(zd_slice_of(path));
-        if (zd_take_text(&scan, zd_output_names[output]) && zd_take_text(&scan, "/"))
-            return zd_is_listed(&table->outputs[output], scan.at);
-    }
-    return false;
-}
-
 static bool remove_from_table(void *context, size_t index, zd_error *err)
 {
     const zd_publisher *publisher = context;
@@ -33,7 +22,7 @@ static bool remove_from_table(void *context, size_t index, zd_error *err)
     bool ok = zd_storage_list(publisher->storage, store, &paths, err);
     ZD_EACH (path, paths) {
         ZD_SCOPED(zd_text_free) char *whole = zd_format("%s/%s", store, *path);
-        if (is_ours(publisher, *path) && !is_listed(table, *path))
+        if (is_ours(publisher, *path) && !zd_table_lists(table, *path))
             ok = ok && zd_storage_remove(publisher->storage, whole, err);
     }
     return ok;

@@ -301,6 +301,35 @@ static void an_expiry_that_failed_is_finished_after_a_restart(void **state)
     assert_string_equal(files_after_expiry(test, 0), "_manifests/0/0000000003.json t/3");
 }
 
+static void late_puts_of_two_former_owners_expire_no_current_file(void **state)
+{
+    rig *test = *state;
+    const char *stored = "t/_store/latest/s0-1-0123456789abcdef.avro";
+    put_text(test->storage, OUTPUT_DIR "/t/_store/latest/s0-1-0123456789abcdef.avro", "rows");
+    zd_commit_log *former[] = {test->log, NULL};
+    claim(test, former[0], our_token, "first");
+    claim(test, former[1] = open_log(test->storage, 0), their_token, "second");
+    claim(test, test->log = open_log(test->storage, 0), later_token, "third");
+    zd_table_listing *table = zd_manifest_add_table(prepare(test, test->log, later_token + 1), "t");
+    table->id = 1;
+    table->outputs[ZD_LATEST].since = 1;
+    ZD_PUSH(table->outputs[ZD_LATEST].files, (zd_data_file){.path = basename(stored), .rows = 1});
+    assert_succeeds(zd_commit_log_append(test->log, &test->next, &test->err), &test->err);
+    files_after_expiry(test, 0);
+
+    for (size_t i = 0; i < ZD_COUNT(former); i++) {
+        zd_manifest *late = prepare(test, former[i], our_token);
+        ZD_PUSH(late->replaced, stored);
+        assert_fails_as(zd_commit_log_append(former[i], late, &test->err), &test->err,
+                        ZD_ERROR_UNKNOWN_OUTCOME);
+        zd_commit_log_close(former[i]);
+    }
+    reopen(test, 0);
+    assert_int_equal(zd_commit_log_oldest(test->log), 2);
+    assert_string_equal(files_after_expiry(test, 0),
+                        "_manifests/0/0000000004.json t/_store/latest/s0-1-0123456789abcdef.avro");
+}
+
 /* Commits test->next, and returns it as another process reads it. */
 static const zd_manifest *round_trip(rig *test)
 {
@@ -496,6 +525,7 @@ int main(void)
         WITH_RIG(the_age_of_the_oldest_commit_does_not_make_it_expire),
         WITH_RIG(the_newest_commit_never_expires),
         WITH_RIG(an_expiry_that_failed_is_finished_after_a_restart),
+        WITH_RIG(late_puts_of_two_former_owners_expire_no_current_file),
         WITH_RIG(a_manifest_keeps_its_tables_columns_and_files),
         WITH_RIG(a_manifest_without_a_log_keeps_its_offsets_and_inputs),
         WITH_RIG(a_manifest_with_a_log_keeps_its_position_fingerprints_and_dead_letters),

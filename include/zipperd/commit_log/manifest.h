@@ -152,6 +152,8 @@ zd_data_files zd_files_below(const zd_output_listing *listing, const char *folde
 /* The files that the output's Hive-style folder shows. The result borrows from the table. */
 zd_data_files zd_visible_files(const zd_table_listing *table, zd_output output);
 bool zd_is_listed(const zd_output_listing *listing, const char *path);
+/* The path is below the table's _store. */
+bool zd_table_lists(const zd_table_listing *table, const char *path);
 uint64_t zd_location_digest(const char *output_dir);
 /* Whether the output has been moved since its position deletes were written. Readers would then
  * see the deleted rows again, so the listing must not be shown. */
