@@ -110,8 +110,12 @@ typedef enum { by_command, by_signal, by_cluster } reload_cause;
 static bool replace_node(zd_daemon *daemon, const zd_config *config, reload_cause cause,
                          zd_error *err)
 {
-    if (!lock_out_commands(daemon, err))
+    if (!lock_out_commands(daemon, err)) {
+        /* An outdated node reads nothing, and its commands can no longer reach the shards. */
+        if (cause == by_cluster)
+            zd_command_queue_interrupt(&daemon->queue);
         return false;
+    }
     bool ok = (cause == by_cluster || zd_cluster_commit_config(daemon->current.service, config,
                                                                cause == by_command, err)) &&
               zd_cluster_replace_service(&daemon->current, config, err);
@@ -119,12 +123,22 @@ static bool replace_node(zd_daemon *daemon, const zd_config *config, reload_caus
     return ok;
 }
 
+/* After a rebuild that has failed, the file may have an edit that the cluster has not taken. So a
+ * node that follows the cluster keeps its config if that still fits. */
+static zd_config *read_next_config(zd_service *service, reload_cause cause, zd_error *err)
+{
+    const zd_config *old = service->state.config;
+    return cause == by_cluster && zd_cluster_check_config(service, old, err)
+               ? zd_config_parse(old->path, old->text, err)
+               : zd_config_read(old->path, err);
+}
+
 /* The caller holds `reloading`. */
 static bool reload(zd_daemon *daemon, uint64_t digest, reload_cause cause, zd_error *err)
 {
     zd_service *service = daemon->current.service;
     const zd_config *old = service->state.config;
-    zd_config *config = zd_config_read(old->path, err);
+    zd_config *config = read_next_config(service, cause, err);
     if (config != NULL && (cause != by_cluster || zd_cluster_check_config(service, config, err)) &&
         check_config(old, config, digest, err) &&
         (old->cluster.shards > 0 ? replace_node(daemon, config, cause, err)

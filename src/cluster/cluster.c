@@ -56,10 +56,14 @@ static void close_cluster(zd_service *service)
     free(cluster);
 }
 
+/* A rebuild that has begun meanwhile may have checked for lost changes before these arrived. */
 static bool finalize(zd_service *service, zd_console *console, zd_error *err)
 {
-    return zd_cluster_flush(service, console, err) ||
-           zd_fail_within(err, "the shards have not confirmed what was sent, so run this again");
+    if (!zd_cluster_flush(service, console, err))
+        return zd_fail_within(err,
+                              "the shards have not confirmed what was sent, so run this again");
+    return zd_definitions_check_undisturbed(&zd_cluster_of(service)->definitions, err) ||
+           zd_fail_within(err, "what was sent may not last");
 }
 
 static const zd_service_ops ops = {

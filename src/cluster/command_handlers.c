@@ -1,6 +1,7 @@
 /* What a shard's owner does for each request of commands.c. A request may run twice, so each must
  * be safe to repeat. */
 #include "internal.h"
+#include "outline.h"
 
 typedef struct handler {
     zd_cluster *cluster;
@@ -132,6 +133,12 @@ static json_t *discard_letters(const handler *work, zd_error *err)
                : NULL;
 }
 
+static json_t *confirm_outline(const handler *work, zd_error *err)
+{
+    return zd_outline_confirm(json_object_get(work->request, "outline"), work->cluster->config,
+                              err);
+}
+
 static json_t *run_shard_command(const handler *work, zd_error *err)
 {
     return work->command->run(&(zd_shard_call){&work->cluster->service, work->engine, work->table,
@@ -154,6 +161,7 @@ static const struct {
     {"retry", false, retry_letters, {.sixteenths = 1}},
     {"list_letters", false, list_letters, {0}},
     {"discard_letters", false, discard_letters, {0}},
+    {"confirm_outline", false, confirm_outline, {0}},
 };
 
 static const zd_shard_command *find_shard_command(const char *name)

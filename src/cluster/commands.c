@@ -161,6 +161,9 @@ bool zd_cluster_repair(zd_service *service, const zd_findings *findings, zd_cons
 bool zd_cluster_retry_dead_letters(zd_service *service, const zd_load_options *options,
                                    zd_console *console, zd_job_result *out, zd_error *err)
 {
+    /* The letters would be gone, and their changes in a table that the rebuild then replaces. */
+    if (!zd_definitions_check_undisturbed(&zd_cluster_of(service)->definitions, err))
+        return false;
     json_t *request = request_for("retry", options->table);
     json_object_set_new(request, "notation", json_integer(zd_notation_pack(options->notation)));
     ZD_SCOPED(zd_document_free)

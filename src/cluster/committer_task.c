@@ -40,20 +40,6 @@ static bool show(zd_committer_task *task, zd_show_options options)
     return ok;
 }
 
-static json_t *confirm_outline(const zd_config *running, const json_t *outline, zd_error *err)
-{
-    zd_config *config = zd_config_read(running->path, err);
-    const char *setting = config ? zd_outline_difference(outline, config) : NULL;
-    bool is_same = config != NULL && setting == NULL;
-    if (setting != NULL)
-        zd_fail(err,
-                "nothing was changed, because %s differs in the config file of a running node. "
-                "Put the same file on every node, and run this again",
-                setting);
-    zd_config_free(config);
-    return is_same ? json_object() : NULL;
-}
-
 static json_t *execute_request(void *context, const json_t *request, zd_console *console,
                                zd_error *err)
 {
@@ -61,7 +47,7 @@ static json_t *execute_request(void *context, const json_t *request, zd_console 
     zd_committer_task *task = context;
     const json_t *outline = json_object_get(request, "outline");
     if (outline != NULL)
-        return confirm_outline(task->cluster->config, outline, err);
+        return zd_outline_confirm(outline, task->cluster->config, err);
     return zd_iceberg_committer_show(task->committer, zd_show_options_from_json(request), err)
                ? zd_iceberg_committer_released(task->committer)
                : NULL;

@@ -135,11 +135,21 @@ bool zd_definitions_reach(zd_definitions *definitions, uint64_t revision, zd_err
                      definitions->config->output_dir)));
 }
 
+bool zd_definitions_check_undisturbed(const zd_definitions *definitions, zd_error *err)
+{
+    if (!zd_metadata_log_refresh(definitions->log, err))
+        return false;
+    ZD_SCOPED(zd_document_release) json_t *document = zd_metadata_log_read(definitions->log);
+    return check_generation(definitions, zd_member_unsigned(document, "generation"), err) &&
+           zd_check_no_other_rebuild(document, definitions->rebuild, err);
+}
+
 bool zd_check_no_new_masks(const json_t *document, const zd_config *config, zd_error *err)
 {
     ZD_EACH (table, config->masked_tables) {
         const json_t *stored = json_object_get(json_object_get(document, "tables"), (*table)->name);
-        if (stored != NULL && zd_member_hex(stored, "masks") != (*table)->masks)
+        if (stored != NULL && zd_member_hex(stored, "masks") != (*table)->masks &&
+            !zd_only_replaces_masks(config, *table, stored))
             return zd_fail_usage(
                 err,
                 "%s:%d: \"%s\" has a new mask, which a running cluster can't apply to all "

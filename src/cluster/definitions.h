@@ -36,6 +36,8 @@ void zd_definitions_close(zd_definitions *definitions);
 bool zd_definitions_check_current(const zd_definitions *definitions, zd_error *err);
 bool zd_definitions_refresh(zd_definitions *definitions, zd_error *err);
 bool zd_definitions_reach(zd_definitions *definitions, uint64_t revision, zd_error *err);
+/* Reads the log, and fails if another process has begun a rebuild or a new generation. */
+bool zd_definitions_check_undisturbed(const zd_definitions *definitions, zd_error *err);
 zd_error zd_definitions_failure(zd_definitions *definitions);
 
 /* The next three work on a document of the log. */

@@ -178,9 +178,10 @@ static bool commit(zd_iceberg_committer *committer, zd_show_options options, zd_
         zd_catalog_follower_offer(committer->catalog, &merged_manifest->whole, committer->iceberg);
     note_released(committer);
     return !options.purges || merged_manifest->mixed.count == 0 ||
-           zd_fail_as(err, ZD_ERROR_RETRY,
-                      "some shards have yet to publish the new columns of \"%s\"",
-                      merged_manifest->mixed.items[0]);
+           zd_fail_as(
+               err, ZD_ERROR_RETRY,
+               "some shards have yet to publish the new columns of \"%s\"; if that table has left the config, put it back until `zipperd flush` succeeds",
+               merged_manifest->mixed.items[0]);
 }
 
 bool zd_iceberg_committer_show(zd_iceberg_committer *committer, zd_show_options options,

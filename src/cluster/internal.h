@@ -163,10 +163,11 @@ json_t *zd_ask_owners(zd_cluster *cluster, zd_owner_request request, zd_console 
 /* Has the committer run zd_iceberg_committer_show. Returns what it has released, or NULL. */
 json_t *zd_ask_committer(zd_cluster *cluster, zd_show_options options, bool is_impatient,
                          zd_console *console, zd_error *err);
-/* If the config differs from the cluster's, this fails unless a node's file has it too. So an old
- * file on another machine can't undo a change. With no node, it sets *is_unconfirmed. */
-bool zd_confirm_config(zd_cluster *cluster, const zd_config *config, bool *is_unconfirmed,
-                       zd_error *err);
+/* If the config differs from the cluster's, this fails unless the nodes that `shard` selects have
+ * it in their files too. So an old file on another machine can't undo a change. With no node, it
+ * sets *is_unconfirmed. */
+bool zd_confirm_config(zd_cluster *cluster, const zd_config *config, int shard,
+                       bool *is_unconfirmed, zd_error *err);
 /* Tells the nodes that the metadata log has grown, if the control topic is connected. */
 void zd_cluster_announce_revision(zd_cluster *cluster);
 

@@ -251,3 +251,11 @@ bool zd_metadata_log_check_reshard(zd_metadata_log *log, uint64_t id, zd_error *
                "`zipperd reshard` is at work in %s; wait for it or, if it was interrupted, run it again",
                log->metadata->output_dir);
 }
+
+bool zd_check_no_other_rebuild(const json_t *document, uint64_t id, zd_error *err)
+{
+    return json_object_get(document, "rebuild") == NULL ||
+           zd_member_hex(document, "rebuild") == id ||
+           zd_fail(err, "the cluster is busy with a rebuild; run this again when that is done. If "
+                        "it was interrupted, `zipperd reload` gives it up");
+}

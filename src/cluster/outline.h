@@ -14,5 +14,5 @@ bool zd_outline_check(const json_t *outline, const zd_config *config, zd_error *
 bool zd_outline_check_fixed(const json_t *outline, const zd_config *config, zd_error *err);
 /* zd_outline_check, with the outline that the log had at its last refresh. */
 bool zd_outline_check_log(zd_metadata_log *log, const zd_config *config, zd_error *err);
-/* The name of a setting that differs, or NULL. It belongs to one of the two. */
-const char *zd_outline_difference(const json_t *outline, const zd_config *config);
+/* A node's answer to whether its config file now has this outline: an empty object, or NULL. */
+json_t *zd_outline_confirm(const json_t *outline, const zd_config *running, zd_error *err);

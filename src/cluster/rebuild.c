@@ -33,11 +33,12 @@ static bool mark_rebuild(void *context, json_t *next, zd_error *err)
     return zd_definitions_check_current(&cluster->definitions, err);
 }
 
-/* A temporary node needs the config that the cluster has. */
+/* A shard that stayed behind would mix the old table's files with the new one's. A temporary node
+ * needs the config that the cluster has. */
 static bool check_nodes_can_follow(zd_cluster *cluster, zd_error *err)
 {
     bool is_unconfirmed;
-    return zd_confirm_config(cluster, cluster->config, &is_unconfirmed, err) &&
+    return zd_confirm_config(cluster, cluster->config, ZD_ALL_SHARDS, &is_unconfirmed, err) &&
            (!is_unconfirmed ||
             zd_fail_usage(
                 err,
@@ -50,9 +51,11 @@ static const zd_schema *start_rebuild(void *context, const zd_table *table, zd_e
     zd_cluster *cluster = context;
     if (cluster->definitions.rebuild == 0) {
         cluster->definitions.rebuild = zd_random();
-        if (!check_nodes_can_follow(cluster, err) ||
+        if (!zd_control_topic_connect(cluster->requests.topic, err) ||
+            !check_nodes_can_follow(cluster, err) ||
             !zd_metadata_log_update(&cluster->log, mark_rebuild, cluster, err))
             return NULL;
+        zd_cluster_announce_revision(cluster);
     }
     return zd_catalog_start_rebuild(cluster->definitions.catalog, table, err);
 }
@@ -158,7 +161,7 @@ static bool give_up(void *cluster, json_t *next, zd_error *err)
 static bool switch_tables(adoption *work, zd_error *err)
 {
     zd_cluster *cluster = work->cluster;
-    if (!zd_cluster_drain(cluster, err))
+    if (!check_nodes_can_follow(cluster, err) || !zd_cluster_drain(cluster, err))
         return false;
     ZD_EACH (table, cluster->config->tables)
         if (table->is_database && has_rebuilt_table(work, table) &&
@@ -169,6 +172,7 @@ static bool switch_tables(adoption *work, zd_error *err)
         return false;
     ZD_EACH (schema, work->rebuilt)
         zd_catalog_adopt(cluster->definitions.catalog, *schema);
+    zd_log(ZD_INFO, "the cluster has switched to the rebuilt tables, and each node now reloads");
     return true;
 }
 

@@ -29,7 +29,8 @@ bool zd_cluster_commit_config(zd_service *service, const zd_config *config, bool
     if (!ends_rebuild && zd_cluster_check_config(service, config, err))
         return true;
     bool is_own_file = cluster->node != NULL;
-    return (is_own_file || zd_confirm_config(cluster, config, &(bool){false}, err)) &&
+    return (is_own_file ||
+            zd_confirm_config(cluster, config, ZD_THE_COMMITTER, &(bool){false}, err)) &&
            zd_metadata_log_update(&cluster->log, configure, (void *)config, err);
 }
 

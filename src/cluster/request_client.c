@@ -216,8 +216,8 @@ json_t *zd_ask_committer(zd_cluster *cluster, zd_show_options options, bool is_i
     return json_incref(json_array_get(answers, 0));
 }
 
-bool zd_confirm_config(zd_cluster *cluster, const zd_config *config, bool *is_unconfirmed,
-                       zd_error *err)
+bool zd_confirm_config(zd_cluster *cluster, const zd_config *config, int shard,
+                       bool *is_unconfirmed, zd_error *err)
 {
     *is_unconfirmed = false;
     if (zd_outline_check_log(&cluster->log, config, err))
@@ -227,8 +227,9 @@ bool zd_confirm_config(zd_cluster *cluster, const zd_config *config, bool *is_un
     *is_unconfirmed = count_nodes(cluster) == 0;
     if (*is_unconfirmed)
         return true;
-    zd_owner_request request = {json_pack("{so}", "outline", zd_outline_to_json(config)),
-                                .shard = ZD_THE_COMMITTER};
+    zd_owner_request request = {
+        json_pack("{ss so}", "command", "confirm_outline", "outline", zd_outline_to_json(config)),
+        .shard = shard};
     ZD_SCOPED(zd_document_free) json_t *answers = zd_ask_owners(cluster, request, NULL, err);
     return answers != NULL;
 }

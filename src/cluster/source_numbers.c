@@ -82,11 +82,7 @@ static bool add_file(void *context, json_t *next, zd_error *err)
 {
     new_file *work = context;
     work->source = take_serial(next);
-    return json_object_get(next, "rebuild") == NULL ||
-           zd_member_hex(next, "rebuild") == work->rebuild ||
-           zd_fail(err,
-                   "the cluster is busy with a rebuild; run this again when that is done. If it "
-                   "was interrupted, `zipperd reload` gives it up");
+    return zd_check_no_other_rebuild(next, work->rebuild, err);
 }
 
 bool zd_new_file_source(zd_metadata_log *log, uint64_t rebuild, uint64_t *source, zd_error *err)

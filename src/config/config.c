@@ -137,6 +137,7 @@ zd_config *zd_config_parse(const char *path, zd_slice text, zd_error *err)
 {
     zd_config *config = zd_alloc(1, sizeof *config);
     config->path = zd_arena_text(&config->arena, path);
+    config->text = (zd_slice){zd_arena_copy(&config->arena, text.data, text.len), text.len};
     config->digest = zd_hash(text, 0);
 
     config_t tree;

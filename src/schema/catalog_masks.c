@@ -158,6 +158,22 @@ bool zd_check_stored_masks(const zd_config *config, const char *name, const json
                          config->path, settings.line, name, conflict);
 }
 
+static bool was_masked(const zd_catalog_entry *entry, const zd_column *column)
+{
+    const zd_stored_column *stored = zd_catalog_entry_column(entry, column->name);
+    return stored != NULL && stored->mask != ZD_UNMASKED;
+}
+
+bool zd_only_replaces_masks(const zd_config *config, const zd_table *table, const json_t *stored)
+{
+    ZD_SCOPED(zd_arena_free) zd_arena arena = {0};
+    zd_catalog_entry entry = zd_catalog_entry_from_json(&arena, table->name, stored);
+    ZD_EACH (column, table->columns)
+        if (column->mask != ZD_UNMASKED && !was_masked(&entry, column))
+            return false;
+    return !zd_check_stored_masks(config, table->name, stored, &(zd_error){0});
+}
+
 uint64_t zd_masks_of_definition(const char *definition)
 {
     ZD_SCOPED(zd_document_free) json_t *entry = definition ? json_loads(definition, 0, NULL) : NULL;

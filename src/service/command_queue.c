@@ -76,14 +76,14 @@ static bool try_to_start(zd_command_queue *queue, queued_command *command)
 
 static bool wait_for_turn(zd_command_queue *queue, queued_command *command, zd_error *err)
 {
-    zd_console *client = command->watched.client;
+    zd_console *console = &command->watched.console;
     bool has_told = false;
     for (int64_t since = zd_uptime(); !try_to_start(queue, command);) {
-        if (client->interrupted(client))
+        if (console->interrupted(console))
             return zd_fail(err, "interrupted while waiting for other commands, so nothing was "
                                 "done; run this again");
         if (!has_told && zd_uptime() - since >= check_interval) {
-            zd_console_log(client, ZD_INFO,
+            zd_console_log(command->watched.client, ZD_INFO,
                            "waiting for other commands to finish, to stay within memory_mb");
             has_told = true;
         }
@@ -91,20 +91,32 @@ static bool wait_for_turn(zd_command_queue *queue, queued_command *command, zd_e
     return true;
 }
 
-bool zd_command_queue_run(zd_command_queue *queue, zd_memory_need need, zd_console *console,
-                          bool (*run)(void *context, zd_console *console, zd_error *err),
-                          void *context, zd_error *err)
+static bool run_in_turn(zd_command_queue *queue, queued_command *command, zd_queued_work *run,
+                        void *context, zd_error *err)
 {
-    if (need.sixteenths == 0 && !need.is_lookup)
-        return run(context, console, err);
-
-    queued_command command = {need, .progress_seen_at = zd_uptime()};
-    zd_watched_console_init(&command.watched, console);
-    enter(queue, &command);
-    bool ok = wait_for_turn(queue, &command, err) && run(context, &command.watched.console, err);
+    enter(queue, command);
+    bool ok = wait_for_turn(queue, command, err) && run(context, &command->watched.console, err);
     /* glibc keeps freed memory in each thread's arena, where the next command can't use it. */
     malloc_trim(0);
-    leave(queue, &command);
+    leave(queue, command);
+    return ok;
+}
+
+bool zd_command_queue_run(zd_command_queue *queue, zd_memory_need need, zd_console *console,
+                          zd_queued_work *run, void *context, zd_error *err)
+{
+    queued_command command = {need, .progress_seen_at = zd_uptime()};
+    zd_watched_console_init(&command.watched, console, &queue->interruptions);
+    bool is_light = need.sixteenths == 0 && !need.is_lookup;
+    bool ok = is_light ? run(context, &command.watched.console, err)
+                       : run_in_turn(queue, &command, run, context, err);
+    if (!ok && zd_watched_console_has_interruption(&command.watched))
+        zd_fail_within(err, "the node must reload, so run this again");
     zd_watched_console_free(&command.watched);
     return ok;
+}
+
+void zd_command_queue_interrupt(zd_command_queue *queue)
+{
+    queue->interruptions++;
 }

@@ -58,17 +58,26 @@ static int forward_open(zd_console *console, const char *path, zd_error *err)
     return -1;
 }
 
-static bool forward_interrupted(zd_console *console)
+bool zd_watched_console_has_interruption(const zd_watched_console *watched)
 {
-    zd_console *client = ((zd_watched_console *)console)->client;
-    return client->interrupted(client);
+    return *watched->interruptions != watched->interruptions_before;
 }
 
-void zd_watched_console_init(zd_watched_console *watched, zd_console *client)
+static bool forward_interrupted(zd_console *console)
+{
+    const zd_watched_console *watched = (zd_watched_console *)console;
+    return zd_watched_console_has_interruption(watched) ||
+           watched->client->interrupted(watched->client);
+}
+
+void zd_watched_console_init(zd_watched_console *watched, zd_console *client,
+                             const atomic_uint *interruptions)
 {
     *watched = (zd_watched_console){
         {forward_write, forward_log, forward_progress, forward_open, forward_interrupted},
         client,
+        .interruptions = interruptions,
+        .interruptions_before = *interruptions,
         .lock = PTHREAD_MUTEX_INITIALIZER};
 }
 

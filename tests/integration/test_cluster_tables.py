@@ -3,8 +3,9 @@
 import signal
 
 import iceberg
+import masks
 from databases_config import configure, listed, types, untyped, versions
-from harness import ID_AND_V, OPEN, Topic, debezium, insert, row, table_text, until
+from harness import ID_AND_V, OPEN, Topic, as_lines, debezium, insert, row, table_text, until
 from problem_list import messages
 
 FAST = "flush = { interval_s = 1; };"
@@ -224,10 +225,10 @@ def test_an_old_config_on_another_machine_changes_nothing(site, topic, cluster):
     site.wait_for_ids([1])
 
 
-def start_held_rebuild(node, table):
+def start_held_rebuild(machine, table, node):
     """It reads its input before the topics, so it goes on once that is closed."""
-    rebuild = node.spawn("backfill", "--rebuild", "--table", table, "-")
-    until(lambda: messages(node, "rebuild_unfinished"), "the rebuild to begin")
+    rebuild = machine.spawn("backfill", "--rebuild", "--table", table, "-")
+    until(lambda: node.metric("zipperd_problems", code="rebuild_unfinished") == [1], "the rebuild to begin")
     return rebuild
 
 
@@ -238,7 +239,7 @@ def test_columns_that_come_during_a_rebuild_keep_their_field_ids(site, topic, cl
     cluster.start(node)
     topic.send([(0, untyped("insert", 1, row("a", 0)))])
     site.wait_for_ids([0], "shop_t")
-    rebuild = start_held_rebuild(outsider, "shop_t")
+    rebuild = start_held_rebuild(outsider, "shop_t", node)
     # The rebuild reads the partitions in another order than that of these changes.
     for count, (partition, more) in enumerate([(3, {"n": 7}), (2, {"o": 2.5}), (1, {"m": "x"})], 2):
         topic.send([(partition, untyped("insert", count, row("a", count - 1, **more)))])
@@ -261,9 +262,9 @@ def test_a_killed_rebuild_shows_until_a_reload_and_one_after_an_erasure_succeeds
     cluster.start(first, second)
     topic.insert(range(9))
     site.wait_for_ids(range(9))
-    start_held_rebuild(outsider, "t").kill()
+    start_held_rebuild(outsider, "t", first).kill()
     assert "a rebuild is under way" in first.call("erase", "t", 0, code=1).stderr
-    until(lambda: first.metric("zipperd_problems", code="rebuild_unfinished") == [1], "the metric to show it")
+    assert messages(outsider, "rebuild_unfinished") != []
     outsider.call("reload")
     assert messages(outsider, "rebuild_unfinished") == []
 
@@ -271,3 +272,97 @@ def test_a_killed_rebuild_shows_until_a_reload_and_one_after_an_erasure_succeeds
     outsider.call("backfill", "--rebuild")
     assert site.ids() == list(range(1, 9))
     assert "no longer has the offset" not in first.log() + second.log()
+
+
+def test_a_failed_rebuild_with_an_edited_config_stops_no_table_and_can_be_repeated(site, topic, cluster):
+    site.tables(table_text(topic))
+    cluster.configure(shards=2)
+    first, second, outsider = cluster.nodes
+    cluster.start(first, second)
+    topic.insert(range(8))
+    dump = outsider.file(as_lines(map(insert, range(8, 11))), ".jsonl")
+    outsider.call("load", dump)
+    site.tables(table_text(topic, settings="shards = 1;"))
+    cluster.configure(shards=2)
+    assert "would lack 3 of" in outsider.call("backfill", "--rebuild", code=1).stderr
+    topic.insert([11])
+    site.wait_for_ids(range(12))
+
+    outsider.call("backfill", "--rebuild", dump)
+    assert site.ids() == list(range(12)) and len(shards_with_files(site, "t")) == 1
+
+
+def test_a_rebuild_needs_its_config_on_every_owner_both_at_its_start_and_at_its_end(site, topic, cluster):
+    site.tables(table_text(topic))
+    cluster.configure(shards=2)
+    committer, other, outsider = cluster.nodes
+    cluster.start(committer, other)
+    if 0 not in committer.shards():
+        committer, other = other, committer
+    topic.insert(range(12))
+    old, refusal = other.config.read_text(), "tables.t.key differs in the config file of a running node"
+    site.tables(table_text(topic, key='"id", "v"'))
+    cluster.configure(shards=2)
+    rebuild = start_held_rebuild(outsider, "t", committer)
+    other.config.write_text(old)
+    rebuild.stdin.close()
+    assert rebuild.wait(60) == 1 and refusal in (outsider.folder / "command.log").read_text()
+    assert refusal in outsider.call("backfill", "--rebuild", code=1).stderr
+    topic.insert([12])
+    site.wait_for_ids(range(13))
+
+
+def start_held_load(site, node):
+    """It has sent the key 100, and goes on until its input is closed."""
+    load = node.spawn("load", "-")
+    load.stdin.write(as_lines([insert(100)]).encode())
+    load.stdin.flush()
+    until(lambda: 100 in site.ids(), "the load's first row")
+    return load
+
+
+def test_a_load_that_a_rebuild_has_overtaken_does_not_claim_success(site, topic, cluster):
+    site.tables(table_text(topic))
+    cluster.configure(shards=2)
+    node, loader, outsider = cluster.nodes
+    cluster.start(node)
+    load = start_held_load(site, loader)
+    start_held_rebuild(outsider, "t", node)
+    load.stdin.close()
+    assert load.wait(60) == 1 and "busy with a rebuild" in (loader.folder / "command.log").read_text()
+    assert "busy with a rebuild" in loader.call("load", "--rejected", code=1).stderr
+
+
+def test_a_command_on_a_node_does_not_keep_it_from_following_a_reload(site, topic, cluster):
+    site.tables(table_text(topic))
+    cluster.configure(shards=2)
+    node, _, outsider = cluster.nodes
+    cluster.start(node)
+    load = start_held_load(site, node)
+    site.tables(table_text(topic, columns=WITH_N))
+    cluster.configure(shards=2)
+    assert "warning" not in outsider.call("reload").stderr
+    assert load.wait(60) == 1 and "the node must reload" in (node.folder / "command.log").read_text()
+    topic.insert(range(8))
+    site.wait_for_ids([*range(8), 100])
+
+
+def test_a_rebuild_changes_a_mask_but_adds_none(site, topic, cluster):
+    def mask(v, n=""):
+        columns = f'{{ name = "id"; type = "long"; }}, {{ name = "v"; type = "string"; mask = "{v}"; }}'
+        site.tables(table_text(topic, columns=f'{columns}, {{ name = "n"; type = "long"; {n} }}'), top=masks.TOP)
+        cluster.configure(shards=2)
+
+    mask("last4")
+    node, _, outsider = cluster.nodes
+    cluster.start(node)
+    topic.send([(0, debezium("c", 1, row(masks.PHONE, 1, n=5)))])
+    site.wait_for_ids([1])
+    mask("hash", n='mask = "null";')
+    assert "zipperd reshard" in outsider.call("backfill", "--rebuild", "--force", code=2).stderr
+    mask("hash")
+    assert "backfill --rebuild" in outsider.call("reload", code=2).stderr
+    outsider.call("backfill", "--rebuild", "--force")
+    topic.send([(0, debezium("c", 2, row(masks.PHONE, 2, n=5)))])
+    site.wait_for_ids([1, 2])
+    assert [each["v"] for each in site.rows()] == [masks.hashed(masks.PHONE)] * 2

@@ -312,7 +312,8 @@ bool zd_is_endpoint(const char *url);
 
 typedef struct {
     const char *path;                   /* as given, for messages */
-    uint64_t digest;                    /* of the file's text */
+    zd_slice text;                      /* that it was parsed from */
+    uint64_t digest;                    /* of the text */
     const char *state_dir, *output_dir; /* absolute; output_dir may be a URL */
     const zd_zone *zone;
     size_t memory_bytes, message_bytes_max;

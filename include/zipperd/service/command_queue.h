@@ -5,6 +5,8 @@
 #include "zipperd/base/console.h"
 #include "zipperd/base/thread.h"
 
+#include <stdatomic.h>
+
 /* What a command needs besides the buffers that ingestion and the flush have anyway. Zero is a
  * light command, which never waits. */
 typedef struct {
@@ -18,16 +20,20 @@ typedef struct {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     struct zd_queued_command *first; /* the running and the waiting ones, in order of arrival */
+    atomic_uint interruptions;
 } zd_command_queue;
 
-#define ZD_COMMAND_QUEUE_INITIALIZER                              \
-    {                                                             \
-        PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, NULL \
+#define ZD_COMMAND_QUEUE_INITIALIZER                                 \
+    {                                                                \
+        PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, NULL, 0 \
     }
+
+typedef bool zd_queued_work(void *context, zd_console *console, zd_error *err);
 
 /* Waits for the command's turn, and then calls `run`, which must use the console that it is given
  * and must not wait for another command of this queue. Fails if the console is interrupted first.
  */
 bool zd_command_queue_run(zd_command_queue *queue, zd_memory_need need, zd_console *console,
-                          bool (*run)(void *context, zd_console *console, zd_error *err),
-                          void *context, zd_error *err);
+                          zd_queued_work *run, void *context, zd_error *err);
+/* Interrupts the consoles of the commands that have arrived so far, for a reload. */
+void zd_command_queue_interrupt(zd_command_queue *queue);
