@@ -123,22 +123,12 @@ static bool replace_node(zd_daemon *daemon, const zd_config *config, reload_caus
     return ok;
 }
 
-/* After a rebuild that has failed, the file may have an edit that the cluster has not taken. So a
- * node that follows the cluster keeps its config if that still fits. */
-static zd_config *read_next_config(zd_service *service, reload_cause cause, zd_error *err)
-{
-    const zd_config *old = service->state.config;
-    return cause == by_cluster && zd_cluster_check_config(service, old, err)
-               ? zd_config_parse(old->path, old->text, err)
-               : zd_config_read(old->path, err);
-}
-
-/* The caller holds `reloading`. */
-static bool reload(zd_daemon *daemon, uint64_t digest, reload_cause cause, zd_error *err)
+/* Takes the config, which is NULL if it could not be read. The caller holds `reloading`. */
+static bool reload(zd_daemon *daemon, zd_config *config, uint64_t digest, reload_cause cause,
+                   zd_error *err)
 {
     zd_service *service = daemon->current.service;
     const zd_config *old = service->state.config;
-    zd_config *config = read_next_config(service, cause, err);
     if (config != NULL && (cause != by_cluster || zd_cluster_check_config(service, config, err)) &&
         check_config(old, config, digest, err) &&
         (old->cluster.shards > 0 ? replace_node(daemon, config, cause, err)
@@ -165,9 +155,29 @@ bool zd_daemon_reload(zd_daemon *daemon, uint64_t digest, zd_error *err)
     if (!lock_out_commands(daemon, err))
         return false;
     pthread_rwlock_unlock(&daemon->commands);
-    return reload(daemon, digest, digest != 0 ? by_command : by_signal, err) ||
+    zd_config *config = zd_config_read(daemon->current.service->state.config->path, err);
+    return reload(daemon, config, digest, digest != 0 ? by_command : by_signal, err) ||
            (daemon->current.service != NULL &&
             zd_fail_within(err, "the service goes on with the config that it had"));
+}
+
+/* After a rebuild that has failed, the file may have an edit that the cluster has not taken. The
+ * config that the node is running with then still fits. */
+static bool reopen_node(zd_daemon *daemon, zd_error *err)
+{
+    const zd_config *old = daemon->current.service->state.config;
+    if (reload(daemon, zd_config_read(old->path, err), 0, by_cluster, err))
+        return true;
+    if (daemon->current.service == NULL || err->kind == ZD_ERROR_RETRY)
+        return false;
+    zd_error second;
+    if (reload(daemon, zd_config_parse(old->path, old->text, &second), 0, by_cluster, &second)) {
+        zd_log(ZD_WARNING, "the node goes on with the config that it had: %s", err->text);
+        return true;
+    }
+    if (second.kind == ZD_ERROR_RETRY)
+        *err = second;
+    return false;
 }
 
 void zd_daemon_follow_cluster(zd_daemon *daemon)
@@ -178,7 +188,7 @@ void zd_daemon_follow_cluster(zd_daemon *daemon)
         !zd_cluster_is_outdated(service) || zd_uptime() < daemon->next_try)
         return;
     zd_error err;
-    if (reload(daemon, 0, by_cluster, &err) || daemon->current.service == NULL)
+    if (reopen_node(daemon, &err) || daemon->current.service == NULL)
         return;
     daemon->next_try = zd_uptime() + follow_interval;
     if (err.kind != ZD_ERROR_RETRY)

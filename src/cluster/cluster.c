@@ -92,6 +92,9 @@ static bool check_outline(zd_cluster *cluster, bool may_differ, zd_error *err)
     if (cluster->metadata.token == 0 ||
         (may_differ ? zd_outline_check_fixed : zd_outline_check)(outline, cluster->config, err))
         return !may_differ || zd_check_no_new_masks(document, cluster->config, err);
+    if (!may_differ && json_object_get(document, "rebuild") != NULL)
+        zd_fail_within(err,
+                       "a rebuild is under way, so try again after it, or with the former config");
     zd_error reshard;
     if (!zd_check_no_new_masks(document, cluster->config, &reshard))
         *err = reshard;

@@ -1,7 +1,7 @@
 /* What a shard's owner does for each request of commands.c. A request may run twice, so each must
  * be safe to repeat. */
+#include "config_confirmation.h"
 #include "internal.h"
-#include "outline.h"
 
 typedef struct handler {
     zd_cluster *cluster;
@@ -135,8 +135,7 @@ static json_t *discard_letters(const handler *work, zd_error *err)
 
 static json_t *confirm_outline(const handler *work, zd_error *err)
 {
-    return zd_outline_confirm(json_object_get(work->request, "outline"), work->cluster->config,
-                              err);
+    return zd_confirmation_answer(work->request, work->cluster->config, err);
 }
 
 static json_t *run_shard_command(const handler *work, zd_error *err)

@@ -1,6 +1,6 @@
 #include "committer_task.h"
 
-#include "outline.h"
+#include "config_confirmation.h"
 
 #include <stdlib.h>
 
@@ -45,9 +45,8 @@ static json_t *execute_request(void *context, const json_t *request, zd_console 
 {
     (void)console;
     zd_committer_task *task = context;
-    const json_t *outline = json_object_get(request, "outline");
-    if (outline != NULL)
-        return zd_outline_confirm(outline, task->cluster->config, err);
+    if (json_object_get(request, "outline") != NULL)
+        return zd_confirmation_answer(request, task->cluster->config, err);
     return zd_iceberg_committer_show(task->committer, zd_show_options_from_json(request), err)
                ? zd_iceberg_committer_released(task->committer)
                : NULL;

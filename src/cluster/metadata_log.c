@@ -5,6 +5,7 @@
 #include "metadata_log.h"
 
 #include "migration.h"
+#include "outline.h"
 
 #include "zipperd/base/thread.h"
 
@@ -250,6 +251,12 @@ bool zd_metadata_log_check_reshard(zd_metadata_log *log, uint64_t id, zd_error *
                err, ZD_ERROR_LOCKED,
                "`zipperd reshard` is at work in %s; wait for it or, if it was interrupted, run it again",
                log->metadata->output_dir);
+}
+
+bool zd_metadata_log_check_outline(zd_metadata_log *log, const zd_config *config, zd_error *err)
+{
+    ZD_SCOPED(zd_document_release) json_t *document = zd_metadata_log_read(log);
+    return zd_outline_check(json_object_get(document, "outline"), config, err);
 }
 
 bool zd_check_no_other_rebuild(const json_t *document, uint64_t id, zd_error *err)

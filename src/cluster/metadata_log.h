@@ -49,6 +49,8 @@ bool zd_metadata_log_update(zd_metadata_log *log, zd_metadata_edit *edit, void *
 /* Fails with ZD_ERROR_LOCKED unless the reshard under way has this id, where 0 stands for none. It
  * fails with ZD_ERROR_FENCED after a reshard. */
 bool zd_metadata_log_check_reshard(zd_metadata_log *log, uint64_t id, zd_error *err);
+/* zd_outline_check, with the outline that the log had at its last refresh. */
+bool zd_metadata_log_check_outline(zd_metadata_log *log, const zd_config *config, zd_error *err);
 /* Fails if the document has a rebuild under way, unless that has this id. */
 bool zd_check_no_other_rebuild(const json_t *document, uint64_t id, zd_error *err);
 

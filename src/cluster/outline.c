@@ -62,29 +62,14 @@ static zd_property find_difference(const json_t *outline, const zd_config *confi
     return (zd_property){0};
 }
 
+const char *zd_outline_difference(const json_t *outline, const zd_config *config)
+{
+    return find_difference(outline, config).name;
+}
+
 bool zd_outline_check(const json_t *outline, const zd_config *config, zd_error *err)
 {
     zd_property difference = find_difference(outline, config);
     return zd_outline_check_fixed(outline, config, err) &&
            (difference.name == NULL || refuse(config, difference, outline, err));
-}
-
-bool zd_outline_check_log(zd_metadata_log *log, const zd_config *config, zd_error *err)
-{
-    ZD_SCOPED(zd_document_release) json_t *document = zd_metadata_log_read(log);
-    return zd_outline_check(json_object_get(document, "outline"), config, err);
-}
-
-json_t *zd_outline_confirm(const json_t *outline, const zd_config *running, zd_error *err)
-{
-    zd_config *config = zd_config_read(running->path, err);
-    const char *setting = config ? find_difference(outline, config).name : NULL;
-    bool is_same = config != NULL && setting == NULL;
-    if (setting != NULL)
-        zd_fail(err,
-                "nothing was changed, because %s differs in the config file of a running node. "
-                "Put the same file on every node, and run this again",
-                setting);
-    zd_config_free(config);
-    return is_same ? json_object() : NULL;
 }

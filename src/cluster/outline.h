@@ -1,8 +1,6 @@
 /* Compares a config with the cluster's outline: the settings that all nodes must share. */
 #pragma once
 
-#include "metadata_log.h"
-
 #include "zipperd/base/document.h"
 #include "zipperd/config/config.h"
 
@@ -12,7 +10,5 @@ json_t *zd_outline_to_json(const zd_config *config);
  * a reshard can change. */
 bool zd_outline_check(const json_t *outline, const zd_config *config, zd_error *err);
 bool zd_outline_check_fixed(const json_t *outline, const zd_config *config, zd_error *err);
-/* zd_outline_check, with the outline that the log had at its last refresh. */
-bool zd_outline_check_log(zd_metadata_log *log, const zd_config *config, zd_error *err);
-/* A node's answer to whether its config file now has this outline: an empty object, or NULL. */
-json_t *zd_outline_confirm(const json_t *outline, const zd_config *running, zd_error *err);
+/* The name of a setting that differs, or NULL. It belongs to one of the two. */
+const char *zd_outline_difference(const json_t *outline, const zd_config *config);

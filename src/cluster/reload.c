@@ -41,7 +41,7 @@ bool zd_cluster_is_outdated(zd_service *service)
 
 bool zd_cluster_check_config(zd_service *service, const zd_config *config, zd_error *err)
 {
-    return zd_outline_check_log(&zd_cluster_of(service)->log, config, err);
+    return zd_metadata_log_check_outline(&zd_cluster_of(service)->log, config, err);
 }
 
 static void set_refusal(zd_node *node, const zd_error *why)

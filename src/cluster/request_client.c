@@ -1,6 +1,6 @@
 /* Sends requests to the shards' owners and waits for their answers. See requests.h. */
+#include "config_confirmation.h"
 #include "internal.h"
-#include "outline.h"
 
 #include <stdlib.h>
 
@@ -220,16 +220,14 @@ bool zd_confirm_config(zd_cluster *cluster, const zd_config *config, int shard,
                        bool *is_unconfirmed, zd_error *err)
 {
     *is_unconfirmed = false;
-    if (zd_outline_check_log(&cluster->log, config, err))
+    if (!zd_config_needs_confirming(&cluster->log, config))
         return true;
     if (!zd_control_topic_connect(cluster->requests.topic, err))
         return false;
     *is_unconfirmed = count_nodes(cluster) == 0;
     if (*is_unconfirmed)
         return true;
-    zd_owner_request request = {
-        json_pack("{ss so}", "command", "confirm_outline", "outline", zd_outline_to_json(config)),
-        .shard = shard};
+    zd_owner_request request = {zd_confirmation_request(config), .shard = shard};
     ZD_SCOPED(zd_document_free) json_t *answers = zd_ask_owners(cluster, request, NULL, err);
     return answers != NULL;
 }

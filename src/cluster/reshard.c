@@ -9,7 +9,6 @@
  *
  * Until step 4 the old layout stays complete. After step 4, a second run does steps 5 and 6. */
 #include "internal.h"
-#include "outline.h"
 #include "reshard_source.h"
 #include "shard_engine.h"
 
@@ -314,7 +313,7 @@ static bool is_as_configured(zd_storage *output, const zd_config *config, const 
     zd_catalog *catalog = zd_reshard_catalog(&log, config, &(zd_error){0});
     bool follows = catalog != NULL;
     zd_catalog_free(catalog);
-    return follows && zd_outline_check_log(&log, config, &(zd_error){0});
+    return follows && zd_metadata_log_check_outline(&log, config, &(zd_error){0});
 }
 
 /* Only a storage that has locks can tell a running reshard from one that was interrupted. */

@@ -161,7 +161,13 @@ bool zd_check_stored_masks(const zd_config *config, const char *name, const json
 static bool was_masked(const zd_catalog_entry *entry, const zd_column *column)
 {
     const zd_stored_column *stored = zd_catalog_entry_column(entry, column->name);
-    return stored != NULL && stored->mask != ZD_UNMASKED;
+    if (stored == NULL || stored->mask == ZD_UNMASKED)
+        return false;
+    size_t known = 0;
+    ZD_EACH (field, stored->fields)
+        known += zd_column_reads(column, zd_slice_of(*field));
+    /* The catalog has no fields for a column with a path. */
+    return column->path != NULL ? stored->fields.count == 0 : known == column->from.count;
 }
 
 bool zd_only_replaces_masks(const zd_config *config, const zd_table *table, const json_t *stored)

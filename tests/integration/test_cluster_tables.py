@@ -304,6 +304,7 @@ def test_a_rebuild_needs_its_config_on_every_owner_both_at_its_start_and_at_its_
     site.tables(table_text(topic, key='"id", "v"'))
     cluster.configure(shards=2)
     rebuild = start_held_rebuild(outsider, "t", committer)
+    assert "a rebuild is under way" in outsider.call("run", code=2).stderr
     other.config.write_text(old)
     rebuild.stdin.close()
     assert rebuild.wait(60) == 1 and refusal in (outsider.folder / "command.log").read_text()
@@ -348,9 +349,10 @@ def test_a_command_on_a_node_does_not_keep_it_from_following_a_reload(site, topi
 
 
 def test_a_rebuild_changes_a_mask_but_adds_none(site, topic, cluster):
-    def mask(v, n=""):
-        columns = f'{{ name = "id"; type = "long"; }}, {{ name = "v"; type = "string"; mask = "{v}"; }}'
-        site.tables(table_text(topic, columns=f'{columns}, {{ name = "n"; type = "long"; {n} }}'), top=masks.TOP)
+    def mask(v, n="", fields='"v"'):
+        masked = f'{{ name = "v"; from = [{fields}]; type = "string"; mask = "{v}"; }}'
+        columns = f'{{ name = "id"; type = "long"; }}, {masked}, {{ name = "n"; type = "long"; {n} }}'
+        site.tables(table_text(topic, columns=columns), top=masks.TOP)
         cluster.configure(shards=2)
 
     mask("last4")
@@ -358,11 +360,33 @@ def test_a_rebuild_changes_a_mask_but_adds_none(site, topic, cluster):
     cluster.start(node)
     topic.send([(0, debezium("c", 1, row(masks.PHONE, 1, n=5)))])
     site.wait_for_ids([1])
-    mask("hash", n='mask = "null";')
-    assert "zipperd reshard" in outsider.call("backfill", "--rebuild", "--force", code=2).stderr
+    for addition in {"n": 'mask = "null";'}, {"fields": '"v", "w"'}:
+        mask("hash", **addition)
+        assert "zipperd reshard" in outsider.call("backfill", "--rebuild", "--force", code=2).stderr
     mask("hash")
     assert "backfill --rebuild" in outsider.call("reload", code=2).stderr
     outsider.call("backfill", "--rebuild", "--force")
     topic.send([(0, debezium("c", 2, row(masks.PHONE, 2, n=5)))])
     site.wait_for_ids([1, 2])
     assert [each["v"] for each in site.rows()] == [masks.hashed(masks.PHONE)] * 2
+
+
+def test_a_rebuild_changes_the_mask_key_once_every_owner_has_the_new_one(site, topic, cluster):
+    def use_key(secret, *nodes):
+        site.tables(table_text(topic, columns=masks.columns()), top=f'mask_key = "{secret}";')
+        for node in nodes:
+            cluster.configure(shards=2, only=node)
+
+    first, second, outsider = cluster.nodes
+    new_secret = masks.SECRET[::-1]
+    use_key(masks.SECRET, *cluster.nodes)
+    cluster.start(first, second)
+    topic.send((key, debezium("c", 1, masks.person(key=key))) for key in range(4))
+    site.wait_for_ids(range(4))
+    use_key(new_secret, first, outsider)
+    assert "mask_key differs" in outsider.call("backfill", "--rebuild", "--force", code=1).stderr
+    use_key(new_secret, second)
+    outsider.call("backfill", "--rebuild", "--force")
+    topic.send((key, debezium("c", 1, masks.person(key=key))) for key in range(4, 8))
+    site.wait_for_ids(range(8))
+    assert {each["phone"] for each in site.rows()} == {masks.hashed(masks.PHONE, new_secret)}

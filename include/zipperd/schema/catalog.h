@@ -70,7 +70,7 @@ uint64_t zd_masks_of_definition(const char *definition);
 /* Fails if the config has lost a mask of this stored entry, or its mask_key. */
 bool zd_check_stored_masks(const zd_config *config, const char *name, const json_t *stored,
                            zd_error *err);
-/* Whether the table's config changes or removes masks of this stored entry, and masks no column
+/* Whether the table's config changes or removes masks of this stored entry, and masks no field
  * that was in clear. Only a rebuild can follow that. */
 bool zd_only_replaces_masks(const zd_config *config, const zd_table *table, const json_t *stored);
 /* Whether the stored changes have values or digests that the config's masks have yet to cover. */
