@@ -98,7 +98,7 @@ def lake(services, tmp_path, monkeypatch):
         if name.startswith("CATALOG_")
     }
     with (
-        running("MinIO", [*shell, script], tmp_path / "minio.log", lambda: minio_server.is_ready(port)),
+        running("MinIO", [*shell, script], tmp_path / "minio.log", lambda: minio_server.is_ready(LOOPBACK, port)),
         iceberg_rest_server(properties) as catalog,
     ):
         yield minio, urlsplit(catalog).netloc
