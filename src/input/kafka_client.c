@@ -4,6 +4,7 @@
 #include "zipperd/base/thread.h"
 
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <syslog.h>
 
 static const size_t peek_bytes = 16 * ZD_KIB;
@@ -32,6 +33,26 @@ static void on_error(rd_kafka_t *client, int code, const char *text, void *conte
     zd_kafka *kafka = context;
     if (code == RD_KAFKA_RESP_ERR__BAD_MSG && strstr(text, "receive.message.max.bytes") != NULL)
         kafka->refused_response = true;
+}
+
+/* librdkafka rounds the wait for its next timer down to milliseconds, and spins for the rest. That
+ * costs each client up to a millisecond of CPU a second, and a node has many clients. With this
+ * much timer slack, the kernel usually ends the wait after the timer is due. */
+static rd_kafka_resp_err_t on_thread_start(rd_kafka_t *client, rd_kafka_thread_type_t type,
+                                           const char *name, void *context)
+{
+    (void)client, (void)name, (void)context;
+    const unsigned long slack_ns = 1000000;
+    if (type == RD_KAFKA_THREAD_MAIN)
+        prctl(PR_SET_TIMERSLACK, slack_ns);
+    return RD_KAFKA_RESP_ERR_NO_ERROR;
+}
+
+static rd_kafka_resp_err_t on_new(rd_kafka_t *client, const rd_kafka_conf_t *conf, void *context,
+                                  char *fault, size_t fault_size)
+{
+    (void)conf, (void)fault, (void)fault_size;
+    return rd_kafka_interceptor_add_on_thread_start(client, "zipperd", on_thread_start, context);
 }
 
 static void set(rd_kafka_conf_t *conf, const char *name, const char *value)
@@ -129,6 +150,7 @@ zd_kafka *zd_kafka_open_as(const zd_config *config, zd_kafka_role role, zd_error
     rd_kafka_conf_set_opaque(conf, kafka);
     rd_kafka_conf_set_log_cb(conf, on_log_line);
     rd_kafka_conf_set_error_cb(conf, on_error);
+    rd_kafka_conf_interceptor_add_on_new(conf, "zipperd", on_new, NULL);
     if (role.set_callbacks != NULL)
         role.set_callbacks(conf);
     set_defaults(conf, config, role.partition_bytes);
