@@ -103,6 +103,36 @@ def test_dead_letters_that_a_former_owner_overwrites_come_back(site, topic, clus
     until(lambda: len(site.rejected()) == 3, "the dead letters to be written again")
 
 
+def test_a_version_hint_that_a_former_committer_overwrites_comes_back(site, topic, cluster):
+    site.tables(table_text(topic))
+    cluster.configure(shards=1)
+    zombie, heir, _ = cluster.nodes
+    hint = "t/_iceberg/zipper/metadata/version-hint.text"
+    cluster.start(zombie)
+    topic.insert([0])
+    site.wait_for_ids([0])
+    zombie.call("flush")
+    stale = site.read(hint)
+    site.proxy.plan = gate = Gate(lambda request: is_put(request, hint))
+    topic.insert([1])
+    gate.await_request()
+    zombie.process.send_signal(signal.SIGSTOP)
+    site.proxy.plan = no_faults
+    heir.start()
+    topic.insert([2])
+    until(lambda: len(site.iceberg_rows()) == 3, "the next committer to publish")
+    newest = site.read(hint)
+
+    # The former committer is still in its write, and dies before it can correct the hint itself.
+    site.proxy.plan = Gate(lambda request: is_put(request, hint) and int(request.body) < int(newest))
+    zombie.process.send_signal(signal.SIGCONT)
+    until(lambda: "lost shard" in zombie.log(), "the node to learn of its loss")
+    until(lambda: len(cluster.status(heir)["cluster"]["nodes"]) == 2, "the node to send heartbeats")
+    site.store.put(site.bucket, f"{site.prefix}/{hint}", stale)
+    zombie.kill()
+    until(lambda: site.read(hint) == newest, "the hint to be written again")
+
+
 @pytest.mark.parametrize(
     "is_slow", [is_download, lambda request: is_put(request, "/backups/.*sst")], ids=["restore", "backup"]
 )
