@@ -37,7 +37,8 @@ static void on_error(rd_kafka_t *client, int code, const char *text, void *conte
 
 /* librdkafka rounds the wait for its next timer down to milliseconds, and spins for the rest. That
  * costs each client up to a millisecond of CPU a second, and a node has many clients. With this
- * much timer slack, the kernel usually ends the wait after the timer is due. */
+ * much timer slack, the kernel usually ends the wait after the timer is due. The broker threads
+ * that the main thread starts inherit the slack, which delays only their timeouts. */
 static rd_kafka_resp_err_t on_thread_start(rd_kafka_t *client, rd_kafka_thread_type_t type,
                                            const char *name, void *context)
 {
@@ -191,13 +192,12 @@ zd_kafka *zd_kafka_open_live(const zd_config *config, zd_error *err)
 {
     static const char *const long_wait[] = {"fetch.wait.max.ms", "1200", NULL};
     static const char *const large_fetch[] = {"fetch.min.bytes", "262144", NULL};
-    bool has_many_topics = zd_config_has_databases(config) || config->tables.count > 100;
-    return zd_kafka_open_as(config,
-                            (zd_kafka_role){RD_KAFKA_CONSUMER, fetch_bytes(config),
-                                            .defaults = has_many_topics              ? long_wait
-                                                        : config->cluster.shards > 0 ? large_fetch
-                                                                                     : NULL},
-                            err);
+    zd_kafka_role role = {RD_KAFKA_CONSUMER, .partition_bytes = fetch_bytes(config)};
+    if (zd_config_has_databases(config) || config->tables.count > 100)
+        role.defaults = long_wait;
+    else if (config->cluster.shards > 0)
+        role.defaults = large_fetch;
+    return zd_kafka_open_as(config, role, err);
 }
 
 /* No other request queues behind its fetches, so they can wait long for a message. */
