@@ -131,12 +131,17 @@ static void check_role(zd_settings *file, const config_setting_t *at, const zd_t
                           column->name, zd_mask_names[column->mask]);
 }
 
-static uint64_t digest_of_mask(const zd_column *column)
+uint64_t zd_digest_of_mask(const zd_column *column, zd_mask mask)
 {
-    uint64_t digest = zd_hash(zd_slice_of(column->name), column->mask);
+    uint64_t digest = zd_hash(zd_slice_of(column->name), mask);
     ZD_EACH (field, column->from)
         digest = zd_hash(zd_slice_of(*field), digest);
     return zd_hash(zd_slice_of(column->path ? column->path : ""), digest);
+}
+
+uint64_t zd_digest_of_masks(uint64_t sum, uint64_t key_check)
+{
+    return sum != 0 ? (sum + key_check) | 1 : 0;
 }
 
 void zd_check_masks(zd_group group, zd_table *table)
@@ -149,9 +154,9 @@ void zd_check_masks(zd_group group, zd_table *table)
         const config_setting_t *at = zd_group_element(group, "columns", i);
         check_role(group.file, at, table, (int)i);
         check_not_read_in_clear(group.file, at, table, column);
-        sum += digest_of_mask(column);
+        sum += zd_digest_of_mask(column, column->mask);
     }
-    table->masks = sum != 0 ? (sum + zd_mask_key_check(table->mask_key)) | 1 : 0;
+    table->masks = zd_digest_of_masks(sum, zd_mask_key_check(table->mask_key));
 }
 
 void zd_list_masked_tables(zd_config *config)

@@ -158,16 +158,31 @@ bool zd_check_stored_masks(const zd_config *config, const char *name, const json
                          config->path, settings.line, name, conflict);
 }
 
-static bool was_masked(const zd_catalog_entry *entry, const zd_column *column)
+/* Whether every column that was stored with a mask still has the same fields and the same path. */
+static bool keeps_masked_sources(const zd_catalog_entry *entry, const zd_table *table)
+{
+    uint64_t sum = 0;
+    ZD_EACH (column, table->columns) {
+        const zd_stored_column *stored = zd_catalog_entry_column(entry, column->name);
+        if (stored != NULL && stored->mask != ZD_UNMASKED)
+            sum += zd_digest_of_mask(column, stored->mask);
+    }
+    return zd_digest_of_masks(sum, entry->mask_check) == entry->masks;
+}
+
+static bool was_masked(const zd_catalog_entry *entry, const zd_table *table,
+                       const zd_column *column)
 {
     const zd_stored_column *stored = zd_catalog_entry_column(entry, column->name);
     if (stored == NULL || stored->mask == ZD_UNMASKED)
         return false;
+    /* The catalog has only a digest of what a column with a path read. */
+    if (column->path != NULL)
+        return keeps_masked_sources(entry, table);
     size_t known = 0;
     ZD_EACH (field, stored->fields)
         known += zd_column_reads(column, zd_slice_of(*field));
-    /* The catalog has no fields for a column with a path. */
-    return column->path != NULL ? stored->fields.count == 0 : known == column->from.count;
+    return known == column->from.count;
 }
 
 bool zd_only_replaces_masks(const zd_config *config, const zd_table *table, const json_t *stored)
@@ -175,7 +190,7 @@ bool zd_only_replaces_masks(const zd_config *config, const zd_table *table, cons
     ZD_SCOPED(zd_arena_free) zd_arena arena = {0};
     zd_catalog_entry entry = zd_catalog_entry_from_json(&arena, table->name, stored);
     ZD_EACH (column, table->columns)
-        if (column->mask != ZD_UNMASKED && !was_masked(&entry, column))
+        if (column->mask != ZD_UNMASKED && !was_masked(&entry, table, column))
             return false;
     return !zd_check_stored_masks(config, table->name, stored, &(zd_error){0});
 }

@@ -20,6 +20,11 @@ static inline bool zd_mask_gives_text(zd_mask mask)
     return mask == ZD_MASK_HASH || mask == ZD_MASK_LAST4;
 }
 
+/* Covers the column's name, its fields and its path, and this mask. */
+uint64_t zd_digest_of_mask(const zd_column *column, zd_mask mask);
+/* Makes a table's `masks` from the sum of those digests. */
+uint64_t zd_digest_of_masks(uint64_t sum, uint64_t key_check);
+
 /* Whether the column takes all or a part of the field. */
 bool zd_column_reads_field(const zd_table *table, const zd_column *column, zd_slice field);
 /* Whether a masked column takes all or a part of the field. */
