@@ -31,38 +31,6 @@ bool zd_daemon_start(zd_daemon *daemon, const zd_config *config, zd_error *err)
     return true;
 }
 
-static bool differ(const char *a, const char *b)
-{
-    return strcmp(a ? a : "", b ? b : "") != 0;
-}
-
-static bool kafka_differs(const zd_config *old, const zd_config *now)
-{
-    bool differs = differ(old->kafka.brokers, now->kafka.brokers) ||
-                   old->kafka.properties.count != now->kafka.properties.count;
-    for (size_t i = 0; !differs && i < old->kafka.properties.count; i++)
-        differs =
-            differ(old->kafka.properties.items[i].name, now->kafka.properties.items[i].name) ||
-            differ(old->kafka.properties.items[i].value, now->kafka.properties.items[i].value);
-    return differs;
-}
-
-/* A node stays in its consumer group, and so keeps that client. */
-static bool check_same_places(const zd_config *old, const zd_config *now, zd_error *err)
-{
-    const char *setting =
-        differ(old->state_dir, now->state_dir)     ? "state_dir"
-        : differ(old->output_dir, now->output_dir) ? "output_dir"
-        : differ(old->backup.dir, now->backup.dir) ? "backup.dir"
-        : differ(old->http.host, now->http.host) || differ(old->http.port, now->http.port)
-            ? "http.listen"
-        : (old->cluster.shards > 0) != (now->cluster.shards > 0) ? "cluster"
-        : now->cluster.shards > 0 && kafka_differs(old, now)     ? "kafka"
-                                                                 : NULL;
-    return setting == NULL ||
-           zd_fail_usage(err, "%s: a change of '%s' needs a restart", now->path, setting);
-}
-
 /* Opening the state as a writer changes it for good, so all that can be tried before is. */
 static bool try_config(const zd_config *config, zd_error *err)
 {
@@ -77,7 +45,7 @@ static bool check_config(const zd_config *old, const zd_config *now, uint64_t di
     if (digest != 0 && digest != now->digest)
         return zd_fail_usage(err, "the service reads %s, which is not the file that you named",
                              now->path);
-    return check_same_places(old, now, err) && try_config(now, err);
+    return zd_config_check_reloadable(old, now, err) && try_config(now, err);
 }
 
 /* Waits only for commands that are about to end. The deadline is on the wall clock, because

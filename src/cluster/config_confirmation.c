@@ -23,23 +23,29 @@ json_t *zd_confirmation_request(const zd_config *config)
                      zd_document_hex(zd_mask_key_check(config->mask_key)));
 }
 
-static const char *find_unconfirmed(const json_t *request, const zd_config *config)
+static bool confirm(const json_t *request, const zd_config *running, const zd_config *config,
+                    zd_error *err)
 {
     const char *setting = zd_outline_difference(json_object_get(request, "outline"), config);
-    bool has_key = zd_member_hex(request, "mask_check") == zd_mask_key_check(config->mask_key);
-    return setting != NULL || has_key ? setting : "mask_key";
+    if (setting != NULL)
+        return zd_fail(err,
+                       "nothing was changed, because %s differs in the config file of a running "
+                       "node. Put the same file on every node, and run this again",
+                       setting);
+    if (zd_member_hex(request, "mask_check") != zd_mask_key_check(config->mask_key))
+        return zd_fail(
+            err,
+            "nothing was changed, because mask_key differs on a running node. Put the same "
+            "file on every node. If the key comes from the environment, first restart each node "
+            "with the new key in a second variable, and name that one in the file");
+    return zd_config_check_reloadable(running, config, err) ||
+           zd_fail_within(err, "nothing was changed, because a running node can't reload its file");
 }
 
 json_t *zd_confirmation_answer(const json_t *request, const zd_config *running, zd_error *err)
 {
     zd_config *config = zd_config_read(running->path, err);
-    const char *setting = config ? find_unconfirmed(request, config) : NULL;
-    bool is_same = config != NULL && setting == NULL;
-    if (setting != NULL)
-        zd_fail(err,
-                "nothing was changed, because %s differs in the config file of a running node. "
-                "Put the same file on every node, and run this again",
-                setting);
+    bool ok = config != NULL && confirm(request, running, config, err);
     zd_config_free(config);
-    return is_same ? json_object() : NULL;
+    return ok ? json_object() : NULL;
 }

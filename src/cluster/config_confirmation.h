@@ -6,5 +6,6 @@
 
 bool zd_config_needs_confirming(zd_metadata_log *log, const zd_config *config);
 json_t *zd_confirmation_request(const zd_config *config);
-/* Reads the file of the running config again. Returns an empty object, or NULL if that differs. */
+/* Reads the file of the running config again. Returns an empty object, or NULL if that differs or
+ * needs a restart. */
 json_t *zd_confirmation_answer(const json_t *request, const zd_config *running, zd_error *err);

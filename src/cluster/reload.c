@@ -77,7 +77,8 @@ static size_t count_undecided(zd_cluster *cluster, uint64_t generation, zd_conso
             zd_console_log(
                 console, ZD_WARNING,
                 "the node %s does not have the new config yet, and its shards wait until it does; "
-                "it reloads by itself once its config file is the same",
+                "it reloads by itself once its config file allows, and `zipperd status` says what "
+                "is in the way",
                 status->name);
     }
     return count;

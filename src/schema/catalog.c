@@ -94,6 +94,22 @@ const zd_table *zd_define_stored(zd_catalog *catalog, const zd_table *settings,
                : settings;
 }
 
+/* All tables share the mask_key, so a new one can't be taken a table at a time. */
+static bool demand_rebuild(const zd_config *config, const zd_catalog_entry *entry,
+                           const zd_table *table, const char *conflict, zd_error *err)
+{
+    ZD_SCOPED(zd_text_free) char *key_conflict = zd_find_mask_key_conflict(entry, table);
+    ZD_SCOPED(zd_text_free)
+    char *remedy = key_conflict != NULL
+                       ? zd_format("all tables afresh with `zipperd backfill --rebuild`")
+                       : zd_format("the table afresh with `zipperd backfill --rebuild --table %s`",
+                                   table->name);
+    return zd_fail_usage(
+        err,
+        "%s:%d: the stored history of \"%s\" can't follow this config: %s. Undo that, or build %s",
+        config->path, table->line, table->name, conflict, remedy);
+}
+
 bool zd_catalog_register(zd_catalog *catalog, const zd_table *settings, zd_catalog_options options,
                          zd_error *err)
 {
@@ -124,11 +140,7 @@ bool zd_catalog_register(zd_catalog *catalog, const zd_table *settings, zd_catal
         !options.has_changes(options.context, old.id, &has_changes, err))
         return false;
     if (has_changes && !is_rebuilding(options, table))
-        return zd_fail_usage(
-            err,
-            "%s:%d: the stored history of \"%s\" can't follow this config: %s. Undo that, or build "
-            "the table afresh with `zipperd backfill --rebuild --table %s`",
-            catalog->config->path, table->line, table->name, conflict, table->name);
+        return demand_rebuild(catalog->config, &old, table, conflict, err);
 
     if (entry != NULL && has_changes) {
         *entry = old;

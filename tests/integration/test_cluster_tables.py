@@ -309,6 +309,9 @@ def test_a_rebuild_needs_its_config_on_every_owner_both_at_its_start_and_at_its_
     rebuild.stdin.close()
     assert rebuild.wait(60) == 1 and refusal in (outsider.folder / "command.log").read_text()
     assert refusal in outsider.call("backfill", "--rebuild", code=1).stderr
+    cluster.configure(shards=2)
+    other.config.write_text(other.config.read_text().replace(f":{other.port}", f":{outsider.port}"))
+    assert "'http.listen' needs a restart" in outsider.call("backfill", "--rebuild", code=1).stderr
     topic.insert([12])
     site.wait_for_ids(range(13))
 
@@ -371,6 +374,25 @@ def test_a_rebuild_changes_a_mask_but_adds_none(site, topic, cluster):
     assert [each["v"] for each in site.rows()] == [masks.hashed(masks.PHONE)] * 2
 
 
+def test_a_rebuild_changes_the_mask_of_a_part_of_a_field_but_not_which_part(site, topic, cluster):
+    def mask(kind, field="v", path="$.a"):
+        masked = f'{{ name = "part"; from = "{field}"; path = "{path}"; type = "string"; mask = "{kind}"; }}'
+        site.tables(table_text(topic, columns=f'{{ name = "id"; type = "long"; }}, {masked}'), top=masks.TOP)
+        cluster.configure(shards=2)
+
+    mask("last4")
+    node, _, outsider = cluster.nodes
+    cluster.start(node)
+    topic.send([(0, debezium("c", 1, row({"a": masks.PHONE, "b": "in clear"}, 1, w={"a": "in clear"})))])
+    site.wait_for_ids([1])
+    for other_part in {"path": "$.b"}, {"field": "w"}:
+        mask("hash", **other_part)
+        assert "zipperd reshard" in outsider.call("backfill", "--rebuild", "--force", code=2).stderr
+    mask("hash")
+    outsider.call("backfill", "--rebuild", "--force")
+    assert [each["part"] for each in site.rows()] == [masks.hashed(masks.PHONE)]
+
+
 def test_a_rebuild_changes_the_mask_key_once_every_owner_has_the_new_one(site, topic, cluster):
     def use_key(secret, *nodes):
         site.tables(table_text(topic, columns=masks.columns()), top=f'mask_key = "{secret}";')
@@ -384,6 +406,7 @@ def test_a_rebuild_changes_the_mask_key_once_every_owner_has_the_new_one(site, t
     topic.send((key, debezium("c", 1, masks.person(key=key))) for key in range(4))
     site.wait_for_ids(range(4))
     use_key(new_secret, first, outsider)
+    assert "all tables afresh with `zipperd backfill --rebuild`" in first.call("reload", code=2).stderr
     assert "mask_key differs" in outsider.call("backfill", "--rebuild", "--force", code=1).stderr
     use_key(new_secret, second)
     outsider.call("backfill", "--rebuild", "--force")

@@ -364,6 +364,8 @@ zd_config *zd_config_read(const char *path, zd_error *err);
 zd_config *zd_config_parse(const char *path, zd_slice text, zd_error *err);
 /* Accepts NULL. */
 void zd_config_free(zd_config *config);
+/* Fails if a process that runs with the old config needs a restart to take the new one. */
+bool zd_config_check_reloadable(const zd_config *old, const zd_config *now, zd_error *err);
 
 /* Fills *out with the settings that a table of this name has, or would have once it is discovered.
  * It borrows the name. Use it where there is no catalog to ask. */
