@@ -5,6 +5,8 @@
  * where "spare" has the unused ones. */
 #include "internal.h"
 
+#include "zipperd/config/masks.h"
+
 #include <assert.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -95,19 +97,28 @@ const zd_table *zd_define_stored(zd_catalog *catalog, const zd_table *settings,
 }
 
 /* All tables share the mask_key, so a new one can't be taken a table at a time. */
-static bool demand_rebuild(const zd_config *config, const zd_catalog_entry *entry,
-                           const zd_table *table, const char *conflict, zd_error *err)
+static bool changes_key_of_several(const zd_catalog *catalog)
 {
-    ZD_SCOPED(zd_text_free) char *key_conflict = zd_find_mask_key_conflict(entry, table);
+    size_t count = 0;
+    ZD_EACH (entry, catalog->entries)
+        count += entry->name != NULL && entry->mask_check != 0 &&
+                 entry->mask_check != zd_mask_key_check(catalog->config->mask_key) &&
+                 zd_config_settings(catalog->config, entry->name, &(zd_table){0}, &(zd_error){0});
+    return count > 1;
+}
+
+static bool demand_rebuild(const zd_catalog *catalog, const zd_table *table, const char *conflict,
+                           zd_error *err)
+{
     ZD_SCOPED(zd_text_free)
-    char *remedy = key_conflict != NULL
+    char *remedy = changes_key_of_several(catalog)
                        ? zd_format("all tables afresh with `zipperd backfill --rebuild`")
                        : zd_format("the table afresh with `zipperd backfill --rebuild --table %s`",
                                    table->name);
     return zd_fail_usage(
         err,
         "%s:%d: the stored history of \"%s\" can't follow this config: %s. Undo that, or build %s",
-        config->path, table->line, table->name, conflict, remedy);
+        catalog->config->path, table->line, table->name, conflict, remedy);
 }
 
 bool zd_catalog_register(zd_catalog *catalog, const zd_table *settings, zd_catalog_options options,
@@ -140,7 +151,7 @@ bool zd_catalog_register(zd_catalog *catalog, const zd_table *settings, zd_catal
         !options.has_changes(options.context, old.id, &has_changes, err))
         return false;
     if (has_changes && !is_rebuilding(options, table))
-        return demand_rebuild(catalog->config, &old, table, conflict, err);
+        return demand_rebuild(catalog, table, conflict, err);
 
     if (entry != NULL && has_changes) {
         *entry = old;

@@ -218,6 +218,17 @@ def test_a_lost_mask_or_key_is_refused_until_a_rebuild(site, mask, top, words):
     assert site.chains("phone")[0][1] == {"": PHONE, "last4": "8000", "hash": hashed(PHONE, "other")}[mask]
 
 
+def test_a_new_key_for_several_tables_needs_one_rebuild_of_them_all(site):
+    tables = [table_text(name=name, columns=columns()) for name in ("t", "u")]
+    story = site.file("".join(json.dumps(message) + "\n" for message in STORY[:4]), ".jsonl")
+    site.tables(*tables, top=TOP)
+    site.call("load", story)
+    site.tables(*tables, top='mask_key = "other";')
+    assert "all tables afresh with `zipperd backfill --rebuild`" in site.call("flush", code=2).stderr
+    site.call("backfill", "--rebuild", "--force", story)
+    assert site.chains("phone")[0][1] == hashed(PHONE, "other")
+
+
 def test_a_masked_dead_letter_fills_no_clear_column(site):
     use(site)
     site.load(STORY[4:5], code=3)

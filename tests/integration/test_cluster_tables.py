@@ -406,7 +406,6 @@ def test_a_rebuild_changes_the_mask_key_once_every_owner_has_the_new_one(site, t
     topic.send((key, debezium("c", 1, masks.person(key=key))) for key in range(4))
     site.wait_for_ids(range(4))
     use_key(new_secret, first, outsider)
-    assert "all tables afresh with `zipperd backfill --rebuild`" in first.call("reload", code=2).stderr
     assert "mask_key differs" in outsider.call("backfill", "--rebuild", "--force", code=1).stderr
     use_key(new_secret, second)
     outsider.call("backfill", "--rebuild", "--force")
