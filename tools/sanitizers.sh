@@ -15,13 +15,16 @@ use_sanitizer() {
 # Runs a command, and fails if any process below it reports a finding. Exit codes would not tell,
 # since tests kill services and expect commands to fail.
 failing_on_findings() {
-    local reports=$build/reports status=0
+    local reports=$build/reports status=0 findings
     rm -rf "$reports"
     mkdir "$reports"
     local log=":log_path='$reports/report'"
     (ASAN_OPTIONS+=$log UBSAN_OPTIONS+=$log TSAN_OPTIONS+=$log && "$@") || status=$?
-    if compgen -G "$reports/*" >/dev/null; then
-        awk 'FNR == 1 && ++files > 5 { exit } 1' "$reports"/* >&2
+    # A process that a test kills during its leak check at exit leaves this line, or an empty file.
+    local killed='==[0-9]+==Unable to get registers from thread [0-9]+\.'
+    findings=$(grep -rlvxE "$killed" "$reports") || (($? == 1)) || return
+    if [[ -n $findings ]]; then
+        head -n 5 <<<"$findings" | xargs -d '\n' cat >&2
         say "the sanitizer reported findings; all of them are in $reports"
         return 1
     fi
