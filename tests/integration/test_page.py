@@ -222,8 +222,9 @@ def test_of_forty_tables_the_one_in_trouble_is_on_the_first_screen(site, topic, 
     # A more severe problem that every table has does not bury it.
     status = json.loads(site.get("/status.json"))
     status["problems"][:0] = [listed("intake_stalled", name, "error") for name in names]
-    proxy.answer = (200, status)
-    until(lambda: "and 38 more" in browser.text("#problems summary"), "the page to group the problems")
+    proxy.answer = (200, status | {"messages": 76})
+    until(lambda: "76 in all" in browser.text("#rate"), "the page to show this status")
+    assert "and 38 more" in browser.text("#problems summary")
     check_screens()
     browser.evaluate("document.querySelector('#problems summary').click()")
     proxy.answer = (200, status | {"messages": 77})
